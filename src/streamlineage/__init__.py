@@ -1,0 +1,1 @@
+"""Current lineage edges from OpenLineage events on Kafka."""

@@ -1,0 +1,3 @@
+from streamlineage.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""How late the graph is, and what is missing from it."""

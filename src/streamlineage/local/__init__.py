@@ -1,0 +1,1 @@
+"""A Kafka broker and a demo for one machine."""

@@ -1,0 +1,1 @@
+"""Runs the rules: on Kafka as a worker, or over files as a replay."""

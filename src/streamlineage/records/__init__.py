@@ -1,0 +1,1 @@
+"""What the output topics hold: models, keys and encodings."""

@@ -1,0 +1,36 @@
+"""Record keys. They are compact UTF-8 JSON arrays in every value format, because compaction compares bytes."""
+
+from typing import Any, Literal, NamedTuple
+
+import orjson
+
+FORMAT_VERSION = 1
+
+Change = Literal["added", "updated", "removed"]
+
+
+class EdgeKey(NamedTuple):
+    source_type: str
+    source_namespace: str
+    source_name: str
+    target_type: str
+    target_namespace: str
+    target_name: str
+
+
+class Output(NamedTuple):
+    """A record on its way to an output topic. Without a value it is a tombstone."""
+
+    topic: str
+    """The topic's name after the prefix."""
+    key: bytes
+    value: dict[str, Any] | None
+    change: Change | None = None
+
+
+def encode_key(*parts: str | int) -> bytes:
+    return orjson.dumps(parts)
+
+
+def decode_edge_key(key: bytes) -> EdgeKey:
+    return EdgeKey(*orjson.loads(key))

@@ -1,0 +1,200 @@
+"""The published records, as subscribers get them.
+
+The rules build the same shapes as plain dictionaries, which is several times faster; tests hold the two equal.
+Unknown fields are ignored, so that a subscriber keeps working when a later release adds some.
+"""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
+
+from streamlineage.records.keys import FORMAT_VERSION, EdgeKey
+from streamlineage.records.times import format_time, to_micros
+
+Time = Annotated[datetime, PlainSerializer(lambda moment: format_time(to_micros(moment)), when_used="json")]
+EventType = Literal["START", "OTHER", "RUNNING", "COMPLETE", "ABORT", "FAIL"]
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+
+class Record(Part):
+    format_version: int = Field(default=FORMAT_VERSION)
+    """Rises only when a field changes its meaning. A reader must refuse a version that it does not know."""
+
+
+class Named(Part):
+    """A job or a dataset."""
+
+    namespace: str
+    name: str
+
+
+class Node(Part):
+    """One end of an edge."""
+
+    type: Literal["dataset", "job"]
+    namespace: str
+    name: str
+
+
+class Observed(Part):
+    """The run that an edge cites."""
+
+    run_id: str
+    event_time: Time
+    """The run's evidence time: its newest COMPLETE or, if it is streaming, RUNNING."""
+    observed_time: Time
+    """When the processor wrote this record."""
+    producer: str | None
+    spec_version: str | None
+    dataset_version: str | None
+    code_version: str | None
+    operation: str | None
+    """An output's lifecycleStateChange."""
+    job_type: str | None
+    conflicting_outcomes: bool
+    fed_by: list[Named] | None
+    """On a write, the job's reads that feed it. Null where that is none or all of them."""
+
+
+class Declared(Part):
+    """A statement that an edge exists, made without a run to prove it."""
+
+    method: str
+    event_time: Time
+
+
+class Edge(Record):
+    """A job reads or writes a dataset."""
+
+    kind: Literal["read", "write"]
+    source: Node
+    target: Node
+    observed: Observed | None
+    declared: list[Declared]
+
+    @property
+    def key(self) -> EdgeKey:
+        source, target = self.source, self.target
+        return EdgeKey(source.type, source.namespace, source.name, target.type, target.namespace, target.name)
+
+
+class Transformation(Part):
+    """How an input column reaches an output column. What the producer did not report is null."""
+
+    type: str | None
+    subtype: str | None
+    masking: bool | None
+
+
+class InputColumn(Part):
+    """A column that another is made from."""
+
+    namespace: str
+    name: str
+    column: str
+    transformations: list[Transformation]
+
+
+class ColumnLineage(Record):
+    """Where a job takes one output column from."""
+
+    job: Named
+    dataset: Named
+    column: str
+    """`*` stands for the whole dataset: filters, joins and sorts that bear on every column."""
+    inputs: list[InputColumn]
+
+
+class ParentRun(Part):
+    """A run that started another."""
+
+    run_id: str
+    job: Named | None
+
+
+class Tag(Part):
+    """A label."""
+
+    key: str
+    value: str
+
+
+class RunDataset(Part):
+    """A dataset as one run saw it."""
+
+    namespace: str
+    name: str
+    version: str | None
+    row_count: int | None
+    operation: str | None
+
+
+class TimelineEntry(Part):
+    """An event of a run."""
+
+    event_time: Time
+    event_type: EventType
+
+
+class Run(Record):
+    """One run of a job, from all its events."""
+
+    job: Named
+    run_id: str
+    reported_job: str
+    """The job's name as it was sent."""
+    state: Literal["UNKNOWN", "RUNNING", "COMPLETE", "ABORT", "FAIL"]
+    outcomes: list[EventType]
+    """The types of the terminal events seen."""
+    conflicting_outcomes: bool
+    streaming: bool
+    started_at: Time | None
+    """The earliest START."""
+    ended_at: Time | None
+    """The terminal event that gives the state."""
+    evidence_time: Time | None
+    nominal_start_time: Time | None
+    parent: ParentRun | None
+    root: ParentRun | None
+    scheduler_run_id: str | None
+    """Airflow's id of the DAG run."""
+    tags: list[Tag]
+    inputs: list[RunDataset]
+    outputs: list[RunDataset]
+    external_query_id: str | None
+    error: str | None
+    producer: str | None
+    job_type: str | None
+    code_version: str | None
+    observed_time: Time
+    """When the processor last had news of the run."""
+    timeline: list[TimelineEntry]
+    """In event-time order: the earliest 10 and the newest 40."""
+
+
+class DeadLetter(Record):
+    """An input record that could not be used."""
+
+    reason: str
+    message: str
+    topic: str
+    """In a replay, the file."""
+    partition: int
+    offset: int
+    """In a replay, the line."""
+    payload: str
+    """The start of the record, with secrets masked."""
+    observed_time: Time
+
+
+MODELS: dict[str, type[Record]] = {
+    "edges": Edge,
+    "columns": ColumnLineage,
+    "runs": Run,
+    "dead-letters": DeadLetter,
+}
+"""The model of each output topic, by the topic's name after the prefix."""

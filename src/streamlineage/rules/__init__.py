@@ -1,0 +1,1 @@
+"""The lineage rules. Nothing here touches Kafka, a file or a clock."""
