@@ -1,0 +1,248 @@
+"""Reads output topics from their start, and knows when it has caught up.
+
+Commit markers and aborted records take offsets but are never delivered, so the last record of a partition says nothing
+about its end. A partition's *position* also moves with the client's end-of-partition events, and the follower has
+caught up once every position has reached its *target*.
+
+The target is the high watermark at the start, not the last stable offset: that one can trail a transaction that has
+already committed. The price is that a transaction left open by a dead producer holds the target out of reach, so the
+follower waits only a short while for it.
+"""
+
+import logging
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka.admin import OffsetSpec
+
+from streamlineage.errors import KafkaUnavailableError, StreamlineageError
+from streamlineage.kafka.cluster import CONNECT_SECONDS, Cluster
+from streamlineage.records.codecs import decode
+
+OPEN_TRANSACTION_SECONDS = 5.0
+SILENCE_SECONDS = 20.0
+POLL_SECONDS = 0.2
+"""The longest wait inside the client, where Ctrl-C is not heard."""
+BATCH_RECORDS = 2000
+
+Partition = tuple[str, int]
+"""A topic's name after the prefix, and a partition's number."""
+
+log = logging.getLogger(__name__)
+
+
+class Received(NamedTuple):
+    topic: str
+    """The topic's name after the prefix."""
+    partition: int
+    offset: int
+    key: bytes
+    value: bytes | None
+    """None in a tombstone."""
+    change: str | None
+    """The header of that name."""
+    timestamp_ms: int
+
+    def decoded(self) -> dict[str, Any] | None:
+        """The value as a dictionary. An error says which record it is about."""
+        try:
+            return None if self.value is None else decode(self.value)
+        except StreamlineageError as failure:
+            raise type(failure)(f"{describe_place(self.topic, self.partition, self.offset)}: {failure}") from None
+
+
+def describe_place(topic: str, partition: int, offset: int) -> str:
+    return f"{topic} partition {partition} offset {offset}"
+
+
+def change_header(headers: Any) -> str | None:
+    """From the (name, value) pairs that Kafka clients give."""
+    for name, value in headers or ():
+        if name == "change" and value:
+            return str(value, "utf-8", "replace")
+    return None
+
+
+class Follower:
+    """Committed records of some output topics, in order within each partition. Use it in `with`, on one thread.
+
+    Until it has caught up, a Kafka that stays silent raises KafkaUnavailableError. After that it waits out any outage.
+    `start` takes the `positions` of an earlier follower.
+    """
+
+    def __init__(self, cluster: Cluster, topics: Sequence[str], start: Mapping[Partition, int] | None = None) -> None:
+        self._cluster = cluster
+        self._short_names = {cluster.topic(topic): topic for topic in topics}
+        self._start = dict(start or {})
+        self._consumer: Consumer | None = None
+        self._positions: dict[Partition, int] = {}
+        self._targets: dict[Partition, int] = {}
+        self._caught_up = False
+        self._progress_at = 0.0
+        self._stalled_seconds = 0.0
+        self._failure: KafkaError | None = None
+
+    def __enter__(self) -> Self:
+        partitions = [
+            (short_name, number)
+            for name, short_name in self._short_names.items()
+            for number in self._cluster.partitions(name)
+        ]
+        earliest = self._offsets(partitions, OffsetSpec.earliest())
+        self._targets = self._offsets(partitions, OffsetSpec.latest())
+        self._positions = {partition: self._first_offset(partition, earliest[partition]) for partition in partitions}
+        self._caught_up = not self.remaining
+        self._consumer = self._cluster.reader()
+        self._consumer.assign(
+            [TopicPartition(self._cluster.topic(topic), number, at) for (topic, number), at in self._positions.items()]
+        )
+        self._progress_at = time.monotonic()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._consumer is not None:
+            self._consumer.close()
+            self._consumer = None
+
+    @property
+    def caught_up(self) -> bool:
+        """Whether everything that was committed at the start has been handed out. Once true, it stays true."""
+        return self._caught_up
+
+    @property
+    def positions(self) -> dict[Partition, int]:
+        """Where to resume. They cover the whole of the last batch, so store them only once that is applied."""
+        return dict(self._positions)
+
+    @property
+    def remaining(self) -> int:
+        """Offsets left before catching up. Markers and compaction make that an upper bound on the records."""
+        if self._caught_up:
+            return 0
+        return sum(max(0, target - self._positions[partition]) for partition, target in self._targets.items())
+
+    def poll(self, timeout: float = POLL_SECONDS) -> list[Received]:
+        """The next batch. It returns as soon as there are records or it catches up, else after `timeout` seconds."""
+        deadline = time.monotonic() + timeout
+        was_caught_up = self._caught_up
+        while True:
+            batch = self._poll_once(min(POLL_SECONDS, max(0.0, deadline - time.monotonic())))
+            if batch or self._caught_up != was_caught_up or time.monotonic() >= deadline:
+                return batch
+
+    def until_caught_up(self) -> Iterator[Received]:
+        while not self._caught_up:
+            yield from self.poll()
+
+    def _poll_once(self, timeout: float) -> list[Received]:
+        if self._consumer is None:
+            raise StreamlineageError("the subscription is not open: use it inside a `with` block")
+        # Failures are raised before reading, so that the positions never pass a record that the caller did not get.
+        if self._failure is not None:
+            raise StreamlineageError(
+                f"cannot read {', '.join(self._short_names)} at {self._cluster.brokers}: {self._failure.str()}"
+            )
+        if not self._caught_up and self._stalled_seconds >= OPEN_TRANSACTION_SECONDS:
+            self._judge_stall()
+
+        remaining = self.remaining
+        # consume() alone would wait for a full batch.
+        first = self._consumer.poll(timeout)
+        batch = [] if first is None else self._receive([first, *self._consumer.consume(BATCH_RECORDS - 1, 0)])
+        if self.remaining < remaining:
+            self._progress_at = time.monotonic()
+        self._stalled_seconds = time.monotonic() - self._progress_at
+        self._caught_up = not self.remaining
+        return batch
+
+    def _receive(self, messages: Iterable[Message]) -> list[Received]:
+        batch = []
+        for message in messages:
+            error = message.error()
+            if error is not None and error.code() != KafkaError._PARTITION_EOF:
+                self._note(error)
+                continue
+            topic, number, offset = self._short_names[message.topic()], message.partition(), message.offset()
+            if error is not None:
+                self._positions[topic, number] = offset
+                continue
+            self._positions[topic, number] = offset + 1
+            key, change = message.key() or b"", change_header(message.headers())
+            batch.append(Received(topic, number, offset, key, message.value(), change, message.timestamp()[1]))
+        return batch
+
+    def _note(self, error: KafkaError) -> None:
+        # After the last two, the client would go on past records that it could not unpack.
+        final = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED)
+        if error.fatal() or error.code() in final:
+            self._failure = error
+        else:
+            log.warning("Kafka at %s reported: %s", self._cluster.brokers, error.str())
+
+    def _judge_stall(self) -> None:
+        """An open transaction and a dead broker are equally quiet. Only the broker's answer tells them apart."""
+        behind = [partition for partition, target in self._targets.items() if self._positions[partition] < target]
+        try:
+            stable = self._offsets(behind, OffsetSpec.latest(), IsolationLevel.READ_COMMITTED)
+        except KafkaUnavailableError:
+            stable = None
+        if stable is not None and all(self._positions[partition] >= stable[partition] for partition in behind):
+            log.warning(
+                "a transaction is still open on %s after %.0f s: counting as caught up; "
+                "records behind it will follow when it ends",
+                ", ".join(f"{self._cluster.topic(topic)} partition {number}" for topic, number in behind),
+                self._stalled_seconds,
+            )
+            self._caught_up = True
+        elif self._stalled_seconds >= SILENCE_SECONDS:
+            raise KafkaUnavailableError(
+                f"Kafka at {self._cluster.brokers} sent nothing for {self._stalled_seconds:.0f} s with "
+                f"{self.remaining} offsets left to read: check the brokers and try again"
+            )
+
+    def _first_offset(self, partition: Partition, earliest: int) -> int:
+        wanted = self._start.get(partition, earliest)
+        where = describe_place(self._cluster.topic(partition[0]), partition[1], wanted)
+        if wanted > self._targets[partition]:
+            raise StreamlineageError(
+                f"cannot resume at {where}, as the partition ends at {self._targets[partition]}: "
+                "the topic was probably recreated, so discard what was read from it and start again"
+            )
+        if wanted < earliest:
+            log.warning("Kafka no longer holds %s: resuming at offset %d", where, earliest)
+        return max(wanted, earliest)
+
+    def _offsets(
+        self, partitions: Sequence[Partition], spec: Any, isolation: Any = IsolationLevel.READ_UNCOMMITTED
+    ) -> dict[Partition, int]:
+        request = {TopicPartition(self._cluster.topic(topic), number): spec for topic, number in partitions}
+        deadline = time.monotonic() + CONNECT_SECONDS / 2
+        with self._cluster.asking(f"list the offsets of {', '.join(self._short_names)}"):
+            while True:
+                answers = self._cluster.admin.list_offsets(
+                    request, isolation_level=isolation, request_timeout=CONNECT_SECONDS / 2
+                )
+                try:
+                    return {
+                        (self._short_names[asked.topic], asked.partition): answer.result().offset
+                        for asked, answer in answers.items()
+                    }
+                except KafkaException:
+                    # A partition that is new, or changing its leader, refuses for a moment.
+                    if time.monotonic() >= deadline:
+                        raise
+                    time.sleep(POLL_SECONDS)
+
+
+def snapshot(cluster: Cluster, topic: str) -> dict[bytes, dict[str, Any]]:
+    """The current value of every key of a compacted topic. `topic` is the name after the prefix."""
+    current: dict[bytes, Received] = {}
+    with Follower(cluster, [topic]) as follower:
+        for record in follower.until_caught_up():
+            if record.value is None:
+                current.pop(record.key, None)
+            else:
+                current[record.key] = record
+    return {key: value for key, record in current.items() if (value := record.decoded()) is not None}
