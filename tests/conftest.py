@@ -1,0 +1,19 @@
+import uuid
+
+import pytest
+
+from streamlineage.kafka.cluster import Cluster
+from tests.support.kafka import running_kafka
+
+
+@pytest.fixture(scope="session")
+def brokers(tmp_path_factory):
+    """The address of a real Kafka. Each xdist worker has its own."""
+    with running_kafka(tmp_path_factory.mktemp("kafka")) as address:
+        yield address
+
+
+@pytest.fixture
+def cluster(brokers):
+    """That Kafka, under a topic prefix that no other test uses."""
+    return Cluster(brokers, prefix=f"test-{uuid.uuid4().hex[:12]}")
