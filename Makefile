@@ -1,0 +1,47 @@
+VENV := .venv
+BIN := $(VENV)/bin
+PYTHON ?= python3 python3.13 python3.12 python3.11 python3.14 python
+COMPOSE ?= docker compose
+
+.DEFAULT_GOAL := help
+.PHONY: help demo test lint schemas check-deploy
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s%s\n", $$1, $$2 }' Makefile
+
+demo: $(VENV)/.installed ## Run the processor on sample events, with a local Kafka
+	$(BIN)/streamlineage demo
+
+test: $(VENV)/.installed-dev ## Run the tests, on real Kafka
+	$(BIN)/pytest -n 3
+
+lint: $(VENV)/.installed-dev ## Check style, formatting and types
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy src
+
+schemas: $(VENV)/.installed ## Write schemas/ from the record models
+	$(BIN)/python -m streamlineage.records.schemas schemas
+
+check-deploy: ## Validate docker-compose.yml (needs Docker Compose, but no engine)
+	$(COMPOSE) config --quiet
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/pip
+	@echo "Installing streamlineage into $(VENV)"
+	@$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+$(VENV)/.installed-dev: pyproject.toml | $(BIN)/pip
+	@echo "Installing streamlineage and its development tools into $(VENV)"
+	@$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@ $(VENV)/.installed
+
+# The target is pip because a Python without ensurepip fails after it has made the rest.
+$(BIN)/pip:
+	@for python in $(PYTHON); do \
+		if "$$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then \
+			exec "$$python" -m venv $(VENV); \
+		fi; \
+	done; \
+	echo "streamlineage needs Python 3.11 or newer: install it, or name it with make PYTHON=/path/to/python" >&2; \
+	exit 1
