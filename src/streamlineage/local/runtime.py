@@ -1,13 +1,14 @@
-"""Finds Java and Apache Kafka's own jars. What is missing is fetched once, into jgo's cache."""
+"""Finds Java and Apache Kafka's own jars. What is missing is fetched once, into the user's cache."""
 
 import fcntl
 import logging
 import os
+import shutil
 from functools import cache
 from pathlib import Path
 
-import jgo
-from jgo.config import GlobalSettings
+from jgo.env import EnvironmentBuilder
+from jgo.maven import MavenContext
 from jgo.util.java import JavaLocator
 
 from streamlineage.errors import StreamlineageError
@@ -24,25 +25,20 @@ log = logging.getLogger(__name__)
 @cache
 def java_with_kafka() -> tuple[str, ...]:
     """The start of a command that runs one of Kafka's classes. The first call on a machine downloads."""
-    cache_directory = Path(GlobalSettings.load().cache_dir)
-    receipt_path = cache_directory / f"streamlineage-kafka-{KAFKA_VERSION}"
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "streamlineage"
+    jars = home / f"kafka-{KAFKA_VERSION}"
     try:
-        cache_directory.mkdir(parents=True, exist_ok=True)
-        with receipt_path.open("a+") as receipt:
-            # jgo does not guard its cache against a second process.
-            fcntl.flock(receipt, fcntl.LOCK_EX)
+        home.mkdir(parents=True, exist_ok=True)
+        with (home / "fetch.lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
             java = _java()
-            receipt.seek(0)
-            jars = receipt.read().splitlines()
-            if not jars or not all(map(os.path.exists, jars)):
-                jars = _fetch_jars()
-                receipt.truncate(0)
-                receipt.write("\n".join(jars))
+            if not any(jars.glob("*.jar")):
+                _fetch_jars(jars, scratch=home / "fetching")
     except OSError as failure:
         raise StreamlineageError(
-            f"cannot keep Apache Kafka in {cache_directory}: {failure.strerror}; set JGO_CACHE_DIR to another directory"
+            f"cannot keep Apache Kafka in {home}: {failure.strerror}; set XDG_CACHE_HOME to another directory"
         ) from failure
-    return java, "-cp", os.pathsep.join(jars)
+    return java, "-cp", str(jars / "*")
 
 
 def _java() -> str:
@@ -55,16 +51,28 @@ def _java() -> str:
         ) from failure
 
 
-def _fetch_jars() -> list[str]:
+def _fetch_jars(destination: Path, scratch: Path) -> None:
+    """All or nothing: jgo downloads in place, and would later trust a file that Ctrl-C had cut short."""
     log.info("Fetching Apache Kafka %s (about 45 MB, only this once)", KAFKA_VERSION)
+    shutil.rmtree(scratch, ignore_errors=True)
+    gathered = scratch / "jars"
+    gathered.mkdir(parents=True)
     try:
-        # An interrupted fetch leaves part of an environment, which jgo would otherwise take for the whole.
-        jars = [str(jar.absolute()) for jar in jgo.build(_ARTIFACTS, update=True).all_jars]
+        for jar in _download(scratch):
+            shutil.copy(jar, gathered)
+        gathered.replace(destination)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+    log.info("Fetched Apache Kafka %s into %s", KAFKA_VERSION, destination)
+
+
+def _download(scratch: Path) -> list[Path]:
+    try:
+        builder = EnvironmentBuilder(MavenContext(repo_cache=scratch / "maven"), cache_dir=scratch / "jgo")
+        return list(builder.from_endpoint(_ARTIFACTS).all_jars)
     except Exception as failure:
         reason = " ".join(str(failure).split())[:200]
         raise StreamlineageError(
             f"could not fetch Apache Kafka {KAFKA_VERSION} from Maven Central ({reason}): "
             "check the network or HTTPS_PROXY, and try again"
         ) from failure
-    log.info("Fetched Apache Kafka %s", KAFKA_VERSION)
-    return jars
