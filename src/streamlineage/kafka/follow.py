@@ -98,7 +98,7 @@ class Follower:
         self._consumer.assign(
             [TopicPartition(self._cluster.topic(topic), number, at) for (topic, number), at in self._positions.items()]
         )
-        self._progress_at = time.monotonic()
+        self._progress_at, self._stalled_seconds, self._failure = time.monotonic(), 0.0, None
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -226,7 +226,7 @@ class Follower:
                 )
                 try:
                     return {
-                        (self._short_names[asked.topic], asked.partition): answer.result().offset
+                        (self._short_names[asked.topic], asked.partition): _known_offset(answer.result().offset)
                         for asked, answer in answers.items()
                     }
                 except KafkaException:
@@ -234,6 +234,13 @@ class Follower:
                     if time.monotonic() >= deadline:
                         raise
                     time.sleep(POLL_SECONDS)
+
+
+def _known_offset(offset: int) -> int:
+    """Just after a broker dies, librdkafka answers with offset -1001 and no error."""
+    if offset < 0:
+        raise KafkaException(KafkaError(KafkaError._TRANSPORT, "the partition's leader did not answer"))
+    return offset
 
 
 def snapshot(cluster: Cluster, topic: str) -> dict[bytes, dict[str, Any]]:
