@@ -1,0 +1,33 @@
+"""Lengths of time as people write them: `90s`, `12h`, `1h30m`, `30d`. A bare number is seconds."""
+
+import re
+from datetime import timedelta
+from typing import Annotated
+
+from pydantic import BeforeValidator
+
+_UNITS = {"w": 604_800, "d": 86_400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
+_PART = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|[wdhms]|$)\s*")
+_LONGEST = timedelta(days=36_500)
+
+
+def parse_duration(given: object) -> timedelta:
+    if isinstance(given, timedelta):
+        return given
+    text = str(given).strip().lower()
+    parts = _PART.findall(text)
+    if not parts or _PART.sub("", text):
+        raise ValueError(f"{given!r} is not a length of time such as 90s, 15m, 12h or 30d")
+    seconds = sum(float(number) * _UNITS[unit or "s"] for number, unit in parts)
+    if seconds > _LONGEST.total_seconds():
+        raise ValueError(f"{given!r} is more than 100 years")
+    return timedelta(seconds=seconds)
+
+
+def format_duration(seconds: float) -> str:
+    """In the largest unit that fits, to one decimal."""
+    unit = next((unit for unit in "dhm" if seconds >= _UNITS[unit]), "s")
+    return f"{round(seconds / _UNITS[unit], 1):g}{unit}"
+
+
+Duration = Annotated[timedelta, BeforeValidator(parse_duration)]

@@ -1,0 +1,64 @@
+"""The processor's stages over a dictionary. It needs no broker, and forgets nothing."""
+
+from collections import Counter
+from collections.abc import Collection
+from typing import Any
+
+from streamlineage.processor.stages import BY_JOB, Source, Stages
+from streamlineage.records import codecs
+from streamlineage.records.keys import Output
+from streamlineage.records.times import now_micros
+from streamlineage.settings import Settings
+
+
+class Replay:
+    def __init__(self, settings: Settings, topics: Collection[str] | None = None) -> None:
+        """Only the records of `topics` are kept, if it is given."""
+        self._stages = Stages(settings)
+        self._topics = topics
+        self._states: dict[bytes, dict[bytes, bytes]] = {}
+        self._records: dict[str, dict[bytes, bytes]] = {}
+        self._count = 0
+        self._now = 0
+
+    @property
+    def outcomes(self) -> Counter[str]:
+        return self._stages.tally.outcomes
+
+    @property
+    def late(self) -> int:
+        return self._stages.tally.late
+
+    def apply(self, payload: bytes, source: Source | None = None) -> list[Output]:
+        """Takes one event, and returns what it would publish."""
+        self._count += 1
+        self._now = now = max(now_micros(), self._now + 1)
+        pending = list(self._stages.read(payload, now, source or ("", 0, self._count), now).records)
+        published = []
+        for output, value in pending:
+            if output.topic == BY_JOB:
+                assert value is not None
+                pending += self._fold(output.key, value)
+                continue
+            published.append(output)
+            if self._topics is None or output.topic in self._topics:
+                _write(self._records.setdefault(output.topic, {}), output.key, value)
+        return published
+
+    def records(self, topic: str) -> dict[bytes, dict[str, Any]]:
+        """What the topic would hold after compaction."""
+        return {key: codecs.decode(value) for key, value in self._records.get(topic, {}).items()}
+
+    def _fold(self, key: bytes, forwarded: bytes) -> list[tuple[Output, bytes | None]]:
+        state = self._states.setdefault(key, {})
+        step = self._stages.fold(key, forwarded, state.get, self._now)
+        for name, (value, _) in step.writes.items():
+            _write(state, name, value)
+        return step.records
+
+
+def _write(table: dict[bytes, bytes], key: bytes, value: bytes | None) -> None:
+    if value is None:
+        table.pop(key, None)
+    else:
+        table[key] = value

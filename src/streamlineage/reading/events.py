@@ -1,0 +1,130 @@
+"""Reads one input record. It keeps no state but caches, and reads no clock."""
+
+import re
+from functools import lru_cache
+
+from streamlineage.reading import facets
+from streamlineage.reading.datasets import DatasetReader
+from streamlineage.reading.envelope import Envelope, Job, JobFacets, Run, RunFacets, open_envelope
+from streamlineage.reading.names import Names, NameSettings
+from streamlineage.reading.problems import UnreadableError, invalid, quoted
+from streamlineage.reading.run_facts import add_run_facts
+from streamlineage.reading.secrets import masked
+from streamlineage.reading.short import expand_short_event
+from streamlineage.reading.times import read_run_id, read_time
+from streamlineage.records.times import EARLIEST, LATEST, format_time
+from streamlineage.rules import limits
+from streamlineage.rules.limits import TooLargeError
+from streamlineage.rules.observation import EVENT_TYPES, OTHER, START, Declaration, Observation, Value
+
+_RANKS = {name: rank for rank, name in enumerate(EVENT_TYPES)}
+_FUTURE_MICROS = 24 * 3600 * 1_000_000
+_SPEC_VERSION = re.compile(r"/spec/(\d+-\d+-\d+)/")
+_URL_CHARACTERS = 512
+_NO_JOB_FACETS = JobFacets()
+
+
+class EventReader:
+    def __init__(self, names: NameSettings, default_namespace: str) -> None:
+        self._names = Names(names)
+        self._datasets = DatasetReader(self._names)
+        self._default_namespace = default_namespace
+
+    def read(self, payload: bytes | None, record_time: int, skipped: list[str]) -> Observation | None:
+        """None for an event that is ignored. The names of malformed facets join `skipped`.
+
+        Raises UnreadableError or TooLargeError.
+        """
+        if not payload:
+            raise UnreadableError("not-json", "the record has no value")
+        if len(payload) > limits.EVENT_BYTES:
+            raise TooLargeError("bytes in the event", len(payload), limits.EVENT_BYTES)
+        envelope = open_envelope(payload)
+        if envelope is None:
+            return self.read(expand_short_event(payload, self._default_namespace), record_time, skipped)
+        if envelope.job is None and envelope.dataset is None:
+            raise invalid("job: missing; an event names a job, or a dataset alone")
+        time = _event_time(envelope.event_time, record_time)
+        return self._job_or_run_event(envelope, envelope.job, time, skipped) if envelope.job else None
+
+    def _job_or_run_event(self, envelope: Envelope, job: Job, time: int, skipped: list[str]) -> Observation | None:
+        name = self._names.job((job.namespace, job.name))
+        if name is None:
+            return None
+        own = job.facets
+        if type(own) is not JobFacets:
+            if own is not None:
+                skipped.append("facets")
+            own = _NO_JOB_FACETS
+        facts = _origin(envelope, job)
+        kind: facets.JobType = (own.job_type and facets.job_type(own.job_type, skipped)) or {}
+        if job_type := kind.get("jobType"):
+            facts["job_type"] = job_type
+        location = own.source_code_location and facets.source_code_location(own.source_code_location, skipped)
+        if location and (code_version := location.get("version")):
+            facts["code_version"] = code_version
+
+        inputs = self._datasets.inputs(envelope.inputs, skipped) if envelope.inputs else {}
+        event = Observation(name, time, inputs, {}, facts)
+        if envelope.outputs and (job_type or "").upper() != "TEST":
+            event.outputs, event.columns = self._datasets.outputs(envelope.outputs, skipped)
+        if envelope.run:
+            event.streaming = (kind.get("processingType") or "").upper() in ("STREAMING", "SERVICE")
+            self._add_run(event, envelope.run, envelope.event_type, skipped)
+        else:
+            capture: facets.Capture = (own.capture and facets.capture(own.capture, skipped)) or {}
+            event.declares = Declaration(capture.get("method") or "job-event", bool(capture.get("complete")))
+            event.retires = bool(own.retired) and facets.retired(own.retired, skipped) is not None
+        return event
+
+    def _add_run(self, event: Observation, run: Run, event_type: str | None, skipped: list[str]) -> None:
+        event.run_id = read_run_id(str(run.run_id))
+        if len(event.run_id) > limits.NAME_CHARACTERS:
+            raise TooLargeError("characters in run.runId", len(event.run_id), limits.NAME_CHARACTERS)
+        rank = OTHER if event_type is None else _RANKS.get(event_type.upper())
+        if rank is None:
+            raise invalid(f"eventType: {quoted(event_type)} is not one of {', '.join(EVENT_TYPES)}")
+        event.rank = rank
+        if rank == START and event.streaming:
+            event.declares = Declaration("start")
+        if type(run.facets) is RunFacets:
+            add_run_facts(event, run.facets, self._names, skipped)
+        elif run.facets is not None:
+            skipped.append("facets")
+
+
+def _event_time(text: str | None, record_time: int) -> int:
+    if text is None:
+        if not EARLIEST <= record_time <= LATEST:
+            raise invalid("eventTime: missing, and the record's timestamp is past the year 9999")
+        return record_time
+    time = read_time(text)
+    if time is None:
+        raise invalid(f"eventTime: {quoted(text)} is not an ISO 8601 time, such as 2026-01-05T10:05:00Z")
+    if time > record_time + _FUTURE_MICROS:
+        raise UnreadableError(
+            "future-event",
+            f"eventTime: {format_time(time)} is more than 24 hours after the record's timestamp, "
+            f"{format_time(record_time)}; check the producer's clock",
+        )
+    return time
+
+
+def _origin(envelope: Envelope, job: Job) -> dict[str, Value]:
+    facts: dict[str, Value] = {"reported_job": job.name}
+    if type(envelope.producer) is str and envelope.producer:
+        facts["producer"] = _producer(envelope.producer[:_URL_CHARACTERS])
+    if type(envelope.schema_url) is str and (version := _spec_version(envelope.schema_url[:_URL_CHARACTERS])):
+        facts["spec_version"] = version
+    return facts
+
+
+@lru_cache(maxsize=256)
+def _producer(url: str) -> str:
+    return masked(url, _URL_CHARACTERS + 1)
+
+
+@lru_cache(maxsize=256)
+def _spec_version(schema_url: str) -> str | None:
+    found = _SPEC_VERSION.search(schema_url)
+    return found[1] if found else None

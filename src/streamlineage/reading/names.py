@@ -1,0 +1,154 @@
+"""One spelling for each job and dataset."""
+
+import re
+from collections.abc import Callable
+from fnmatch import translate
+from functools import lru_cache
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from streamlineage.reading.secrets import SECRET_NAME
+from streamlineage.rules import limits
+from streamlineage.rules.limits import TooLargeError
+from streamlineage.rules.observation import Name
+
+DefaultRule = Literal["spelling", "credentials", "paths", "snowflake", "dbt", "spark"]
+
+_SCHEMES = {"s3a": "s3", "s3n": "s3", "postgresql": "postgres"}
+_AZURE = {"abfs", "abfss", "wasb", "wasbs"}
+_OBJECT_STORES = {"s3", "gs"} | _AZURE
+_STORES = {"file", "hdfs", "dbfs"} | _OBJECT_STORES
+_SPARK_WRITE = re.compile(r"\.(?:adaptive_spark_plan|execute_insert_into_hadoop_fs_relation_command)(?=\.)")
+# A password may hold `/`, `?` and `@`, so it ends at the last `@` before a query. A colon and digits alone are a port.
+_LOGIN = re.compile(r"[^/?;:\[]*:(?!\d*(?:[/?;]|$))(?:(?![?;]\w+=).)*@|[^/?;]*@", re.DOTALL)
+_NAMES_CACHED = 100_000
+_LONGEST_CACHED = 256
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Rewrite(_Section):
+    pattern: re.Pattern[str]
+    replacement: str
+    namespace: str = "*"
+
+    @model_validator(mode="after")
+    def _replacement_fits(self) -> Self:
+        try:
+            self.pattern.sub(self.replacement, "")
+        except (re.error, IndexError) as error:
+            raise ValueError(f"the replacement does not fit the pattern: {error}") from None
+        return self
+
+
+class NameSettings(_Section):
+    disable: tuple[DefaultRule, ...] = ()
+    namespace_aliases: dict[str, str] = {}
+    case: dict[str, Literal["lower", "upper"]] = {}
+    dataset_rewrites: tuple[Rewrite, ...] = ()
+    job_rewrites: tuple[Rewrite, ...] = ()
+    ignore_datasets: tuple[str, ...] = ()
+    ignore_jobs: tuple[str, ...] = ()
+
+
+@lru_cache(maxsize=1024)
+def _glob(pattern: str) -> Callable[[str], object]:
+    return re.compile(translate(pattern)).match
+
+
+def matches(pattern: str, name: Name) -> bool:
+    """A shell-style pattern, tried on the name and on `namespace/name`."""
+    return bool(_glob(pattern)(name[1]) or _glob(pattern)("/".join(name)))
+
+
+class Names:
+    """Each method gives None for a name that the settings ignore."""
+
+    def __init__(self, settings: NameSettings) -> None:
+        self._settings = settings
+        self._off = set(settings.disable)
+        self._aliases = {self._spelled(old): self._spelled(new) for old, new in settings.namespace_aliases.items()}
+        self._jobs: dict[Name, Name | None] = {}
+        self._datasets: dict[Name, Name | None] = {}
+
+    def job(self, sent: Name) -> Name | None:
+        return self._jobs.get(sent) or _remember(self._jobs, sent, self._job)
+
+    def dataset(self, sent: Name) -> Name | None:
+        return self._datasets.get(sent) or _remember(self._datasets, sent, self._dataset)
+
+    def _job(self, namespace: str, name: str) -> Name | None:
+        if "dbt" not in self._off:
+            name = name.removesuffix(".build.run") or name
+        if "spark" not in self._off:
+            name = _SPARK_WRITE.sub(".write", name)
+        return _finished(namespace, name, self._settings.job_rewrites, self._settings.ignore_jobs)
+
+    def _dataset(self, namespace: str, name: str) -> Name | None:
+        namespace = self._spelled(namespace)
+        namespace = self._aliases.get(namespace, namespace)
+        scheme = namespace.partition(":")[0].lower()
+        if "credentials" not in self._off and "://" in name:
+            name = _without_login(name)
+        if "paths" not in self._off and (store := _SCHEMES.get(scheme, scheme)) in _STORES:
+            name = _trimmed_path(name.lstrip("/") if store in _OBJECT_STORES else name)
+        if "snowflake" not in self._off and scheme == "snowflake" and '"' not in name:
+            name = name.upper()
+        for pattern, case in self._settings.case.items():
+            if _glob(pattern)(namespace):
+                name = name.lower() if case == "lower" else name.upper()
+                break
+        return _finished(namespace, name, self._settings.dataset_rewrites, self._settings.ignore_datasets)
+
+    def _spelled(self, namespace: str) -> str:
+        if "://" not in namespace:
+            return namespace
+        if "credentials" not in self._off:
+            address, *properties = _without_login(namespace).partition("?")[0].split(";")
+            namespace = ";".join([address, *[p for p in properties if not SECRET_NAME.search(p.partition("=")[0])]])
+        if "spelling" in self._off:
+            return namespace
+        scheme, _, rest = namespace.partition("://")
+        authority, slash, path = rest.partition("/")
+        login, at, host = authority.rpartition("@")
+        scheme = scheme.lower()
+        return f"{_SCHEMES.get(scheme, scheme)}://" + f"{login}{at}{host.lower()}{slash}{path}".rstrip("/")
+
+
+def _remember(cache: dict[Name, Name | None], sent: Name, normalise: Callable[[str, str], Name | None]) -> Name | None:
+    longest = max(map(len, sent))
+    if longest > limits.NAME_CHARACTERS:
+        raise TooLargeError(f"characters in the name that begins {sent[1][:40]!r}", longest, limits.NAME_CHARACTERS)
+    name = normalise(*sent)
+    if name == sent:
+        name = sent
+    if longest <= _LONGEST_CACHED:
+        if len(cache) >= _NAMES_CACHED:
+            cache.clear()
+        cache[sent] = name
+    return name
+
+
+def _finished(namespace: str, name: str, rewrites: tuple[Rewrite, ...], ignored: tuple[str, ...]) -> Name | None:
+    for rewrite in rewrites:
+        if _glob(rewrite.namespace)(namespace):
+            name = rewrite.pattern.sub(rewrite.replacement, name) or name
+    return None if any(matches(pattern, (namespace, name)) for pattern in ignored) else (namespace, name)
+
+
+def _without_login(url: str) -> str:
+    scheme, _, rest = url.partition("://")
+    login = _LOGIN.match(rest)
+    if not login or (scheme.lower() in _AZURE and ":" not in login[0]):
+        return url
+    return f"{scheme}://{rest[login.end() :]}"
+
+
+def _trimmed_path(path: str) -> str:
+    folders = path.split("/")
+    while folders and (not folders[-1] or folders[-1].find("=") > 0):
+        folders.pop()
+    return "/".join(folders) or "/"

@@ -1,0 +1,133 @@
+"""The edges that are published for one side of a job, and the records that bring them up to date."""
+
+from typing import Any
+
+from msgspec import Struct, field
+from msgspec.msgpack import Decoder
+from xxhash import xxh3_64_intdigest
+
+from streamlineage.records.keys import FORMAT_VERSION, Output, encode_key
+from streamlineage.records.times import format_time
+from streamlineage.rules import limits
+from streamlineage.rules.columns import column_changes
+from streamlineage.rules.entries import Entries, encode
+from streamlineage.rules.evidence import READS, Fact, read_citation
+from streamlineage.rules.feeds import Fed
+from streamlineage.rules.limits import TooLargeError
+from streamlineage.rules.observation import Name
+from streamlineage.rules.tables import Node, Table
+
+
+class PublishedEdge(Struct, array_like=True, gc=False):
+    digest: int
+    """Of the record, without its observed_time."""
+    observed: bool
+    declared: dict[str, int]
+    fed_size: int
+    columns: bytes
+
+
+class PublishedState(Struct, array_like=True, gc=False):
+    edges: Node[Name, PublishedEdge] = field(default_factory=Node)
+    count: int = 0
+    observed_count: int = 0
+    fed_sizes: dict[int, int] = {}
+    """How many edges are fed by each number of reads."""
+
+
+ABSENT = PublishedEdge(0, False, {}, 0, b"")
+UNFED = Fed(0, None)
+_decoder = Decoder(Node[Name, PublishedEdge])
+
+
+class Published:
+    __slots__ = ("_job", "_kind", "_now", "_outputs", "_table", "state")
+
+    def __init__(
+        self, state: PublishedState, kind: int, job: Name, entries: Entries, now: str, outputs: list[Output]
+    ) -> None:
+        self.state = state
+        self._kind = kind
+        self._job = job
+        self._now = now
+        self._outputs = outputs
+        self._table = Table(state.edges, b"edges %d" % kind, entries, _decoder)
+
+    def get(self, dataset: Name) -> PublishedEdge:
+        return self._table.get(dataset) or ABSENT
+
+    def is_observed(self, dataset: Name) -> bool:
+        return self.get(dataset).observed
+
+    def datasets(self) -> list[Name]:
+        return [dataset for dataset, _ in self._table.items()]
+
+    def update(
+        self,
+        dataset: Name,
+        before: PublishedEdge,
+        cited: Fact | None,
+        declared: dict[str, int],
+        fed: Fed = UNFED,
+        columns: bytes = b"",
+    ) -> None:
+        """Makes the topics say this of one dataset, writing only what differs."""
+        if cited or declared:
+            digest = xxh3_64_intdigest(encode((cited, declared, fed.listed)))
+            after = PublishedEdge(digest, cited is not None, declared, fed.size, columns)
+            if after == before:
+                return
+            self._table.put(dataset, after)
+            if digest != before.digest:
+                record = self._record(dataset, cited, declared, fed)
+                self._outputs.append(
+                    Output("edges", self._key(dataset), record, "added" if before is ABSENT else "updated")
+                )
+        elif before is ABSENT:
+            return
+        else:
+            after = ABSENT
+            self._table.remove(dataset)
+            self._outputs.append(Output("edges", self._key(dataset), None, "removed"))
+        if columns != before.columns:
+            self._outputs.extend(column_changes(self._job, dataset, before.columns, columns))
+        self._recount(before, after)
+
+    def save(self) -> None:
+        if self.state.count > limits.EDGES_PER_JOB:
+            raise TooLargeError("current edges on one side of the job", self.state.count, limits.EDGES_PER_JOB)
+        self._table.save()
+
+    def _recount(self, before: PublishedEdge, after: PublishedEdge) -> None:
+        state, sizes = self.state, self.state.fed_sizes
+        state.count += (before is ABSENT) - (after is ABSENT)
+        state.observed_count += after.observed - before.observed
+        if before.fed_size != after.fed_size:
+            for size, step in (before.fed_size, -1), (after.fed_size, 1):
+                if size and (edges := sizes.pop(size, 0) + step):
+                    sizes[size] = edges
+
+    def _key(self, dataset: Name) -> bytes:
+        if self._kind == READS:
+            return encode_key("dataset", *dataset, "job", *self._job)
+        return encode_key("job", *self._job, "dataset", *dataset)
+
+    def _record(self, dataset: Name, cited: Fact | None, declared: dict[str, int], fed: Fed) -> dict[str, Any]:
+        job_node = {"type": "job", "namespace": self._job[0], "name": self._job[1]}
+        dataset_node = {"type": "dataset", "namespace": dataset[0], "name": dataset[1]}
+        reads = self._kind == READS
+        return {
+            "format_version": FORMAT_VERSION,
+            "kind": "read" if reads else "write",
+            "source": dataset_node if reads else job_node,
+            "target": job_node if reads else dataset_node,
+            "observed": cited
+            and {
+                "run_id": cited[1],
+                "event_time": format_time(cited[0]),
+                "observed_time": self._now,
+                **read_citation(cited[3]),
+                "fed_by": fed.listed and [{"namespace": namespace, "name": name} for namespace, name in fed.listed],
+            },
+            "declared": [{"method": method, "event_time": format_time(time)} for method, time in declared.items()],
+        }

@@ -1,0 +1,51 @@
+"""One event's view of a job's stored state.
+
+Writes are only collected here. The caller applies them after the whole event has gone through,
+so an event that fails half-way leaves nothing behind.
+"""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from msgspec.msgpack import Decoder, Encoder
+
+from streamlineage.errors import UnknownFormatError
+
+STATE_FORMAT = 1
+"""The first byte of every value. It stays within 1 to 254: the engine takes 0 and 255 for the start of a timestamp."""
+_PREFIX = bytes([STATE_FORMAT])
+
+T = TypeVar("T")
+encode = Encoder().encode
+
+
+def pack(value: object) -> bytes:
+    return _PREFIX + encode(value)
+
+
+def unpack(stored: bytes, decoder: Decoder[T]) -> T:
+    if stored[0] != STATE_FORMAT:
+        raise UnknownFormatError(
+            f"found state in format {stored[0]}, and this release reads format {STATE_FORMAT}: "
+            "upgrade streamlineage, or recompute the graph with `streamlineage rebuild`"
+        )
+    return decoder.decode(stored[1:])
+
+
+class Entries:
+    __slots__ = ("read", "writes")
+
+    def __init__(self, read: Callable[[bytes], bytes | None]) -> None:
+        self.read = read
+        self.writes: dict[bytes, tuple[bytes | None, bool]] = {}
+        """Each key's new value (None deletes it), and whether it expires when runs are forgotten."""
+
+    def load(self, key: bytes, decoder: Decoder[T]) -> T | None:
+        stored = self.read(key)
+        return None if stored is None else unpack(stored, decoder)
+
+    def save(self, key: bytes, packed: bytes, *, expires: bool) -> None:
+        self.writes[key] = (packed, expires)
+
+    def delete(self, key: bytes) -> None:
+        self.writes[key] = (None, False)

@@ -1,0 +1,104 @@
+"""What an evidence run proves, as separate facts that merge by keeping the newest run's.
+
+    READS, WRITES  a dataset                  the run names it; the payload is what an edge cites
+    FEEDS          an output, an input        one run named both
+    COLUMNS        an output, a layer's shape the payload is the layer
+
+A set of runs, however many, is then one table with the newest fact under each key. Dropping the runs before some
+time, as retirement and `keep_edges_for` do, is dropping the facts before it.
+
+A run with many inputs and many outputs would give too many FEEDS. Its outputs form a *bundle*, named by their hash:
+
+    IN_BUNDLE      an output, a bundle
+    FEEDS_BUNDLE   a bundle, an input
+"""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from msgspec.msgpack import Decoder, decode
+from xxhash import xxh3_128_hexdigest
+
+from streamlineage.rules.entries import encode
+from streamlineage.rules.observation import Name
+from streamlineage.rules.runs import Run, Stamped, value_of
+from streamlineage.rules.tables import Bound, Node, Table
+
+READS, WRITES, FEEDS, COLUMNS, IN_BUNDLE, FEEDS_BUNDLE = range(6)
+_MOST_UNBUNDLED = 8
+
+FactKey = tuple[int, str, str, str, str]
+"""The kind, the two parts of the subject's name, and two of detail."""
+Fact = tuple[int, str, int, bytes]
+"""The run's evidence time and id, a layer's stamp within the run, and the payload."""
+FactNode = Node[FactKey, Fact]
+FactTable = Table[FactKey, Fact]
+fact_decoder = Decoder(FactNode)
+
+_CITED = ("producer", "spec_version", "code_version", "job_type")
+
+
+class Facts(NamedTuple):
+    """Sorted by key."""
+
+    keys: list[FactKey]
+    values: list[Fact]
+
+
+class Evidence(NamedTuple):
+    time: int
+    run_id: str
+    parents: tuple[str, ...]
+    reads: Facts
+    writes: Facts
+    """Every kind but READS."""
+
+
+def evidence_of(run: Run, run_id: str, time: int) -> Evidence:
+    about_run = [*[value_of(run.facts, name) for name in _CITED], len(run.outcomes()) > 1]
+    plain = (time, run_id, 0, encode([*about_run, None, None]))
+
+    def cite(facts: Stamped) -> Fact:
+        if "version" not in facts and "operation" not in facts:
+            return plain
+        return time, run_id, 0, encode([*about_run, value_of(facts, "version"), value_of(facts, "operation")])
+
+    inputs, outputs = sorted(run.inputs), sorted(run.outputs)
+    reads = Facts([(READS, *name, "", "") for name in inputs], [cite(run.inputs[name]) for name in inputs])
+    bare = (time, run_id, 0, b"")
+    writes: dict[FactKey, Fact] = {(WRITES, *name, "", ""): cite(run.outputs[name]) for name in outputs}
+    if min(len(inputs), len(outputs)) <= _MOST_UNBUNDLED:
+        writes.update({(FEEDS, *output, *name): bare for output in outputs for name in inputs})
+    else:
+        bundle = xxh3_128_hexdigest(encode(outputs))
+        writes.update({(IN_BUNDLE, *output, bundle, ""): bare for output in outputs})
+        writes.update({(FEEDS_BUNDLE, bundle, "", *name): bare for name in inputs})
+    for output, layers in run.columns.items():
+        for shape, (stamp, layer) in layers.items():
+            writes[COLUMNS, *output, shape, ""] = (time, run_id, stamp, layer)
+    keys = sorted(writes)
+    return Evidence(time, run_id, run.parents, reads, Facts(keys, [writes[key] for key in keys]))
+
+
+@lru_cache(maxsize=1024)
+def read_citation(payload: bytes) -> dict[str, Any]:
+    return dict(zip((*_CITED, "conflicting_outcomes", "dataset_version", "operation"), decode(payload), strict=True))
+
+
+def about(kind: int, subject: Name) -> tuple[Bound, Bound]:
+    """The range of keys that holds one kind of fact about one subject."""
+    return (kind, *subject), (kind, subject[0], subject[1] + "\0")
+
+
+def supersedes(offered: Fact, known: Fact | None) -> bool:
+    """A run replaces its own fact, because a late event can change the payload and leave the time."""
+    return known is None or offered[:2] >= known[:2]
+
+
+def merge(table: FactTable, facts: Facts) -> None:
+    if not table.root.keys:
+        table.fill(*facts)
+        return
+    for key, fact in zip(*facts, strict=True):
+        if supersedes(fact, table.get(key)):
+            table.put(key, fact)

@@ -1,0 +1,36 @@
+"""What the rules are told of one event: its identity and the allow-listed facts, with every name normalised."""
+
+from msgspec import Struct
+
+Name = tuple[str, str]
+"""Namespace and name."""
+Value = int | str | tuple[str, ...]
+
+EVENT_TYPES = ("START", "OTHER", "RUNNING", "COMPLETE", "ABORT", "FAIL")
+"""In their order at equal times. An event's rank is its place here."""
+START, OTHER, RUNNING, COMPLETE, ABORT, FAIL = range(6)
+
+
+class Declaration(Struct, array_like=True, gc=False):
+    method: str
+    complete: bool = False
+    """An empty side means none, rather than not reported."""
+
+
+class Observation(Struct, array_like=True, gc=False):
+    """Equal events give equal encodings, so every mapping here is filled in a fixed order."""
+
+    job: Name
+    time: int
+    inputs: dict[Name, dict[str, Value]]
+    outputs: dict[Name, dict[str, Value]]
+    facts: dict[str, Value]
+    run_id: str | None = None
+    rank: int = OTHER
+    parents: tuple[str, ...] = ()
+    streaming: bool = False
+    tags: dict[str, Value] = {}
+    columns: dict[Name, bytes] = {}
+    """A column layer for each output that has lineage."""
+    declares: Declaration | None = None
+    retires: bool = False

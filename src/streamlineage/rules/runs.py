@@ -1,0 +1,192 @@
+"""A run, merged from its events.
+
+Every field is a maximum, a minimum or a union, which is why order and repeats cannot matter.
+A *stamp* orders a run's events: the time, then the type's rank, in one integer.
+"""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+from streamlineage.records.keys import FORMAT_VERSION
+from streamlineage.records.times import NEVER, format_time
+from streamlineage.rules import limits
+from streamlineage.rules.columns import overlay, shape_of
+from streamlineage.rules.limits import TooLargeError
+from streamlineage.rules.observation import (
+    ABORT,
+    COMPLETE,
+    EVENT_TYPES,
+    FAIL,
+    RUNNING,
+    START,
+    Name,
+    Observation,
+    Value,
+)
+
+TIMELINE_EARLIEST = 10
+TIMELINE_NEWEST = 40
+_DIGESTS_PER_STAMP = 16
+
+Stamped = dict[str, tuple[int, Value]]
+"""Each fact with the stamp of the event that it came from."""
+_UNSET = (0, None)
+
+
+def stamp_of(event: Observation) -> int:
+    return event.time << 3 | event.rank
+
+
+class Run(Struct, array_like=True, gc=False):
+    timeline: dict[int, list[int]] = {}
+    """The digests of the events seen at each stamp."""
+    newest: list[int] = field(default_factory=lambda: [NEVER] * len(EVENT_TYPES))
+    """The newest time of each type of event, by rank."""
+    started: int | None = None
+    streaming: bool = False
+    parents: tuple[str, ...] = ()
+    facts: Stamped = {}
+    tags: Stamped = {}
+    inputs: dict[Name, Stamped] = {}
+    outputs: dict[Name, Stamped] = {}
+    columns: dict[Name, dict[str, tuple[int, bytes]]] = {}
+    """Each output's layers by shape, with their stamps."""
+
+    def has_seen(self, event: Observation, digest: int) -> bool:
+        return digest in self.timeline.get(stamp_of(event), ())
+
+    def add(self, event: Observation, digest: int) -> None:
+        stamp = stamp_of(event)
+        self._note(stamp, digest)
+        if event.time > self.newest[event.rank]:
+            self.newest[event.rank] = event.time
+        if event.rank == START and (self.started is None or event.time < self.started):
+            self.started = event.time
+        self.streaming |= event.streaming
+        if event.parents != self.parents:
+            self.parents = tuple(sorted({*self.parents, *event.parents}))
+        _merge(self.facts, event.facts, stamp)
+        if event.tags:
+            _merge(self.tags, event.tags, stamp)
+        for known, named in (self.inputs, event.inputs), (self.outputs, event.outputs):
+            for dataset, facts in named.items():
+                if dataset not in known:
+                    known[dataset] = {}
+                if facts:
+                    _merge(known[dataset], facts, stamp)
+        for dataset, layer in event.columns.items():
+            self._add_layer(dataset, layer, stamp)
+        self._check_limits()
+
+    def evidence_time(self) -> int:
+        """NEVER while the run proves nothing."""
+        newest = self.newest
+        return max(newest[COMPLETE], newest[RUNNING]) if self.streaming else newest[COMPLETE]
+
+    def outcomes(self) -> list[int]:
+        return [rank for rank in (COMPLETE, ABORT, FAIL) if self.newest[rank] != NEVER]
+
+    def state(self, outcomes: list[int]) -> tuple[str, int | None]:
+        """The state, and the time at which the run ended in it."""
+        newest = self.newest
+        if not outcomes:
+            return ("UNKNOWN" if newest[START] == newest[RUNNING] == NEVER else "RUNNING"), None
+        last = max(reversed(outcomes), key=newest.__getitem__)
+        retried = last != COMPLETE and newest[START] > newest[last]
+        return ("RUNNING", None) if retried else (EVENT_TYPES[last], newest[last])
+
+    def record(self, job: Name, run_id: str, now: str) -> dict[str, Any]:
+        facts = {name: value for name, (_, value) in self.facts.items()}
+        fact = facts.get
+        outcomes = self.outcomes()
+        state, ended = self.state(outcomes)
+        evidence, nominal = self.evidence_time(), fact("nominal_start_time")
+        return {
+            "format_version": FORMAT_VERSION,
+            "job": {"namespace": job[0], "name": job[1]},
+            "run_id": run_id,
+            "reported_job": facts["reported_job"],
+            "state": state,
+            "outcomes": [EVENT_TYPES[rank] for rank in outcomes],
+            "conflicting_outcomes": len(outcomes) > 1,
+            "streaming": self.streaming,
+            "started_at": None if self.started is None else format_time(self.started),
+            "ended_at": None if ended is None else format_time(ended),
+            "evidence_time": None if evidence == NEVER else format_time(evidence),
+            "nominal_start_time": None if nominal is None else format_time(nominal),
+            "parent": _described_parent(fact("parent")),
+            "root": _described_parent(fact("root")),
+            "scheduler_run_id": fact("scheduler_run_id"),
+            "tags": _described_tags(self.tags) if self.tags else [],
+            "inputs": _described_datasets(self.inputs),
+            "outputs": _described_datasets(self.outputs),
+            "external_query_id": fact("external_query_id"),
+            "error": fact("error"),
+            "producer": fact("producer"),
+            "job_type": fact("job_type"),
+            "code_version": fact("code_version"),
+            "observed_time": now,
+            "timeline": [
+                {"event_time": format_time(stamp >> 3), "event_type": EVENT_TYPES[stamp & 7]}
+                for stamp in sorted(self.timeline)
+            ],
+        }
+
+    def _note(self, stamp: int, digest: int) -> None:
+        digests = self.timeline.setdefault(stamp, [])
+        if len(digests) < _DIGESTS_PER_STAMP:
+            digests.append(digest)
+        if len(self.timeline) > TIMELINE_EARLIEST + TIMELINE_NEWEST:
+            del self.timeline[sorted(self.timeline)[TIMELINE_EARLIEST]]
+
+    def _add_layer(self, dataset: Name, layer: bytes, stamp: int) -> None:
+        layers, shape = self.columns.setdefault(dataset, {}), shape_of(layer)
+        known = layers.get(shape)
+        if known is None or stamp > known[0]:
+            layers[shape] = (stamp, layer)
+        elif stamp == known[0] and layer != known[1]:
+            layers[shape] = (stamp, overlay([known, (stamp, layer)]))
+
+    def _check_limits(self) -> None:
+        if (datasets := max(len(self.inputs), len(self.outputs))) > limits.DATASETS_PER_RUN:
+            raise TooLargeError("datasets on one side of the run", datasets, limits.DATASETS_PER_RUN)
+        if len(self.parents) > limits.PARENTS_PER_RUN:
+            raise TooLargeError("parents of the run", len(self.parents), limits.PARENTS_PER_RUN)
+        if len(self.tags) > limits.TAGS_PER_RUN:
+            raise TooLargeError("tags of the run", len(self.tags), limits.TAGS_PER_RUN)
+
+
+def value_of(facts: Stamped, name: str) -> Value | None:
+    return facts.get(name, _UNSET)[1]
+
+
+def _merge(known: Stamped, facts: dict[str, Value], stamp: int) -> None:
+    for name, value in facts.items():
+        offered = (stamp, value)
+        if name not in known or offered > known[name]:
+            known[name] = offered
+
+
+def _described_parent(parent: Any) -> dict[str, Any] | None:
+    if parent is None:
+        return None
+    run_id, namespace, name = parent
+    return {"run_id": run_id, "job": {"namespace": namespace, "name": name} if name else None}
+
+
+def _described_tags(tags: dict[str, tuple[int, Any]]) -> list[dict[str, str]]:
+    return [{"key": key, "value": value} for key in sorted(tags) for value in tags[key][1]]
+
+
+def _described_datasets(datasets: dict[Name, Stamped]) -> list[dict[str, Any]]:
+    return [
+        {
+            "namespace": namespace,
+            "name": name,
+            "version": facts.get("version", _UNSET)[1],
+            "row_count": facts.get("row_count", _UNSET)[1],
+            "operation": facts.get("operation", _UNSET)[1],
+        }
+        for (namespace, name), facts in sorted(datasets.items())
+    ]

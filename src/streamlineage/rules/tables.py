@@ -1,0 +1,176 @@
+"""A sorted map that is stored in pages, so that a change costs a page and not the whole map.
+
+It is a B-tree. The root lives inside its owner's state entry, and for most jobs it is the only node.
+Nodes grow freely during an event, and are split by their encoded size when the table is saved.
+A page that has expired reads as empty.
+"""
+
+from bisect import bisect_left, bisect_right
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
+from msgspec.msgpack import Decoder
+
+from streamlineage.rules.entries import Entries, pack
+
+PAGE_BYTES = 8192
+
+K = TypeVar("K", bound=tuple[Any, ...])
+V = TypeVar("V")
+Bound = tuple[Any, ...]
+
+
+class Node(Struct, Generic[K, V], array_like=True, gc=False):
+    keys: list[K] = []
+    """In a branch, the lower bound of each child. The first child has none, and its key means nothing."""
+    values: list[V] = []
+    children: list[tuple[int, int]] = []
+    """Page number and item count."""
+    last_page: int = 0
+    """In the root, the highest page number given out."""
+
+
+class Table(Generic[K, V]):
+    __slots__ = ("_changed_pages", "_decoder", "_entries", "_expires", "_name", "_pages", "changed", "root")
+
+    def __init__(
+        self, root: Node[K, V], name: bytes, entries: Entries, decoder: Decoder[Node[K, V]], expires: bool = False
+    ) -> None:
+        self.root = root
+        self.changed = False
+        self._name = name
+        self._entries = entries
+        self._decoder = decoder
+        self._expires = expires
+        self._pages: dict[int, Node[K, V]] = {}
+        self._changed_pages: set[int] = set()
+
+    def get(self, key: K) -> V | None:
+        node = self.root
+        while node.children:
+            node = self._page(node.children[bisect_right(node.keys, key, 1) - 1][0])
+        keys = node.keys
+        at = bisect_left(keys, key)
+        return node.values[at] if at < len(keys) and keys[at] == key else None
+
+    def put(self, key: K, value: V) -> None:
+        leaf = self._leaf_to_change(key)
+        keys = leaf.keys
+        at = bisect_left(keys, key)
+        if at < len(keys) and keys[at] == key:
+            leaf.values[at] = value
+        else:
+            keys.insert(at, key)
+            leaf.values.insert(at, value)
+
+    def remove(self, key: K) -> None:
+        leaf = self._leaf_to_change(key)
+        at = bisect_left(leaf.keys, key)
+        if at < len(leaf.keys) and leaf.keys[at] == key:
+            del leaf.keys[at], leaf.values[at]
+
+    def fill(self, keys: list[K], values: list[V]) -> None:
+        """Loads an empty table from sorted keys."""
+        self.root.keys, self.root.values = keys[:], values[:]
+        self.changed = True
+
+    def clear(self) -> None:
+        if self.root.children:
+            self._drop_pages(self.root)
+        self.root.children = []
+        self.fill([], [])
+
+    def items(self, low: Bound = (), high: Bound | None = None, node: Node[K, V] | None = None) -> list[tuple[K, V]]:
+        """Those from `low` up to but not including `high`, in order."""
+        node = node or self.root
+        keys = node.keys
+        if not node.children:
+            start, end = bisect_left(keys, low), len(keys) if high is None else bisect_left(keys, high)
+            return list(zip(keys[start:end], node.values[start:end], strict=True)) if start < end else []
+        start, end = bisect_right(keys, low, 1) - 1, len(keys) if high is None else bisect_left(keys, high, 1)
+        return [item for page, _ in node.children[start:end] for item in self.items(low, high, self._page(page))]
+
+    def count(self, low: Bound, high: Bound) -> int:
+        """How many items `items` would give, from only the pages at the two ends."""
+        return self._count_before(high) - self._count_before(low)
+
+    def save(self) -> None:
+        """Writes the changed pages. The owner then writes the root."""
+        if not self.changed:
+            return
+        root = self.root
+        if root.children:
+            self._save_children(root)
+        while len(pack(root)) > PAGE_BYTES and not 0 < len(root.children) < 4:
+            root.keys, root.children = self._write(Node(root.keys, root.values, root.children), self._new_page())
+            root.values = []
+
+    def _page(self, number: int) -> Node[K, V]:
+        node = self._pages.get(number)
+        if node is None:
+            node = self._pages[number] = self._entries.load(self._page_key(number), self._decoder) or Node()
+        return node
+
+    def _page_key(self, number: int) -> bytes:
+        return b"%d#%b" % (number, self._name)
+
+    def _new_page(self) -> int:
+        self.root.last_page += 1
+        return self.root.last_page
+
+    def _leaf_to_change(self, key: K) -> Node[K, V]:
+        self.changed = True
+        node = self.root
+        while node.children:
+            number = node.children[bisect_right(node.keys, key, 1) - 1][0]
+            self._changed_pages.add(number)
+            node = self._page(number)
+        return node
+
+    def _size(self, children: list[tuple[int, int]]) -> int:
+        size = 0
+        for number, count in children:
+            if number in self._changed_pages:
+                page = self._pages[number]
+                count = len(page.values) + self._size(page.children)
+            size += count
+        return size
+
+    def _count_before(self, bound: Bound) -> int:
+        node, count = self.root, 0
+        while node.children:
+            at = bisect_right(node.keys, bound, 1) - 1
+            count += self._size(node.children[:at])
+            node = self._page(node.children[at][0])
+        return count + bisect_left(node.keys, bound)
+
+    def _drop_pages(self, branch: Node[K, V]) -> None:
+        for number, _ in branch.children:
+            self._drop_pages(self._page(number))
+            self._entries.delete(self._page_key(number))
+
+    def _save_children(self, branch: Node[K, V]) -> None:
+        for at in reversed(range(len(branch.children))):
+            number = branch.children[at][0]
+            if number not in self._changed_pages:
+                continue
+            child = self._pages[number]
+            self._save_children(child)
+            if child.keys:
+                bounds, branch.children[at : at + 1] = self._write(child, number)
+                branch.keys[at + 1 : at + 1] = bounds[1:]
+            else:
+                self._entries.delete(self._page_key(number))
+                del branch.keys[at], branch.children[at]
+
+    def _write(self, node: Node[K, V], number: int) -> tuple[list[K], list[tuple[int, int]]]:
+        """Stores a node as one page or several, and returns what its parent keeps of them."""
+        packed = pack(node)
+        # A branch keeps two children or more, so that the tree narrows toward its root whatever a key's size.
+        if len(packed) <= PAGE_BYTES or len(node.keys) < (4 if node.children else 2):
+            self._entries.save(self._page_key(number), packed, expires=self._expires)
+            return node.keys[:1], [(number, len(node.values) + sum(count for _, count in node.children))]
+        half = len(node.keys) // 2
+        left = self._write(Node(node.keys[:half], node.values[:half], node.children[:half]), number)
+        right = self._write(Node(node.keys[half:], node.values[half:], node.children[half:]), self._new_page())
+        return left[0] + right[0], left[1] + right[1]

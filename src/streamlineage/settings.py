@@ -1,0 +1,115 @@
+"""Every setting that is more than one command's own. `cli/options.py` fills them from flags, variables and a file."""
+
+import re
+from collections.abc import Mapping
+from datetime import timedelta
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from streamlineage.durations import Duration
+from streamlineage.kafka.cluster import Cluster
+from streamlineage.reading.names import NameSettings, matches
+from streamlineage.records.times import MICROSECOND
+from streamlineage.rules.observation import Name
+
+PositiveDuration = Annotated[Duration, Field(gt=timedelta(0))]
+
+_OURS = {
+    "auto.offset.reset",
+    "bootstrap.servers",
+    "enable.auto.commit",
+    "enable.idempotence",
+    "group.id",
+    "group.instance.id",
+    "group.protocol",
+    "isolation.level",
+    "partition.assignment.strategy",
+    "partitioner",
+    "transactional.id",
+}
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, hide_input_in_errors=True)
+
+    brokers: str = Field("localhost:9092", min_length=1)
+    """Kafka's addresses, as HOST:PORT with commas between."""
+    prefix: str = "lineage"
+    """What the names of the topics begin with."""
+    kafka: dict[str, str] = Field({}, repr=False)
+    """A librdkafka setting for every client, as NAME=VALUE. May be repeated."""
+
+    default_namespace: str = Field("default", min_length=1)
+    """The namespace of a short event's bare names."""
+    keep_edges_for: dict[str, Duration] = {}
+    """Also keep the edges of runs this long before a job's newest: 2d, or PATTERN=2d. May be repeated."""
+    names: NameSettings = NameSettings()
+    run_retention: PositiveDuration = timedelta(days=30)
+    """How long a run is remembered after its last event."""
+    run_timeout: PositiveDuration = timedelta(hours=24)
+    """How long a run may be silent before it counts as never ended."""
+    completeness_window: PositiveDuration = timedelta(days=7)
+    """Completeness counts the runs heard from within this time."""
+
+    state_dir: Path = Path(".streamlineage/state")
+    """Where state is kept on disk. Each process needs its own."""
+    value_format: Literal["json", "avro"] = "json"
+    """How the values of output records are written."""
+    commit_interval: Annotated[PositiveDuration, Field(le=timedelta(seconds=5))] = timedelta(seconds=0.2)
+    """How often work is committed and becomes visible."""
+    partitions: int | None = Field(None, ge=1)
+    """Partitions of new topics, and so the most workers that can share the work. 4 unless given."""
+    replication_factor: int | None = Field(None, ge=1)
+    """Replicas of new topics. The number of brokers, up to 3, unless given."""
+    input_retention: PositiveDuration = timedelta(days=30)
+    """How long a new input topic keeps events."""
+
+    @field_validator("prefix")
+    @classmethod
+    def _names_a_topic(cls, prefix: str) -> str:
+        if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,79}", prefix):
+            raise ValueError("use up to 80 letters, digits, dots, hyphens and underscores")
+        return prefix
+
+    @field_validator("kafka", mode="before")
+    @classmethod
+    def _passed_through(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        flat = flatten_kafka_settings(given)
+        if "bootstrap.servers" in flat:
+            raise ValueError("give bootstrap.servers as --brokers")
+        if taken := sorted(_OURS & flat.keys()):
+            raise ValueError(f"exactly-once processing depends on {taken[0]}, so it cannot be changed")
+        return flat
+
+    @field_validator("keep_edges_for", mode="before")
+    @classmethod
+    def _for_every_job(cls, given: Any) -> Any:
+        return given if isinstance(given, Mapping) else {"*": given}
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        return Cluster(self.brokers, self.prefix, self.kafka)
+
+    def kept_micros(self, job: Name) -> int:
+        """`keep_edges_for` of one job. The first pattern that fits wins, and `*` comes last wherever it stands."""
+        kept = self.keep_edges_for
+        if not kept:
+            return 0
+        fitting = (length for pattern, length in kept.items() if pattern != "*" and matches(pattern, job))
+        return next(fitting, kept.get("*", timedelta(0))) // MICROSECOND
+
+
+def flatten_kafka_settings(table: Mapping[str, Any], within: str = "") -> dict[str, str]:
+    """TOML reads an unquoted `sasl.username` as a nested table."""
+    flat: dict[str, str] = {}
+    for name, value in table.items():
+        if isinstance(value, Mapping):
+            flat |= flatten_kafka_settings(value, f"{within}{name}.")
+        else:
+            flat[within + name] = str(value).lower() if isinstance(value, bool) else str(value)
+    return flat
