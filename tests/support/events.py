@@ -83,7 +83,7 @@ def run_event(
         parent=parent and parent | _given(root=root),
         airflow=dag_run and {"dagRun": {"run_id": dag_run}},
         nominalTime=None if nominal_start is None else {"nominalStartTime": _time(nominal_start)},
-        tags=tags and {"tags": [{"key": key, "value": value} for key, value in tags]},
+        tags=None if tags is None else {"tags": [{"key": key, "value": value} for key, value in tags]},
         externalQuery=query_id and {"externalQueryId": query_id, "source": WAREHOUSE},
         errorMessage=error and {"message": error, "programmingLanguage": "python"},
     )

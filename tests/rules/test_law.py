@@ -1,0 +1,71 @@
+"""The published graph is a function of the set of events: the fold is held to a whole-set version of the rules."""
+
+from datetime import timedelta
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from streamlineage.processor.replay import Replay
+from streamlineage.records.models import MODELS
+from streamlineage.rules import tables
+from streamlineage.settings import Settings
+from tests.rules import naive
+from tests.rules.histories import histories
+from tests.support.events import encode
+from tests.support.records import without_observed_time
+
+KEEP_MINUTES = st.sampled_from([0, 0, 1, 3])
+seeded = settings(derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow])
+
+
+def deliver(topics, output):
+    """Applies one output as a subscriber would, and checks it against what the topic held."""
+    held = topics[output.topic].pop(output.key, None)
+    if output.value is None:
+        assert held is not None, "a tombstone for nothing"
+        assert output.change == "removed"
+        return
+    assert MODELS[output.topic].model_validate(output.value).model_dump(mode="json") == output.value
+    value = topics[output.topic][output.key] = without_observed_time(output.value)
+    if output.topic == "runs":
+        # Run records carry no `change` header.
+        assert output.change is None
+    else:
+        assert output.change == ("added" if held is None else "updated")
+        assert value != held, "published again unchanged"
+
+
+def check_the_law(history, keep_minutes):
+    replay = Replay(Settings(keep_edges_for={"fan*": f"{keep_minutes}m"}))
+    keep = {"fan": timedelta(minutes=keep_minutes), "load": timedelta(0)}
+    topics = {"edges": {}, "columns": {}, "runs": {}}
+    received = []
+    for event in history:
+        outputs = replay.apply(encode(event))
+        if event in received:
+            assert outputs == []
+            continue
+        received.append(event)
+        assert len({(output.topic, output.key) for output in outputs}) == len(outputs), "a key published twice"
+        for output in outputs:
+            deliver(topics, output)
+        assert topics == naive.records(received, keep.get)
+
+    for event in history:
+        assert replay.apply(encode(event)) == []
+    assert {topic: without_observed_time(replay.records(topic)) for topic in topics} == topics
+
+
+@settings(seeded, max_examples=300)
+@given(histories(), KEEP_MINUTES)
+def test_after_each_event_the_topics_hold_what_the_set_so_far_gives(history, keep_minutes):
+    check_the_law(history, keep_minutes)
+
+
+@settings(seeded, max_examples=150)
+@given(histories(), KEEP_MINUTES)
+def test_the_law_holds_when_state_is_split_over_many_pages(history, keep_minutes):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tables, "PAGE_BYTES", 200)
+        check_the_law(history, keep_minutes)
