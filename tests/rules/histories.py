@@ -32,7 +32,7 @@ COLUMNS = ["id", "Total", "total"]
 @st.composite
 def histories(draw):
     """Events in their order of arrival, some of them more than once."""
-    features = {feature for feature in FEATURES if draw(st.booleans())}
+    features = {feature for feature in FEATURES if draw(st.integers(0, 2))}
     pools = draw(st.sampled_from([3, 6, 12])), draw(st.sampled_from([2, 5, 12])), draw(st.sampled_from([3, 6]))
     length = draw(st.integers(1, 30))
     seeds = draw(st.lists(st.integers(0, 2**32), min_size=length, max_size=length))
@@ -72,9 +72,11 @@ class Dice:
         }
         if self.chance("retirement", 0.08):
             return events.retirement(time, **common)
-        if self.chance("job events", 0.25):
+        if self.chance("job events", 0.3):
             method = self.random.choice([None, "sql", "manual", "start"])
-            return events.job_event(time, method=method, complete=self.random.choice([None, False, True]), **common)
+            return events.job_event(
+                time, method=method, complete=self.random.choice([None, False, True, True]), **common
+            )
         mapped = self.maybe("mapped tasks", 0.8, "p1")
         tags = self.some([("team", "x"), ("team", "y"), ("env", "z")], 3)
         return events.run_event(
