@@ -35,14 +35,14 @@ _OURS = {
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, hide_input_in_errors=True)
 
-    brokers: str = Field("localhost:9092", min_length=1)
+    brokers: str = Field(default="localhost:9092", min_length=1)
     """Kafka's addresses, as HOST:PORT with commas between."""
     prefix: str = "lineage"
     """What the names of the topics begin with."""
-    kafka: dict[str, str] = Field({}, repr=False)
+    kafka: dict[str, str] = Field(default={}, repr=False)
     """A librdkafka setting for every client, as NAME=VALUE. May be repeated."""
 
-    default_namespace: str = Field("default", min_length=1)
+    default_namespace: str = Field(default="default", min_length=1)
     """The namespace of a short event's bare names."""
     keep_edges_for: dict[str, Duration] = {}
     """Also keep the edges of runs this long before a job's newest: 2d, or PATTERN=2d. May be repeated."""
@@ -60,9 +60,9 @@ class Settings(BaseModel):
     """How the values of output records are written."""
     commit_interval: Annotated[PositiveDuration, Field(le=timedelta(seconds=5))] = timedelta(seconds=0.2)
     """How often work is committed and becomes visible."""
-    partitions: int | None = Field(None, ge=1)
+    partitions: int | None = Field(default=None, ge=1)
     """Partitions of new topics, and so the most workers that can share the work. 4 unless given."""
-    replication_factor: int | None = Field(None, ge=1)
+    replication_factor: int | None = Field(default=None, ge=1)
     """Replicas of new topics. The number of brokers, up to 3, unless given."""
     input_retention: PositiveDuration = timedelta(days=30)
     """How long a new input topic keeps events."""

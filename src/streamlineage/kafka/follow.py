@@ -11,14 +11,14 @@ follower waits only a short while for it.
 
 import logging
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
-from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, Message, TopicPartition
-from confluent_kafka.admin import OffsetSpec
+from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
 from streamlineage.errors import KafkaUnavailableError, StreamlineageError
-from streamlineage.kafka.cluster import CONNECT_SECONDS, Cluster
+from streamlineage.kafka.cluster import Cluster
+from streamlineage.kafka.offsets import Place, end_offsets, first_offsets, stable_offsets
 from streamlineage.records.codecs import decode
 
 OPEN_TRANSACTION_SECONDS = 5.0
@@ -90,8 +90,8 @@ class Follower:
             for name, short_name in self._short_names.items()
             for number in self._cluster.partitions(name)
         ]
-        earliest = self._offsets(partitions, OffsetSpec.earliest())
-        self._targets = self._offsets(partitions, OffsetSpec.latest())
+        earliest = self._offsets(partitions, first_offsets)
+        self._targets = self._offsets(partitions, end_offsets)
         self._positions = {partition: self._first_offset(partition, earliest[partition]) for partition in partitions}
         self._caught_up = not self.remaining
         self._consumer = self._cluster.reader()
@@ -185,7 +185,7 @@ class Follower:
         """An open transaction and a dead broker are equally quiet. Only the broker's answer tells them apart."""
         behind = [partition for partition, target in self._targets.items() if self._positions[partition] < target]
         try:
-            stable = self._offsets(behind, OffsetSpec.latest(), IsolationLevel.READ_COMMITTED)
+            stable = self._offsets(behind, stable_offsets)
         except KafkaUnavailableError:
             stable = None
         if stable is not None and all(self._positions[partition] >= stable[partition] for partition in behind):
@@ -215,32 +215,10 @@ class Follower:
         return max(wanted, earliest)
 
     def _offsets(
-        self, partitions: Sequence[Partition], spec: Any, isolation: Any = IsolationLevel.READ_UNCOMMITTED
+        self, partitions: Sequence[Partition], ask: Callable[[Cluster, list[Place]], dict[Place, int]]
     ) -> dict[Partition, int]:
-        request = {TopicPartition(self._cluster.topic(topic), number): spec for topic, number in partitions}
-        deadline = time.monotonic() + CONNECT_SECONDS / 2
-        with self._cluster.asking(f"list the offsets of {', '.join(self._short_names)}"):
-            while True:
-                answers = self._cluster.admin.list_offsets(
-                    request, isolation_level=isolation, request_timeout=CONNECT_SECONDS / 2
-                )
-                try:
-                    return {
-                        (self._short_names[asked.topic], asked.partition): _known_offset(answer.result().offset)
-                        for asked, answer in answers.items()
-                    }
-                except KafkaException:
-                    # A partition that is new, or changing its leader, refuses for a moment.
-                    if time.monotonic() >= deadline:
-                        raise
-                    time.sleep(POLL_SECONDS)
-
-
-def _known_offset(offset: int) -> int:
-    """Just after a broker dies, librdkafka answers with offset -1001 and no error."""
-    if offset < 0:
-        raise KafkaException(KafkaError(KafkaError._TRANSPORT, "the partition's leader did not answer"))
-    return offset
+        found = ask(self._cluster, [(self._cluster.topic(topic), number) for topic, number in partitions])
+        return {(self._short_names[topic], number): offset for (topic, number), offset in found.items()}
 
 
 def snapshot(cluster: Cluster, topic: str) -> dict[bytes, dict[str, Any]]:

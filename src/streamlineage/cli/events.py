@@ -1,0 +1,111 @@
+"""Commands that take files of events."""
+
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+import click
+
+from streamlineage.cli.options import KAFKA, NEW_TOPICS, RULES, format_option, option, with_settings
+from streamlineage.cli.output import counted, note, progress
+from streamlineage.cli.views import print_records
+from streamlineage.errors import StreamlineageError
+from streamlineage.kafka.publish import Publisher
+from streamlineage.kafka.topics import DEAD_LETTERS, GRAPH, INPUT, ensure_topics
+from streamlineage.processor.replay import Replay
+from streamlineage.processor.stages import Stages, Tally
+from streamlineage.reading.files import FileEvent, read_events
+from streamlineage.records.keys import Output
+from streamlineage.records.times import now_micros
+from streamlineage.settings import Settings
+
+_MOST_NAMED = 20
+
+files_argument = click.argument("files", metavar="FILE...", nargs=-1, required=True)
+strict_option = option("--strict", is_flag=True, help="Exit with 1 if any event is a dead letter.")
+
+
+class Complaints:
+    """Names the first events that cannot be used, by file and line, and counts the rest."""
+
+    def __init__(self, quiet: bool = False) -> None:
+        self.count = 0
+        self._quiet = quiet
+
+    def hear(self, event: FileEvent, output: Output) -> None:
+        if output.topic == DEAD_LETTERS and output.value:
+            self.count += 1
+            if self.count <= _MOST_NAMED and not self._quiet:
+                note(f"{event.file}:{event.line}: {output.value['reason']}: {output.value['message']}")
+
+    def conclude(self, strict: bool) -> None:
+        if self.count > _MOST_NAMED and not self._quiet:
+            note(f"and {self.count - _MOST_NAMED:,} more: `streamlineage replay --show dead-letters` lists them all")
+        if self.count and strict:
+            raise StreamlineageError(f"{counted(self.count, 'event')} could not be used")
+
+
+def replay_files(settings: Settings, files: Sequence[str], topics: Collection[str], complaints: Complaints) -> Replay:
+    replayed = Replay(settings, topics)
+    for event in _events(files, "replayed {} events"):
+        for output in replayed.apply(event.payload, (event.file, 0, event.line)):
+            complaints.hear(event, output)
+    return replayed
+
+
+def _events(files: Sequence[str], template: str) -> Iterator[FileEvent]:
+    for file in files:
+        if file != "-" and (Path(file).is_dir() or not Path(file).exists()):
+            raise StreamlineageError(
+                f"{file} is a folder: name its files" if Path(file).is_dir() else f"there is no file {file}"
+            )
+    with progress(template) as show:
+        for count, event in enumerate((event for file in files for event in read_events(file)), 1):
+            show(count)
+            yield event
+
+
+@click.command()
+@files_argument
+@strict_option
+@with_settings(*KAFKA, *NEW_TOPICS)
+def publish(settings: Settings, files: tuple[str, ...], strict: bool) -> None:
+    """Send files of events to the input topic.
+
+    A file holds JSON Lines, one JSON event or an array of them, and may be gzipped. `-` is standard input.
+    It exits with 0 only when Kafka has acknowledged every event. One that cannot be used is named, and is sent
+    all the same, to become a dead letter.
+    """
+    cluster = settings.cluster
+    topic = cluster.topic(INPUT)
+    if topic not in cluster.partition_counts():
+        ensure_topics(settings, [topic])
+    stages, complaints = Stages(settings), Complaints()
+    with Publisher(cluster) as publisher:
+        for event in _events(files, "sent {} events"):
+            now, stages.tally = now_micros(), Tally()
+            for output, _ in stages.read(event.payload, now, (event.file, 0, event.line), now).records:
+                complaints.hear(event, output)
+            publisher.send_event(event.payload, f"{event.file}:{event.line}")
+    note(f"published {counted(publisher.acknowledged, 'event')} to {topic}")
+    complaints.conclude(strict)
+
+
+@click.command()
+@files_argument
+@option("--show", type=click.Choice([*GRAPH, DEAD_LETTERS]), default="edges", show_default=True, help="Which topic.")
+@format_option()
+@strict_option
+@with_settings(*RULES)
+def replay(settings: Settings, files: tuple[str, ...], show: str, format: str, strict: bool) -> None:
+    """Apply the rules to files of events, with no broker.
+
+    It prints the records that a topic would hold. Files are read as `publish` reads them.
+    """
+    complaints = Complaints(quiet=show == DEAD_LETTERS)
+    replayed = replay_files(settings, files, [show], complaints)
+    records = replayed.records(show)
+    print_records(show, (records[key] for key in (records if show == DEAD_LETTERS else sorted(records))), format)
+    if format == "table":
+        outcomes = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in replayed.outcomes.most_common())
+        note(f"read {counted(replayed.outcomes.total(), 'event')}" + (f": {outcomes}" if outcomes else ""))
+    complaints.conclude(strict)

@@ -1,0 +1,46 @@
+"""Logs go to standard error, as text or JSON, with the values of secret settings taken out."""
+
+import json
+import logging
+import re
+import sys
+from collections.abc import Mapping
+
+from streamlineage.reading.secrets import MASK, SECRET_NAME
+from streamlineage.records.times import format_time
+
+_KEY_MATERIAL = re.compile(r"key\.pem|oauthbearer\.(config|extensions)")
+_secrets: list[str] = []
+
+
+def without_secrets(text: str) -> str:
+    for secret in _secrets:
+        text = text.replace(secret, MASK)
+    return text
+
+
+class _Formatter(logging.Formatter):
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        time, message = format_time(int(record.created * 1e6)), without_secrets(super().format(record))
+        if self._as_json:
+            return json.dumps({"time": time, "level": record.levelname, "logger": record.name, "message": message})
+        return f"{time[:-4]}Z {record.levelname:<7} {message}"
+
+
+def configure_logging(level: str, log_format: str, kafka: Mapping[str, str]) -> None:
+    hidden = [value for name, value in kafka.items() if SECRET_NAME.search(name) or _KEY_MATERIAL.search(name)]
+    _secrets[:] = sorted(filter(None, hidden), key=len, reverse=True)
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Formatter(log_format == "json"))
+    # Settings are passed to every client, and each warns of those that are for the other kind.
+    handler.addFilter(lambda record: "CONFWARN" not in record.getMessage())
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.getLogger("streamlineage").setLevel(level.upper())
+    debugging = level == "debug"
+    # The clients repeat a failed connection many times a second. We report it once, with what to do.
+    logging.getLogger("streamlineage.librdkafka").setLevel(logging.DEBUG if debugging else logging.CRITICAL)
+    logging.getLogger("quixstreams").setLevel(logging.INFO if debugging else logging.WARNING)

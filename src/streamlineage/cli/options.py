@@ -1,0 +1,188 @@
+"""Where settings come from: a flag, else a STREAMLINEAGE_* variable, else the TOML file, else the default."""
+
+import os
+import tomllib
+from collections.abc import Callable, Iterable
+from datetime import timedelta
+from difflib import get_close_matches
+from functools import wraps
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+import click
+from pydantic import ValidationError
+
+from streamlineage.cli.logs import configure_logging
+from streamlineage.durations import format_duration, parse_duration
+from streamlineage.errors import StreamlineageError
+from streamlineage.reading.problems import first_problem
+from streamlineage.settings import Settings, flatten_kafka_settings
+
+VARIABLE = "STREAMLINEAGE_"
+DEFAULT_FILE = Path("streamlineage.toml")
+KAFKA = ("brokers", "prefix", "kafka")
+RULES = ("default_namespace", "keep_edges_for")
+NEW_TOPICS = ("partitions", "replication_factor", "input_retention")
+COMPLETENESS = ("run_timeout", "completeness_window")
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+_FILE = "streamlineage.file"
+_PAIRS = {"kafka": "NAME=VALUE", "keep_edges_for": "[PATTERN=]TIME"}
+
+
+class Length(click.ParamType):
+    name = "time"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> timedelta:
+        try:
+            return parse_duration(value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+def option(flag: str, *other_names: str, **attributes: Any) -> Decorator:
+    """A flag that is also a variable and a key of the settings file."""
+    return click.option(flag, *other_names, envvar=VARIABLE + _key_of(flag).upper(), **attributes)
+
+
+def format_option(*choices: str) -> Decorator:
+    """The first choice is the default."""
+    choices = choices or ("table", "jsonl")
+    return option("--format", type=click.Choice(choices), default=choices[0], show_default=True, help="How to print.")
+
+
+def with_settings(*fields: str, log_level: str = "warning") -> Decorator:
+    """Gives a command a flag for each of these fields, and passes it the whole `Settings` as its first argument."""
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(command)
+        def run(log_level: str, log_format: str, **arguments: Any) -> Any:
+            flags = {field: arguments.pop(field) for field in fields}
+            settings = _settings(flags, click.get_current_context().meta[_FILE])
+            configure_logging(log_level, log_format, settings.kafka)
+            return command(settings, **arguments)
+
+        levels = click.Choice(["debug", "info", "warning", "error"], case_sensitive=False)
+        file_help = f"A TOML settings file.  [default: {DEFAULT_FILE}, if it exists]"
+        options = [
+            *map(_field_option, fields),
+            option("--config", metavar="FILE", is_eager=True, expose_value=False, callback=_load, help=file_help),
+            option("--log-level", type=levels, default=log_level, show_default=True, help="The least that is logged."),
+            option("--log-format", type=click.Choice(["text", "json"]), default="text", help="How logs are written."),
+        ]
+        decorated: Callable[..., Any] = run
+        for add in reversed(options):
+            decorated = add(decorated)
+        return decorated
+
+    return decorate
+
+
+def _key_of(flag: str) -> str:
+    return flag.partition("/")[0].removeprefix("--").replace("-", "_")
+
+
+def _field_option(name: str) -> Decorator:
+    field, flag = Settings.model_fields[name], "--" + name.replace("_", "-")
+    meaning, default = field.description or "", field.default
+    if name in _PAIRS:
+        short = ["-X"] if name == "kafka" else []
+        return click.option(flag, *short, multiple=True, metavar=_PAIRS[name], help=meaning)
+    metavar = {"state_dir": "DIR", "brokers": "HOST:PORT"}.get(name, "N" if default is None else "TEXT")
+    if isinstance(default, timedelta):
+        metavar, default = "TIME", format_duration(default.total_seconds())
+    elif get_origin(field.annotation) is Literal:
+        metavar = f"[{'|'.join(get_args(field.annotation))}]"
+    return click.option(flag, metavar=metavar, help=meaning if default is None else f"{meaning}  [default: {default}]")
+
+
+def _load(context: click.Context, _: click.Parameter, given: str | None) -> None:
+    """Top-level keys are for every command. A table named after a command is for it alone, and wins."""
+    path = Path(given) if given else DEFAULT_FILE
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig")) if given or path.exists() else {}
+    except OSError as error:
+        raise StreamlineageError(f"cannot read the settings file {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise StreamlineageError(f"the settings file {path} is not valid TOML in UTF-8: {error}") from None
+    root = context.find_root().command
+    commands = root.commands if isinstance(root, click.Group) else {}
+    known = {*Settings.model_fields, *(key for command in commands.values() for key in _keys(command))}
+    values = _underscored({key: value for key, value in table.items() if not _is_section(key, value, commands)})
+    sections = {key: _underscored(value) for key, value in table.items() if _is_section(key, value, commands)}
+    for key in [*values, *(key for section in sections.values() for key in section)]:
+        if key not in known:
+            hint = "".join(f"; did you mean {close}?" for close in get_close_matches(key.lower(), known, 1))
+            raise StreamlineageError(f"{path} has the unknown setting {key}{hint}")
+    values |= sections.get(_top_command(context), {})
+    context.meta[_FILE] = {key: value for key, value in values.items() if key in Settings.model_fields}
+    context.default_map = {
+        parameter.name: [values[key]] if parameter.multiple and not isinstance(values[key], list) else values[key]
+        for parameter in context.command.params
+        if isinstance(parameter, click.Option) and (key := _key_of(parameter.opts[0])) in values
+        if parameter.name and key not in Settings.model_fields
+    }
+
+
+def _is_section(key: str, value: Any, commands: Iterable[str]) -> bool:
+    return key in commands and isinstance(value, dict)
+
+
+def _underscored(table: dict[str, Any]) -> dict[str, Any]:
+    return {key.replace("-", "_"): value for key, value in table.items()}
+
+
+def _top_command(context: click.Context) -> str:
+    while context.parent and context.parent.parent:
+        context = context.parent
+    return context.command.name or ""
+
+
+def _keys(command: click.Command) -> set[str]:
+    own = {_key_of(parameter.opts[0]) for parameter in command.params if isinstance(parameter, click.Option)}
+    return own.union(*map(_keys, command.commands.values())) if isinstance(command, click.Group) else own
+
+
+def _settings(flags: dict[str, Any], file: dict[str, Any]) -> Settings:
+    variables = {name: text for name in Settings.model_fields if (text := os.environ.get(VARIABLE + name.upper()))}
+    values = file | variables | {name: value for name, value in flags.items() if value not in (None, ())}
+    # Tables are merged key by key, so that a password in a variable goes with the rest from the file.
+    if isinstance(file.get("kafka", {}), dict):
+        values["kafka"] = {
+            **flatten_kafka_settings(file.get("kafka", {})),
+            **_pairs("kafka", variables.get("kafka", "").split()),
+            **_kafka_variables(),
+            **_pairs("kafka", flags.get("kafka", ())),
+        }
+    kept = file.get("keep_edges_for", {})
+    values["keep_edges_for"] = {
+        **(kept if isinstance(kept, dict) else {"*": kept}),
+        **_pairs("keep_edges_for", variables.get("keep_edges_for", "").split()),
+        **_pairs("keep_edges_for", flags.get("keep_edges_for", ())),
+    }
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        raise StreamlineageError(f"a setting is wrong: {first_problem(error)}") from None
+
+
+def _kafka_variables() -> dict[str, str]:
+    """STREAMLINEAGE_KAFKA_SASL_PASSWORD is sasl.password."""
+    start = VARIABLE + "KAFKA_"
+    given = {name.removeprefix(start): text for name, text in os.environ.items() if name.startswith(start)}
+    return {name.lower().replace("_", "."): text for name, text in given.items()}
+
+
+def _pairs(field: str, given: Iterable[str]) -> dict[str, str]:
+    pairs = {}
+    for text in given:
+        if field == "keep_edges_for":
+            pattern, _, length = text.rpartition("=")
+            pairs[pattern or "*"] = length
+        elif "=" in text:
+            name, _, value = text.partition("=")
+            pairs[name] = value
+        else:
+            # The text is not repeated: it may be a password.
+            raise StreamlineageError("a Kafka setting is written NAME=VALUE, as in -X security.protocol=SASL_SSL")
+    return pairs

@@ -1,0 +1,89 @@
+"""Each kind of record as a row of a table."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from streamlineage.cli.output import note, print_json_lines, print_table
+from streamlineage.durations import format_duration
+
+Record = Mapping[str, Any]
+
+
+def named(node: Record) -> str:
+    return f"{node['namespace']}/{node['name']}"
+
+
+def short_time(time: str | None) -> str:
+    return f"{time[:19]}Z" if time else ""
+
+
+def evidence(edge: Record) -> str:
+    parts = [f"declared ({entry['method']})" for entry in edge["declared"]]
+    if observed := edge["observed"]:
+        conflict = " (conflicting outcomes)" if observed["conflicting_outcomes"] else ""
+        parts.insert(0, f"run {observed['run_id']} at {short_time(observed['event_time'])}{conflict}")
+    return ", ".join(parts)
+
+
+def _input_column(source: Record) -> str:
+    steps = [
+        " ".join(filter(None, [step["type"], step["subtype"], step["masking"] and "masked"]))
+        for step in source["transformations"]
+    ]
+    return f"{source['name']}.{source['column']}" + (f" ({', '.join(steps)})" if any(steps) else "")
+
+
+_TABLES: dict[str, dict[str, Callable[[Record], object]]] = {
+    "edges": {
+        "kind": lambda edge: edge["kind"],
+        "source": lambda edge: named(edge["source"]),
+        "target": lambda edge: named(edge["target"]),
+        "evidence": evidence,
+    },
+    "runs": {
+        "job": lambda run: named(run["job"]),
+        "run": lambda run: run["run_id"],
+        "state": lambda run: run["state"] + (" (conflicting)" if run["conflicting_outcomes"] else ""),
+        "started": lambda run: short_time(run["started_at"]),
+        "ended": lambda run: short_time(run["ended_at"]),
+        "inputs": lambda run: len(run["inputs"]),
+        "outputs": lambda run: len(run["outputs"]),
+    },
+    "columns": {
+        "job": lambda lineage: named(lineage["job"]),
+        "dataset": lambda lineage: named(lineage["dataset"]),
+        "column": lambda lineage: lineage["column"],
+        "from": lambda lineage: ", ".join(map(_input_column, lineage["inputs"])),
+    },
+    "dead-letters": {
+        "source": lambda letter: f"{letter['topic']}[{letter['partition']}]",
+        "offset": lambda letter: letter["offset"],
+        "reason": lambda letter: letter["reason"],
+        "message": lambda letter: letter["message"],
+    },
+}
+
+
+def print_records(topic: str, records: Iterable[Record], format: str) -> None:
+    if format != "table":
+        print_json_lines(records)
+    elif rows := [[cell(record) for cell in _TABLES[topic].values()] for record in records]:
+        print_table(list(_TABLES[topic]), rows)
+    else:
+        note(f"no {topic.replace('-', ' ')}")
+
+
+def status_lines(status: Record) -> list[str]:
+    lag, ratio = status["lag_records"], status["event_completeness"]
+    waiting = f"{lag:,} records, the oldest waiting for {format_duration(status['backlog_age_seconds'])}"
+    lines = {
+        "lag": waiting if lag else "0 records",
+        "workers": status["workers"] or "none: start one with `streamlineage run`",
+        "runs": ", ".join(f"{count:,} {name}" for name, count in status["runs"].items()),
+        "completeness": "no finished runs yet"
+        if ratio is None
+        else f"{ratio:.1%} of runs sent both a start and an end",
+    }
+    if lost := status["input_records_lost"]:
+        lines["INPUT LOST"] = f"Kafka deleted up to {lost:,} events before they were processed"
+    return [f"{name:<14}{text}" for name, text in lines.items()]

@@ -1,0 +1,47 @@
+"""Lag and completeness, read from Kafka."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from streamlineage.health.completeness import CLASSES, Class, Heard, classify, completeness
+from streamlineage.kafka.follow import Follower
+from streamlineage.kafka.lag import count_workers, measure_backlog
+from streamlineage.kafka.meta import input_losses
+from streamlineage.records.times import MICROSECOND, format_time, now_micros
+from streamlineage.settings import Settings
+
+
+def read_status(settings: Settings, on_progress: Callable[[int], None] = lambda remaining: None) -> dict[str, Any]:
+    cluster = settings.cluster
+    # Lag comes first: once it is 0, the runs that are read next hold all that was sent.
+    backlog = measure_backlog(cluster)
+    age_seconds = backlog.age_seconds
+    runs = _heard_runs(settings, on_progress) if cluster.topic("runs") in cluster.partition_counts() else {}
+    now = now_micros()
+    since = now - settings.completeness_window // MICROSECOND
+    counts: Counter[Class] = Counter(
+        classify(run, now, settings.run_timeout) for run in runs.values() if run.time >= since
+    )
+    losses = [loss for loss in input_losses(cluster) if loss["observed_time"] >= format_time(since)]
+    return {
+        "lag_records": backlog.total,
+        "backlog_age_seconds": round(age_seconds, 3),
+        "workers": count_workers(cluster),
+        "runs": {name: counts[name] for name in CLASSES},
+        "event_completeness": completeness(counts),
+        "input_records_lost": sum(loss["records"] for loss in losses),
+    }
+
+
+def _heard_runs(settings: Settings, on_progress: Callable[[int], None]) -> dict[bytes, Heard]:
+    runs: dict[bytes, Heard] = {}
+    with Follower(settings.cluster, ["runs"]) as follower:
+        while not follower.caught_up:
+            on_progress(follower.remaining)
+            for record in follower.poll():
+                if run := record.decoded():
+                    runs[record.key] = Heard.of(run)
+                else:
+                    runs.pop(record.key, None)
+    return runs

@@ -1,0 +1,29 @@
+"""What an installation remembers about itself, in a small compacted topic."""
+
+from typing import Any
+
+import orjson
+
+from streamlineage.kafka.cluster import Cluster
+from streamlineage.kafka.follow import snapshot
+from streamlineage.kafka.publish import Publisher
+from streamlineage.kafka.topics import META
+from streamlineage.records.keys import FORMAT_VERSION
+
+LAYOUT = b"layout"
+INPUT_LOSS = b"input-loss"
+"""The start of the key of each stretch of input that Kafka deleted unread."""
+
+
+def read_meta(cluster: Cluster) -> dict[bytes, dict[str, Any]]:
+    return snapshot(cluster, META) if cluster.topic(META) in cluster.partition_counts() else {}
+
+
+def write_meta(cluster: Cluster, key: bytes, value: dict[str, Any]) -> None:
+    with Publisher(cluster) as publisher:
+        encoded = orjson.dumps({"format_version": FORMAT_VERSION, **value})
+        publisher.send(cluster.topic(META), encoded, cluster.topic(META), key=key)
+
+
+def input_losses(cluster: Cluster) -> list[dict[str, Any]]:
+    return [value for key, value in read_meta(cluster).items() if key.startswith(INPUT_LOSS)]

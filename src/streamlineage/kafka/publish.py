@@ -1,0 +1,72 @@
+"""Sends records, and knows whether Kafka acknowledged each."""
+
+import time
+from functools import partial
+from typing import Any, Self
+
+from confluent_kafka import KafkaError, KafkaException, Message
+
+from streamlineage.errors import StreamlineageError
+from streamlineage.kafka.cluster import Cluster
+
+_DELIVERY_MS = 30_000
+_QUEUE_KBYTES = 96 * 1024
+
+
+class Publisher:
+    """Leaving its `with` waits for every acknowledgement, and raises if one is missing."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.sent = 0
+        self.acknowledged = 0
+        self._cluster = cluster
+        self._producer = cluster.producer(message_timeout_ms=_DELIVERY_MS, queue_buffering_max_kbytes=_QUEUE_KBYTES)
+        self._first_failure: str | None = None
+        self._given_up = False
+        self._last_untimed_ms = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        while kind is not KeyboardInterrupt and self._producer.flush(0.2):
+            pass
+        if kind is None and self.acknowledged < self.sent:
+            raise self._failure()
+
+    def send_event(self, payload: bytes, origin: str, timestamp_ms: int = 0) -> None:
+        if not timestamp_ms and b'"eventTime"' not in payload:
+            # The record's timestamp will stand in for the event's time, so it has to rise from one to the next.
+            timestamp_ms = self._last_untimed_ms = max(time.time_ns() // 1_000_000, self._last_untimed_ms + 1)
+        self.send(self._cluster.topic("events"), payload, origin, timestamp=timestamp_ms)
+
+    def send(self, topic: str, value: bytes | None, origin: str, **fields: Any) -> None:
+        """`origin` names the record in an error. One that is refused does not stop the rest, but an outage does."""
+        if self._given_up:
+            raise self._failure()
+        self.sent += 1
+        while True:
+            try:
+                self._producer.produce(topic, value, on_delivery=partial(self._delivered, origin), **fields)
+                break
+            except BufferError:
+                self._producer.poll(0.1)
+            except KafkaException as failure:
+                self._delivered(origin, failure.args[0], None)
+                break
+        self._producer.poll(0)
+
+    def _delivered(self, origin: str, error: KafkaError | None, _: Message | None) -> None:
+        if error is None:
+            self.acknowledged += 1
+            return
+        too_large = error.code() == KafkaError.MSG_SIZE_TOO_LARGE
+        self._given_up |= not too_large
+        cause = "larger than the topic's max.message.bytes" if too_large else error.str()
+        self._first_failure = self._first_failure or f"{origin}: {cause}"
+
+    def _failure(self) -> StreamlineageError:
+        return StreamlineageError(
+            f"Kafka at {self._cluster.brokers} acknowledged only {self.acknowledged:,} of {self.sent:,} records "
+            f"({self._first_failure}); sending them all again is safe"
+        )

@@ -1,0 +1,61 @@
+"""The demo's story: a shop's nightly jobs, whose events arrive as badly as real ones do."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+
+Event = dict[str, Any]
+
+
+class Scene(NamedTuple):
+    title: str
+    events: list[Event]
+    moral: str
+
+
+def scenes() -> list[Scene]:
+    now = datetime.now(UTC).replace(microsecond=0)
+
+    def event(kind: str, job: str, run: str, minutes_ago: int, reads: str = "", writes: str = "") -> Event:
+        return {
+            "eventType": kind,
+            "eventTime": (now - timedelta(minutes=minutes_ago)).isoformat(),
+            "run": {"runId": run},
+            "job": {"namespace": "shop", "name": job},
+            "inputs": [{"namespace": "postgres://db", "name": name} for name in reads.split()],
+            "outputs": [{"namespace": "postgres://db", "name": name} for name in writes.split()],
+            "producer": "streamlineage-demo",
+        }
+
+    first_run = [
+        event("START", "clean", "clean-1", 60, reads="raw.orders"),
+        event("COMPLETE", "clean", "clean-1", 55, writes="orders"),
+    ]
+    return [
+        Scene(
+            "A job runs: a START names its input, and a COMPLETE its output", first_run, "A completed run is evidence."
+        ),
+        Scene("Both events arrive again", first_run, "Duplicates publish nothing."),
+        Scene(
+            "Another job's COMPLETE overtakes its START",
+            [event("COMPLETE", "report", "report-1", 45, writes="revenue")],
+            "Nothing waits for the missing event.",
+        ),
+        Scene(
+            "The late START arrives",
+            [event("START", "report", "report-1", 50, reads="orders")],
+            "It adds the input that only it knew, and the run stays COMPLETE.",
+        ),
+        Scene(
+            "A FAIL arrives for that run, older than its COMPLETE",
+            [event("FAIL", "report", "report-1", 48)],
+            "The run stays COMPLETE and keeps its edges, which now show the conflict.",
+        ),
+        Scene(
+            "The first job runs again, on another input",
+            [
+                event("START", "clean", "clean-2", 10, reads="raw.orders_v2"),
+                event("COMPLETE", "clean", "clean-2", 5, writes="orders"),
+            ],
+            "The newest run decides, so the old input gets a tombstone.",
+        ),
+    ]

@@ -1,0 +1,91 @@
+"""A worker's state directory. It is only a cache of the changelogs, so whatever is in doubt is deleted."""
+
+import fcntl
+import json
+import logging
+import shutil
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from streamlineage.errors import StreamlineageError
+from streamlineage.kafka.offsets import Place
+from streamlineage.kafka.topics import Found
+
+log = logging.getLogger(__name__)
+
+
+class StateDirectory:
+    def __init__(self, path: Path, group: str) -> None:
+        self.path = path.absolute()
+        self._group = group
+        self._stores = self.path / group
+
+    def __enter__(self) -> Self:
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            self._lock = (self.path / "worker-id").open("a+b")
+        except OSError as error:
+            raise StreamlineageError(f"cannot use {self.path} for state: {error.strerror}; check --state-dir") from None
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if not self._lock.tell():
+                self._lock.write(uuid.uuid4().hex.encode())
+                self._lock.flush()
+        except OSError as error:
+            with suppress(OSError):
+                self._lock.close()
+            if isinstance(error, BlockingIOError):
+                raise StreamlineageError(f"another worker uses {self.path}: give each its own --state-dir") from None
+            raise StreamlineageError(f"cannot write to {self.path}: {error.strerror}") from None
+        self._lock.seek(0)
+        # The same directory gives the same id, so a restart takes over at once. A copy elsewhere gives another.
+        own = uuid.uuid5(uuid.NAMESPACE_URL, f"{self.path.as_uri()}#{self._lock.read(32).hex()}")
+        self.worker_id = f"{self._group}.{own.hex[:16]}"
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.close()
+
+    def drop_if_stale(self, place: Place, changelog: Found) -> None:
+        """Compaction drops a tombstone after delete.retention.ms. A store that missed it would keep the key."""
+        try:
+            mark = json.loads(self._mark(place).read_bytes())
+            age_ms = (time.time() - mark["time"]) * 1000
+            fresh = mark["changelog"] == changelog.id and age_ms < int(changelog.config["delete.retention.ms"]) / 2
+        except (OSError, ValueError, KeyError, TypeError):
+            fresh = False
+        if not fresh:
+            if self._store(place).exists():
+                log.warning("the state on disk for %s[%d] is out of date: restoring it from the changelog", *place)
+                shutil.rmtree(self._store(place))
+            self.mark_current(place, changelog)
+
+    def mark_current(self, place: Place, changelog: Found) -> None:
+        # The time is in the file, not on it, so that a restored copy shows its true age.
+        mark = self._mark(place)
+        mark.parent.mkdir(parents=True, exist_ok=True)
+        draft = mark.with_suffix(".new")
+        draft.write_text(json.dumps({"changelog": changelog.id, "time": time.time()}))
+        draft.replace(mark)
+
+    def drop_all(self) -> None:
+        shutil.rmtree(self._stores, ignore_errors=True)
+
+    def size_bytes(self) -> int:
+        size = 0
+        # RocksDB deletes files as it compacts.
+        with suppress(FileNotFoundError):
+            for file in self._stores.rglob("*"):
+                with suppress(FileNotFoundError):
+                    size += file.stat().st_size
+        return size
+
+    def _store(self, place: Place) -> Path:
+        """Where Quix Streams puts it."""
+        return self._stores / "default" / place[0] / str(place[1])
+
+    def _mark(self, place: Place) -> Path:
+        return self._store(place).with_suffix(".current")

@@ -1,0 +1,94 @@
+"""The topics as the first worker found them. State is only valid for those very topics, so each start checks them."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from xxhash import xxh3_64_hexdigest
+
+from streamlineage.errors import StreamlineageError
+from streamlineage.kafka.cluster import MAX_BATCH_BYTES, MAX_RECORD_BYTES
+from streamlineage.kafka.meta import LAYOUT, read_meta, write_meta
+from streamlineage.kafka.topics import (
+    GRAPH,
+    INPUT,
+    META,
+    Found,
+    describe_topics,
+    ensure_topics,
+    internal_topics,
+)
+from streamlineage.settings import Settings
+
+REBUILD = "stop every worker and run `streamlineage rebuild`"
+
+log = logging.getLogger(__name__)
+
+
+class Layout(NamedTuple):
+    topics: dict[str, Found]
+    partitions: dict[str, int]
+    """How many partitions of each topic are written to. Those added later stay empty, so that no key ever moves."""
+    batch_bytes: int
+    """The most that every topic that we write takes."""
+
+    @property
+    def record_bytes(self) -> int:
+        return self.batch_bytes - min(self.batch_bytes // 8, MAX_BATCH_BYTES - MAX_RECORD_BYTES)
+
+
+def prepare_layout(settings: Settings) -> Layout:
+    """Makes the topics on the first start. On later ones, refuses any that cannot go with the state."""
+    cluster = settings.cluster
+    recorded = read_meta(cluster).get(LAYOUT)
+    if recorded:
+        if recorded.get("rebuilding"):
+            raise StreamlineageError("a rebuild has begun and not ended: wait for it, or run `streamlineage rebuild`")
+        check_unchanged(settings, recorded["topics"])
+        if recorded["rules"] != _rules_digest(settings):
+            log.warning(
+                "the name rules or keep_edges_for differ from those that built this graph, so what is already "
+                "published may disagree with what follows; to recompute it, %s",
+                REBUILD,
+            )
+    found = ensure_topics(settings)
+    if len({found[name].partitions for name in internal_topics(cluster)}) > 1:
+        counts = ", ".join(f"{name} has {found[name].partitions}" for name in internal_topics(cluster))
+        raise StreamlineageError(f"the internal topics need equal partition counts, but {counts}: {REBUILD}")
+    topics = recorded["topics"] if recorded else record_layout(settings, found, {})
+    unwritten = (cluster.topic(INPUT), cluster.topic(META))
+    limits = [int(topic.config["max.message.bytes"]) for name, topic in found.items() if name not in unwritten]
+    return Layout(
+        {name: found[name] for name in topics},
+        {name: topics.get(name, topic._asdict())["partitions"] for name, topic in found.items()},
+        min(*limits, int(settings.kafka.get("message.max.bytes", MAX_BATCH_BYTES))),
+    )
+
+
+def record_layout(settings: Settings, found: Mapping[str, Found], earlier: Mapping[str, Any]) -> dict[str, Any]:
+    cluster = settings.cluster
+    topics = {}
+    for name in [*internal_topics(cluster), *map(cluster.topic, GRAPH)]:
+        same = name in earlier and earlier[name]["id"] == found[name].id
+        topics[name] = earlier[name] if same else {"id": found[name].id, "partitions": found[name].partitions}
+    write_meta(cluster, LAYOUT, {"topics": topics, "rules": _rules_digest(settings)})
+    return topics
+
+
+def check_unchanged(settings: Settings, recorded: Mapping[str, Mapping[str, Any]]) -> None:
+    cluster = settings.cluster
+    existing = cluster.partition_counts()
+    found = describe_topics(cluster, kept) if (kept := [name for name in recorded if name in existing]) else {}
+    for name, before in recorded.items():
+        if name not in found or found[name].id != before["id"]:
+            raise StreamlineageError(f"the topic {name} was deleted, and with it part of the graph: {REBUILD}")
+        if name in internal_topics(cluster) and found[name].partitions != before["partitions"]:
+            raise StreamlineageError(
+                f"the topic {name} has {found[name].partitions} partitions and had {before['partitions']}; "
+                f"each job's state lives in the partition where it began, so {REBUILD}"
+            )
+
+
+def _rules_digest(settings: Settings) -> str:
+    rules = settings.model_dump_json(include={"names", "default_namespace", "keep_edges_for"}, exclude_defaults=True)
+    return xxh3_64_hexdigest(rules.encode())

@@ -1,0 +1,95 @@
+"""A worker's metrics. Counts of events move only when their transaction commits, so work that is redone counts once."""
+
+from collections import Counter as Occurrences
+from importlib.metadata import version
+from typing import get_args
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    Info,
+    ProcessCollector,
+    disable_created_metrics,
+)
+
+from streamlineage.kafka.offsets import Place
+from streamlineage.processor.stages import Tally
+from streamlineage.reading.problems import Reason
+from streamlineage.records.keys import Change
+
+_LAG_BUCKETS = (0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 6 * 3600, 24 * 3600, 7 * 24 * 3600)
+_COMMIT_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
+
+
+class WorkerMetrics:
+    def __init__(self) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        Info("streamlineage_build", "The running release.", registry=self.registry).info(
+            {"version": version("streamlineage")}
+        )
+        outcomes = ("accepted", "duplicate", "ignored", "dead_letter")
+        self._events = self._counter("events", "Input records, by what became of them.", "outcome", outcomes)
+        self._late = self._counter("late_events", "Accepted events older than one that their run already had.")
+        self._edge_changes = self._counter("edge_changes", "Records of the edges topic.", "change", get_args(Change))
+        self._dead_letters = self._counter("dead_letters", "Dead letters.", "reason", get_args(Reason))
+        self._skipped = self._counter("skipped_facets", "Null or malformed facets, of those that are read.", "facet")
+        self._harvest_lag = self._histogram(
+            "harvest_lag_seconds", "From an event's own time until the processor applied it.", _LAG_BUCKETS
+        )
+        self._commits = self._counter("commits", "Transactions committed.")
+        self._commit_seconds = self._histogram("commit_duration_seconds", "Time to commit.", _COMMIT_BUCKETS)
+        self._last_commit = self._gauge("last_commit_timestamp_seconds", "When work was last committed.")
+        self.last_poll = self._gauge("last_poll_timestamp_seconds", "When the processing loop last came round.")
+        self.rebalances = self._counter(
+            "rebalances", "Changes of this worker's partitions.", "kind", ("assigned", "revoked", "lost")
+        )
+        self.restarts = self._counter(
+            "restarts", "Times that processing failed and began again.", "cause", ("kafka", "disk", "damaged_state")
+        )
+        self.input_lost = self._counter("input_records_lost", "Input that Kafka deleted before it was processed.")
+        self.ready = self._gauge("worker_ready", "1 while the worker is in its group with its state restored.")
+        self.state_size = self._gauge("state_size_bytes", "The state directory's size.")
+        self._lag = self._gauge("consumer_lag_records", "Records not yet processed.", "topic", "partition")
+        self._restore = self._gauge("restore_remaining_records", "Changelog left to restore.", "topic", "partition")
+        self._shown: dict[Gauge, set[Place]] = {self._lag: set(), self._restore: set()}
+
+    def committed(self, tally: Tally, seconds: float) -> None:
+        self._commits.inc()
+        self._commit_seconds.observe(seconds)
+        self._last_commit.set_to_current_time()
+        self._late.inc(tally.late)
+        for counter, labels in (
+            (self._events, tally.outcomes),
+            (self._edge_changes, tally.edge_changes),
+            (self._dead_letters, tally.dead_letters),
+            (self._skipped, tally.skipped_facets),
+        ):
+            for label, count in Occurrences(labels).items():
+                counter.labels(label).inc(count)
+        for micros in tally.harvest_lags:
+            self._harvest_lag.observe(max(0, micros) / 1e6)
+
+    def show_progress(self, lag: dict[Place, int], restore: dict[Place, int]) -> None:
+        """Partitions that are no longer this worker's leave its metrics."""
+        for gauge, records in (self._lag, lag), (self._restore, restore):
+            for place in self._shown[gauge] - records.keys():
+                gauge.remove(*place)
+            for place, count in records.items():
+                gauge.labels(*place).set(count)
+            self._shown[gauge] = set(records)
+
+    def _counter(self, name: str, meaning: str, label: str = "", known: tuple[str, ...] = ()) -> Counter:
+        counter = Counter(f"streamlineage_{name}", meaning, [label] if label else [], registry=self.registry)
+        for value in known:
+            counter.labels(value)
+        return counter
+
+    def _gauge(self, name: str, meaning: str, *labels: str) -> Gauge:
+        return Gauge(f"streamlineage_{name}", meaning, labels, registry=self.registry)
+
+    def _histogram(self, name: str, meaning: str, buckets: tuple[float, ...]) -> Histogram:
+        return Histogram(f"streamlineage_{name}", meaning, buckets=buckets, registry=self.registry)

@@ -1,0 +1,72 @@
+"""A worker's HTTP port: /metrics, /healthz and /readyz."""
+
+import errno
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from socketserver import ThreadingMixIn
+from threading import Thread
+from typing import Any
+from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
+
+from prometheus_client import CollectorRegistry, make_wsgi_app
+
+from streamlineage.errors import StreamlineageError
+
+DEFAULT_PORT = 9464
+
+Check = Callable[[], str | None]
+"""Says what is wrong, if anything is."""
+
+log = logging.getLogger(__name__)
+
+
+class _Server(ThreadingMixIn, WSGIServer):
+    daemon_threads = True
+
+
+class _Handler(WSGIRequestHandler):
+    timeout = 30
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Probes come every few seconds, and would drown the log."""
+
+
+@contextmanager
+def serving_probes(
+    host: str, port: int | None, registry: CollectorRegistry, checks: Mapping[str, Check]
+) -> Iterator[None]:
+    """Without a port it takes the default one, or any free one if another worker has that."""
+    metrics = make_wsgi_app(registry)
+
+    def route(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
+        path = environ["PATH_INFO"]
+        if path == "/metrics":
+            return metrics(environ, start_response)  # type: ignore[no-any-return]
+        if path not in checks:
+            status, text = "404 Not Found", f"try /metrics, {', '.join(checks)}"
+        elif problem := checks[path]():
+            status, text = "503 Service Unavailable", problem
+        else:
+            status, text = "200 OK", "ok"
+        start_response(status, [("Content-Type", "text/plain; charset=utf-8")])
+        return [f"{text}\n".encode()]
+
+    with _listen(host, port, route) as server:
+        Thread(target=server.serve_forever, args=(0.2,), name="probes", daemon=True).start()
+        log.info("serving /metrics, /healthz and /readyz at http://%s:%d", host, server.server_port)
+        try:
+            yield
+        finally:
+            server.shutdown()
+
+
+def _listen(host: str, port: int | None, app: Any) -> WSGIServer:
+    try:
+        return make_server(host, DEFAULT_PORT if port is None else port, app, _Server, _Handler)
+    except OSError as error:
+        if port is None and error.errno == errno.EADDRINUSE:
+            return _listen(host, 0, app)
+        raise StreamlineageError(
+            f"cannot listen on {host}:{port or DEFAULT_PORT}: {error.strerror}; check --http-host and --http-port"
+        ) from None

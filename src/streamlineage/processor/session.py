@@ -1,0 +1,121 @@
+"""One stretch of processing, from joining the group until a stop or a failure."""
+
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+import orjson
+from confluent_kafka import TopicPartition
+
+from streamlineage.kafka.offsets import Place
+from streamlineage.processor.directory import StateDirectory
+from streamlineage.processor.engine import Engine
+from streamlineage.processor.handover import Handover
+from streamlineage.processor.layout import prepare_layout
+from streamlineage.processor.metrics import WorkerMetrics
+from streamlineage.processor.stages import Stages, Tally
+from streamlineage.processor.topology import Topology
+from streamlineage.settings import Settings
+
+_UPKEEP_SECONDS = 10
+_PROGRESS_SECONDS = 10
+
+log = logging.getLogger(__name__)
+
+
+class Session:
+    def __init__(
+        self, settings: Settings, directory: StateDirectory, metrics: WorkerMetrics, pause: Callable[[float], bool]
+    ) -> None:
+        """`pause` waits for some seconds, shows that the loop is alive, and says whether the worker is stopping."""
+        self.not_ready: str | None = "joining the consumer group"
+        self.has_committed = False
+        self._cluster = settings.cluster
+        self._directory = directory
+        self._metrics = metrics
+        self._pause = pause
+        self._layout = layout = prepare_layout(settings)
+        self._handover = Handover(settings, layout, directory, metrics.input_lost.inc, pause)
+        self._stages = Stages(settings, layout.record_bytes)
+        self.engine = Engine(settings, directory.path, directory.worker_id, layout.batch_bytes, self)
+        Topology(self.engine, self._stages, settings, layout)
+        self._places: list[Place] | None = None
+        self._processed: dict[Place, int] = {}
+        self._upkeep_at = self._progress_at = time.monotonic()
+        self._events_since_progress = 0
+
+    def assigned(self, consumer: Any, places: list[Place]) -> None:
+        self.not_ready = "restoring state"
+        self._metrics.rebalances.labels("assigned").inc()
+        if places:
+            self._handover.take(consumer, places)
+        self._places = places
+
+    def revoked(self, lost: bool) -> None:
+        self._places, self.not_ready = None, "rebalancing"
+        self._metrics.rebalances.labels("lost" if lost else "revoked").inc()
+
+    def committed(self, offsets: dict[Place, int], seconds: float) -> None:
+        self.has_committed = True
+        tally, self._stages.tally = self._stages.tally, Tally()
+        self._metrics.committed(tally, seconds)
+        self._events_since_progress += tally.outcomes.total()
+        self._processed.update({place: at for place, at in offsets.items() if place[0] in self._handover.changelogs})
+
+    def ticked(self, statistics: str) -> None:
+        if self._pause(0):
+            self.engine.stop()
+        if self._places is None:
+            self._metrics.show_progress({}, {})
+            return
+        changelogs, restoring = self._handover.changelogs.values(), self.engine.restoring
+        behind = _records_behind(statistics, self._places)
+        lag = {place: count for place, count in behind.items() if place[0] not in changelogs}
+        restore = {place: count * restoring for place, count in behind.items() if place[0] in changelogs}
+        self._metrics.show_progress(lag, restore)
+        if self.not_ready and not restoring:
+            log.info("processing %d partitions of events and state", len(lag))
+            self.not_ready = None
+        now = time.monotonic()
+        if now - self._progress_at >= _PROGRESS_SECONDS:
+            self._log_progress(sum(lag.values()), sum(restore.values()))
+        if not restoring and now - self._upkeep_at >= _UPKEEP_SECONDS:
+            self._upkeep(self._places)
+
+    def _log_progress(self, lag: int, restore: int) -> None:
+        if self.engine.restoring:
+            log.info("restoring state: about %s changelog records to go", f"{restore:,}")
+        elif self._events_since_progress and lag > 1000:
+            rate = self._events_since_progress / (time.monotonic() - self._progress_at)
+            log.info("catching up: %s records to go, at %s events/s", f"{lag:,}", f"{rate:,.0f}")
+        self._progress_at, self._events_since_progress = time.monotonic(), 0
+
+    def _upkeep(self, places: list[Place]) -> None:
+        self._upkeep_at = time.monotonic()
+        for place in places:
+            if changelog := self._handover.changelogs.get(place[0]):
+                self._directory.mark_current(place, self._layout.topics[changelog])
+        # The internal topics have no retention of their own. What is committed is in the changelog, and can go.
+        if self._processed:
+            done = [TopicPartition(*place, offset) for place, offset in self._processed.items()]
+            self._processed = {}
+            for answer in self._cluster.admin.delete_records(done).values():
+                answer.add_done_callback(_warn_if_failed)
+
+
+def _warn_if_failed(answer: Future[Any]) -> None:
+    if error := answer.exception():
+        log.warning("could not delete processed records of an internal topic, which grows until that works: %s", error)
+
+
+def _records_behind(statistics: str, places: list[Place]) -> dict[Place, int]:
+    """By position, which passes commit markers. By the committed offset, an idle partition would lag by one."""
+    topics = orjson.loads(statistics)["topics"]
+    behind = {}
+    for topic, number in places:
+        partition = topics.get(topic, {}).get("partitions", {}).get(str(number), {})
+        position = next((at for name in ("app_offset", "committed_offset") if (at := partition.get(name, -1)) >= 0), 0)
+        behind[topic, number] = max(0, partition.get("ls_offset", 0) - position)
+    return behind

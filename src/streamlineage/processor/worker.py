@@ -1,0 +1,134 @@
+"""`streamlineage run`: keeps a session going until it is told to stop, or meets something that a person must mend."""
+
+import gc
+import logging
+import random
+import signal
+import time
+from typing import Literal
+
+from confluent_kafka import KafkaError, KafkaException
+from quixstreams.exceptions import PartitionAssignmentError, QuixException
+from quixstreams.state.exceptions import InvalidChangelogOffset, InvalidStoreChangelogOffset
+
+from streamlineage.errors import KafkaUnavailableError, StreamlineageError
+from streamlineage.processor.directory import StateDirectory
+from streamlineage.processor.metrics import WorkerMetrics
+from streamlineage.processor.probes import serving_probes
+from streamlineage.processor.session import Session
+from streamlineage.processor.topology import StoreError
+from streamlineage.settings import Settings
+
+_LONGEST_BACKOFF_SECONDS = 15
+_DISK_FULL = ("No space left", "File too large", "Disk quota")
+_ROCKSDB_FAILURES = ("Corruption", "IO error", "Invalid argument", "NotFound", "Not implemented")
+
+Cause = Literal["kafka", "disk", "damaged_state"]
+
+log = logging.getLogger(__name__)
+
+
+class Worker:
+    def __init__(self, settings: Settings, stuck_after_seconds: float) -> None:
+        self._settings = settings
+        self._stuck_after_seconds = stuck_after_seconds
+        self._metrics = WorkerMetrics()
+        self._session: Session | None = None
+        self._waiting_for = "starting"
+        self._stopping = False
+        self._alive_at = time.monotonic()
+
+    def run(self, http_host: str, http_port: int | None) -> None:
+        """Call it on the main thread. SIGTERM or SIGINT makes it commit and return."""
+        for number in signal.SIGTERM, signal.SIGINT:
+            signal.signal(number, self._stop)
+        checks = {"/healthz": self._unhealthy, "/readyz": self._not_ready}
+        with (
+            StateDirectory(self._settings.state_dir, self._settings.cluster.group) as directory,
+            serving_probes(http_host, http_port, self._metrics.registry, checks),
+        ):
+            self._metrics.state_size.set_function(directory.size_bytes)
+            self._metrics.ready.set_function(lambda: self._not_ready() is None)
+            backoff = 0.5
+            while not self._stopping:
+                if self._try_session(directory):
+                    backoff = 0.5
+                self._pause(backoff * random.uniform(1, 1.5))
+                backoff = min(backoff * 2, _LONGEST_BACKOFF_SECONDS / 1.5)
+        log.info("stopped")
+
+    def _try_session(self, directory: StateDirectory) -> bool:
+        """True if it got any work done."""
+        try:
+            self._session = Session(self._settings, directory, self._metrics, self._pause)
+            if not self._stopping:
+                self._session.engine.run()
+        except BaseException as raised:
+            failure = (raised.__cause__ or raised) if isinstance(raised, PartitionAssignmentError) else raised
+            self._recover(failure, directory)
+        session, self._session = self._session, None
+        progressed = session is not None and session.has_committed
+        # The clients and RocksDB let go of their threads and files only when they are collected.
+        del session
+        gc.collect()
+        self._metrics.show_progress({}, {})
+        return progressed
+
+    def _recover(self, failure: BaseException, directory: StateDirectory) -> None:
+        cause = _passing_cause(failure)
+        self._metrics.restarts.labels(cause).inc()
+        self._waiting_for = " ".join(str(failure).split())
+        if cause == "damaged_state":
+            log.error("the state in %s is damaged, and will be restored from Kafka: %s", directory.path, failure)
+            directory.drop_all()
+        elif cause == "disk":
+            log.error("cannot write to %s; make room, and work resumes with nothing lost: %s", directory.path, failure)
+        elif not self._stopping:
+            log.error("%s (trying again)", self._waiting_for)
+
+    def _stop(self, *_: object) -> None:
+        self._stopping = True
+        # A second Ctrl-C does not wait.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        if self._session:
+            self._session.engine.stop()
+
+    def _pause(self, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while True:
+            self._alive_at = now = time.monotonic()
+            self._metrics.last_poll.set_to_current_time()
+            if self._stopping or now >= deadline:
+                return self._stopping
+            time.sleep(min(0.1, deadline - now))
+
+    def _unhealthy(self) -> str | None:
+        silent = time.monotonic() - self._alive_at
+        return f"the processing loop has been stuck for {silent:.0f} s" if silent > self._stuck_after_seconds else None
+
+    def _not_ready(self) -> str | None:
+        session = self._session
+        return self._unhealthy() or (session.not_ready if session else self._waiting_for)
+
+
+def _passing_cause(failure: BaseException) -> Cause:
+    """Raises the failure if trying again would not help."""
+    text = str(failure)
+    if any(words in text for words in _DISK_FULL):
+        return "disk"
+    # rocksdict raises plain exceptions, and panics on some damaged files.
+    from_rocksdb = (type(failure) is Exception and text.startswith(_ROCKSDB_FAILURES)) or (
+        type(failure).__name__ == "PanicException"
+    )
+    if from_rocksdb or isinstance(failure, StoreError | InvalidStoreChangelogOffset | InvalidChangelogOffset):
+        return "damaged_state"
+    if isinstance(failure, KafkaException) and failure.args[0].code() == KafkaError._INVALID_ARG:
+        raise StreamlineageError(f"a Kafka setting is wrong: {failure.args[0].str()}") from None
+    if isinstance(failure, KafkaUnavailableError | KafkaException | QuixException | BufferError):
+        return "kafka"
+    # Quix reports trouble with offsets and positions as RuntimeError.
+    if type(failure) is RuntimeError and text.startswith(("Failed to get committed", "Recovery stuck")):
+        return "kafka"
+    if isinstance(failure, OSError):
+        return "disk"
+    raise failure
