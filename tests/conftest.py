@@ -3,6 +3,7 @@ import uuid
 import pytest
 
 from streamlineage.kafka.cluster import Cluster
+from tests.support.installation import Installation
 from tests.support.kafka import running_kafka
 
 
@@ -17,3 +18,11 @@ def brokers(tmp_path_factory):
 def cluster(brokers):
     """That Kafka, under a topic prefix that no other test uses."""
     return Cluster(brokers, prefix=f"test-{uuid.uuid4().hex[:12]}")
+
+
+@pytest.fixture
+def lineage(cluster, tmp_path):
+    """Starts workers and runs commands on that prefix. Their logs are shown if the test fails."""
+    with Installation(cluster, tmp_path) as installation:
+        yield installation
+    print(installation.logs())

@@ -3,7 +3,7 @@
 import logging
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -35,6 +35,7 @@ client_log = logging.getLogger("streamlineage.librdkafka")
 client_log.addHandler(logging.NullHandler())
 
 Client = TypeVar("Client")
+Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,18 @@ class Cluster:
                 f"there is no topic {topic} at {self.brokers}: start `streamlineage run` once, or check --prefix"
             )
         return range(count)
+
+    def ask(self, purpose: str, request: Callable[[], Answer]) -> Answer:
+        """Tries for a few seconds: a new topic, a new leader and a loading coordinator all refuse for a moment."""
+        deadline = time.monotonic() + CONNECT_SECONDS
+        with self.asking(purpose):
+            while True:
+                try:
+                    return request()
+                except KafkaException as failure:
+                    if failure.args[0].code() in _REFUSALS or time.monotonic() >= deadline:
+                        raise
+                    time.sleep(0.2)
 
     @contextmanager
     def asking(self, purpose: str) -> Iterator[None]:

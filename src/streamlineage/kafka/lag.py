@@ -45,6 +45,9 @@ def measure_backlog(cluster: Cluster) -> Backlog:
 
 def count_workers(cluster: Cluster) -> int:
     """The group's members. One that has stopped stays a member until its session runs out."""
-    with cluster.asking(f"describe the group {cluster.group}"):
+
+    def request() -> int:
         answer = cluster.admin.describe_consumer_groups([cluster.group], request_timeout=CONNECT_SECONDS)
         return len(answer[cluster.group].result().members)
+
+    return cluster.ask(f"describe the group {cluster.group}", request)

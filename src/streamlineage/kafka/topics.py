@@ -1,6 +1,5 @@
 """The topics of one installation: what each must be like, and how they are made."""
 
-import time
 from collections.abc import Collection, Mapping
 from datetime import timedelta
 from typing import NamedTuple
@@ -87,16 +86,7 @@ def ensure_topics(settings: Settings, names: Collection[str] | None = None) -> d
 
 
 def describe_topics(cluster: Cluster, names: Collection[str]) -> dict[str, Found]:
-    deadline = time.monotonic() + REQUEST_SECONDS
-    with cluster.asking(f"describe the topics under the prefix {cluster.prefix}"):
-        while True:
-            try:
-                return _describe(cluster, names)
-            except KafkaException as failure:
-                # Brokers learn of a new topic a moment after it is made.
-                if failure.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.1)
+    return cluster.ask(f"describe the topics under the prefix {cluster.prefix}", lambda: _describe(cluster, names))
 
 
 def _describe(cluster: Cluster, names: Collection[str]) -> dict[str, Found]:

@@ -1,0 +1,182 @@
+"""Real workers and commands on one prefix of a real Kafka."""
+
+import os
+import signal
+import subprocess
+import sys
+import urllib.error
+import urllib.request
+from collections import defaultdict
+from pathlib import Path
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from streamlineage.kafka.follow import Follower, snapshot
+from streamlineage.kafka.lag import measure_backlog
+from streamlineage.kafka.publish import Publisher
+from streamlineage.kafka.topics import GRAPH, INPUT, ensure_topics
+from streamlineage.local.broker import free_port
+from streamlineage.processor.replay import Replay
+from streamlineage.settings import Settings
+from tests.support.events import encode
+from tests.support.records import without_observed_time
+from tests.support.waiting import wait_for
+
+COMMAND = [sys.executable, "-m", "streamlineage"]
+DATA = Path(__file__).parents[1] / "data"
+
+
+def environment(**variables):
+    """Without the settings of whoever runs the tests."""
+    return {name: text for name, text in os.environ.items() if not name.startswith("STREAMLINEAGE_")} | variables
+
+
+def payloads(events):
+    return [encode(event) if isinstance(event, dict) else event for event in events]
+
+
+def engine_events():
+    return [line for file in sorted((DATA / "engines").glob("*.jsonl")) for line in file.read_bytes().splitlines()]
+
+
+def replayed(events, **settings):
+    replay = Replay(Settings(**settings))
+    for payload in payloads(events):
+        replay.apply(payload)
+    return {topic: without_observed_time(replay.records(topic)) for topic in GRAPH}
+
+
+class Server:
+    """One of our long-running commands, as a process."""
+
+    def __init__(self, installation, command, name, arguments, program=COMMAND, **popen):
+        self.state_dir = installation.directory / name
+        self.log_path = installation.directory / f"{name}.log"
+        self.port = free_port()
+        own = ["--state-dir", self.state_dir, "--http-port", str(self.port)]
+        with self.log_path.open("ab") as log:
+            self.process = subprocess.Popen(
+                [*program, command, *own, *arguments],
+                stdout=log,
+                stderr=log,
+                cwd=installation.directory,
+                env=installation.environment,
+                **popen,
+            )
+
+    @property
+    def log(self):
+        return self.log_path.read_text()
+
+    def get(self, path):
+        """The status and the text, or (None, "") while nothing listens."""
+        try:
+            with urllib.request.urlopen(f"http://127.0.0.1:{self.port}{path}", timeout=10) as reply:
+                return reply.status, reply.read().decode()
+        except urllib.error.HTTPError as reply:
+            return reply.code, reply.read().decode()
+        except OSError:
+            return None, ""
+
+    def metric(self, name, **labels):
+        """The sum of the samples that have these labels, or None if there are none."""
+        values = [
+            sample.value
+            for family in text_string_to_metric_families(self.get("/metrics")[1])
+            for sample in family.samples
+            if sample.name == f"streamlineage_{name}" and labels.items() <= sample.labels.items()
+        ]
+        return sum(values) if values else None
+
+    def ready(self):
+        def check():
+            assert self.process.poll() is None, self.log
+            return self.get("/readyz")[0] == 200
+
+        wait_for(check, f"{self.state_dir.name} to be ready", 90)
+        return self
+
+    def signal(self, number):
+        self.process.send_signal(number)
+
+    def stop(self):
+        self.signal(signal.SIGTERM)
+        return self.process.wait(60)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def last_words(self):
+        """Waits for it to give up, and returns its error."""
+        assert self.process.wait(90) == 1, self.log
+        return self.log.splitlines()[-1]
+
+
+class Installation:
+    def __init__(self, cluster, directory):
+        self.cluster = cluster
+        self.directory = directory
+        self.settings = Settings(brokers=cluster.brokers, prefix=cluster.prefix)
+        self.environment = environment(STREAMLINEAGE_BROKERS=cluster.brokers, STREAMLINEAGE_PREFIX=cluster.prefix)
+        self.servers = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for server in self.servers:
+            server.kill()
+
+    def logs(self):
+        return "".join(f"--- {path.name}\n{path.read_text()}" for path in sorted(self.directory.glob("*.log")))
+
+    def server(self, command, name, *arguments, **options):
+        self.servers.append(Server(self, command, name, arguments, **options))
+        return self.servers[-1]
+
+    def worker(self, *arguments, name="worker", **options):
+        """Starts `streamlineage run`. The same name gives the same state directory."""
+        return self.server("run", name, *arguments, **options)
+
+    def command(self, *arguments, status=0, input=None):
+        done = subprocess.run(
+            [*COMMAND, *map(str, arguments)],
+            capture_output=True,
+            text=True,
+            input=input or "",
+            cwd=self.directory,
+            env=self.environment,
+            timeout=120,
+        )
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    def publish(self, events, **fields):
+        topic = self.cluster.topic(INPUT)
+        if topic not in self.cluster.partition_counts():
+            ensure_topics(self.settings, [topic])
+        with Publisher(self.cluster) as publisher:
+            for payload in payloads(events):
+                publisher.send(topic, payload, "a test", **fields)
+
+    def settle(self, seconds=90):
+        wait_for(lambda: not measure_backlog(self.cluster).total, "the workers to catch up", seconds)
+
+    def process(self, events, **fields):
+        self.publish(events, **fields)
+        self.settle()
+
+    def records(self, topic):
+        return without_observed_time(snapshot(self.cluster, topic))
+
+    def graph(self):
+        return {topic: self.records(topic) for topic in GRAPH}
+
+    def history(self, *topics):
+        """Every committed record that the topics hold, by key."""
+        records = defaultdict(list)
+        with Follower(self.cluster, topics) as follower:
+            for record in follower.until_caught_up():
+                records[record.key].append(record)
+        return dict(records)
