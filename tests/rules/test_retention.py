@@ -1,0 +1,67 @@
+"""What is left when runs are forgotten. The test plays the store's part, and drops every entry that may expire."""
+
+from streamlineage.processor.stages import Stages
+from streamlineage.records.times import now_micros
+from streamlineage.settings import Settings
+from tests.support.events import complete, dataset, encode, input_field, job_event, retirement, start
+from tests.support.records import column_key, read_key, write_key
+
+
+class Forgetful:
+    def __init__(self, *events, **settings):
+        self.stages = Stages(Settings(**settings))
+        self.state, self.edges = {}, {}
+        self.apply(*events)
+
+    def apply(self, *events):
+        """Returns the topic and key of what was published, but for runs."""
+        published, now = [], now_micros()
+        for event in events:
+            [(output, forwarded)] = self.stages.read(encode(event), now, ("", 0, 0), now).records
+            step = self.stages.fold(output.key, forwarded, lambda name: self.state.get(name, [None])[0], now)
+            self.state.update(step.writes)
+            self.edges.update({output.key: output.value for output, _ in step.records if output.topic == "edges"})
+            published += [(output.topic, output.key) for output, _ in step.records if output.topic != "runs"]
+        return published
+
+    def forget(self):
+        self.state = {name: entry for name, entry in self.state.items() if not entry[1]}
+        return self
+
+    def current(self):
+        return {key for key, value in self.edges.items() if value}
+
+
+def test_only_the_job_and_its_declarations_are_kept():
+    job = Forgetful(job_event(inputs=["d"]), *[complete(f"r{n}", n, inputs=["a"], parent=f"p{n}") for n in range(50)])
+    assert len(job.state) == 102
+    assert job.forget().state.keys() == {b"job", b"method job-event"}
+
+
+def test_replaying_forgotten_runs_changes_no_edge():
+    old = complete("r1", 0, inputs=["old"], outputs=["b"], parent="p1")
+    new = [start("r2", 5, inputs=["new"], parent="p2"), complete("r2", 6, outputs=["b"], parent="p2")]
+    job = Forgetful(old, *new)
+    assert job.forget().apply(old, *reversed(new)) == []
+    assert job.current() == {read_key("new"), write_key("b")}
+
+
+def test_a_new_run_withdraws_what_a_forgotten_one_gave():
+    written = dataset("b", columns={"id": [input_field("a", "id")]})
+    job = Forgetful(complete("r1", 0, inputs=["a"], outputs=[written])).forget()
+    assert ("columns", column_key("b", "id")) in job.apply(complete("r2", 5, outputs=["c"]))
+    assert job.current() == {read_key("a"), write_key("c")}
+
+
+def test_forgotten_siblings_still_count_with_a_new_one():
+    job = Forgetful(complete("r1", 0, outputs=["eu"], parent="p", dag_run="d")).forget()
+    job.apply(complete("r2", 5, outputs=["us"], parent="p", dag_run="d"))
+    job.forget().apply(complete("r3", 9, outputs=["us"], parent="cleared", dag_run="d"))
+    assert job.current() == {write_key("eu"), write_key("us")}
+
+
+def test_retirement_outlives_the_runs_that_it_voided():
+    run = complete("r1", 0, inputs=["a"])
+    job = Forgetful(run, retirement(5)).forget()
+    assert job.apply(run) == []
+    assert job.current() == set()
