@@ -1,0 +1,1 @@
+"""Speed and memory, measured on real parts. Run `python -m benchmarks --help`."""
