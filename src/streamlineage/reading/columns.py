@@ -54,7 +54,7 @@ class ColumnReader:
     def _read(self, raw: Raw, problems: list[str]) -> dict[str, Inputs]:
         try:
             lineage = _decoder.decode(raw)
-        except (DecodeError, UnicodeError):
+        except (DecodeError, UnicodeError, RecursionError):
             problems.append("columnLineage")
             return {}
         described = lineage.fields or {}

@@ -24,8 +24,11 @@ class DatasetReader:
             if name := self._names.dataset((dataset.namespace, dataset.name)):
                 facts = _version(dataset, skipped)
                 usage = dataset.input_facets
-                if type(usage) is UsageFacets and usage.input_statistics:
-                    _count_rows(facts, facets.input_statistics(usage.input_statistics, skipped))
+                if type(usage) is UsageFacets:
+                    if usage.input_statistics:
+                        _count_rows(facts, facets.input_statistics(usage.input_statistics, skipped))
+                elif usage is not None:
+                    skipped.append("facets")
                 _add(named, name, facts)
         return _sorted(named)
 
@@ -46,8 +49,11 @@ class DatasetReader:
                 if own.column_lineage:
                     with_lineage.append((name, own))
             usage = dataset.output_facets
-            if type(usage) is UsageFacets and usage.output_statistics:
-                _count_rows(facts, facets.output_statistics(usage.output_statistics, skipped))
+            if type(usage) is UsageFacets:
+                if usage.output_statistics:
+                    _count_rows(facts, facets.output_statistics(usage.output_statistics, skipped))
+            elif usage is not None:
+                skipped.append("facets")
             _add(named, name, facts)
         return _sorted(named), self._layers(with_lineage, len(named) > 1, skipped) if with_lineage else {}
 

@@ -5,6 +5,7 @@ a Python object. Facets stay as bytes so that a malformed one can be skipped alo
 """
 
 import json
+import math
 from typing import Annotated, Any, TypeVar
 
 from msgspec import DecodeError, Meta, Raw, Struct, ValidationError, field
@@ -79,12 +80,8 @@ class Envelope(Struct, gc=False, rename="camel"):
     schema_url: Any = field(default=None, name="schemaURL")
 
 
-class _Shape(Struct):
-    job: Raw = _ABSENT
-
-
 _envelope_decoder = Decoder(Envelope)
-_shape_decoder = Decoder(_Shape)
+_fields_decoder = Decoder(dict[str, Raw])
 
 
 def open_envelope(payload: bytes) -> Envelope | None:
@@ -94,11 +91,15 @@ def open_envelope(payload: bytes) -> Envelope | None:
     except ValidationError as error:
         problem, _, path = str(error).partition(" - at ")
     try:
-        if bytes(_decode(payload, _shape_decoder).job).startswith(b'"'):
+        if bytes(top_fields(payload).get("job", _ABSENT)).startswith(b'"'):
             return None
     except ValidationError:
         raise invalid(f"an event is one JSON object: {problem.lower()}") from None
     raise invalid(f"{path.strip('`').removeprefix('$.')}: {problem[0].lower()}{problem[1:]}")
+
+
+def top_fields(payload: bytes) -> dict[str, Raw]:
+    return _decode(payload, _fields_decoder)
 
 
 def _decode(payload: bytes, decoder: Decoder[T]) -> T:
@@ -123,5 +124,10 @@ def _as_strict_json(payload: bytes) -> bytes:
     Neither is JSON, but neither should cost an event when it sits in a facet. NaN becomes null, and a lone surrogate
     becomes bytes that only fail where they are read.
     """
-    event = json.loads(payload.decode("utf-8-sig"), parse_constant=lambda _: None)
+    event = json.loads(payload.decode("utf-8-sig"), parse_constant=lambda _: None, parse_float=_finite)
     return json.dumps(event, ensure_ascii=False).encode(errors="surrogatepass")
+
+
+def _finite(text: str) -> float | None:
+    number = float(text)
+    return number if math.isfinite(number) else None

@@ -83,7 +83,7 @@ class EventReader:
             raise TooLargeError("characters in run.runId", len(event.run_id), limits.NAME_CHARACTERS)
         rank = OTHER if event_type is None else _RANKS.get(event_type.upper())
         if rank is None:
-            raise invalid(f"eventType: {quoted(event_type)} is not one of {', '.join(EVENT_TYPES)}")
+            raise invalid(f"eventType: {quoted(event_type or '')} is not one of {', '.join(EVENT_TYPES)}")
         event.rank = rank
         if rank == START and event.streaming:
             event.declares = Declaration("start")

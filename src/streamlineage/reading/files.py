@@ -11,15 +11,18 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import nullcontext
-from itertools import chain, islice
+from itertools import chain
 from typing import IO, NamedTuple
 
 from streamlineage.errors import StreamlineageError
 
-_BETWEEN_EVENTS = re.compile(r'(?:[\s,\[\]]|\{\s*(?:"totalCount"\s*:\s*\d+\s*,\s*)?"events"\s*:\s*\[)*')
+_ARRAY_START = r"\[(?=\s*(?:[{\[\]]|$))"
+_EXPORT_START = r'\{\s*(?:"totalCount"\s*:\s*\d+\s*,\s*)?"events"\s*:\s*\['
+_BETWEEN_EVENTS = re.compile(rf"(?:[\s\ufeff,\]]|{_ARRAY_START}|{_EXPORT_START})*")
 _EXPORT_END = re.compile(r'(?:"totalCount"\s*:\s*\d+\s*)?\}')
-_HOLDS_SEVERAL = re.compile(rb'\s*(?:\[\s*[{\]]|\{\s*"(?:events|totalCount)"\s*:)')
-_LINES_SAMPLED = 5
+_OPENS_A_LIST = re.compile(rb'\[\s*(?:[{\]]|$)|\{\s*"(?:events|totalCount)"\s*:')
+_SIDE_BY_SIDE = re.compile(rb"\}\s*\{")
+_LINES_SAMPLED = 6
 _decoder = json.JSONDecoder(parse_int=str)
 
 
@@ -49,30 +52,32 @@ def _split(stream: IO[bytes], path: str) -> Iterator[tuple[int, bytes]]:
         raise StreamlineageError(f"{path} is gzip data: give it a name that ends in .gz, or unzip it")
     if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in first[:4]:
         raise StreamlineageError(f"{path} is not UTF-8 text: save it again as UTF-8")
-    lines = ((number, line) for number, line in enumerate(chain([first], stream), 1) if not line.isspace() and line)
-    head = list(islice(lines, 1))
-    if head and not _is_whole_line(head[0][1]):
-        head += islice(lines, _LINES_SAMPLED)
-    if head and head[0][1].strip() not in (b"{", b"[") and any(_is_whole_line(line) for _, line in head):
-        for number, line in chain(head, lines):
-            if _HOLDS_SEVERAL.match(line) or b"}\r{" in line:
-                yield from _split_document(line, number)
-            else:
-                yield number, line.strip().removeprefix(codecs.BOM_UTF8)
-    elif head:
-        yield from _split_document(_with_blank_lines(chain(head, lines)), 1)
+    head, one_a_line = _look_ahead(chain([first], stream))
+    if not one_a_line:
+        yield from _split_document(b"".join(head) + stream.read(), 1)
+        return
+    for number, whole in enumerate(chain(head, stream), 1):
+        # Files that were joined with `cat` have a byte-order mark in the middle.
+        line = whole.removeprefix(codecs.BOM_UTF8).strip()
+        if _OPENS_A_LIST.match(line) or line.endswith(b"},") or _SIDE_BY_SIDE.search(line):
+            yield from _split_document(line, number)
+        elif line:
+            yield number, line
 
 
-def _is_whole_line(line: bytes) -> bool:
-    return line.startswith(b"{") and line.rstrip().endswith(b"}") and line.count(b"{") <= line.count(b"}")
-
-
-def _with_blank_lines(lines: Iterator[tuple[int, bytes]]) -> bytes:
-    document, last = bytearray(), 0
-    for number, line in lines:
-        document += b"\n" * (number - last - 1) + line
-        last = number
-    return bytes(document)
+def _look_ahead(lines: Iterator[bytes]) -> tuple[list[bytes], bool]:
+    """The first few lines, and whether they are JSON Lines: those are streamed, and anything else is read whole."""
+    head, filled = [], 0
+    for line in lines:
+        head.append(line)
+        if not (text := line.strip()):
+            continue
+        filled += 1
+        if filled > _LINES_SAMPLED or (filled == 1 and (text == b"{" or _OPENS_A_LIST.match(text))):
+            break
+        if line.startswith(b"{") and text.endswith(b"}") and text.count(b"{") <= text.count(b"}"):
+            return head, True
+    return head, False
 
 
 def _split_document(document: bytes, line: int) -> Iterator[tuple[int, bytes]]:
@@ -91,19 +96,20 @@ def _split_document(document: bytes, line: int) -> Iterator[tuple[int, bytes]]:
         if start == len(text):
             break
         try:
-            end = _decoder.raw_decode(text, start)[1] if text[start] == "{" else _next_event(text, start)
+            is_value = text[start] == "{" or open_arrays > 0
+            end = _decoder.raw_decode(text, start)[1] if is_value else _next_event(text, start)
         except (ValueError, RecursionError):
             end = _next_event(text, start)
             if end == len(text):
                 open_arrays = 0
         yield line, text[start:end].strip().encode(errors="surrogateescape")
-    if open_arrays > 0 and text[end:].strip(", \t\r\n") == "":
+    if open_arrays > 0:
         # The file was cut between two events. What is left of the array is passed on, and reported, as broken.
         yield line, b"["
 
 
 def _next_event(text: str, broken: int) -> int:
-    """Where the next line begins that opens an object no deeper than the broken one."""
+    """Where the next line begins that opens an object or array no deeper than the broken one."""
     indent = min(broken - text.rfind("\n", 0, broken) - 1, 100)
-    found = re.compile(rf"\n[ \t]{{0,{indent}}}\{{").search(text, broken)
+    found = re.compile(rf"\n[ \t]{{0,{indent}}}(?:\{{|{_ARRAY_START})").search(text, broken)
     return found.start() if found else len(text)

@@ -8,6 +8,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
+from streamlineage.reading.problems import quoted
 from streamlineage.reading.secrets import SECRET_NAME
 from streamlineage.rules import limits
 from streamlineage.rules.limits import TooLargeError
@@ -121,7 +122,8 @@ class Names:
 def _remember(cache: dict[Name, Name | None], sent: Name, normalise: Callable[[str, str], Name | None]) -> Name | None:
     longest = max(map(len, sent))
     if longest > limits.NAME_CHARACTERS:
-        raise TooLargeError(f"characters in the name that begins {sent[1][:40]!r}", longest, limits.NAME_CHARACTERS)
+        field, text = ("name", sent[1]) if len(sent[1]) == longest else ("namespace", sent[0])
+        raise TooLargeError(f"characters in the {field} {quoted(text)}", longest, limits.NAME_CHARACTERS)
     name = normalise(*sent)
     if name == sent:
         name = sent

@@ -4,6 +4,10 @@ from typing import Literal
 
 from pydantic import ValidationError
 
+from streamlineage.reading.secrets import masked
+
+_QUOTED_CHARACTERS = 60
+
 Reason = Literal["not-json", "invalid-event", "future-event", "too-large", "internal-error"]
 
 
@@ -17,10 +21,9 @@ def invalid(message: str) -> UnreadableError:
     return UnreadableError("invalid-event", message)
 
 
-def quoted(value: object) -> str:
-    """A sender's value, short enough for a sentence."""
-    text = repr(value)
-    return text if len(text) <= 60 else text[:57] + "..."
+def quoted(text: str) -> str:
+    """A sender's text, short enough for a sentence. It is masked here, while a cut secret still ends the text."""
+    return repr(masked(text, _QUOTED_CHARACTERS) + ("..." if len(text) > _QUOTED_CHARACTERS else ""))
 
 
 def first_problem(error: ValidationError) -> str:

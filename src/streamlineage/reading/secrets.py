@@ -5,15 +5,24 @@ import re
 MASK = "***"
 
 _WORDS = (
-    r"pass(?:word|wd|phrase)|pwd|secret|token|credential|(?:api|access|private|account)[-_.]?key|authorization|jaas"
+    r"pass(?:word|wd|phrase)|pwd|secret(?!ar)|token(?!i[sz])|credential|(?:api|access|private|account)[-_.]?key"
+    r"|authorization|jaas"
 )
 SECRET_NAME = re.compile(_WORDS, re.IGNORECASE)
 
 # Each pattern also matches up to the end of the text, because the text may have been cut inside a secret.
-_IN_URL = re.compile(r"""(:\\?/\\?/)[^\s/:@"]*:(?:[^\s"]*(?=@)|(?!\d+(?:[/?;]|$))[^\s"]*$)""")
+# A password stops at the next URL, which keeps the search linear. A colon and digits alone are a port.
+# A bare word after the last `@` that ends the text may be more of the password, rather than the host.
+_PASSWORD = r"""(?:(?!:\\?/\\?/)[^\s"])*"""
+_IN_URL = re.compile(
+    rf"""(:\\?/\\?/)[^\s/:"\[]*:
+    (?: {_PASSWORD}(?:@\w*$|(?=@)) | (?!\d+(?:[/?;,]|[.:)'\]]*$)){_PASSWORD}$ )""",
+    re.VERBOSE,
+)
+_IN_ORACLE_URL = re.compile(r"""(oracle:(?:thin|oci8?):)[\w$#]+\\?/[^\s@]*""", re.IGNORECASE)
 _ASSIGNED = re.compile(
     rf"""((?:(?:{_WORDS})[\w.-]{{0,40}}|\bsig(?:nature)?|\bpass)\\*["']?\s*[:=]\s*
-      | \b(?:password|identified\ by)\s+(?=['"\\]))
+      | \b(?:password|identified\ by)\s+(?=['"\\]) | --(?:password|token|secret|api-key)\s+(?!-))
     (?: "(?:[^"\\]|\\.)*"? | \\".*?(?:\\"|$) | '[^']*'? | \[[^\]]*\]? | \{{[^}}]*\}}?
       | (?:bearer\s+|basic\s+)?[^\s,;&"'}}]+ )""",
     re.IGNORECASE | re.VERBOSE,
@@ -22,12 +31,12 @@ _NAMED_PAIR = re.compile(
     rf"""("(?:key|name)"\s*:\s*"[^"]{{0,60}}(?:{_WORDS})[^"]{{0,60}}"\s*,\s*"value"\s*:\s*)"(?:[^"\\]|\\.)*"?""",
     re.IGNORECASE,
 )
-_BEARER = re.compile(r"\b(bearer\s+)[\w.~+/=-]{8,}", re.IGNORECASE)
+_BEARER = re.compile(r"\b(bearer\s+)(?!auth(?:enticat|orizat)ion\b)(?:[\w.~+/=-]{8,}|[\w.~+/=-]+$)", re.IGNORECASE)
 
 
 def masked(text: str, limit: int) -> str:
     """The first `limit` characters, without what looks like a credential."""
     text = text[:limit]
-    for pattern in _IN_URL, _NAMED_PAIR, _ASSIGNED, _BEARER:
+    for pattern in _IN_URL, _IN_ORACLE_URL, _NAMED_PAIR, _ASSIGNED, _BEARER:
         text = pattern.sub(rf"\1{MASK}", text)
     return text

@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any
 
-import orjson
+from msgspec.json import encode
 from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from streamlineage.reading.envelope import top_fields
 from streamlineage.reading.problems import first_problem, invalid, quoted
 from streamlineage.reading.times import read_time
 
@@ -42,8 +43,10 @@ class ShortEvent(_Short):
 
 
 def expand_short_event(payload: bytes, default_namespace: str) -> bytes:
+    # As in a full event, what sits in a field that we do not read cannot spoil it.
+    known = {name: raw for name, raw in top_fields(payload).items() if name in ShortEvent.model_fields}
     try:
-        short = ShortEvent.model_validate_json(payload)
+        short = ShortEvent.model_validate_json(encode(known))
     except ValidationError as error:
         raise invalid(first_problem(error)) from None
     for field, text in ("started_at", short.started_at), ("finished_at", short.finished_at):
@@ -72,10 +75,7 @@ def expand_short_event(payload: bytes, default_namespace: str) -> bytes:
         event |= {"eventTime": short.started_at, "outputs": []}
     elif short.run_id:
         event |= run("COMPLETE", short.run_id, short.run_id if _is_a_time(short.run_id) else None)
-    try:
-        return orjson.dumps(event)
-    except orjson.JSONEncodeError as error:
-        raise invalid(f"rows_written or a dataset's facets cannot be read: {error}") from None
+    return encode(event)
 
 
 def _is_a_time(run_id: str) -> bool:

@@ -14,6 +14,9 @@ _UUID_SPELLING = re.compile(r"(?:urn:uuid:)?\{?([0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-
 
 def read_time(text: str) -> int | None:
     """Microseconds since 1970, or None if this is no ISO 8601 time within the years 1 to 9999 in UTC."""
+    if text.isdigit() and len(text) > len("20260105"):
+        # Python would take some counts of milliseconds for a date in the 1700s.
+        return None
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
