@@ -53,11 +53,16 @@ def replay_files(settings: Settings, files: Sequence[str], topics: Collection[st
 
 
 def _events(files: Sequence[str], template: str) -> Iterator[FileEvent]:
+    """The names are checked at once, so that a slip in the last one stops the command before it does anything."""
     for file in files:
         if file != "-" and (Path(file).is_dir() or not Path(file).exists()):
             raise StreamlineageError(
                 f"{file} is a folder: name its files" if Path(file).is_dir() else f"there is no file {file}"
             )
+    return _counted_events(files, template)
+
+
+def _counted_events(files: Sequence[str], template: str) -> Iterator[FileEvent]:
     with progress(template) as show:
         for count, event in enumerate((event for file in files for event in read_events(file)), 1):
             show(count)
@@ -71,17 +76,18 @@ def _events(files: Sequence[str], template: str) -> Iterator[FileEvent]:
 def publish(settings: Settings, files: tuple[str, ...], strict: bool) -> None:
     """Send files of events to the input topic.
 
-    A file holds JSON Lines, one JSON event or an array of them, and may be gzipped. `-` is standard input.
+    A file holds JSON Lines, one JSON event or an array of them, and may be gzipped (.gz). `-` is standard input.
     It exits with 0 only when Kafka has acknowledged every event. One that cannot be used is named, and is sent
     all the same, to become a dead letter.
     """
+    events = _events(files, "sent {} events")
     cluster = settings.cluster
     topic = cluster.topic(INPUT)
     if topic not in cluster.partition_counts():
         ensure_topics(settings, [topic])
     stages, complaints = Stages(settings), Complaints()
     with Publisher(cluster) as publisher:
-        for event in _events(files, "sent {} events"):
+        for event in events:
             now, stages.tally = now_micros(), Tally()
             for output, _ in stages.read(event.payload, now, (event.file, 0, event.line), now).records:
                 complaints.hear(event, output)
@@ -92,7 +98,7 @@ def publish(settings: Settings, files: tuple[str, ...], strict: bool) -> None:
 
 @click.command()
 @files_argument
-@option("--show", type=click.Choice([*GRAPH, DEAD_LETTERS]), default="edges", show_default=True, help="Which topic.")
+@option("--show", type=click.Choice([*GRAPH, DEAD_LETTERS]), default="edges", show_default=True, help="The topic.")
 @format_option()
 @strict_option
 @with_settings(*RULES)

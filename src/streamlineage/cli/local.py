@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 import orjson
 
-from streamlineage.cli.options import option, with_settings
+from streamlineage.cli.options import Port, option, with_settings
 from streamlineage.cli.output import note
 from streamlineage.cli.subscribe import print_change, subscriber
 from streamlineage.cli.views import print_records, status_lines
@@ -22,11 +22,9 @@ from streamlineage.local.stack import LocalStack, local_stack
 from streamlineage.settings import Settings
 from streamlineage.subscriber.changes import change_between
 
-_PORT = click.IntRange(1, 65535)
-
 
 @click.command()
-@option("--port", type=_PORT, metavar="N", default=9092, show_default=True, help="The port, on 127.0.0.1.")
+@option("--port", type=Port(), default=9092, show_default=True, help="The port, on 127.0.0.1.")
 @option(
     "--dir",
     "directory",
@@ -47,9 +45,9 @@ def broker(_: Settings, port: int, directory: Path) -> None:
         kafka.wait()
 
 
-@click.command()
+@click.command(short_help="Show the graph changing, on a Kafka of its own.")
 @option("--keep", is_flag=True, help="Leave Kafka and the processor running afterwards, until Ctrl-C.")
-@option("--port", type=_PORT, metavar="N", help="Kafka's port, on 127.0.0.1.  [default: a free one]")
+@option("--port", type=Port(), help="Kafka's port, on 127.0.0.1.  [default: a free one]")
 @with_settings(log_level="info")
 def demo(_: Settings, keep: bool, port: int | None) -> None:
     """Start a local Kafka and the processor, send disordered events, and show the graph changing."""

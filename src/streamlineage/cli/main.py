@@ -1,11 +1,13 @@
 """The `streamlineage` command."""
 
 import sys
+from typing import NoReturn
 
 import click
 
 from streamlineage.cli import events, local, operate, subscribe
 from streamlineage.cli.logs import without_secrets
+from streamlineage.cli.options import origin_of
 from streamlineage.cli.output import note
 from streamlineage.errors import StreamlineageError
 
@@ -37,7 +39,26 @@ def streamlineage() -> None:
 
 def main() -> None:
     try:
-        streamlineage(prog_name="streamlineage")
-    except StreamlineageError as error:
-        note(f"error: {without_secrets(str(error))}")
+        sys.exit(streamlineage(prog_name="streamlineage", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.UsageError as error:
+        _fail(_misuse(error), error.exit_code)
+    except (StreamlineageError, click.ClickException) as error:
+        _fail(str(error))
+    except click.Abort:
+        note("Aborted!")
         sys.exit(1)
+
+
+def _misuse(error: click.UsageError) -> str:
+    context = error.ctx
+    if type(error) is click.BadParameter and isinstance(error.param, click.Option) and context:
+        return f"{origin_of(error.param, context)} is wrong: {error.message}"
+    return f"{error.format_message()} (see `{context.command_path if context else 'streamlineage'} --help`)"
+
+
+def _fail(message: str, status: int = 1) -> NoReturn:
+    note(f"error: {without_secrets(message)}")
+    sys.exit(status)

@@ -10,6 +10,7 @@ from streamlineage.cli.options import (
     NEW_TOPICS,
     RULES,
     Length,
+    Port,
     format_option,
     option,
     with_settings,
@@ -27,12 +28,13 @@ http_host_option = option("--http-host", default="127.0.0.1", show_default=True,
 @click.command()
 @option(
     "--http-port",
-    type=click.IntRange(0, 65535),
-    metavar="N",
+    type=Port(lowest=0),
     help="The port of /metrics, /healthz and /readyz.  [default: 9464, or a free one if that is taken]",
 )
 @http_host_option
-@option("--stuck-after", type=Length(), default="90s", show_default=True, help="When a silent loop fails /healthz.")
+@option(
+    "--stuck-after", type=Length(), default="90s", show_default=True, help="/healthz fails after a stall this long."
+)
 @with_settings(
     *KAFKA, "state_dir", *RULES, "run_retention", "value_format", "commit_interval", *NEW_TOPICS, log_level="info"
 )
@@ -60,7 +62,7 @@ def status(settings: Settings, format: str) -> None:
         print_json_lines([found])
 
 
-@click.command()
+@click.command(short_help="Empty the graph, to have it computed again.")
 @option("--yes", is_flag=True, help="Do not ask first.")
 @option("--accept-loss", is_flag=True, help="Go ahead even though the input topic no longer holds every event.")
 @with_settings(*KAFKA, *RULES, "run_retention", *NEW_TOPICS, log_level="info")

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 import click
+from click.core import ParameterSource
 from pydantic import ValidationError
 
 from streamlineage.cli.logs import configure_logging
@@ -27,6 +28,7 @@ COMPLETENESS = ("run_timeout", "completeness_window")
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 _FILE = "streamlineage.file"
+_PATH = "streamlineage.path"
 _PAIRS = {"kafka": "NAME=VALUE", "keep_edges_for": "[PATTERN=]TIME"}
 
 
@@ -38,6 +40,18 @@ class Length(click.ParamType):
             return parse_duration(value)
         except ValueError as error:
             self.fail(str(error), param, ctx)
+
+
+class Port(click.ParamType):
+    name = "n"
+
+    def __init__(self, lowest: int = 1) -> None:
+        self._lowest = lowest
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        if not (str(value).strip().isdecimal() and self._lowest <= int(value) <= 65535):
+            self.fail(f"{value!r} is not a port from {self._lowest} to 65535", param, ctx)
+        return int(value)
 
 
 def option(flag: str, *other_names: str, **attributes: Any) -> Decorator:
@@ -58,17 +72,18 @@ def with_settings(*fields: str, log_level: str = "warning") -> Decorator:
         @wraps(command)
         def run(log_level: str, log_format: str, **arguments: Any) -> Any:
             flags = {field: arguments.pop(field) for field in fields}
-            settings = _settings(flags, click.get_current_context().meta[_FILE])
+            settings = _settings(flags, click.get_current_context())
             configure_logging(log_level, log_format, settings.kafka)
             return command(settings, **arguments)
 
         levels = click.Choice(["debug", "info", "warning", "error"], case_sensitive=False)
+        log_formats = click.Choice(["text", "json"])
         file_help = f"A TOML settings file.  [default: {DEFAULT_FILE}, if it exists]"
         options = [
             *map(_field_option, fields),
             option("--config", metavar="FILE", is_eager=True, expose_value=False, callback=_load, help=file_help),
             option("--log-level", type=levels, default=log_level, show_default=True, help="The least that is logged."),
-            option("--log-format", type=click.Choice(["text", "json"]), default="text", help="How logs are written."),
+            option("--log-format", type=log_formats, default="text", show_default=True, help="How logs are written."),
         ]
         decorated: Callable[..., Any] = run
         for add in reversed(options):
@@ -76,6 +91,14 @@ def with_settings(*fields: str, log_level: str = "warning") -> Decorator:
         return decorated
 
     return decorate
+
+
+def origin_of(parameter: click.Option, context: click.Context) -> str:
+    """The flag, variable or file key that gave an option its value, so that an error points at the right one."""
+    key, source = _key_of(parameter.opts[0]), context.get_parameter_source(parameter.name or "")
+    if source is ParameterSource.ENVIRONMENT:
+        return VARIABLE + key.upper()
+    return f"{key} in {context.meta[_PATH]}" if source is ParameterSource.DEFAULT_MAP else parameter.opts[0]
 
 
 def _key_of(flag: str) -> str:
@@ -107,21 +130,40 @@ def _load(context: click.Context, _: click.Parameter, given: str | None) -> None
         raise StreamlineageError(f"the settings file {path} is not valid TOML in UTF-8: {error}") from None
     root = context.find_root().command
     commands = root.commands if isinstance(root, click.Group) else {}
-    known = {*Settings.model_fields, *(key for command in commands.values() for key in _keys(command))}
     values = _underscored({key: value for key, value in table.items() if not _is_section(key, value, commands)})
     sections = {key: _underscored(value) for key, value in table.items() if _is_section(key, value, commands)}
-    for key in [*values, *(key for section in sections.values() for key in section)]:
-        if key not in known:
-            hint = "".join(f"; did you mean {close}?" for close in get_close_matches(key.lower(), known, 1))
-            raise StreamlineageError(f"{path} has the unknown setting {key}{hint}")
-    values |= sections.get(_top_command(context), {})
+    _refuse_unknown(values, _keys(root), str(path), commands)
+    for name, section in sections.items():
+        _refuse_unknown(section, _keys(commands[name]), f"[{name}] in {path}")
+    own = sections.get(_top_command(context), {})
+    if isinstance(values.get("kafka"), dict) and isinstance(own.get("kafka"), dict):
+        own["kafka"] = flatten_kafka_settings(values["kafka"]) | flatten_kafka_settings(own["kafka"])
+    values |= own
+    context.meta[_PATH] = path
     context.meta[_FILE] = {key: value for key, value in values.items() if key in Settings.model_fields}
     context.default_map = {
-        parameter.name: [values[key]] if parameter.multiple and not isinstance(values[key], list) else values[key]
+        parameter.name: _as_typed(values[key], parameter, f"{key} in {path}")
         for parameter in context.command.params
         if isinstance(parameter, click.Option) and (key := _key_of(parameter.opts[0])) in values
         if parameter.name and key not in Settings.model_fields
     }
+
+
+def _refuse_unknown(keys: Iterable[str], flags: set[str], where: str, tables: Iterable[str] = ()) -> None:
+    known = {*Settings.model_fields, *flags} - {"config", "version"}
+    for key in keys:
+        if key not in known:
+            others = {*known, *tables} - {key}
+            hint = "".join(f"; did you mean {close}?" for close in get_close_matches(key.lower(), others, 1))
+            raise StreamlineageError(f"{where} has the unknown setting {key}{hint}")
+
+
+def _as_typed(value: Any, parameter: click.Option, origin: str) -> str | list[str]:
+    """Click checks only text: it would cut 80.5 down to a port, and crash on a number for a path."""
+    items = value if parameter.multiple and isinstance(value, list) else [value]
+    if any(isinstance(item, list | dict) for item in items):
+        raise StreamlineageError(f"{origin} is wrong: give a plain value, not a list or a table")
+    return [str(item) for item in items] if parameter.multiple else str(value)
 
 
 def _is_section(key: str, value: Any, commands: Iterable[str]) -> bool:
@@ -143,9 +185,11 @@ def _keys(command: click.Command) -> set[str]:
     return own.union(*map(_keys, command.commands.values())) if isinstance(command, click.Group) else own
 
 
-def _settings(flags: dict[str, Any], file: dict[str, Any]) -> Settings:
+def _settings(flags: dict[str, Any], context: click.Context) -> Settings:
+    file = context.meta[_FILE]
+    flags = {name: value for name, value in flags.items() if value not in (None, ())}
     variables = {name: text for name in Settings.model_fields if (text := os.environ.get(VARIABLE + name.upper()))}
-    values = file | variables | {name: value for name, value in flags.items() if value not in (None, ())}
+    values = file | variables | flags
     # Tables are merged key by key, so that a password in a variable goes with the rest from the file.
     if isinstance(file.get("kafka", {}), dict):
         values["kafka"] = {
@@ -155,15 +199,22 @@ def _settings(flags: dict[str, Any], file: dict[str, Any]) -> Settings:
             **_pairs("kafka", flags.get("kafka", ())),
         }
     kept = file.get("keep_edges_for", {})
-    values["keep_edges_for"] = {
-        **(kept if isinstance(kept, dict) else {"*": kept}),
-        **_pairs("keep_edges_for", variables.get("keep_edges_for", "").split()),
-        **_pairs("keep_edges_for", flags.get("keep_edges_for", ())),
-    }
+    # The first pattern that fits a job wins, so the flags' go first.
+    values["keep_edges_for"] = patterns = _pairs("keep_edges_for", flags.get("keep_edges_for", ()))
+    from_variable = _pairs("keep_edges_for", variables.get("keep_edges_for", "").split())
+    for pattern, length in [*from_variable.items(), *(kept if isinstance(kept, dict) else {"*": kept}).items()]:
+        patterns.setdefault(pattern, length)
     try:
         return Settings.model_validate(values)
     except ValidationError as error:
-        raise StreamlineageError(f"a setting is wrong: {first_problem(error)}") from None
+        name = str(error.errors()[0]["loc"][0])
+        if name in _PAIRS:
+            origin = "a setting"  # It is merged from all three.
+        elif name in flags:
+            origin = "a flag"
+        else:
+            origin = VARIABLE + name.upper() if name in variables else f"a setting in {context.meta[_PATH]}"
+        raise StreamlineageError(f"{origin} is wrong: {first_problem(error)}") from None
 
 
 def _kafka_variables() -> dict[str, str]:
@@ -181,7 +232,7 @@ def _pairs(field: str, given: Iterable[str]) -> dict[str, str]:
             pairs[pattern or "*"] = length
         elif "=" in text:
             name, _, value = text.partition("=")
-            pairs[name] = value
+            pairs[name.strip()] = value
         else:
             # The text is not repeated: it may be a password.
             raise StreamlineageError("a Kafka setting is written NAME=VALUE, as in -X security.protocol=SASL_SSL")

@@ -56,8 +56,8 @@ _TABLES: dict[str, dict[str, Callable[[Record], object]]] = {
         "from": lambda lineage: ", ".join(map(_input_column, lineage["inputs"])),
     },
     "dead-letters": {
-        "source": lambda letter: f"{letter['topic']}[{letter['partition']}]",
-        "offset": lambda letter: letter["offset"],
+        "file": lambda letter: letter["topic"],
+        "line": lambda letter: letter["offset"],
         "reason": lambda letter: letter["reason"],
         "message": lambda letter: letter["message"],
     },
