@@ -9,12 +9,14 @@ import urllib.request
 from collections import defaultdict
 from pathlib import Path
 
+from confluent_kafka import OFFSET_END, TopicPartition
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
 from prometheus_client.parser import text_string_to_metric_families
 
 from streamlineage.kafka.follow import Follower, snapshot
 from streamlineage.kafka.lag import measure_backlog
 from streamlineage.kafka.publish import Publisher
-from streamlineage.kafka.topics import GRAPH, INPUT, ensure_topics
+from streamlineage.kafka.topics import GRAPH, INPUT, describe_topics, ensure_topics
 from streamlineage.local.broker import free_port
 from streamlineage.processor.replay import Replay
 from streamlineage.settings import Settings
@@ -180,3 +182,22 @@ class Installation:
             for record in follower.until_caught_up():
                 records[record.key].append(record)
         return dict(records)
+
+    def configure(self, topic, config):
+        """Changes settings of a topic, given by its whole name."""
+        entries = [
+            ConfigEntry(name, str(value), incremental_operation=AlterConfigOpType.SET) for name, value in config.items()
+        ]
+        resource = ConfigResource(ConfigResource.Type.TOPIC, topic, incremental_configs=entries)
+        self.cluster.admin.incremental_alter_configs([resource])[resource].result()
+        wanted = {name: str(value) for name, value in config.items()}.items()
+        wait_for(lambda: wanted <= describe_topics(self.cluster, [topic])[topic].config.items(), "the new settings")
+
+    def grow(self, topic, partitions):
+        self.cluster.admin.create_partitions([NewPartitions(topic, partitions)])[topic].result()
+        wait_for(lambda: self.cluster.partition_counts()[topic] == partitions, "the new partitions")
+
+    def expire(self, topic, before=OFFSET_END):
+        """Deletes the records of partition 0, as retention would."""
+        for answer in self.cluster.admin.delete_records([TopicPartition(topic, 0, before)]).values():
+            answer.result()

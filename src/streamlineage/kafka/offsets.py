@@ -1,16 +1,22 @@
 """Where partitions begin and end, and where the workers stand in them."""
 
-from collections.abc import Iterable
+import logging
+import time
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from confluent_kafka import ConsumerGroupTopicPartitions, IsolationLevel, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
+from streamlineage.errors import KafkaUnavailableError
 from streamlineage.kafka.cluster import CONNECT_SECONDS, Cluster
 
 Place = tuple[str, int]
 """A topic's whole name, and a partition's number."""
+OPEN_TRANSACTION_SECONDS = 60
 _SECONDS = CONNECT_SECONDS / 2
+
+log = logging.getLogger(__name__)
 
 
 def first_offsets(cluster: Cluster, places: Iterable[Place]) -> dict[Place, int]:
@@ -24,6 +30,21 @@ def end_offsets(cluster: Cluster, places: Iterable[Place]) -> dict[Place, int]:
 def stable_offsets(cluster: Cluster, places: Iterable[Place]) -> dict[Place, int]:
     """Where the first open transaction begins, or else the end."""
     return _list(cluster, places, OffsetSpec.latest(), IsolationLevel.READ_COMMITTED)
+
+
+def await_open_transactions(
+    cluster: Cluster, places: Collection[Place], pause: Callable[[float], bool | None] = time.sleep
+) -> None:
+    """Returns once all that is committed now can be read. `pause` waits for some seconds, and may say to give up."""
+    ends = end_offsets(cluster, places)
+    deadline = time.monotonic() + OPEN_TRANSACTION_SECONDS
+    told = False
+    while blocked := [place for place, at in stable_offsets(cluster, places).items() if at < ends[place]]:
+        if not told:
+            log.info("waiting for Kafka to end a transaction that is open on %s[%d]", *blocked[0])
+            told = True
+        if pause(0.25) or time.monotonic() > deadline:
+            raise KafkaUnavailableError("a transaction is still open on {}[{}]".format(*blocked[0]))
 
 
 def group_offsets(cluster: Cluster) -> dict[Place, int]:

@@ -5,25 +5,29 @@ and then it goes on with part of the state and says nothing.
 """
 
 import logging
-import time
 from collections.abc import Callable, Collection
 from contextlib import closing
 from typing import Any
 
 import orjson
-from confluent_kafka import TopicPartition
+from confluent_kafka import Message, TopicPartition
 
 from streamlineage.errors import KafkaUnavailableError, StreamlineageError
 from streamlineage.kafka.meta import INPUT_LOSS, write_meta
-from streamlineage.kafka.offsets import Place, end_offsets, first_offsets, stable_offsets
-from streamlineage.kafka.peek import last_records
+from streamlineage.kafka.offsets import (
+    OPEN_TRANSACTION_SECONDS,
+    Place,
+    await_open_transactions,
+    end_offsets,
+    first_offsets,
+)
+from streamlineage.kafka.peek import first_records, last_records
 from streamlineage.kafka.topics import STATEFUL, changelog_of
 from streamlineage.processor.directory import StateDirectory
 from streamlineage.processor.layout import REBUILD, Layout, check_unchanged
 from streamlineage.records.times import format_time, now_micros
 from streamlineage.settings import Settings
 
-_OPEN_TRANSACTION_SECONDS = 60
 _PROCESSED_HEADER = "__processed_tp_offsets__"
 
 log = logging.getLogger(__name__)
@@ -53,13 +57,19 @@ class Handover:
         sources = [place for place in places if place[0] not in self.changelogs.values()]
         logs = {place: (self.changelogs[place[0]], place[1]) for place in sources if place[0] in self.changelogs}
         # This waits for any offsets that are still inside a transaction.
-        answer = consumer.committed([TopicPartition(*place) for place in sources], timeout=_OPEN_TRANSACTION_SECONDS)
+        answer = consumer.committed([TopicPartition(*place) for place in sources], timeout=OPEN_TRANSACTION_SECONDS)
         if errors := [partition.error for partition in answer if partition.error]:
             raise KafkaUnavailableError(f"could not read the group's offsets: {errors[0].str()}")
         committed = {(partition.topic, partition.partition): partition.offset for partition in answer}
-        self._await_open_transactions(list(logs.values()))
-        folded = self._folded_offsets(logs)
+        # A restore stops at the first open transaction, and would miss what was committed after it.
+        await_open_transactions(self._cluster, list(logs.values()), self._pause)
+        changes = self._last_changes(logs)
+        folded = {place: _folded_offset(place, change) for place, change in changes.items()}
         firsts, ends = first_offsets(self._cluster, sources), end_offsets(self._cluster, sources)
+        unplaced = {place: firsts[place] for place in sources if place not in logs and committed[place] < 0}
+        if any(unplaced.values()) and any(committed[place] < 0 for place in changes):
+            worked_until_ms = max(change.timestamp()[1] for change in changes.values())
+            self._report_possible_losses({place: at for place, at in unplaced.items() if at}, worked_until_ms)
         starts = {
             place: self._start(place, committed[place], folded.get(place, 0), firsts[place], ends[place])
             for place in sources
@@ -69,29 +79,23 @@ class Handover:
         for place, (changelog, _) in logs.items():
             self._directory.drop_if_stale(place, self._layout.topics[changelog])
 
-    def _await_open_transactions(self, logs: list[Place]) -> None:
-        """A restore stops at the first open transaction, and would miss what was committed after it."""
-        ends = end_offsets(self._cluster, logs)
-        deadline = time.monotonic() + _OPEN_TRANSACTION_SECONDS
-        told = False
-        while blocked := [place for place, at in stable_offsets(self._cluster, logs).items() if at < ends[place]]:
-            if not told:
-                log.info("waiting for Kafka to end a transaction that is open on %s[%d]", *blocked[0])
-                told = True
-            if self._pause(0.25) or time.monotonic() > deadline:
-                raise KafkaUnavailableError("a transaction is still open on {}[{}]".format(*blocked[0]))
-
-    def _folded_offsets(self, logs: dict[Place, Place]) -> dict[Place, int]:
-        """For each stateful partition, the offset that its changelog has got to."""
+    def _last_changes(self, logs: dict[Place, Place]) -> dict[Place, Message]:
+        """For each stateful partition, the last record of its changelog."""
         firsts, ends = first_offsets(self._cluster, logs.values()), end_offsets(self._cluster, logs.values())
         with closing(self._cluster.reader()) as reader:
             last = last_records(reader, firsts, ends)
-        folded = {}
-        for place, changelog in logs.items():
-            if changelog in last:
-                processed = orjson.loads(dict(last[changelog].headers() or ()).get(_PROCESSED_HEADER, b"null"))
-                folded[place] = (processed or {}).get(place[0], -1) + 1
-        return folded
+        return {place: last[changelog] for place, changelog in logs.items() if changelog in last}
+
+    def _report_possible_losses(self, firsts: dict[Place, int], worked_until_ms: int) -> None:
+        """Kafka forgets an idle group's offsets after a week, so a long outage takes them before it takes input.
+
+        Nothing then says how far the input was read. It is safe only if what is left reaches back to the last work.
+        """
+        with closing(self._cluster.reader()) as reader:
+            oldest = first_records(reader, firsts)
+        for place, first in firsts.items():
+            if place not in oldest or oldest[place].timestamp()[1] > worked_until_ms:
+                self._report_loss(place, 0, first, "and the group's offsets too, so some may never have been processed")
 
     def _start(self, place: Place, committed: int, folded: int, first: int, end: int) -> int:
         if place[0] in self.changelogs and max(committed, folded) > end:
@@ -99,22 +103,28 @@ class Handover:
         if committed > end:
             log.error("%s[%d] ends before the group's offset, so it was emptied: reading it from its start", *place)
             return first
-        if committed < folded:
+        if max(committed, 0) < folded:
             # The engine restores only the changes that lie before the group's offset.
             log.warning("the group's offset for %s[%d] was lost or rewound: resuming where its state is", *place)
             return max(folded, first)
         if 0 <= committed < first:
-            self._report_loss(place, committed, first)
+            self._report_loss(place, committed, first, "before they were processed")
         return max(committed, first)
 
-    def _report_loss(self, place: Place, committed: int, first: int) -> None:
+    def _report_loss(self, place: Place, committed: int, first: int, when: str) -> None:
         topic, partition = place
         log.error(
-            "INPUT LOST: Kafka deleted %s[%d] offsets %d to %d before they were processed. The graph is kept, but "
+            "INPUT LOST: Kafka deleted %s[%d] offsets %d to %d %s. The graph is kept, but "
             "lacks what they said until those jobs run again or the events are sent again. Raise the topic's retention",
-            *(topic, partition, committed, first - 1),
+            *(topic, partition, committed, first - 1, when),
         )
         loss = {"topic": topic, "partition": partition, "offset": committed, "records": first - committed}
         key = b"%b %b %d %d" % (INPUT_LOSS, topic.encode(), partition, committed)
         write_meta(self._cluster, key, {**loss, "observed_time": format_time(now_micros())})
         self._on_loss(first - committed)
+
+
+def _folded_offset(place: Place, change: Message) -> int:
+    """The offset that a stateful partition had got to when this change was written."""
+    processed = orjson.loads(dict(change.headers() or ()).get(_PROCESSED_HEADER, b"null"))
+    return int((processed or {}).get(place[0], -1)) + 1

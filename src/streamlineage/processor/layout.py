@@ -21,6 +21,8 @@ from streamlineage.kafka.topics import (
 from streamlineage.settings import Settings
 
 REBUILD = "stop every worker and run `streamlineage rebuild`"
+_LEAST_BATCH_BYTES = 32 * 1024
+"""Room for any dead letter, which has nowhere else to go."""
 
 log = logging.getLogger(__name__)
 
@@ -57,11 +59,19 @@ def prepare_layout(settings: Settings) -> Layout:
         raise StreamlineageError(f"the internal topics need equal partition counts, but {counts}: {REBUILD}")
     topics = recorded["topics"] if recorded else record_layout(settings, found, {})
     unwritten = (cluster.topic(INPUT), cluster.topic(META))
-    limits = [int(topic.config["max.message.bytes"]) for name, topic in found.items() if name not in unwritten]
+    limits = {
+        f"max.message.bytes of the topic {name}": int(topic.config["max.message.bytes"])
+        for name, topic in found.items()
+        if name not in unwritten
+    }
+    limits["the setting message.max.bytes"] = int(settings.kafka.get("message.max.bytes", MAX_BATCH_BYTES))
+    tightest, batch_bytes = min(limits.items(), key=lambda limit: limit[1])
+    if batch_bytes < _LEAST_BATCH_BYTES:
+        raise StreamlineageError(f"{tightest} is {batch_bytes}: raise it to at least {_LEAST_BATCH_BYTES}")
     return Layout(
         {name: found[name] for name in topics},
         {name: topics.get(name, topic._asdict())["partitions"] for name, topic in found.items()},
-        min(*limits, int(settings.kafka.get("message.max.bytes", MAX_BATCH_BYTES))),
+        batch_bytes,
     )
 
 

@@ -10,9 +10,9 @@ from streamlineage.kafka.cluster import REQUEST_SECONDS, Cluster
 from streamlineage.kafka.follow import Follower
 from streamlineage.kafka.lag import count_workers
 from streamlineage.kafka.meta import LAYOUT, read_meta, write_meta
-from streamlineage.kafka.offsets import first_offsets
+from streamlineage.kafka.offsets import await_open_transactions, first_offsets
 from streamlineage.kafka.publish import Publisher
-from streamlineage.kafka.topics import GRAPH, INPUT, ensure_topics, internal_topics
+from streamlineage.kafka.topics import GRAPH, INPUT, META, ensure_topics, internal_topics
 from streamlineage.processor.layout import record_layout
 from streamlineage.settings import Settings
 
@@ -31,12 +31,19 @@ def reset_graph(settings: Settings) -> int:
     """Returns the number of records withdrawn. Workers refuse to start until it has run to its end."""
     cluster = settings.cluster
     _await_no_workers(cluster)
-    earlier = read_meta(cluster).get(LAYOUT, {}).get("topics", {})
+    recorded = read_meta(cluster).get(LAYOUT, {})
+    earlier = recorded.get("topics", {})
     counts = cluster.partition_counts()
+    # A killed worker's last transaction hides the records behind it, and may hold offsets of the group.
+    graph = [(name, number) for name in map(cluster.topic, GRAPH) for number in range(counts.get(name, 0))]
+    await_open_transactions(cluster, graph)
     internal = [name for name in internal_topics(cluster) if name in counts]
-    partitions = settings.partitions or max((counts[name] for name in internal), default=None)
-    ensure_topics(settings, [cluster.topic("meta")])
-    write_meta(cluster, LAYOUT, {"rebuilding": True, "topics": earlier})
+    # An interrupted rebuild may have deleted the topics that tell the count, so it leaves a note of it.
+    partitions = (
+        settings.partitions or recorded.get("partitions") or max(map(counts.__getitem__, internal), default=None)
+    )
+    ensure_topics(settings, [cluster.topic(META)])
+    write_meta(cluster, LAYOUT, {"rebuilding": True, "partitions": partitions, "topics": earlier})
     _forget_offsets(cluster)
     _delete_topics(cluster, internal)
     found = ensure_topics(settings.model_copy(update={"partitions": partitions}))
@@ -51,7 +58,10 @@ def _await_no_workers(cluster: Cluster) -> None:
         log.info("waiting for the workers to leave the group %s", cluster.group)
     while workers := count_workers(cluster):
         if time.monotonic() > deadline:
-            raise StreamlineageError(f"the group {cluster.group} still has {workers} worker(s): stop them all first")
+            raise StreamlineageError(
+                f"the group {cluster.group} still has {workers} worker(s): stop them all first; "
+                "one that has stopped counts until its session.timeout.ms has passed"
+            )
         time.sleep(0.5)
 
 
