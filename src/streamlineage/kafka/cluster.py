@@ -59,7 +59,7 @@ class Cluster:
         return self._client(AdminClient, {}, {})
 
     def producer(self, **fixed: Any) -> Producer:
-        """A producer that places keys as the processor does. Write librdkafka's dots as underscores."""
+        """An idempotent producer that places keys as Java's does. Write librdkafka's dots as underscores."""
         defaults = {"compression.type": "lz4", "linger.ms": 20, "message.max.bytes": MAX_BATCH_BYTES}
         return self._client(Producer, defaults, {"enable_idempotence": True, "partitioner": "murmur2_random", **fixed})
 

@@ -34,11 +34,11 @@ class Publisher:
         if kind is None and self.acknowledged < self.sent:
             raise self._failure()
 
-    def send_event(self, payload: bytes, origin: str, timestamp_ms: int = 0) -> None:
+    def send_event(self, payload: bytes, origin: str, timestamp_ms: int = 0, *, key: bytes | None = None) -> None:
         if not timestamp_ms and b'"eventTime"' not in payload:
             # The record's timestamp will stand in for the event's time, so it has to rise from one to the next.
             timestamp_ms = self._last_untimed_ms = max(time.time_ns() // 1_000_000, self._last_untimed_ms + 1)
-        self.send(self._cluster.topic("events"), payload, origin, timestamp=timestamp_ms)
+        self.send(self._cluster.topic("events"), payload, origin, key=key, timestamp=timestamp_ms)
 
     def send(self, topic: str, value: bytes | None, origin: str, **fields: Any) -> None:
         """`origin` names the record in an error. One that is refused does not stop the rest, but an outage does."""
