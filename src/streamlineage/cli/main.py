@@ -5,7 +5,7 @@ from typing import NoReturn
 
 import click
 
-from streamlineage.cli import events, local, operate, subscribe
+from streamlineage.cli import dead_letters, events, local, operate, subscribe
 from streamlineage.cli.logs import without_secrets
 from streamlineage.cli.options import origin_of
 from streamlineage.cli.output import note
@@ -20,6 +20,7 @@ from streamlineage.errors import StreamlineageError
         operate.run,
         operate.status,
         operate.rebuild,
+        dead_letters.dead_letters,
         events.publish,
         events.replay,
         subscribe.edges,

@@ -13,6 +13,8 @@ from streamlineage.records.keys import FORMAT_VERSION
 LAYOUT = b"layout"
 INPUT_LOSS = b"input-loss"
 """The start of the key of each stretch of input that Kafka deleted unread."""
+RETRIED = b"retried"
+"""How far the dead letters of each reason have been sent again."""
 
 
 def read_meta(cluster: Cluster) -> dict[bytes, dict[str, Any]]:

@@ -1,13 +1,16 @@
 """Single records, read at known offsets."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from streamlineage.errors import KafkaUnavailableError
 from streamlineage.kafka.cluster import REQUEST_SECONDS
 from streamlineage.kafka.offsets import Place
+
+_WORTH_SKIPPING = 1000
+"""Reading through fewer offsets than this is quicker than starting a new fetch."""
 
 
 def first_records(reader: Consumer, starts: Mapping[Place, int]) -> dict[Place, Message]:
@@ -37,6 +40,21 @@ def last_records(reader: Consumer, firsts: Mapping[Place, int], ends: Mapping[Pl
         searching = {place for place in searching if place not in found and starts[place] > firsts[place]}
         reach *= 16
     return found
+
+
+def records_at(reader: Consumer, place: Place, offsets: Iterable[int]) -> Iterator[Message]:
+    """The records at exactly these offsets, in order. One that Kafka no longer holds is left out."""
+    wanted = sorted(set(offsets), reverse=True)
+    while wanted:
+        waiting = {place}
+        for _, message in _messages(reader, {place: wanted[-1]}, waiting):
+            while wanted and (message is None or wanted[-1] < message.offset()):
+                wanted.pop()
+            if message is not None and wanted and wanted[-1] == message.offset():
+                wanted.pop()
+                yield message
+            if message is None or not wanted or wanted[-1] - message.offset() > _WORTH_SKIPPING:
+                waiting.clear()
 
 
 def _messages(

@@ -1,0 +1,77 @@
+"""The command that lists dead letters and sends them again."""
+
+from collections import Counter
+from typing import get_args
+
+import click
+
+from streamlineage.cli.options import KAFKA, format_option, option, with_settings
+from streamlineage.cli.output import counted, note, print_json_lines, print_table
+from streamlineage.cli.views import short_time
+from streamlineage.errors import StreamlineageError
+from streamlineage.kafka.dead_letters import DeadLetters, Letter
+from streamlineage.processor.stages import FAILURES_IN_A_ROW
+from streamlineage.reading.problems import Reason
+from streamlineage.settings import Settings
+
+_MOST_NAMED = 20
+
+ADVICE = {
+    "not-json": "the record is empty, or is not JSON in UTF-8. Mend the sender; a retry would fail again.",
+    "invalid-event": "the field that the message names is missing or wrong. Mend the sender, and send the event anew.",
+    "future-event": "its time is over 24 hours after its record's. Mend the sender's clock. "
+    "--retry takes it once its time is less than a day away.",
+    "too-large": "it is past the limit that the message names. If that is in bytes and a topic's max.message.bytes "
+    "set it, raise that, restart the workers and --retry. Otherwise have the sender split the event.",
+    "internal-error": "streamlineage failed on it, and the worker's log has the traceback. Upgrade or roll back before "
+    f"you --retry: {FAILURES_IN_A_ROW} such failures in a row stop a worker.",
+}
+
+
+@click.command("dead-letters", short_help="List the events that could not be used, or send them again.")
+@option("--reason", type=click.Choice(get_args(Reason)), multiple=True, help="Only this reason. May be repeated.")
+@option("--retry", is_flag=True, help="Send them to the input topic again, each once.")
+@format_option()
+@with_settings(*KAFKA)
+def dead_letters(settings: Settings, reason: tuple[str, ...], retry: bool, format: str) -> None:
+    """List the events that could not be used, and say what to do about each reason.
+
+    --retry reads each from its offset in the input topic and sends it there again. One that fails again gets a new
+    letter. It exits with 1 if Kafka no longer holds some of them.
+    """
+    found = DeadLetters(settings.cluster, reason)
+    if retry:
+        _retry(found)
+    elif format != "table":
+        print_json_lines(letter.record | {"retry": found.retry_state(letter)} for letter in found.letters)
+    elif found.letters:
+        _explain(found)
+    else:
+        note("no dead letters")
+
+
+def _explain(found: DeadLetters) -> None:
+    rows = []
+    for letter in found.letters:
+        time, reason, message = (letter.record[name] for name in ("observed_time", "reason", "message"))
+        rows.append((short_time(time), *letter.source[1:], reason, found.retry_state(letter), message))
+    print_table(("time", "partition", "offset", "reason", "retry", "message"), rows)
+    note("")
+    for reason, count in Counter(letter.record["reason"] for letter in found.letters).most_common():
+        note(f"{count:,} {reason}: {ADVICE.get(reason, 'a newer release of streamlineage gave this reason.')}")
+
+
+def _retry(found: DeadLetters) -> None:
+    sent, expired = found.retry()
+    note(f"sent {counted(sent, 'record')} again" if sent or expired else "no dead letters are waiting for a retry")
+    for letter in expired[:_MOST_NAMED]:
+        note(f"expired: {_source(letter)}")
+    if expired:
+        raise StreamlineageError(
+            f"Kafka no longer holds the source of {counted(len(expired), 'dead letter')}: only the senders can repeat "
+            "them; `streamlineage dead-letters` lists them as expired"
+        )
+
+
+def _source(letter: Letter) -> str:
+    return "{}[{}] offset {} ({})".format(*letter.source, letter.record["reason"])

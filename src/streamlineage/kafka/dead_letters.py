@@ -1,0 +1,99 @@
+"""Reads the dead letters, and sends their source records to the input topic again.
+
+The meta topic notes how far the letters of each reason have been retried, so each is sent once. A record that fails
+again gets a new letter, which the next retry takes.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import closing
+from typing import Any, Literal, NamedTuple
+
+from confluent_kafka import Message
+from xxhash import xxh3_128_digest
+
+from streamlineage.kafka.cluster import Cluster
+from streamlineage.kafka.follow import Follower
+from streamlineage.kafka.meta import RETRIED, read_meta, write_meta
+from streamlineage.kafka.offsets import Place, first_offsets
+from streamlineage.kafka.peek import records_at
+from streamlineage.kafka.publish import Publisher
+from streamlineage.kafka.topics import DEAD_LETTERS, INPUT, describe_topics
+
+Source = tuple[str, int, int]
+
+
+class Letter(NamedTuple):
+    record: dict[str, Any]
+    mark: str
+    """Its reason and its partition of the dead-letters topic."""
+    offset: int
+    """In the dead-letters topic."""
+
+    @property
+    def source(self) -> Source:
+        return self.record["topic"], self.record["partition"], self.record["offset"]
+
+
+class Retried(NamedTuple):
+    sent: int
+    expired: list[Letter]
+
+
+class DeadLetters:
+    def __init__(self, cluster: Cluster, reasons: Collection[str] = ()) -> None:
+        """Reads the letters of these reasons, or of all."""
+        self._cluster = cluster
+        # A rebuild writes a source record's letter again, under the same key.
+        newest: dict[bytes, Letter] = {}
+        with Follower(cluster, [DEAD_LETTERS]) as follower:
+            for received in follower.until_caught_up():
+                newest.pop(received.key, None)
+                if (record := received.decoded()) and (not reasons or record["reason"] in reasons):
+                    newest[received.key] = Letter(record, f"{record['reason']} {received.partition}", received.offset)
+        self.letters = sorted(newest.values(), key=lambda letter: (letter.record["observed_time"], letter.source))
+        topic, events = cluster.topic(DEAD_LETTERS), cluster.topic(INPUT)
+        self._topic_id = describe_topics(cluster, [topic])[topic].id
+        noted = read_meta(cluster).get(RETRIED, {})
+        self._marks: dict[str, int] = noted["offsets"] if noted.get("topic_id") == self._topic_id else {}
+        self._firsts = first_offsets(cluster, [(events, number) for number in cluster.partitions(events)])
+
+    def retry_state(self, letter: Letter) -> Literal["possible", "sent", "expired"]:
+        topic, partition, offset = letter.source
+        if offset < self._firsts.get((topic, partition), offset + 1):
+            return "expired"
+        return "sent" if self._is_marked(letter) else "possible"
+
+    def retry(self) -> Retried:
+        due = [letter for letter in self.letters if not self._is_marked(letter)]
+        unsent = {letter.source: letter for letter in due}
+        seen: set[tuple[bytes, int]] = set()
+        with Publisher(self._cluster) as publisher:
+            for source, message in self._sources([letter for letter in due if self.retry_state(letter) == "possible"]):
+                # The timestamp stands in for a missing eventTime. It is also what made a future event one.
+                is_future = unsent.pop(source).record["reason"] == "future-event"
+                timestamp_ms = 0 if is_future else max(0, message.timestamp()[1])
+                # After a rebuild, a record and each of its earlier copies has a letter.
+                if (identity := (xxh3_128_digest(message.value() or b""), timestamp_ms)) not in seen:
+                    seen.add(identity)
+                    fields = {"key": message.key(), "partition": source[1], "timestamp": timestamp_ms}
+                    publisher.send(source[0], message.value(), "{}[{}] offset {}".format(*source), **fields)
+        if due:
+            for letter in due:
+                self._marks[letter.mark] = max(self._marks.get(letter.mark, -1), letter.offset)
+            write_meta(self._cluster, RETRIED, {"topic_id": self._topic_id, "offsets": self._marks})
+        return Retried(publisher.acknowledged, list(unsent.values()))
+
+    def _is_marked(self, letter: Letter) -> bool:
+        return letter.offset <= self._marks.get(letter.mark, -1)
+
+    def _sources(self, letters: list[Letter]) -> Iterator[tuple[Source, Message]]:
+        offsets: dict[Place, list[int]] = defaultdict(list)
+        for topic, partition, offset in (letter.source for letter in letters):
+            offsets[topic, partition].append(offset)
+        # A fetch is unpacked whole, and large events compress a thousandfold.
+        reader = self._cluster.reader(max_partition_fetch_bytes=64 * 1024)
+        with closing(reader), self._cluster.asking("read the dead letters' source records"):
+            for place, wanted in offsets.items():
+                for message in records_at(reader, place, wanted):
+                    yield (*place, message.offset()), message
