@@ -1,10 +1,11 @@
 VENV := .venv
 BIN := $(VENV)/bin
 PYTHON ?= python3 python3.13 python3.12 python3.11 python3.14 python
+SEED ?= 1
 COMPOSE ?= docker compose
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test lint schemas check-deploy
+.PHONY: help demo test bench chaos lint schemas check-deploy
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s%s\n", $$1, $$2 }' Makefile
@@ -14,6 +15,12 @@ demo: $(VENV)/.installed ## Run the processor on sample events, with a local Kaf
 
 test: $(VENV)/.installed-dev ## Run the tests, on real Kafka
 	$(BIN)/pytest -n 3
+
+bench: $(VENV)/.installed-dev ## Measure speed and memory; PARTS=throughput runs one part (Linux)
+	$(BIN)/python -m benchmarks $(PARTS)
+
+chaos: $(VENV)/.installed-dev ## Inject faults into real workers and brokers; SEED=2 picks another run (Linux)
+	$(BIN)/python -m tests.chaos --seed $(SEED)
 
 lint: $(VENV)/.installed-dev ## Check style, formatting and types
 	$(BIN)/ruff check .

@@ -50,7 +50,8 @@ def replaced(event, place, raw):
 def check(payloads):
     replay = send()
     for payload in payloads:
-        for topic, _, record, *_ in replay.apply(payload):
+        for output in replay.apply(payload):
+            topic, record = output.topic, output.value
             if record is not None:
                 assert record.get("reason") != "internal-error", payload[:2000]
                 as_json, as_avro = (codecs.encoder(topic, form)(record) for form in ("json", "avro"))

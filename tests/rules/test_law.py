@@ -7,7 +7,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from streamlineage.processor.replay import Replay
+from streamlineage.processor.stages import Stages, by_run, open_forwarded
 from streamlineage.records.models import MODELS
+from streamlineage.records.times import now_micros
 from streamlineage.rules import tables
 from streamlineage.settings import Settings
 from tests.rules import naive
@@ -69,3 +71,21 @@ def test_the_law_holds_when_state_is_split_over_many_pages(history, keep_minutes
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tables, "PAGE_BYTES", 200)
         check_the_law(history, keep_minutes)
+
+
+@settings(seeded, max_examples=150)
+@given(histories(), KEEP_MINUTES, st.integers(2, 40))
+def test_the_law_holds_for_any_batch_size(history, keep_minutes, size):
+    stages, now = Stages(Settings(keep_edges_for=f"{keep_minutes}m")), now_micros()
+    steps = [stages.read(encode(event), now, ("", 0, 0), now) for event in history]
+    arrived = [open_forwarded(output.key, value) for step in steps for output, value in step.records]
+    topics, states = {"edges": {}, "columns": {}, "runs": {}}, {}
+    for first in range(0, len(arrived), size):
+        for group in by_run(arrived[first : first + size]):
+            state = states.setdefault(group[0].key, {})
+            for step in stages.fold(group, state.get, now):
+                state.update({name: value for name, (value, _) in step.writes.items()})
+                for output, _ in step.records:
+                    deliver(topics, output)
+    assert topics == naive.records(history, lambda job: timedelta(minutes=keep_minutes))
+    assert stages.tally.outcomes.total() == len(history)

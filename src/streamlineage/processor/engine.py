@@ -1,19 +1,33 @@
-"""Quix Streams, set up for exactly-once processing. This is the only file that knows any of its private names."""
+"""Quix Streams, set up for exactly-once processing. This is the only file that knows any of its private names.
 
+Quix keeps the group, the checkpoints, the changelogs and recovery. Its loop takes one record at a time through a
+dataframe; ours hands over a batch, which lets a run's events be folded together, and halves the cost of an event.
+"""
+
+import gc
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Protocol
 
-from confluent_kafka import OFFSET_BEGINNING, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, KafkaException, Message, TopicPartition
 from quixstreams import Application
 from quixstreams.exceptions import QuixException
+from quixstreams.state.base import PartitionTransaction
+from quixstreams.state.metadata import Marker
 from quixstreams.state.rocksdb import RocksDBOptions
 
 from streamlineage.kafka.offsets import Place
 from streamlineage.settings import Settings
 
 _MIB = 1024 * 1024
+_POLL_SECONDS = 0.05
+_BATCH_RECORDS = 5000
+_BATCH_BYTES = 8 * _MIB
+
+Handler = Callable[[int, list[Message]], None]
 
 _CLIENT_DEFAULTS = {
     "client.id": "streamlineage",
@@ -63,11 +77,12 @@ class Engine(Application):
             consumer_group=settings.cluster.group,
             processing_guarantee="exactly-once",
             commit_interval=settings.commit_interval.total_seconds(),
-            consumer_poll_timeout=0.05,
             # An offset that is out of range stops the engine, and the next handover reports it.
             auto_offset_reset="error",
             auto_recover_from_source_offset_out_of_range=False,
             auto_create_topics=False,
+            # The clients reconnect by themselves. An outage that outlasts a transaction fails its commit.
+            broker_availability_timeout=0,
             consumer_extra_config={
                 **_CLIENT_DEFAULTS,
                 **_CONSUMER_DEFAULTS,
@@ -96,21 +111,91 @@ class Engine(Application):
                 max_evictions_per_flush=20_000,
             ),
             loglevel=None,
-            on_consumer_error=_raise_quietly,
-            on_processing_error=_raise_quietly,
             on_producer_error=_raise_quietly,
         )
+        # A batch is many short-lived objects and no cycles. At the default, the collector walks it again and again.
+        gc.set_threshold(100_000)
         self._hooks = hooks
+        self._handlers: dict[str, Handler] = {}
+        self._batch: list[Message] = []
         self._producer.commit_transaction = self._observed(self._producer.commit_transaction)  # type: ignore[method-assign]
+        self._producer.produce = self._produce_change  # type: ignore[method-assign,assignment]
 
     @property
     def restoring(self) -> bool:
         return self._state_manager.recovery_required
 
-    @property
-    def produce(self) -> Callable[..., None]:
-        """Adds a record to the open transaction."""
-        return self._producer.produce
+    def handle(self, topic: str, handler: Handler, *, stateful: bool) -> None:
+        """`handler` gets each batch of one partition's records."""
+        self._handlers[topic] = handler
+        dataframe = self.dataframe(self.topic(topic))
+        if stateful:
+            dataframe.register_store()
+
+    @contextmanager
+    def store(self, topic: str, partition: int) -> Iterator[PartitionTransaction[bytes, Any]]:
+        """The partition's state, within the open checkpoint, for one batch."""
+        transaction = self._processing_context.checkpoint.get_store_transaction(topic, partition)
+        on_disk: Any = transaction._partition
+        rocks = on_disk.get_or_create_column_family("default")
+        # Quix reads each key again before it writes it. The disk does not change within a batch, so once is enough.
+        read = lru_cache(maxsize=16)(lambda key: rocks.get(key, Marker.UNDEFINED))
+        on_disk.get = lambda key, cf_name="default": read(key)
+        try:
+            yield transaction
+        finally:
+            del on_disk.get
+
+    def send(
+        self,
+        topic: str,
+        key: bytes,
+        value: bytes | None,
+        partition: int,
+        timestamp_ms: int,
+        headers: Any,
+        done: Any = None,
+    ) -> None:
+        """Adds a record to the open transaction. No report of its delivery is needed: a failure fails the commit."""
+        try:
+            self._client.produce(topic, value, key, partition, done, None, timestamp_ms, headers)
+        except BufferError:
+            self._producer.flush()
+            self._client.produce(topic, value, key, partition, done, None, timestamp_ms, headers)
+
+    @cached_property
+    def _client(self) -> Any:
+        return self._producer._producer._producer
+
+    def _produce_change(
+        self, topic: str, key: bytes, value: bytes | None, headers: Any, partition: int, **_: Any
+    ) -> None:
+        """Quix stores the changelog's offset with the state, and learns it from the reports."""
+        self.send(topic, key, value, partition, 0, headers, self._producer._on_delivery)
+
+    def _process_message(self, _: object) -> None:
+        self._producer.poll(0)
+        by_place: dict[Place, list[Message]] = {}
+        for message in self._poll_batch():
+            by_place.setdefault((message.topic(), message.partition()), []).append(message)
+        for (topic, partition), messages in by_place.items():
+            self._handlers[topic](partition, messages)
+            self._processing_context.store_offset(topic, partition, messages[-1].offset())
+
+    def _poll_batch(self) -> list[Message]:
+        """Waits only for the first record. A rebalance can happen inside any poll, and empties the batch."""
+        batch = self._batch = []
+        poll, size = self._consumer._consumer.poll, 0
+        message = poll(_POLL_SECONDS)
+        while message is not None:
+            if message.error():
+                raise KafkaException(message.error())
+            batch.append(message)
+            size += len(message)
+            if size >= _BATCH_BYTES or len(batch) >= _BATCH_RECORDS:
+                break
+            message = poll(0)
+        return batch
 
     def _observed(self, commit: Callable[..., None]) -> Callable[..., None]:
         def commit_and_report(positions: list[TopicPartition], *args: Any, **kwargs: Any) -> None:
@@ -131,6 +216,7 @@ class Engine(Application):
         super()._on_assign(consumer, topic_partitions)
 
     def _on_revoke(self, consumer: Any, topic_partitions: list[TopicPartition]) -> None:
+        self._batch.clear()
         super()._on_revoke(consumer, topic_partitions)
         self._hooks.revoked(lost=False)
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
-from streamlineage.processor.stages import BY_JOB, Source, Stages
+from streamlineage.processor.stages import BY_JOB, Source, Stages, open_forwarded
 from streamlineage.records import codecs
 from streamlineage.records.keys import Output
 from streamlineage.records.times import now_micros
@@ -49,12 +49,13 @@ class Replay:
         """What the topic would hold after compaction."""
         return {key: codecs.decode(value) for key, value in self._records.get(topic, {}).items()}
 
-    def _fold(self, key: bytes, forwarded: bytes) -> list[tuple[Output, bytes | None]]:
-        state = self._states.setdefault(key, {})
-        step = self._stages.fold(key, forwarded, state.get, self._now)
-        for name, (value, _) in step.writes.items():
-            _write(state, name, value)
-        return step.records
+    def _fold(self, key: bytes, value: bytes) -> list[tuple[Output, bytes | None]]:
+        state, records = self._states.setdefault(key, {}), []
+        for step in self._stages.fold([open_forwarded(key, value)], state.get, self._now):
+            for name, (stored, _) in step.writes.items():
+                _write(state, name, stored)
+            records += step.records
+        return records
 
 
 def _write(table: dict[bytes, bytes], key: bytes, value: bytes | None) -> None:

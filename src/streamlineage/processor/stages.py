@@ -6,11 +6,11 @@ Either may give a dead letter instead. Neither does any I/O but through the func
 
 import logging
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 from msgspec.msgpack import Decoder
 from xxhash import xxh3_64_intdigest
 
@@ -44,15 +44,39 @@ class BrokenBuildError(StreamlineageError):
     """Event after event fails for a reason that is ours."""
 
 
-class Step(NamedTuple):
-    """All that one record causes. It is applied whole or not at all."""
+class Step(Struct, gc=False):
+    """All that some records cause. It is applied whole or not at all."""
 
     records: list[tuple[Output, bytes | None]]
     """Each with its encoded value."""
     writes: dict[bytes, tuple[bytes | None, bool]]
 
 
+class Forwarded(Struct, gc=False):
+    """An observation, as it arrives at the fold."""
+
+    key: bytes
+    source: Source
+    event: Observation
+    digest: int
+
+
 NOTHING = Step([], {})
+ReadState = Callable[[bytes], bytes | None]
+
+
+def open_forwarded(key: bytes, value: bytes) -> Forwarded:
+    source, raw = unpack(value, _forwarded_decoder)
+    return Forwarded(key, source, _observation_decoder.decode(raw), xxh3_64_intdigest(raw))
+
+
+def by_run(arrived: Iterable[Forwarded]) -> Iterable[list[Forwarded]]:
+    """Groups what can be folded together. Order is free, so a run's later events move up to its first."""
+    groups: dict[object, list[Forwarded]] = {}
+    for number, forwarded in enumerate(arrived):
+        run_id = forwarded.event.run_id
+        groups.setdefault(number if run_id is None else (forwarded.key, run_id), []).append(forwarded)
+    return groups.values()
 
 
 @dataclass(slots=True)
@@ -93,24 +117,29 @@ class Stages:
         self._failures["read"] = 0
         return Step([(Output(BY_JOB, key, None), value)], {})
 
-    def fold(self, key: bytes, forwarded: bytes, read_state: Callable[[bytes], bytes | None], now: int) -> Step:
-        source, raw = unpack(forwarded, _forwarded_decoder)
-        tally, entries = self.tally, Entries(read_state)
+    def fold(self, group: list[Forwarded], read_state: ReadState, now: int) -> Iterator[Step]:
+        """Folds a group from `by_run`. Each step must be applied before the next is taken."""
+        tally, entries, first = self.tally, Entries(read_state), group[0]
         try:
-            event = _observation_decoder.decode(raw)
-            folded = fold(event, xxh3_64_intdigest(raw), entries, now, self._kept_micros)
-            if folded is None:
-                tally.outcomes["duplicate"] += 1
-                return NOTHING
-            step = self._checked(key, folded.outputs, entries)
+            folded = fold([(one.event, one.digest) for one in group], entries, now, self._kept_micros)
+            step = self._checked(first.key, folded.outputs, entries)
         except Exception as error:
-            return self._dead_letter("fold", error, source, key, now)
-        self._failures["fold"] = 0
-        tally.outcomes["accepted"] += 1
-        tally.late += folded.late
-        tally.harvest_lags.append(now - event.time)
-        tally.edge_changes += [output.change for output in folded.outputs if output.topic == "edges"]
-        return step
+            if len(group) == 1:
+                yield self._dead_letter("fold", error, first.source, first.key, now)
+            else:
+                # One by one, so that only the event at fault becomes a dead letter.
+                for one in group:
+                    yield from self.fold([one], read_state, now)
+            return
+        if duplicates := len(group) - len(folded.accepted):
+            tally.outcomes["duplicate"] += duplicates
+        if folded.accepted:
+            tally.outcomes["accepted"] += len(folded.accepted)
+            self._failures["fold"] = 0
+            tally.late += folded.late
+            tally.harvest_lags += [now - event.time for event in folded.accepted]
+            tally.edge_changes += [output.change for output in folded.outputs if output.topic == "edges"]
+            yield step
 
     def _checked(self, key: bytes, outputs: list[Output], entries: Entries) -> Step:
         """A record that Kafka refuses would fail its transaction for ever, so sizes are checked before any is sent."""

@@ -3,6 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 import orjson
+from msgspec import Struct
 
 FORMAT_VERSION = 1
 
@@ -18,7 +19,7 @@ class EdgeKey(NamedTuple):
     target_name: str
 
 
-class Output(NamedTuple):
+class Output(Struct, gc=False):
     """A record on its way to an output topic. Without a value it is a tombstone."""
 
     topic: str

@@ -7,6 +7,7 @@ from streamlineage.records.times import NEVER
 from streamlineage.rules.entries import Entries, pack
 from streamlineage.rules.observation import Name, Observation
 
+_KEY = b"method "
 _EVENTS_REMEMBERED = 50
 
 Redeclared = dict[Name, int | None]
@@ -37,27 +38,35 @@ class Method(Struct, array_like=True, gc=False):
     seen: list[tuple[int, int]] = []
     """The times and digests of its newest events, to tell duplicates."""
 
-    def note(self, event: Observation, digest: int) -> bool:
-        """False if the event is known already."""
-        if (event.time, digest) in self.seen:
-            return False
-        self.seen = sorted([*self.seen, (event.time, digest)])[-_EVENTS_REMEMBERED:]
-        return True
-
-    def declare(self, event: Observation, complete: bool) -> tuple[Redeclared, Redeclared]:
-        reads, writes = (
-            side.replace(event.time, list(named)) if named or complete else {}
-            for side, named in ((self.reads, event.inputs), (self.writes, event.outputs))
-        )
-        return reads, writes
-
 
 _decoder = Decoder(Method)
 
 
-def load_method(entries: Entries, name: str) -> Method:
-    return entries.load(b"method " + name.encode(), _decoder) or Method()
+def note_job_event(entries: Entries, event: Observation, digest: int) -> bool:
+    """False if the event is known already."""
+    key, method = _load(entries, event)
+    if (event.time, digest) in method.seen:
+        return False
+    method.seen = sorted([*method.seen, (event.time, digest)])[-_EVENTS_REMEMBERED:]
+    entries.save(key, pack(method), expires=False)
+    return True
 
 
-def save_method(entries: Entries, name: str, method: Method) -> None:
-    entries.save(b"method " + name.encode(), pack(method), expires=False)
+def declare(entries: Entries, events: list[Observation]) -> tuple[str, tuple[Redeclared, Redeclared]]:
+    """Applies events that share a method. Returns that method, and what changed on each side."""
+    key, method = _load(entries, events[0])
+    reads: Redeclared = {}
+    writes: Redeclared = {}
+    for event in events:
+        assert event.declares is not None
+        for changed, side, named in (reads, method.reads, event.inputs), (writes, method.writes, event.outputs):
+            if named or event.declares.complete:
+                changed |= side.replace(event.time, list(named))
+    entries.save(key, pack(method), expires=False)
+    return key.removeprefix(_KEY).decode(), (reads, writes)
+
+
+def _load(entries: Entries, event: Observation) -> tuple[bytes, Method]:
+    assert event.declares is not None
+    key = _KEY + event.declares.method.encode()
+    return key, entries.load(key, _decoder) or Method()

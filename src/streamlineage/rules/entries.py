@@ -33,15 +33,15 @@ def unpack(stored: bytes, decoder: Decoder[T]) -> T:
 
 
 class Entries:
-    __slots__ = ("read", "writes")
+    __slots__ = ("_read", "writes")
 
     def __init__(self, read: Callable[[bytes], bytes | None]) -> None:
-        self.read = read
+        self._read = read
         self.writes: dict[bytes, tuple[bytes | None, bool]] = {}
         """Each key's new value (None deletes it), and whether it expires when runs are forgotten."""
 
     def load(self, key: bytes, decoder: Decoder[T]) -> T | None:
-        stored = self.read(key)
+        stored = self.writes[key][0] if key in self.writes else self._read(key)
         return None if stored is None else unpack(stored, decoder)
 
     def save(self, key: bytes, packed: bytes, *, expires: bool) -> None:

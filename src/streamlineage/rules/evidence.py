@@ -14,8 +14,9 @@ A run with many inputs and many outputs would give too many FEEDS. Its outputs f
 """
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
 from msgspec.msgpack import Decoder, decode
 from xxhash import xxh3_128_hexdigest
 
@@ -38,14 +39,14 @@ fact_decoder = Decoder(FactNode)
 _CITED = ("producer", "spec_version", "code_version", "job_type")
 
 
-class Facts(NamedTuple):
+class Facts(Struct, gc=False):
     """Sorted by key."""
 
     keys: list[FactKey]
     values: list[Fact]
 
 
-class Evidence(NamedTuple):
+class Evidence(Struct, gc=False):
     time: int
     run_id: str
     parents: tuple[str, ...]
@@ -97,8 +98,8 @@ def supersedes(offered: Fact, known: Fact | None) -> bool:
 
 def merge(table: FactTable, facts: Facts) -> None:
     if not table.root.keys:
-        table.fill(*facts)
+        table.fill(facts.keys, facts.values)
         return
-    for key, fact in zip(*facts, strict=True):
+    for key, fact in zip(facts.keys, facts.values, strict=True):
         if supersedes(fact, table.get(key)):
             table.put(key, fact)

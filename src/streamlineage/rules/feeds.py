@@ -1,7 +1,8 @@
 """`fed_by`: which of a job's current reads feed each of its writes."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from streamlineage.rules import limits
 from streamlineage.rules.evidence import FEEDS, FEEDS_BUNDLE, IN_BUNDLE, about
@@ -13,7 +14,7 @@ from streamlineage.rules.tables import Bound
 Range = tuple[Bound, Bound]
 
 
-class Fed(NamedTuple):
+class Fed(Struct, gc=False):
     size: int
     listed: list[Name] | None
     """None where it is none or all of the reads."""

@@ -12,65 +12,69 @@ An event reads and writes its own run, that run's parents and the job. Nothing w
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.msgpack import Decoder
 
 from streamlineage.records.keys import Output, encode_key
 from streamlineage.records.times import NEVER, format_time
-from streamlineage.rules.declarations import load_method, save_method
-from streamlineage.rules.entries import Entries, pack, unpack
+from streamlineage.rules.declarations import declare, note_job_event
+from streamlineage.rules.entries import Entries, pack
 from streamlineage.rules.evidence import Evidence, evidence_of
 from streamlineage.rules.jobs import Job
 from streamlineage.rules.observation import Name, Observation
 from streamlineage.rules.runs import Run
 
+Digested = list[tuple[Observation, int]]
+"""Events, each with a hash of all that it says."""
 _run_decoder = Decoder(Run)
 
 
-class Folded(NamedTuple):
-    outputs: list[Output]
-    late: bool
-    """The event is older than one that its run already had."""
-
-
-def fold(
-    event: Observation, digest: int, entries: Entries, now: int, keep_edges_for: Callable[[Name], int]
-) -> Folded | None:
-    """None for a duplicate. Raises TooLargeError, after which the writes in `entries` must be dropped."""
-    observed_time = format_time(now)
+class Folded(Struct, gc=False):
     outputs: list[Output] = []
-    evidence: Evidence | None = None
-    late = False
-    if event.run_id is not None:
-        key = b"run " + event.run_id.encode()
-        stored = entries.read(key)
-        run = Run() if stored is None else unpack(stored, _run_decoder)
-        if run.has_seen(event, digest):
-            return None
-        late = event.time < max(run.newest)
-        run.add(event, digest)
-        # The timeline is capped, so a run cannot know each of its events again. One that adds nothing is a repeat.
-        if (packed := pack(run)) == stored:
-            return None
-        entries.save(key, packed, expires=True)
-        record = run.record(event.job, event.run_id, observed_time)
-        outputs.append(Output("runs", encode_key(*event.job, event.run_id), record))
-        if (time := run.evidence_time()) != NEVER and (run.inputs or run.outputs):
-            evidence = evidence_of(run, event.run_id, time)
-    if evidence is None and event.declares is None:
-        return Folded(outputs, late)
+    accepted: list[Observation] = []
+    """The events that were no duplicates."""
+    late: int = 0
+    """How many of those were older than one that their run already had."""
 
-    job = Job(event.job, entries, keep_edges_for(event.job), observed_time, outputs)
-    if event.declares:
-        method = load_method(entries, event.declares.method)
-        if event.run_id is None and not method.note(event, digest):
-            return None
-        job.declare(event.declares.method, method.declare(event, event.declares.complete))
-        save_method(entries, event.declares.method, method)
-    if event.retires:
-        job.retire(event.time)
-    if evidence:
-        job.count(evidence)
-    job.publish()
-    return Folded(outputs, late)
+
+def fold(events: Digested, entries: Entries, now: int, keep_edges_for: Callable[[Name], int]) -> Folded:
+    """Takes one job event, or any events of one run: folded together, they cost little more than one.
+
+    Raises TooLargeError, after which the writes in `entries` must be dropped.
+    """
+    first, digest = events[0]
+    observed_time, folded = format_time(now), Folded()
+    evidence = None
+    if first.run_id is not None:
+        evidence = _fold_run(first.job, first.run_id, events, entries, observed_time, folded)
+    elif note_job_event(entries, first, digest):
+        folded.accepted.append(first)
+    declaring = [event for event in folded.accepted if event.declares]
+    if evidence or declaring:
+        job = Job(first.job, entries, keep_edges_for(first.job), observed_time, folded.outputs)
+        if declaring:
+            job.declare(*declare(entries, declaring))
+        if first.retires:
+            job.retire(first.time)
+        if evidence:
+            job.count(evidence)
+        job.publish()
+    return folded
+
+
+def _fold_run(job: Name, run_id: str, events: Digested, entries: Entries, now: str, folded: Folded) -> Evidence | None:
+    """Returns what the run now proves, if it changed."""
+    key = b"run " + run_id.encode()
+    run = entries.load(key, _run_decoder) or Run()
+    for event, digest in events:
+        late = event.time < max(run.newest)
+        if run.add(event, digest):
+            folded.accepted.append(event)
+            folded.late += late
+    if not folded.accepted:
+        return None
+    entries.save(key, pack(run), expires=True)
+    folded.outputs.append(Output("runs", encode_key(*job, run_id), run.record(job, run_id, now)))
+    time = run.evidence_time()
+    return evidence_of(run, run_id, time) if time != NEVER and (run.inputs or run.outputs) else None

@@ -12,6 +12,7 @@ from streamlineage.records.keys import FORMAT_VERSION
 from streamlineage.records.times import NEVER, format_time
 from streamlineage.rules import limits
 from streamlineage.rules.columns import overlay, shape_of
+from streamlineage.rules.entries import encode
 from streamlineage.rules.limits import TooLargeError
 from streamlineage.rules.observation import (
     ABORT,
@@ -25,17 +26,14 @@ from streamlineage.rules.observation import (
     Value,
 )
 
-TIMELINE_EARLIEST = 10
-TIMELINE_NEWEST = 40
+_TIMELINE_LENGTH = 50
+_TIMELINE_EARLIEST = 10
+"""These stay when the timeline is full. The rest are the newest."""
 _DIGESTS_PER_STAMP = 16
 
 Stamped = dict[str, tuple[int, Value]]
 """Each fact with the stamp of the event that it came from."""
 _UNSET = (0, None)
-
-
-def stamp_of(event: Observation) -> int:
-    return event.time << 3 | event.rank
 
 
 class Run(Struct, array_like=True, gc=False):
@@ -53,31 +51,19 @@ class Run(Struct, array_like=True, gc=False):
     columns: dict[Name, dict[str, tuple[int, bytes]]] = {}
     """Each output's layers by shape, with their stamps."""
 
-    def has_seen(self, event: Observation, digest: int) -> bool:
-        return digest in self.timeline.get(stamp_of(event), ())
-
-    def add(self, event: Observation, digest: int) -> None:
-        stamp = stamp_of(event)
+    def add(self, event: Observation, digest: int) -> bool:
+        """False for a duplicate."""
+        stamp = event.time << 3 | event.rank
+        digests = self.timeline.get(stamp, ())
+        if digest in digests:
+            return False
+        # A full timeline cannot know each of its events again. There, one that adds nothing is a repeat.
+        full = len(self.timeline) == _TIMELINE_LENGTH or len(digests) == _DIGESTS_PER_STAMP
+        before = encode(self) if full else None
         self._note(stamp, digest)
-        if event.time > self.newest[event.rank]:
-            self.newest[event.rank] = event.time
-        if event.rank == START and (self.started is None or event.time < self.started):
-            self.started = event.time
-        self.streaming |= event.streaming
-        if event.parents != self.parents:
-            self.parents = tuple(sorted({*self.parents, *event.parents}))
-        _merge(self.facts, event.facts, stamp)
-        if event.tags:
-            _merge(self.tags, event.tags, stamp)
-        for known, named in (self.inputs, event.inputs), (self.outputs, event.outputs):
-            for dataset, facts in named.items():
-                if dataset not in known:
-                    known[dataset] = {}
-                if facts:
-                    _merge(known[dataset], facts, stamp)
-        for dataset, layer in event.columns.items():
-            self._add_layer(dataset, layer, stamp)
+        self._merge(event, stamp)
         self._check_limits()
+        return before is None or encode(self) != before
 
     def evidence_time(self) -> int:
         """NEVER while the run proves nothing."""
@@ -133,12 +119,32 @@ class Run(Struct, array_like=True, gc=False):
             ],
         }
 
+    def _merge(self, event: Observation, stamp: int) -> None:
+        if event.time > self.newest[event.rank]:
+            self.newest[event.rank] = event.time
+        if event.rank == START and (self.started is None or event.time < self.started):
+            self.started = event.time
+        self.streaming |= event.streaming
+        if event.parents != self.parents:
+            self.parents = tuple(sorted({*self.parents, *event.parents})) if self.parents else event.parents
+        _keep_newest(self.facts, event.facts, stamp)
+        if event.tags:
+            _keep_newest(self.tags, event.tags, stamp)
+        for known, named in (self.inputs, event.inputs), (self.outputs, event.outputs):
+            for dataset, facts in named.items():
+                if dataset not in known:
+                    known[dataset] = {}
+                if facts:
+                    _keep_newest(known[dataset], facts, stamp)
+        for dataset, layer in event.columns.items():
+            self._add_layer(dataset, layer, stamp)
+
     def _note(self, stamp: int, digest: int) -> None:
         digests = self.timeline.setdefault(stamp, [])
         if len(digests) < _DIGESTS_PER_STAMP:
             digests.append(digest)
-        if len(self.timeline) > TIMELINE_EARLIEST + TIMELINE_NEWEST:
-            del self.timeline[sorted(self.timeline)[TIMELINE_EARLIEST]]
+        if len(self.timeline) > _TIMELINE_LENGTH:
+            del self.timeline[sorted(self.timeline)[_TIMELINE_EARLIEST]]
 
     def _add_layer(self, dataset: Name, layer: bytes, stamp: int) -> None:
         layers, shape = self.columns.setdefault(dataset, {}), shape_of(layer)
@@ -161,7 +167,7 @@ def value_of(facts: Stamped, name: str) -> Value | None:
     return facts.get(name, _UNSET)[1]
 
 
-def _merge(known: Stamped, facts: dict[str, Value], stamp: int) -> None:
+def _keep_newest(known: Stamped, facts: dict[str, Value], stamp: int) -> None:
     for name, value in facts.items():
         offered = (stamp, value)
         if name not in known or offered > known[name]:

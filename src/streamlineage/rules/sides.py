@@ -51,7 +51,7 @@ class Window:
         self._by_age = Table(state.by_age, b"age %d" % side, entries, _age_decoder)
 
     def add(self, facts: Facts) -> None:
-        for key, fact in zip(*facts, strict=True):
+        for key, fact in zip(facts.keys, facts.values, strict=True):
             known = self.facts.get(key)
             if supersedes(fact, known):
                 if known:
