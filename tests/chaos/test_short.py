@@ -1,0 +1,5 @@
+from tests.chaos.plan import run
+
+
+def test_faults_leave_the_graph_as_a_replay_gives_it(tmp_path):
+    run(tmp_path, seed=1, short=True)

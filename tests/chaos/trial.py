@@ -1,0 +1,205 @@
+"""Brokers, two workers, a stream and a subscriber: what the faults are done to, and how the result is judged."""
+
+import random
+import threading
+import time
+from contextlib import ExitStack, contextmanager
+
+from streamlineage.kafka.cluster import Cluster
+from streamlineage.kafka.follow import Follower
+from streamlineage.kafka.offsets import first_offsets
+from streamlineage.kafka.topics import DEAD_LETTERS, DEFAULT_PARTITIONS, GRAPH, INPUT, STATEFUL
+from streamlineage.local.broker import local_cluster
+from streamlineage.processor.replay import Replay
+from tests.chaos.history import History
+from tests.chaos.stream import Stream
+from tests.support.installation import COMMAND, Installation
+from tests.support.kafka import BROKER_PROPERTIES
+from tests.support.records import without_observed_time
+
+OUTPUTS = (*GRAPH, DEAD_LETTERS)
+PATIENCE_SECONDS = 120
+# The log passes through another process, so that a limit on the worker's file sizes does not silence it.
+_PROGRAM = ["bash", "-c", 'exec "$@" 2> >(cat >&2)', "worker", *COMMAND]
+
+
+@contextmanager
+def trial(directory, seed, brokers=1, arguments=()):
+    with local_cluster(directory, brokers, properties=BROKER_PROPERTIES) as running, ExitStack() as held:
+        cluster = Cluster(",".join(broker.address for broker in running))
+        yield Trial(held.enter_context(Installation(cluster, directory)), running, seed, arguments, held)
+
+
+class Trial:
+    def __init__(self, lineage, brokers, seed, arguments, held):
+        self.lineage = lineage
+        self.cluster = lineage.cluster
+        self.brokers = brokers
+        self.chance = random.Random(seed)
+        self.workers = {}
+        self.history = History()
+        self.stream = Stream(self.cluster, seed)
+        self.lost = set()
+        """The partition and offset of each event that Kafka deleted unread."""
+        self.arguments = arguments
+        self._held = held
+        self._log_starts = {}
+        self._reading = threading.Lock()
+        self._expect_nothing()
+
+    def begin(self):
+        self.start("a", "b")
+        self.await_workers()
+        self._held.enter_context(self._subscribed())
+        self._held.enter_context(self.stream)
+        self.flow()
+
+    def start(self, *names):
+        for name in names:
+            log = self.lineage.directory / f"{name}.log"
+            self._log_starts[name] = len(log.read_text()) if log.exists() else 0
+            self.workers[name] = self.lineage.worker(*self.arguments, name=name, program=_PROGRAM)
+
+    def kill(self, name):
+        worker = self.workers.pop(name)
+        worker.kill()
+        assert worker.process.returncode == -9, f"worker {name} had exited by itself"
+        return worker
+
+    def stop(self, name):
+        worker = self.workers.pop(name)
+        assert worker.stop() == 0, f"worker {name} did not stop cleanly"
+        return worker
+
+    def stop_all(self):
+        return {name: self.stop(name) for name in sorted(self.workers)}
+
+    def victim(self):
+        return self.chance.choice(sorted(self.workers))
+
+    def log(self, name):
+        """Since the worker was last started."""
+        return self.workers[name].log[self._log_starts[name] :]
+
+    def partitions(self, name):
+        """How many partitions of state the worker has ready."""
+        worker, topic = self.workers[name], f'topic="{self.cluster.topic(STATEFUL[0])}"'
+        lines = worker.get("/metrics")[1].splitlines() if worker.get("/readyz")[0] == 200 else []
+        return sum(line.startswith("streamlineage_consumer_lag_records") and topic in line for line in lines)
+
+    def wait(self, condition, what):
+        """Gives up at once if a worker exits, or a key goes back. `what` may be a function."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while True:
+            self._check()
+            if result := condition():
+                return result
+            assert time.monotonic() < deadline, f"gave up waiting for {what() if callable(what) else what}"
+            time.sleep(0.25)
+
+    def await_workers(self):
+        def shared():
+            shares = [self.partitions(name) for name in self.workers]
+            return all(shares) and sum(shares) >= DEFAULT_PARTITIONS
+
+        self.wait(shared, "every worker to have its share of the partitions")
+
+    def flow(self, records=60):
+        """Waits until the subscriber has seen some more runs."""
+        target = self.history.counts["runs"] + records
+        self.wait(lambda: self.history.counts["runs"] >= target, "records to flow")
+
+    def verify(self, fresh=False):
+        """Holds the stream until the subscriber has what a replay gives. A fresh one then has to agree."""
+        self.await_workers()
+        self.flow(20)
+        self.stream.hold()
+        for sent in self.stream.sent[self._replayed :]:
+            if sent[:2] not in self.lost:
+                self._replay.apply(sent.payload, (self.cluster.topic(INPUT), *sent[:2]))
+        self._replayed = len(self.stream.sent)
+        expected = {topic: without_observed_time(self._replay.records(topic)) for topic in OUTPUTS}
+        expected[DEAD_LETTERS] |= self._earlier_letters
+
+        def difference():
+            with self._reading:
+                return _difference(expected, self.history.current)
+
+        self.wait(lambda: not difference(), lambda: f"the topics to agree with a replay: {difference()}")
+        if fresh:
+            assert all(expected.values()), "the stream leaves a topic empty, so nothing is compared there"
+            self.lineage.settle()
+            found = _difference(expected, {topic: self.lineage.records(topic) for topic in OUTPUTS})
+            assert not found, f"a fresh subscriber disagrees with a replay: {found}"
+            with self._reading:
+                self.history.check_columns(self.lineage.settings, [sent.payload for sent in self.stream.sent])
+            self._check()
+        self.stream.release()
+
+    def deleted_input(self):
+        topic = self.cluster.topic(INPUT)
+        firsts = first_offsets(self.cluster, [(topic, number) for number in self.cluster.partitions(topic)])
+        return {(number, offset) for (_, number), first in firsts.items() for offset in range(first)}
+
+    @contextmanager
+    def rebuilding(self):
+        """After it, the graph is to be that of the events that Kafka still holds."""
+        self.history.withdrawing = True
+        yield
+        self.wait(lambda: not any(self.history.current[topic] for topic in GRAPH), "the graph to be withdrawn")
+        with self._reading:
+            self.history.check_columns(self.lineage.settings, [sent.payload for sent in self.stream.sent])
+            self.history.start_over()
+            self._expect_nothing()
+        self.lost = self.deleted_input()
+
+    def _check(self):
+        problems = self.history.violations + self.stream.failures
+        assert not problems, "\n".join([f"{len(problems)} violation(s), beginning with:", *problems[:5]])
+        for name, worker in self.workers.items():
+            assert worker.process.poll() is None, f"worker {name} exited: {self.log(name)[-2000:]}"
+
+    def _expect_nothing(self):
+        self._replay, self._replayed = Replay(self.lineage.settings), 0
+        self._earlier_letters = dict(self.history.current[DEAD_LETTERS])
+
+    @contextmanager
+    def _subscribed(self):
+        done = threading.Event()
+
+        def follow():
+            try:
+                while not done.is_set():
+                    batch = follower.poll()
+                    with self._reading:
+                        for record in batch:
+                            self.history.add(record)
+            except Exception as error:
+                self.history.violations.append(f"the subscriber failed: {error!r}")
+
+        with Follower(self.cluster, OUTPUTS) as follower:
+            thread = threading.Thread(target=follow, daemon=True)
+            thread.start()
+            try:
+                yield
+            finally:
+                done.set()
+                thread.join()
+
+
+def _difference(expected, found):
+    expected, found = _comparable(expected), _comparable(found)
+    for topic, records in expected.items():
+        if records != found[topic]:
+            keys = sorted(key for key in {*records, *found[topic]} if records.get(key) != found[topic].get(key))
+            return (
+                f"{len(keys)} key(s) of {topic} differ; {keys[0].decode()} "
+                f"should be {records.get(keys[0])} and is {found[topic].get(keys[0])}"
+            )
+    return None
+
+
+def _comparable(topics):
+    """A dead letter's message may quote the record's timestamp, which a replay does not have."""
+    letters = {key: letter | {"message": None} for key, letter in topics[DEAD_LETTERS].items()}
+    return {topic: topics[topic] for topic in GRAPH} | {DEAD_LETTERS: letters}
