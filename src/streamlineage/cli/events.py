@@ -89,9 +89,12 @@ def publish(settings: Settings, files: tuple[str, ...], strict: bool) -> None:
     with Publisher(cluster) as publisher:
         for event in events:
             now, stages.tally = now_micros(), Tally()
+            # Keyed by job, a job's events stay in the order of their file.
+            key = None
             for output, _ in stages.read(event.payload, now, (event.file, 0, event.line), now).records:
                 complaints.hear(event, output)
-            publisher.send_event(event.payload, f"{event.file}:{event.line}")
+                key = output.key
+            publisher.send_event(event.payload, f"{event.file}:{event.line}", key=key)
     note(f"published {counted(publisher.acknowledged, 'event')} to {topic}")
     complaints.conclude(strict)
 
