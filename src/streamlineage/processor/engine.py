@@ -213,7 +213,12 @@ class Engine(Application):
         for partition in topic_partitions:
             if partition.topic not in self._topic_manager.non_changelog_topics:
                 partition.offset = OFFSET_BEGINNING  # A changelog has no committed offset. A restore seeks for itself.
-        super()._on_assign(consumer, topic_partitions)
+        try:
+            super()._on_assign(consumer, topic_partitions)
+        except BaseException:
+            # A last tick comes before the failure is raised, and would report the worker as ready.
+            self._hooks.revoked(lost=True)
+            raise
 
     def _on_revoke(self, consumer: Any, topic_partitions: list[TopicPartition]) -> None:
         self._batch.clear()
