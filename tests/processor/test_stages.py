@@ -1,4 +1,5 @@
 import json
+from itertools import count
 
 import pytest
 
@@ -11,17 +12,18 @@ from streamlineage.settings import Settings
 from tests.support.events import complete, encode, start
 
 NOW = now_micros()
-SOURCE = ("events", 3, 7)
 
 
 class Pipeline:
     def __init__(self):
         self.stages = Stages(Settings())
         self.state = {}
+        self.sources = (("events", 3, offset) for offset in count(7))
 
     def send(self, *events):
         """One batch. Returns its dead letter, if there is one."""
-        records = [record for event in events for record in self.stages.read(encode(event), NOW, SOURCE, NOW).records]
+        steps = [self.stages.read(encode(event), NOW, next(self.sources), NOW) for event in events]
+        records = [record for step in steps for record in step.records]
         forwarded = [open_forwarded(output.key, value) for output, value in records if output.topic == "by-job"]
         for group in by_run(forwarded):
             for step in self.stages.fold(group, self.state.get, NOW):
@@ -70,7 +72,7 @@ def test_only_an_unbroken_streak_stops_the_worker(pipeline):
         assert pipeline.send(complete(f"good{streak}")) is None
         for n in range(FAILURES_IN_A_ROW - 1):
             assert pipeline.send(complete(f"poison{n}", job=f"job{n}"))["reason"] == "internal-error"
-    with pytest.raises(BrokenBuildError, match=r"in a row failed unexpectedly, the last from events\[3\] at offset 7"):
+    with pytest.raises(BrokenBuildError, match=r"in a row failed unexpectedly, the last from events\[3\] at offset 27"):
         pipeline.send(complete("poison"))
 
 
