@@ -14,6 +14,8 @@ from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.offsets import Place
 from streamlineage.kafka.topics import Found
 
+_ID_FILE = "worker-id"
+
 log = logging.getLogger(__name__)
 
 
@@ -24,15 +26,35 @@ class StateDirectory:
         self._stores = self.path / group
 
     def __enter__(self) -> Self:
+        self._token = self._claim(uuid.uuid4().hex.encode())
+        # The same directory gives the same id, so a restart takes over at once. A copy elsewhere gives another.
+        own = uuid.uuid5(uuid.NAMESPACE_URL, f"{self.path.as_uri()}#{self._token.hex()}")
+        self.worker_id = f"{self._group}.{own.hex[:16]}"
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.close()
+
+    def reclaim(self) -> None:
+        """A directory that was deleted under the worker took the lock and the id with it."""
+        if not (self.path / _ID_FILE).exists():
+            self._lock.close()
+            self._claim(self._token)
+
+    def holds(self, place: Place) -> bool:
+        return (self._store(place) / "CURRENT").exists()
+
+    def _claim(self, token: bytes) -> bytes:
+        """Locks the directory. Returns the token that it holds, which is this one if it had none."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            self._lock = (self.path / "worker-id").open("a+b")
+            self._lock = (self.path / _ID_FILE).open("a+b")
         except OSError as error:
             raise StreamlineageError(f"cannot use {self.path} for state: {error.strerror}; check --state-dir") from None
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if not self._lock.tell():
-                self._lock.write(uuid.uuid4().hex.encode())
+                self._lock.write(token)
                 self._lock.flush()
         except OSError as error:
             with suppress(OSError):
@@ -41,13 +63,7 @@ class StateDirectory:
                 raise StreamlineageError(f"another worker uses {self.path}: give each its own --state-dir") from None
             raise StreamlineageError(f"cannot write to {self.path}: {error.strerror}") from None
         self._lock.seek(0)
-        # The same directory gives the same id, so a restart takes over at once. A copy elsewhere gives another.
-        own = uuid.uuid5(uuid.NAMESPACE_URL, f"{self.path.as_uri()}#{self._lock.read(32).hex()}")
-        self.worker_id = f"{self._group}.{own.hex[:16]}"
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._lock.close()
+        return self._lock.read(32)
 
     def drop_if_stale(self, place: Place, changelog: Found) -> None:
         """Compaction drops a tombstone after delete.retention.ms. A store that missed it would keep the key."""

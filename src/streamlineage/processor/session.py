@@ -16,7 +16,7 @@ from streamlineage.processor.handover import Handover
 from streamlineage.processor.layout import prepare_layout
 from streamlineage.processor.metrics import WorkerMetrics
 from streamlineage.processor.stages import Stages, Tally
-from streamlineage.processor.topology import Topology
+from streamlineage.processor.topology import StoreError, Topology
 from streamlineage.settings import Settings
 
 _UPKEEP_SECONDS = 10
@@ -96,6 +96,9 @@ class Session:
         self._upkeep_at = time.monotonic()
         for place in places:
             if changelog := self._handover.changelogs.get(place[0]):
+                # RocksDB goes on writing to deleted files, and would fail only at its next flush.
+                if not self._directory.holds(place):
+                    raise StoreError("the store of {}[{}] was deleted".format(*place))
                 self._directory.mark_current(place, self._layout.topics[changelog])
         # The internal topics have no retention of their own. What is committed is in the changelog, and can go.
         if self._processed:

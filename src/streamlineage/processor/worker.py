@@ -1,7 +1,9 @@
 """`streamlineage run`: keeps a session going until it is told to stop, or meets something that a person must mend."""
 
+import errno
 import gc
 import logging
+import os
 import random
 import signal
 import time
@@ -20,8 +22,10 @@ from streamlineage.processor.topology import StoreError
 from streamlineage.settings import Settings
 
 _LONGEST_BACKOFF_SECONDS = 15
-_DISK_FULL = ("No space left", "File too large", "Disk quota")
-_ROCKSDB_FAILURES = ("Corruption", "IO error", "Invalid argument", "NotFound", "Not implemented")
+_DISK_TROUBLE = tuple(
+    map(os.strerror, (errno.ENOSPC, errno.EFBIG, errno.EDQUOT, errno.EROFS, errno.EACCES, errno.EMFILE))
+)
+"""RocksDB gives an errno only as text. Deleting the state would cure none of these."""
 
 Cause = Literal["kafka", "disk", "damaged_state"]
 
@@ -58,33 +62,38 @@ class Worker:
         log.info("stopped")
 
     def _try_session(self, directory: StateDirectory) -> bool:
-        """True if it got any work done."""
+        """True if it got work done, and nothing suggests that the next will fail."""
+        cause = None
         try:
+            directory.reclaim()
             self._session = Session(self._settings, directory, self._metrics, self._pause)
             if not self._stopping:
                 self._session.engine.run()
         except BaseException as raised:
-            failure = (raised.__cause__ or raised) if isinstance(raised, PartitionAssignmentError) else raised
-            self._recover(failure, directory)
+            # No name may keep the failure: its traceback would keep the stores open, and locked.
+            cause = self._report(_underlying(raised), directory)
         session, self._session = self._session, None
         progressed = session is not None and session.has_committed
         # The clients and RocksDB let go of their threads and files only when they are collected.
         del session
         gc.collect()
+        if cause == "damaged_state":
+            directory.drop_all()
         self._metrics.show_progress({}, {})
-        return progressed
+        # Kafka's commit comes before the write to disk, so a session on a full disk commits once too.
+        return progressed and cause != "disk"
 
-    def _recover(self, failure: BaseException, directory: StateDirectory) -> None:
+    def _report(self, failure: BaseException, directory: StateDirectory) -> Cause:
         cause = _passing_cause(failure)
         self._metrics.restarts.labels(cause).inc()
         self._waiting_for = " ".join(str(failure).split())
         if cause == "damaged_state":
             log.error("the state in %s is damaged, and will be restored from Kafka: %s", directory.path, failure)
-            directory.drop_all()
         elif cause == "disk":
-            log.error("cannot write to %s; make room, and work resumes with nothing lost: %s", directory.path, failure)
+            log.error("cannot write to %s; make room or mend it, and work resumes: %s", directory.path, failure)
         elif not self._stopping:
             log.error("%s (trying again)", self._waiting_for)
+        return cause
 
     def _stop(self, *_: object) -> None:
         self._stopping = True
@@ -111,16 +120,29 @@ class Worker:
         return self._unhealthy() or (session.not_ready if session else self._waiting_for)
 
 
+def _underlying(raised: BaseException) -> BaseException:
+    """The engine wraps what fails in a rebalance, and an abort that fails hides what led to it."""
+    if isinstance(raised, PartitionAssignmentError):
+        return raised.__cause__ or raised
+    earlier = raised.__context__
+    while earlier and isinstance(raised, KafkaException | QuixException):
+        if _from_store(earlier):
+            return earlier
+        earlier = earlier.__context__
+    return raised
+
+
+def _from_store(failure: BaseException) -> bool:
+    # rocksdict raises plain exceptions, and panics on some damaged files.
+    return type(failure) is Exception or type(failure).__name__ == "PanicException" or isinstance(failure, StoreError)
+
+
 def _passing_cause(failure: BaseException) -> Cause:
     """Raises the failure if trying again would not help."""
     text = str(failure)
-    if any(words in text for words in _DISK_FULL):
+    if any(words in text for words in _DISK_TROUBLE):
         return "disk"
-    # rocksdict raises plain exceptions, and panics on some damaged files.
-    from_rocksdb = (type(failure) is Exception and text.startswith(_ROCKSDB_FAILURES)) or (
-        type(failure).__name__ == "PanicException"
-    )
-    if from_rocksdb or isinstance(failure, StoreError | InvalidStoreChangelogOffset | InvalidChangelogOffset):
+    if _from_store(failure) or isinstance(failure, InvalidStoreChangelogOffset | InvalidChangelogOffset):
         return "damaged_state"
     if isinstance(failure, KafkaException) and failure.args[0].code() == KafkaError._INVALID_ARG:
         raise StreamlineageError(f"a Kafka setting is wrong: {failure.args[0].str()}") from None
@@ -128,6 +150,9 @@ def _passing_cause(failure: BaseException) -> Cause:
         return "kafka"
     # Quix reports trouble with offsets and positions as RuntimeError.
     if type(failure) is RuntimeError and text.startswith(("Failed to get committed", "Recovery stuck")):
+        return "kafka"
+    # When one poll runs several callbacks, confluent-kafka can lose what the first raised. If it lasts, it comes again.
+    if isinstance(failure, SystemError) and "cimpl." in text:
         return "kafka"
     if isinstance(failure, OSError):
         return "disk"
