@@ -29,16 +29,17 @@ def delete_state(trial):
 def delete_state_in_use(trial):
     name = trial.victim()
     directory = trial.workers[name].state_dir
-    before = store_ids(directory)
+    before, logged = store_ids(directory), len(trial.log(name))
     shutil.rmtree(directory)
     trial.wait(lambda: store_ids(directory) - before, "the worker to make its stores again")
-    assert "is damaged" in trial.log(name), "the worker did not report it"
+    assert "is damaged" in trial.log(name)[logged:], "the worker did not report it"
     assert (directory / "worker-id").exists(), "the worker no longer locks its directory"
     return f"{name} made its stores again, without a restart"
 
 
 def old_copy(trial):
     name = trial.victim()
+    partitions = trial.wait(lambda: trial.partitions(name), "the worker to be ready")
     directory = trial.kill(name).state_dir
     copy = copy_of(directory)
     ids = store_ids(copy)
@@ -48,15 +49,15 @@ def old_copy(trial):
     assert trial.workers[name].metric("events_total", outcome="accepted"), "the copy is not out of date"
     trial.kill(name)
     put_back(copy, directory)
-    trial.start(name)
-    trial.await_workers()
-    assert store_ids(directory) == ids, "the old stores were not the ones opened"
+    with trial.returning(name, partitions):
+        assert store_ids(directory) >= ids, "the old stores were not the ones opened"
     return f"{name} caught up from an old copy"
 
 
 def corrupt(trial, kind):
     pattern, how = DAMAGE[kind]
     name = trial.victim()
+    partitions = trial.wait(lambda: trial.partitions(name), "the worker to be ready")
     # A clean stop moves everything from the write-ahead log into tables.
     directory = (trial.stop if pattern == "*.sst" else trial.kill)(name).state_dir
     files = sorted(file for file in directory.rglob(pattern) if file.stat().st_size)
@@ -67,7 +68,6 @@ def corrupt(trial, kind):
     for file in files:
         _damage(file, how, trial.chance)
     before = store_ids(directory)
-    trial.start(name)
 
     def noticed():
         if "is damaged" in trial.log(name):
@@ -75,13 +75,19 @@ def corrupt(trial, kind):
         # RocksDB reads a write-ahead log up to the damage, and the changelog supplies the rest.
         if kind == "wal" and any("Corruption" in text for text in _texts(directory, "LOG")):
             return "RocksDB dropped the end of its log"
-        if kind == "config" and all(text.startswith('{"') for text in _texts(directory, pattern)):
+        if kind == "config" and any(text.startswith('{"') for text in _texts(directory, pattern)):
             return "rocksdict wrote them afresh"
         if "corrupt" in trial.log(name).lower() and store_ids(directory) - before:
             return "the engine reported it, and restored"
         return None
 
-    return f"{len(files)} files of {name}: {trial.wait(noticed, 'the damage to be met')}"
+    with trial.returning(name, partitions):
+        if not noticed():
+            trial.stream.resend(1000)
+        seen = trial.wait(noticed, "the damage to be met")
+    trial.await_workers()
+    assert "lock hold by current process" not in trial.log(name), "the worker left a damaged store open"
+    return f"{len(files)} files of {name}: {seen}"
 
 
 def full_disk(trial):

@@ -94,6 +94,12 @@ class Stream:
     def release(self):
         self._held = False
 
+    def resend(self, most):
+        """Repeats events from all over the past, which makes the workers read old state."""
+        with self._sending:
+            for sent in self.sent[:: len(self.sent) // most + 1]:
+                self._producer.produce(self._topic, sent.payload, on_delivery=self._delivered)
+
     def _publish(self):
         for number, payload in enumerate(self._payloads):
             while not self._offer(number, payload):

@@ -1,6 +1,7 @@
 """Brokers, two workers, a stream and a subscriber: what the faults are done to, and how the result is judged."""
 
 import random
+import re
 import threading
 import time
 from contextlib import ExitStack, contextmanager
@@ -82,10 +83,23 @@ class Trial:
         return self.workers[name].log[self._log_starts[name] :]
 
     def partitions(self, name):
-        """How many partitions of state the worker has ready."""
+        """The partitions of state that the worker has ready."""
         worker, topic = self.workers[name], f'topic="{self.cluster.topic(STATEFUL[0])}"'
         lines = worker.get("/metrics")[1].splitlines() if worker.get("/readyz")[0] == 200 else []
-        return sum(line.startswith("streamlineage_consumer_lag_records") and topic in line for line in lines)
+        lags = [line for line in lines if line.startswith("streamlineage_consumer_lag_records") and topic in line]
+        return {re.search(r'partition="(\d+)"', line)[1] for line in lags}
+
+    @contextmanager
+    def returning(self, name, partitions):
+        """Starts a worker, and sees to it that it has these partitions: after a slow start it may be given others."""
+        self.start(name)
+        self.await_workers()
+        others = [] if partitions <= self.partitions(name) else [other for other in self.workers if other != name]
+        for other in others:
+            self.stop(other)
+        self.await_workers()
+        yield
+        self.start(*others)
 
     def wait(self, condition, what):
         """Gives up at once if a worker exits, or a key goes back. `what` may be a function."""
@@ -99,7 +113,7 @@ class Trial:
 
     def await_workers(self):
         def shared():
-            shares = [self.partitions(name) for name in self.workers]
+            shares = [len(self.partitions(name)) for name in self.workers]
             return all(shares) and sum(shares) >= DEFAULT_PARTITIONS
 
         self.wait(shared, "every worker to have its share of the partitions")

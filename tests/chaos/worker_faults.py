@@ -53,4 +53,6 @@ def pause(trial):
 
 def _await_takeover(trial, name):
     others = [other for other in trial.workers if other != name]
-    trial.wait(lambda: sum(map(trial.partitions, others)) == DEFAULT_PARTITIONS, f"a takeover from {name}")
+    trial.wait(
+        lambda: sum(len(trial.partitions(other)) for other in others) == DEFAULT_PARTITIONS, f"a takeover from {name}"
+    )
