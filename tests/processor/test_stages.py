@@ -94,3 +94,8 @@ def test_an_observation_in_an_unknown_format_is_refused_by_name():
     ((output, value),) = stages.read(encode(complete("r1")), NOW, ("events", 0, 0), NOW).records
     with pytest.raises(UnknownFormatError, match="format 99"):
         open_forwarded(output.key, b"\x63" + value[1:])
+
+
+@pytest.mark.parametrize("pipeline", [(module, "fold")], indirect=True)
+def test_one_bad_run_makes_no_streak(pipeline):
+    assert all(pipeline.send(start("poison", minute)) for minute in range(2 * FAILURES_IN_A_ROW))

@@ -88,6 +88,8 @@ class Engine(Application):
                 **_CONSUMER_DEFAULTS,
                 **passed,
                 "group.instance.id": worker_id,
+                # librdkafka has announced another default, which Quix does not speak.
+                "group.protocol": "classic",
                 "statistics.interval.ms": 1000,
                 "stats_cb": hooks.ticked,
             },

@@ -102,7 +102,7 @@ class Stages:
             topic: codecs.encoder(topic, settings.value_format)
             for topic in ("edges", "columns", "runs", "dead-letters")
         }
-        self._failures = {"read": 0, "fold": 0}
+        self._failures: dict[str, set[object]] = {"read": set(), "fold": set()}
 
     def read(self, payload: bytes | None, record_time: int, source: Source, now: int) -> Step:
         try:
@@ -113,8 +113,8 @@ class Stages:
             key, value = encode_key(*event.job), pack((source, Raw(encode(event))))
             self._check_size("what is read from the event", len(key) + len(value))
         except Exception as error:
-            return self._dead_letter("read", error, source, payload or b"", now)
-        self._failures["read"] = 0
+            return self._dead_letter("read", source, error, source, payload or b"", now)
+        self._failures["read"].clear()
         return Step([(Output(BY_JOB, key, None), value)], {})
 
     def fold(self, group: list[Forwarded], read_state: ReadState, now: int) -> Iterator[Step]:
@@ -125,7 +125,9 @@ class Stages:
             step = self._checked(first.key, folded.outputs, entries)
         except Exception as error:
             if len(group) == 1:
-                yield self._dead_letter("fold", error, first.source, first.key, now)
+                # A run's events are folded side by side, so one bad run counts once towards a streak.
+                culprit = (first.key, first.event.run_id or first.source)
+                yield self._dead_letter("fold", culprit, error, first.source, first.key, now)
             else:
                 # One by one, so that only the event at fault becomes a dead letter.
                 for one in group:
@@ -135,7 +137,7 @@ class Stages:
             tally.outcomes["duplicate"] += duplicates
         if folded.accepted:
             tally.outcomes["accepted"] += len(folded.accepted)
-            self._failures["fold"] = 0
+            self._failures["fold"].clear()
             tally.late += folded.late
             tally.harvest_lags += [now - event.time for event in folded.accepted]
             tally.edge_changes += [output.change for output in folded.outputs if output.topic == "edges"]
@@ -158,8 +160,10 @@ class Stages:
         if size > self._record_bytes:
             raise TooLargeError(f"bytes in {what}", size, self._record_bytes)
 
-    def _dead_letter(self, stage: str, error: Exception, source: Source, payload: bytes, now: int) -> Step:
-        reason, message = self._judge(stage, error, source)
+    def _dead_letter(
+        self, stage: str, culprit: object, error: Exception, source: Source, payload: bytes, now: int
+    ) -> Step:
+        reason, message = self._judge(stage, culprit, error, source)
         self.tally.outcomes["dead_letter"] += 1
         self.tally.dead_letters.append(reason)
         record: dict[str, Any] = {
@@ -175,7 +179,7 @@ class Stages:
         output = Output("dead-letters", encode_key(*source), record)
         return Step([(output, self._encoders["dead-letters"](record))], {})
 
-    def _judge(self, stage: str, error: Exception, source: Source) -> tuple[Reason, str]:
+    def _judge(self, stage: str, culprit: object, error: Exception, source: Source) -> tuple[Reason, str]:
         if isinstance(error, UnreadableError):
             return error.reason, str(error)
         if isinstance(error, TooLargeError):
@@ -185,8 +189,8 @@ class Stages:
             raise error
         where = "{}[{}] at offset {}".format(*source)
         log.error("unexpected failure on the event from %s", where, exc_info=error)
-        self._failures[stage] += 1
-        if self._failures[stage] >= FAILURES_IN_A_ROW:
+        self._failures[stage].add(culprit)
+        if len(self._failures[stage]) >= FAILURES_IN_A_ROW:
             raise BrokenBuildError(
                 f"{FAILURES_IN_A_ROW} events in a row failed unexpectedly, the last from {where}: stopping rather than "
                 "making dead letters of them all; roll back the last change, and report the traceback above"
