@@ -6,8 +6,10 @@ import threading
 import time
 from contextlib import ExitStack, contextmanager
 
+from streamlineage.errors import KafkaUnavailableError
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.follow import Follower
+from streamlineage.kafka.lag import measure_backlog
 from streamlineage.kafka.offsets import first_offsets
 from streamlineage.kafka.topics import DEAD_LETTERS, DEFAULT_PARTITIONS, GRAPH, INPUT, STATEFUL
 from streamlineage.local.broker import local_cluster
@@ -142,7 +144,7 @@ class Trial:
         self.wait(lambda: not difference(), lambda: f"the topics to agree with a replay: {difference()}")
         if fresh:
             assert all(expected.values()), "the stream leaves a topic empty, so nothing is compared there"
-            self.lineage.settle()
+            self.wait(self._idle, "the workers to catch up")
             found = _difference(expected, {topic: self.lineage.records(topic) for topic in OUTPUTS})
             assert not found, f"a fresh subscriber disagrees with a replay: {found}"
             with self._reading:
@@ -166,6 +168,12 @@ class Trial:
             self.history.start_over()
             self._expect_nothing()
         self.lost = self.deleted_input()
+
+    def _idle(self):
+        try:
+            return not measure_backlog(self.cluster).total
+        except KafkaUnavailableError:
+            return False  # A broker that has just come back may not answer yet.
 
     def _check(self):
         problems = self.history.violations + self.stream.failures
