@@ -45,9 +45,12 @@ def latency(rig):
             ThreadPoolExecutor() as pool,
         ):
             publishing = pool.submit(publish)
-            for change in graph.changes(timeout=5):
-                if change.edge:
-                    seen.setdefault(change.edge.observed.run_id, time.monotonic())
+            deadline = time.monotonic() + SECONDS + 60
+            while len(seen) < len(set(runs) - {None}):
+                assert time.monotonic() < deadline, "some edges never came"
+                for change in graph.changes(timeout=1):
+                    if change.edge:
+                        seen.setdefault(change.edge.observed.run_id, time.monotonic())
             publishing.result()
         check_graph(lineage, payloads)
     cuts = statistics.quantiles([seen[run] - sent[run] for run in sent if run], n=100)
