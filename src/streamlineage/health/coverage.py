@@ -1,0 +1,202 @@
+"""What is missing from the graph, by namespace and producer. It is free of I/O: the time arrives as an argument.
+
+A check is a function from the `Scene` to one `Finding` for each thing that it looked at. To add one, list it in CHECKS.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
+
+from streamlineage.durations import format_duration
+from streamlineage.health.rhythm import FEWEST_SAMPLES, Rhythm, find_rhythm
+from streamlineage.health.survey import JobFacts, Record, survey_jobs
+from streamlineage.records.times import format_time
+from streamlineage.rules.observation import Name
+
+ANY = "any"
+"""The producer of expected jobs, and the namespace of a missing one that was given without."""
+_WRAPPERS = {"DAG", "APPLICATION"}
+_STATEMENTS = {"SQL", "QUERY"}
+_MICROS = 1_000_000
+
+ExpectedJob = tuple[str | None, str]
+"""A namespace, or None for any, and a normalised name."""
+
+
+class Row(NamedTuple):
+    check: str
+    namespace: str
+    producer: str
+    checked: int
+    missing: int
+    gaps: Mapping[str, str]
+    """The names behind `missing`, sorted, each with what is wrong."""
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.gaps)
+
+    @property
+    def ratio(self) -> float:
+        """The share that passes. A row exists only where something was checked."""
+        return (self.checked - self.missing) / self.checked
+
+
+class Coverage(NamedTuple):
+    rows: list[Row]
+    silent: dict[tuple[str, str], bool]
+    """For each (namespace, producer) with runs. False too while its rhythm is unknown."""
+
+
+class Finding(NamedTuple):
+    namespace: str
+    producer: str
+    name: str
+    gap: str | None
+    """What is wrong, if anything."""
+    checked: int = 1
+    missing: int = 1
+    """Counts only with a gap."""
+
+
+@dataclass
+class Scene:
+    jobs: Mapping[Name, JobFacts]
+    expected_jobs: set[ExpectedJob]
+    now_seconds: int
+
+    @cached_property
+    def live_jobs(self) -> dict[Name, JobFacts]:
+        """Without retired jobs, and without single statements, which their parents answer for."""
+        jobs = {name: job for name, job in self.jobs.items() if not _is_statement(job)}
+        retired = {name for name, job in jobs.items() if job.had_edges and not job.has_edges}
+        emptied = self.ancestors(retired) - self.ancestors(name for name, job in jobs.items() if job.has_edges)
+        return {name: job for name, job in jobs.items() if job.has_edges or not (name in retired or name in emptied)}
+
+    @cached_property
+    def rhythms(self) -> dict[Name, Rhythm]:
+        return {name: rhythm for name, job in self.live_jobs.items() if (rhythm := _rhythm_of(job))}
+
+    def ancestors(self, names: Iterable[Name]) -> set[Name]:
+        found: set[Name] = set()
+        pending = list(names)
+        while pending:
+            if job := self.jobs.get(pending.pop()):
+                pending += job.parents - found
+                found |= job.parents
+        return found
+
+
+def _is_statement(job: JobFacts) -> bool:
+    return job.job_type in _STATEMENTS and bool(job.parents) and not (job.names_datasets or job.has_edges)
+
+
+def _rhythm_of(job: JobFacts) -> Rhythm | None:
+    if job.heartbeats is not None:
+        if not job.has_evidence:
+            return None  # A stream that sends only its START is quiet while it is well.
+        if rhythm := find_rhythm(job.heartbeats):
+            return rhythm
+    return find_rhythm(job.seconds) if len(job.occasions) >= FEWEST_SAMPLES else None
+
+
+def _silence(rhythm: Rhythm, now_seconds: int) -> str | None:
+    if not rhythm.is_overdue(now_seconds):
+        return None
+    usual = format_duration(rhythm.usual_pause) + (" of the days that it runs on" if rhythm.days_off else "")
+    return f"silent since {format_time(rhythm.last * _MICROS)[:19]}Z; it usually pauses for up to {usual}"
+
+
+def _expected_jobs(scene: Scene) -> Iterator[Finding]:
+    reporting = {name for name, job in scene.jobs.items() if job.reported}
+    namespaces = {name: namespace for namespace, name in sorted(reporting, reverse=True)}
+    for namespace, name in {(given or namespaces.get(name, ANY), name) for given, name in scene.expected_jobs}:
+        yield Finding(namespace, ANY, name, None if (namespace, name) in reporting else "no run was reported")
+
+
+def _runs_with_datasets(scene: Scene) -> Iterator[Finding]:
+    wrappers = scene.ancestors(name for name, job in scene.jobs.items() if job.names_datasets)
+    for name, job in scene.live_jobs.items():
+        bare = 0 if name in wrappers or job.job_type in _WRAPPERS else job.bare_runs
+        if checked := job.completed_runs - job.bare_runs + bare:
+            gap = f"{bare:,} of {checked:,} completed runs named no dataset" if bare else None
+            yield Finding(name[0], job.producer, name[1], gap, checked, bare)
+
+
+def _active_jobs(scene: Scene) -> Iterator[Finding]:
+    for name, rhythm in scene.rhythms.items():
+        yield Finding(name[0], scene.jobs[name].producer, name[1], _silence(rhythm, scene.now_seconds))
+
+
+def _active_producers(scene: Scene) -> Iterator[Finding]:
+    groups = defaultdict(list)
+    for name, job in scene.live_jobs.items():
+        groups[name[0], job.producer].append(name)
+    for (namespace, producer), names in groups.items():
+        if rhythms := [scene.rhythms[name] for name in names if name in scene.rhythms]:
+            # Jobs without a rhythm show that the producer lives, but promise nothing.
+            last = max(max(scene.jobs[name].seconds, default=0) for name in names)
+            steady = chain.from_iterable(scene.jobs[name].seconds for name in names if name in scene.rhythms)
+            quickest = min(filter(None, [find_rhythm(steady), *rhythms]), key=lambda rhythm: rhythm.usual_pause)
+            yield Finding(namespace, producer, producer, _silence(quickest._replace(last=last), scene.now_seconds))
+
+
+def _written_datasets(scene: Scene) -> Iterator[Finding]:
+    written = {dataset for job in scene.jobs.values() for dataset in job.writes}
+    for dataset, producer in {(dataset, job.producer) for job in scene.jobs.values() for dataset in job.reads}:
+        yield Finding(dataset[0], producer, dataset[1], None if dataset in written else "read, but never written")
+
+
+def _two_sided_jobs(scene: Scene) -> Iterator[Finding]:
+    for (namespace, name), job in scene.jobs.items():
+        if job.has_edges and job.job_type != "TEST":
+            gap = None if job.reads and job.writes else "only reads" if job.reads else "only writes"
+            yield Finding(namespace, job.producer, name, gap)
+
+
+def _column_lineage(scene: Scene) -> Iterator[Finding]:
+    for (namespace, name), job in scene.jobs.items():
+        for dataset in job.observed_writes:
+            gap = None if dataset in job.writes_with_columns else "no column lineage"
+            yield Finding(namespace, job.producer, f"{name} -> {'/'.join(dataset)}", gap)
+
+
+CHECKS: dict[str, Callable[[Scene], Iterable[Finding]]] = {
+    "expected_jobs": _expected_jobs,
+    "runs_with_datasets": _runs_with_datasets,
+    "active_jobs": _active_jobs,
+    "active_producers": _active_producers,
+    "written_datasets": _written_datasets,
+    "two_sided_jobs": _two_sided_jobs,
+    "column_lineage": _column_lineage,
+}
+"""Each is named for what passes, so that a higher ratio is always better."""
+
+
+def measure_coverage(
+    edges: Iterable[Record],
+    columns: Iterable[Record],
+    runs: Iterable[Record],
+    expected_jobs: Iterable[ExpectedJob] | None,
+    now: int,
+) -> Coverage:
+    """Takes the current, decoded records of each topic, and iterates each once. `now` is in microseconds."""
+    scene = Scene(survey_jobs(edges, columns, runs), set(expected_jobs or ()), now // _MICROS)
+    rows = [row for name, check in CHECKS.items() for row in _rows(name, check(scene))]
+    silent = {(namespace, job.producer): False for (namespace, _), job in scene.live_jobs.items() if job.reported}
+    silent |= {(row.namespace, row.producer): bool(row.missing) for row in rows if row.check == "active_producers"}
+    return Coverage(rows, dict(sorted(silent.items())))
+
+
+def _rows(check: str, findings: Iterable[Finding]) -> Iterator[Row]:
+    groups = defaultdict(list)
+    for finding in findings:
+        groups[finding.namespace, finding.producer].append(finding)
+    for (namespace, producer), group in sorted(groups.items()):
+        checked = sum(finding.checked for finding in group)
+        missing = sum(finding.missing for finding in group if finding.gap)
+        gaps = {finding.name: finding.gap for finding in group if finding.gap}
+        yield Row(check, namespace, producer, checked, missing, dict(sorted(gaps.items())))

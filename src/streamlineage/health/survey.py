@@ -1,0 +1,121 @@
+"""What the current records say of each job, gathered in one pass. No run is kept, only its times."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from streamlineage.health.producers import producer_label
+from streamlineage.health.rhythm import FEWEST_SAMPLES
+from streamlineage.rules.observation import Name
+
+Record = Mapping[str, Any]
+
+DECLARED = "declared"
+"""Stands for the producer of a job that is known from declarations alone."""
+_UNBROKEN_TIMELINE = 40
+"""A full timeline has a hole before its newest entries."""
+
+
+@dataclass(slots=True)
+class JobFacts:
+    producer: str = DECLARED
+    job_type: str = ""
+    reported: bool = False
+    """Whether a run of it was heard of. A declaration is no report."""
+    last_run: tuple[str, str] = ("", "")
+    """The newest event time of any run, and that run's id."""
+    last_declared: str = ""
+    reported_name: str | None = None
+
+    reads: set[Name] = field(default_factory=set)
+    writes: set[Name] = field(default_factory=set)
+    observed_writes: set[Name] = field(default_factory=set)
+    writes_with_columns: set[Name] = field(default_factory=set)
+
+    completed_runs: int = 0
+    bare_runs: int = 0
+    """Completed runs that name no dataset."""
+    names_datasets: bool = False
+    had_edges: bool = False
+    parents: set[Name] = field(default_factory=set)
+
+    seconds: "array[int]" = field(default_factory=lambda: array("q"))
+    """The times of its runs' events."""
+    occasions: set[str] = field(default_factory=set)
+    """The first few distinct starts: all the mapped tasks of one parent run are one."""
+    heartbeats: list[int] | None = None
+    """The newest times of the newest run, if that is a stream and is still open."""
+    has_evidence: bool = False
+
+    @property
+    def has_edges(self) -> bool:
+        return bool(self.reads or self.writes)
+
+    @property
+    def last_heard(self) -> str:
+        return max(self.last_run[0], self.last_declared)
+
+
+def name_of(node: Record) -> Name:
+    return node["namespace"], node["name"]
+
+
+def job_and_dataset(edge: Record) -> tuple[Name, Name]:
+    source, target = name_of(edge["source"]), name_of(edge["target"])
+    return (target, source) if edge["kind"] == "read" else (source, target)
+
+
+def survey_jobs(edges: Iterable[Record], columns: Iterable[Record], runs: Iterable[Record]) -> dict[Name, JobFacts]:
+    jobs: defaultdict[Name, JobFacts] = defaultdict(JobFacts)
+    for edge in edges:
+        name, dataset = job_and_dataset(edge)
+        _add_edge(jobs[name], dataset, edge)
+    for lineage in columns:
+        if job := jobs.get(name_of(lineage["job"])):
+            job.writes_with_columns.add(name_of(lineage["dataset"]))
+    for run in runs:
+        _add_run(jobs[name_of(run["job"])], run)
+    return dict(jobs)
+
+
+def _add_edge(job: JobFacts, dataset: Name, edge: Record) -> None:
+    (job.reads if edge["kind"] == "read" else job.writes).add(dataset)
+    job.last_declared = max([job.last_declared, *(entry["event_time"] for entry in edge["declared"])])
+    if observed := edge["observed"]:
+        _note_if_newest(job, observed["event_time"], observed)
+        if edge["kind"] == "write":
+            job.observed_writes.add(dataset)
+
+
+def _add_run(job: JobFacts, run: Record) -> None:
+    times = [entry["event_time"] for entry in run["timeline"][-_UNBROKEN_TIMELINE:]]
+    seconds = [int(datetime.fromisoformat(time).timestamp()) for time in times]
+    job.seconds.extend(seconds)
+    if _note_if_newest(job, times[-1], run):
+        job.reported_name = run["reported_job"]
+        job.heartbeats = seconds if run["streaming"] and run["state"] == "RUNNING" else None
+    named, evidence = bool(run["inputs"] or run["outputs"]), run["evidence_time"] is not None
+    job.names_datasets |= named
+    job.has_evidence |= evidence
+    job.had_edges |= named and evidence
+    if run["state"] == "COMPLETE":
+        job.completed_runs += 1
+        job.bare_runs += not named
+    parent = run["parent"]
+    if parent and parent["job"]:
+        job.parents.add(name_of(parent["job"]))
+    if len(job.occasions) < FEWEST_SAMPLES:
+        job.occasions.add((parent if parent and not run["streaming"] else run)["run_id"])
+
+
+def _note_if_newest(job: JobFacts, time: str, run: Record) -> bool:
+    job.reported = True
+    if (time, run["run_id"]) < job.last_run:
+        return False
+    job.last_run = time, run["run_id"]
+    job.producer = producer_label(run["producer"])
+    job.job_type = (run["job_type"] or "").upper()
+    return True
