@@ -1,0 +1,120 @@
+"""CSV as people save it, and CSV that a spreadsheet opens without running any of it.
+
+The header is the first line that, under some separator, holds the columns that the caller needs. That one test finds
+the separator and passes over titles, notes and Excel's `sep=` line, with no guessing from the data.
+"""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+from streamlineage.errors import StreamlineageError
+from streamlineage.reading.problems import quoted
+
+Columns = Mapping[str, Sequence[str]]
+"""Each column's name, and the other titles that it goes by, the best first."""
+
+_SEPARATORS = ",;\t|"
+_LINES_BEFORE_HEADER = 50
+_LONGEST_CELL = 1 << 24  # A query history holds whole SQL scripts.
+_FORMULA = re.compile(r"'*\s*[=+\-@\t\r\n]")
+
+
+class Row(NamedTuple):
+    path: Path
+    line: int
+    cells: dict[str, str]
+    """By the caller's names, without outer white space. A column that the file lacks is empty."""
+
+    def error(self, problem: str) -> StreamlineageError:
+        return StreamlineageError(f"{self.path}:{self.line}: {problem}")
+
+
+def read_rows(path: Path, columns: Columns, needed: Sequence[Sequence[str]]) -> Iterator[Row]:
+    """The rows that are not empty. The file must have every column of one of the lists in `needed`."""
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+    with opened(path) as file:
+        header_line, separator, titles = _find_header(path, file, columns, needed)
+        places = locate(titles, columns)
+        reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
+        line = header_line + 1
+        try:
+            for cells in reader:
+                row = Row(path, line, dict.fromkeys(columns, ""))
+                line = header_line + reader.line_num + 1
+                if cells == titles or not "".join(cells).strip():
+                    continue
+                if "".join(cells[len(titles) :]).strip():
+                    raise row.error(f"there are more cells than titles: put quotes around a cell with {separator!r}")
+                row.cells.update({name: _as_text(cells[at]) for name, at in places.items() if at < len(cells)})
+                yield row
+        except csv.Error as error:
+            raise StreamlineageError(f"{path}:{line}: this is not CSV: {error}") from None
+
+
+def write_rows(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Open the file with `newline=""`, and as `utf-8-sig` so that Excel knows the encoding.
+
+    Text that would be run as a formula gets a leading apostrophe, which `read_rows` takes off again.
+    """
+    # Quotes keep a cell whole where the spreadsheet also splits at semicolons or tabs.
+    writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(header)
+    for row in rows:
+        writer.writerow([f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row])
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[TextIO]:
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            yield file
+    except OSError as error:
+        raise StreamlineageError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise StreamlineageError(f'{path} is not text in UTF-8: save it as "CSV UTF-8"') from None
+
+
+def locate(titles: Iterable[str], columns: Columns) -> dict[str, int]:
+    """The place of each column that is there. `Run ID`, `run_id` and `runId` are one title."""
+    spellings = [_plain(title) for title in titles]
+    places = {}
+    for name, others in columns.items():
+        if found := next((title for title in map(_plain, (name, *others)) if title in spellings), None):
+            places[name] = spellings.index(found)
+    return places
+
+
+def describe(needed: Sequence[Sequence[str]]) -> str:
+    return ", or ".join(" and ".join(names) for names in needed)
+
+
+def _find_header(
+    path: Path, file: TextIO, columns: Columns, needed: Sequence[Sequence[str]]
+) -> tuple[int, str, list[str]]:
+    first = ""
+    for number, line in enumerate(islice(file, _LINES_BEFORE_HEADER), 1):
+        first = first or line.strip()
+        splits = {
+            separator: next(csv.reader([line[:_LONGEST_CELL]], delimiter=separator, skipinitialspace=True))
+            for separator in _SEPARATORS
+        }
+        separator = max(splits, key=lambda separator: len(locate(splits[separator], columns)))
+        found = locate(splits[separator], columns)
+        if any(found.keys() >= set(names) for names in needed):
+            return number, separator, splits[separator]
+    seen = f"it begins with {quoted(first)}" if first else "it is empty"
+    raise StreamlineageError(f"{path} has no header line with {describe(needed)}: {seen}")
+
+
+def _plain(title: str) -> str:
+    return re.sub(r"[\W_]", "", title).casefold()
+
+
+def _as_text(cell: str) -> str:
+    cell = cell.strip()
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
