@@ -5,7 +5,7 @@ from typing import NoReturn
 
 import click
 
-from streamlineage.cli import dead_letters, events, local, operate, subscribe
+from streamlineage.cli import dead_letters, events, local, operate, reconcile, serve, subscribe
 from streamlineage.cli.logs import without_secrets
 from streamlineage.cli.options import origin_of
 from streamlineage.cli.output import note
@@ -18,7 +18,9 @@ from streamlineage.errors import StreamlineageError
         local.demo,
         local.broker,
         operate.run,
+        serve.serve,
         operate.status,
+        reconcile.reconcile,
         operate.rebuild,
         dead_letters.dead_letters,
         events.publish,
