@@ -1,7 +1,7 @@
 """Lag and completeness, read from Kafka."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from streamlineage.health.completeness import CLASSES, Class, Heard, classify, completeness
@@ -19,19 +19,27 @@ def read_status(settings: Settings, on_progress: Callable[[int], None] = lambda 
     age_seconds = backlog.age_seconds
     runs = _heard_runs(settings, on_progress) if cluster.topic("runs") in cluster.partition_counts() else {}
     now = now_micros()
-    since = now - settings.completeness_window // MICROSECOND
+    since = window_start(settings, now)
     counts: Counter[Class] = Counter(
         classify(run, now, settings.run_timeout) for run in runs.values() if run.time >= since
     )
-    losses = [loss for loss in input_losses(cluster) if loss["observed_time"] >= format_time(since)]
     return {
         "lag_records": backlog.total,
         "backlog_age_seconds": round(age_seconds, 3),
         "workers": count_workers(cluster),
         "runs": {name: counts[name] for name in CLASSES},
         "event_completeness": completeness(counts),
-        "input_records_lost": sum(loss["records"] for loss in losses),
+        "input_records_lost": records_lost(input_losses(cluster), since),
     }
+
+
+def window_start(settings: Settings, now: int) -> int:
+    """Kafka deletes forgotten runs whenever it gets to them, so a window past `run_retention` would count by chance."""
+    return max(0, now - min(settings.completeness_window, settings.run_retention) // MICROSECOND)
+
+
+def records_lost(losses: Iterable[dict[str, Any]], since: int) -> int:
+    return sum(loss["records"] for loss in losses if loss["observed_time"] >= format_time(since))
 
 
 def _heard_runs(settings: Settings, on_progress: Callable[[int], None]) -> dict[bytes, Heard]:

@@ -1,0 +1,41 @@
+"""`streamlineage serve`."""
+
+import signal
+import sys
+from datetime import timedelta
+from typing import Any
+
+import click
+
+from streamlineage.cli.operate import http_host_option
+from streamlineage.cli.options import COMPLETENESS, KAFKA, Decorator, Length, Port, option, with_settings
+from streamlineage.settings import Settings
+
+
+class _PositiveLength(Length):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> timedelta:
+        length = super().convert(value, param, ctx)
+        if length <= timedelta(0):
+            self.fail("give a time longer than 0", param, ctx)
+        return length
+
+
+def _time_option(flag: str, default: str, meaning: str) -> Decorator:
+    return option(flag, type=_PositiveLength(), default=default, show_default=True, help=meaning)
+
+
+@click.command(short_help="Serve the whole graph's metrics over HTTP.")
+@option("--http-port", type=Port(lowest=0), default=8080, show_default=True, help="The port to listen on.")
+@http_host_option
+@_time_option("--stuck-after", "90s", "/healthz fails after a stall this long.")
+@_time_option("--backlog-every", "5s", "How often the workers' lag is measured.")
+@with_settings(*KAFKA, "state_dir", "run_retention", *COMPLETENESS, log_level="info")
+def serve(settings: Settings, http_port: int, http_host: str, stuck_after: timedelta, backlog_every: timedelta) -> None:
+    """Follow the output topics, and serve the whole graph's /metrics, with /healthz and /readyz.
+
+    It needs no worker to be up, and waits out a Kafka that is down or topics that do not exist yet.
+    """
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    from streamlineage.server.service import ServeOptions, run_server
+
+    run_server(settings, ServeOptions(stuck_after, backlog_every), http_host, http_port)

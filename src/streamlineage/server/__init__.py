@@ -1,0 +1,1 @@
+"""`streamlineage serve`: a reader of the output topics that answers over HTTP."""

@@ -1,0 +1,53 @@
+"""The workers' backlog, measured on a timer from Kafka alone."""
+
+import time
+from collections.abc import Iterator
+from typing import ClassVar, NamedTuple
+
+from streamlineage.errors import KafkaUnavailableError
+from streamlineage.kafka.cluster import Cluster
+from streamlineage.kafka.lag import Backlog, count_workers, measure_backlog
+from streamlineage.server.metrics import Metrics, Sample
+
+
+class _Measured(NamedTuple):
+    backlog: Backlog
+    age_seconds: float
+    workers: int
+    time: float
+
+
+class BacklogWatch(Metrics):
+    declared: ClassVar = {
+        "consumer_lag_records": ("Records not yet processed.", "topic", "partition"),
+        "backlog_age_seconds": ("Age of the oldest record not yet processed.",),
+        "backlog_measured_timestamp_seconds": ("When the backlog was last measured.",),
+        "workers": ("Members of the workers' consumer group.",),
+        "kafka_reachable": ("1 if Kafka answered the last attempt to measure the backlog.",),
+    }
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._last: _Measured | None = None
+        self._fresh = False
+        self._reachable: bool | None = None
+
+    def measure(self) -> None:
+        try:
+            backlog = measure_backlog(self._cluster)
+            self._last = _Measured(backlog, backlog.age_seconds, count_workers(self._cluster), time.time())
+        except Exception as failure:
+            self._fresh, self._reachable = False, not isinstance(failure, KafkaUnavailableError)
+            raise
+        self._fresh = self._reachable = True
+
+    def samples(self) -> Iterator[Sample]:
+        if self._reachable is not None:
+            yield "kafka_reachable", (), self._reachable
+        if last := self._last:
+            for (topic, partition), records in last.backlog.records.items():
+                yield "consumer_lag_records", (topic, str(partition)), records
+            # Once measuring fails, nothing says that the oldest record still waits.
+            yield "backlog_age_seconds", (), last.backlog.age_seconds if self._fresh else last.age_seconds
+            yield "backlog_measured_timestamp_seconds", (), last.time
+            yield "workers", (), last.workers

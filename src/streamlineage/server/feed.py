@@ -1,0 +1,136 @@
+"""The one thread that follows the output topics, and hands their records to consumers."""
+
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from threading import Event, Thread
+from typing import Protocol
+
+from streamlineage.errors import KafkaUnavailableError, StreamlineageError
+from streamlineage.kafka.cluster import Cluster
+from streamlineage.kafka.follow import Follower, Partition, Received
+from streamlineage.kafka.offsets import stable_offsets
+from streamlineage.kafka.topics import Found, describe_topics
+
+CHECK_SECONDS = 5.0
+_LONGEST_BACKOFF_SECONDS = 5.0
+_SHORTEST_TOMBSTONE_SECONDS = 3600
+"""Under a tiny delete.retention.ms, a long first reading would otherwise start again for ever."""
+
+log = logging.getLogger(__name__)
+
+
+class Consumer(Protocol):
+    """Keeps something up to date with one topic. Its methods are called on the feed's thread."""
+
+    topic: str
+    """The topic's name after the prefix. Of several consumers of one topic, none may resume."""
+
+    def begin(self, topic: Found, ends: Mapping[Partition, int]) -> Mapping[Partition, int]:
+        """Called before each reading, also after a failure. Returns where to resume, or forgets all and returns {}."""
+
+    def apply(self, records: Sequence[Received], positions: Mapping[Partition, int]) -> None:
+        """Called several times a second, even with no records. The positions are those after these records."""
+
+    def mark_current(self, seconds: float) -> None:
+        """It has been given all that the topic held at that time."""
+
+
+class Feed(Thread):
+    def __init__(self, cluster: Cluster, consumers: Sequence[Consumer], stuck_after_seconds: float, stop: Event):
+        super().__init__(name="feed", daemon=True)
+        self._cluster = cluster
+        self._consumers = consumers
+        self._topics = {consumer.topic: cluster.topic(consumer.topic) for consumer in consumers}
+        self._stuck_after_seconds = stuck_after_seconds
+        self._stopping = stop
+        self._alive_at = time.monotonic()
+        self._waiting_for: str | None = "starting"
+
+    def unhealthy(self) -> str | None:
+        """What is wrong that a restart could mend. An absent Kafka is not."""
+        if not self.is_alive():
+            return "the follower of the topics has stopped: see the log"
+        silent = time.monotonic() - self._alive_at
+        return f"the follower has been stuck for {silent:.0f} s" if silent > self._stuck_after_seconds else None
+
+    def not_ready(self) -> str | None:
+        """Once caught up it stays ready through an outage, as the graph cannot change during one."""
+        return self.unhealthy() or self._waiting_for
+
+    def run(self) -> None:
+        backoff, reported = 0.25, None
+        while not self._stopping.is_set():
+            try:
+                self._follow()
+            except StreamlineageError as failure:
+                if self._waiting_for is None:
+                    backoff, reported = 0.25, None
+                self._waiting_for = str(failure)
+                if self._waiting_for != reported:
+                    log.warning("%s (trying again)", reported := self._waiting_for)
+            except Exception:
+                log.exception("the follower of the topics failed, and /healthz fails from now on")
+                return
+            self._alive_at = time.monotonic()
+            self._stopping.wait(backoff)
+            backoff = min(backoff * 2, _LONGEST_BACKOFF_SECONDS)
+
+    def _follow(self) -> None:
+        current_at = asked_at = time.time()
+        topics, ends = self._look()
+        self._waiting_for = "opening the run index"
+        start: dict[Partition, int] = {}
+        for consumer in self._consumers:
+            start |= consumer.begin(topics[consumer.topic], ends)
+        with Follower(self._cluster, list(topics), start) as follower:
+            log.info(
+                "%s: %d offsets to read", "resuming" if start else "starting from the beginning", follower.remaining
+            )
+            check_at = time.monotonic() + CHECK_SECONDS
+            while not self._stopping.is_set():
+                positions = self._pass_on(follower)
+                if asked_at and all(positions.get(where, 0) >= end for where, end in ends.items()):
+                    for consumer in self._consumers:
+                        consumer.mark_current(asked_at)
+                    current_at, asked_at = asked_at, 0
+                if time.monotonic() >= check_at:
+                    now = time.time()
+                    if (newer := self._check(topics, now - current_at)) and not asked_at:
+                        ends, asked_at = newer, now
+                    check_at = time.monotonic() + CHECK_SECONDS
+
+    def _pass_on(self, follower: Follower) -> dict[Partition, int]:
+        records, positions = follower.poll(), follower.positions
+        for consumer in self._consumers:
+            consumer.apply([record for record in records if record.topic == consumer.topic], positions)
+        if follower.caught_up and self._waiting_for:
+            log.info("caught up")
+        self._waiting_for = None if follower.caught_up else f"catching up: {follower.remaining} offsets to go"
+        self._alive_at = time.monotonic()
+        return positions
+
+    def _check(self, known: Mapping[str, Found], behind_seconds: float) -> dict[Partition, int] | None:
+        """Raises if reading must begin again, which the Kafka client does not notice. Returns the present ends."""
+        try:
+            topics, ends = self._look()
+        except KafkaUnavailableError:
+            return None
+        for name, topic in topics.items():
+            if (topic.id, topic.partitions) != (known[name].id, known[name].partitions):
+                raise StreamlineageError(f"the topic {self._topics[name]} was recreated or given more partitions")
+            if behind_seconds > max(int(topic.config["delete.retention.ms"]) / 1000, _SHORTEST_TOMBSTONE_SECONDS):
+                raise StreamlineageError(f"{self._topics[name]} went unread for longer than its delete.retention.ms")
+        return ends
+
+    def _look(self) -> tuple[dict[str, Found], dict[Partition, int]]:
+        counts = self._cluster.partition_counts()
+        if missing := [name for name in self._topics.values() if not counts.get(name)]:
+            raise StreamlineageError(
+                f"there is no topic {missing[0]} at {self._cluster.brokers}: start a worker, or check --prefix"
+            )
+        found = describe_topics(self._cluster, list(self._topics.values()))
+        topics = {short: found[name] for short, name in self._topics.items()}
+        places = {(short, n): (name, n) for short, name in self._topics.items() for n in range(found[name].partitions)}
+        ends = stable_offsets(self._cluster, places.values())
+        return topics, {partition: ends[place] for partition, place in places.items()}

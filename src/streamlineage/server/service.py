@@ -1,0 +1,76 @@
+"""Puts the server's parts together, and runs them until SIGTERM or Ctrl-C."""
+
+import logging
+import os
+import signal
+import socket
+import time
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from threading import Event, Thread
+
+import uvicorn
+
+from streamlineage.server.app import create_app, listen
+from streamlineage.server.backlog import BacklogWatch
+from streamlineage.server.directory import claimed_folder
+from streamlineage.server.metrics import Metrics, registry_of
+from streamlineage.server.periodic import Periodic
+from streamlineage.server.probes import probes_router
+from streamlineage.server.view import GraphMetrics, View
+from streamlineage.settings import Settings
+
+_STOP_SECONDS = 2
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ServeOptions:
+    stuck_after: timedelta
+    backlog_every: timedelta
+
+
+class Service:
+    """Building it starts nothing. A new feature adds its threads, metrics and routers here."""
+
+    def __init__(self, settings: Settings, options: ServeOptions, folder: Path) -> None:
+        self._stop = stop = Event()
+        self._view = view = View(settings, folder, options.stuck_after.total_seconds(), stop)
+        backlog = BacklogWatch(settings.cluster)
+        self._threads: list[Thread] = [
+            view.feed,
+            Periodic("measuring the backlog", backlog.measure, options.backlog_every, stop),
+        ]
+        metrics: list[Metrics] = [GraphMetrics(view, settings), backlog]
+        self.registry = registry_of(metrics)
+        self.app = create_app([probes_router(view.feed, self.registry)])
+
+    def run(self, listener: socket.socket) -> None:
+        """Call it on the main thread."""
+        config = uvicorn.Config(self.app, log_config=None, access_log=False, timeout_graceful_shutdown=_STOP_SECONDS)
+        server = uvicorn.Server(config)
+        # uvicorn raises the signal again once it has stopped, which by default would kill the process.
+        for number in signal.SIGTERM, signal.SIGINT:
+            signal.signal(number, lambda *_: setattr(server, "should_exit", True))
+        for thread in self._threads:
+            thread.start()
+        server.run([listener])
+        self._stop.set()
+        deadline = time.monotonic() + _STOP_SECONDS
+        for thread in self._threads:
+            thread.join(max(0, deadline - time.monotonic()))
+        log.info("stopped")
+        if any(thread.is_alive() for thread in self._threads):
+            # A call to an absent Kafka cannot be interrupted, and may crash an interpreter that shuts down around it.
+            # The run index is whole after any write.
+            os._exit(0)
+        self._view.runs.close()
+
+
+def run_server(settings: Settings, options: ServeOptions, host: str, port: int) -> None:
+    _ = settings.cluster.admin  # A wrong Kafka setting fails here, and is not tried for ever.
+    with claimed_folder(settings.state_dir) as folder, listen(host, port) as listener:
+        log.info("serving at http://%s:%d", host, listener.getsockname()[1])
+        Service(settings, options, folder).run(listener)

@@ -1,0 +1,71 @@
+"""What the server knows of the output topics, and the gauges that follow from it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from threading import Event
+from typing import ClassVar
+
+from streamlineage.health.completeness import CLASSES, Class, completeness
+from streamlineage.health.run_index import IndexUnavailableError, RunIndex
+from streamlineage.health.status import records_lost, window_start
+from streamlineage.kafka.meta import INPUT_LOSS
+from streamlineage.kafka.topics import META
+from streamlineage.records.times import now_micros
+from streamlineage.server.feed import Feed
+from streamlineage.server.metrics import MAX_NAMESPACES, LabelCap, Metrics, Sample
+from streamlineage.server.table import Table
+from streamlineage.settings import Settings
+
+
+class View:
+    """Its consumers hold only part of the graph until it is `ready`."""
+
+    def __init__(self, settings: Settings, directory: Path, stuck_after_seconds: float, stop: Event) -> None:
+        self.runs = RunIndex(directory / "runs", settings.run_retention)
+        self.edges = Table("edges")
+        self.columns = Table("columns")
+        self.meta = Table(META)
+        self.feed = Feed(settings.cluster, [self.runs, self.edges, self.columns, self.meta], stuck_after_seconds, stop)
+
+    def ready(self) -> bool:
+        return self.feed.not_ready() is None
+
+
+class GraphMetrics(Metrics):
+    declared: ClassVar = {
+        "serve_ready": ("1 once serve has caught up with the output topics.",),
+        "runs": ("Runs heard from within the completeness window.", "namespace", "completeness"),
+        "event_completeness_ratio": ("whole / (whole + no_start + no_end).", "namespace"),
+        "edges": ("Current edges.",),
+        "input_records_lost": ("Input that Kafka deleted before it was processed, within the completeness window.",),
+    }
+
+    def __init__(self, view: View, settings: Settings) -> None:
+        self._view = view
+        self._settings = settings
+        self._namespaces = LabelCap(MAX_NAMESPACES)
+
+    def samples(self) -> list[Sample]:
+        try:
+            graph = list(self._graph()) if self._view.ready() else []
+        except IndexUnavailableError:
+            graph = []
+        # Asked again, as reading may have begun anew meanwhile.
+        return [("serve_ready", (), 1), *graph] if graph and self._view.ready() else [("serve_ready", (), 0)]
+
+    def _graph(self) -> Iterator[Sample]:
+        now = now_micros()
+        since = window_start(self._settings, now)
+        found = self._view.runs.counts(now, since, self._settings.run_timeout)
+        labels = self._namespaces.labels({namespace: counts.total() for namespace, counts in found.items()})
+        by_label: defaultdict[str, Counter[Class]] = defaultdict(Counter)
+        for namespace, counts in found.items():
+            by_label[labels[namespace]].update(counts)
+        for label, counts in sorted(by_label.items()):
+            for name in CLASSES:
+                yield "runs", (label, name), counts[name]
+            if (ratio := completeness(counts)) is not None:
+                yield "event_completeness_ratio", (label,), ratio
+        yield "edges", (), len(self._view.edges)
+        yield "input_records_lost", (), records_lost(self._view.meta.records(INPUT_LOSS), since)
