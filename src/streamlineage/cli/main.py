@@ -5,7 +5,7 @@ from typing import NoReturn
 
 import click
 
-from streamlineage.cli import dead_letters, events, local, operate, reconcile, serve, subscribe
+from streamlineage.cli import audit, coverage, dead_letters, events, local, operate, reconcile, retire, serve, subscribe
 from streamlineage.cli.logs import without_secrets
 from streamlineage.cli.options import origin_of
 from streamlineage.cli.output import note
@@ -20,6 +20,9 @@ from streamlineage.errors import StreamlineageError
         operate.run,
         serve.serve,
         operate.status,
+        coverage.coverage,
+        audit.audit,
+        retire.retire,
         reconcile.reconcile,
         operate.rebuild,
         dead_letters.dead_letters,

@@ -21,6 +21,8 @@ ANY = "any"
 _WRAPPERS = {"DAG", "APPLICATION"}
 _STATEMENTS = {"SQL", "QUERY"}
 _MICROS = 1_000_000
+_SHORTEST_HISTORY_SECONDS = 15 * 60
+"""A few runs in quick succession are someone trying a job out, not a schedule."""
 
 ExpectedJob = tuple[str | None, str]
 """A namespace, or None for any, and a normalised name."""
@@ -100,7 +102,9 @@ def _rhythm_of(job: JobFacts) -> Rhythm | None:
             return None  # A stream that sends only its START is quiet while it is well.
         if rhythm := find_rhythm(job.heartbeats):
             return rhythm
-    return find_rhythm(job.seconds) if len(job.occasions) >= FEWEST_SAMPLES else None
+    if len(job.occasions) < FEWEST_SAMPLES or max(job.seconds) - min(job.seconds) < _SHORTEST_HISTORY_SECONDS:
+        return None
+    return find_rhythm(job.seconds)
 
 
 def _silence(rhythm: Rhythm, now_seconds: int) -> str | None:
@@ -112,8 +116,9 @@ def _silence(rhythm: Rhythm, now_seconds: int) -> str | None:
 
 def _expected_jobs(scene: Scene) -> Iterator[Finding]:
     reporting = {name for name, job in scene.jobs.items() if job.reported}
-    namespaces = {name: namespace for namespace, name in sorted(reporting, reverse=True)}
-    for namespace, name in {(given or namespaces.get(name, ANY), name) for given, name in scene.expected_jobs}:
+    spellings = {text: job for job in sorted(reporting, reverse=True) for text in (job[1], "/".join(job))}
+    expected = {(given, name) if given else spellings.get(name, (ANY, name)) for given, name in scene.expected_jobs}
+    for namespace, name in expected:
         yield Finding(namespace, ANY, name, None if (namespace, name) in reporting else "no run was reported")
 
 

@@ -1,0 +1,69 @@
+"""The command that says what is missing from the graph."""
+
+from pathlib import Path
+
+import click
+
+from streamlineage.cli.options import format_option, option, with_settings
+from streamlineage.cli.output import note, print_json_lines, print_table
+from streamlineage.cli.sources import SOURCE, from_option, open_records
+from streamlineage.health.coverage import CHECKS, Row, measure_coverage
+from streamlineage.health.sources.expected_jobs import read_expected_jobs
+from streamlineage.reading.names import Names
+from streamlineage.records.times import now_micros
+from streamlineage.settings import Settings
+
+_MOST_NAMED = 10
+
+expected_jobs_option = option(
+    "--expected-jobs",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="The jobs that should report: CSV, JSON Lines, or one name a line.",
+)
+
+
+@click.command()
+@expected_jobs_option
+@option("--check", "checks", type=click.Choice(list(CHECKS)), multiple=True, help="Only this one, with every name.")
+@from_option
+@format_option()
+@with_settings(*SOURCE)
+def coverage(
+    settings: Settings, expected_jobs: Path | None, checks: tuple[str, ...], files: tuple[str, ...], format: str
+) -> None:
+    """Print what is missing from the graph, by namespace and producer, with the names behind each figure."""
+    expected = read_expected_jobs(expected_jobs, Names(settings.names)) if expected_jobs else set()
+    records = open_records(settings, files, ["edges", "columns", "runs"])
+    measured = measure_coverage(records("edges"), records("columns"), records("runs"), expected, now_micros())
+    rows = [row for row in measured.rows if not checks or row.check in checks]
+    if format != "table":
+        print_json_lines(map(_as_json, rows))
+    elif rows:
+        _print_tables(rows, most_named=None if checks else _MOST_NAMED)
+    else:
+        note("nothing to check yet")
+    if format == "table" and not expected:
+        note("jobs that never reported cannot be seen here: list the jobs that should with --expected-jobs")
+
+
+def _as_json(row: Row) -> dict[str, object]:
+    gaps = [{"name": name, "problem": problem} for name, problem in row.gaps.items()]
+    return row._asdict() | {"gaps": gaps, "ratio": row.ratio}
+
+
+def _print_tables(rows: list[Row], most_named: int | None) -> None:
+    # Rounded down, so that 100% means that nothing is missing.
+    print_table(
+        ["check", "namespace", "producer", "checked", "missing", "covered"],
+        ([*row[:5], f"{100 * (row.checked - row.missing) // row.checked}%"] for row in rows),
+    )
+    gaps = []
+    for row in rows:
+        shown = list(row.gaps.items())[:most_named]
+        if more := len(row.gaps) - len(shown):
+            shown.append((f"and {more:,} more", f"--check {row.check} lists them all"))
+        gaps += [[*row[:3], *gap] for gap in shown]
+    if gaps:
+        click.echo()
+        print_table(["check", "namespace", "producer", "name", "problem"], gaps)
