@@ -2,10 +2,11 @@ VENV := .venv
 BIN := $(VENV)/bin
 PYTHON ?= python3 python3.13 python3.12 python3.11 python3.14 python
 SEED ?= 1
+AIRFLOW_VENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/streamlineage/airflow
 COMPOSE ?= docker compose
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test bench chaos lint schemas check-deploy
+.PHONY: help demo test test-airflow bench chaos lint schemas check-deploy
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s%s\n", $$1, $$2 }' Makefile
@@ -15,6 +16,9 @@ demo: $(VENV)/.installed ## Run the processor on sample events, with a local Kaf
 
 test: $(VENV)/.installed-dev ## Run the tests, on real Kafka
 	$(BIN)/pytest -n 3
+
+test-airflow: $(VENV)/.installed-dev $(AIRFLOW_VENV)/.installed ## Reconcile with a real Airflow, which it installs
+	AIRFLOW_VENV=$(AIRFLOW_VENV) $(BIN)/pytest -rP tests/e2e/reconcile_airflow.py
 
 bench: $(VENV)/.installed-dev ## Measure speed and memory; PARTS=throughput runs one part (Linux)
 	$(BIN)/python -m benchmarks $(PARTS)
@@ -42,6 +46,12 @@ $(VENV)/.installed-dev: pyproject.toml | $(BIN)/pip
 	@echo "Installing streamlineage and its development tools into $(VENV)"
 	@$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	@touch $@ $(VENV)/.installed
+
+$(AIRFLOW_VENV)/.installed: tests/e2e/airflow-requirements.txt | $(BIN)/pip
+	@echo "Installing Airflow into $(AIRFLOW_VENV)"
+	@$(BIN)/python -m venv $(AIRFLOW_VENV)
+	@$(AIRFLOW_VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
 
 # The target is pip because a Python without ensurepip fails after it has made the rest.
 $(BIN)/pip:

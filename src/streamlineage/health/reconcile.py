@@ -26,7 +26,9 @@ FAILED = frozenset({"FAIL", "ABORT"})
 """Producers differ on which of the two a timeout or a cancellation is."""
 ENDED = SUCCEEDED | FAILED
 
-_CLOCK_SKEW = 1_000_000
+_CLOCK_SKEW = timedelta(seconds=1) // MICROSECOND
+_LONGEST_RUN = timedelta(days=1) // MICROSECOND
+"""How far a start and an end may be apart, where nothing but their order joins them."""
 
 
 class Expected(NamedTuple):
@@ -168,7 +170,7 @@ class Comparison:
         for number, expected in enumerate(schedule.runs):
             self._index(number, expected)
         times = [time for numbers in self._by_time.values() for n in numbers for time in _times(schedule.runs[n])]
-        self._earliest_timed = min(times, default=LATEST) - self._tolerance
+        self._earliest_timed = min(times, default=LATEST) - max(self._tolerance, _LONGEST_RUN)
 
     def hear(self, key: object, run: Mapping[str, Any] | None) -> None:
         if run is not None and (reported := self._kept(run)):
@@ -254,7 +256,9 @@ class Comparison:
         """Of several runs with one id, that of the job which the scheduler names, and then the latest."""
         found: dict[int, _Reported] = {}
         for run in sorted(reported, key=lambda run: run.last_at):
-            for number in run.claimed_by:
+            # Where the steps of a pipeline share its id, a missing one must not borrow the run of another.
+            named = [number for number in run.claimed_by if _is_named(run, self._schedule.runs[number])]
+            for number in named or run.claimed_by:
                 expected = self._schedule.runs[number]
                 if expected.scheduler_run_id and run.last_at < (expected.started_at or EARLIEST) - _CLOCK_SKEW:
                     continue  # An attempt from before the run was cleared says nothing about this one.
@@ -295,11 +299,11 @@ class Comparison:
         # Where one side knows only the start and the other only the end, the last resort is their order.
         if run.started_at is None and (at := bisect_right(moments, (run.first_at + 1,))):
             moment, number = moments[at - 1]
-            if self._schedule.runs[number].ended_at is None:
+            if self._schedule.runs[number].ended_at is None and run.first_at - moment <= _LONGEST_RUN:
                 yield self._tolerance + 1 + run.first_at - moment, number
         if run.ended_at is None and (at := bisect_left(moments, (run.last_at,))) < len(moments):
             moment, number = moments[at]
-            if self._schedule.runs[number].started_at is None:
+            if self._schedule.runs[number].started_at is None and moment - run.last_at <= _LONGEST_RUN:
                 yield self._tolerance + 1 + moment - run.last_at, number
 
     def _standing(self, expected: Expected) -> str:

@@ -110,7 +110,7 @@ def _identity(run: Expected) -> object:
     """Rows with one id are tries of one run, and the last counts."""
     if run.run_id or run.query_id:
         return run.namespace, run.job, read_run_id(run.run_id or ""), run.query_id
-    return run.namespace, run.job, run.started_at, run.ended_at
+    return run.label
 
 
 def _json_rows(path: Path) -> Iterator[Row]:

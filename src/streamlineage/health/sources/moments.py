@@ -28,7 +28,7 @@ def read_moment(text: str, zone: tzinfo = UTC, order: DateOrder | None = None) -
     except ValueError:
         moment = _spelled_out(text, zone, order)
     if moment is None:
-        raise ValueError(f"{quoted(text)} has no time of day: write it like 2026-01-05 14:30:00")
+        raise ValueError(f"{quoted(text)} is not a date with a time of day: write it like 2026-01-05 14:30:00")
     micros = to_micros(moment if moment.tzinfo else moment.replace(tzinfo=zone))
     if not EARLIEST <= micros <= LATEST:
         raise ValueError(f"{quoted(text)} is outside the years 1 to 9999")

@@ -1,14 +1,14 @@
 """CSV as people save it, and CSV that a spreadsheet opens without running any of it.
 
-The header is the first line that, under some separator, holds the columns that the caller needs. That one test finds
-the separator and passes over titles, notes and Excel's `sep=` line, with no guessing from the data.
+The header is the line near the top that, under some separator, holds the most of the caller's columns. That one test
+finds the separator and passes over titles, notes and Excel's `sep=` line, with no guessing from the data.
 """
 
 import csv
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
@@ -38,9 +38,10 @@ def read_rows(path: Path, columns: Columns, needed: Sequence[Sequence[str]]) -> 
     """The rows that are not empty. The file must have every column of one of the lists in `needed`."""
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     with opened(path) as file:
-        header_line, separator, titles = _find_header(path, file, columns, needed)
+        top = list(islice(file, _LINES_BEFORE_HEADER))
+        header_line, separator, titles = _find_header(path, top, columns, needed)
         places = locate(titles, columns)
-        reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
+        reader = csv.reader(chain(top[header_line:], file), delimiter=separator, skipinitialspace=True, strict=True)
         line = header_line + 1
         try:
             for cells in reader:
@@ -53,7 +54,7 @@ def read_rows(path: Path, columns: Columns, needed: Sequence[Sequence[str]]) -> 
                 row.cells.update({name: _as_text(cells[at]) for name, at in places.items() if at < len(cells)})
                 yield row
         except csv.Error as error:
-            raise StreamlineageError(f"{path}:{line}: this is not CSV: {error}") from None
+            raise StreamlineageError(f"{path}:{line}: a quote is out of place or never closed: {error}") from None
 
 
 def write_rows(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -94,21 +95,20 @@ def describe(needed: Sequence[Sequence[str]]) -> str:
 
 
 def _find_header(
-    path: Path, file: TextIO, columns: Columns, needed: Sequence[Sequence[str]]
+    path: Path, lines: Sequence[str], columns: Columns, needed: Sequence[Sequence[str]]
 ) -> tuple[int, str, list[str]]:
-    first = ""
-    for number, line in enumerate(islice(file, _LINES_BEFORE_HEADER), 1):
-        first = first or line.strip()
-        splits = {
-            separator: next(csv.reader([line[:_LONGEST_CELL]], delimiter=separator, skipinitialspace=True))
-            for separator in _SEPARATORS
-        }
-        separator = max(splits, key=lambda separator: len(locate(splits[separator], columns)))
-        found = locate(splits[separator], columns)
-        if any(found.keys() >= set(names) for names in needed):
-            return number, separator, splits[separator]
-    seen = f"it begins with {quoted(first)}" if first else "it is empty"
-    raise StreamlineageError(f"{path} has no header line with {describe(needed)}: {seen}")
+    best, most = None, 0
+    for number, line in enumerate(lines, 1):
+        for separator in _SEPARATORS:
+            titles = next(csv.reader([line[:_LONGEST_CELL]], delimiter=separator, skipinitialspace=True))
+            found = locate(titles, columns)
+            if len(found) > most and any(found.keys() >= set(names) for names in needed):
+                best, most = (number, separator, titles), len(found)
+    if best is None:
+        text = "".join(lines).strip()
+        seen = f"it begins with {quoted(text.splitlines()[0])}" if text else "it is empty"
+        raise StreamlineageError(f"{path} has no header line with {describe(needed)}: {seen}")
+    return best
 
 
 def _plain(title: str) -> str:
