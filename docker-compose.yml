@@ -1,4 +1,4 @@
-# One Kafka node and one processor. Kafka has no authentication here, so ports are published on loopback only.
+# One Kafka node, one processor, and their monitoring. Nothing asks for a login, so ports are published on loopback only.
 services:
   kafka:
     image: apache/kafka:4.4.0
@@ -52,6 +52,52 @@ services:
     # On SIGTERM the processor commits its last checkpoint before it exits.
     stop_grace_period: 45s
 
+  serve:
+    build:
+      context: .
+      dockerfile: deploy/Dockerfile
+    command: serve --brokers kafka:19092 --state-dir /var/lib/streamlineage --http-host 0.0.0.0 --http-port 8080
+    restart: unless-stopped
+    depends_on:
+      kafka:
+        condition: service_healthy
+    ports:
+      - 127.0.0.1:8080:8080
+    volumes:
+      - serve-state:/var/lib/streamlineage
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8080/healthz', timeout=4)"]
+      interval: 10s
+      timeout: 5s
+      start_period: 60s
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    restart: unless-stopped
+    ports:
+      - 127.0.0.1:9090:9090
+    volumes:
+      - ./deploy/prometheus:/etc/prometheus:ro
+      - prometheus-data:/prometheus
+
+  grafana:
+    image: grafana/grafana:12.1.0
+    restart: unless-stopped
+    ports:
+      - 127.0.0.1:3000:3000
+    environment:
+      # Anyone may look, and nobody can log in with the default password.
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_AUTH_DISABLE_LOGIN_FORM: "true"
+      GF_AUTH_BASIC_ENABLED: "false"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/streamlineage.json
+    volumes:
+      - ./deploy/grafana/provisioning/datasources:/etc/grafana/provisioning/datasources:ro
+      - ./deploy/grafana/provisioning/dashboards:/etc/grafana/provisioning/dashboards:ro
+      - ./deploy/grafana/dashboards:/etc/grafana/dashboards:ro
+
 volumes:
   kafka-data:
   processor-state:
+  serve-state:
+  prometheus-data:

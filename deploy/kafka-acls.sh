@@ -1,0 +1,64 @@
+#!/usr/bin/env bash
+# Grants one streamlineage role to a principal. The remaining arguments go to Kafka's own tool:
+#   deploy/kafka-acls.sh worker User:lineage-worker --bootstrap-server kafka:9093 --command-config admin.properties
+# PREFIX is the installation's --prefix. KAFKA_ACLS is the tool; KAFKA_ACLS=echo only prints its arguments.
+set -euo pipefail
+
+usage() {
+    echo "usage: ${0##*/} producer|subscriber|reader|worker|rebuild User:NAME --bootstrap-server HOST:PORT ..." >&2
+    exit 2
+}
+
+(($# > 2)) || usage
+role=$1 principal=$2 connection=("${@:3}")
+prefix=${PREFIX:-lineage}
+changelogs="changelog__$prefix.processor--"
+
+# acl allow|deny literal|prefixed topic|group|transactional-id NAME OPERATION...
+acl() {
+    local operation operations=()
+    for operation in "${@:5}"; do operations+=(--operation "$operation"); done
+    "${KAFKA_ACLS:-kafka-acls.sh}" "${connection[@]}" --add "--$1-principal" "$principal" \
+        --resource-pattern-type "$2" "--$3" "$4" "${operations[@]}"
+}
+
+# Readers join no group, but librdkafka looks for a coordinator all the same.
+read_topics() {
+    acl allow prefixed topic "$prefix." Read DescribeConfigs
+    acl allow prefixed group "$prefix.reader." Describe
+}
+
+case $role in
+producer)
+    acl allow literal topic "$prefix.events" Write DescribeConfigs
+    ;;
+subscriber)
+    read_topics
+    # Raw events can hold passwords, and the rest is not published.
+    for topic in events dead-letters meta; do acl deny literal topic "$prefix.$topic" Read; done
+    acl deny prefixed topic "$prefix.by-" Read
+    ;;
+reader)
+    read_topics
+    acl allow literal group "$prefix.processor" Describe
+    ;;
+worker)
+    read_topics
+    acl allow prefixed topic "$prefix." Create Write
+    acl allow prefixed topic "$changelogs" Create Read Write DescribeConfigs
+    # Workers delete the records of the internal topics once they are processed.
+    acl allow prefixed topic "$prefix.by-" Delete
+    acl allow literal group "$prefix.processor" Read
+    acl allow prefixed transactional-id "$prefix.processor." Write
+    ;;
+rebuild)
+    read_topics
+    acl allow prefixed topic "$prefix." Create Write
+    acl allow prefixed topic "$changelogs" Create Delete DescribeConfigs
+    acl allow prefixed topic "$prefix.by-" Delete
+    acl allow literal group "$prefix.processor" Delete
+    ;;
+*)
+    usage
+    ;;
+esac

@@ -1,0 +1,86 @@
+# For clients: only pods that have caught up.
+apiVersion: v1
+kind: Service
+metadata:
+  name: streamlineage
+spec:
+  selector: {app.kubernetes.io/name: streamlineage, app.kubernetes.io/component: serve}
+  ports:
+    - {name: http, port: 8080, targetPort: http}
+---
+# Headless, and with pods that are not ready, so that Prometheus finds each one.
+apiVersion: v1
+kind: Service
+metadata:
+  name: streamlineage-serve
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector: {app.kubernetes.io/name: streamlineage, app.kubernetes.io/component: serve}
+  ports:
+    - {name: http, port: 8080, targetPort: http}
+---
+# The volume holds the index of runs, so a restart resumes and does not read every run again.
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: streamlineage-serve
+spec:
+  serviceName: streamlineage-serve
+  replicas: 1
+  podManagementPolicy: Parallel
+  selector:
+    matchLabels: {app.kubernetes.io/name: streamlineage, app.kubernetes.io/component: serve}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: streamlineage, app.kubernetes.io/component: serve}
+    spec:
+      # Service links are STREAMLINEAGE_* variables, which would be read as settings.
+      enableServiceLinks: false
+      automountServiceAccountToken: false
+      terminationGracePeriodSeconds: 45
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        fsGroup: 10001
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: serve
+          image: streamlineage
+          args: [serve, --state-dir, /var/lib/streamlineage, --http-host, 0.0.0.0, --http-port, "8080"]
+          envFrom:
+            - configMapRef: {name: streamlineage}
+            - secretRef: {name: streamlineage-serve-login}
+          ports:
+            - {name: http, containerPort: 8080}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            failureThreshold: 60
+          # /healthz stays up while Kafka is down, because a restart would not help.
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            timeoutSeconds: 5
+          resources:
+            requests: {cpu: 100m, memory: 512Mi}
+            limits: {memory: 1Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: state, mountPath: /var/lib/streamlineage}
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - {name: tmp, emptyDir: {}}
+  volumeClaimTemplates:
+    - metadata:
+        name: state
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: {storage: 5Gi}
