@@ -6,6 +6,7 @@ import click
 
 from streamlineage.cli.options import format_option, option, with_settings
 from streamlineage.cli.output import note, print_json_lines, print_table
+from streamlineage.cli.reconcile import SourceFlags, build_source, source_options
 from streamlineage.cli.sources import SOURCE, from_option, open_records
 from streamlineage.health.coverage import CHECKS, Row, measure_coverage
 from streamlineage.health.sources.expected_jobs import read_expected_jobs
@@ -23,17 +24,25 @@ expected_jobs_option = option(
 )
 
 
-@click.command()
+@click.command(short_help="Print what is missing from the graph.")
 @expected_jobs_option
+@source_options
 @option("--check", "checks", type=click.Choice(list(CHECKS)), multiple=True, help="Only this one, with every name.")
 @from_option
 @format_option()
-@with_settings(*SOURCE)
+@with_settings(*SOURCE, "run_retention")
 def coverage(
-    settings: Settings, expected_jobs: Path | None, checks: tuple[str, ...], files: tuple[str, ...], format: str
+    settings: Settings,
+    source_flags: SourceFlags,
+    expected_jobs: Path | None,
+    checks: tuple[str, ...],
+    files: tuple[str, ...],
+    format: str,
 ) -> None:
     """Print what is missing from the graph, by namespace and producer, with the names behind each figure."""
     expected = read_expected_jobs(expected_jobs, Names(settings.names)) if expected_jobs else set()
+    if scheduler := build_source(settings, source_flags, retained_only=not files):
+        expected.update(scheduler.jobs(now_micros()))
     records = open_records(settings, files, ["edges", "columns", "runs"])
     measured = measure_coverage(records("edges"), records("columns"), records("runs"), expected, now_micros())
     rows = [row for row in measured.rows if not checks or row.check in checks]
@@ -44,7 +53,7 @@ def coverage(
     else:
         note("nothing to check yet")
     if format == "table" and not expected:
-        note("jobs that never reported cannot be seen here: list the jobs that should with --expected-jobs")
+        note("jobs that never reported cannot be seen here: give --expected-jobs, --expected-runs or --airflow-url")
 
 
 def _as_json(row: Row) -> dict[str, object]:

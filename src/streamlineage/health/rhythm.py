@@ -15,6 +15,8 @@ _TOLERANCE = 1.5
 _GRACE_SECONDS = 15 * 60
 _DAY = 86_400
 _NIGHT = 8 * 3600
+_WORKING_DAYS = 5
+_WEEK = set(range(7))
 _WEEKEND = {2, 3}
 """Days of the week count from 1970-01-01, a Thursday."""
 
@@ -44,7 +46,8 @@ def find_rhythm(times: Iterable[int]) -> Rhythm | None:
         return None
     if usual >= _NIGHT:
         # What rests at night may rest at the weekend too, even if it has not yet lived through one.
-        days_off |= _WEEKEND - days_on
+        # After five working days it is the other two, wherever the time zone puts them.
+        days_off |= (_WEEK if len(days_on) >= _WORKING_DAYS else _WEEKEND) - days_on
     return Rhythm(ordered[-1], usual, days_off)
 
 

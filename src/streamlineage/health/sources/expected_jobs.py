@@ -1,6 +1,6 @@
 """A file that lists the jobs that should report: CSV, JSON Lines, or one name a line."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import orjson
@@ -27,11 +27,7 @@ def read_expected_jobs(path: Path, names: Names) -> set[ExpectedJob]:
         listed = [(None, text) for text in lines.values()]
     if not listed:
         raise StreamlineageError(f"{path} lists no jobs")
-    return normalised(listed, names)
-
-
-def normalised(jobs: Iterable[ExpectedJob], names: Names) -> set[ExpectedJob]:
-    return {(namespace, job[1]) for namespace, name in jobs if (job := names.job((namespace or "", name)))}
+    return {(namespace, job[1]) for namespace, name in listed if (job := names.job((namespace or "", name)))}
 
 
 def _has_titles(line: str) -> bool:
