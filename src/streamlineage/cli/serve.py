@@ -3,12 +3,17 @@
 import signal
 import sys
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 import click
 
+from streamlineage.cli.coverage import expected_jobs_option
 from streamlineage.cli.operate import http_host_option
 from streamlineage.cli.options import COMPLETENESS, KAFKA, Decorator, Length, Port, option, with_settings
+from streamlineage.cli.reconcile import SourceFlags, build_source, source_options
+from streamlineage.health.sources.expected_jobs import read_expected_jobs
+from streamlineage.reading.names import Names
 from streamlineage.settings import Settings
 
 
@@ -29,13 +34,26 @@ def _time_option(flag: str, default: str, meaning: str) -> Decorator:
 @http_host_option
 @_time_option("--stuck-after", "90s", "/healthz fails after a stall this long.")
 @_time_option("--backlog-every", "5s", "How often the workers' lag is measured.")
-@with_settings(*KAFKA, "state_dir", "run_retention", *COMPLETENESS, log_level="info")
-def serve(settings: Settings, http_port: int, http_host: str, stuck_after: timedelta, backlog_every: timedelta) -> None:
+@_time_option("--coverage-every", "5m", "How often coverage is measured.")
+@expected_jobs_option
+@_time_option("--reconcile-every", "15m", "How often runs are compared with --airflow-url or --expected-runs.")
+@source_options
+@with_settings(*KAFKA, "state_dir", "default_namespace", "run_retention", *COMPLETENESS, log_level="info")
+def serve(
+    settings: Settings,
+    http_port: int,
+    http_host: str,
+    expected_jobs: Path | None,
+    source_flags: SourceFlags,
+    **times: timedelta,
+) -> None:
     """Follow the output topics, and serve the whole graph's /metrics, with /healthz and /readyz.
 
     It needs no worker to be up, and waits out a Kafka that is down or topics that do not exist yet.
     """
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    expected = read_expected_jobs(expected_jobs, Names(settings.names)) if expected_jobs else None
+    source = build_source(settings, source_flags)
     from streamlineage.server.service import ServeOptions, run_server
 
-    run_server(settings, ServeOptions(stuck_after, backlog_every), http_host, http_port)
+    run_server(settings, ServeOptions(**times, expected_jobs=expected, source=source), http_host, http_port)

@@ -46,6 +46,8 @@ class Feed(Thread):
         self._stopping = stop
         self._alive_at = time.monotonic()
         self._waiting_for: str | None = "starting"
+        self.readings = 0
+        """How often the consumers have been told to begin."""
 
     def unhealthy(self) -> str | None:
         """What is wrong that a restart could mend. An absent Kafka is not."""
@@ -80,6 +82,7 @@ class Feed(Thread):
         current_at = asked_at = time.time()
         topics, ends = self._look()
         self._waiting_for = "opening the run index"
+        self.readings += 1
         start: dict[Partition, int] = {}
         for consumer in self._consumers:
             start |= consumer.begin(topics[consumer.topic], ends)

@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import time
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -12,12 +13,16 @@ from threading import Event, Thread
 
 import uvicorn
 
+from streamlineage.health.coverage import ExpectedJob
+from streamlineage.health.sources.source import Source
 from streamlineage.server.app import create_app, listen
 from streamlineage.server.backlog import BacklogWatch
+from streamlineage.server.coverage import CoverageWatch
 from streamlineage.server.directory import claimed_folder
 from streamlineage.server.metrics import Metrics, registry_of
 from streamlineage.server.periodic import Periodic
 from streamlineage.server.probes import probes_router
+from streamlineage.server.reconciliation import ReconciliationWatch
 from streamlineage.server.view import GraphMetrics, View
 from streamlineage.settings import Settings
 
@@ -30,6 +35,10 @@ log = logging.getLogger(__name__)
 class ServeOptions:
     stuck_after: timedelta
     backlog_every: timedelta
+    coverage_every: timedelta
+    reconcile_every: timedelta
+    expected_jobs: Collection[ExpectedJob] | None = None
+    source: Source | None = None
 
 
 class Service:
@@ -38,14 +47,20 @@ class Service:
     def __init__(self, settings: Settings, options: ServeOptions, folder: Path) -> None:
         self._stop = stop = Event()
         self._view = view = View(settings, folder, options.stuck_after.total_seconds(), stop)
-        backlog = BacklogWatch(settings.cluster)
+        self._options = options
+        self._reconciliation = options.source and ReconciliationWatch(view, settings.cluster, options.source)
+        backlog, coverage = BacklogWatch(settings.cluster), CoverageWatch(view, self._expected_jobs)
+        metrics: list[Metrics] = [GraphMetrics(view, settings), backlog, coverage]
         self._threads: list[Thread] = [
             view.feed,
             Periodic("measuring the backlog", backlog.measure, options.backlog_every, stop),
+            Periodic("measuring coverage", coverage.measure, options.coverage_every, stop, self._coverage_can_run),
         ]
-        metrics: list[Metrics] = [GraphMetrics(view, settings), backlog]
+        if watch := self._reconciliation:
+            metrics.append(watch)
+            self._threads.append(Periodic("reconciliation", watch.measure, options.reconcile_every, stop, view.ready))
         self.registry = registry_of(metrics)
-        self.app = create_app([probes_router(view.feed, self.registry)])
+        self.app = create_app([probes_router(view.feed, self.registry), coverage.router()])
 
     def run(self, listener: socket.socket) -> None:
         """Call it on the main thread."""
@@ -67,6 +82,14 @@ class Service:
             # The run index is whole after any write.
             os._exit(0)
         self._view.runs.close()
+
+    def _expected_jobs(self) -> list[ExpectedJob]:
+        scheduled = self._reconciliation.jobs if self._reconciliation else None
+        return [*(self._options.expected_jobs or ()), *(scheduled or ())]
+
+    def _coverage_can_run(self) -> bool:
+        """The first reconciliation brings the scheduler's jobs. If it fails, the other checks go ahead."""
+        return self._view.ready() and (not self._reconciliation or self._reconciliation.tried)
 
 
 def run_server(settings: Settings, options: ServeOptions, host: str, port: int) -> None:

@@ -2,10 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from threading import Event
 from typing import ClassVar
 
+from streamlineage.errors import StreamlineageError
 from streamlineage.health.completeness import CLASSES, Class, completeness
 from streamlineage.health.run_index import IndexUnavailableError, RunIndex
 from streamlineage.health.status import records_lost, window_start
@@ -16,6 +18,10 @@ from streamlineage.server.feed import Feed
 from streamlineage.server.metrics import MAX_NAMESPACES, LabelCap, Metrics, Sample
 from streamlineage.server.table import Table
 from streamlineage.settings import Settings
+
+
+class NotReadyError(StreamlineageError):
+    """Only part of the graph has been read. It passes."""
 
 
 class View:
@@ -30,6 +36,16 @@ class View:
 
     def ready(self) -> bool:
         return self.feed.not_ready() is None
+
+    @contextmanager
+    def whole(self) -> Iterator[None]:
+        """Raises NotReadyError unless all that is read inside it comes from the whole graph."""
+        reading = self.feed.readings
+        if problem := self.feed.not_ready():
+            raise NotReadyError(problem)
+        yield
+        if self.feed.readings != reading:
+            raise NotReadyError("the topics are being read again")
 
 
 class GraphMetrics(Metrics):
@@ -48,11 +64,10 @@ class GraphMetrics(Metrics):
 
     def samples(self) -> list[Sample]:
         try:
-            graph = list(self._graph()) if self._view.ready() else []
-        except IndexUnavailableError:
-            graph = []
-        # Asked again, as reading may have begun anew meanwhile.
-        return [("serve_ready", (), 1), *graph] if graph and self._view.ready() else [("serve_ready", (), 0)]
+            with self._view.whole():
+                return [("serve_ready", (), 1), *self._graph()]
+        except (NotReadyError, IndexUnavailableError):
+            return [("serve_ready", (), 0)]
 
     def _graph(self) -> Iterator[Sample]:
         now = now_micros()
