@@ -10,11 +10,12 @@ import click
 
 from benchmarks.latency import latency, recovery
 from benchmarks.rig import Rig
+from benchmarks.serve import serve
 from benchmarks.shapes import large_events, shapes
 from benchmarks.throughput import scale, throughput
 from streamlineage.local.broker import LocalBroker
 
-PARTS = {part.__name__: part for part in (throughput, latency, recovery, shapes, large_events, scale)}
+PARTS = {part.__name__: part for part in (throughput, latency, recovery, shapes, large_events, scale, serve)}
 
 
 @click.command(help=__doc__)

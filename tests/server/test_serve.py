@@ -4,7 +4,6 @@ import json
 import socket
 
 import orjson
-from confluent_kafka import TopicPartition
 
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.meta import INPUT_LOSS, write_meta
@@ -102,7 +101,7 @@ def test_a_restart_resumes_and_a_recreated_topic_is_read_again(lineage):
     serve.kill()
 
     # Only the index still knows these three.
-    lineage.cluster.admin.delete_records([TopicPartition(topic, 0, 3)]).popitem()[1].result()
+    lineage.expire(topic)
     write_runs(lineage, "a", tombstone=True)
     write_runs(lineage, "d", "e")
     serve = lineage.server("serve", "serve").ready()
