@@ -1,7 +1,8 @@
 """`reconcile` against a real Airflow, Kafka and worker. `make test-airflow` runs it.
 
 Airflow emits to a topic of its own, and the test passes the events on, all but those that it withholds.
-What Airflow answered and sent is left in `recorded.json` in the test's folder, in the form that the unit tests use.
+What Airflow answered and sent is left in `recorded.json` in the test's folder.
+The unit tests use a trimmed copy, tests/data/airflow-api.json.
 """
 
 import json
@@ -54,11 +55,8 @@ def test_withheld_events_are_reported_exactly(lineage, tmp_path):
         # What Airflow sends from here on is withheld too.
         api.patch(f"{DAGS}/broken/dagRuns/one", json={"state": "success"}).raise_for_status()
         api.delete(f"{DAGS}/wide/dagRuns/one").raise_for_status()
-        found = findings()[1]
-        assert ("unknown_run", first_run(events, "wide")) in found
-        assert [entry for entry in found if entry[0] != "unknown_run"] == sorted(
-            [("wrong_outcome", first_run(events, "broken")), ("wrong_outcome", load)]
-        )
+        changed = [("unknown_run", first_run(events, "wide")), ("wrong_outcome", first_run(events, "broken"))]
+        assert findings() == (RUNS - 1, changed)
 
         assert "refused the login of viewer" in reconcile(password="not-the-password", status=1).stderr
 

@@ -64,7 +64,9 @@ class Export(NamedTuple):
     def _rows(self) -> Iterator[Row]:
         with opened(self.path) as file:
             start = file.read(4096).lstrip()
-        return _json_rows(self.path) if re.match(r"\{|\[\s*[{\]]", start) else read_rows(self.path, COLUMNS, _NEEDED)
+        if self.path.suffix.lower() in (".json", ".jsonl", ".ndjson") or re.match(r"\{|\[\s*[{\]]", start):
+            return _json_rows(self.path)
+        return read_rows(self.path, COLUMNS, _NEEDED)
 
     def _expected(self, row: Row) -> Expected:
         cells = {name: text for name, text in row.cells.items() if text and text.lower() not in _NULLS}
