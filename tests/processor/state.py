@@ -13,8 +13,6 @@ from tests.support.waiting import wait_for
 
 ONE_PARTITION = ("--partitions", "1")
 LEAVES_SOON = ("-X", "session.timeout.ms=3000")
-STAMP_BYTES = 8
-"""The engine puts an entry's expiry before its value."""
 
 
 def changelog(lineage):

@@ -12,7 +12,7 @@ YEAR_MS = 365 * 24 * 3600 * 1000
 def test_forgotten_runs_leave_the_store_and_the_changelog_and_what_decides_an_edge_stays(lineage):
     arguments = (*ONE_PARTITION, "--run-retention", f"{RETENTION_SECONDS}s")
     worker = lineage.worker(*arguments).ready()
-    # It comes first and alone: the engine would expire whatever it finds in a store at the first expiring write.
+    # It comes first and alone: the engine's own expiry would take it along at the first expiring write.
     lineage.process([job_event(0, job="declared", inputs=["old"])])
     runs = [complete(f"r{n}", n, inputs=[f"in{n}"], parent=f"p{n}") for n in range(100)]
     lineage.process(runs)

@@ -5,7 +5,9 @@ import pytest
 
 from streamlineage.errors import UnknownFormatError
 from streamlineage.processor import stages as module
-from streamlineage.processor.stages import FAILURES_IN_A_ROW, BrokenBuildError, Stages, by_run, open_forwarded
+from streamlineage.processor.failures import FAILURES_IN_A_ROW, BrokenBuildError
+from streamlineage.processor.forwarding import by_run
+from streamlineage.processor.stages import Stages
 from streamlineage.reading.events import EventReader
 from streamlineage.records.times import now_micros
 from streamlineage.settings import Settings
@@ -24,7 +26,7 @@ class Pipeline:
         """One batch. Returns its dead letter, if there is one."""
         steps = [self.stages.read(encode(event), NOW, next(self.sources), NOW) for event in events]
         records = [record for step in steps for record in step.records]
-        forwarded = [open_forwarded(output.key, value) for output, value in records if output.topic == "by-job"]
+        forwarded = [(output.key, value) for output, value in records if output.topic == "by-job"]
         for group in by_run(forwarded):
             for step in self.stages.fold(group, self.state.get, NOW):
                 self.state |= {name: value for name, (value, _) in step.writes.items()}
@@ -93,7 +95,7 @@ def test_an_observation_in_an_unknown_format_is_refused_by_name():
     stages = Stages(Settings())
     ((output, value),) = stages.read(encode(complete("r1")), NOW, ("events", 0, 0), NOW).records
     with pytest.raises(UnknownFormatError, match="format 99"):
-        open_forwarded(output.key, b"\x63" + value[1:])
+        by_run([(output.key, b"\x63" + value[1:])])
 
 
 @pytest.mark.parametrize("pipeline", [(module, "fold")], indirect=True)

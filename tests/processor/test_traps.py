@@ -22,7 +22,6 @@ from streamlineage.rules.entries import STATE_FORMAT
 from tests.processor.state import (
     LEAVES_SOON,
     ONE_PARTITION,
-    STAMP_BYTES,
     await_empty_group,
     changelog,
     logged_entries,
@@ -150,11 +149,11 @@ def test_state_begins_with_its_format_and_an_unknown_one_is_refused_by_name(line
     lineage.process(RUNS[:1])
     worker.stop()
     entries = logged_entries(lineage).values()
-    # The engine takes a value that begins with 0 or 255 for one that has a second expiry, and cuts that off.
-    assert {message.value()[STAMP_BYTES] for message in entries} == {STATE_FORMAT} - {0, 255}
+    # The engine takes a value that begins with 0 or 255 for one that has an expiry, and cuts that off.
+    assert {message.value()[0] for message in entries} == {STATE_FORMAT} - {0, 255}
 
     for message in entries:
-        rewrite(lineage, message, message.value()[:STAMP_BYTES] + b"\x63" + message.value()[STAMP_BYTES + 1 :])
+        rewrite(lineage, message, b"\x63" + message.value()[1:])
     lineage.publish(RUNS[1:2])
     assert f"found state in format 99, and this release reads format {STATE_FORMAT}" in lineage.worker().last_words()
     assert not lineage.records("dead-letters")

@@ -19,7 +19,9 @@ SCHEMAS = Path(__file__).parents[2] / "schemas"
 FINGERPRINTS = {
     "edges": "330827bc20a94366",
     "columns": "d069e26c34742e4f",
-    "runs": "04cb1cd3bfd50ea1",
+    "runs": "72c6fbdd4c5f7a2f",
+    "datasets": "3b4499e438d125f7",
+    "jobs": "5f251e1a9f5e707a",
     "dead-letters": "5858da5e0853354a",
 }
 

@@ -3,6 +3,7 @@
 from itertools import permutations
 
 from streamlineage.processor.replay import Replay
+from streamlineage.records.keys import GRAPH
 from streamlineage.settings import Settings
 from tests.support.events import encode
 from tests.support.records import run_key, without_observed_time
@@ -23,7 +24,7 @@ class Graph:
         return without_observed_time(self.replay.records(topic))
 
     def topics(self):
-        return {topic: self.records(topic) for topic in ["edges", "columns", "runs", "dead-letters"]}
+        return {topic: self.records(topic) for topic in [*GRAPH, "dead-letters"]}
 
     def run(self, run_id):
         return self.records("runs")[run_key(run_id)]

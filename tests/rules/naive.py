@@ -93,6 +93,7 @@ class Run:
             "version": self.dataset_fact(side, dataset, "facets.version.datasetVersion"),
             "row_count": self.dataset_fact(side, dataset, f"{side[:-1]}Facets.{side[:-1]}Statistics.rowCount"),
             "operation": operation if side == "outputs" else None,
+            "failed_checks": [],
         }
 
     def columns(self):

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from streamlineage.processor.forwarding import by_run
 from streamlineage.processor.replay import Replay
-from streamlineage.processor.stages import Stages, by_run, open_forwarded
+from streamlineage.processor.stages import Stages
 from streamlineage.records.models import MODELS
 from streamlineage.records.times import now_micros
 from streamlineage.rules import tables
@@ -23,6 +24,8 @@ seeded = settings(derandomize=True, database=None, deadline=None, suppress_healt
 
 def deliver(topics, output):
     """Applies one output as a subscriber would, and checks it against what the topic held."""
+    if output.topic not in topics:
+        return
     held = topics[output.topic].pop(output.key, None)
     if output.value is None:
         assert held is not None, "a tombstone for nothing"
@@ -78,11 +81,11 @@ def test_the_law_holds_when_state_is_split_over_many_pages(history, keep_minutes
 def test_the_law_holds_for_any_batch_size(history, keep_minutes, size):
     stages, now = Stages(Settings(keep_edges_for=f"{keep_minutes}m")), now_micros()
     steps = [stages.read(encode(event), now, ("", 0, 0), now) for event in history]
-    arrived = [open_forwarded(output.key, value) for step in steps for output, value in step.records]
+    arrived = [(output.key, value) for step in steps for output, value in step.records]
     topics, states = {"edges": {}, "columns": {}, "runs": {}}, {}
     for first in range(0, len(arrived), size):
         for group in by_run(arrived[first : first + size]):
-            state = states.setdefault(group[0].key, {})
+            state = states.setdefault(group.key, {})
             for step in stages.fold(group, state.get, now):
                 state.update({name: value for name, (value, _) in step.writes.items()})
                 for output, _ in step.records:

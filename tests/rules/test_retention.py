@@ -1,6 +1,7 @@
 """What is left when runs are forgotten. The test plays the store's part, and drops every entry that may expire."""
 
-from streamlineage.processor.stages import Stages, open_forwarded
+from streamlineage.processor.forwarding import by_run
+from streamlineage.processor.stages import Stages
 from streamlineage.records.times import now_micros
 from streamlineage.settings import Settings
 from tests.support.events import complete, dataset, encode, input_field, job_event, retirement, start
@@ -14,15 +15,17 @@ class Forgetful:
         self.apply(*events)
 
     def apply(self, *events):
-        """Returns the topic and key of what was published, but for runs."""
+        """Returns the topic and key of each edge and column that was published."""
         published, now = [], now_micros()
         for event in events:
             [(output, forwarded)] = self.stages.read(encode(event), now, ("", 0, 0), now).records
-            group = [open_forwarded(output.key, forwarded)]
+            [group] = by_run([(output.key, forwarded)])
             for step in self.stages.fold(group, lambda name: self.state.get(name, [None])[0], now):
                 self.state.update(step.writes)
                 self.edges.update({output.key: output.value for output, _ in step.records if output.topic == "edges"})
-                published += [(output.topic, output.key) for output, _ in step.records if output.topic != "runs"]
+                published += [
+                    (output.topic, output.key) for output, _ in step.records if output.topic in ("edges", "columns")
+                ]
         return published
 
     def forget(self):

@@ -51,8 +51,26 @@ def test_a_run_record_gathers_what_each_event_knew():
         "root": {"run_id": "top", "job": None},
         "scheduler_run_id": "manual__1",
         "tags": [{"key": "team", "value": "shop"}],
-        "inputs": [{"namespace": "db://wh", "name": "a", "version": "7", "row_count": 10, "operation": None}],
-        "outputs": [{"namespace": "db://wh", "name": "b", "version": None, "row_count": 0, "operation": "OVERWRITE"}],
+        "inputs": [
+            {
+                "namespace": "db://wh",
+                "name": "a",
+                "version": "7",
+                "row_count": 10,
+                "operation": None,
+                "failed_checks": [],
+            }
+        ],
+        "outputs": [
+            {
+                "namespace": "db://wh",
+                "name": "b",
+                "version": None,
+                "row_count": 0,
+                "operation": "OVERWRITE",
+                "failed_checks": [],
+            }
+        ],
         "external_query_id": "q1",
         "error": None,
         "producer": PRODUCER,
@@ -135,7 +153,14 @@ def test_each_fact_of_a_dataset_is_settled_on_its_own():
     )
 
     assert graph.run("r1")["outputs"] == [
-        {"namespace": "db://wh", "name": "b", "version": "2", "row_count": 10, "operation": "CREATE"}
+        {
+            "namespace": "db://wh",
+            "name": "b",
+            "version": "2",
+            "row_count": 10,
+            "operation": "CREATE",
+            "failed_checks": [],
+        }
     ]
 
 

@@ -150,3 +150,27 @@ def _time(time):
 
 def _given(**fields):
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def dataset_event(entry, time=0):
+    return {"eventTime": _time(time), "dataset": entry}
+
+
+def described(name, namespace=WAREHOUSE, *, text=None, owners=None, tags=None, links=None, checks=None, **more):
+    """A dataset with descriptive facets. `tags` are (key, value, column), and `checks` (assertion, column, success).
+
+    `renamed_from` makes it the output of a RENAME, and `manual` marks a dataset event as a person's.
+    """
+    former, manual = more.pop("renamed_from", None), more.pop("manual", False)
+    facets = _given(
+        documentation=text and {"description": text},
+        ownership=owners and {"owners": [{"name": owner} for owner in owners]},
+        tags=tags and {"tags": [_given(key=key, value=value, field=column) for key, value, column in tags]},
+        symlinks=links and {"identifiers": [{"namespace": ns, "name": link, "type": "TABLE"} for ns, link in links]},
+        dataQualityAssertions=checks
+        and {"assertions": [_given(assertion=kind, column=column, success=ok) for kind, column, ok in checks]},
+        lifecycleStateChange=former
+        and {"lifecycleStateChange": "RENAME", "previousIdentifier": {"namespace": namespace, "name": former}},
+        streamlineage_capture={"method": "manual"} if manual else None,
+    )
+    return dataset(name, namespace, facets=facets | more.pop("facets", {}), **more)

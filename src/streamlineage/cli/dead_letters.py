@@ -10,7 +10,7 @@ from streamlineage.cli.output import counted, note, print_json_lines, print_tabl
 from streamlineage.cli.views import short_time
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.dead_letters import DeadLetters, Letter
-from streamlineage.processor.stages import FAILURES_IN_A_ROW
+from streamlineage.processor.failures import FAILURES_IN_A_ROW
 from streamlineage.reading.problems import Reason
 from streamlineage.settings import Settings
 

@@ -33,6 +33,10 @@ def _input_column(source: Record) -> str:
     return f"{source['name']}.{source['column']}" + (f" ({', '.join(steps)})" if any(steps) else "")
 
 
+def _owners(record: Record) -> str:
+    return ", ".join(owner["name"] for owner in record["owners"])
+
+
 _TABLES: dict[str, dict[str, Callable[[Record], object]]] = {
     "edges": {
         "kind": lambda edge: edge["kind"],
@@ -54,6 +58,20 @@ _TABLES: dict[str, dict[str, Callable[[Record], object]]] = {
         "dataset": lambda lineage: named(lineage["dataset"]),
         "column": lambda lineage: lineage["column"],
         "from": lambda lineage: ", ".join(map(_input_column, lineage["inputs"])),
+    },
+    "datasets": {
+        "dataset": named,
+        "lifecycle": lambda dataset: dataset["lifecycle"],
+        "type": lambda dataset: dataset["type"],
+        "columns": lambda dataset: len(dataset["columns"]),
+        "owners": _owners,
+        "also known as": lambda dataset: ", ".join(map(named, dataset["aliases"])),
+    },
+    "jobs": {
+        "job": lambda job: named(job) + (" (retired)" if job["retired"] else ""),
+        "type": lambda job: " ".join(filter(None, [job["integration"], job["type"]])),
+        "pipeline": lambda job: job["pipeline"] and named(job["pipeline"]),
+        "owners": _owners,
     },
     "dead-letters": {
         "file": lambda letter: letter["topic"],

@@ -5,7 +5,7 @@ from contextlib import closing
 from typing import NamedTuple
 
 from streamlineage.kafka.cluster import CONNECT_SECONDS, Cluster
-from streamlineage.kafka.offsets import Place, first_offsets, group_offsets, stable_offsets
+from streamlineage.kafka.offsets import Place, end_offsets, first_offsets, group_offsets, stable_offsets
 from streamlineage.kafka.peek import first_records
 from streamlineage.kafka.topics import INPUT, STATEFUL
 
@@ -39,6 +39,10 @@ def measure_backlog(cluster: Cluster) -> Backlog:
         with closing(cluster.reader(max_partition_fetch_bytes=16384)) as reader, cluster.asking("read the backlog"):
             waiting = first_records(reader, behind)
     records = dict.fromkeys(places, 0) | {place: max(1, ends[place] - m.offset()) for place, m in waiting.items()}
+    # A commit shows in the group's offsets a moment before its records show in the next topic.
+    internal = [place for place in places if place[0] != cluster.topic(INPUT)]
+    for place, end in end_offsets(cluster, internal).items():
+        records[place] = max(records[place], int(end > ends[place]))
     timestamps = [message.timestamp()[1] / 1000 for message in waiting.values()]
     return Backlog(records, min((stamp for stamp in timestamps if stamp > 0), default=None))
 

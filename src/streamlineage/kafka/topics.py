@@ -9,13 +9,13 @@ from confluent_kafka.admin import ConfigResource, NewTopic
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.cluster import MAX_BATCH_BYTES, REQUEST_SECONDS, Cluster
+from streamlineage.records.keys import GRAPH as GRAPH
 from streamlineage.settings import Settings
 
 INPUT = "events"
 META = "meta"
-STATEFUL = ("by-job",)
+STATEFUL = ("by-job", "by-dataset")
 """Internal topics that feed a stage with state. Each has a changelog."""
-GRAPH = ("edges", "columns", "runs")
 DEAD_LETTERS = "dead-letters"
 DEFAULT_PARTITIONS = 4
 

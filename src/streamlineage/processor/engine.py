@@ -6,9 +6,8 @@ dataframe; ours hands over a batch, which lets a run's events be folded together
 
 import gc
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cached_property, lru_cache
+from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -110,7 +109,6 @@ class Engine(Application):
                 target_file_size_base=16 * _MIB,
                 # Retries are for a lock that another process holds, and the directory's own lock rules that out.
                 open_max_retries=1,
-                max_evictions_per_flush=20_000,
             ),
             loglevel=None,
             on_producer_error=_raise_quietly,
@@ -118,6 +116,8 @@ class Engine(Application):
         # A batch is many short-lived objects and no cycles. At the default, the collector walks it again and again.
         gc.set_threshold(100_000)
         self._hooks = hooks
+        self._transaction_seconds = int(self.config.producer_extra_config["transaction.timeout.ms"]) / 1000
+        self._producer._producer._flush_timeout = 2 * self._transaction_seconds
         self._handlers: dict[str, Handler] = {}
         self._batch: list[Message] = []
         self._producer.commit_transaction = self._observed(self._producer.commit_transaction)  # type: ignore[method-assign]
@@ -134,19 +134,15 @@ class Engine(Application):
         if stateful:
             dataframe.register_store()
 
-    @contextmanager
-    def store(self, topic: str, partition: int) -> Iterator[PartitionTransaction[bytes, Any]]:
-        """The partition's state, within the open checkpoint, for one batch."""
+    def transaction(self, topic: str, partition: int) -> PartitionTransaction[bytes, Any]:
+        """The partition's state, within the open checkpoint."""
         transaction = self._processing_context.checkpoint.get_store_transaction(topic, partition)
         on_disk: Any = transaction._partition
-        rocks = on_disk.get_or_create_column_family("default")
-        # Quix reads each key again before it writes it. The disk does not change within a batch, so once is enough.
-        read = lru_cache(maxsize=16)(lambda key: rocks.get(key, Marker.UNDEFINED))
-        on_disk.get = lambda key, cf_name="default": read(key)
-        try:
-            yield transaction
-        finally:
-            del on_disk.get
+        if "get" not in vars(on_disk):
+            # Quix's own builds a typing.Union on each call, which takes longer than the read.
+            family = on_disk.get_or_create_column_family
+            on_disk.get = lambda key, cf_name="default": family(cf_name).get(key, Marker.UNDEFINED)
+        return transaction
 
     def send(
         self,
@@ -200,9 +196,10 @@ class Engine(Application):
         return batch
 
     def _observed(self, commit: Callable[..., None]) -> Callable[..., None]:
-        def commit_and_report(positions: list[TopicPartition], *args: Any, **kwargs: Any) -> None:
+        def commit_and_report(positions: list[TopicPartition], group: Any, timeout: float | None) -> None:
             began = time.monotonic()
-            commit(positions, *args, **kwargs)
+            # Without a limit, the client can wait for ever on a coordinator that has died.
+            commit(positions, group, timeout or self._transaction_seconds)
             self._hooks.committed({(p.topic, p.partition): p.offset for p in positions}, time.monotonic() - began)
 
         return commit_and_report

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
-from streamlineage.processor.stages import BY_JOB, Source, Stages, open_forwarded
+from streamlineage.processor.forwarding import Source
+from streamlineage.processor.stages import Encoded, Stages
 from streamlineage.records import codecs
 from streamlineage.records.keys import Output
 from streamlineage.records.times import now_micros
@@ -16,7 +17,7 @@ class Replay:
         """Only the records of `topics` are kept, if it is given."""
         self._stages = Stages(settings)
         self._topics = topics
-        self._states: dict[bytes, dict[bytes, bytes]] = {}
+        self._states: dict[tuple[str, bytes], dict[bytes, bytes]] = {}
         self._records: dict[str, dict[bytes, bytes]] = {}
         self._count = 0
         self._now = 0
@@ -36,9 +37,9 @@ class Replay:
         pending = list(self._stages.read(payload, now, source or ("", 0, self._count), now).records)
         published = []
         for output, value in pending:
-            if output.topic == BY_JOB:
+            if output.topic in self._stages.stateful:
                 assert value is not None
-                pending += self._fold(output.key, value)
+                pending += self._apply_stateful(output.topic, output.key, value)
                 continue
             published.append(output)
             if self._topics is None or output.topic in self._topics:
@@ -49,9 +50,10 @@ class Replay:
         """What the topic would hold after compaction."""
         return {key: codecs.decode(value) for key, value in self._records.get(topic, {}).items()}
 
-    def _fold(self, key: bytes, value: bytes) -> list[tuple[Output, bytes | None]]:
-        state, records = self._states.setdefault(key, {}), []
-        for step in self._stages.fold([open_forwarded(key, value)], state.get, self._now):
+    def _apply_stateful(self, topic: str, key: bytes, value: bytes) -> Encoded:
+        stage, state, records = self._stages.stateful[topic], self._states.setdefault((topic, key), {}), []
+        [group] = stage.group([(key, value)])
+        for step in stage.apply(group, state.get, self._now):
             for name, (stored, _) in step.writes.items():
                 _write(state, name, stored)
             records += step.records

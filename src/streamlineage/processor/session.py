@@ -16,7 +16,8 @@ from streamlineage.processor.handover import Handover
 from streamlineage.processor.layout import prepare_layout
 from streamlineage.processor.metrics import WorkerMetrics
 from streamlineage.processor.stages import Stages, Tally
-from streamlineage.processor.topology import StoreError, Topology
+from streamlineage.processor.store import StoreError
+from streamlineage.processor.topology import Topology
 from streamlineage.settings import Settings
 
 _UPKEEP_SECONDS = 10
@@ -52,6 +53,7 @@ class Session:
         if places:
             self._handover.take(consumer, places)
         self._places = places
+        self._stages.start_over()
 
     def revoked(self, lost: bool) -> None:
         self._places, self.not_ready = None, "rebalancing"

@@ -18,7 +18,7 @@ from streamlineage.processor.directory import StateDirectory
 from streamlineage.processor.metrics import WorkerMetrics
 from streamlineage.processor.probes import serving_probes
 from streamlineage.processor.session import Session
-from streamlineage.processor.topology import StoreError
+from streamlineage.processor.store import StoreError
 from streamlineage.settings import Settings
 
 _LONGEST_BACKOFF_SECONDS = 15

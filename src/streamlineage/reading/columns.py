@@ -4,16 +4,14 @@ from collections.abc import Iterator
 
 from msgspec import DecodeError, Raw, Struct
 from msgspec.json import Decoder
-from xxhash import xxh3_128_intdigest
 
 from streamlineage.reading import facets
+from streamlineage.reading.memo import Memo
 from streamlineage.reading.names import Names
 from streamlineage.rules import limits
 from streamlineage.rules.columns import MASKING, WHOLE_DATASET, Inputs, Transformation, make_layer, read_layer
 from streamlineage.rules.limits import TooLargeError
 
-_CACHE_BYTES = 24 * 1024 * 1024
-_CACHE_ENTRY_BYTES = 150
 _MASKED = [facets.Transformation(masking=True)]
 
 
@@ -28,27 +26,16 @@ _decoder = Decoder(_Lineage)
 
 
 class ColumnReader:
-    """A job sends the same facet run after run, so layers are remembered by the hash of their facet."""
-
     def __init__(self, names: Names) -> None:
         self._names = names
-        self._cache: dict[int, bytes] = {}
-        self._cached_bytes = 0
+        self.layer = Memo(self._layer, most_bytes=32_000_000)
 
-    def layer(self, raw: Raw, skipped: list[str]) -> bytes:
-        digest = xxh3_128_intdigest(raw)
-        layer = self._cache.get(digest)
-        if layer is None:
-            problems: list[str] = []
-            layer = make_layer(self._read(raw, problems))
-            if problems:
-                skipped.append("columnLineage")
-                return b""
-            self._cached_bytes += len(layer) + _CACHE_ENTRY_BYTES
-            if self._cached_bytes > _CACHE_BYTES:
-                self._cache.clear()
-                self._cached_bytes = len(layer)
-            self._cache[digest] = layer
+    def _layer(self, raw: Raw, skipped: list[str]) -> bytes:
+        problems: list[str] = []
+        layer = make_layer(self._read(raw, problems))
+        if problems:
+            skipped.append("columnLineage")
+            return b""
         return layer
 
     def _read(self, raw: Raw, problems: list[str]) -> dict[str, Inputs]:

@@ -1,102 +1,135 @@
-"""An event's inputs and outputs."""
+"""An event's datasets."""
+
+from operator import itemgetter
+from typing import TypeVar
 
 from streamlineage.reading import facets
 from streamlineage.reading.columns import ColumnReader, within_schema
 from streamlineage.reading.envelope import Dataset, DatasetFacets, UsageFacets
 from streamlineage.reading.names import Names
+from streamlineage.reading.statements import StatementReader, failed_checks
 from streamlineage.rules import limits
 from streamlineage.rules.columns import overlay
 from streamlineage.rules.limits import TooLargeError
-from streamlineage.rules.observation import Name, Value
+from streamlineage.rules.observation import OTHER, Name, Observation, Value
+from streamlineage.rules.reports import Report, Reports
+from streamlineage.rules.statements import MANUAL, WRITER, Statements
 
-Named = dict[Name, dict[str, Value]]
+Facts = dict[str, Value]
+T = TypeVar("T")
 
 
 class DatasetReader:
-    def __init__(self, names: Names) -> None:
+    def __init__(self, names: Names, statements: StatementReader) -> None:
         self._names = names
+        self._statements = statements
         self._columns = ColumnReader(names)
 
-    def inputs(self, datasets: list[Dataset], skipped: list[str]) -> Named:
-        _check_count("inputs", datasets)
-        named: Named = {}
-        for dataset in datasets:
-            if name := self._names.dataset((dataset.namespace, dataset.name)):
-                facts = _version(dataset, skipped)
-                usage = dataset.input_facets
-                if type(usage) is UsageFacets:
-                    if usage.input_statistics:
-                        _count_rows(facts, facets.input_statistics(usage.input_statistics, skipped))
-                elif usage is not None:
-                    skipped.append("facets")
-                _add(named, name, facts)
-        return _sorted(named)
+    def add_inputs(self, event: Observation, datasets: list[Dataset], skipped: list[str]) -> None:
+        for name, dataset in self._named("inputs", datasets):
+            facts, said = self._describe(dataset, dataset.input_facets, skipped)
+            _add(event.inputs, name, facts)
+            _add(event.said_of_inputs, name, said)
 
-    def outputs(self, datasets: list[Dataset], skipped: list[str]) -> tuple[Named, dict[Name, bytes]]:
-        """The datasets that are written, and their column layers."""
-        _check_count("outputs", datasets)
-        named: Named = {}
+    def add_outputs(self, event: Observation, datasets: list[Dataset], skipped: list[str]) -> None:
         with_lineage: list[tuple[Name, DatasetFacets]] = []
-        for dataset in datasets:
-            if not (name := self._names.dataset((dataset.namespace, dataset.name))):
-                continue
-            facts, own = _version(dataset, skipped), dataset.facets
+        for name, dataset in self._named("outputs", datasets):
+            facts, said = self._describe(dataset, dataset.output_facets, skipped)
+            _add(event.said_of_outputs, name, said)
+            own = dataset.facets
             if type(own) is DatasetFacets:
-                if own.lifecycle_state_change and (change := facets.lifecycle(own.lifecycle_state_change, skipped)):
-                    facts["operation"] = change["lifecycleStateChange"].upper()
-                    if facts["operation"] == "DROP":
+                if own.lifecycle_state_change:
+                    operation, former = self._lifecycle(name, own, skipped)
+                    if operation == "DROP":
+                        event.drops.append(name)
                         continue
+                    if operation:
+                        facts["operation"] = operation
+                    if former:
+                        event.renames.append((former, name))
                 if own.column_lineage:
                     with_lineage.append((name, own))
-            usage = dataset.output_facets
-            if type(usage) is UsageFacets:
-                if usage.output_statistics:
-                    _count_rows(facts, facets.output_statistics(usage.output_statistics, skipped))
-            elif usage is not None:
-                skipped.append("facets")
-            _add(named, name, facts)
-        return _sorted(named), self._layers(with_lineage, len(named) > 1, skipped) if with_lineage else {}
+            _add(event.outputs, name, facts)
+        for name, own in with_lineage:
+            self._add_layer(event, name, own, skipped)
 
-    def _layers(
-        self, outputs: list[tuple[Name, DatasetFacets]], several: bool, skipped: list[str]
-    ) -> dict[Name, bytes]:
-        layers: dict[Name, bytes] = {}
-        for name, own in outputs:
-            layer = self._columns.layer(own.column_lineage, skipped)
-            # Airflow repeats the columns of every statement on each of a task's outputs.
-            if several and own.schema and (schema := facets.schema(own.schema, skipped)):
-                layer = within_schema(layer, schema)
-            if layer and layers.setdefault(name, layer) != layer:
-                layers[name] = overlay([(0, layers[name]), (0, layer)])
-        return dict(sorted(layers.items()))
+    def dataset_event(self, dataset: Dataset, time: int, skipped: list[str]) -> list[Report] | None:
+        """The event's own report, and one for a name that it renames. None if the dataset is ignored."""
+        name, own = self._names.dataset((dataset.namespace, dataset.name)), dataset.facets
+        if name is None:
+            return None
+        reports, voice = Reports(), WRITER
+        reports[name].event_time = time
+        if type(own) is DatasetFacets:
+            if own.capture and (facets.capture(own.capture, skipped) or {}).get("method") == "manual":
+                voice = MANUAL
+            operation, former = self._lifecycle(name, own, skipped) if own.lifecycle_state_change else (None, None)
+            if operation == "DROP":
+                reports[name].dropped = time
+            elif operation:
+                reports[name].written = time
+            if former:
+                reports.rename(former, name, time)
+        reports.say(name, voice, time << 3 | OTHER, self._describe(dataset, None, skipped)[1])
+        return list(reports.values())
+
+    def _named(self, side: str, datasets: list[Dataset]) -> list[tuple[Name, Dataset]]:
+        """In order of name, so that the order in the event makes no difference."""
+        if len(datasets) > limits.DATASETS_PER_RUN:
+            raise TooLargeError(f"datasets in {side}", len(datasets), limits.DATASETS_PER_RUN)
+        normalise = self._names.dataset
+        named = [(name, dataset) for dataset in datasets if (name := normalise((dataset.namespace, dataset.name)))]
+        if len(named) > 1:
+            named.sort(key=itemgetter(0))
+        return named
+
+    def _describe(self, dataset: Dataset, usage: object, skipped: list[str]) -> tuple[Facts, Statements]:
+        """What this run saw of the dataset, and what the event says of the dataset itself."""
+        facts: Facts = {}
+        said: Statements = {}
+        own, checked = dataset.facets, False
+        if type(own) is DatasetFacets:
+            said, checked = self._statements.of_dataset(own, skipped), bool(own.data_quality_assertions)
+            if own.version and (version := facets.version(own.version, skipped)):
+                facts["version"] = version["datasetVersion"]
+        elif own is not None:
+            skipped.append("facets")
+        if type(usage) is UsageFacets:
+            raw, read = (
+                (usage.input_statistics, facets.input_statistics)
+                if usage is dataset.input_facets
+                else (usage.output_statistics, facets.output_statistics)
+            )
+            if raw and (statistics := read(raw, skipped)) and (rows := statistics.get("rowCount")) is not None:
+                facts["row_count"] = rows
+            if usage.data_quality_assertions:
+                said, checked = said | self._statements.checks(usage.data_quality_assertions, skipped), True
+        elif usage is not None:
+            skipped.append("facets")
+        if checked and any(name.startswith("checks ") for name in said):
+            facts["failed_checks"] = failed_checks(said)
+        return facts, said
+
+    def _lifecycle(self, name: Name, own: DatasetFacets, skipped: list[str]) -> tuple[str | None, Name | None]:
+        """The operation and, if it is a RENAME, the former name. A clone names one too, and is another dataset."""
+        change = facets.lifecycle(own.lifecycle_state_change, skipped)
+        if change is None:
+            return None, None
+        operation, previous = change["lifecycleStateChange"].upper(), change.get("previousIdentifier")
+        former = self._names.dataset((previous["namespace"], previous["name"])) if previous else None
+        return operation, former if operation == "RENAME" and former != name else None
+
+    def _add_layer(self, event: Observation, name: Name, own: DatasetFacets, skipped: list[str]) -> None:
+        layer, layers = self._columns.layer(own.column_lineage, skipped), event.columns
+        # Airflow repeats the columns of every statement on each of a task's outputs.
+        if len(event.outputs) > 1 and own.schema and (schema := facets.schema(own.schema, [])):
+            layer = within_schema(layer, schema)
+        if layer and layers.setdefault(name, layer) != layer:
+            layers[name] = overlay([(0, layers[name]), (0, layer)])
 
 
-def _check_count(side: str, datasets: list[Dataset]) -> None:
-    if len(datasets) > limits.DATASETS_PER_RUN:
-        raise TooLargeError(f"datasets in {side}", len(datasets), limits.DATASETS_PER_RUN)
-
-
-def _version(dataset: Dataset, skipped: list[str]) -> dict[str, Value]:
-    own = dataset.facets
-    if type(own) is DatasetFacets:
-        if own.version and (version := facets.version(own.version, skipped)):
-            return {"version": version["datasetVersion"]}
-    elif own is not None:
-        skipped.append("facets")
-    return {}
-
-
-def _count_rows(facts: dict[str, Value], statistics: facets.Statistics | None) -> None:
-    if statistics and (rows := statistics.get("rowCount")) is not None:
-        facts["row_count"] = rows
-
-
-def _add(named: Named, name: Name, facts: dict[str, Value]) -> None:
+def _add(named: dict[Name, dict[str, T]], name: Name, facts: dict[str, T]) -> None:
     """Two partitions of one dataset are one name. For each fact, the greater value wins."""
     if known := named.get(name):
         facts = dict(sorted([*known.items(), *facts.items()]))
     named[name] = facts
-
-
-def _sorted(named: Named) -> Named:
-    return dict(sorted(named.items())) if len(named) > 1 else named

@@ -33,6 +33,10 @@ class RunFacets(Struct, gc=False, rename="camel"):
 class JobFacets(Struct, gc=False, rename="camel"):
     job_type: Raw = _ABSENT
     source_code_location: Raw = _ABSENT
+    parent: Raw = _ABSENT
+    documentation: Raw = _ABSENT
+    ownership: Raw = _ABSENT
+    tags: Raw = _ABSENT
     capture: Raw = field(default=_ABSENT, name="streamlineage_capture")
     retired: Raw = field(default=_ABSENT, name="streamlineage_retired")
 
@@ -42,11 +46,19 @@ class DatasetFacets(Struct, gc=False, rename="camel"):
     lifecycle_state_change: Raw = _ABSENT
     column_lineage: Raw = _ABSENT
     schema: Raw = _ABSENT
+    symlinks: Raw = _ABSENT
+    dataset_type: Raw = _ABSENT
+    documentation: Raw = _ABSENT
+    ownership: Raw = _ABSENT
+    tags: Raw = _ABSENT
+    data_quality_assertions: Raw = _ABSENT
+    capture: Raw = field(default=_ABSENT, name="streamlineage_capture")
 
 
 class UsageFacets(Struct, gc=False, rename="camel"):
     input_statistics: Raw = _ABSENT
     output_statistics: Raw = _ABSENT
+    data_quality_assertions: Raw = _ABSENT
 
 
 class Run(Struct, gc=False, rename="camel"):

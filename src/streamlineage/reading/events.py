@@ -6,16 +6,19 @@ from functools import lru_cache
 from streamlineage.reading import facets
 from streamlineage.reading.datasets import DatasetReader
 from streamlineage.reading.envelope import Envelope, Job, JobFacets, Run, RunFacets, open_envelope
+from streamlineage.reading.memo import Memo
 from streamlineage.reading.names import Names, NameSettings
 from streamlineage.reading.problems import UnreadableError, invalid, quoted
 from streamlineage.reading.run_facts import add_run_facts
 from streamlineage.reading.secrets import masked
 from streamlineage.reading.short import expand_short_event
+from streamlineage.reading.statements import StatementReader, pipeline
 from streamlineage.reading.times import read_run_id, read_time
 from streamlineage.records.times import EARLIEST, LATEST, format_time
 from streamlineage.rules import limits
 from streamlineage.rules.limits import TooLargeError
 from streamlineage.rules.observation import EVENT_TYPES, OTHER, START, Declaration, Observation, Value
+from streamlineage.rules.reports import Report
 
 _RANKS = {name: rank for rank, name in enumerate(EVENT_TYPES)}
 _FUTURE_MICROS = 24 * 3600 * 1_000_000
@@ -27,11 +30,13 @@ _NO_JOB_FACETS = JobFacets()
 class EventReader:
     def __init__(self, names: NameSettings, default_namespace: str) -> None:
         self._names = Names(names)
-        self._datasets = DatasetReader(self._names)
+        self._statements = StatementReader(self._names)
+        self._datasets = DatasetReader(self._names, self._statements)
+        self._job_type = Memo(facets.job_type)
         self._default_namespace = default_namespace
 
-    def read(self, payload: bytes | None, record_time: int, skipped: list[str]) -> Observation | None:
-        """None for an event that is ignored. The names of malformed facets join `skipped`.
+    def read(self, payload: bytes | None, record_time: int, skipped: list[str]) -> Observation | list[Report] | None:
+        """Reports for a dataset event, and None for one that is ignored. The names of malformed facets join `skipped`.
 
         Raises UnreadableError or TooLargeError.
         """
@@ -42,10 +47,15 @@ class EventReader:
         envelope = open_envelope(payload)
         if envelope is None:
             return self.read(expand_short_event(payload, self._default_namespace), record_time, skipped)
-        if envelope.job is None and envelope.dataset is None:
-            raise invalid("job: missing; an event names a job, or a dataset alone")
-        time = _event_time(envelope.event_time, record_time)
-        return self._job_or_run_event(envelope, envelope.job, time, skipped) if envelope.job else None
+        if envelope.job:
+            return self._job_or_run_event(
+                envelope, envelope.job, _event_time(envelope.event_time, record_time), skipped
+            )
+        if envelope.dataset:
+            return self._datasets.dataset_event(
+                envelope.dataset, _event_time(envelope.event_time, record_time), skipped
+            )
+        raise invalid("job: missing; an event names a job, or a dataset alone")
 
     def _job_or_run_event(self, envelope: Envelope, job: Job, time: int, skipped: list[str]) -> Observation | None:
         name = self._names.job((job.namespace, job.name))
@@ -57,17 +67,18 @@ class EventReader:
                 skipped.append("facets")
             own = _NO_JOB_FACETS
         facts = _origin(envelope, job)
-        kind: facets.JobType = (own.job_type and facets.job_type(own.job_type, skipped)) or {}
+        kind: facets.JobType = (own.job_type and self._job_type(own.job_type, skipped)) or {}
         if job_type := kind.get("jobType"):
             facts["job_type"] = job_type
         location = own.source_code_location and facets.source_code_location(own.source_code_location, skipped)
         if location and (code_version := location.get("version")):
             facts["code_version"] = code_version
 
-        inputs = self._datasets.inputs(envelope.inputs, skipped) if envelope.inputs else {}
-        event = Observation(name, time, inputs, {}, facts)
+        event = Observation(name, time, {}, {}, facts, said_of_job=self._statements.of_job(own, skipped))
+        if envelope.inputs:
+            self._datasets.add_inputs(event, envelope.inputs, skipped)
         if envelope.outputs and (job_type or "").upper() != "TEST":
-            event.outputs, event.columns = self._datasets.outputs(envelope.outputs, skipped)
+            self._datasets.add_outputs(event, envelope.outputs, skipped)
         if envelope.run:
             event.streaming = (kind.get("processingType") or "").upper() in ("STREAMING", "SERVICE")
             self._add_run(event, envelope.run, envelope.event_type, skipped)
@@ -89,6 +100,9 @@ class EventReader:
             event.declares = Declaration("start")
         if type(run.facets) is RunFacets:
             add_run_facts(event, run.facets, self._names, skipped)
+            parent = event.facts.get("parent")
+            if isinstance(parent, tuple) and parent[2] and parent[1:] != event.job:
+                event.said_of_job = event.said_of_job | pipeline(*parent[1:])
         elif run.facets is not None:
             skipped.append("facets")
 

@@ -1,6 +1,6 @@
 """The fields that we take from each facet. They ask for less than the official schemas, as real events give less."""
 
-from typing import Annotated, Generic, NotRequired, TypeVar
+from typing import Annotated, Generic, Literal, NotRequired, TypeVar
 
 from msgspec import Raw
 from pydantic import ConfigDict, Field, OnErrorOmit, StringConstraints, TypeAdapter, ValidationError
@@ -62,6 +62,7 @@ class ExternalQuery(Facet):
 class Tag(Facet):
     key: Word
     value: NotRequired[Text | bool | None]
+    field: NotRequired[Text | None]
 
 
 class Tags(Facet):
@@ -71,10 +72,13 @@ class Tags(Facet):
 class JobType(Facet, total=False):
     processingType: Text | None
     jobType: Text | None
+    integration: OnErrorOmit[Text]
 
 
 class SourceCodeLocation(Facet, total=False):
     version: Text | None
+    url: OnErrorOmit[str]
+    path: OnErrorOmit[Text]
 
 
 class Capture(Facet, total=False):
@@ -88,6 +92,52 @@ class Version(Facet):
 
 class Lifecycle(Facet):
     lifecycleStateChange: Word
+    previousIdentifier: NotRequired[OnErrorOmit[Named]]
+
+
+class ParentJob(Facet):
+    job: Named
+
+
+class Symlink(Named):
+    type: NotRequired[Text | None]
+
+
+class Symlinks(Facet):
+    identifiers: list[Symlink]
+
+
+class DatasetType(Facet):
+    datasetType: Word
+
+
+class Documentation(Facet):
+    description: str | None
+
+
+class Owner(Facet):
+    name: Word
+    type: NotRequired[Text | None]
+
+
+class Ownership(Facet, total=False):
+    owners: list[Owner] | None
+
+
+class Assertion(Facet):
+    assertion: Word
+    success: NotRequired[bool | None]
+    status: NotRequired[Text | None]
+    name: NotRequired[Text | None]
+    column: NotRequired[Text | None]
+
+
+class Assertions(Facet):
+    assertions: list[Assertion]
+
+
+class Deletion(Facet):
+    _deleted: Literal[True]
 
 
 class Statistics(Facet, total=False):
@@ -96,6 +146,8 @@ class Statistics(Facet, total=False):
 
 class SchemaField(Facet):
     name: Text
+    type: NotRequired[OnErrorOmit[str]]
+    description: NotRequired[OnErrorOmit[str]]
     fields: NotRequired[list["SchemaField"] | None]
 
 
@@ -128,15 +180,30 @@ class Reader(Generic[T]):
 
     def __call__(self, raw: Raw, skipped: list[str]) -> T | None:
         """None for a facet that is null or malformed, whose name then joins `skipped`."""
-        text = bytes(raw)
         try:
-            return self._validate(text)  # type: ignore[no-any-return]
+            return self._validate(bytes(raw))  # type: ignore[no-any-return]
         except ValidationError:
-            if b'"_deleted"' not in text:
+            if not is_deleted(raw):
                 skipped.append(self.name)
             return None
 
 
+_validate_deletion = TypeAdapter(Deletion).validate_json
+
+
+def is_deleted(raw: Raw) -> bool:
+    try:
+        return b'"_deleted"' in (text := bytes(raw)) and bool(_validate_deletion(text))
+    except ValidationError:
+        return False
+
+
+parent_job = Reader("parent", ParentJob)
+symlinks = Reader("symlinks", Symlinks)
+dataset_type = Reader("datasetType", DatasetType)
+documentation = Reader("documentation", Documentation)
+ownership = Reader("ownership", Ownership)
+assertions = Reader("dataQualityAssertions", Assertions)
 parent = Reader("parent", Parent)
 airflow = Reader("airflow", Airflow)
 nominal_time = Reader("nominalTime", NominalTime)

@@ -6,6 +6,8 @@ import orjson
 from msgspec import Struct
 
 FORMAT_VERSION = 1
+GRAPH = ("edges", "columns", "runs", "datasets", "jobs")
+"""The topics that hold the graph, by their names after the prefix."""
 
 Change = Literal["added", "updated", "removed"]
 

@@ -131,6 +131,7 @@ class RunDataset(Part):
     version: str | None
     row_count: int | None
     operation: str | None
+    failed_checks: list[str]
 
 
 class TimelineEntry(Part):
@@ -176,6 +177,98 @@ class Run(Record):
     """In event-time order: the earliest 10 and the newest 40."""
 
 
+class Alias(Part):
+    """Another name of a dataset."""
+
+    namespace: str
+    name: str
+    type: str
+    """RENAME, or a symlink's type as it was reported, such as TABLE or LOCATION."""
+    renamed_at: Time | None
+    """Null on a symlink."""
+
+
+class Column(Part):
+    """A column of a dataset's schema. A nested field is named by its path, with dots."""
+
+    name: str
+    type: str | None
+    description: str | None
+
+
+class Owner(Part):
+    """Whom to ask."""
+
+    name: str
+    type: str | None
+
+
+class DatasetTag(Part):
+    """A label on a dataset, or on one of its columns."""
+
+    key: str
+    value: str
+    column: str | None
+
+
+class Check(Part):
+    """The latest result of a quality check."""
+
+    name: str
+    column: str | None
+    success: bool
+    event_time: Time
+
+
+class Dataset(Record):
+    """What is known of a dataset, under one of its names."""
+
+    namespace: str
+    name: str
+    lifecycle: Literal["active", "dropped", "renamed"]
+    incarnation: Time | None
+    """The DROP or rename after which this name was written again. Null if there was none, and while not active."""
+    dropped_at: Time | None
+    """The newest DROP, also where a write has followed it."""
+    aliases: list[Alias]
+    """Its symlinks, and the names that were renamed to it."""
+    renamed_to: Alias | None
+    """The newest rename away from this name, also where a write has followed it."""
+    type: str | None
+    columns: list[Column]
+    description: str | None
+    owners: list[Owner]
+    tags: list[DatasetTag]
+    checks: list[Check]
+
+
+class CodeLocation(Part):
+    """Where a job's code is."""
+
+    url: str | None
+    path: str | None
+    version: str | None
+
+
+class Job(Record):
+    """What is known of a job."""
+
+    namespace: str
+    name: str
+    type: str | None
+    processing_type: str | None
+    integration: str | None
+    pipeline: Named | None
+    """The job of its newest parent run."""
+    description: str | None
+    owners: list[Owner]
+    tags: list[Tag]
+    code_location: CodeLocation | None
+    retired: bool
+    retired_at: Time | None
+    """The newest retirement, also where newer evidence has brought the job back."""
+
+
 class DeadLetter(Record):
     """An input record that could not be used."""
 
@@ -195,6 +288,8 @@ MODELS: dict[str, type[Record]] = {
     "edges": Edge,
     "columns": ColumnLineage,
     "runs": Run,
+    "datasets": Dataset,
+    "jobs": Job,
     "dead-letters": DeadLetter,
 }
 """The model of each output topic, by the topic's name after the prefix."""

@@ -10,6 +10,8 @@ from streamlineage.rules.observation import Name, Observation
 _KEY = b"method "
 _EVENTS_REMEMBERED = 50
 
+Seen = list[tuple[int, int]]
+"""The times and digests of the newest events, to tell duplicates."""
 Redeclared = dict[Name, int | None]
 """For each dataset whose declaration changed, the new time, or None if it was withdrawn."""
 
@@ -35,8 +37,7 @@ class Method(Struct, array_like=True, gc=False):
 
     reads: DeclaredSide = field(default_factory=DeclaredSide)
     writes: DeclaredSide = field(default_factory=DeclaredSide)
-    seen: list[tuple[int, int]] = []
-    """The times and digests of its newest events, to tell duplicates."""
+    seen: Seen = []
 
 
 _decoder = Decoder(Method)
@@ -45,10 +46,15 @@ _decoder = Decoder(Method)
 def note_job_event(entries: Entries, event: Observation, digest: int) -> bool:
     """False if the event is known already."""
     key, method = _load(entries, event)
-    if (event.time, digest) in method.seen:
-        return False
-    method.seen = sorted([*method.seen, (event.time, digest)])[-_EVENTS_REMEMBERED:]
+    is_new = note_seen(method.seen, event.time, digest)
     entries.save(key, pack(method), expires=False)
+    return is_new
+
+
+def note_seen(seen: Seen, time: int, digest: int) -> bool:
+    if (time, digest) in seen:
+        return False
+    seen[:] = sorted([*seen, (time, digest)])[-_EVENTS_REMEMBERED:]
     return True
 
 

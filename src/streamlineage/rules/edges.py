@@ -41,7 +41,7 @@ _decoder = Decoder(Node[Name, PublishedEdge])
 
 
 class Published:
-    __slots__ = ("_job", "_kind", "_now", "_outputs", "_table", "state")
+    __slots__ = ("_job", "_kind", "_now", "_outputs", "state", "table")
 
     def __init__(
         self, state: PublishedState, kind: int, job: Name, entries: Entries, now: str, outputs: list[Output]
@@ -51,16 +51,16 @@ class Published:
         self._job = job
         self._now = now
         self._outputs = outputs
-        self._table = Table(state.edges, b"edges %d" % kind, entries, _decoder)
+        self.table = Table(state.edges, b"edges %d" % kind, entries, _decoder)
 
     def get(self, dataset: Name) -> PublishedEdge:
-        return self._table.get(dataset) or ABSENT
+        return self.table.get(dataset) or ABSENT
 
     def is_observed(self, dataset: Name) -> bool:
         return self.get(dataset).observed
 
     def datasets(self) -> list[Name]:
-        return [dataset for dataset, _ in self._table.items()]
+        return [dataset for dataset, _ in self.table.items()]
 
     def update(
         self,
@@ -77,7 +77,7 @@ class Published:
             after = PublishedEdge(digest, cited is not None, declared, fed.size, columns)
             if after == before:
                 return
-            self._table.put(dataset, after)
+            self.table.put(dataset, after)
             if digest != before.digest:
                 record = self._record(dataset, cited, declared, fed)
                 self._outputs.append(
@@ -87,16 +87,15 @@ class Published:
             return
         else:
             after = ABSENT
-            self._table.remove(dataset)
+            self.table.remove(dataset)
             self._outputs.append(Output("edges", self._key(dataset), None, "removed"))
         if columns != before.columns:
             self._outputs.extend(column_changes(self._job, dataset, before.columns, columns))
         self._recount(before, after)
 
-    def save(self) -> None:
+    def check_limit(self) -> None:
         if self.state.count > limits.EDGES_PER_JOB:
             raise TooLargeError("current edges on one side of the job", self.state.count, limits.EDGES_PER_JOB)
-        self._table.save()
 
     def _recount(self, before: PublishedEdge, after: PublishedEdge) -> None:
         state, sizes = self.state, self.state.fed_sizes

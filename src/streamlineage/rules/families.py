@@ -1,8 +1,8 @@
 """A job's evidence runs under one parent run. A family is forgotten with its last run."""
 
-from streamlineage.rules.entries import Entries, pack
+from streamlineage.rules.entries import Entries
 from streamlineage.rules.evidence import READS, WRITES, Evidence, Facts, FactTable, fact_decoder, merge
-from streamlineage.rules.tables import Node, Table
+from streamlineage.rules.tables import Node, Table, save_entry
 
 
 class Family:
@@ -23,5 +23,4 @@ class Family:
     def add(self, evidence: Evidence) -> None:
         reads, writes = evidence.reads, evidence.writes
         merge(self._table, Facts(reads.keys + writes.keys, reads.values + writes.values))
-        self._table.save()
-        self._entries.save(self._key, pack(self._table.root), expires=True)
+        save_entry(self._entries, self._key, self._table.root, [self._table], expires=True)

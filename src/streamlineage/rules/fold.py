@@ -5,7 +5,7 @@ A job's state is a handful of entries:
     run ID       a run, merged from its events                         expires
     parent ID    the facts of the job's evidence runs under a parent   expires
     method NAME  what one capture method declares
-    job          the runs that count on each side, and what is published
+    job          the runs that count on each side, what is said of the job, and what is published
     N#TABLE      a page of a table that outgrew its entry
 
 An event reads and writes its own run, that run's parents and the job. Nothing walks the job's history.
@@ -20,7 +20,7 @@ from streamlineage.records.keys import Output, encode_key
 from streamlineage.records.times import NEVER, format_time
 from streamlineage.rules.declarations import declare, note_job_event
 from streamlineage.rules.entries import Entries, pack
-from streamlineage.rules.evidence import Evidence, evidence_of
+from streamlineage.rules.evidence import evidence_of
 from streamlineage.rules.jobs import Job
 from streamlineage.rules.observation import Name, Observation
 from streamlineage.rules.runs import Run
@@ -36,6 +36,7 @@ class Folded(Struct, gc=False):
     """The events that were no duplicates."""
     late: int = 0
     """How many of those were older than one that their run already had."""
+    run: Run | None = None
 
 
 def fold(events: Digested, entries: Entries, now: int, keep_edges_for: Callable[[Name], int]) -> Folded:
@@ -45,36 +46,34 @@ def fold(events: Digested, entries: Entries, now: int, keep_edges_for: Callable[
     """
     first, digest = events[0]
     observed_time, folded = format_time(now), Folded()
-    evidence = None
     if first.run_id is not None:
-        evidence = _fold_run(first.job, first.run_id, events, entries, observed_time, folded)
+        _fold_run(first.job, first.run_id, events, entries, observed_time, folded)
     elif note_job_event(entries, first, digest):
         folded.accepted.append(first)
-    declaring = [event for event in folded.accepted if event.declares]
-    if evidence or declaring:
-        job = Job(first.job, entries, keep_edges_for(first.job), observed_time, folded.outputs)
-        if declaring:
-            job.declare(*declare(entries, declaring))
-        if first.retires:
-            job.retire(first.time)
-        if evidence:
-            job.count(evidence)
-        job.publish()
+    if not folded.accepted:
+        return folded
+
+    job, run = Job(first.job, entries, keep_edges_for(first.job), observed_time, folded.outputs), folded.run
+    evidence_time = run.evidence_time() if run else NEVER
+    if declaring := [event for event in folded.accepted if event.declares]:
+        job.declare(*declare(entries, declaring))
+    if first.retires:
+        job.retire(first.time)
+    if run and first.run_id is not None and evidence_time != NEVER and (run.inputs or run.outputs):
+        job.count(evidence_of(run, first.run_id, evidence_time))
+    job.describe(folded.accepted, evidence_time)
+    job.publish()
     return folded
 
 
-def _fold_run(job: Name, run_id: str, events: Digested, entries: Entries, now: str, folded: Folded) -> Evidence | None:
-    """Returns what the run now proves, if it changed."""
+def _fold_run(job: Name, run_id: str, events: Digested, entries: Entries, now: str, folded: Folded) -> None:
     key = b"run " + run_id.encode()
-    run = entries.load(key, _run_decoder) or Run()
+    folded.run = run = entries.load(key, _run_decoder) or Run()
     for event, digest in events:
         late = event.time < max(run.newest)
         if run.add(event, digest):
             folded.accepted.append(event)
             folded.late += late
-    if not folded.accepted:
-        return None
-    entries.save(key, pack(run), expires=True)
-    folded.outputs.append(Output("runs", encode_key(*job, run_id), run.record(job, run_id, now)))
-    time = run.evidence_time()
-    return evidence_of(run, run_id, time) if time != NEVER and (run.inputs or run.outputs) else None
+    if folded.accepted:
+        entries.save(key, pack(run), expires=True)
+        folded.outputs.append(Output("runs", encode_key(*job, run_id), run.record(job, run_id, now)))

@@ -10,12 +10,14 @@ from streamlineage.records.times import NEVER
 from streamlineage.rules.columns import overlay
 from streamlineage.rules.declarations import Redeclared
 from streamlineage.rules.edges import Published, PublishedState
-from streamlineage.rules.entries import Entries, pack
+from streamlineage.rules.entries import Entries
 from streamlineage.rules.evidence import COLUMNS, READS, WRITES, Evidence, about
 from streamlineage.rules.families import Family
 from streamlineage.rules.feeds import Feeds, in_step
-from streamlineage.rules.observation import Name
+from streamlineage.rules.observation import Name, Observation
+from streamlineage.rules.profiles import Profile
 from streamlineage.rules.sides import Side, SideState
+from streamlineage.rules.tables import save_entry
 
 _KEY = b"job"
 
@@ -26,6 +28,7 @@ class JobState(Struct, array_like=True, gc=False):
     writes: SideState = field(default_factory=SideState)
     read_edges: PublishedState = field(default_factory=PublishedState)
     write_edges: PublishedState = field(default_factory=PublishedState)
+    profile: Profile = field(default_factory=Profile)
 
 
 _decoder = Decoder(JobState)
@@ -33,7 +36,9 @@ _decoder = Decoder(JobState)
 
 class Job:
     def __init__(self, name: Name, entries: Entries, keep: int, now: str, outputs: list[Output]) -> None:
+        self._name = name
         self._entries = entries
+        self._outputs = outputs
         self._state = state = entries.load(_KEY, _decoder) or JobState()
         self._was_in_step = in_step(state.reads, state.writes)
         self._reads = Side(state.reads, READS, keep, entries)
@@ -42,6 +47,10 @@ class Job:
         self._write_edges = Published(state.write_edges, WRITES, name, entries, now, outputs)
         self._method = ""
         self._redeclared: tuple[Redeclared, Redeclared] = ({}, {})
+
+    def describe(self, events: list[Observation], evidence_time: int) -> None:
+        if record := self._state.profile.update(self._name, events, evidence_time, self._state.retired):
+            self._outputs.append(record)
 
     def count(self, evidence: Evidence) -> None:
         retired = self._state.retired
@@ -80,9 +89,15 @@ class Job:
             self._publish_writes(
                 [name for name in self._write_edges.datasets() if name not in self._writes.touched], feeds
             )
-        for part in self._reads, self._writes, self._read_edges, self._write_edges:
-            part.save()
-        self._entries.save(_KEY, pack(self._state), expires=False)
+        self._read_edges.check_limit()
+        self._write_edges.check_limit()
+        tables = [
+            *self._reads.stored_tables(),
+            *self._writes.stored_tables(),
+            self._read_edges.table,
+            self._write_edges.table,
+        ]
+        save_entry(self._entries, _KEY, self._state, tables, expires=False)
 
     def _publish_reads(self) -> bool:
         """True if a dataset joined or left the observed reads."""

@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from streamlineage.rules.statements import MANUAL, Statements
+
 Name = tuple[str, str]
 """Namespace and name."""
 Value = int | str | tuple[str, ...]
@@ -34,3 +36,14 @@ class Observation(Struct, array_like=True, gc=False):
     """A column layer for each output that has lineage."""
     declares: Declaration | None = None
     retires: bool = False
+    said_of_job: Statements = {}
+    said_of_inputs: dict[Name, Statements] = {}
+    said_of_outputs: dict[Name, Statements] = {}
+    """Dropped ones too."""
+    drops: list[Name] = []
+    renames: list[tuple[Name, Name]] = []
+    """The former name and the new."""
+
+
+def voice_of(event: Observation, usual: str) -> str:
+    return MANUAL if event.declares and event.declares.method == "manual" else usual

@@ -50,6 +50,9 @@ class Run(Struct, array_like=True, gc=False):
     outputs: dict[Name, Stamped] = {}
     columns: dict[Name, dict[str, tuple[int, bytes]]] = {}
     """Each output's layers by shape, with their stamps."""
+    drops: dict[Name, int] = {}
+    """The time of the newest event that drops each."""
+    renames: list[tuple[Name, Name]] = []
 
     def add(self, event: Observation, digest: int) -> bool:
         """False for a duplicate."""
@@ -138,6 +141,10 @@ class Run(Struct, array_like=True, gc=False):
                     _keep_newest(known[dataset], facts, stamp)
         for dataset, layer in event.columns.items():
             self._add_layer(dataset, layer, stamp)
+        for dataset in event.drops:
+            self.drops[dataset] = max(event.time, self.drops.get(dataset, NEVER))
+        if event.renames:
+            self.renames = sorted({*self.renames, *event.renames})
 
     def _note(self, stamp: int, digest: int) -> None:
         digests = self.timeline.setdefault(stamp, [])
@@ -155,7 +162,9 @@ class Run(Struct, array_like=True, gc=False):
             layers[shape] = (stamp, overlay([known, (stamp, layer)]))
 
     def _check_limits(self) -> None:
-        if (datasets := max(len(self.inputs), len(self.outputs))) > limits.DATASETS_PER_RUN:
+        if (
+            datasets := max(len(self.inputs), len(self.outputs), len(self.drops), len(self.renames))
+        ) > limits.DATASETS_PER_RUN:
             raise TooLargeError("datasets on one side of the run", datasets, limits.DATASETS_PER_RUN)
         if len(self.parents) > limits.PARENTS_PER_RUN:
             raise TooLargeError("parents of the run", len(self.parents), limits.PARENTS_PER_RUN)
@@ -185,7 +194,7 @@ def _described_tags(tags: dict[str, tuple[int, Any]]) -> list[dict[str, str]]:
     return [{"key": key, "value": value} for key in sorted(tags) for value in tags[key][1]]
 
 
-def _described_datasets(datasets: dict[Name, Stamped]) -> list[dict[str, Any]]:
+def _described_datasets(datasets: dict[Name, dict[str, tuple[int, Any]]]) -> list[dict[str, Any]]:
     return [
         {
             "namespace": namespace,
@@ -193,6 +202,7 @@ def _described_datasets(datasets: dict[Name, Stamped]) -> list[dict[str, Any]]:
             "version": facts.get("version", _UNSET)[1],
             "row_count": facts.get("row_count", _UNSET)[1],
             "operation": facts.get("operation", _UNSET)[1],
+            "failed_checks": list(facts["failed_checks"][1]) if "failed_checks" in facts else [],
         }
         for (namespace, name), facts in sorted(datasets.items())
     ]

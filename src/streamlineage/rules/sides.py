@@ -4,6 +4,8 @@ The deciding run only ever gives way to a newer one, and that is always the run 
 The facts of the runs that count are copied here, and never expire, so they outlive the runs themselves.
 """
 
+from typing import Any
+
 from msgspec import Struct, field
 from msgspec.msgpack import Decoder
 
@@ -48,27 +50,23 @@ class Window:
 
     def __init__(self, state: WindowState, side: int, entries: Entries) -> None:
         self.facts: FactTable = Table(state.facts, b"kept %d" % side, entries, fact_decoder)
-        self._by_age = Table(state.by_age, b"age %d" % side, entries, _age_decoder)
+        self.by_age = Table(state.by_age, b"age %d" % side, entries, _age_decoder)
 
     def add(self, facts: Facts) -> None:
         for key, fact in zip(facts.keys, facts.values, strict=True):
             known = self.facts.get(key)
             if supersedes(fact, known):
                 if known:
-                    self._by_age.remove((known[0], key))
-                self._by_age.put((fact[0], key), None)
+                    self.by_age.remove((known[0], key))
+                self.by_age.put((fact[0], key), None)
                 self.facts.put(key, fact)
 
     def drop_before(self, time: int) -> list[FactKey]:
-        old = [age for age, _ in self._by_age.items(high=(time,))]
+        old = [age for age, _ in self.by_age.items(high=(time,))]
         for age in old:
-            self._by_age.remove(age)
+            self.by_age.remove(age)
             self.facts.remove(age[1])
         return [key for _, key in old]
-
-    def save(self) -> None:
-        self.facts.save()
-        self._by_age.save()
 
 
 class Side:
@@ -130,10 +128,8 @@ class Side:
         if self._window:
             self._window.drop_before(time + 1)
 
-    def save(self) -> None:
-        self._siblings.save()
-        if self._window:
-            self._window.save()
+    def stored_tables(self) -> list[Table[Any, Any]]:
+        return [*self.tables, self._window.by_age] if self._window else self.tables
 
     def _keeps_siblings(self, families: dict[str, Family]) -> bool:
         """Whether all that counted under the last deciding run still does under one with these parents."""

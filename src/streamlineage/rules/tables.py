@@ -94,8 +94,7 @@ class Table(Generic[K, V]):
         """How many items `items` would give, from only the pages at the two ends."""
         return self._count_before(high) - self._count_before(low)
 
-    def save(self) -> None:
-        """Writes the changed pages. The owner then writes the root."""
+    def save_pages(self) -> None:
         if not self.changed:
             return
         root = self.root
@@ -174,3 +173,13 @@ class Table(Generic[K, V]):
         left = self._write(Node(node.keys[:half], node.values[:half], node.children[:half]), number)
         right = self._write(Node(node.keys[half:], node.values[half:], node.children[half:]), self._new_page())
         return left[0] + right[0], left[1] + right[1]
+
+
+def save_entry(entries: Entries, key: bytes, state: object, tables: list[Table[Any, Any]], *, expires: bool) -> None:
+    """Writes an entry that holds the roots of these tables, and their changed pages."""
+    packed = pack(state)
+    if len(packed) > PAGE_BYTES or any(table.root.children for table in tables):
+        for table in tables:
+            table.save_pages()
+        packed = pack(state)
+    entries.save(key, packed, expires=expires)

@@ -1,0 +1,98 @@
+"""What a job's events tell the datasets that they name. Reports merge by maximum, so sending one again is harmless."""
+
+from msgspec import Struct
+
+from streamlineage.records.times import NEVER
+from streamlineage.rules.observation import Name, Observation, voice_of
+from streamlineage.rules.runs import Run
+from streamlineage.rules.statements import MANUAL, READER, WRITER, Statements
+
+_DAY = 24 * 3600 * 1_000_000 << 3
+_READINGS_REMEMBERED = 200_000
+
+
+class Report(Struct, array_like=True, gc=False):
+    dataset: Name
+    said: list[tuple[str, int, Statements]] = []
+    """Voice, stamp and statements."""
+    written: int = NEVER
+    dropped: int = NEVER
+    renamed_from: list[Name] = []
+    """At the time of `written`."""
+    renamed_to: tuple[int, Name] | None = None
+    event_time: int | None = None
+    """Set where the report is a dataset event of its own."""
+
+
+def day_of(stamp: int) -> int:
+    return stamp // _DAY
+
+
+class Reports(dict[Name, Report]):
+    def __missing__(self, dataset: Name) -> Report:
+        report = self[dataset] = Report(dataset)
+        return report
+
+    def say(self, dataset: Name, voice: str, stamp: int, statements: Statements) -> None:
+        said = self[dataset].said
+        for name in statements:
+            if name.startswith("checks"):
+                # The latest check stands, whoever made it.
+                checks = {name: value for name, value in statements.items() if name.startswith("checks")}
+                said.append((WRITER, stamp, checks))
+                statements = {name: value for name, value in statements.items() if name not in checks}
+                break
+        if statements:
+            said.append((voice, stamp, statements))
+
+    def rename(self, former: Name, dataset: Name, time: int) -> None:
+        self[dataset].renamed_from.append(former)
+        self[former].renamed_to = max((time, dataset), self[former].renamed_to or (time, dataset))
+
+
+class Reporter:
+    """Remembers the reads that it has reported, only to spare the repeats. Forgetting is always safe."""
+
+    def __init__(self) -> None:
+        self._readings: dict[int, int] = {}
+
+    def forget(self) -> None:
+        """Call it whenever reports that it gave may not have been delivered."""
+        self._readings.clear()
+
+    def reports(self, events: list[Observation], run: Run | None) -> Reports:
+        reports = Reports()
+        for event in events:
+            stamp = event.time << 3 | event.rank
+            voice = voice_of(event, WRITER)
+            for dataset, statements in event.said_of_outputs.items():
+                reports.say(dataset, voice, stamp, statements)
+            # A later day is news, and so is an earlier time on the same day.
+            rank = stamp - stamp % _DAY * 2 + _DAY - 1
+            for dataset, statements in event.said_of_inputs.items():
+                if voice == MANUAL:
+                    reports.say(dataset, MANUAL, stamp, statements)
+                elif self._readings.get(reading := hash((dataset, *statements.items())), rank - 1) < rank:
+                    self._remember(reading, rank, statements)
+                    self._report_read(reports, dataset, stamp, statements)
+        if run and (time := run.evidence_time()) != NEVER:
+            for dataset in run.outputs:
+                reports[dataset].written = time
+            for dataset, dropped in run.drops.items():
+                reports[dataset].dropped = dropped
+            for former, dataset in run.renames:
+                reports.rename(former, dataset, time)
+        return reports
+
+    def _remember(self, reading: int, rank: int, statements: Statements) -> None:
+        """Schemas and symlinks come with every read, and are reported daily. Anything else is reported each time."""
+        if all(name == "schema" or name.startswith("symlinks ") for name in statements):
+            if len(self._readings) >= _READINGS_REMEMBERED:
+                self._readings.clear()
+            self._readings[reading] = rank
+
+    @staticmethod
+    def _report_read(reports: Reports, dataset: Name, stamp: int, statements: Statements) -> None:
+        symlinks = {name: value for name, value in statements.items() if name.startswith("symlinks ")}
+        reports.say(dataset, READER, day_of(stamp) * _DAY, symlinks)
+        reports.say(dataset, READER, stamp, {name: value for name, value in statements.items() if name not in symlinks})
