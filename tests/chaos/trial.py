@@ -22,13 +22,20 @@ from tests.support.records import without_observed_time
 
 OUTPUTS = (*GRAPH, DEAD_LETTERS)
 PATIENCE_SECONDS = 120
+# A broker that times a transaction out while it is still starting skips the abort markers: see docs/guarantees.md.
+# With Kafka's own sweep of 10 s and a short wait to rejoin, it has started by then.
+_BROKER_PROPERTIES = BROKER_PROPERTIES | {
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": "10000",
+    "broker.session.timeout.ms": "4000",
+    "broker.heartbeat.interval.ms": "500",
+}
 # The log passes through another process, so that a limit on the worker's file sizes does not silence it.
 _PROGRAM = ["bash", "-c", 'exec "$@" 2> >(cat >&2)', "worker", *COMMAND]
 
 
 @contextmanager
 def trial(directory, seed, brokers=1, arguments=()):
-    with local_cluster(directory, brokers, properties=BROKER_PROPERTIES) as running, ExitStack() as held:
+    with local_cluster(directory, brokers, properties=_BROKER_PROPERTIES) as running, ExitStack() as held:
         cluster = Cluster(",".join(broker.address for broker in running))
         yield Trial(held.enter_context(Installation(cluster, directory)), running, seed, arguments, held)
 

@@ -10,6 +10,7 @@ from streamlineage.reading.secrets import MASK, SECRET_NAME
 from streamlineage.records.times import format_time
 
 _KEY_MATERIAL = re.compile(r"key\.pem|oauthbearer\.(config|extensions)")
+_CONNECTION = re.compile(r"Connect to|Disconnected|brokers are down|Failed to resolve")
 _secrets: list[str] = []
 
 
@@ -31,6 +32,20 @@ class _Formatter(logging.Formatter):
         return f"{time[:-4]}Z {record.levelname:<7} {message}"
 
 
+class _OncePerOutage(logging.Filter):
+    """The engine's clients repeat a failed connection many times a second."""
+
+    _quiet_until = 0.0
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if not record.name.startswith("quixstreams.kafka") or not _CONNECTION.search(record.getMessage()):
+            return True
+        if record.created < self._quiet_until:
+            return False
+        self._quiet_until = record.created + 30
+        return True
+
+
 def configure_logging(level: str, log_format: str, kafka: Mapping[str, str]) -> None:
     hidden = [value for name, value in kafka.items() if SECRET_NAME.search(name) or _KEY_MATERIAL.search(name)]
     _secrets[:] = sorted(filter(None, hidden), key=len, reverse=True)
@@ -41,6 +56,8 @@ def configure_logging(level: str, log_format: str, kafka: Mapping[str, str]) -> 
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("streamlineage").setLevel(level.upper())
     debugging = level == "debug"
+    if not debugging:
+        handler.addFilter(_OncePerOutage())
     # The clients repeat a failed connection many times a second. We report it once, with what to do.
     logging.getLogger("streamlineage.librdkafka").setLevel(logging.DEBUG if debugging else logging.CRITICAL)
     logging.getLogger("quixstreams").setLevel(logging.INFO if debugging else logging.WARNING)
