@@ -8,8 +8,8 @@ from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.lag import measure_backlog
 from streamlineage.kafka.publish import Publisher
 from streamlineage.kafka.topics import ensure_topics
+from streamlineage.processor.failures import FAILURES_IN_A_ROW
 from streamlineage.processor.layout import prepare_layout
-from streamlineage.processor.stages import FAILURES_IN_A_ROW
 from streamlineage.rules.limits import EVENT_BYTES
 from tests.processor.state import ONE_PARTITION, changelog, logged_entries
 from tests.support.events import complete, encode, job_event, start

@@ -23,11 +23,11 @@ def without_secrets(text: str) -> str:
 class _Formatter(logging.Formatter):
     def __init__(self, as_json: bool) -> None:
         super().__init__()
-        self._as_json = as_json
+        self.as_json = as_json
 
     def format(self, record: logging.LogRecord) -> str:
         time, message = format_time(int(record.created * 1e6)), without_secrets(super().format(record))
-        if self._as_json:
+        if self.as_json:
             return json.dumps({"time": time, "level": record.levelname, "logger": record.name, "message": message})
         return f"{time[:-4]}Z {record.levelname:<7} {message}"
 
@@ -44,6 +44,11 @@ class _OncePerOutage(logging.Filter):
             return False
         self._quiet_until = record.created + 30
         return True
+
+
+def logs_are_json() -> bool:
+    formatters = [handler.formatter for handler in logging.getLogger().handlers]
+    return any(isinstance(formatter, _Formatter) and formatter.as_json for formatter in formatters)
 
 
 def configure_logging(level: str, log_format: str, kafka: Mapping[str, str]) -> None:

@@ -1,12 +1,13 @@
 """The `streamlineage` command."""
 
+import logging
 import sys
 from typing import NoReturn
 
 import click
 
 from streamlineage.cli import audit, coverage, dead_letters, events, local, operate, reconcile, retire, serve, subscribe
-from streamlineage.cli.logs import without_secrets
+from streamlineage.cli.logs import logs_are_json, without_secrets
 from streamlineage.cli.options import origin_of
 from streamlineage.cli.output import note
 from streamlineage.errors import StreamlineageError
@@ -66,5 +67,8 @@ def _misuse(error: click.UsageError) -> str:
 
 
 def _fail(message: str, status: int = 1) -> NoReturn:
-    note(f"error: {without_secrets(message)}")
+    if logs_are_json():
+        logging.getLogger("streamlineage").error("%s", message)
+    else:
+        note(f"error: {without_secrets(message)}")
     sys.exit(status)
