@@ -171,11 +171,11 @@ def test_a_failed_login_is_explained_without_the_password(acting_as):
     lineage = acting_as("worker", **{"ssl.ca.pem": trustme.CA().cert_pem.bytes().decode()})
     distrustful = lineage.worker(name="distrustful")
 
+    # librdkafka reports a repeated error only every 30 s, so the second try has to remember the first.
     for worker, cause in (mistyped, "invalid credentials"), (distrustful, "certificate verify failed"):
-        wait_for(lambda worker=worker: "cannot log in" in worker.get("/readyz")[1], "the login to fail")
-        line = wait_for(lambda worker=worker: [x for x in worker.log.splitlines() if "cannot log in" in x], "its log")[
-            0
-        ]
-        assert cause in line
-        assert "check the sasl.* and ssl.* settings" in line
+        wait_for(lambda worker=worker: worker.log.count("(trying again)") >= 2, "two tries")
+        tries = [line for line in worker.log.splitlines() if line.endswith("(trying again)")]
+        for told in *tries, worker.get("/readyz")[1]:
+            assert "cannot log in" in told
+            assert cause in told
         assert "horse-battery" not in worker.log + worker.get("/readyz")[1]
