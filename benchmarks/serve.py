@@ -25,7 +25,7 @@ MOST_MEGABYTES = 500
 
 
 def serve(rig):
-    """A million runs of 10,000 jobs over six days, indexed by `serve`."""
+    """A million runs of 10,000 jobs with 30,000 edges over six days, indexed by `serve`."""
     with rig.installation() as lineage:
         expected = _write_runs(lineage)
         peak = 0
@@ -42,7 +42,7 @@ def serve(rig):
             report(f"{what}: CPU used by then", f"{cpu:.1f} s")
             report(f"{what}: peak memory by then", f"{peak_bytes(server) / MEGABYTE:.0f} MB")
             report(f"{what}: one scrape", f"{scrape_seconds * 1000:.0f} ms")
-            wait_for(lambda server=server: server.metric("coverage_checked"), "coverage to be measured", 1800)
+            wait_for(lambda server=server: server.metric("coverage_checked"), "coverage to be measured", 600)
             report(f"{what}: CPU to measure coverage", f"{_cpu_seconds(server) - cpu:.1f} s")
             peak = max(peak, peak_bytes(server) / MEGABYTE)
             server.kill()
@@ -72,4 +72,10 @@ def _write_runs(lineage):
             run = model | times | {"job": job, "run_id": run_id, "observed_time": when, "timeline": timeline}
             publisher.send(topic, orjson.dumps(run), "the benchmark", key=encode_key(*job.values(), run_id))
             counts["whole" if whole else "no_start"] += 1
+            for edge in replay.records("edges").values() if number < JOBS else ():
+                end = {"target" if edge["kind"] == "read" else "source": {"type": "job", **job}}
+                ends = [(edge | end)[side][part] for side in ("source", "target") for part in ("type", *job)]
+                publisher.send(
+                    lineage.cluster.topic("edges"), orjson.dumps(edge | end), "an edge", key=encode_key(*ends)
+                )
     return counts
