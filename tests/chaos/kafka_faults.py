@@ -100,7 +100,7 @@ def long_outage(trial):
     trial.stream.hold()
     with _configured(cluster, [topic], {"retention.ms": "1000"}):
         trial.wait(lambda: trial.deleted_input() >= {sent[:2] for sent in trial.stream.sent}, "retention")
-    committed = group_offsets(cluster)
+    committed = group_offsets(cluster, _input_places(cluster))
     unread = {(number, offset) for number, offset in trial.deleted_input() if offset >= committed[topic, number]}
     assert unread, "retention deleted nothing unread"
     trial.lost |= unread
@@ -119,7 +119,7 @@ def lost_offsets(trial):
     cluster, stopped = trial.cluster, trial.stop_all()
     trial.wait(lambda: not count_workers(cluster), "the group to be empty")
     cluster.admin.delete_consumer_groups([cluster.group])[cluster.group].result()
-    assert not group_offsets(cluster)
+    assert not group_offsets(cluster, _input_places(cluster))
     shutil.rmtree(stopped[trial.chance.choice(sorted(stopped))].state_dir)
     trial.history.input_is_read_again()
     trial.start(*stopped)
@@ -194,3 +194,7 @@ def _configure(cluster, topic, settings):
     resource = ConfigResource(ConfigResource.Type.TOPIC, topic, incremental_configs=entries)
     cluster.admin.incremental_alter_configs([resource])[resource].result()
     wait_for(lambda: settings.items() <= describe_topics(cluster, [topic])[topic].config.items(), "the new settings")
+
+
+def _input_places(cluster):
+    return [(cluster.topic(INPUT), number) for number in cluster.partitions(cluster.topic(INPUT))]

@@ -56,7 +56,7 @@ def test_what_outgrows_a_small_message_limit_is_a_dead_letter_and_the_partition_
     oversized = {
         "what is read from the event": complete("wide", inputs=names(100, 1000)),
         "a record for the runs topic": start("growing", 1, inputs=names(30, 1000, seed=1)),
-        "an entry of the job's state": job_event(1, job="declared", outputs=names(12, 3000, seed=3)),
+        "an entry of the state": job_event(1, job="declared", outputs=names(12, 3000, seed=3)),
     }
     fitting.insert(0, job_event(0, job="declared", inputs=names(12, 3000, seed=2)))
     worker = lineage.worker()

@@ -50,7 +50,7 @@ def test_after_a_change_of_name_rules_nothing_stale_is_left(lineage):
         worker.stop()
         old_keys = stored_keys(lineage, worker)
         (lineage.directory / "streamlineage.toml").write_text(NEW_RULES)
-        assert "withdrew 8 records" in lineage.command("rebuild", "--yes").stderr
+        assert "withdrew 12 records" in lineage.command("rebuild", "--yes").stderr
         worker = lineage.worker().ready()
         lineage.settle()
         assert lineage.graph() == after

@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 import pytest
 from quixstreams.state.rocksdb import RocksDBStorePartition
 
+from streamlineage.processor.engine import Transaction
 from streamlineage.processor.store import Store
 
 RETENTION = 6400
@@ -20,7 +21,7 @@ def partition(tmp_path):
 @contextmanager
 def batch(partition, now):
     with partition.begin() as transaction:
-        store = Store(transaction, now, RETENTION)
+        store = Store(Transaction(transaction), now, RETENTION)
         yield store
         store.finish()
 

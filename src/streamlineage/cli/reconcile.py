@@ -70,8 +70,8 @@ def _share(_: click.Context, __: click.Parameter, share: float | None) -> float 
 _SOURCE_OPTIONS = [
     option("--airflow-url", metavar="URL", help="The address of an Airflow 3 to compare with."),
     option("--airflow-user", help=f"Who logs in there. The password is {VARIABLE}AIRFLOW_PASSWORD."),
-    option("--airflow-password", hidden=True, callback=_not_typed),
-    option("--airflow-token", hidden=True, callback=_not_typed),
+    option("--airflow-password", hidden=True, callback=_not_typed, help="Only as a variable or in the file."),
+    option("--airflow-token", hidden=True, callback=_not_typed, help="Only as a variable or in the file."),
     option(
         "--expected-runs",
         type=click.Path(path_type=Path),

@@ -44,7 +44,8 @@ class Cluster:
     prefix: str = "lineage"
     settings: Mapping[str, str] = field(default_factory=dict, repr=False)
     """librdkafka settings for every client. They may hold passwords."""
-    _complaints: list[KafkaError] = field(default_factory=list, repr=False, compare=False)
+    _failed_login: list[KafkaError] = field(default_factory=list, repr=False, compare=False)
+    """The last, kept until Kafka answers: librdkafka reports a repeated error only every 30 s."""
 
     def topic(self, name: str) -> str:
         return f"{self.prefix}.{name}"
@@ -78,10 +79,10 @@ class Cluster:
     def partition_counts(self) -> dict[str, int]:
         """Every visible topic. It doubles as the check that Kafka answers, and says why if it does not."""
         deadline = time.monotonic() + CONNECT_SECONDS
-        self._complaints.clear()
         while True:
             try:
                 topics = self.admin.list_topics(timeout=CONNECT_SECONDS / 2).topics
+                self._failed_login.clear()
                 return {name: len(topic.partitions) for name, topic in topics.items()}
             except KafkaException:
                 self.admin.poll(0)
@@ -123,18 +124,18 @@ class Cluster:
             ) from None
 
     def _unreachable(self) -> KafkaUnavailableError:
-        for error in self._complaints:
-            if error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL):
-                return KafkaUnavailableError(
-                    f"cannot log in to Kafka at {self.brokers}: {error.str()}; check the sasl.* and ssl.* settings"
-                )
+        for error in self._failed_login:
+            return KafkaUnavailableError(
+                f"cannot log in to Kafka at {self.brokers}: {error.str()}; check the sasl.* and ssl.* settings"
+            )
         return KafkaUnavailableError(
             f"cannot reach Kafka at {self.brokers}: check --brokers and security.protocol, "
             "or start a local one with `streamlineage broker`"
         )
 
     def _note(self, error: KafkaError) -> None:
-        self._complaints[:] = [*self._complaints[-9:], error]
+        if error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL):
+            self._failed_login[:] = [error]
 
     def _client(self, kind: type[Client], defaults: Mapping[str, Any], fixed: Mapping[str, Any]) -> Client:
         config = {

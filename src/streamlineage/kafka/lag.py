@@ -30,7 +30,7 @@ def measure_backlog(cluster: Cluster) -> Backlog:
     places = [(cluster.topic(INPUT), number) for number in cluster.partitions(cluster.topic(INPUT))]
     places += [(name, number) for name in map(cluster.topic, STATEFUL) for number in range(counts.get(name, 0))]
     # Offsets come first: a record that moves to the next topic meanwhile is then counted twice, and not missed.
-    committed = group_offsets(cluster)
+    committed = group_offsets(cluster, places)
     firsts, ends = first_offsets(cluster, places), stable_offsets(cluster, places)
     starts = {place: max(committed.get(place, 0), firsts[place]) for place in places}
     behind = {place: start for place, start in starts.items() if start < ends[place]}

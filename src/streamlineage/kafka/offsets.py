@@ -3,9 +3,10 @@
 import logging
 import time
 from collections.abc import Callable, Collection, Iterable
+from contextlib import closing
 from typing import Any
 
-from confluent_kafka import ConsumerGroupTopicPartitions, IsolationLevel, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
 from streamlineage.errors import KafkaUnavailableError
@@ -47,15 +48,21 @@ def await_open_transactions(
             raise KafkaUnavailableError("a transaction is still open on {}[{}]".format(*blocked[0]))
 
 
-def group_offsets(cluster: Cluster) -> dict[Place, int]:
+def group_offsets(cluster: Cluster, places: Iterable[Place]) -> dict[Place, int]:
     """What the workers have committed. A partition that they never have is left out."""
+    asked = [TopicPartition(*place) for place in places]
 
     def request() -> dict[Place, int]:
-        group = [ConsumerGroupTopicPartitions(cluster.group)]
-        answer = cluster.admin.list_consumer_group_offsets(group, request_timeout=_SECONDS)[cluster.group]
-        return {(p.topic, p.partition): p.offset for p in answer.result().topic_partitions if p.offset >= 0}
+        answer = consumer.committed(asked, timeout=_SECONDS)
+        for partition in answer:
+            if partition.error:
+                raise KafkaException(partition.error)
+        return {(p.topic, p.partition): p.offset for p in answer if p.offset >= 0}
 
-    return cluster.ask(f"read the offsets of the group {cluster.group}", request)
+    # The admin client's call crashes librdkafka 2.12 if the coordinator moves. This consumer never joins the group,
+    # and does not wait for open transactions.
+    with closing(cluster.reader(group_id=cluster.group, isolation_level="read_uncommitted")) as consumer:
+        return cluster.ask(f"read the offsets of the group {cluster.group}", request)
 
 
 def _list(cluster: Cluster, places: Iterable[Place], spec: Any, isolation: Any) -> dict[Place, int]:

@@ -64,6 +64,27 @@ class Hooks(Protocol):
         """About once a second, also while idle or restoring."""
 
 
+class Transaction:
+    """A partition's state within the open checkpoint. Quix's own accessors cost more than the reads behind them."""
+
+    def __init__(self, transaction: PartitionTransaction[bytes, Any]) -> None:
+        partition: Any = transaction._partition
+        self._changes = transaction._update_cache
+        self._on_disk: Callable[[bytes], bytes | None] = partition.get_or_create_column_family("default").get
+
+    def get(self, key: bytes) -> bytes | None:
+        changed = self._changes.get(key, b"")
+        if changed is Marker.UNDEFINED:
+            return self._on_disk(key)
+        return None if changed is Marker.DELETED else changed
+
+    def set(self, key: bytes, value: bytes) -> None:
+        self._changes.set(key, value, b"")
+
+    def delete(self, key: bytes) -> None:
+        self._changes.delete(key, b"")
+
+
 class Engine(Application):
     """Runs once. After a failure, build another."""
 
@@ -134,15 +155,8 @@ class Engine(Application):
         if stateful:
             dataframe.register_store()
 
-    def transaction(self, topic: str, partition: int) -> PartitionTransaction[bytes, Any]:
-        """The partition's state, within the open checkpoint."""
-        transaction = self._processing_context.checkpoint.get_store_transaction(topic, partition)
-        on_disk: Any = transaction._partition
-        if "get" not in vars(on_disk):
-            # Quix's own builds a typing.Union on each call, which takes longer than the read.
-            family = on_disk.get_or_create_column_family
-            on_disk.get = lambda key, cf_name="default": family(cf_name).get(key, Marker.UNDEFINED)
-        return transaction
+    def transaction(self, topic: str, partition: int) -> Transaction:
+        return Transaction(self._processing_context.checkpoint.get_store_transaction(topic, partition))
 
     def send(
         self,

@@ -1,6 +1,6 @@
 """The records of the internal topics: an observation on its way to its job, or a report to its dataset."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Generic, TypeVar
 
 from msgspec import Raw, Struct
@@ -20,7 +20,7 @@ Arrived = Iterable[tuple[bytes, bytes]]
 """Keys and values."""
 T = TypeVar("T")
 
-_envelope_decoder = Decoder(tuple[Source, Raw])
+_envelope_decoder = Decoder(tuple[Source, str | None, Raw])
 _observation_decoder = Decoder(Observation)
 _report_decoder = Decoder(Report)
 
@@ -38,31 +38,25 @@ class Group(Struct, Generic[T], gc=False):
 
 
 def forward(item: Observation | Report, source: Source) -> bytes:
-    return pack((source, item))
+    return pack((source, item.run_id if isinstance(item, Observation) else "", item))
 
 
-def by_run(arrived: Arrived) -> Iterable[Group[Observation]]:
+def by_run(arrived: Arrived) -> Iterator[Group[Observation]]:
     """Order is free, so a run's later events move up to its first. A job event stands alone."""
-    groups: dict[object, Group[Observation]] = {}
+    return _grouped(arrived, _observation_decoder)
+
+
+def by_dataset(arrived: Arrived) -> Iterator[Group[Report]]:
+    return _grouped(arrived, _report_decoder)
+
+
+def _grouped(arrived: Arrived, decoder: Decoder[T]) -> Iterator[Group[T]]:
+    groups: dict[tuple[bytes, object], list[tuple[Source, Raw]]] = {}
     for key, value in arrived:
-        source, raw = unpack(value, _envelope_decoder)
-        event = _observation_decoder.decode(raw)
-        _join(groups, len(groups) if event.run_id is None else (key, event.run_id), key, event, raw, source)
-    return groups.values()
-
-
-def by_dataset(arrived: Arrived) -> Iterable[Group[Report]]:
-    groups: dict[object, Group[Report]] = {}
-    for key, value in arrived:
-        source, raw = unpack(value, _envelope_decoder)
-        _join(groups, key, key, _report_decoder.decode(raw), raw, source)
-    return groups.values()
-
-
-def _join(groups: dict[object, Group[T]], name: object, key: bytes, item: T, raw: Raw, source: Source) -> None:
-    digested = (item, xxh3_64_intdigest(raw))
-    if (group := groups.get(name)) is None:
-        groups[name] = Group(key, [digested], [source])
-    else:
-        group.items.append(digested)
-        group.sources.append(source)
+        source, run_id, raw = unpack(value, _envelope_decoder)
+        groups.setdefault((key, len(groups) if run_id is None else run_id), []).append((source, raw))
+    # Each group is decoded only when its turn comes, while it still fits the processor's cache.
+    return (
+        Group(key, [(decoder.decode(raw), xxh3_64_intdigest(raw)) for _, raw in held], [source for source, _ in held])
+        for (key, _), held in groups.items()
+    )

@@ -6,12 +6,11 @@ listing the expiring keys that it wrote. Later batches take entries off the queu
 """
 
 from functools import partial
-from typing import Any
 
 from msgspec.msgpack import Decoder
-from quixstreams.state.base import PartitionTransaction
 
 from streamlineage.errors import StreamlineageError
+from streamlineage.processor.engine import Transaction
 from streamlineage.processor.stages import ReadState
 from streamlineage.rules.entries import pack, unpack
 
@@ -31,7 +30,7 @@ class StoreError(StreamlineageError):
 
 
 class Store:
-    def __init__(self, transaction: PartitionTransaction[bytes, Any], now_ms: int, retention_ms: int) -> None:
+    def __init__(self, transaction: Transaction, now_ms: int, retention_ms: int) -> None:
         """`now_ms` is the worker's clock, never a record's timestamp: one from the future would expire every run."""
         self._transaction = transaction
         step = max(1, retention_ms // _STEPS)
@@ -49,9 +48,9 @@ class Store:
         for name, (value, expires) in writes.items():
             key = owner + name
             if value is None:
-                self._transaction.delete(key, b"")
+                self._transaction.delete(key)
             else:
-                self._transaction.set_bytes(key, value + (self._expiry if expires else _NEVER), b"")
+                self._transaction.set(key, value + (self._expiry if expires else _NEVER))
                 if expires and key not in self._queued:
                     self._queued.add(key)
                     self._to_queue.append(key)
@@ -61,7 +60,7 @@ class Store:
         stored = self._get(_ENDS)
         ends = first, end, due = unpack(stored, _ends_decoder) if stored else (0, 0, self._expiry)
         for keys in _in_parts(self._to_queue):
-            self._transaction.set_bytes(b"%b %d" % (_ENDS, end), pack((self._expiry, keys)), b"")
+            self._transaction.set(b"%b %d" % (_ENDS, end), pack((self._expiry, keys)))
             end += 1
         budget = _SWEPT_PER_BATCH + 2 * len(self._to_queue)
         while first < end and due <= self._now and budget > 0:
@@ -70,10 +69,10 @@ class Store:
             due, keys = unpack(stored, _entry_decoder) if stored else (due, [])
             if due <= self._now:
                 self._delete_expired(keys)
-                self._transaction.delete(entry, b"")
+                self._transaction.delete(entry)
                 first, budget = first + 1, budget - len(keys) - 1
         if (first, end, due) != ends:
-            self._transaction.set_bytes(_ENDS, pack((first, end, due)), b"")
+            self._transaction.set(_ENDS, pack((first, end, due)))
 
     def _read(self, owner: bytes, name: bytes) -> bytes | None:
         key = owner + name
@@ -87,7 +86,7 @@ class Store:
 
     def _get(self, key: bytes) -> bytes | None:
         try:
-            return self._transaction.get_bytes(key, b"")
+            return self._transaction.get(key)
         except Exception as error:
             raise StoreError(str(error)) from error
 
@@ -95,7 +94,7 @@ class Store:
         for key in keys:
             # A key that was written again has a later time, and is further back in the queue.
             if (stored := self._get(key)) and _NEVER < stored[-8:] <= self._now:
-                self._transaction.delete(key, b"")
+                self._transaction.delete(key)
 
 
 def _in_parts(keys: list[bytes]) -> list[list[bytes]]:

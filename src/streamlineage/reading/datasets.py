@@ -29,13 +29,15 @@ class DatasetReader:
         for name, dataset in self._named("inputs", datasets):
             facts, said = self._describe(dataset, dataset.input_facets, skipped)
             _add(event.inputs, name, facts)
-            _add(event.said_of_inputs, name, said)
+            if said:
+                _add(event.said_of_inputs, name, said)
 
     def add_outputs(self, event: Observation, datasets: list[Dataset], skipped: list[str]) -> None:
         with_lineage: list[tuple[Name, DatasetFacets]] = []
         for name, dataset in self._named("outputs", datasets):
             facts, said = self._describe(dataset, dataset.output_facets, skipped)
-            _add(event.said_of_outputs, name, said)
+            if said:
+                _add(event.said_of_outputs, name, said)
             own = dataset.facets
             if type(own) is DatasetFacets:
                 if own.lifecycle_state_change:

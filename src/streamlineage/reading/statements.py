@@ -12,6 +12,7 @@ from streamlineage.reading.memo import Memo
 from streamlineage.reading.names import Names
 from streamlineage.reading.run_facts import tag_value
 from streamlineage.reading.secrets import masked
+from streamlineage.records.keys import to_json
 from streamlineage.rules import limits
 from streamlineage.rules.limits import TooLargeError
 from streamlineage.rules.statements import DELETED, Statements
@@ -71,7 +72,7 @@ class StatementReader:
             name = self._names.dataset((link["namespace"], link["name"]))
             if name and not link["name"].startswith(_SESSION_CATALOG):
                 alias = {"namespace": name[0], "name": name[1], "type": (link.get("type") or "SYMLINK").upper()}
-                aliases["symlinks " + orjson.dumps(name).decode()] = orjson.dumps(alias)
+                aliases["symlinks " + to_json(name).decode()] = to_json(alias)
         return dict(sorted(aliases.items()))
 
     def _parent_job(self, parent: facets.ParentJob) -> Statements:
@@ -80,7 +81,7 @@ class StatementReader:
 
 
 def pipeline(namespace: str, name: str) -> Statements:
-    return {"pipeline": orjson.dumps({"namespace": namespace, "name": name})}
+    return {"pipeline": to_json({"namespace": namespace, "name": name})}
 
 
 def failed_checks(said: Statements) -> tuple[str, ...]:
@@ -101,7 +102,7 @@ def _memo(facet: str, reader: facets.Reader[T], state: Callable[[T], Statements]
 
 def _whole(facet: str, value_of: Callable[[T], Any]) -> Callable[[T], Statements]:
     """A facet that is one statement. As elsewhere, an empty one reports nothing."""
-    return lambda found: {facet: orjson.dumps(value)} if (value := value_of(found)) else {}
+    return lambda found: {facet: to_json(value)} if (value := value_of(found)) else {}
 
 
 def _text(text: str | None, limit: int = _SHORT_CHARACTERS) -> str | None:
@@ -147,7 +148,7 @@ def _checks(facet: facets.Assertions) -> Statements:
             identity = (check.get("name") or check["assertion"], check.get("column") or "")
             results[identity] = passed and results.get(identity, True)
     return {
-        "checks " + orjson.dumps((name, column)).decode(): orjson.dumps(
+        "checks " + to_json((name, column)).decode(): to_json(
             {"name": name, "column": column or None, "success": passed}
         )
         for (name, column), passed in sorted(results.items())

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import orjson
 
 from streamlineage.errors import StreamlineageError, UnknownFormatError
-from streamlineage.records.keys import FORMAT_VERSION
+from streamlineage.records.keys import FORMAT_VERSION, to_json
 
 ValueFormat = Literal["json", "avro"]
 Encoder = Callable[[dict[str, Any]], bytes]
@@ -23,7 +23,7 @@ _AVRO_HEADER_BYTES = len(_AVRO_MARKER) + 8
 def encoder(topic: str, value_format: ValueFormat) -> Encoder:
     """Encodes dictionaries in the JSON shape of a topic's model. `topic` is the name after the prefix."""
     if value_format == "json":
-        return orjson.dumps
+        return to_json
     if value_format == "avro":
         return _avro_encoder(topic)
     raise StreamlineageError(f"there is no value format {value_format!r}: choose json or avro")
@@ -74,7 +74,7 @@ def _avro_encoder(topic: str) -> Encoder:
     def encode(record: dict[str, Any]) -> bytes:
         buffer = BytesIO()
         buffer.write(header)
-        # A tuple is an array, as it is to orjson, and not fastavro's way to name a union's branch.
+        # A tuple is an array, as it is in JSON, and not fastavro's way to name a union's branch.
         schemaless_writer(buffer, schema, record, disable_tuple_notation=True)
         return buffer.getvalue()
 

@@ -4,10 +4,13 @@ from typing import Any, Literal, NamedTuple
 
 import orjson
 from msgspec import Struct
+from msgspec.json import Encoder
 
 FORMAT_VERSION = 1
 GRAPH = ("edges", "columns", "runs", "datasets", "jobs")
 """The topics that hold the graph, by their names after the prefix."""
+to_json = Encoder().encode
+"""orjson gives the same bytes, but keeps 4 KB of spare room with each result."""
 
 Change = Literal["added", "updated", "removed"]
 
@@ -32,7 +35,7 @@ class Output(Struct, gc=False):
 
 
 def encode_key(*parts: str | int) -> bytes:
-    return orjson.dumps(parts)
+    return to_json(parts)
 
 
 def decode_edge_key(key: bytes) -> EdgeKey:

@@ -5,6 +5,7 @@ which repeats the last one's lineage, costs one comparison. A layer begins with 
 names: of two layers with one shape the newer hides the older whole, so only one need be kept.
 """
 
+import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -29,11 +30,14 @@ _decoder = Decoder(dict[str, Inputs])
 
 def make_layer(columns: dict[str, Inputs]) -> bytes:
     names = sorted(columns)
-    return xxh3_64_digest(encode(names)) + encode({name: columns[name] for name in names}) if names else b""
+    if not names:
+        return b""
+    # A layer repeats a few dataset names, and is itself stored several times over.
+    return xxh3_64_digest(encode(names)) + zlib.compress(encode({name: columns[name] for name in names}), 1)
 
 
 def read_layer(layer: bytes) -> dict[str, Inputs]:
-    return _decoder.decode(layer[_SHAPE_BYTES:]) if layer else {}
+    return _decoder.decode(zlib.decompress(layer[_SHAPE_BYTES:])) if layer else {}
 
 
 def shape_of(layer: bytes) -> str:

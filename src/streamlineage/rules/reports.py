@@ -9,6 +9,7 @@ from streamlineage.rules.statements import MANUAL, READER, WRITER, Statements
 
 _DAY = 24 * 3600 * 1_000_000 << 3
 _READINGS_REMEMBERED = 200_000
+_NOTHING: Statements = {}
 
 
 class Report(Struct, array_like=True, gc=False):
@@ -65,11 +66,12 @@ class Reporter:
         for event in events:
             stamp = event.time << 3 | event.rank
             voice = voice_of(event, WRITER)
-            for dataset, statements in event.said_of_outputs.items():
-                reports.say(dataset, voice, stamp, statements)
+            for dataset in *event.outputs, *event.drops:
+                reports.say(dataset, voice, stamp, event.said_of_outputs.get(dataset, _NOTHING))
             # A later day is news, and so is an earlier time on the same day.
             rank = stamp - stamp % _DAY * 2 + _DAY - 1
-            for dataset, statements in event.said_of_inputs.items():
+            for dataset in event.inputs:
+                statements = event.said_of_inputs.get(dataset, _NOTHING)
                 if voice == MANUAL:
                     reports.say(dataset, MANUAL, stamp, statements)
                 elif self._readings.get(reading := hash((dataset, *statements.items())), rank - 1) < rank:
