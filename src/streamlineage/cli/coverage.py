@@ -11,6 +11,7 @@ from streamlineage.cli.sources import SOURCE, from_option, open_records
 from streamlineage.health.coverage import CHECKS, Row, measure_coverage
 from streamlineage.health.sources.expected_jobs import read_expected_jobs
 from streamlineage.reading.names import Names
+from streamlineage.records.tags import TagFilter
 from streamlineage.records.times import now_micros
 from streamlineage.settings import Settings
 
@@ -28,6 +29,7 @@ expected_jobs_option = option(
 @expected_jobs_option
 @source_options
 @option("--check", "checks", type=click.Choice(list(CHECKS)), multiple=True, help="Only this one, with every name.")
+@option("--tag", default="pii", show_default=True, metavar="KEY[=VALUE]", help="For the check tagged_columns.")
 @from_option
 @format_option()
 @with_settings(*SOURCE, "run_retention")
@@ -36,15 +38,26 @@ def coverage(
     source_flags: SourceFlags,
     expected_jobs: Path | None,
     checks: tuple[str, ...],
+    tag: str,
     files: tuple[str, ...],
     format: str,
 ) -> None:
     """Print what is missing from the graph, by namespace and producer, with the names behind each figure."""
+    wanted = TagFilter.parse(tag)
     expected = read_expected_jobs(expected_jobs, Names(settings.names)) if expected_jobs else set()
     if scheduler := build_source(settings, source_flags, retained_only=not files):
         expected.update(scheduler.jobs(now_micros()))
-    records = open_records(settings, files, ["edges", "columns", "runs"])
-    measured = measure_coverage(records("edges"), records("columns"), records("runs"), expected, now_micros())
+    records = open_records(settings, files, ["edges", "columns", "runs", "datasets", "jobs"])
+    measured = measure_coverage(
+        records("edges"),
+        records("columns"),
+        records("runs"),
+        expected,
+        now_micros(),
+        datasets=records("datasets"),
+        jobs=records("jobs"),
+        tag=wanted,
+    )
     rows = [row for row in measured.rows if not checks or row.check in checks]
     if format != "table":
         print_json_lines(map(_as_json, rows))

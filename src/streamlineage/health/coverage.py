@@ -12,14 +12,16 @@ from typing import NamedTuple
 
 from streamlineage.durations import format_duration
 from streamlineage.health.rhythm import FEWEST_SAMPLES, Rhythm, find_rhythm
-from streamlineage.health.survey import JobFacts, Record, survey_jobs
+from streamlineage.health.survey import DatasetFacts, JobFacts, Record, survey_datasets, survey_jobs
+from streamlineage.records.tags import PII, TagFilter
 from streamlineage.records.times import format_time
 from streamlineage.rules.observation import Name
 
 ANY = "any"
-"""The producer of expected jobs, and the namespace of a missing one that was given without."""
+"""The producer of expected jobs and tagged columns, and the namespace of a missing job that was given without."""
 _WRAPPERS = {"DAG", "APPLICATION"}
 _STATEMENTS = {"SQL", "QUERY"}
+_MOST_READERS = 5
 _MICROS = 1_000_000
 _SHORTEST_HISTORY_SECONDS = 15 * 60
 """A few runs in quick succession are someone trying a job out, not a schedule."""
@@ -67,6 +69,7 @@ class Finding(NamedTuple):
 @dataclass
 class Scene:
     jobs: Mapping[Name, JobFacts]
+    datasets: DatasetFacts
     expected_jobs: set[ExpectedJob]
     now_seconds: int
 
@@ -74,7 +77,7 @@ class Scene:
     def live_jobs(self) -> dict[Name, JobFacts]:
         """Without retired jobs, and without single statements, which their parents answer for."""
         jobs = {name: job for name, job in self.jobs.items() if not _is_statement(job)}
-        retired = {name for name, job in jobs.items() if job.had_edges and not job.has_edges}
+        retired = {name for name, job in jobs.items() if _is_retired(job)}
         emptied = self.ancestors(retired) - self.ancestors(name for name, job in jobs.items() if job.has_edges)
         return {name: job for name, job in jobs.items() if job.has_edges or not (name in retired or name in emptied)}
 
@@ -90,6 +93,11 @@ class Scene:
                 pending += job.parents - found
                 found |= job.parents
         return found
+
+
+def _is_retired(job: JobFacts) -> bool:
+    """Without the job's record it shows all the same: nothing else takes away every edge that a run proved."""
+    return job.had_edges and not job.has_edges if job.retired is None else job.retired
 
 
 def _is_statement(job: JobFacts) -> bool:
@@ -150,9 +158,11 @@ def _active_producers(scene: Scene) -> Iterator[Finding]:
 
 
 def _written_datasets(scene: Scene) -> Iterator[Finding]:
-    written = {dataset for job in scene.jobs.values() for dataset in job.writes}
+    identity = scene.datasets.identity
+    written = {identity(dataset) for job in scene.jobs.values() for dataset in job.writes}
     for dataset, producer in {(dataset, job.producer) for job in scene.jobs.values() for dataset in job.reads}:
-        yield Finding(dataset[0], producer, dataset[1], None if dataset in written else "read, but never written")
+        gap = None if identity(dataset) in written else "read, but never written"
+        yield Finding(dataset[0], producer, dataset[1], gap)
 
 
 def _two_sided_jobs(scene: Scene) -> Iterator[Finding]:
@@ -169,6 +179,21 @@ def _column_lineage(scene: Scene) -> Iterator[Finding]:
             yield Finding(namespace, job.producer, f"{name} -> {'/'.join(dataset)}", gap)
 
 
+def _tagged_columns(scene: Scene) -> Iterator[Finding]:
+    identity, opaque = scene.datasets.identity, defaultdict(set)
+    for name, job in scene.jobs.items():
+        if job.job_type != "TEST" and not (job.writes and job.writes <= job.writes_with_columns):
+            for dataset in job.reads:
+                opaque[identity(dataset)].add("/".join(name))
+    # A column that is tagged under two names counts once.
+    columns = {(identity(name), column): name for name, column in sorted(scene.datasets.tagged, reverse=True)}
+    for (dataset, column), name in columns.items():
+        readers = sorted(opaque.get(dataset, ()))
+        more = f" and {len(readers) - _MOST_READERS:,} more" if len(readers) > _MOST_READERS else ""
+        gap = f"read without column lineage by {', '.join(readers[:_MOST_READERS])}{more}" if readers else None
+        yield Finding(name[0], ANY, f"{name[1]}.{column}", gap)
+
+
 CHECKS: dict[str, Callable[[Scene], Iterable[Finding]]] = {
     "expected_jobs": _expected_jobs,
     "runs_with_datasets": _runs_with_datasets,
@@ -177,6 +202,7 @@ CHECKS: dict[str, Callable[[Scene], Iterable[Finding]]] = {
     "written_datasets": _written_datasets,
     "two_sided_jobs": _two_sided_jobs,
     "column_lineage": _column_lineage,
+    "tagged_columns": _tagged_columns,
 }
 """Each is named for what passes, so that a higher ratio is always better."""
 
@@ -187,9 +213,14 @@ def measure_coverage(
     runs: Iterable[Record],
     expected_jobs: Iterable[ExpectedJob] | None,
     now: int,
+    *,
+    datasets: Iterable[Record] = (),
+    jobs: Iterable[Record] = (),
+    tag: TagFilter = PII,
 ) -> Coverage:
     """Takes the current, decoded records of each topic, and iterates each once. `now` is in microseconds."""
-    scene = Scene(survey_jobs(edges, columns, runs), set(expected_jobs or ()), now // _MICROS)
+    surveyed = survey_jobs(edges, columns, runs, jobs)
+    scene = Scene(surveyed, survey_datasets(datasets, tag), set(expected_jobs or ()), now // _MICROS)
     rows = [row for name, check in CHECKS.items() for row in _rows(name, check(scene))]
     silent = {(namespace, job.producer): False for (namespace, _), job in scene.live_jobs.items() if job.reported}
     silent |= {(row.namespace, row.producer): bool(row.missing) for row in rows if row.check == "active_producers"}

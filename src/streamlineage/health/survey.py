@@ -1,14 +1,16 @@
-"""What the current records say of each job, gathered in one pass. No run is kept, only its times."""
+"""What the current records say of each job and dataset, gathered in one pass. No run is kept, only its times."""
 
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from streamlineage.health.producers import producer_label
 from streamlineage.health.rhythm import FEWEST_SAMPLES
+from streamlineage.records.aliases import joined_names
+from streamlineage.records.tags import TagFilter
 from streamlineage.rules.observation import Name
 
 Record = Mapping[str, Any]
@@ -29,6 +31,8 @@ class JobFacts:
     """The newest event time of any run, and that run's id."""
     last_declared: str = ""
     reported_name: str | None = None
+    retired: bool | None = None
+    """As its record in the jobs topic says. None without one."""
 
     reads: set[Name] = field(default_factory=set)
     writes: set[Name] = field(default_factory=set)
@@ -59,6 +63,16 @@ class JobFacts:
         return max(self.last_run[0], self.last_declared)
 
 
+class DatasetFacts(NamedTuple):
+    joined: Mapping[Name, Name]
+    """One name for all the names of a dataset."""
+    tagged: set[tuple[Name, str]]
+    """Columns. `*` stands for those of a tagged dataset whose schema is unknown."""
+
+    def identity(self, name: Name) -> Name:
+        return self.joined.get(name, name)
+
+
 def name_of(node: Record) -> Name:
     return node["namespace"], node["name"]
 
@@ -68,7 +82,9 @@ def job_and_dataset(edge: Record) -> tuple[Name, Name]:
     return (target, source) if edge["kind"] == "read" else (source, target)
 
 
-def survey_jobs(edges: Iterable[Record], columns: Iterable[Record], runs: Iterable[Record]) -> dict[Name, JobFacts]:
+def survey_jobs(
+    edges: Iterable[Record], columns: Iterable[Record], runs: Iterable[Record], job_records: Iterable[Record] = ()
+) -> dict[Name, JobFacts]:
     jobs: defaultdict[Name, JobFacts] = defaultdict(JobFacts)
     for edge in edges:
         name, dataset = job_and_dataset(edge)
@@ -78,7 +94,26 @@ def survey_jobs(edges: Iterable[Record], columns: Iterable[Record], runs: Iterab
             job.writes_with_columns.add(name_of(lineage["dataset"]))
     for run in runs:
         _add_run(jobs[name_of(run["job"])], run)
+    for record in job_records:
+        if job := jobs.get(name_of(record)):
+            job.retired = record["retired"]
     return dict(jobs)
+
+
+def survey_datasets(datasets: Iterable[Record], tag: TagFilter) -> DatasetFacts:
+    links: list[tuple[Name, Name]] = []
+    tagged: set[tuple[Name, str]] = set()
+    for dataset in datasets:
+        name = name_of(dataset)
+        links += [(name, name_of(alias)) for alias in dataset["aliases"] if not alias["renamed_at"]]
+        # A former name that has been written again is another dataset.
+        if dataset["lifecycle"] == "renamed":
+            links.append((name, name_of(dataset["renamed_to"])))
+        if dataset["lifecycle"] != "dropped":
+            every = [column["name"] for column in dataset["columns"]] or ["*"]
+            for found in filter(tag.matches, dataset["tags"]):
+                tagged.update((name, column) for column in ([found["column"]] if found["column"] else every))
+    return DatasetFacts(joined_names(links), tagged)
 
 
 def _add_edge(job: JobFacts, dataset: Name, edge: Record) -> None:

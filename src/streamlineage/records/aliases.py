@@ -1,0 +1,22 @@
+"""Which names of the datasets topic are one dataset."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+Name = tuple[str, str]
+
+
+def joined_names(links: Iterable[tuple[Name, Name]]) -> dict[Name, Name]:
+    """From each linked name to the least name that it is joined with, however indirectly."""
+    neighbours = defaultdict(list)
+    for one, other in links:
+        neighbours[one].append(other)
+        neighbours[other].append(one)
+    joined: dict[Name, Name] = {}
+    for least in sorted(neighbours):
+        pending = [least]
+        while pending:
+            if (name := pending.pop()) not in joined:
+                joined[name] = least
+                pending += neighbours[name]
+    return joined
