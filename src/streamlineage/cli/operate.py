@@ -51,7 +51,7 @@ def run(settings: Settings, http_port: int | None, http_host: str, stuck_after: 
 
 @click.command()
 @format_option("table", "json", "jsonl")
-@with_settings(*KAFKA, *COMPLETENESS)
+@with_settings(*KAFKA, *COMPLETENESS, "run_retention")
 def status(settings: Settings, format: str) -> None:
     """Print lag and completeness. It asks only Kafka, so it works while every worker is down."""
     with progress("reading runs: {} records to go") as show:
