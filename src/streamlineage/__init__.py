@@ -8,33 +8,47 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from streamlineage.errors import KafkaUnavailableError, StreamlineageError, UnknownFormatError
+    from streamlineage.graph.lookup import AmbiguousNameError, UnknownNameError
+    from streamlineage.graph.model import Graph
+    from streamlineage.graph.results import Reached
     from streamlineage.records.keys import EdgeKey
     from streamlineage.records.models import Edge
     from streamlineage.subscriber.changes import EdgeChange
     from streamlineage.subscriber.edges import EdgeSubscriber
     from streamlineage.subscriber.faust_topic import edge_topic as edge_topic
+    from streamlineage.subscriber.graph import GraphSubscriber
 
     __version__: str
 
 # Without edge_topic, so that `import *` works where Faust is not installed.
 __all__ = [
+    "AmbiguousNameError",
     "Edge",
     "EdgeChange",
     "EdgeKey",
     "EdgeSubscriber",
+    "Graph",
+    "GraphSubscriber",
     "KafkaUnavailableError",
+    "Reached",
     "StreamlineageError",
     "UnknownFormatError",
+    "UnknownNameError",
 ]
 
 _HOMES = {
+    "AmbiguousNameError": "graph.lookup",
     "Edge": "records.models",
     "EdgeChange": "subscriber.changes",
     "EdgeKey": "records.keys",
     "EdgeSubscriber": "subscriber.edges",
+    "Graph": "graph.model",
+    "GraphSubscriber": "subscriber.graph",
     "KafkaUnavailableError": "errors",
+    "Reached": "graph.results",
     "StreamlineageError": "errors",
     "UnknownFormatError": "errors",
+    "UnknownNameError": "graph.lookup",
     "edge_topic": "subscriber.faust_topic",
 }
 

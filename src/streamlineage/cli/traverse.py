@@ -1,0 +1,191 @@
+"""Commands that walk the graph, and what other commands on the graph share with them."""
+
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from datetime import timedelta
+from typing import Any
+
+import click
+
+from streamlineage.cli.events import Complaints, replay_files
+from streamlineage.cli.options import Decorator, Length, format_option, option, with_settings
+from streamlineage.cli.output import note, print_json_lines, print_table, printable, progress
+from streamlineage.cli.sources import SOURCE, from_option
+from streamlineage.errors import StreamlineageError
+from streamlineage.graph import render
+from streamlineage.graph.model import STALE_AFTER, TOPICS, Graph
+from streamlineage.graph.parts import Node, NodeType
+from streamlineage.graph.results import Reached
+from streamlineage.health.sources.spreadsheets import write_rows
+from streamlineage.kafka.follow import Follower
+from streamlineage.settings import Settings
+from streamlineage.subscriber.graph import apply_received
+
+namespace_option = option("--namespace", metavar="TEXT", help="The namespace of the name, where several have it.")
+type_option = option("--type", type=click.Choice(["dataset", "job"]), help="Which it is, where both have the name.")
+column_option = option("--column", metavar="NAME", help="Follow this column of the dataset.")
+depth_option = option(
+    "--depth",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="The most edges to follow: a dataset's jobs are at 1, their datasets at 2.  [default: no limit]",
+)
+active_within_option = option("--active-within", type=Length(), help="Only edges that a run proved within this time.")
+stale_after_option = option(
+    "--stale-after", type=Length(), default="30d", show_default=True, help="Call older evidence stale."
+)
+include_dropped_option = option("--include-dropped", is_flag=True, help="List dropped datasets too.")
+results_format_option = format_option("tree", "table", "jsonl", "csv", "mermaid", "dot")
+
+
+def load_graph(settings: Settings, files: Sequence[str], stale_after: timedelta = STALE_AFTER) -> Graph:
+    """From files of events if there are any, else from Kafka."""
+    graph = Graph(stale_after=stale_after)
+    if files:
+        complaints = Complaints()
+        replayed = replay_files(settings, files, TOPICS, complaints)
+        complaints.conclude(strict=False)
+        for topic in TOPICS:
+            for key, value in replayed.records(topic).items():
+                graph.apply(topic, key, value)
+        return graph
+    with progress("reading the graph: {} left") as show, Follower(settings.cluster, TOPICS) as follower:
+        while not follower.caught_up:
+            show(follower.remaining)
+            for record in follower.poll():
+                apply_received(graph, record)
+    return graph
+
+
+def print_results(
+    start: Node, results: Sequence[Reached], format: str, *, column: str | None = None, downstream: bool = True
+) -> None:
+    """In any format of `results_format_option`."""
+    header = render.fields(column is not None)
+    records = (render.as_record(each, column is not None) for each in results)
+    if format == "jsonl":
+        print_json_lines(records)
+    elif format == "csv":
+        write_rows(sys.stdout, header, ([_cell(value) for value in record.values()] for record in records))
+    elif format == "table":
+        shown = header[: 4 if column is None else 5]
+        rows = ([*(getattr(each, field) for field in shown), "; ".join(render.remarks(each))] for each in results)
+        print_table([*shown, "remarks"], rows)
+    elif format == "tree":
+        _print_lines(map(printable, render.tree((start, column), results)))
+    else:
+        _print_lines((render.dot if format == "dot" else render.mermaid)((start, column), results, downstream))
+
+
+def _cell(value: object) -> object:
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+def _print_lines(lines: Iterable[str]) -> None:
+    sys.stdout.writelines(line + "\n" for line in lines)
+    sys.stdout.flush()
+
+
+def _all_of(*decorators: Decorator) -> Decorator:
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        for add in reversed(decorators):
+            command = add(command)
+        return command
+
+    return decorate
+
+
+_graph_options = _all_of(active_within_option, stale_after_option, from_option, results_format_option)
+_traversal_options = _all_of(
+    click.argument("name"), namespace_option, type_option, column_option, depth_option, include_dropped_option
+)
+
+
+@click.command()
+@_traversal_options
+@_graph_options
+@with_settings(*SOURCE)
+def upstream(settings: Settings, /, **flags: Any) -> None:
+    """Print what a dataset or job depends on.
+
+    NAME is a bare name or NAMESPACE/NAME, and may be an alias or a former name.
+    """
+    _traverse(settings, False, **flags)
+
+
+@click.command()
+@_traversal_options
+@_graph_options
+@with_settings(*SOURCE)
+def downstream(settings: Settings, /, **flags: Any) -> None:
+    """Print what depends on a dataset or job.
+
+    NAME is a bare name or NAMESPACE/NAME, and may be an alias or a former name.
+    """
+    _traverse(settings, True, **flags)
+
+
+def _traverse(
+    settings: Settings,
+    forward: bool,
+    *,
+    name: str,
+    namespace: str | None,
+    type: NodeType | None,
+    column: str | None,
+    files: tuple[str, ...],
+    stale_after: timedelta,
+    format: str,
+    **limits: Any,
+) -> None:
+    graph = load_graph(settings, files, stale_after)
+    start = graph.find(name, namespace, type or (None if column is None else "dataset"))
+    results = (graph.downstream if forward else graph.upstream)(start, column=column, **limits)
+    if column is not None:
+        _doubt_column(graph, start, column, refuse=not results)
+    print_results(start, results, format, column=column, downstream=forward)
+    if graph.is_dropped(start):
+        note(f"{start} has been dropped")
+    if not results:
+        note(f"nothing is known {'downstream' if forward else 'upstream'} of {start}")
+
+
+def _doubt_column(graph: Graph, dataset: Node, column: str, refuse: bool) -> None:
+    """A schema may be partial, so an unknown column is followed. But a slip must not pass for an empty answer."""
+    known = graph.columns(dataset)
+    if known and column.casefold() not in {"*", *map(str.casefold, known)}:
+        listed = ", ".join(known[:30]) + (", ..." if known[30:] else "")
+        doubt = f"{dataset} has no known column {column!r}: it has {listed}"
+        if refuse:
+            raise StreamlineageError(doubt)
+        note(doubt)
+
+
+@click.command()
+@click.argument("source")
+@click.argument("target")
+@_graph_options
+@with_settings(*SOURCE)
+def path(
+    settings: Settings,
+    source: str,
+    target: str,
+    active_within: timedelta | None,
+    stale_after: timedelta,
+    files: tuple[str, ...],
+    format: str,
+) -> None:
+    """Print a shortest way that data takes from SOURCE to TARGET.
+
+    Each is a bare name or NAMESPACE/NAME. It exits with 1 if there is no way.
+    """
+    graph = load_graph(settings, files, stale_after)
+    start, goal = graph.find(source), graph.find(target)
+    steps = graph.path(start, goal, active_within=active_within)
+    if not steps:
+        hint = ", but there is one the other way" if graph.path(goal, start, active_within=active_within) else ""
+        raise StreamlineageError(f"no path is known from {start} to {goal}{hint}")
+    if format == "tree":
+        _print_lines(map(printable, render.chain(start, steps)))
+    else:
+        print_results(start, steps, format)

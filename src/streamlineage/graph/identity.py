@@ -1,0 +1,239 @@
+"""Which dataset a name stands for, at a given time.
+
+Symlinks join names into a *group*, for all time. A group's history is cut by its *ends*: each rename away from one of
+its names, and its newest DROP. An edge belongs to the stretch of history in which its evidence falls, so to the first
+end at or after that time. A rename hands the edge on to the new name, as of the rename. A DROP that more history
+follows leaves it with an earlier incarnation.
+
+An update only notes what one record says. Groups are worked out when a query meets them, and most names are in none.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from streamlineage.graph.parts import Hop, Link, Node
+from streamlineage.graph.store import Store, micros
+from streamlineage.records.times import LATEST, NEVER, format_time
+
+
+class _Rename(NamedTuple):
+    time: int
+    old: Node
+    new: Node
+
+
+class _Facts(NamedTuple):
+    """What one dataset record says of identity."""
+
+    symlinks: frozenset[Node]
+    renames: frozenset[_Rename]
+    dropped: int
+    written_after: int
+    """The name is known to have been written later than this."""
+
+
+class _Group(NamedTuple):
+    names: list[Node]
+    """The first stands for all."""
+    ends: list[tuple[int, Node | None]]
+    """In order, each with the new name, or None for the DROP."""
+    former: list[Node]
+    """The names that were renamed to one of these."""
+    alive: bool
+    """Whether it was written after its last end."""
+
+
+class Identity:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._facts: dict[Node, _Facts] = {}
+        self._mentions: dict[Node, set[Node]] = {}
+        """For each name that is joined, renamed or dropped, the records that say so."""
+        self._groups: dict[Node, _Group] = {}
+        self._destinations: dict[tuple[Node, int], Node] = {}
+
+    def __contains__(self, name: Node) -> bool:
+        return name in self._mentions
+
+    def __iter__(self) -> Iterator[Node]:
+        return iter(self._mentions)
+
+    def set_record(self, name: Node, record: dict[str, Any] | None) -> None:
+        before, facts = self._facts.pop(name, None), record and self._read(name, record)
+        for other in _mentioned(name, before) if before else ():
+            self._mentions[other].remove(name)
+            if not self._mentions[other]:
+                del self._mentions[other]
+        if facts:
+            self._facts[name] = facts
+            for other in _mentioned(name, facts):
+                self._mentions.setdefault(other, set()).add(name)
+                self._store.namespaces.add(other.namespace)
+        if before != facts:
+            self._groups, self._destinations = {}, {}
+
+    def note_write(self, name: Node) -> None:
+        """A write may bring a dropped or renamed name back."""
+        if name in self._groups:
+            self._groups, self._destinations = {}, {}
+
+    def resolve(self, name: Node, time: int = LATEST) -> Node:
+        """The dataset that had this name at that time. By default, the one that has it or had it last."""
+        if name not in self._mentions:
+            return name
+        passed = []
+        while True:
+            group = self._group(name)
+            name, at = group.names[0], bisect_left(group.ends, time, key=lambda end: end[0])
+            if at == len(group.ends):
+                if group.alive:
+                    break
+                at -= 1
+            if (name, at) in self._destinations:
+                name = self._destinations[name, at]
+                break
+            passed.append((name, at))
+            ended, new = group.ends[at]
+            if new is None:
+                if group.alive or at < len(group.ends) - 1:
+                    name = Node("dataset", name.namespace, name.name, format_time(ended))
+                break
+            # Strictly later, so that the two renames of a swap do not undo each other.
+            name, time = new, ended + 1
+        self._destinations.update(dict.fromkeys(passed, name))
+        return name
+
+    def is_dropped(self, node: Node) -> bool:
+        return bool(node.until) or (node in self._mentions and not self._group(node).alive)
+
+    def names(self, node: Node) -> list[Node]:
+        """Its own name, its symlinks, and the former names that nothing has taken since."""
+        if node not in self._mentions:
+            return [node]
+        return [node, *sorted(name for name in self.history(node) if name != node and self.resolve(name) == node)]
+
+    def history(self, node: Node) -> Iterable[Node]:
+        """Every name under which an edge of this dataset might be."""
+        name = _plain(node)
+        if name not in self._mentions:
+            return (name,)
+        found: set[Node] = set()
+        pending = [name]
+        while pending:
+            if (name := pending.pop()) not in found:
+                group = self._group(name)
+                found.update(group.names)
+                pending += group.former
+        return found
+
+    def datasets_of(self, link: Link) -> list[Hop]:
+        """Where an edge leads from its job.
+
+        That is one dataset, unless a read or a declaration dates from an earlier incarnation. It then leads to the
+        later one too, marked, since the job will find that one under the name when it next runs.
+        """
+        if link.dataset not in self._mentions:
+            return [Hop(link.dataset, link)]
+        # A rename's own write comes after whatever left that name at the same moment.
+        hops = [Hop(self.resolve(link.dataset, link.newest_time + (link.operation == "RENAME")), link)]
+        if link.kind == "read" or link.declared:
+            node = hops[0].node
+            while node.until:
+                node = self.resolve(_plain(node), micros(node.until) + 1)
+                hops.append(Hop(node, link, before_drop=True))
+        return hops
+
+    def hops(self, node: Node, downstream: bool) -> list[Hop]:
+        """Sorted, so that no answer depends on the order in which records came."""
+        index, mentions = self._store.out_of if downstream else self._store.into, self._mentions
+        if node.type == "job":
+            links = index.get(node, {})
+            if mentions.keys().isdisjoint(links):
+                return [Hop(name, links[name]) for name in sorted(links)]
+            return sorted((hop for link in links.values() for hop in self.datasets_of(link)), key=_best_first)
+        if node not in mentions and not node.until:
+            links = index.get(node, {})
+            return [Hop(job, links[job]) for job in sorted(links)]
+        named = (link for name in self.history(node) for link in index.get(name, {}).values())
+        return self.hops_among(node, named)
+
+    def hops_among(self, dataset: Node, links: Iterable[Link]) -> list[Hop]:
+        """From a dataset to jobs, over those of the links that belong to it."""
+        ends = (hop for link in links for hop in self.datasets_of(link) if hop.node == dataset)
+        return sorted((Hop(hop.edge.job, hop.edge, hop.before_drop) for hop in ends), key=_best_first)
+
+    def _read(self, name: Node, record: dict[str, Any]) -> _Facts | None:
+        def named(alias: dict[str, Any]) -> Node:
+            return self._store.node("dataset", alias["namespace"], alias["name"])
+
+        aliases, away = record["aliases"], record["renamed_to"]
+        if not (aliases or away or record["dropped_at"]):
+            return None
+        renames = {_Rename(micros(alias["renamed_at"]), named(alias), name) for alias in aliases if alias["renamed_at"]}
+        if away:
+            renames.add(_Rename(micros(away["renamed_at"]), name, named(away)))
+        return _Facts(
+            frozenset(named(alias) for alias in aliases if not alias["renamed_at"]),
+            frozenset(renames),
+            micros(record["dropped_at"]) if record["dropped_at"] else NEVER,
+            micros(record["incarnation"]) if record["incarnation"] else NEVER,
+        )
+
+    def _group(self, name: Node) -> _Group:
+        if name not in self._groups:
+            group = self._work_out(self._joined(name))
+            self._groups.update(dict.fromkeys(group.names, group))
+        return self._groups[name]
+
+    def _joined(self, first: Node) -> set[Node]:
+        names, pending = set(), [first]
+        while pending:
+            if (name := pending.pop()) not in names:
+                names.add(name)
+                for teller in self._mentions[name]:
+                    symlinks = self._facts[teller].symlinks
+                    if teller == name:
+                        pending += symlinks
+                    elif name in symlinks:
+                        pending.append(teller)
+        return names
+
+    def _work_out(self, names: set[Node]) -> _Group:
+        own = {name: self._facts[name] for name in names if name in self._facts}
+        tellers = {teller for name in names for teller in self._mentions[name]}
+        renames = sorted({rename for teller in tellers for rename in self._facts[teller].renames})
+        arrivals = [rename for rename in renames if rename.new in names and rename.old not in names]
+        departures = [rename for rename in renames if rename.old in names and rename.new not in names]
+        # Of two ends at one time only one counts, and as in the dataset's record a rename outranks a DROP.
+        ends: dict[int, Node | None] = {max((facts.dropped for facts in own.values()), default=NEVER): None}
+        ends.pop(NEVER, None)
+        ends.update((rename.time, rename.new) for rename in departures)
+        last = max(ends, default=NEVER)
+        writes = (link.event_time for name in names for link in self._store.into.get(name, {}).values())
+        alive = (
+            not ends
+            or any(facts.written_after >= last for facts in own.values())
+            or any(rename.time > last or (rename.time == last and ends[last]) for rename in arrivals)
+            or any(time is not None and time > last for time in writes)
+        )
+        # The name that producers put first is the one that carries the symlinks, unless it has been given up.
+        moves = [rename for rename in renames if rename.old in names and rename.new in names]
+        given_up = {name: gone for old, new in (m[1:] for m in moves) for name, gone in ((old, True), (new, False))}
+        carriers = {name for name, facts in own.items() if facts.symlinks}
+        ordered = sorted(names, key=lambda name: (given_up.get(name, False), name not in carriers, name))
+        return _Group(ordered, sorted(ends.items()), [rename.old for rename in arrivals], alive)
+
+
+def _best_first(hop: Hop) -> tuple[Any, ...]:
+    """Of several edges between two nodes, the best evidence comes first."""
+    edge = hop.edge
+    return hop.node, hop.before_drop, edge.event_time is None, -edge.newest_time, edge.dataset
+
+
+def _plain(node: Node) -> Node:
+    return Node(node.type, node.namespace, node.name) if node.until else node
+
+
+def _mentioned(name: Node, facts: _Facts) -> set[Node]:
+    return {name, *facts.symlinks, *(end for rename in facts.renames for end in (rename.old, rename.new))}

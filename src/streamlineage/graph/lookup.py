@@ -1,0 +1,62 @@
+"""From what a person types to one node."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from heapq import nsmallest
+
+from streamlineage.errors import StreamlineageError
+from streamlineage.graph.identity import Identity
+from streamlineage.graph.parts import Node, NodeType
+from streamlineage.graph.store import Store
+
+_MOST_NAMED = 10
+_MOST_COMPARED = 2000
+
+
+class _NameError(StreamlineageError, LookupError):
+    def __init__(self, message: str, candidates: Sequence[Node] = ()) -> None:
+        super().__init__(message)
+        self.candidates = list(candidates)
+
+
+class UnknownNameError(_NameError):
+    """Nothing has that name. `candidates` holds the nodes with similar names."""
+
+
+class AmbiguousNameError(_NameError):
+    """Several datasets or jobs have that name. `candidates` holds them."""
+
+
+def find(store: Store, identity: Identity, name: str, namespace: str | None, type: NodeType | None) -> Node:
+    types: tuple[NodeType, ...] = (type,) if type else ("dataset", "job")
+    spaces = store.namespaces if namespace is None else [namespace]
+    readings = [(space, name) for space in spaces]
+    readings += [(space, name[len(space) + 1 :]) for space in spaces if name.startswith(space + "/")]
+    names = (Node(kind, *reading) for kind in types for reading in readings)
+    found = sorted({identity.resolve(each) for each in names if each in store or each in identity})
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise AmbiguousNameError(f"{name!r} is ambiguous: give the namespace or type of one of {_listed(found)}", found)
+    similar = _similar(name, {*store, *identity})
+    where = "" if namespace is None else f" in the namespace {namespace!r}"
+    hint = f": did you mean {_listed(similar)}?" if similar else ""
+    raise UnknownNameError(f"there is no {' or '.join(types)} {name!r}{where}{hint}", similar)
+
+
+def _similar(name: str, nodes: Iterable[Node]) -> list[Node]:
+    wanted = name.casefold()
+    folded = [(node.name.casefold(), node) for node in nodes]
+    within = [(len(text), node) for text, node in folded if wanted in text or wanted.endswith("/" + text)]
+    if within:
+        return [node for _, node in nsmallest(_MOST_NAMED, within)]
+    # Comparing is slow, and a slip seldom spoils both ends of a name.
+    alike = (entry for entry in folded if entry[0][:2] == wanted[:2] or entry[0][-2:] == wanted[-2:])
+    near = nsmallest(_MOST_COMPARED, alike, key=lambda entry: (abs(len(entry[0]) - len(wanted)), entry))
+    close = get_close_matches(wanted, {text for text, _ in near}, 3)
+    return [node for match in close for text, node in near if text == match]
+
+
+def _listed(nodes: Sequence[Node]) -> str:
+    more = f", and {len(nodes) - _MOST_NAMED:,} more" if len(nodes) > _MOST_NAMED else ""
+    return ", ".join(f"{node.type} {node}" for node in nodes[:_MOST_NAMED]) + more

@@ -1,0 +1,224 @@
+"""The graph's public face."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from datetime import timedelta
+from os import PathLike, fspath
+from typing import TYPE_CHECKING, Any, Self
+
+import orjson
+
+from streamlineage.durations import parse_duration
+from streamlineage.errors import StreamlineageError
+from streamlineage.graph import lookup
+from streamlineage.graph.columns import ColumnWalk, Spellings
+from streamlineage.graph.confidence import Confidence, confidence_of, reason_for
+from streamlineage.graph.identity import Identity
+from streamlineage.graph.parts import Hop, Link, Node, NodeType, Source
+from streamlineage.graph.results import Query, Reached, without_dropped
+from streamlineage.graph.store import Store
+from streamlineage.graph.traversal import shortest_path, walk
+from streamlineage.records.times import MICROSECOND, now_micros
+
+if TYPE_CHECKING:
+    from streamlineage.settings import Settings
+
+TOPICS = ("edges", "columns", "datasets", "jobs")
+"""The topics that a graph is made of, by their names after the prefix."""
+STALE_AFTER = timedelta(days=30)
+
+Length = timedelta | str
+
+
+class Graph:
+    """Datasets, jobs and columns in memory, with each dataset's names joined. Use it on one thread at a time.
+
+    Wherever a method takes a node, it also takes a name, as `find` does. Answers depend on the current records
+    alone, never on the order in which they came. An edge is stale when its evidence is older than `stale_after`
+    by `clock`, which gives microseconds since 1970.
+    """
+
+    def __init__(self, *, stale_after: Length = STALE_AFTER, clock: Callable[[], int] = now_micros) -> None:
+        self._stale_after = _micros(stale_after)
+        self._clock = clock
+        self._store = Store()
+        self._identity = Identity(self._store)
+
+    @classmethod
+    def from_files(
+        cls, paths: Iterable[str | PathLike[str]] | str | PathLike[str], settings: "Settings | None" = None, **more: Any
+    ) -> Self:
+        """The graph that files of events give, with no broker. `more` goes to `Graph`.
+
+        Events that would be dead letters are left out, with a warning in the log.
+        """
+        from streamlineage.subscriber.files import replayed_records
+
+        graph = cls(**more)
+        files = [fspath(paths)] if isinstance(paths, str | PathLike) else [fspath(path) for path in paths]
+        for topic, key, record in replayed_records(files, TOPICS, settings):
+            graph.apply(topic, key, record)
+        return graph
+
+    def apply(self, topic: str, key: bytes, record: dict[str, Any] | None) -> None:
+        """Takes one decoded record, or None for a tombstone. `topic` is the name after the prefix.
+
+        Records of different keys may come in any order. Topics that are no part of the graph are ignored.
+        """
+        if topic not in TOPICS:
+            return
+        store, parts = self._store, orjson.loads(key)
+        if topic == "edges":
+            target = store.node(*parts[3:])
+            store.set_edge(store.node(*parts[:3]), target, record)
+            self._identity.note_write(target)
+        elif topic == "columns":
+            store.set_column(store.node("job", *parts[:2]), store.node("dataset", *parts[2:4]), parts[4], record)
+        elif topic == "datasets":
+            name = store.node("dataset", *parts)
+            store.set_record(name, record)
+            self._identity.set_record(name, record)
+        else:
+            store.set_record(store.node("job", *parts), record)
+
+    def find(self, name: str, namespace: str | None = None, type: NodeType | None = None) -> Node:
+        """The one node with this bare name or `namespace/name`, which may be an alias or a former name.
+
+        Raises UnknownNameError or AmbiguousNameError, each with `candidates`.
+        """
+        return lookup.find(self._store, self._identity, name, namespace, type)
+
+    def resolve(self, type: NodeType, namespace: str, name: str, at: int | None = None) -> Node:
+        """The node that a record means by this name, now or `at` a time in microseconds. It never raises."""
+        node = Node(type, namespace, name)
+        return self._identity.resolve(node) if at is None else self._identity.resolve(node, at)
+
+    def upstream(
+        self,
+        node: Node | str,
+        *,
+        depth: int | None = None,
+        column: str | None = None,
+        active_within: Length | None = None,
+        include_dropped: bool = False,
+    ) -> list[Reached]:
+        """What a node depends on. See `downstream`."""
+        return self._traverse(self._node(node, column), False, depth, column, active_within, include_dropped)
+
+    def downstream(
+        self,
+        node: Node | str,
+        *,
+        depth: int | None = None,
+        column: str | None = None,
+        active_within: Length | None = None,
+        include_dropped: bool = False,
+    ) -> list[Reached]:
+        """What depends on a node, nearest first: each dataset and job once, and never the start itself.
+
+        `depth` counts edges. With `column`, a dataset is listed once for each of its columns that is reached; a
+        column that the graph has not heard of is taken to exist, so check `columns` to catch a slip.
+        `active_within` follows only edges that a run has proved in that time. A dropped dataset is listed only with
+        `include_dropped`, but what lies beyond it always is.
+        """
+        return self._traverse(self._node(node, column), True, depth, column, active_within, include_dropped)
+
+    def path(self, source: Node | str, target: Node | str, *, active_within: Length | None = None) -> list[Reached]:
+        """A shortest way that data takes: each node after `source`, dropped ones too. Empty if there is none."""
+        query = self._query(self._node(source), True, None, self._active(active_within))
+        return self._marked(shortest_path(query, self._node(target)))
+
+    def datasets(self, *, include_dropped: bool = False) -> Iterator[Node]:
+        """Each dataset once, whatever its names, in no particular order."""
+        nodes = {self._identity.resolve(name) for name in (*self._store, *self._identity) if name.type == "dataset"}
+        return (node for node in nodes if include_dropped or not self._identity.is_dropped(node))
+
+    def jobs(self) -> Iterator[Node]:
+        """Each job, retired ones too, in no particular order."""
+        return iter([node for node in self._store if node.type == "job"])
+
+    def names(self, node: Node | str) -> list[Node]:
+        """Its own name first, then its symlinks, and the former names that nothing has taken since."""
+        return self._identity.names(self._node(node))
+
+    def is_dropped(self, node: Node | str) -> bool:
+        """Judged over all its names, so it can differ from one record's `lifecycle`."""
+        return self._identity.is_dropped(self._node(node))
+
+    def record(self, node: Node | str) -> dict[str, Any] | None:
+        """Its record from the datasets or jobs topic, under its own name if there is one. See `records`."""
+        return next(iter(self.records(node)), None)
+
+    def records(self, node: Node | str) -> list[dict[str, Any]]:
+        """The record of each of its `names` that has one. Owners and tags may be on any of them."""
+        return [record for name in self.names(node) if (record := self._store.record(name))]
+
+    def columns(self, dataset: Node | str) -> list[str]:
+        """Those of its schema, then those that only column lineage names."""
+        return self._spellings().of(self._node(dataset))
+
+    def edges_into(self, node: Node | str) -> list[Hop]:
+        """A dataset's writes, or a job's reads. Each has the `edge`, and the `node` at its other end."""
+        return self._identity.hops(self._node(node), downstream=False)
+
+    def edges_from(self, node: Node | str) -> list[Hop]:
+        """A dataset's reads, or a job's writes."""
+        return self._identity.hops(self._node(node), downstream=True)
+
+    def column_lineage(self, write: Link) -> dict[str, tuple[Source, ...]]:
+        """The inputs that a write edge's job reports for each output column. Empty if it reports none."""
+        return dict(self._store.lineage.get((write.job, write.dataset), {}))
+
+    def confidence(self, hop: Hop) -> tuple[Confidence, str]:
+        """How far one of a node's edges can be trusted, and the reason."""
+        confidence = confidence_of(hop, self._clock() - self._stale_after)
+        return confidence, reason_for(hop.edge, confidence, hop.before_drop)
+
+    def _node(self, node: Node | str, column: str | None = None) -> Node:
+        if isinstance(node, str):
+            return self.find(node, type=None if column is None else "dataset")
+        return self._identity.resolve(node)
+
+    def _traverse(
+        self, start: Node, downstream: bool, depth: int | None, column: str | None, within: Length | None, dropped: bool
+    ) -> list[Reached]:
+        active = self._active(within)
+        query = self._query(start, downstream, depth, active)
+        if column is None:
+            results = walk(query)
+        elif start.type == "job":
+            raise StreamlineageError(f"{start} is a job, and only a dataset has columns")
+        else:
+            columns = ColumnWalk(query, self._store, self._identity, self._spellings(), active or (lambda _: True))
+            results = columns.walk(column)
+        self._marked(results)
+        return results if dropped else without_dropped(results)
+
+    def _query(self, start: Node, downstream: bool, depth: int | None, active: Callable[[Link], bool] | None) -> Query:
+        def active_hops(node: Node, downstream: bool) -> list[Hop]:
+            return [hop for hop in self._identity.hops(node, downstream) if active and active(hop.edge)]
+
+        hops = active_hops if active else self._identity.hops
+        return Query(start, downstream, math.inf if depth is None else depth, hops, self._clock() - self._stale_after)
+
+    def _active(self, within: Length | None) -> Callable[[Link], bool] | None:
+        if within is None:
+            return None
+        since = self._clock() - _micros(within)
+        return lambda edge: edge.event_time is not None and edge.event_time >= since
+
+    def _marked(self, results: list[Reached]) -> list[Reached]:
+        for each in results:
+            each.dropped = self._identity.is_dropped(each.node)
+        return results
+
+    def _spellings(self) -> Spellings:
+        def schema(dataset: Node) -> list[str]:
+            schemas = (record["columns"] for record in self.records(dataset) if record["columns"])
+            return [column["name"] for column in next(schemas, ())]
+
+        return Spellings(self._store, self._identity, schema)
+
+
+def _micros(length: Length) -> int:
+    return parse_duration(length) // MICROSECOND

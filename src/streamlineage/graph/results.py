@@ -1,0 +1,83 @@
+"""What a traversal is asked, and what it answers."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from streamlineage.graph.confidence import Confidence, reason_for
+from streamlineage.graph.parts import Hop, Link, Node, NodeType
+
+Place = tuple[Node, str | None]
+"""A node, and its column if there is one."""
+Transformation = Literal["DIRECT", "UNKNOWN", "INDIRECT"]
+
+
+class Query(NamedTuple):
+    start: Node
+    downstream: bool
+    depth: float
+    hops: Callable[[Node, bool], list[Hop]]
+    """A node's edges in a direction, without those that the caller has ruled out."""
+    stale_before: int
+
+
+class Reached(Struct, gc=False):
+    """A dataset, job or column that a traversal came to, with the last edge of a shortest path to it."""
+
+    node: Node
+    depth: int
+    """Edges from the start: a job is 1 from its dataset, and that job's output 2."""
+    edge: Link
+    confidence: Confidence
+    """Of `edge`: observed, declared (only), stale or conflicting (outcomes). `reason` says it in words."""
+    before_drop: bool
+    """`edge` dates from before its dataset was dropped and created again."""
+    parents: list[Place]
+    """Each (node, column) that leads here, the shortest path's first. Between columns the job is passed over."""
+    column: str | None = None
+    """`*` is every column, through a filter, join or sort. None on a job, and where the column is not known."""
+    transformation: Transformation | None = None
+    """DIRECT if the value flows along some path, INDIRECT if every path only influences it, else UNKNOWN."""
+    masked: bool | None = None
+    """True if every path is masked, False if one is reported not to be, else None."""
+    may_be_affected: bool = False
+    """Every path to it crosses a job whose column lineage is missing or does not cover the case."""
+    dropped: bool = False
+    through: Node | None = None
+    """The dropped dataset that was left out just before this."""
+
+    @property
+    def type(self) -> NodeType:
+        return self.node.type
+
+    @property
+    def namespace(self) -> str:
+        return self.node.namespace
+
+    @property
+    def name(self) -> str:
+        return self.node.name
+
+    @property
+    def reason(self) -> str:
+        return reason_for(self.edge, self.confidence, self.before_drop)
+
+
+def without_dropped(results: Sequence[Reached]) -> list[Reached]:
+    """Takes results in order of depth. What lies beyond a dropped dataset stays, and hangs on what led to that."""
+    hidden: dict[Place, list[Place]] = {(each.node, each.column): [] for each in results if each.dropped}
+    if not hidden:
+        return list(results)
+    kept = []
+    for each in results:
+        place = each.node, each.column
+        if not hidden.keys().isdisjoint(each.parents):
+            each.through = each.parents[0][0] if each.parents[0] in hidden else None
+            leads = (lead for parent in each.parents for lead in hidden.get(parent, [parent]))
+            each.parents = [lead for lead in dict.fromkeys(leads) if lead != place]
+        if each.dropped:
+            hidden[place] = each.parents
+        else:
+            kept.append(each)
+    return kept

@@ -1,0 +1,27 @@
+"""What a subscriber would have received, worked out from files of events."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from streamlineage.kafka.topics import DEAD_LETTERS
+from streamlineage.processor.replay import Replay
+from streamlineage.reading.files import read_events
+from streamlineage.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+def replayed_records(
+    files: Iterable[str], topics: Sequence[str], settings: Settings | None
+) -> Iterator[tuple[str, bytes, dict[str, Any]]]:
+    """The topic, key and value of each current record."""
+    replay = Replay(settings or Settings(), topics)
+    for file in files:
+        for event in read_events(file):
+            for output in replay.apply(event.payload, (event.file, 0, event.line)):
+                if output.topic == DEAD_LETTERS and output.value:
+                    log.warning("%s:%d is left out: %s", event.file, event.line, output.value["message"])
+    for topic in topics:
+        for key, record in replay.records(topic).items():
+            yield topic, key, record
