@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
+from benchmarks.graph import graph
 from benchmarks.latency import latency, recovery
 from benchmarks.rig import Rig
 from benchmarks.serve import serve
@@ -15,7 +16,7 @@ from benchmarks.shapes import large_events, shapes
 from benchmarks.throughput import scale, throughput
 from streamlineage.local.broker import LocalBroker
 
-PARTS = {part.__name__: part for part in (throughput, latency, recovery, shapes, large_events, scale, serve)}
+PARTS = {part.__name__: part for part in (throughput, latency, recovery, shapes, large_events, scale, serve, graph)}
 
 
 @click.command(help=__doc__)

@@ -6,7 +6,19 @@ from typing import NoReturn
 
 import click
 
-from streamlineage.cli import audit, coverage, dead_letters, events, local, operate, reconcile, retire, serve, subscribe
+from streamlineage.cli import (
+    audit,
+    coverage,
+    dead_letters,
+    events,
+    local,
+    operate,
+    reconcile,
+    retire,
+    serve,
+    subscribe,
+    traverse,
+)
 from streamlineage.cli.logs import logs_are_json, without_secrets
 from streamlineage.cli.options import origin_of
 from streamlineage.cli.output import note
@@ -31,6 +43,9 @@ from streamlineage.errors import StreamlineageError
         events.replay,
         subscribe.edges,
         subscribe.watch,
+        traverse.upstream,
+        traverse.downstream,
+        traverse.path,
     ],
 )
 @click.version_option(package_name="streamlineage", message="streamlineage %(version)s")

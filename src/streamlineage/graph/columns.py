@@ -9,6 +9,7 @@ masked" is exact, with cycles too, and no path is ever listed.
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -90,7 +91,8 @@ class ColumnWalk:
     def __init__(
         self, query: Query, store: Store, identity: Identity, spellings: Spellings, active: Callable[[Link], bool]
     ) -> None:
-        self._query, self._store, self._identity, self._spellings = query, store, identity, spellings
+        self._query = query._replace(hops=cache(query.hops))
+        self._store, self._identity, self._spellings = store, identity, spellings
         self._active = active
         self._flows: dict[Node, dict[str | None, list[_Flow]]] = {}
 
@@ -139,11 +141,13 @@ class ColumnWalk:
 
     def _forward(self, dataset: Node) -> Iterator[tuple[str | None, _Flow]]:
         """The flows out of a dataset, each with the column that it starts at, or None for any."""
-        reads = self._query.hops(dataset, True)
-        cited = [read for read in _cited_reads(self._store, self._identity, dataset) if self._active(read.edge)]
-        for job in sorted({read.node for read in (*reads, *cited)}):
-            own = [read for read in reads if read.node == job]
-            names = {read.edge.dataset: read for read in cited if read.node == job}
+        by_job: dict[Node, tuple[list[Hop], dict[Node, Hop]]] = {}
+        for read in self._query.hops(dataset, True):
+            by_job.setdefault(read.node, ([], {}))[0].append(read)
+        for read in _cited_reads(self._store, self._identity, dataset):
+            if self._active(read.edge):
+                by_job.setdefault(read.node, ([], {}))[1][read.edge.dataset] = read
+        for job, (own, names) in by_job.items():
             goes_on = False
             for write in self._query.hops(job, True):
                 lineage = self._store.lineage.get((job, write.edge.dataset), {})
