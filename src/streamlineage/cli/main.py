@@ -8,8 +8,10 @@ import click
 
 from streamlineage.cli import (
     audit,
+    browse,
     coverage,
     dead_letters,
+    decisions,
     events,
     local,
     operate,
@@ -46,6 +48,14 @@ from streamlineage.errors import StreamlineageError
         traverse.upstream,
         traverse.downstream,
         traverse.path,
+        browse.show,
+        browse.search,
+        browse.runs,
+        browse.aliases,
+        decisions.impact,
+        decisions.trace,
+        decisions.copies,
+        decisions.unused,
     ],
 )
 @click.version_option(package_name="streamlineage", message="streamlineage %(version)s")

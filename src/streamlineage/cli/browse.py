@@ -1,0 +1,253 @@
+"""Commands that look things up in the graph."""
+
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+
+import click
+
+from streamlineage.cli.events import Complaints, replay_files
+from streamlineage.cli.options import Length, format_option, option, with_settings
+from streamlineage.cli.output import note, print_json_lines, print_table, printable
+from streamlineage.cli.sources import SOURCE, Records, from_option, open_records
+from streamlineage.cli.traverse import (
+    include_dropped_option,
+    load_graph,
+    namespace_option,
+    stale_after_option,
+    type_option,
+)
+from streamlineage.cli.views import named, print_records, short_time
+from streamlineage.durations import format_duration
+from streamlineage.graph import search as finding
+from streamlineage.graph.aliases import alias_setting, suggest_aliases
+from streamlineage.graph.decisions.answer import Row
+from streamlineage.graph.decisions.facts import describe
+from streamlineage.graph.model import STALE_AFTER, TOPICS, Graph
+from streamlineage.graph.parts import NodeType
+from streamlineage.graph.store import micros
+from streamlineage.reading.names import Names, NameSettings
+from streamlineage.records.tags import TagFilter
+from streamlineage.records.times import MICROSECOND, format_time, now_micros
+from streamlineage.settings import Settings
+
+_STATES = ["UNKNOWN", "RUNNING", "COMPLETE", "ABORT", "FAIL"]
+_MOST_TABLES = 3
+_LONGEST_MATCH = 80
+
+_limit_option = option(
+    "--limit", type=click.IntRange(min=1), metavar="N", default=50, show_default=True, help="The most to print."
+)
+
+
+def load_with_runs(
+    settings: Settings, files: Sequence[str], stale_after: timedelta = STALE_AFTER
+) -> tuple[Graph, Records]:
+    """The graph, and the records of any topic. Files are replayed once, since one may be standard input."""
+    if not files:
+        return load_graph(settings, files, stale_after), open_records(settings, files, ())
+    graph, complaints = Graph(stale_after=stale_after), Complaints()
+    replayed = replay_files(settings, files, [*TOPICS, "runs"], complaints)
+    complaints.conclude(strict=False)
+    for topic in TOPICS:
+        for key, value in replayed.records(topic).items():
+            graph.apply(topic, key, value)
+    return graph, lambda topic: iter(replayed.records(topic).values())
+
+
+def ago(time: str | None) -> str:
+    return f"{format_duration(max(0, now_micros() - micros(time)) / 1e6)} ago" if time else "never seen"
+
+
+def owners(row: Row) -> str:
+    return ", ".join(row["owners"]) + ("" if row["owners_from"] in ("own", None) else f" ({row['owners_from']})")
+
+
+@click.command()
+@click.argument("name")
+@namespace_option
+@type_option
+@stale_after_option
+@from_option
+@format_option("table", "json", "jsonl")
+@with_settings(*SOURCE)
+def show(
+    settings: Settings,
+    name: str,
+    namespace: str | None,
+    type: NodeType | None,
+    stale_after: timedelta,
+    files: tuple[str, ...],
+    format: str,
+) -> None:
+    """Print all that is known of a dataset or job."""
+    graph = load_graph(settings, files, stale_after)
+    described = describe(graph, graph.find(name, namespace, type))
+    if format != "table":
+        print_json_lines([described])
+        return
+    for label, texts in _details(described):
+        for number, text in enumerate(filter(None, texts)):
+            click.echo(f"{'' if number else label:<13}{printable(text)}")
+
+
+def _details(node: Row) -> Iterator[tuple[str, Sequence[object]]]:
+    def tags(column: str | None) -> list[str]:
+        return [f"{tag['key']}={tag['value']}" for tag in node["tags"] if tag["column"] == column]
+
+    is_job = node["type"] == "job"
+    yield node["type"], [named(node) + "".join(f" ({state})" for state in ("dropped", "retired") if node.get(state))]
+    yield "also called", node.get("other_names", ())
+    yield "recreated", [node.get("incarnation") and f"after {short_time(node['incarnation'])}"]
+    yield "kind", [" ".join(filter(None, [node.get("integration"), node["kind"]]))]
+    yield "description", (node["description"] or "").splitlines()
+    yield "owners", [owners(node)]
+    yield "tags", tags(None)
+    yield "pipeline", [node.get("pipeline") and named(node["pipeline"])]
+    yield "code", [" ".join(filter(None, (node.get("code_location") or {}).values()))]
+    yield "last used", [ago(node["last_used"])]
+    columns = {column["name"]: column for column in node.get("columns", ())}
+    for name in [*columns, *sorted({tag["column"] for tag in node["tags"] if tag["column"]}.difference(columns))]:
+        known = columns.get(name, {})
+        columns[name] = "  ".join(filter(None, [name, known.get("type"), *tags(name), known.get("description")]))
+    yield "columns", list(columns.values())
+    yield "checks", list(map(_check, node.get("checks", ())))
+    yield "reads" if is_job else "written by", list(map(_neighbour, node["upstream"]))
+    yield "writes" if is_job else "read by", list(map(_neighbour, node["downstream"]))
+
+
+def _check(check: Row) -> str:
+    column = f"({check['column']})" if check["column"] else ""
+    return f"{check['name']}{column} {'passed' if check['success'] else 'FAILED'} {ago(check['event_time'])}"
+
+
+def _neighbour(other: Row) -> str:
+    doubt = "" if other["confidence"] in ("observed", "declared") else f"{other['confidence']}: "
+    return f"{named(other)}  ({doubt}{other['reason']})"
+
+
+@click.command()
+@click.argument("words", metavar="[WORD]...", nargs=-1)
+@option("--namespace", metavar="TEXT", help="Only in this namespace.")
+@option("--type", type=click.Choice(["dataset", "job"]), help="Only datasets, or only jobs.")
+@option("--tag", metavar="KEY[=VALUE]", help="Only those with this tag, on a column too.")
+@include_dropped_option
+@_limit_option
+@from_option
+@format_option()
+@with_settings(*SOURCE)
+def search(
+    settings: Settings,
+    words: tuple[str, ...],
+    namespace: str | None,
+    type: NodeType | None,
+    tag: str | None,
+    include_dropped: bool,
+    limit: int,
+    files: tuple[str, ...],
+    format: str,
+) -> None:
+    """Find datasets and jobs by name, column, owner, tag or description."""
+    wanted, graph = None if tag is None else TagFilter.parse(tag), load_graph(settings, files)
+    rows = finding.search(
+        graph,
+        " ".join(words),
+        type=type,
+        namespace=namespace,
+        tag=wanted,
+        include_dropped=include_dropped,
+        limit=limit + 1,
+    )
+    if format != "table":
+        print_json_lines(rows[:limit])
+    elif rows:
+        table = ([row["type"], named(row), owners(row), "; ".join(map(_match, row["matches"]))] for row in rows[:limit])
+        print_table(["type", "name", "owners", "found in"], table)
+    else:
+        note("nothing matches")
+    _say_if_more(rows, limit)
+
+
+def _match(match: Row) -> str:
+    text = match["text"]
+    return f"{match['field']} {text[:_LONGEST_MATCH]}{'...' if text[_LONGEST_MATCH:] else ''}"
+
+
+def _say_if_more(rows: Sequence[object], limit: int) -> None:
+    if len(rows) > limit:
+        note(f"there are more than {limit:,}: raise --limit to see them")
+
+
+@click.command()
+@click.argument("name", required=False)
+@option("--namespace", metavar="TEXT", help="The namespace of NAME or, without one, of the jobs.")
+@type_option
+@option(
+    "--state", "states", type=click.Choice(_STATES, case_sensitive=False), multiple=True, help="Only in this state."
+)
+@option("--within", type=Length(), help="Only those with an event within this time.")
+@_limit_option
+@from_option
+@format_option()
+@with_settings(*SOURCE)
+def runs(
+    settings: Settings,
+    name: str | None,
+    namespace: str | None,
+    type: NodeType | None,
+    states: tuple[str, ...],
+    within: timedelta | None,
+    limit: int,
+    files: tuple[str, ...],
+    format: str,
+) -> None:
+    """Print the newest runs: all, a job's, or those that read or wrote a dataset."""
+    since = "" if within is None else format_time(now_micros() - within // MICROSECOND)
+    if name is None:
+        every = open_records(settings, files, ["runs"])("runs")
+        chosen = (run for run in every if namespace in (None, run["job"]["namespace"]))
+        found = finding.newest_runs(chosen, limit + 1, states=states, since=since)
+    else:
+        graph, records = load_with_runs(settings, files)
+        node = graph.find(name, namespace, type)
+        found = finding.newest_runs(records("runs"), limit + 1, of=(graph, node), states=states, since=since)
+    print_records("runs", found[:limit], format)
+    _say_if_more(found, limit)
+
+
+@click.group()
+def aliases() -> None:
+    """Find one table under two names."""
+
+
+@aliases.command()
+@from_option
+@format_option("toml", "jsonl")
+@with_settings(*SOURCE)
+def suggest(settings: Settings, files: tuple[str, ...], format: str) -> None:
+    """Find one table under two spellings of a host, and print the setting that would join them."""
+    records = open_records(settings, files, ["datasets", "edges"])
+    suggestions = suggest_aliases(records("datasets"), records("edges"))
+    if format == "jsonl":
+        print_json_lines(suggestions)
+    elif not suggestions:
+        note("no table is known under two spellings of a host")
+    else:
+        for found in suggestions:
+            tables = ", ".join(found["tables"][:_MOST_TABLES])
+            more = f" and {rest:,} more" if (rest := len(found["tables"][_MOST_TABLES:])) else ""
+            pair = f"{found['namespace']} and {found['same_as']}"
+            click.echo(printable(f"# {found['confidence']}: {pair} both have {tables}{more}"))
+        click.echo(alias_setting(suggestions, _aliases_in_force(settings.names)))
+        note(
+            "put this table in the workers' settings file, in place of any that it has, then run `streamlineage rebuild`"
+        )
+
+
+def _aliases_in_force(settings: NameSettings) -> dict[str, str]:
+    """Spelled as the graph spells them, which also keeps a password off the screen."""
+    names = Names(NameSettings(disable=settings.disable))
+
+    def spelled(namespace: str) -> str:
+        return (names.dataset((namespace, "any")) or (namespace,))[0]
+
+    return {spelled(old): spelled(new) for old, new in settings.namespace_aliases.items()}

@@ -1,0 +1,245 @@
+"""One command for each of the four decisions."""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from datetime import timedelta
+from typing import Any
+
+import click
+
+from streamlineage.cli.browse import ago, load_with_runs, owners
+from streamlineage.cli.options import Length, format_option, option, with_settings
+from streamlineage.cli.output import counted, note, print_json_lines, print_table, printable
+from streamlineage.cli.sources import SOURCE, Records, from_option
+from streamlineage.cli.traverse import active_within_option, column_option, namespace_option, stale_after_option
+from streamlineage.cli.views import named, short_time
+from streamlineage.durations import parse_duration
+from streamlineage.graph.decisions.activity import Activity, survey_activity
+from streamlineage.graph.decisions.answer import Answer, BlindSpot, Row
+from streamlineage.graph.decisions.copies import copies as find_copies
+from streamlineage.graph.decisions.history import History
+from streamlineage.graph.decisions.impact import impact as find_impact
+from streamlineage.graph.decisions.trace import trace as find_trace
+from streamlineage.graph.decisions.unused import unused as find_unused
+from streamlineage.graph.model import Graph
+from streamlineage.reading.times import read_time
+from streamlineage.records.tags import TagFilter
+from streamlineage.records.times import MICROSECOND, now_micros
+from streamlineage.settings import Settings
+
+AFFECTED_STATUS = 3
+"""Apart from 1 and 2, so that a check in CI can tell an answer from a failure."""
+_MOST_NAMED = 10
+_DEEPEST_INDENT = 12
+
+Table = Mapping[str, Callable[[Row], object]]
+
+_format_option = format_option("table", "json", "jsonl")
+_skip_runs_option = option(
+    "--skip-runs", is_flag=True, help="Be quicker: do not read the runs to look for silent jobs."
+)
+
+
+class _Moment(click.ParamType):
+    name = "time"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        text = str(value).strip()
+        if (time := read_time(text)) is not None:
+            return time
+        try:
+            # A bare number would be taken for seconds ago, and is more probably a timestamp.
+            if text[-1:].isalpha():
+                return now_micros() - parse_duration(text) // MICROSECOND
+        except ValueError:
+            pass
+        self.fail(f"{value!r} is neither a time such as 2025-03-04T06:00Z nor an age such as 12h", param, ctx)
+
+
+@click.command(short_help="Print who is affected by a change to a dataset or column.")
+@click.argument("dataset")
+@namespace_option
+@column_option
+@option("--fail-if-affected", is_flag=True, help=f"Exit with {AFFECTED_STATUS} if anything is affected, or may be.")
+@active_within_option
+@stale_after_option
+@_skip_runs_option
+@from_option
+@_format_option
+@with_settings(*SOURCE)
+def impact(
+    settings: Settings,
+    dataset: str,
+    namespace: str | None,
+    column: str | None,
+    fail_if_affected: bool,
+    active_within: timedelta | None,
+    stale_after: timedelta,
+    skip_runs: bool,
+    files: tuple[str, ...],
+    format: str,
+) -> None:
+    """Print who is affected by a change to a dataset or column, with their owners and last real use."""
+    graph, records = load_with_runs(settings, files, stale_after)
+    start = graph.find(dataset, namespace, "dataset")
+    activity = None if skip_runs else _activity(graph, records)
+    answer = find_impact(graph, start, column, active_within=active_within, activity=activity)
+    table: Table = {
+        "type": lambda row: row["type"],
+        "name": named,
+        **({} if column is None else {"effect": _effect}),
+        "owners": owners,
+        "last used": lambda row: ago(row["last_used"]),
+    }
+    _print_answer(answer, table, format, "Nothing is known to be affected.")
+    if fail_if_affected and answer["rows"]:
+        sys.exit(AFFECTED_STATUS)
+
+
+def _effect(row: Row) -> str:
+    if row["may_be_affected"]:
+        return "may be affected"
+    remarks = {"INDIRECT": " (indirect)"}
+    columns = [
+        (column["name"] or "others")
+        + (" (maybe)" if column["may_be_affected"] else remarks.get(column["transformation"], ""))
+        for column in row["columns"]
+    ]
+    return ", ".join(columns) or "affected"
+
+
+@click.command(short_help="Print the runs behind a dataset, back to its sources.")
+@click.argument("dataset")
+@namespace_option
+@option("--at", type=_Moment(), help="The data as it was then: a time, or an age such as 12h.  [default: the newest]")
+@option("--run", "run_id", metavar="ID", help="The data as this run wrote it.")
+@option("--forward", is_flag=True, help="Print the runs that consumed it instead.")
+@option("--depth", type=click.IntRange(min=1), metavar="N", help="The most runs in a chain after the first.")
+@from_option
+@_format_option
+@with_settings(*SOURCE)
+def trace(
+    settings: Settings,
+    dataset: str,
+    namespace: str | None,
+    at: int | None,
+    run_id: str | None,
+    forward: bool,
+    depth: int | None,
+    files: tuple[str, ...],
+    format: str,
+) -> None:
+    """Print the run that wrote a dataset, and those behind its inputs, with failed runs and checks marked."""
+    if at is not None and run_id is not None:
+        raise click.UsageError("give --at or --run, not both", click.get_current_context())
+    graph, records = load_with_runs(settings, files)
+    start = graph.find(dataset, namespace, "dataset")
+    history = History(records("datasets"), records("runs"))
+    answer = find_trace(history, (start.namespace, start.name), at=at, run_id=run_id, forward=forward, depth=depth)
+    table: Table = {
+        "dataset": lambda row: "  " * min(row["depth"], _DEEPEST_INDENT) + named(row),
+        "version": lambda row: row["version"],
+        "job": lambda row: row["run"] and named(row["run"]["job"]),
+        "run": lambda row: row["run"] and row["run"]["run_id"],
+        "last event": lambda row: row["run"] and short_time(row["run"]["last_event_time"]),
+        "code": lambda row: row["run"] and row["run"]["code_version"],
+        "remarks": lambda row: "; ".join(_remarks(row)),
+    }
+    _print_answer(answer, table, format, "")
+
+
+def _remarks(row: Row) -> list[str]:
+    run, said = row["run"], [row["relation"]] if row["relation"] in ("source", "read") else []
+    if row["operation"] == "RENAME":
+        said.append("renamed")
+    if row["relation"] == "read" and run and run["outputs"]:
+        said[0] += f", to write {', '.join(output['name'] for output in run['outputs'])}"
+    if run and run["state"] != "COMPLETE":
+        state = {"FAIL": "FAILED", "ABORT": "ABORTED"}.get(run["state"], "not finished")
+        said.append(state + "".join(f": {line}" for line in (run["error"] or "").splitlines()[:1]))
+    if run and run["conflicting_outcomes"]:
+        said.append("reported both FAILURE and success")
+    if row["failed_checks"]:
+        said.append(f"FAILED CHECK {', '.join(row['failed_checks'])}")
+    if row["row_count"] is not None:
+        said.append(counted(row["row_count"], "row"))
+    return [*said, "followed elsewhere"] if row["repeated"] else said
+
+
+@click.command(short_help="Print everywhere that tagged columns flow.")
+@option("--tag", default="pii", show_default=True, metavar="KEY[=VALUE]", help="The tag, on a column or a dataset.")
+@stale_after_option
+@_skip_runs_option
+@from_option
+@_format_option
+@with_settings(*SOURCE)
+def copies(
+    settings: Settings, tag: str, stale_after: timedelta, skip_runs: bool, files: tuple[str, ...], format: str
+) -> None:
+    """Print everywhere that tagged columns flow, masked or not."""
+    wanted = TagFilter.parse(tag)
+    graph, records = load_with_runs(settings, files, stale_after)
+    answer = find_copies(graph, wanted, activity=None if skip_runs else _activity(graph, records))
+    table: Table = {
+        "relation": lambda row: row["relation"],
+        "name": lambda row: ("job " if row["type"] == "job" else "") + named(row),
+        "column": lambda row: row["column"],
+        "masked": lambda row: {True: "yes", False: "no", None: "unknown" if row["sources"] else ""}[row["masked"]],
+        "from": lambda row: _some([f"{source['name']}.{source['column']}" for source in row["sources"]]),
+        "owners": owners,
+    }
+    _print_answer(answer, table, format, "No column has that tag.")
+
+
+@click.command(short_help="Print the datasets that nothing reads.")
+@option("--for", "period", type=Length(), default="90d", show_default=True, help="How long nothing has read them.")
+@option("--namespace", metavar="TEXT", help="Only in this namespace.")
+@from_option
+@_format_option
+@with_settings(*SOURCE)
+def unused(settings: Settings, period: timedelta, namespace: str | None, files: tuple[str, ...], format: str) -> None:
+    """Print candidates for retirement: the datasets that nothing but a test has read for a time."""
+    graph, records = load_with_runs(settings, files)
+    answer = find_unused(graph, _activity(graph, records), period, now_micros(), namespace)
+    table: Table = {
+        "dataset": named,
+        "last read": lambda row: ago(row["last_read"]),
+        "by": lambda row: row["last_reader"],
+        "last written": lambda row: ago(row["last_written"]),
+        "owners": owners,
+        "declared readers": lambda row: _some(row["declared_readers"]),
+    }
+    _print_answer(answer, table, format, "No dataset is known to be unused.")
+
+
+def _activity(graph: Graph, records: Records) -> Activity:
+    return survey_activity(graph, records("edges"), records("runs"), now_micros())
+
+
+def _some(names: Sequence[str], most: int = 3) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def _print_answer(answer: Answer, table: Table, format: str, if_empty: str) -> None:
+    """JSON Lines holds rows alone, so that every line has one shape. Its blind spots are remarks."""
+    if format == "json":
+        print_json_lines([answer])
+        return
+    if format == "jsonl":
+        print_json_lines(answer["rows"])
+    elif answer["rows"]:
+        print_table(list(table), ([cell(row) for cell in table.values()] for row in answer["rows"]))
+    else:
+        click.echo(if_empty)
+    lines = [line for spot in answer["blind_spots"] for line in _lines(spot)]
+    for line in "", "Blind spots", *(lines or ["- None was found, but readers that never report cannot be seen"]):
+        if format == "table":
+            click.echo(printable(line))
+        else:
+            note(line)
+
+
+def _lines(spot: BlindSpot) -> list[str]:
+    names, more = spot["names"][:_MOST_NAMED], len(spot["names"][_MOST_NAMED:])
+    names += [f"and {more:,} more: --format json has them all"] if more else []
+    return [f"- {spot['message']}{':' if names else ''}", *(f"    {name}" for name in names)]

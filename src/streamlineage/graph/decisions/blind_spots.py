@@ -1,0 +1,75 @@
+"""The blind spots that several decisions share. Each is looked for in this graph, and names what it concerns."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+
+from streamlineage.graph.aliases import same_host
+from streamlineage.graph.decisions.activity import Activity
+from streamlineage.graph.decisions.answer import BlindSpot, blind_spot, blind_spot_at
+from streamlineage.graph.decisions.facts import real_reads
+from streamlineage.graph.model import Graph
+from streamlineage.graph.parts import Node
+from streamlineage.graph.results import Reached
+
+_WEAK_EDGES = {
+    "declared": "These edges are only declared, and no run has proved them",
+    "stale": "These edges have no recent evidence, and may be gone",
+    "conflicting": "The run behind these edges reported both success and failure",
+}
+
+
+def weak_edges(results: Sequence[Reached]) -> list[BlindSpot]:
+    edges = defaultdict(list)
+    for each in results:
+        if each.confidence != "observed":
+            edges[each.confidence].append(f"{each.edge.job} {each.edge.kind}s {each.edge.dataset}")
+    return [spot for kind, message in _WEAK_EDGES.items() for spot in blind_spot_at(kind, message, edges[kind])]
+
+
+def missing_column_lineage(graph: Graph, results: Sequence[Reached]) -> list[BlindSpot]:
+    writes = {each.edge for each in results if each.may_be_affected and each.type == "dataset"}
+    unknown = {each.edge for each in results if each.type == "dataset" and each.column is None}
+    without = {write.job for write in writes if not graph.column_lineage(write)}
+    partial = {write.job for write in writes & unknown} - without
+    partial |= {
+        each.edge.job
+        for each in results
+        if each.edge in writes and each.column and each.edge.job not in without
+        if each.column.casefold() not in map(str.casefold, graph.column_lineage(each.edge))
+    }
+    return [
+        *blind_spot_at("no_column_lineage", "These jobs on the way report no column lineage", map(str, without)),
+        *blind_spot_at("partial_column_lineage", "These jobs' column lineage leaves something out", map(str, partial)),
+    ]
+
+
+def unreported_readers(graph: Graph, datasets: Iterable[Node]) -> list[BlindSpot]:
+    message = "Nothing that reports reads these, but people and tools that never report may"
+    return blind_spot_at("unreported_readers", message, (str(each) for each in datasets if not real_reads(graph, each)))
+
+
+def other_spellings(graph: Graph, datasets: Collection[Node]) -> list[BlindSpot]:
+    namespaces = defaultdict(set)
+    for dataset in datasets:
+        for name in graph.names(dataset):
+            namespaces[name.name].add((name.namespace, dataset))
+    twins = (
+        str(other)
+        for other in graph.datasets()
+        if any(
+            other != dataset and same_host(space, other.namespace) for space, dataset in namespaces.get(other.name, ())
+        )
+    )
+    message = "These may be the same tables under another spelling of the host (see `aliases suggest`)"
+    return blind_spot_at("other_spellings", message, twins)
+
+
+def unheard_jobs(activity: Activity | None) -> list[BlindSpot]:
+    """Any of them may read anything, so they are not narrowed to the way that was walked."""
+    if activity is None:
+        return blind_spot("runs_skipped", "The runs were not read, so silent jobs were not looked for")
+    return [
+        *blind_spot_at("silent_producers", "These producers have gone silent", activity.silent_producers),
+        *blind_spot_at("silent_jobs", "These jobs are overdue, and may read other data now", activity.silent_jobs),
+        *blind_spot_at("no_datasets", "These jobs ran without naming a dataset", activity.jobs_without_datasets),
+    ]

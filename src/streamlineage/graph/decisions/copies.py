@@ -1,0 +1,82 @@
+"""Where do copies of this personal data live?"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from streamlineage.graph.decisions import blind_spots
+from streamlineage.graph.decisions.activity import Activity
+from streamlineage.graph.decisions.answer import Answer, BlindSpot, Row, blind_spot, blind_spot_at
+from streamlineage.graph.decisions.facts import is_test, named, ownership, tags_of
+from streamlineage.graph.model import Graph
+from streamlineage.graph.parts import Node
+from streamlineage.graph.results import Place, Reached
+from streamlineage.records.tags import TagFilter
+
+_EVERY_COLUMN = "*"
+_RELATIONS = ("tagged", "copy", "influenced", "possible")
+"""The surest first."""
+
+
+def copies(graph: Graph, tag: TagFilter, *, activity: Activity | None = None) -> Answer:
+    """A row for each tagged column, each column that one flows to, and each job that takes one out of sight."""
+    tags = {dataset: tags_of(graph.records(dataset)) for dataset in graph.datasets(include_dropped=True)}
+    tagged = {
+        (dataset, found["column"] or _EVERY_COLUMN) for dataset in tags for found in tags[dataset] if tag.matches(found)
+    }
+    flows: dict[Place, list[Reached]] = {place: [] for place in tagged}
+    sources = defaultdict(list)
+    results = []
+    for dataset, column in sorted(tagged):
+        reached = graph.downstream(dataset, column=column, include_dropped=True)
+        results += reached
+        for each in reached:
+            if each.type == "dataset" or not (graph.edges_from(each.node) or is_test(graph, each.node)):
+                flows.setdefault((each.node, each.column), []).append(each)
+                sources[each.node, each.column].append({**named(dataset), "column": column})
+    dropped = {node for node, _ in flows if node.until or graph.is_dropped(node)}
+    rows = [
+        _row(graph, place, reached, place in tagged) | {"sources": sources[place]}
+        for place, reached in flows.items()
+        if place[0] not in dropped
+    ]
+    rows.sort(key=lambda row: (_RELATIONS.index(row["relation"]), row["namespace"], row["name"], row["column"] or ""))
+    datasets = {node for node, _ in flows if node.type == "dataset"} - dropped
+    spots = [
+        *_untagged(tag, tags, bool(tagged)),
+        *blind_spots.missing_column_lineage(graph, results),
+        *blind_spot_at(
+            "dropped", "These held copies until they were dropped, and backups may still", map(str, dropped)
+        ),
+        *blind_spots.weak_edges(results),
+        *blind_spots.other_spellings(graph, datasets),
+        *blind_spots.unreported_readers(graph, datasets),
+        *blind_spots.unheard_jobs(activity),
+    ]
+    sources_without_tags = (
+        each for each in tags if not (tags[each] or graph.edges_into(each) or graph.is_dropped(each))
+    )
+    spots += blind_spot_at("untagged_sources", "These sources have no tags at all", map(str, sources_without_tags))
+    spots += blind_spot("earlier_copies", "Copies made along edges that have since gone are not listed")
+    return {"subject": {"tag": str(tag)}, "rows": rows, "blind_spots": spots}
+
+
+def _row(graph: Graph, place: Place, reached: Sequence[Reached], tagged: bool) -> Row:
+    sure = [each for each in reached if not each.may_be_affected]
+    if tagged:
+        relation = "tagged"
+    elif any(each.transformation != "INDIRECT" for each in sure):
+        relation = "copy"
+    else:
+        # Where the value may arrive through a gap, that matters more than a filter that surely uses it.
+        relation = "influenced" if sure and all(each.transformation == "INDIRECT" for each in reached) else "possible"
+    maskings = {each.masked for each in reached}
+    masked = False if False in maskings else True if maskings == {True} else None
+    return named(place[0]) | {"column": place[1], "relation": relation, "masked": masked, **ownership(graph, place[0])}
+
+
+def _untagged(tag: TagFilter, tags: dict[Node, list[Row]], found_any: bool) -> list[BlindSpot]:
+    if found_any:
+        return []
+    used = [f"{found['key']}={found['value']}" for each in tags.values() for found in each]
+    said = blind_spot_at("no_such_tag", f"Nothing has the tag {tag}. The tags in use are", used)
+    return said or blind_spot("no_such_tag", "No dataset has any tag")

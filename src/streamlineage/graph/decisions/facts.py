@@ -1,0 +1,96 @@
+"""What the graph says of one node: whom to ask about it, and when it was last used."""
+
+from collections.abc import Iterable
+
+from streamlineage.graph.decisions.answer import Record, Row
+from streamlineage.graph.model import Graph
+from streamlineage.graph.parts import Hop, Node
+from streamlineage.records.times import format_time
+
+
+def named(node: Node) -> Row:
+    return {"type": node.type, "namespace": node.namespace, "name": node.name}
+
+
+def ownership(graph: Graph, node: Node) -> Row:
+    """Its own owners, else its writers', else their pipelines'. `owners_from` says which."""
+    jobs = [node] if node.type == "job" else [hop.node for hop in graph.edges_into(node)]
+    origin, nodes, seen = "own", [node], {node}
+    while nodes:
+        owners = {owner["name"] for each in nodes for record in graph.records(each) for owner in record["owners"]}
+        if owners:
+            return {"owners": sorted(owners), "owners_from": origin}
+        if origin == "own" and node.type == "dataset":
+            origin, nodes = "writer", jobs
+        else:
+            seen.update(nodes)
+            origin, nodes = "pipeline", [each for each in _pipelines(graph, nodes) if each not in seen]
+    return {"owners": [], "owners_from": None}
+
+
+def _pipelines(graph: Graph, jobs: Iterable[Node]) -> set[Node]:
+    records = (record["pipeline"] for job in jobs for record in graph.records(job))
+    return {Node("job", pipeline["namespace"], pipeline["name"]) for pipeline in records if pipeline}
+
+
+def is_test(graph: Graph, job: Node) -> bool:
+    return any((record["type"] or "").upper() == "TEST" for record in graph.records(job))
+
+
+def real_reads(graph: Graph, dataset: Node) -> list[Hop]:
+    """Not those of a test, nor of a job that reads the dataset only to write it again."""
+    return [
+        hop
+        for hop in graph.edges_from(dataset)
+        if not is_test(graph, hop.node) and {write.node for write in graph.edges_from(hop.node)} != {dataset}
+    ]
+
+
+def newest_evidence(hops: Iterable[Hop]) -> str | None:
+    times = [hop.edge.event_time for hop in hops if hop.edge.event_time is not None]
+    return format_time(max(times)) if times else None
+
+
+def last_use(graph: Graph, node: Node) -> str | None:
+    """When a dataset was last really read, or a job last ran, as far as the current edges prove."""
+    is_job = node.type == "job"
+    return newest_evidence([*graph.edges_into(node), *graph.edges_from(node)] if is_job else real_reads(graph, node))
+
+
+def tags_of(records: Iterable[Record]) -> list[Row]:
+    tags = {(tag.get("column") or "", tag["key"], tag["value"]) for record in records for tag in record["tags"]}
+    return [{"key": key, "value": value, "column": column or None} for column, key, value in sorted(tags)]
+
+
+def describe(graph: Graph, node: Node) -> Row:
+    """All that is known of a node, under any of its names."""
+    records = graph.records(node)
+
+    def first(field: str) -> object:
+        return next((record[field] for record in records if record[field]), None)
+
+    def neighbours(hops: Iterable[Hop]) -> list[Row]:
+        trusted = ((hop, *graph.confidence(hop)) for hop in hops)
+        return [named(hop.node) | {"confidence": confidence, "reason": reason} for hop, confidence, reason in trusted]
+
+    described = named(node) | {"kind": first("type"), "description": first("description")} | ownership(graph, node)
+    described |= {"tags": tags_of(records), "last_used": last_use(graph, node)}
+    if node.type == "job":
+        described |= {field: first(field) for field in ("integration", "pipeline", "code_location")}
+        described["retired"] = bool(first("retired"))
+    else:
+        schema = next((record["columns"] for record in records if record["columns"]), [])
+        declared = {column["name"]: column for column in schema}
+        described |= {
+            "other_names": [str(name) for name in graph.names(node)[1:]],
+            "dropped": graph.is_dropped(node),
+            "incarnation": first("incarnation"),
+            "columns": [
+                declared.get(name, {"name": name, "type": None, "description": None}) for name in graph.columns(node)
+            ],
+            "checks": [check for record in records for check in record["checks"]],
+        }
+    return described | {
+        "upstream": neighbours(graph.edges_into(node)),
+        "downstream": neighbours(graph.edges_from(node)),
+    }

@@ -1,0 +1,257 @@
+"""Who wrote and read each dataset, and when, from one pass over the runs.
+
+The graph knows only the present, so a trace walks the runs themselves. Symlinks are one dataset at all times. A rename
+is not: until it happens, the two names hold different data. So it counts as a run that reads the former name.
+
+Times stay in the records' one spelling, which sorts as they do.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
+from sys import intern
+from typing import Any, NamedTuple, TypeVar
+
+from streamlineage.graph.decisions.answer import Record
+from streamlineage.records.aliases import joined_names
+from streamlineage.rules.observation import Name
+
+T = TypeVar("T")
+_BEGAN, _AVAILABLE = attrgetter("began"), attrgetter("available")
+
+
+class Use(NamedTuple):
+    dataset: Name
+    version: str | None = None
+    row_count: int | None = None
+    operation: str | None = None
+    failed_checks: tuple[str, ...] = ()
+
+
+class PastRun(NamedTuple):
+    """As little of a run as a trace needs: there may be a million."""
+
+    job: Name | None
+    """None for a rename that was reported without a run."""
+    run_id: str | None
+    state: str
+    began: str
+    """Its first event, which stands for the time of its reads."""
+    ended: str
+    """Its last event."""
+    available: str
+    """From when its outputs can be read. Empty if it is no evidence of a write."""
+    inputs: tuple[Use, ...]
+    outputs: tuple[Use, ...]
+    has_start: bool = True
+    streaming: bool = False
+    conflicting_outcomes: bool = False
+    job_type: str | None = None
+    code_version: str | None = None
+    error: str | None = None
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        return (self.job, self.run_id) if self.job else (self.began, self.inputs, self.outputs)
+
+
+class History:
+    def __init__(self, datasets: Iterable[Record], runs: Iterable[Record]) -> None:
+        self.earliest: str | None = None
+        self._shared: dict[Any, Any] = {}
+        self._writes: defaultdict[Name, list[PastRun]] = defaultdict(list)
+        self._versions: defaultdict[tuple[Name, str], list[PastRun]] = defaultdict(list)
+        self._reads: defaultdict[Name, list[PastRun]] = defaultdict(list)
+        self._attempts: defaultdict[Name, list[PastRun]] = defaultdict(list)
+        self._bare_failures: defaultdict[Name | None, list[PastRun]] = defaultdict(list)
+        self._checked: defaultdict[Name, list[PastRun]] = defaultdict(list)
+        self._renames: defaultdict[Name, list[tuple[str, Name]]] = defaultdict(list)
+        self._ends: defaultdict[Name, list[str]] = defaultdict(list)
+        self._joined: dict[Name, Name] = {}
+        self._read_datasets(datasets)
+        unclaimed = {(time, former, name) for name, renames in self._renames.items() for time, former in renames}
+        for record in runs:
+            run = self._slim(record)
+            self.earliest = min(self.earliest or run.began, run.began)
+            self._add(self._with_former_names(run, unclaimed))
+        for time, former, name in unclaimed:
+            self._add(
+                PastRun(None, None, "COMPLETE", time, time, time, (Use(former),), (Use(name, None, None, "RENAME"),))
+            )
+        for index in self._reads, self._attempts, self._bare_failures, self._checked:
+            for found in index.values():
+                found.sort(key=lambda run: (run.began, run.run_id or ""))
+        for found in *self._writes.values(), *self._versions.values():
+            found.sort(key=lambda run: (run.available, run.run_id or ""))
+
+    def identity(self, name: Name) -> Name:
+        return self._joined.get(name, name)
+
+    def use_of(self, uses: Iterable[Use], name: Name) -> Use | None:
+        return next((use for use in uses if self.identity(use.dataset) == self.identity(name)), None)
+
+    def writes(self, name: Name) -> list[PastRun]:
+        return self._writes.get(self.identity(name), [])
+
+    def attempts(self, name: Name) -> list[PastRun]:
+        """Runs that named it as an output and did not complete."""
+        return self._attempts.get(self.identity(name), [])
+
+    def reads(self, name: Name) -> list[PastRun]:
+        return self._reads.get(self.identity(name), [])
+
+    def name_at(self, name: Name, time: str) -> Name:
+        """What the dataset was called then, if it had not yet got this name."""
+        seen = set()
+        while name not in seen and not self.writer_at(name, time):
+            seen.add(name)
+            later = [rename for rename in self._renames.get(self.identity(name), ()) if rename[0] > time]
+            name = min(later)[1] if later else name
+        return name
+
+    def writer_at(self, name: Name, time: str, reader: PastRun | None = None) -> PastRun | None:
+        """The last write until then, unless the name was dropped or renamed away after it."""
+        writes = self.writes(name)
+        end = bisect_right(writes, time, key=_AVAILABLE)
+        run = next((run for run in reversed(writes[max(0, end - 2) : end]) if run is not reader), None)
+        if run and any(run.ended < gone < time for gone in self._ends.get(self.identity(name), ())):
+            return None
+        return run
+
+    def source_of(self, reader: PastRun, use: Use, time: str | None = None) -> tuple[PastRun | None, str]:
+        """The run whose output this read saw, and whether that is known by `version` or by `time`."""
+        time = time or reader.began
+        same = self._versions.get((self.identity(use.dataset), use.version or ""), ())
+        if others := [run for run in same if run is not reader]:
+            # A label such as `latest` is given again and again.
+            return others[max(0, bisect_right(others, time, key=_AVAILABLE) - 1)], "version"
+        return self.writer_at(use.dataset, time, reader), "time"
+
+    def consumers(self, writer: PastRun | None, name: Name) -> Iterator[tuple[PastRun, Use, str]]:
+        """The runs that saw this write or, with None, no write."""
+        writes, reads = self.writes(name), self.reads(name)
+        written = writer and self.use_of(writer.outputs, name)
+        if writer and written and not written.version:
+            # Without a version, only a run that was open between this write and the next can have seen it.
+            following = bisect_right(writes, writer.available, key=_AVAILABLE)
+            if following < len(writes):
+                reads = reads[: bisect_right(reads, writes[following].available, key=_BEGAN)]
+            reads = [run for run in reads if run.ended >= writer.available or run.streaming]
+        for run in reads:
+            if run is not writer and (use := self.use_of(run.inputs, name)):
+                source, matched_by = self.source_of(run, use)
+                if source is writer or (writer and _flows_into(writer, run)):
+                    yield run, use, matched_by
+
+    def failures(self, name: Name, writer: PastRun | None, until: str) -> list[PastRun]:
+        """Runs that should have replaced that write by then. A failed run often names no output, so its job counts."""
+        found = []
+        for runs in self.attempts(name), self._bare_failures.get(writer.job, []) if writer else []:
+            first = bisect_right(runs, writer.began, key=_BEGAN) if writer else 0
+            found += runs[first : bisect_left(runs, until, key=_BEGAN)]
+        return sorted(found, key=_BEGAN, reverse=True)
+
+    def failed_checks(self, name: Name, writer: PastRun | None, until: str) -> list[str]:
+        """Those that this write failed, whoever ran them and however much later. For a source, those until then."""
+        written = writer and self.use_of(writer.outputs, name)
+        failed = set(written.failed_checks if written else ())
+        for run in self._checked.get(self.identity(name), ()):
+            use = self.use_of(run.inputs, name)
+            if use and (writer or run.began <= until) and self.source_of(run, use)[0] is writer:
+                failed.update(use.failed_checks)
+        return sorted(failed)
+
+    def written_during(self, reader: PastRun, name: Name) -> bool:
+        writes = self.writes(name)
+        first, last = (bisect_right(writes, time, key=_AVAILABLE) for time in (reader.began, reader.ended))
+        return any(run is not reader for run in writes[first:last])
+
+    def _read_datasets(self, datasets: Iterable[Record]) -> None:
+        symlinks, renames, ends = [], [], []
+        for dataset in datasets:
+            name = _name(dataset)
+            for alias in dataset["aliases"]:
+                if alias["renamed_at"]:
+                    renames.append((alias["renamed_at"], _name(alias), name))
+                else:
+                    symlinks.append((name, _name(alias)))
+            if dataset["dropped_at"]:
+                ends.append((name, dataset["dropped_at"]))
+            if dataset["renamed_to"]:
+                ends.append((name, dataset["renamed_to"]["renamed_at"]))
+        self._joined = joined_names(symlinks)
+        for time, former, name in renames:
+            self._renames[self.identity(name)].append((time, former))
+        for name, time in ends:
+            self._ends[self.identity(name)].append(time)
+
+    def _slim(self, run: Record) -> PastRun:
+        began, ended = run["timeline"][0]["event_time"], run["timeline"][-1]["event_time"]
+        began, evidence = run["started_at"] or began, run["evidence_time"] or ""
+        return PastRun(
+            self._share(_name(run["job"])),
+            run["run_id"],
+            intern(run["state"]),
+            began,
+            ended,
+            began if evidence and run["streaming"] else ended if evidence == ended else evidence,
+            self._uses(run["inputs"]),
+            self._uses(run["outputs"]),
+            run["started_at"] is not None,
+            run["streaming"],
+            run["conflicting_outcomes"],
+            self._share(run["job_type"]),
+            self._share(run["code_version"]),
+            run["error"],
+        )
+
+    def _uses(self, uses: Iterable[Record]) -> tuple[Use, ...]:
+        slim = tuple(
+            Use(
+                self._share(_name(use)), use["version"], use["row_count"], use["operation"], tuple(use["failed_checks"])
+            )
+            for use in uses
+        )
+        return slim if any(use.version or use.row_count for use in slim) else self._share(slim)
+
+    def _share(self, value: T) -> T:
+        return self._shared.setdefault(value, value)  # type: ignore[no-any-return]
+
+    def _with_former_names(self, run: PastRun, unclaimed: set[tuple[str, Name, Name]]) -> PastRun:
+        """A dataset keeps only the newest rename from each name, so an earlier run takes the first one after it."""
+        for output in run.outputs:
+            if output.operation == "RENAME" and run.available:
+                name = self.identity(output.dataset)
+                if later := [rename for rename in self._renames.get(name, ()) if rename[0] >= run.began]:
+                    time, former = min(later)
+                    if time <= run.ended:
+                        unclaimed.discard((time, former, name))
+                    if not self.use_of(run.inputs, former):
+                        run = run._replace(inputs=(*run.inputs, Use(former)))
+        return run
+
+    def _add(self, run: PastRun) -> None:
+        for name in {self.identity(use.dataset) for use in run.inputs}:
+            self._reads[name].append(run)
+        for name in {self.identity(use.dataset) for use in run.inputs if use.failed_checks}:
+            self._checked[name].append(run)
+        for name, use in {self.identity(use.dataset): use for use in run.outputs}.items():
+            (self._writes if run.available else self._attempts)[name].append(run)
+            if use.version and run.available:
+                self._versions[name, use.version].append(run)
+        if not run.outputs and run.state in ("FAIL", "ABORT"):
+            self._bare_failures[run.job].append(run)
+
+
+def _flows_into(writer: PastRun, reader: PastRun) -> bool:
+    """A stream reads all that is written while it is open."""
+    return (
+        reader.streaming
+        and reader.began <= writer.available
+        and (reader.state == "RUNNING" or writer.available <= reader.ended)
+    )
+
+
+def _name(record: Record) -> Name:
+    return record["namespace"], record["name"]

@@ -1,0 +1,95 @@
+"""What breaks if I change this dataset or column?"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import timedelta
+
+from streamlineage.errors import StreamlineageError
+from streamlineage.graph.decisions import blind_spots
+from streamlineage.graph.decisions.activity import Activity
+from streamlineage.graph.decisions.answer import Answer, BlindSpot, Row, blind_spot, blind_spot_at
+from streamlineage.graph.decisions.facts import last_use, named, ownership
+from streamlineage.graph.model import Graph
+from streamlineage.graph.parts import Node
+from streamlineage.graph.results import Reached
+
+_MOST_COLUMNS = 30
+
+
+def impact(
+    graph: Graph,
+    dataset: Node,
+    column: str | None = None,
+    *,
+    active_within: timedelta | None = None,
+    activity: Activity | None = None,
+) -> Answer:
+    """A row for each job and dataset that is affected or may be, nearest first."""
+    results = graph.downstream(dataset, column=column, active_within=active_within)
+    by_node = defaultdict(list)
+    for each in results:
+        by_node[each.node].append(each)
+    rows = [_row(graph, reached, activity) for reached in by_node.values()]
+    rows.sort(key=lambda row: (row["depth"], row["namespace"], row["name"]))
+    datasets = {dataset, *(node for node in by_node if node.type == "dataset")}
+    spots: list[BlindSpot] = []
+    if column is not None:
+        spots += _unknown_column(graph, dataset, column, refuse=not results)
+        spots += blind_spots.missing_column_lineage(graph, results)
+        spots += _unreported_filters(graph, datasets, set(by_node))
+    if active_within is not None:
+        inactive = {each.node for each in graph.downstream(dataset, column=column)}.difference(by_node)
+        spots += blind_spot_at("inactive", "These were left out as not recently active", map(str, inactive))
+    spots += blind_spots.weak_edges(results)
+    spots += blind_spots.other_spellings(graph, datasets)
+    spots += blind_spots.unreported_readers(graph, datasets)
+    spots += blind_spots.unheard_jobs(activity)
+    return {"subject": named(dataset) | {"column": column}, "rows": rows, "blind_spots": spots}
+
+
+def _row(graph: Graph, reached: Sequence[Reached], activity: Activity | None) -> Row:
+    nearest, node = reached[0], reached[0].node
+    in_runs = activity.last_reads.get(node, ("",))[0] if activity else ""
+    columns = [
+        {"name": each.column, "transformation": each.transformation, "may_be_affected": each.may_be_affected}
+        for each in sorted(reached, key=lambda each: each.column or "")
+        if each.type == "dataset" and each.transformation
+    ]
+    return named(node) | {
+        "depth": nearest.depth,
+        "may_be_affected": all(each.may_be_affected for each in reached),
+        "columns": columns,
+        **ownership(graph, node),
+        "last_used": max(last_use(graph, node) or "", in_runs) or None,
+        "confidence": nearest.confidence,
+        "reason": nearest.reason,
+    }
+
+
+def _unknown_column(graph: Graph, dataset: Node, column: str, refuse: bool) -> list[BlindSpot]:
+    """A schema may be partial, so an unknown column is followed. But a slip must not pass a check in CI."""
+    known = graph.columns(dataset)
+    if not known or column.casefold() in {"*", *map(str.casefold, known)}:
+        return []
+    listed = ", ".join(known[:_MOST_COLUMNS]) + (", ..." if known[_MOST_COLUMNS:] else "")
+    doubt = f"{dataset} has no known column {column!r}: it has {listed}"
+    if refuse:
+        raise StreamlineageError(doubt)
+    return blind_spot("unknown_column", doubt)
+
+
+def _unreported_filters(graph: Graph, datasets: set[Node], reached: set[Node]) -> list[BlindSpot]:
+    """Many producers report only the columns that are selected."""
+
+    def reports_filters(job: Node) -> bool:
+        return any(
+            column == "*" or any((kind or "").upper() == "INDIRECT" for kind, _, _ in source.transformations)
+            for write in graph.edges_from(job)
+            for column, sources in graph.column_lineage(write.edge).items()
+            for source in sources
+        )
+
+    spared = {read.node for dataset in datasets for read in graph.edges_from(dataset)} - reached
+    doubted = (job for job in spared if any(graph.column_lineage(write.edge) for write in graph.edges_from(job)))
+    message = "These jobs seem not to use the column, but report no filters or joins"
+    return blind_spot_at("unreported_filters", message, (str(job) for job in doubted if not reports_filters(job)))

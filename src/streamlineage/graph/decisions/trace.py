@@ -1,0 +1,207 @@
+"""Where did this number come from? The runs behind a dataset at one time, or those that consumed it.
+
+The walk is breadth first, so each run is opened once, at its least depth. The rows then come in the order of a tree.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from streamlineage.errors import StreamlineageError
+from streamlineage.graph.decisions.answer import Answer, Row, blind_spot, blind_spot_at
+from streamlineage.graph.decisions.history import History, PastRun, Use
+from streamlineage.reading.times import read_run_id
+from streamlineage.records.times import LATEST, format_time
+from streamlineage.rules.observation import Name
+
+_END_OF_TIME = format_time(LATEST)
+_MOST_FAILURES = 3
+_BLIND_SPOTS = {
+    "no_writer": "No retained run wrote these by then, so they are sources, or their writers are silent or forgotten",
+    "no_reader": "No retained run read these from that write, but people and tools that never report may have",
+    "no_inputs": "These runs named no input, so the trace stops there",
+    "no_start": "These runs sent no START, so the time of their reads is a guess",
+    "overlap": "These were written again while their reader ran, and it may have seen either write",
+    "other_version": "No retained run wrote the version that was read of these, so the last write stands in",
+    "more_failures": f"Only the newest {_MOST_FAILURES} failed runs are listed for these",
+    "depth": "The depth limit stopped the trace at these runs",
+}
+
+
+@dataclass
+class _Step:
+    """A run, and the dataset by which the trace came to it."""
+
+    use: Use
+    run: PastRun | None
+    time: str
+    relation: str
+    matched_by: str | None = None
+    depth: int = 0
+    repeated: bool = False
+    children: list["_Step"] = field(default_factory=list)
+
+
+def trace(
+    history: History,
+    dataset: Name,
+    *,
+    at: int | None = None,
+    run_id: str | None = None,
+    forward: bool = False,
+    depth: int | None = None,
+) -> Answer:
+    """Starts from the write of that run, or the last until `at` (microseconds), or the newest."""
+    time = _END_OF_TIME if at is None else format_time(at)
+    walk = _Walk(history, time if at is not None else "")
+    if run_id is None:
+        name = history.name_at(dataset, time)
+        roots = walk.writers(Use(name), history.writer_at(name, time), time, "time")
+    else:
+        run = _named_run(history, dataset, run_id)
+        roots = [_Step(Use(dataset), run, run.ended, "wrote" if run.available else "attempted")]
+    if forward:
+        roots = roots[:1]
+    walk.open(roots, forward, depth)
+    spots = [spot for kind, text in _BLIND_SPOTS.items() for spot in blind_spot_at(kind, text, walk.doubts[kind])]
+    if history.earliest:
+        spots += blind_spot("retention", f"The retained runs begin at {history.earliest[:19]}Z")
+    subject = {"namespace": dataset[0], "name": dataset[1], "at": None if at is None else time, "run_id": run_id}
+    return {"subject": subject | {"forward": forward}, "rows": list(walk.rows(roots)), "blind_spots": spots}
+
+
+def _named_run(history: History, dataset: Name, run_id: str) -> PastRun:
+    known = [*history.writes(dataset), *history.attempts(dataset)]
+    if found := [run for run in known if run.run_id == read_run_id(run_id)]:
+        return max(found, key=lambda run: run.ended)
+    newest = [run.run_id for run in sorted(known, key=lambda run: run.ended, reverse=True) if run.run_id][:5]
+    hint = f"; the newest that did are {', '.join(newest)}" if newest else ", nor did any other"
+    raise StreamlineageError(f"no retained run {run_id} wrote {'/'.join(dataset)}{hint}")
+
+
+class _Walk:
+    def __init__(self, history: History, since: str) -> None:
+        self.doubts: defaultdict[str, set[str]] = defaultdict(set)
+        self._history = history
+        self._since = since
+
+    def open(self, roots: list[_Step], forward: bool, depth: int | None) -> None:
+        pending, opened = deque(roots), set()
+        while pending:
+            step = pending.popleft()
+            if step.relation == "attempted" and step is not roots[0]:
+                continue
+            if step.run and step.run.key in opened:
+                step.repeated = True
+                continue
+            if step.run:
+                opened.add(step.run.key)
+            if step.depth == depth:
+                if step.run and (step.run.outputs if forward else step.run.inputs):
+                    self.doubts["depth"].add(_label(step.run))
+                continue
+            step.children = list(self._consumers(step) if forward else self._sources(step))
+            for child in step.children:
+                child.depth = step.depth + 1
+            pending += step.children
+
+    def writers(self, use: Use, writer: PastRun | None, time: str, matched_by: str) -> list[_Step]:
+        """The write, and then the runs that failed to replace it."""
+        name, failures = "/".join(use.dataset), self._history.failures(use.dataset, writer, time)
+        if not writer:
+            self.doubts["no_writer"].add(name)
+        if len(failures) > _MOST_FAILURES:
+            self.doubts["more_failures"].add(name)
+        return [
+            _Step(use, writer, time, "wrote" if writer else "source", matched_by if writer else None),
+            *(_Step(Use(use.dataset), run, time, "attempted") for run in failures[:_MOST_FAILURES]),
+        ]
+
+    def _sources(self, step: _Step) -> Iterator[_Step]:
+        if not (run := step.run):
+            return
+        if not run.inputs:
+            self.doubts["no_inputs"].add(_label(run))
+        time = run.began
+        if run.streaming:
+            time = step.time if run.state == "RUNNING" else min(step.time, run.ended)
+        for use in run.inputs:
+            writer, matched_by = self._history.source_of(run, use, time)
+            if writer and matched_by == "time":
+                self._doubt_the_time(run, use)
+            yield from (found for found in self.writers(use, writer, time, matched_by) if found.run is not run)
+
+    def _consumers(self, step: _Step) -> Iterator[_Step]:
+        history, run = self._history, step.run
+        if step.relation == "attempted" or (run and not run.available):
+            return
+        for output in run.outputs if run and step.relation == "read" else [step.use]:
+            found = [
+                _Step(use, reader, reader.began, "read", matched_by)
+                for reader, use, matched_by in history.consumers(run, output.dataset)
+                if run or reader.ended >= self._since
+            ]
+            if not found:
+                self.doubts["no_reader"].add("/".join(output.dataset))
+            for child in found:
+                if child.run and child.matched_by == "time" and run:
+                    self._doubt_the_time(child.run, child.use)
+            yield from found
+
+    def _doubt_the_time(self, reader: PastRun, use: Use) -> None:
+        if not reader.has_start:
+            self.doubts["no_start"].add(_label(reader))
+        if not reader.streaming and self._history.written_during(reader, use.dataset):
+            self.doubts["overlap"].add("/".join(use.dataset))
+        if use.version:
+            self.doubts["other_version"].add("/".join(use.dataset))
+
+    def rows(self, roots: list[_Step]) -> Iterator[Row]:
+        pending = roots[::-1]
+        while pending:
+            step = pending.pop()
+            pending += reversed(step.children)
+            yield self._row(step)
+
+    def _row(self, step: _Step) -> Row:
+        history, run, use = self._history, step.run, step.use
+        written = history.use_of(run.outputs, use.dataset) if run and step.relation != "read" else None
+        if step.relation in ("wrote", "source"):
+            failed_checks = history.failed_checks(use.dataset, run, step.time)
+        else:
+            failed_checks = list((written or use).failed_checks)
+        row: Row = {
+            "depth": step.depth,
+            "relation": step.relation,
+            "namespace": use.dataset[0],
+            "name": use.dataset[1],
+            "version": use.version or (written.version if written else None),
+            "row_count": (written or use).row_count,
+            "operation": written.operation if written else None,
+            "matched_by": step.matched_by,
+            "failed_checks": failed_checks,
+            "repeated": step.repeated,
+        }
+        return row | {"run": _described(run) if run and run.job else None}
+
+
+def _described(run: PastRun) -> Row:
+    return {
+        "job": _named(run.job) if run.job else None,
+        "run_id": run.run_id,
+        "state": run.state,
+        "conflicting_outcomes": run.conflicting_outcomes,
+        "first_event_time": run.began,
+        "last_event_time": run.ended,
+        "code_version": run.code_version,
+        "error": run.error,
+        "outputs": [_named(use.dataset) for use in run.outputs],
+    }
+
+
+def _named(name: Name) -> Row:
+    return {"namespace": name[0], "name": name[1]}
+
+
+def _label(run: PastRun) -> str:
+    return f"{'/'.join(run.job)} {run.run_id}" if run.job else f"the rename at {run.began[:19]}Z"

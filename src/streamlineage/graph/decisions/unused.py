@@ -1,0 +1,74 @@
+"""Can I retire this table?"""
+
+from datetime import timedelta
+
+from streamlineage.durations import format_duration
+from streamlineage.graph.decisions import blind_spots
+from streamlineage.graph.decisions.activity import Activity
+from streamlineage.graph.decisions.answer import Answer, BlindSpot, Row, blind_spot_at
+from streamlineage.graph.decisions.facts import is_test, named, newest_evidence, ownership, real_reads
+from streamlineage.graph.model import Graph
+from streamlineage.graph.parts import Node
+from streamlineage.graph.store import micros
+from streamlineage.records.times import MICROSECOND, format_time
+
+
+def unused(graph: Graph, activity: Activity, period: timedelta, now: int, namespace: str | None = None) -> Answer:
+    """A row for each dataset that nothing really read in the period before `now` (microseconds)."""
+    since = format_time(now - period // MICROSECOND)
+    candidates: dict[Node, Row] = {}
+    for dataset in sorted(graph.datasets()):
+        if namespace is None or any(name.namespace == namespace for name in graph.names(dataset)):
+            reads = real_reads(graph, dataset)
+            proved = [(newest_evidence([read]) or "", str(read.node)) for read in reads]
+            time, reader = max([*proved, activity.last_reads.get(dataset, ("", ""))])
+            if time < since:
+                candidates[dataset] = _row(graph, dataset) | {
+                    "last_read": time or None,
+                    "last_reader": reader if time else None,
+                    "declared_readers": sorted({str(read.node) for read in reads if read.edge.declared}),
+                }
+    read_in = {name.namespace for dataset in activity.last_reads for name in graph.names(dataset)}
+    namespaces = {dataset.namespace for dataset in candidates}
+    declared = (str(dataset) for dataset, row in candidates.items() if row["declared_readers"])
+    spots = [
+        *_short_history(activity, namespaces, period, since, now),
+        *blind_spot_at("declared", "These have declared readers, which may use them without reporting runs", declared),
+        *blind_spot_at(
+            "unreported_readers",
+            "No retained run reads anything in these namespaces, so their readers probably never report",
+            namespaces - read_in,
+        ),
+        *blind_spot_at(
+            "unreported_queries",
+            "People and tools that never report may query these namespaces, so check their access logs",
+            namespaces & read_in,
+        ),
+        *blind_spots.other_spellings(graph, candidates),
+        *blind_spots.unheard_jobs(activity),
+    ]
+    return {"subject": {"since": since, "namespace": namespace}, "rows": [*candidates.values()], "blind_spots": spots}
+
+
+def _row(graph: Graph, dataset: Node) -> Row:
+    writes = graph.edges_into(dataset)
+    return named(dataset) | {
+        **ownership(graph, dataset),
+        "last_written": newest_evidence(writes),
+        "writers": sorted({str(write.node) for write in writes}),
+        "tests": sorted({str(read.node) for read in graph.edges_from(dataset) if is_test(graph, read.node)}),
+    }
+
+
+def _short_history(
+    activity: Activity, namespaces: set[str], period: timedelta, since: str, now: int
+) -> list[BlindSpot]:
+    short = []
+    for namespace in namespaces:
+        if (first := activity.first_seen.get(namespace)) is None:
+            short.append(f"{namespace} (no runs)")
+        elif first > since:
+            short.append(f"{namespace} ({format_duration(max(0, now - micros(first)) / 1e6)})")
+    length = format_duration(period.total_seconds())
+    message = f"The retained runs cover less than {length} of these namespaces, so a rare reader may be missed"
+    return blind_spot_at("short_history", message, short)

@@ -1,0 +1,83 @@
+"""Finding datasets, jobs and runs."""
+
+from collections.abc import Collection, Iterable, Iterator
+from heapq import nlargest
+
+from streamlineage.graph.decisions.answer import Record, Row
+from streamlineage.graph.decisions.facts import named, ownership, tags_of
+from streamlineage.graph.model import Graph
+from streamlineage.graph.parts import Node, NodeType
+from streamlineage.graph.store import micros
+from streamlineage.records.tags import TagFilter
+
+
+def search(
+    graph: Graph,
+    text: str,
+    *,
+    type: NodeType | None = None,
+    namespace: str | None = None,
+    tag: TagFilter | None = None,
+    include_dropped: bool = False,
+    limit: int | None = None,
+) -> list[Row]:
+    """The nodes in which every word occurs, in any letter case. Exact names come first, then other names."""
+    words, found = text.casefold().split(), []
+    for node in *graph.datasets(include_dropped=include_dropped), *graph.jobs():
+        if type not in (None, node.type):
+            continue
+        names, records = graph.names(node), graph.records(node)
+        if namespace not in (None, *(name.namespace for name in names)):
+            continue
+        if tag and not any(map(tag.matches, tags_of(records))):
+            continue
+        fields = list(_fields(names, records))
+        hits = [next((field for field in fields if word in field[1].casefold()), None) for word in words]
+        if all(hits):
+            elsewhere = list(dict.fromkeys(hit for hit in hits if hit and hit != fields[0]))
+            exact = any(text.strip().casefold() in (name.name.casefold(), str(name).casefold()) for name in names)
+            found.append((not exact, any(field != "alias" for field, _ in elsewhere), node, elsewhere))
+    return [
+        named(node) | ownership(graph, node) | {"matches": [{"field": field, "text": said} for field, said in hits]}
+        for *_, node, hits in sorted(found)[:limit]
+    ]
+
+
+def _fields(names: list[Node], records: list[Row]) -> Iterator[tuple[str, str]]:
+    yield "name", str(names[0])
+    yield from (("alias", str(name)) for name in names[1:])
+    for record in records:
+        yield from (("column", column["name"]) for column in record.get("columns", ()))
+        yield from (("owner", owner["name"]) for owner in record["owners"])
+        yield from (("tag", f"{tag['key']}={tag['value']}") for tag in record["tags"])
+        yield "description", record["description"] or ""
+        yield from (("description", column["description"] or "") for column in record.get("columns", ()))
+
+
+def newest_runs(
+    runs: Iterable[Record],
+    limit: int,
+    *,
+    of: tuple[Graph, Node] | None = None,
+    states: Collection[str] = (),
+    since: str = "",
+) -> list[Record]:
+    """By their last events. `of` keeps a job's runs, or those that named a dataset by any name. Holds `limit` runs."""
+    kept = (
+        run
+        for run in runs
+        if (not states or run["state"] in states) and _last_event(run) >= since and (not of or _concerns(run, *of))
+    )
+    return nlargest(limit, kept, key=lambda run: (_last_event(run), run["run_id"], *run["job"].values()))
+
+
+def _last_event(run: Record) -> str:
+    return str(run["timeline"][-1]["event_time"])
+
+
+def _concerns(run: Record, graph: Graph, node: Node) -> bool:
+    if node.type == "job":
+        return (run["job"]["namespace"], run["job"]["name"]) == (node.namespace, node.name)
+    time = micros(_last_event(run))
+    datasets = (graph.resolve("dataset", use["namespace"], use["name"], time) for use in run["inputs"] + run["outputs"])
+    return any((each.namespace, each.name) == (node.namespace, node.name) for each in datasets)
