@@ -16,7 +16,9 @@ from streamlineage.kafka.publish import Publisher
 from tests.support.events import complete, encode
 
 RATE = 500
-SECONDS = 30
+SECONDS = 40
+WARM_UP_SECONDS = 10
+"""Not counted: the broker compiles its code, and the clients find their topics."""
 BACKLOG = 100_000
 PROBE_JOBS = 24
 
@@ -53,7 +55,8 @@ def latency(rig):
                         seen.setdefault(change.edge.observed.run_id, time.monotonic())
             publishing.result()
         check_graph(lineage, payloads)
-    cuts = statistics.quantiles([seen[run] - sent[run] for run in sent if run], n=100)
+    warm = min(sent.values()) + WARM_UP_SECONDS
+    cuts = statistics.quantiles([seen[run] - at for run, at in sent.items() if run and at > warm], n=100)
     report("publish to subscriber, median", f"{cuts[49]:.2f} s")
     report("publish to subscriber, p99", f"{cuts[98]:.2f} s", "under 1 s", cuts[98] < 1)
 

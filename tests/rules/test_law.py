@@ -72,7 +72,7 @@ def test_after_each_event_the_topics_hold_what_the_set_so_far_gives(history, kee
 @given(histories(), KEEP_MINUTES)
 def test_the_law_holds_when_state_is_split_over_many_pages(history, keep_minutes):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tables, "PAGE_BYTES", 200)
+        patch.setattr(tables, "PAGE_BYTES", 80)
         check_the_law(history, keep_minutes)
 
 

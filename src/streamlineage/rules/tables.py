@@ -13,7 +13,9 @@ from msgspec.msgpack import Decoder
 
 from streamlineage.rules.entries import Entries, pack
 
-PAGE_BYTES = 8192
+PAGE_BYTES = 2048
+_INLINE_PAGES = 4
+"""A table stays whole inside its owner's entry until it would fill this many pages."""
 
 K = TypeVar("K", bound=tuple[Any, ...])
 V = TypeVar("V")
@@ -100,7 +102,7 @@ class Table(Generic[K, V]):
         root = self.root
         if root.children:
             self._save_children(root)
-        while len(pack(root)) > PAGE_BYTES and not 0 < len(root.children) < 4:
+        while len(pack(root)) > PAGE_BYTES * (1 if root.children else _INLINE_PAGES) and not 0 < len(root.children) < 4:
             root.keys, root.children = self._write(Node(root.keys, root.values, root.children), self._new_page())
             root.values = []
 
@@ -178,7 +180,7 @@ class Table(Generic[K, V]):
 def save_entry(entries: Entries, key: bytes, state: object, tables: list[Table[Any, Any]], *, expires: bool) -> None:
     """Writes an entry that holds the roots of these tables, and their changed pages."""
     packed = pack(state)
-    if len(packed) > PAGE_BYTES or any(table.root.children for table in tables):
+    if len(packed) > PAGE_BYTES * _INLINE_PAGES or any(table.root.children for table in tables):
         for table in tables:
             table.save_pages()
         packed = pack(state)
