@@ -49,7 +49,6 @@ def _measure():
     for title, query in queries.items():
         walls, cpus = [], []
         for number in range(ROUNDS):
-            # A new symlink each time discards whatever the last query had worked out about names.
             lineage.apply(*_dataset(_table(7, 1), [f"alias.{title}.{number}"]))
             lineage.apply(*_edge("write", _job(7, 1), _table(7, 1), chance))
             wall, cpu = time.perf_counter(), time.process_time()
@@ -59,7 +58,8 @@ def _measure():
             assert len(reached) == 2 * JOBS, len(reached)
         print(
             f"  {title}, {len(reached):,} results, after an update: median {statistics.median(walls) * 1000:.0f} ms "
-            f"({statistics.median(cpus) * 1000:.0f} ms of CPU), slowest {max(walls) * 1000:.0f} ms",
+            f"({statistics.median(cpus) * 1000:.0f} ms of CPU), first {walls[0] * 1000:.0f} ms, "
+            f"slowest {max(walls) * 1000:.0f} ms",
             flush=True,
         )
     print(f"  peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6:,.0f} MB", flush=True)

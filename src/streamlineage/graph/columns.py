@@ -9,9 +9,10 @@ masked" is exact, with cycles too, and no path is ever listed.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from streamlineage.graph.confidence import confidence_of
@@ -35,15 +36,15 @@ class _Quality(NamedTuple):
 
 
 _UNTOUCHED = _Quality(_DIRECT, 0, False)
-_GAP = _Quality(_UNKNOWN, _CLEAREST_FIRST.index(None), True)
+_GAP = (_Quality(_UNKNOWN, _CLEAREST_FIRST.index(None), True),)
 
 
-class _Flow(NamedTuple):
+class _Flow(Struct, gc=False):
     to_job: Hop
     from_job: Hop | None
     """None where the data goes no further than the job."""
     column: str | None
-    quality: _Quality
+    qualities: tuple[_Quality, ...]
 
 
 class Spellings:
@@ -119,15 +120,19 @@ class ColumnWalk:
         while level and depth < query.depth:
             following = []
             for origin, so_far in level:
-                for to_job, from_job, name, step in self._flows_from(*origin):
-                    quality = _Quality(max(so_far[0], step[0]), max(so_far[1], step[1]), so_far[2] or step[2])
-                    arrive(to_job, None, depth + 1, origin, quality)
-                    if from_job and arrive(from_job, name, depth + 2, origin, quality):
-                        following.append(((from_job.node, name), quality))
+                for flow in self._flows_from(*origin):
+                    for step in flow.qualities:
+                        quality = _joined(so_far, step)
+                        arrive(flow.to_job, None, depth + 1, origin, quality)
+                        if (hop := flow.from_job) is None:
+                            continue
+                        for name in [None] if flow.column is None else self._spellings.match(hop.node, flow.column):
+                            if arrive(hop, name, depth + 2, origin, quality):
+                                following.append(((hop.node, name), quality))
             level, depth = following, depth + 2
         return sorted((_summed_up(*entry) for entry in found.values()), key=lambda each: each.depth)
 
-    def _flows_from(self, dataset: Node, column: str | None) -> Iterable[_Flow]:
+    def _flows_from(self, dataset: Node, column: str | None) -> list[_Flow]:
         if dataset not in self._flows:
             table = self._flows[dataset] = {}
             for name, flow in self._forward(dataset) if self._query.downstream else self._backward(dataset):
@@ -135,9 +140,13 @@ class ColumnWalk:
         table = self._flows[dataset]
         if column is None or column == WHOLE_DATASET:
             return [flow for flows in table.values() for flow in flows]
+        return [flow for name in table if self._bears_on(dataset, name, column) for flow in table[name]]
+
+    def _bears_on(self, dataset: Node, reported: str | None, column: str) -> bool:
+        if reported is None or reported == WHOLE_DATASET:
+            return True
         # A struct's lineage is its fields' too, and the other way round.
-        names = [name for name in table if name and _overlap(name, column)]
-        return [flow for name in (*names, WHOLE_DATASET, None) for flow in table.get(name, ())]
+        return any(_overlap(name, column) for name in self._spellings.match(dataset, reported))
 
     def _forward(self, dataset: Node) -> Iterator[tuple[str | None, _Flow]]:
         """The flows out of a dataset, each with the column that it starts at, or None for any."""
@@ -153,10 +162,7 @@ class ColumnWalk:
                 lineage = self._store.lineage.get((job, write.edge.dataset), {})
                 used = [(output, source) for output, source in _sources([lineage]) if source.dataset in names]
                 for output, source in used:
-                    for name in self._spellings.match(dataset, source.column):
-                        for target in self._spellings.match(write.node, output):
-                            for quality in _qualities(output, source):
-                                yield name, _Flow(names[source.dataset], write, target, quality)
+                    yield source.column, _Flow(names[source.dataset], write, output, _qualities(output, source))
                 feeding = next((read for read in own if read.edge.feeds(write.edge)), None)
                 if feeding:
                     for unexplained in self._uncovered(write.node, lineage) if used else [None]:
@@ -174,10 +180,7 @@ class ColumnWalk:
                 link = _read_behind(self._store, source.dataset, write.edge)
                 for read in self._identity.datasets_of(link) if self._active(link) else ():
                     explained.add(read.node)
-                    for name in self._spellings.match(dataset, output):
-                        for origin in self._spellings.match(read.node, source.column):
-                            for quality in _qualities(output, source):
-                                yield name, _Flow(write, read, origin, quality)
+                    yield output, _Flow(write, read, source.column, _qualities(output, source))
             uncovered = self._uncovered(dataset, lineage)
             feeding = [read for read in self._query.hops(write.node, False) if read.edge.feeds(write.edge)]
             for read in feeding:
@@ -190,10 +193,12 @@ class ColumnWalk:
 
     def _uncovered(self, output: Node, lineage: Lineage) -> list[str | None]:
         """The output's columns of which a lineage says nothing. None stands for all."""
+        known = self._spellings.of(output)
+        if known and all(name in lineage for name in known):
+            return []
         covered = {name for column in lineage for name in self._spellings.match(output, column)} - {WHOLE_DATASET}
         if not covered:
             return [None]
-        known = self._spellings.of(output)
         return [name for name in known if name not in covered and not any(_overlap(name, other) for other in covered)]
 
 
@@ -217,10 +222,22 @@ def _sources(lineages: Iterable[Lineage]) -> Iterator[tuple[str, Source]]:
     return ((output, source) for lineage in lineages for output in sorted(lineage) for source in lineage[output])
 
 
-def _qualities(output: str, source: Source) -> Iterator[_Quality]:
-    for kind, _, masking in source.transformations or [(None, None, None)]:
+def _qualities(output: str, source: Source) -> tuple[_Quality, ...]:
+    return _rated(source.transformations, output == WHOLE_DATASET)
+
+
+@lru_cache(maxsize=1024)
+def _rated(transformations: tuple[tuple[Any, ...], ...], dataset_wide: bool) -> tuple[_Quality, ...]:
+    rated = []
+    for kind, _, masking in transformations or [(None, None, None)]:
         strength = {"DIRECT": _DIRECT, "INDIRECT": _INDIRECT}.get((kind or "").upper(), _UNKNOWN)
-        yield _Quality(_INDIRECT if output == WHOLE_DATASET else strength, _CLEAREST_FIRST.index(masking), False)
+        rated.append(_Quality(_INDIRECT if dataset_wide else strength, _CLEAREST_FIRST.index(masking), False))
+    return tuple(rated)
+
+
+@cache
+def _joined(one: _Quality, other: _Quality) -> _Quality:
+    return _Quality(max(one[0], other[0]), max(one[1], other[1]), one.gap or other.gap)
 
 
 def _overlap(one: str, other: str) -> bool:

@@ -10,11 +10,16 @@ An update only notes what one record says. Groups are worked out when a query me
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
+from itertools import chain
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from streamlineage.graph.parts import Hop, Link, Node
 from streamlineage.graph.store import Store, micros
 from streamlineage.records.times import LATEST, NEVER, format_time
+
+_NO_LINKS: dict[Node, Link] = {}
+_other_end = attrgetter("node")
 
 
 class _Rename(NamedTuple):
@@ -71,12 +76,16 @@ class Identity:
                 self._mentions.setdefault(other, set()).add(name)
                 self._store.namespaces.add(other.namespace)
         if before != facts:
-            self._groups, self._destinations = {}, {}
+            for told in filter(None, (before, facts)):
+                for other in _mentioned(name, told):
+                    self.forget(other)
 
-    def note_write(self, name: Node) -> None:
-        """A write may bring a dropped or renamed name back."""
+    def forget(self, name: Node) -> None:
+        """Discards what was worked out about a name. A write calls for it too: it may bring a dropped name back."""
         if name in self._groups:
-            self._groups, self._destinations = {}, {}
+            for member in self._groups[name].names:
+                del self._groups[member]
+            self._destinations = {}
 
     def resolve(self, name: Node, time: int = LATEST) -> Node:
         """The dataset that had this name at that time. By default, the one that has it or had it last."""
@@ -147,21 +156,33 @@ class Identity:
     def hops(self, node: Node, downstream: bool) -> list[Hop]:
         """Sorted, so that no answer depends on the order in which records came."""
         index, mentions = self._store.out_of if downstream else self._store.into, self._mentions
-        if node.type == "job":
-            links = index.get(node, {})
-            if mentions.keys().isdisjoint(links):
-                return [Hop(name, links[name]) for name in sorted(links)]
-            return sorted((hop for link in links.values() for hop in self.datasets_of(link)), key=_best_first)
-        if node not in mentions and not node.until:
-            links = index.get(node, {})
-            return [Hop(job, links[job]) for job in sorted(links)]
-        named = (link for name in self.history(node) for link in index.get(name, {}).values())
-        return self.hops_among(node, named)
+        if node.type == "job" or not (node.until or node in mentions):
+            hops = []
+            for name, link in index.get(node, _NO_LINKS).items():
+                if name in mentions and not self._is_plain(name):
+                    return sorted(chain.from_iterable(map(self.datasets_of, index[node].values())), key=_best_first)
+                hops.append(Hop(name, link))
+        elif not node.until and self._is_plain(node) and self._only_name_in(index, node):
+            hops = [Hop(job, link) for job, link in index.get(node, _NO_LINKS).items()]
+        else:
+            return self.hops_among(node, (link for name in self.history(node) for link in index.get(name, {}).values()))
+        if len(hops) > 1:
+            hops.sort(key=_other_end)
+        return hops
 
     def hops_among(self, dataset: Node, links: Iterable[Link]) -> list[Hop]:
         """From a dataset to jobs, over those of the links that belong to it."""
         ends = (hop for link in links for hop in self.datasets_of(link) if hop.node == dataset)
         return sorted((Hop(hop.edge.job, hop.edge, hop.before_drop) for hop in ends), key=_best_first)
+
+    def _is_plain(self, name: Node) -> bool:
+        """Whether a name that is in a group stands for itself at all times."""
+        group = self._group(name)
+        return not group.ends and group.names[0] == name
+
+    def _only_name_in(self, index: dict[Node, dict[Node, Link]], node: Node) -> bool:
+        group = self._group(node)
+        return not group.former and index.keys().isdisjoint(group.names[1:])
 
     def _read(self, name: Node, record: dict[str, Any]) -> _Facts | None:
         def named(alias: dict[str, Any]) -> Node:
@@ -203,6 +224,9 @@ class Identity:
         own = {name: self._facts[name] for name in names if name in self._facts}
         tellers = {teller for name in names for teller in self._mentions[name]}
         renames = sorted({rename for teller in tellers for rename in self._facts[teller].renames})
+        carriers = {name for name, facts in own.items() if facts.symlinks}
+        if not renames and all(facts.dropped == NEVER for facts in own.values()):
+            return _Group([*sorted(carriers), *sorted(names - carriers)], [], [], alive=True)
         arrivals = [rename for rename in renames if rename.new in names and rename.old not in names]
         departures = [rename for rename in renames if rename.old in names and rename.new not in names]
         # Of two ends at one time only one counts, and as in the dataset's record a rename outranks a DROP.
@@ -219,8 +243,7 @@ class Identity:
         )
         # The name that producers put first is the one that carries the symlinks, unless it has been given up.
         moves = [rename for rename in renames if rename.old in names and rename.new in names]
-        given_up = {name: gone for old, new in (m[1:] for m in moves) for name, gone in ((old, True), (new, False))}
-        carriers = {name for name, facts in own.items() if facts.symlinks}
+        given_up = {name: name == move.old for move in moves for name in (move.old, move.new)}
         ordered = sorted(names, key=lambda name: (given_up.get(name, False), name not in carriers, name))
         return _Group(ordered, sorted(ends.items()), [rename.old for rename in arrivals], alive)
 

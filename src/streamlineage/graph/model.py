@@ -71,7 +71,7 @@ class Graph:
         if topic == "edges":
             target = store.node(*parts[3:])
             store.set_edge(store.node(*parts[:3]), target, record)
-            self._identity.note_write(target)
+            self._identity.forget(target)
         elif topic == "columns":
             store.set_column(store.node("job", *parts[:2]), store.node("dataset", *parts[2:4]), parts[4], record)
         elif topic == "datasets":
@@ -208,8 +208,10 @@ class Graph:
         return lambda edge: edge.event_time is not None and edge.event_time >= since
 
     def _marked(self, results: list[Reached]) -> list[Reached]:
+        is_dropped = self._identity.is_dropped
         for each in results:
-            each.dropped = self._identity.is_dropped(each.node)
+            if each.node.type == "dataset":
+                each.dropped = is_dropped(each.node)
         return results
 
     def _spellings(self) -> Spellings:

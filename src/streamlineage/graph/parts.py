@@ -44,7 +44,7 @@ class Link(Struct, frozen=True, gc=False):
     def newest_time(self) -> int:
         """Of its evidence and its declarations."""
         observed = NEVER if self.event_time is None else self.event_time
-        return max([observed, *(time for _, time in self.declared)])
+        return max(observed, *(time for _, time in self.declared)) if self.declared else observed
 
     def feeds(self, write: "Link") -> bool:
         """Whether this read bears on a write of the same job. A declaration does not say, so it bears on all."""

@@ -4,74 +4,73 @@ A dataset is left once, by all its edges. A job is not: `fed_by` ties each write
 depends on the way in, and a later, longer way in may open exits that the first did not.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
+
+from msgspec import Struct
 
 from streamlineage.graph.confidence import confidence_of
 from streamlineage.graph.parts import Hop, Link, Node
 from streamlineage.graph.results import Query, Reached
 
 
+class _Visit(Struct, gc=False):
+    """A node, the exits that this way into it opens, and that way: the hop and the number of the visit it left."""
+
+    node: Node
+    exits: list[Hop]
+    depth: int = 0
+    entry: Hop | None = None
+    previous: int = 0
+
+
 def walk(query: Query) -> list[Reached]:
     """Each node but the start once, nearest first."""
-    found: dict[Node, Reached] = {}
-    start, stale_before = query.start, query.stale_before
-    for depth, origin, _, hop in _crossings(query):
-        if (known := found.get(node := hop.node)) is not None:
-            known.parents.append((origin, None))
-        elif node != start:
-            confidence = confidence_of(hop, stale_before)
-            found[node] = Reached(node, depth, hop.edge, confidence, hop.before_drop, [(origin, None)])
-    for each in found.values():
-        if len(each.parents) > 1:
-            each.parents = list(dict.fromkeys(each.parents))
-    return list(found.values())
+    return list(_search(query, None)[0].values())
 
 
 def shortest_path(query: Query, goal: Node) -> list[Reached]:
     """The nodes after the start, up to the goal. A job is there twice if the data passes through it twice."""
-    came_by: dict[int, tuple[int, Node, Hop | None, Hop]] = {}
-    for crossing in _crossings(query):
-        came_by[id(crossing[3])] = crossing
-        if crossing[3].node == goal:
-            break
-    else:
-        return []
-    path = []
-    while True:
-        depth, origin, entry, hop = crossing
-        confidence = confidence_of(hop, query.stale_before)
-        path.append(Reached(hop.node, depth, hop.edge, confidence, hop.before_drop, [(origin, None)]))
-        if entry is None:
-            return path[::-1]
-        crossing = came_by[id(entry)]
+    visits = _search(query, goal)[1]
+    path: list[Reached] = []
+    visit = visits[-1]
+    while (hop := visit.entry) and (path or visit.node == goal):
+        before, confidence = visits[visit.previous], confidence_of(hop, query.stale_before)
+        path.append(Reached(hop.node, visit.depth, hop.edge, confidence, hop.before_drop, [(before.node, None)]))
+        visit = before
+    return path[::-1]
 
 
-def _crossings(query: Query) -> Iterator[tuple[int, Node, Hop | None, Hop]]:
-    """Each edge that can be reached, once: its depth, the node it leaves, the hop into that node, and itself."""
-    hops, downstream = query.hops, query.downstream
-    done = {query.start}
+def _search(query: Query, goal: Node | None) -> tuple[dict[Node, Reached], list[_Visit]]:
+    """The last visit is to the goal, if that is reached. The loop is one function because it is the hot one."""
+    start, downstream, deepest, hops, stale_before = query
+    found: dict[Node, Reached] = {}
     gates: dict[Node, _Gate] = {}
-    level: list[tuple[Node, Hop | None, list[Hop]]] = [(query.start, None, hops(query.start, downstream))]
-    depth = 1
-    while level and depth <= query.depth:
-        following: list[tuple[Node, Hop | None, list[Hop]]] = []
-        for origin, entry, exits in level:
-            for hop in exits:
-                yield depth, origin, entry, hop
-                if (node := hop.node) in done or depth == query.depth:
-                    continue
-                if node in gates:
-                    following.append((node, hop, gates[node].open(hop.edge)))
-                    continue
-                onward = hops(node, downstream)
-                writes = onward if downstream else [hop]
-                if node.type == "job" and any(write.edge.fed_by for write in writes):
-                    gates[node] = _Gate(onward)
-                    onward = gates[node].open(hop.edge)
-                else:
-                    done.add(node)
-                following.append((node, hop, onward))
-        level, depth = following, depth + 1
+    visits = [_Visit(start, hops(start, downstream))]
+    for number, visit in enumerate(visits):
+        place, depth = (visit.node, None), visit.depth + 1
+        if depth > deepest:
+            break
+        for hop in visit.exits:
+            node = hop.node
+            if goal is not None and node == goal:
+                return found, [*visits, _Visit(node, [], depth, hop, number)]
+            if (known := found.get(node)) is not None:
+                if known.parents[-1] is not place:
+                    known.parents.append(place)
+                if gates and node in gates:
+                    visits.append(_Visit(node, gates[node].open(hop.edge), depth, hop, number))
+            elif node != start:
+                found[node] = Reached(node, depth, hop.edge, confidence_of(hop, stale_before), hop.before_drop, [place])
+                exits = hops(node, downstream) if depth < deepest else []
+                if node.type == "job":
+                    for write in exits if downstream else (hop,):
+                        if write.edge.fed_by:
+                            gates[node] = _Gate(exits)
+                            exits = gates[node].open(hop.edge)
+                            break
+                visits.append(_Visit(node, exits, depth, hop, number))
+        visit.exits.clear()
+    return found, visits
 
 
 class _Gate:

@@ -1,0 +1,134 @@
+import pytest
+
+from tests.graph.building import dropped, graph_of, names, ran, renamed
+from tests.support.events import WAREHOUSE, dataset, dataset_event, described, input_field, job_event
+
+
+def linked(name, other):
+    return described(name, links=[(WAREHOUSE, other)])
+
+
+@pytest.mark.parametrize(("output", "input"), [(linked("path", "table"), "table"), ("path", linked("table", "path"))])
+def test_a_symlink_on_either_side_joins_two_names(output, input):
+    graph = graph_of(ran("write", 1, ["raw"], [output]), ran("read", 2, [input], ["report"]))
+    assert graph.find("path") == graph.find("table")
+    assert sorted(name.name for name in graph.names("path")) == ["path", "table"]
+    assert [each.depth for each in graph.path("raw", "report")] == [1, 2, 3, 4]
+    assert len(list(graph.datasets())) == 3
+
+
+@pytest.mark.parametrize(("drop_time", "is_dropped"), [(4, False), (5, True), (6, True)])
+def test_joined_names_are_dropped_unless_one_was_written_later(drop_time, is_dropped):
+    graph = graph_of(ran("write", 5, ["raw"], [linked("path", "table")]), dropped("table", drop_time))
+    assert graph.is_dropped("path") is is_dropped
+    assert names(graph.downstream("raw")) == ([] if is_dropped else ["path"])
+
+
+def test_a_rename_takes_earlier_edges_and_later_reads_along():
+    graph = graph_of(
+        ran("write", 1, ["raw"], ["old"]),
+        ran("early", 2, ["old"]),
+        renamed("old", "new", 3),
+        ran("late", 4, ["old"]),
+    )
+    assert names(graph.downstream("new"), "job") == ["early", "late"]
+    assert names(graph.upstream("new")) == ["raw"]
+    assert graph.find("old").name == "new"
+
+
+def test_a_name_written_after_a_rename_is_another_dataset():
+    graph = graph_of(
+        ran("first", 1, ["raw"], ["old"]),
+        ran("early", 2, ["old"]),
+        renamed("old", "new", 3),
+        ran("second", 4, ["other"], ["old"]),
+        ran("late", 5, ["old"]),
+    )
+    assert (names(graph.upstream("early")), names(graph.upstream("late"))) == (["new", "raw"], ["old", "other"])
+    assert [name.name for name in graph.names("new")] == ["new"]
+
+
+def test_a_chain_of_renames():
+    renames = [renamed(f"v{number}", f"v{number + 1}", number + 2) for number in range(30)]
+    assert names(graph_of(ran("write", 1, ["raw"], ["v0"]), *renames).downstream("raw")) == ["v30"]
+
+
+@pytest.mark.parametrize(
+    "swap",
+    [
+        [renamed("a", "spare", 3), renamed("b", "a", 4), renamed("spare", "b", 5)],
+        [renamed("a", "b", 3), renamed("b", "a", 3)],
+    ],
+)
+def test_a_swap(swap):
+    graph = graph_of(ran("one", 1, ["for a"], ["a"]), ran("two", 2, ["for b"], ["b"]), *swap)
+    assert (names(graph.upstream("a")), names(graph.upstream("b"))) == (["for b"], ["for a"])
+
+
+def test_write_then_rename_is_unbroken_run_after_run():
+    events = []
+    for start in (0, 10, 20):
+        events += [
+            ran("build", start + 1, ["raw"], [dataset("tmp", columns={"id": [input_field("raw", "key")]})]),
+            dropped("final", start + 2),
+            renamed("tmp", "final", start + 3),
+        ]
+        for graph in (graph_of(*events), graph_of(*events, ran("read", start + 4, ["final"]))):
+            assert names(graph.downstream("raw", include_dropped=False)) == ["final"]
+            assert [(each.name, each.column) for each in graph.upstream("final", column="id")] == [
+                ("build", None),
+                ("raw", "key"),
+            ]
+        events.append(ran("read", start + 4, ["final"]))
+        assert [each.confidence for each in graph.path("raw", "read")] == ["observed"] * 3
+
+
+def test_a_rename_takes_the_edges_of_the_old_names_symlink():
+    graph = graph_of(
+        dataset_event(linked("old", "catalog.old")), ran("write", 1, ["raw"], ["catalog.old"]), renamed("old", "new", 2)
+    )
+    assert names(graph.downstream("raw")) == ["new"]
+
+
+def test_a_clone_is_another_dataset():
+    clone = {"lifecycleStateChange": "CREATE", "previousIdentifier": {"namespace": WAREHOUSE, "name": "a"}}
+    graph = graph_of(
+        ran("write", 1, ["raw"], ["a"]), ran("clone", 2, [], [dataset("b", facets={"lifecycleStateChange": clone})])
+    )
+    assert names(graph.upstream("b")) == []
+
+
+def test_what_lies_beyond_a_dropped_table_is_still_reached():
+    graph = graph_of(ran("one", 1, ["raw"], ["tmp"]), ran("two", 2, ["tmp"], ["out"]), dropped("tmp", 3))
+    one, two, out = graph.downstream("raw")
+    assert (two.depth, two.through.name, two.parents, out.name) == (3, "tmp", [(one.node, None)], "out")
+    assert [each.name for each in graph.downstream("raw", include_dropped=True) if each.dropped] == ["tmp"]
+    assert sorted(node.name for node in graph.datasets()) == ["out", "raw"]
+
+
+@pytest.fixture
+def reborn():
+    return graph_of(
+        ran("old writer", 1, ["old source"], ["table"]),
+        ran("old reader", 2, ["table"], ["old report"]),
+        job_event(2, job="planned", outputs=["table"]),
+        dropped("table", 3),
+        ran("new writer", 4, ["new source"], ["table"]),
+        ran("new reader", 5, ["table"], ["new report"]),
+    )
+
+
+def test_a_writer_from_before_a_drop_does_not_feed_todays_table(reborn):
+    assert {each.name: each.confidence for each in reborn.upstream("table", depth=1)} == {
+        "new writer": "observed",
+        "planned": "stale",
+    }
+    assert names(reborn.downstream("old source")) == ["old report"]
+    [earlier] = [each for each in reborn.downstream("old source", include_dropped=True) if each.dropped]
+    assert (earlier.name, earlier.node.until) == ("table", "2026-01-05T10:03:00.000000Z")
+
+
+def test_a_reader_from_before_a_drop_is_listed_as_stale(reborn):
+    new, old = reborn.downstream("table", depth=1)
+    assert (new.confidence, old.confidence) == ("observed", "stale")
+    assert old.reason.endswith("before the dataset was dropped and created again")
