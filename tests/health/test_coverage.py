@@ -8,18 +8,34 @@ from streamlineage.health.coverage import measure_coverage
 from streamlineage.health.producers import producer_label
 from streamlineage.health.sources.expected_jobs import read_expected_jobs
 from streamlineage.reading.names import Names, NameSettings
+from streamlineage.records.tags import TagFilter
 from streamlineage.records.times import to_micros
-from tests.support.events import at, complete, fail, job_event, parent_run, retirement, running, start
+from tests.support.events import (
+    WAREHOUSE,
+    at,
+    complete,
+    dataset,
+    dataset_event,
+    described,
+    fail,
+    input_field,
+    job_event,
+    parent_run,
+    retirement,
+    running,
+    start,
+)
 from tests.support.installation import DATA, engine_events, replayed
 
 OURS = ("sched", "example.com/producer")
 
 
-def measure(events, minute=0, expected=(), seed=0):
+def measure(events, minute=0, expected=(), seed=0, **options):
     graph, shuffler = replayed(events), random.Random(seed)
     topics = [list(graph[topic].values()) for topic in ("edges", "columns", "runs")]
     records = [iter(shuffler.sample(topic, len(topic))) for topic in topics]
-    return measure_coverage(*records, expected, to_micros(datetime.fromisoformat(at(minute))))
+    options |= {topic: iter(graph[topic].values()) for topic in ("datasets", "jobs")}
+    return measure_coverage(*records, expected, to_micros(datetime.fromisoformat(at(minute))), **options)
 
 
 def gaps(coverage, check):
@@ -167,3 +183,32 @@ def test_expected_jobs_are_read_in_each_form_and_normalised(tmp_path, name, text
 def test_a_wrong_list_of_jobs_is_refused(tmp_path, name, text, message):
     with pytest.raises(StreamlineageError, match=message):
         expected_from(tmp_path, name, text)
+
+
+def test_a_dataset_written_under_a_symlink_or_a_former_name_is_written():
+    events = [
+        complete("r1", 0, job="build", outputs=["tmp", described("path", links=[(WAREHOUSE, "table")])]),
+        dataset_event(described("final", renamed_from="tmp"), 1),
+        complete("r2", 2, inputs=["table", "final", "source"]),
+    ]
+    assert gaps(measure(events), "written_datasets") == ["source"]
+
+
+def test_a_tagged_column_is_covered_when_all_its_readers_report_column_lineage():
+    people = described("people", tags=[("PII", "true", "email"), ("pii", "false", "id")], links=[(WAREHOUSE, "link")])
+    cards = described("cards", schema=["number", "holder"], tags=[("class", "pii", None)])
+    copy = dataset("copy", columns={"email": [input_field("people", "email")]})
+    events = [
+        complete("r1", inputs=[people, cards], outputs=[copy]),
+        complete("r2", job="t", inputs=["cards"], job_type="TEST"),
+    ]
+    assert counts(measure(events), "tagged_columns") == [(3, 0)]
+    events.append(complete("r3", job="export", inputs=["link"], outputs=["file"]))
+    assert gaps(measure(events), "tagged_columns") == ["people.email"]
+    assert counts(measure(events, tag=TagFilter.parse("class=PII")), "tagged_columns") == [(2, 0)]
+
+
+def test_a_retired_job_that_never_had_edges_is_not_judged():
+    events = [complete(f"r{hour}", 60 * hour) for hour in range(6)]
+    assert gaps(measure(events, 2000), "active_jobs") == ["load"]
+    assert gaps(measure([*events, retirement(400)], 2000), "active_jobs") == []

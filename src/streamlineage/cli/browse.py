@@ -238,9 +238,7 @@ def suggest(settings: Settings, files: tuple[str, ...], format: str) -> None:
             pair = f"{found['namespace']} and {found['same_as']}"
             click.echo(printable(f"# {found['confidence']}: {pair} both have {tables}{more}"))
         click.echo(alias_setting(suggestions, _aliases_in_force(settings.names)))
-        note(
-            "put this table in the workers' settings file, in place of any that it has, then run `streamlineage rebuild`"
-        )
+        note("make this the table in the workers' settings file, then run `streamlineage rebuild`")
 
 
 def _aliases_in_force(settings: NameSettings) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -45,15 +46,14 @@ class _Moment(click.ParamType):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
         text = str(value).strip()
-        if (time := read_time(text)) is not None:
-            return time
-        try:
-            # A bare number would be taken for seconds ago, and is more probably a timestamp.
-            if text[-1:].isalpha():
-                return now_micros() - parse_duration(text) // MICROSECOND
-        except ValueError:
-            pass
-        self.fail(f"{value!r} is neither a time such as 2025-03-04T06:00Z nor an age such as 12h", param, ctx)
+        time = read_time(text)
+        # A bare number would be taken for seconds ago, and is more probably a timestamp.
+        if time is None and text[-1:].isalpha():
+            with suppress(ValueError):
+                time = now_micros() - parse_duration(text) // MICROSECOND
+        if time is None:
+            self.fail(f"{value!r} is neither a time such as 2025-03-04T06:00Z nor an age such as 12h", param, ctx)
+        return time
 
 
 @click.command(short_help="Print who is affected by a change to a dataset or column.")
@@ -133,7 +133,10 @@ def trace(
     if at is not None and run_id is not None:
         raise click.UsageError("give --at or --run, not both", click.get_current_context())
     graph, records = load_with_runs(settings, files)
-    start = graph.find(dataset, namespace, "dataset")
+    names = graph.names(graph.find(dataset, namespace, "dataset"))
+    # A former name has a history of its own, so the name that was typed counts.
+    typed = (name for name in names if dataset in (name.name, str(name)) and namespace in (None, name.namespace))
+    start = next(typed, names[0])
     history = History(records("datasets"), records("runs"))
     answer = find_trace(history, (start.namespace, start.name), at=at, run_id=run_id, forward=forward, depth=depth)
     table: Table = {

@@ -6,10 +6,11 @@ marts. Last night the exchange rates failed to load and a check on the orders fa
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from streamlineage.local.sample import Event
+from streamlineage.records.times import EPOCH, MICROSECOND, now_micros
 
 Facets = dict[str, Any]
 
@@ -161,9 +162,9 @@ _NIGHTLY = [
 _FORGOTTEN = Task("cron", "region_report", 0, [REGIONS], owner="team:sales")
 
 
-def company_events(now: datetime | None = None) -> list[Event]:
-    """Last night began three hours before `now`."""
-    now = (now or datetime.now(UTC)).replace(microsecond=0)
+def company_events() -> list[Event]:
+    """Last night began three hours ago."""
+    now = (EPOCH + now_micros() * MICROSECOND).replace(microsecond=0)
     last_night = now - timedelta(hours=3)
     pipeline = {"namespace": "airflow", "name": "ingest", "facets": _owned("team:platform")}
     dashboard = {"namespace": "bi", "name": "revenue_dashboard", "facets": _owned("team:finance")}

@@ -1,7 +1,7 @@
 """The blind spots that several decisions share. Each is looked for in this graph, and names what it concerns."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 from streamlineage.graph.aliases import same_host
 from streamlineage.graph.decisions.activity import Activity
@@ -19,7 +19,7 @@ _WEAK_EDGES = {
 
 
 def weak_edges(results: Sequence[Reached]) -> list[BlindSpot]:
-    edges = defaultdict(list)
+    edges: defaultdict[str, list[str]] = defaultdict(list)
     for each in results:
         if each.confidence != "observed":
             edges[each.confidence].append(f"{each.edge.job} {each.edge.kind}s {each.edge.dataset}")
@@ -43,9 +43,14 @@ def missing_column_lineage(graph: Graph, results: Sequence[Reached]) -> list[Bli
     ]
 
 
-def unreported_readers(graph: Graph, datasets: Iterable[Node]) -> list[BlindSpot]:
-    message = "Nothing that reports reads these, but people and tools that never report may"
-    return blind_spot_at("unreported_readers", message, (str(each) for each in datasets if not real_reads(graph, each)))
+def unreported_readers(graph: Graph, datasets: Collection[Node]) -> list[BlindSpot]:
+    """They are likeliest where a path ends in a dataset, but possible anywhere."""
+    ends = [str(each) for each in datasets if not real_reads(graph, each)]
+    if ends:
+        message = "Nothing that reports reads these, but people and tools that never report may"
+    else:
+        message = "People and tools that never report may query these namespaces"
+    return blind_spot_at("unreported_readers", message, ends or (each.namespace for each in datasets))
 
 
 def other_spellings(graph: Graph, datasets: Collection[Node]) -> list[BlindSpot]:

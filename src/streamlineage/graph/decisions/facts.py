@@ -79,7 +79,7 @@ def describe(graph: Graph, node: Node) -> Row:
         described |= {field: first(field) for field in ("integration", "pipeline", "code_location")}
         described["retired"] = bool(first("retired"))
     else:
-        schema = next((record["columns"] for record in records if record["columns"]), [])
+        schema: list[Row] = next((record["columns"] for record in records if record["columns"]), [])
         declared = {column["name"]: column for column in schema}
         described |= {
             "other_names": [str(name) for name in graph.names(node)[1:]],

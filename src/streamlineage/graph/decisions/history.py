@@ -65,7 +65,10 @@ class History:
         self._reads: defaultdict[Name, list[PastRun]] = defaultdict(list)
         self._attempts: defaultdict[Name, list[PastRun]] = defaultdict(list)
         self._bare_failures: defaultdict[Name | None, list[PastRun]] = defaultdict(list)
-        self._checked: defaultdict[Name, list[PastRun]] = defaultdict(list)
+        self._streams: defaultdict[Name, list[PastRun]] = defaultdict(list)
+        self._version_reads: defaultdict[tuple[Name, str], list[PastRun]] = defaultdict(list)
+        self._checked: set[Name] = set()
+        """The datasets that failed a reader's check."""
         self._renames: defaultdict[Name, list[tuple[str, Name]]] = defaultdict(list)
         self._ends: defaultdict[Name, list[str]] = defaultdict(list)
         self._joined: dict[Name, Name] = {}
@@ -79,11 +82,11 @@ class History:
             self._add(
                 PastRun(None, None, "COMPLETE", time, time, time, (Use(former),), (Use(name, None, None, "RENAME"),))
             )
-        for index in self._reads, self._attempts, self._bare_failures, self._checked:
+        for index in self._reads, self._attempts, self._bare_failures:
             for found in index.values():
-                found.sort(key=lambda run: (run.began, run.run_id or ""))
+                found.sort(key=_in_order)
         for found in *self._writes.values(), *self._versions.values():
-            found.sort(key=lambda run: (run.available, run.run_id or ""))
+            found.sort(key=lambda run: (run.available, run.run_id or "", run.job or ()))
 
     def identity(self, name: Name) -> Name:
         return self._joined.get(name, name)
@@ -100,6 +103,13 @@ class History:
 
     def reads(self, name: Name) -> list[PastRun]:
         return self._reads.get(self.identity(name), [])
+
+    def former_names(self, name: Name) -> list[Name]:
+        """The name itself, then those that were renamed to it, however indirectly."""
+        names = [name]
+        for each in names:
+            names += sorted({former for _, former in self._renames.get(self.identity(each), ())}.difference(names))
+        return names
 
     def name_at(self, name: Name, time: str) -> Name:
         """What the dataset was called then, if it had not yet got this name."""
@@ -131,13 +141,17 @@ class History:
     def consumers(self, writer: PastRun | None, name: Name) -> Iterator[tuple[PastRun, Use, str]]:
         """The runs that saw this write or, with None, no write."""
         writes, reads = self.writes(name), self.reads(name)
-        written = writer and self.use_of(writer.outputs, name)
-        if writer and written and not written.version:
-            # Without a version, only a run that was open between this write and the next can have seen it.
+        if writer:
+            # Apart from streams and reads of its version, only a run that began before the next write can have seen it.
             following = bisect_right(writes, writer.available, key=_AVAILABLE)
-            if following < len(writes):
-                reads = reads[: bisect_right(reads, writes[following].available, key=_BEGAN)]
-            reads = [run for run in reads if run.ended >= writer.available or run.streaming]
+            last = bisect_right(reads, writes[following].available, key=_BEGAN) if following < len(writes) else None
+            version = (self.use_of(writer.outputs, name) or Use(name)).version or ""
+            candidates = [
+                *reads[bisect_left(reads, writer.available, key=_BEGAN) : last],
+                *self._streams.get(self.identity(name), ()),
+                *self._version_reads.get((self.identity(name), version), ()),
+            ]
+            reads = sorted({run.key: run for run in candidates}.values(), key=_in_order)
         for run in reads:
             if run is not writer and (use := self.use_of(run.inputs, name)):
                 source, matched_by = self.source_of(run, use)
@@ -156,10 +170,9 @@ class History:
         """Those that this write failed, whoever ran them and however much later. For a source, those until then."""
         written = writer and self.use_of(writer.outputs, name)
         failed = set(written.failed_checks if written else ())
-        for run in self._checked.get(self.identity(name), ()):
-            use = self.use_of(run.inputs, name)
-            if use and (writer or run.began <= until) and self.source_of(run, use)[0] is writer:
-                failed.update(use.failed_checks)
+        if self.identity(name) in self._checked:
+            for run, use, _ in self.consumers(writer, name):
+                failed.update(use.failed_checks if writer or run.began <= until else ())
         return sorted(failed)
 
     def written_during(self, reader: PastRun, name: Name) -> bool:
@@ -232,16 +245,24 @@ class History:
         return run
 
     def _add(self, run: PastRun) -> None:
-        for name in {self.identity(use.dataset) for use in run.inputs}:
+        for name, use in {self.identity(use.dataset): use for use in run.inputs}.items():
             self._reads[name].append(run)
-        for name in {self.identity(use.dataset) for use in run.inputs if use.failed_checks}:
-            self._checked[name].append(run)
+            if run.streaming:
+                self._streams[name].append(run)
+            if use.version:
+                self._version_reads[name, use.version].append(run)
+            if use.failed_checks:
+                self._checked.add(name)
         for name, use in {self.identity(use.dataset): use for use in run.outputs}.items():
             (self._writes if run.available else self._attempts)[name].append(run)
             if use.version and run.available:
                 self._versions[name, use.version].append(run)
         if not run.outputs and run.state in ("FAIL", "ABORT"):
             self._bare_failures[run.job].append(run)
+
+
+def _in_order(run: PastRun) -> tuple[object, ...]:
+    return run.began, run.run_id or "", run.job or ()
 
 
 def _flows_into(writer: PastRun, reader: PastRun) -> bool:

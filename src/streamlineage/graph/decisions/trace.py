@@ -58,8 +58,8 @@ def trace(
         name = history.name_at(dataset, time)
         roots = walk.writers(Use(name), history.writer_at(name, time), time, "time")
     else:
-        run = _named_run(history, dataset, run_id)
-        roots = [_Step(Use(dataset), run, run.ended, "wrote" if run.available else "attempted")]
+        name, run = _named_run(history, dataset, run_id)
+        roots = [_Step(Use(name), run, run.ended, "wrote" if run.available else "attempted")]
     if forward:
         roots = roots[:1]
     walk.open(roots, forward, depth)
@@ -70,10 +70,14 @@ def trace(
     return {"subject": subject | {"forward": forward}, "rows": list(walk.rows(roots)), "blind_spots": spots}
 
 
-def _named_run(history: History, dataset: Name, run_id: str) -> PastRun:
-    known = [*history.writes(dataset), *history.attempts(dataset)]
-    if found := [run for run in known if run.run_id == read_run_id(run_id)]:
-        return max(found, key=lambda run: run.ended)
+def _named_run(history: History, dataset: Name, run_id: str) -> tuple[Name, PastRun]:
+    """With the name that it wrote, which may be a former one."""
+    known, wanted = [], read_run_id(run_id)
+    for name in history.former_names(dataset):
+        runs = [*history.writes(name), *history.attempts(name)]
+        if found := [run for run in runs if run.run_id == wanted]:
+            return name, max(found, key=lambda run: run.ended)
+        known += runs
     newest = [run.run_id for run in sorted(known, key=lambda run: run.ended, reverse=True) if run.run_id][:5]
     hint = f"; the newest that did are {', '.join(newest)}" if newest else ", nor did any other"
     raise StreamlineageError(f"no retained run {run_id} wrote {'/'.join(dataset)}{hint}")

@@ -1,8 +1,10 @@
 """Can I retire this table?"""
 
 from datetime import timedelta
+from difflib import get_close_matches
 
 from streamlineage.durations import format_duration
+from streamlineage.errors import StreamlineageError
 from streamlineage.graph.decisions import blind_spots
 from streamlineage.graph.decisions.activity import Activity
 from streamlineage.graph.decisions.answer import Answer, BlindSpot, Row, blind_spot_at
@@ -17,17 +19,16 @@ def unused(graph: Graph, activity: Activity, period: timedelta, now: int, namesp
     """A row for each dataset that nothing really read in the period before `now` (microseconds)."""
     since = format_time(now - period // MICROSECOND)
     candidates: dict[Node, Row] = {}
-    for dataset in sorted(graph.datasets()):
-        if namespace is None or any(name.namespace == namespace for name in graph.names(dataset)):
-            reads = real_reads(graph, dataset)
-            proved = [(newest_evidence([read]) or "", str(read.node)) for read in reads]
-            time, reader = max([*proved, activity.last_reads.get(dataset, ("", ""))])
-            if time < since:
-                candidates[dataset] = _row(graph, dataset) | {
-                    "last_read": time or None,
-                    "last_reader": reader if time else None,
-                    "declared_readers": sorted({str(read.node) for read in reads if read.edge.declared}),
-                }
+    for dataset in _datasets(graph, namespace):
+        reads = real_reads(graph, dataset)
+        proved = [(newest_evidence([read]) or "", str(read.node)) for read in reads]
+        time, reader = max([*proved, activity.last_reads.get(dataset, ("", ""))])
+        if time < since:
+            candidates[dataset] = _row(graph, dataset) | {
+                "last_read": time or None,
+                "last_reader": reader if time else None,
+                "declared_readers": sorted({str(read.node) for read in reads if read.edge.declared}),
+            }
     read_in = {name.namespace for dataset in activity.last_reads for name in graph.names(dataset)}
     namespaces = {dataset.namespace for dataset in candidates}
     declared = (str(dataset) for dataset, row in candidates.items() if row["declared_readers"])
@@ -48,6 +49,18 @@ def unused(graph: Graph, activity: Activity, period: timedelta, now: int, namesp
         *blind_spots.unheard_jobs(activity),
     ]
     return {"subject": {"since": since, "namespace": namespace}, "rows": [*candidates.values()], "blind_spots": spots}
+
+
+def _datasets(graph: Graph, namespace: str | None) -> list[Node]:
+    """A slip in the namespace must not pass for an empty answer."""
+    datasets = sorted(graph.datasets())
+    if namespace is None:
+        return datasets
+    if within := [each for each in datasets if any(name.namespace == namespace for name in graph.names(each))]:
+        return within
+    close = get_close_matches(namespace, {each.namespace for each in datasets})
+    hint = f": did you mean {', '.join(close)}?" if close else ""
+    raise StreamlineageError(f"there is no dataset in the namespace {namespace!r}{hint}")
 
 
 def _row(graph: Graph, dataset: Node) -> Row:

@@ -1,0 +1,213 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from streamlineage.errors import StreamlineageError
+from streamlineage.local.company import company_events
+from tests.support.events import (
+    WAREHOUSE,
+    complete,
+    dataset,
+    dataset_event,
+    described,
+    fail,
+    input_field,
+    job_event,
+    transformation,
+)
+from tests.support.installation import DATA
+
+DAY = 24 * 60
+TODAY = 57 * DAY
+"""In the builders' minutes, less than a day before the `clock` fixture."""
+DIRECT, HASHED = transformation("DIRECT", masking=False), transformation("DIRECT", masking=True)
+FILTER = transformation("INDIRECT", "FILTER", masking=False)
+
+
+@pytest.fixture
+def ask(command):
+    return lambda events, *words: command(*words, "--from", "-", input="\n".join(map(json.dumps, events)))
+
+
+@pytest.fixture
+def answer(ask):
+    def rows_and_blind_spots(events, *words):
+        found = json.loads(ask(events, *words, "--format", "json").stdout)
+        return found["rows"], {spot["kind"]: spot["names"] for spot in found["blind_spots"]}
+
+    return rows_and_blind_spots
+
+
+def copy(source, target, time=TODAY, **columns):
+    """Each column is given as (the source's column, its transformation)."""
+    name = source if isinstance(source, str) else source["name"]
+    lineage = {column: [input_field(name, *origin)] for column, origin in columns.items()}
+    return complete("r", time, job=f"to_{target}", inputs=[source], outputs=[dataset(target, columns=lineage or None)])
+
+
+def names(rows):
+    return [row["name"] for row in rows]
+
+
+def test_the_check_for_ci_counts_what_may_be_affected_and_refuses_a_slip(ask):
+    events = [copy(dataset("a", schema=["x", "y"]), "b", x=("x", DIRECT))]
+    check = ["impact", "a", "--fail-if-affected", "--column"]
+    assert [ask(events, *check, column).exit_code for column in "xy"] == [3, 0]
+    assert ask([*events, copy("a", "opaque")], *check, "y").exit_code == 3
+    assert ask(events, "impact", "a").exit_code == 0
+    assert "no known column 'z': it has x, y" in str(ask(events, *check, "z").exception)
+
+
+def test_blind_spots_come_from_this_graph(answer):
+    sound = [copy("a", "b", x=("x", DIRECT))]
+    assert answer(sound, "impact", "a", "--column", "x")[1] == {"unreported_readers": ["db://wh/b"]}
+    flawed = [
+        *sound,
+        copy("b", "old", time=0),
+        complete(
+            "r",
+            TODAY,
+            job="half",
+            inputs=["b"],
+            outputs=[dataset("c", schema=["y"], columns={"y": [input_field("z", "y")]})],
+        ),
+        job_event(job="board", inputs=["b"]),
+        *(complete(f"r{hour}", 60 * hour, job="hourly") for hour in range(6)),
+    ]
+    spots = answer(flawed, "impact", "a", "--column", "x")[1]
+    assert (spots["no_column_lineage"], spots["partial_column_lineage"]) == (["sched/to_old"], ["sched/half"])
+    assert spots["declared"] == ["sched/board reads db://wh/b"]
+    assert spots["stale"] == ["sched/to_old reads db://wh/b", "sched/to_old writes db://wh/old"]
+    assert spots["silent_jobs"] == spots["no_datasets"] == ["sched/hourly"]
+    rows, spots = answer(flawed, "impact", "a", "--active-within", "7d", "--skip-runs")
+    assert spots["inactive"] == ["db://wh/old", "sched/board", "sched/to_old"]
+    assert "old" not in names(rows)
+    assert {"runs_skipped", "silent_jobs"} & set(spots) == {"runs_skipped"}
+
+
+def test_pipelines_that_are_each_others_parents_have_no_owner(answer):
+    def under(parent):
+        return {"parent": {"job": {"namespace": "sched", "name": parent}}}
+
+    events = [job_event(job="p", inputs=["a"], job_facets=under("q")), job_event(job="q", job_facets=under("p"))]
+    assert [row["owners"] for row in answer(events, "impact", "a")[0]] == [[]]
+
+
+def test_copies_follow_a_tag_on_a_whole_dataset_and_are_masked_only_if_every_source_is(answer):
+    events = [
+        dataset_event(described("people", schema=["email", "age"], tags=[("class", "secret", None)])),
+        dataset_event(described("staff", tags=[("class", "secret", "mail"), ("class", "open", "id")])),
+        copy("people", "hashed", key=("email", HASHED), adult=("age", FILTER)),
+        copy("people", "both", key=("email", HASHED)),
+        copy("staff", "both", key=("mail", DIRECT)) | {"job": {"namespace": "s", "name": "other"}},
+        copy("people", "scratch", email=("email", DIRECT)),
+        dataset_event(dataset("scratch", operation="DROP"), TODAY + 1),
+    ]
+    rows, spots = answer(events, "copies", "--tag", "class=secret")
+    assert [(row["relation"], row["name"], row["column"], row["masked"]) for row in rows] == [
+        ("tagged", "people", "*", None),
+        ("tagged", "staff", "mail", None),
+        ("copy", "both", "key", False),
+        ("copy", "hashed", "key", True),
+        ("influenced", "hashed", "adult", False),
+    ]
+    assert spots["dropped"] == ["db://wh/scratch"]
+    assert answer(events, "copies")[1]["no_such_tag"] == ["class=open", "class=secret"]
+
+
+def test_only_a_real_read_is_a_use(answer):
+    events = [
+        complete("r", 0, job="make", outputs=["tested", "declared", "own", "former", "failed", "old", "path"]),
+        dataset_event(described("path", links=[(WAREHOUSE, "link")])),
+        complete("r", TODAY, job="test", inputs=["tested"], job_type="TEST"),
+        job_event(TODAY, job="board", inputs=["declared"]),
+        complete("r", TODAY, job="append", inputs=["own"], outputs=["own"]),
+        complete("r1", TODAY - 1, job="moved", inputs=["former"]),
+        complete("r2", TODAY, job="moved", inputs=["link"]),
+        fail("r", TODAY, job="broken", inputs=["failed"]),
+        complete("r", 0, job="report", inputs=["old"]),
+    ]
+    rows, spots = answer(events, "unused", "--for", "30d")
+    assert names(rows) == ["declared", "old", "own", "tested"]
+    assert (rows[0]["declared_readers"], rows[1]["last_reader"]) == (["sched/board"], "sched/report")
+    assert "short_history" not in spots
+    rows, spots = answer(events, "unused", "--for", "90d")
+    assert (names(rows), spots["short_history"]) == (["declared", "own", "tested"], ["db://wh (57.8d)"])
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        ("unused --namespace db://w", "did you mean db://wh"),
+        ("copies --tag =x", "has no key"),
+        ("trace a --at 1767225600000", "neither a time"),
+        ("trace a --at yesterday", "neither a time"),
+        ("trace a --at 1h --run r", "not both"),
+        ("impact to_b", "there is no dataset 'to_b'"),
+    ],
+)
+def test_a_slip_is_named(ask, words, complaint):
+    done = ask([copy("a", "b")], *words.split())
+    assert done.exit_code in (1, 2)
+    assert complaint in (str(done.exception) if isinstance(done.exception, StreamlineageError) else done.stderr)
+
+
+@pytest.mark.parametrize("words", ["impact a", "trace a --forward", "copies", "unused", "show a", "search", "runs a"])
+def test_a_name_cannot_steer_the_terminal(ask, words):
+    odd = described("b\x07\nFORGED", owners=["x\x07"], tags=[("pii", "true", "c\x07")])
+    done = ask([complete("r\x07", job="j\x07", inputs=["a"], outputs=[odd])], *words.split())
+    assert "\\x07" in done.stdout
+    assert "\x07" not in done.output
+    assert "\nFORGED" not in done.output
+
+
+def test_json_lines_hold_rows_alone(ask):
+    done = ask([copy("a", "b")], "impact", "a", "--format", "jsonl")
+    assert names(map(json.loads, done.stdout.splitlines())) == ["to_b", "b"]
+    assert "Blind spots" in done.stderr
+
+
+def test_a_former_name_and_its_runs_can_be_traced(answer):
+    for words in ["sessions_tmp", "--at", "178m"], ["web.sessions", "--run", "sessions-build-1"]:
+        rows, _ = answer(company_events(), "trace", *words)
+        assert rows[0]["name"] == "sessions_tmp"
+
+
+def test_search_and_runs_narrow_and_resolve_names(ask):
+    def found(*words, field="name"):
+        done = ask(company_events(), *words, "--format", "jsonl")
+        return [json.loads(line)[field] for line in done.stdout.splitlines()]
+
+    assert found("search", "WEB.sessions") == ["sessions"]
+    assert found("search", "paid", "finance") == ["marts.revenue"]
+    assert found("search", "--tag", "pii") == ["clicks", "shop.customers"]
+    assert found("search", "sessions", "--type", "job", "--namespace", "spark", "--limit", "1") == ["sessions.build"]
+    recent = ["ingest-sessions-2", "sessions-swap-2", "sessions-build-2"]
+    assert found("runs", "web.sessions", "--within", "12h", field="run_id") == recent
+    assert found("runs", "ingest.rates", "--state", "complete", field="run_id") == ["ingest-rates-1"]
+    assert found("runs", "--state", "FAIL", "--namespace", "airflow", field="run_id") == ["ingest-rates-2"]
+
+
+def test_the_suggested_setting_joins_what_the_real_engines_spell_differently(command, clock):
+    clock.now = "2030-01-01T00:00Z"  # After the recordings.
+    files = [f"--from={DATA}/engines/{name}.jsonl" for name in ("spark-batch", "dbt-postgres", "airflow-shop")]
+    question = ["upstream", "shop.marts.dim_countries", "--format", "jsonl", *files]
+    assert "customers.csv" not in command(*question).stdout
+    suggested = command("aliases", "suggest", *files).stdout
+    assert suggested.endswith('\n"postgres://db.example.com:5432" = "postgres://db:5432"\n')
+    Path("streamlineage.toml").write_text(suggested)
+    assert "customers.csv" in command(*question).stdout
+    assert command("aliases", "suggest", *files).stdout == ""
+
+
+def test_on_kafka_the_answers_are_those_from_the_file(lineage, command):
+    events = company_events()
+    Path("demo.jsonl").write_text("\n".join(map(json.dumps, events)))
+    lineage.worker().ready()
+    lineage.process(events)
+    kafka = ["--brokers", lineage.settings.brokers, "--prefix", lineage.settings.prefix]
+    for question in "impact shop.orders --column amount", "trace marts.audiences", "copies", "unused":
+        expected = command(*question.split(), "--from", "demo.jsonl").stdout
+        assert "postgres://dwh:5432/marts." in expected
+        assert command(*question.split(), *kafka).stdout == expected

@@ -1,0 +1,32 @@
+import re
+import shlex
+from pathlib import Path
+
+PAGE = Path(__file__).parents[2] / "docs/decisions.md"
+
+
+def examples():
+    """Each command of the page, with the standard output that is shown under it."""
+    blocks = re.findall(r"^```console\n(.*?)^```", PAGE.read_text(), re.DOTALL | re.MULTILINE)
+    return [tuple(part.split("\n", 1)) for block in blocks for part in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]]
+
+
+def outputs(command, lines):
+    status = None
+    for line in lines:
+        if line == "echo $?":
+            yield f"{status}\n"
+            continue
+        words, _, file = line.partition(" > ")
+        done = command(*shlex.split(words)[1:])
+        status = done.exit_code
+        assert status == 0 or "--fail-if-affected" in line, (line, done.exception)
+        if file:
+            Path(file).write_text(done.stdout)
+        yield "" if file else done.stdout
+
+
+def test_each_command_of_the_page_prints_what_the_page_shows(command):
+    lines = [line for line, _ in examples()]
+    assert {"impact", "trace", "copies", "unused"} <= {line.split()[1] for line in lines}
+    assert list(zip(lines, outputs(command, lines), strict=True)) == examples()
