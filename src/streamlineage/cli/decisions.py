@@ -4,7 +4,6 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any
 
 import click
 
@@ -39,21 +38,6 @@ _format_option = format_option("table", "json", "jsonl")
 _skip_runs_option = option(
     "--skip-runs", is_flag=True, help="Be quicker: do not read the runs to look for silent jobs."
 )
-
-
-class _Moment(click.ParamType):
-    name = "time"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        text = str(value).strip()
-        time = read_time(text)
-        # A bare number would be taken for seconds ago, and is more probably a timestamp.
-        if time is None and text[-1:].isalpha():
-            with suppress(ValueError):
-                time = now_micros() - parse_duration(text) // MICROSECOND
-        if time is None:
-            self.fail(f"{value!r} is neither a time such as 2025-03-04T06:00Z nor an age such as 12h", param, ctx)
-        return time
 
 
 @click.command(short_help="Print who is affected by a change to a dataset or column.")
@@ -111,7 +95,7 @@ def _effect(row: Row) -> str:
 @click.command(short_help="Print the runs behind a dataset, back to its sources.")
 @click.argument("dataset")
 @namespace_option
-@option("--at", type=_Moment(), help="The data as it was then: a time, or an age such as 12h.  [default: the newest]")
+@option("--at", metavar="TIME", help="The data as it was then: a time, or an age such as 12h.  [default: the newest]")
 @option("--run", "run_id", metavar="ID", help="The data as this run wrote it.")
 @option("--forward", is_flag=True, help="Print the runs that consumed it instead.")
 @option("--depth", type=click.IntRange(min=1), metavar="N", help="The most runs in a chain after the first.")
@@ -122,7 +106,7 @@ def trace(
     settings: Settings,
     dataset: str,
     namespace: str | None,
-    at: int | None,
+    at: str | None,
     run_id: str | None,
     forward: bool,
     depth: int | None,
@@ -132,13 +116,14 @@ def trace(
     """Print the run that wrote a dataset, and those behind its inputs, with failed runs and checks marked."""
     if at is not None and run_id is not None:
         raise click.UsageError("give --at or --run, not both", click.get_current_context())
+    time = None if at is None else _moment(at.strip())
     graph, records = load_with_runs(settings, files)
     names = graph.names(graph.find(dataset, namespace, "dataset"))
     # A former name has a history of its own, so the name that was typed counts.
     typed = (name for name in names if dataset in (name.name, str(name)) and namespace in (None, name.namespace))
     start = next(typed, names[0])
     history = History(records("datasets"), records("runs"))
-    answer = find_trace(history, (start.namespace, start.name), at=at, run_id=run_id, forward=forward, depth=depth)
+    answer = find_trace(history, (start.namespace, start.name), at=time, run_id=run_id, forward=forward, depth=depth)
     table: Table = {
         "dataset": lambda row: "  " * min(row["depth"], _DEEPEST_INDENT) + named(row),
         "version": lambda row: row["version"],
@@ -149,6 +134,17 @@ def trace(
         "remarks": lambda row: "; ".join(_remarks(row)),
     }
     _print_answer(answer, table, format, "")
+
+
+def _moment(text: str) -> int:
+    if (time := read_time(text)) is not None:
+        return time
+    # A bare number would be taken for seconds ago, and is more probably a timestamp.
+    if text[-1:].isalpha():
+        with suppress(ValueError):
+            return now_micros() - parse_duration(text) // MICROSECOND
+    problem = f"--at is wrong: {text!r} is neither a time such as 2025-03-04T06:00Z nor an age such as 12h"
+    raise click.UsageError(problem, click.get_current_context())
 
 
 def _remarks(row: Row) -> list[str]:
