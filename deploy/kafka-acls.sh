@@ -5,7 +5,7 @@
 set -euo pipefail
 
 usage() {
-    echo "usage: ${0##*/} producer|subscriber|reader|worker|rebuild User:NAME --bootstrap-server HOST:PORT ..." >&2
+    echo "usage: ${0##*/} producer|subscriber|notifier|reader|worker|rebuild User:NAME --bootstrap-server HOST:PORT ..." >&2
     exit 2
 }
 
@@ -37,6 +37,10 @@ subscriber)
     # Raw events can hold passwords, and the rest is not published.
     for topic in events dead-letters meta; do acl deny literal topic "$prefix.$topic" Read; done
     acl deny prefixed topic "$prefix.by-" Read
+    ;;
+notifier)
+    for topic in edges datasets runs; do acl allow literal topic "$prefix.$topic" Read DescribeConfigs; done
+    acl allow prefixed group "$prefix.reader." Describe
     ;;
 reader)
     read_topics

@@ -7,10 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 from streamlineage.durations import Duration
 from streamlineage.kafka.cluster import Cluster
+from streamlineage.notify.config import Rule, Webhook, WebhookName
 from streamlineage.reading.names import NameSettings, matches
 from streamlineage.records.times import MICROSECOND
 from streamlineage.rules.observation import Name
@@ -66,6 +67,22 @@ class Settings(BaseModel):
     """Replicas of new topics. The number of brokers, up to 3, unless given."""
     input_retention: PositiveDuration = timedelta(days=30)
     """How long a new input topic keeps events."""
+
+    settle: Duration = timedelta(minutes=15)
+    """How long a change must last before anyone is notified of it."""
+    webhooks: dict[WebhookName, Webhook] = {}
+    rules: tuple[Rule, ...] = ()
+
+    @field_validator("rules")
+    @classmethod
+    def _go_to_webhooks(cls, rules: tuple[Rule, ...], info: ValidationInfo) -> tuple[Rule, ...]:
+        for number, rule in enumerate(rules, 1):
+            if unknown := [name for name in rule.to if name not in info.data.get("webhooks", {})]:
+                known = ", ".join(info.data.get("webhooks", {})) or "there are none"
+                # What stands there may be a URL.
+                name = unknown[0] if re.fullmatch(r"[\w-]+", unknown[0]) else "an address"
+                raise ValueError(f"rule {number} goes to {name}, which is not the name of a webhook ({known})")
+        return rules
 
     @field_validator("prefix")
     @classmethod

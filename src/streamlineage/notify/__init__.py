@@ -1,0 +1,1 @@
+"""Tells webhooks of changes to the graph."""

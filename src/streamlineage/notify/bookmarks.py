@@ -1,0 +1,58 @@
+"""Where to resume: the stored positions, checked against the topics as they are now."""
+
+import logging
+from collections.abc import Mapping
+
+from streamlineage.errors import StreamlineageError
+from streamlineage.kafka.cluster import Cluster
+from streamlineage.kafka.follow import Partition
+from streamlineage.kafka.offsets import end_offsets, first_offsets
+from streamlineage.kafka.topics import describe_topics
+from streamlineage.notify.decider import TOPICS
+from streamlineage.notify.store import Bookmark, Store
+
+log = logging.getLogger(__name__)
+
+
+def topic_ids(cluster: Cluster) -> dict[Partition, str]:
+    """Every partition that is to be read, with the id of its topic."""
+    partitions = [(topic, number) for topic in TOPICS for number in cluster.partitions(cluster.topic(topic))]
+    found = describe_topics(cluster, [cluster.topic(topic) for topic in TOPICS])
+    return {(topic, number): found[cluster.topic(topic)].id for topic, number in partitions}
+
+
+def ends_of(cluster: Cluster, partitions: Mapping[Partition, object]) -> dict[Partition, int]:
+    ends = end_offsets(cluster, [(cluster.topic(topic), number) for topic, number in partitions])
+    return {(topic, number): ends[cluster.topic(topic), number] for topic, number in partitions}
+
+
+def resume(cluster: Cluster, store: Store, now: int) -> dict[Partition, Bookmark]:
+    """At first start it records where history ends, before anything is read."""
+    stored, ids = store.bookmarks(), topic_ids(cluster)
+    ends = ends_of(cluster, ids)
+    firsts = first_offsets(cluster, [(cluster.topic(topic), number) for topic, number in ids])
+    bookmarks = {}
+    for partition, topic_id in ids.items():
+        name, end = cluster.topic(partition[0]), ends[partition]
+        first = firsts[name, partition[1]]
+        # A partition that was added later has no history.
+        bookmark = stored.get(partition) or Bookmark(topic_id, 0 if stored else end, first, now)
+        if bookmark.topic_id != topic_id or bookmark.position > end:
+            raise StreamlineageError(
+                f"{name} is not the topic that the state in {store.folder} was read from: check --brokers and "
+                "--prefix, or delete that folder to start afresh"
+            )
+        if bookmark.position < first:
+            log.warning("Kafka deleted %d unread offsets of %s[%d]", first - bookmark.position, name, partition[1])
+        bookmarks[partition] = bookmark._replace(position=max(bookmark.position, first))
+    store.set_bookmarks(bookmarks)
+    if not stored:
+        log.info("first start in %s: what the topics hold now is history, and notifies nobody", store.folder)
+    return bookmarks
+
+
+def may_have_missed_removals(cluster: Cluster, bookmarks: Mapping[Partition, Bookmark], now: int) -> bool:
+    """Compaction drops a tombstone after delete.retention.ms."""
+    name = cluster.topic("edges")
+    kept_ms = int(describe_topics(cluster, [name])[name].config["delete.retention.ms"])
+    return any(now - bookmark.saved > kept_ms * 1000 for bookmark in bookmarks.values())

@@ -1,0 +1,114 @@
+"""The rules and webhooks of the settings file. No error here repeats a URL or a secret."""
+
+import base64
+import binascii
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Annotated, Literal, TypeVar
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
+
+from streamlineage.durations import Duration
+from streamlineage.errors import StreamlineageError
+from streamlineage.reading.names import matches
+from streamlineage.rules.observation import Name
+
+Kind = Literal["edge.added", "edge.removed", "schema.changed", "dataset.dropped", "run.failed"]
+Format = Literal["json", "signed", "slack"]
+
+_SHORTEST_KEY_BYTES = 24
+
+
+def _one_or_more(given: object) -> object:
+    if given == []:
+        raise ValueError("give at least one")
+    return [given] if isinstance(given, str) else given
+
+
+def _fits_a_variable(name: str) -> str:
+    if not re.fullmatch(r"[a-z0-9_]{1,64}", name):
+        raise ValueError("name a webhook with lower-case letters, digits and underscores")
+    return name
+
+
+Item = TypeVar("Item")
+Several = Annotated[tuple[Item, ...], BeforeValidator(_one_or_more)]
+WebhookName = Annotated[str, AfterValidator(_fits_a_variable)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+
+class Webhook(_Section):
+    url: SecretStr | None = None
+    format: Format = "json"
+    secret: SecretStr | None = None
+    timeout: Annotated[Duration, Field(gt=timedelta(0))] = timedelta(seconds=10)
+
+
+class Rule(_Section):
+    on: Several[Kind]
+    to: Several[str]
+    names: Several[str] = ("*",)
+
+
+def addressees(rules: Iterable[Rule], kind: Kind, names: Iterable[Name]) -> list[str]:
+    """The webhooks to tell, each once however many rules fit."""
+    fitting = (r for r in rules if kind in r.on and any(matches(p, name) for p in r.names for name in names))
+    return sorted({webhook for rule in fitting for webhook in rule.to})
+
+
+@dataclass(frozen=True)
+class Receiver:
+    """A webhook with its secrets filled in."""
+
+    name: str
+    url: str = field(repr=False)
+    format: Format = "json"
+    key: bytes = field(default=b"", repr=False)
+    timeout_seconds: float = 10.0
+
+
+def receiver_of(name: str, webhook: Webhook, variables: Mapping[str, str]) -> Receiver:
+    """A variable wins over the file."""
+    start = f"STREAMLINEAGE_WEBHOOK_{name.upper()}_"
+    url, secret = (
+        (variables.get(start + suffix) or (given.get_secret_value() if given else "")).strip()
+        for suffix, given in (("URL", webhook.url), ("SECRET", webhook.secret))
+    )
+    if not url:
+        raise StreamlineageError(f"the webhook {name} has no URL: give it a url, or set {start}URL")
+    if not _is_web_address(url):
+        raise StreamlineageError(f"the URL of the webhook {name} is not of the form https://HOST[:PORT]/PATH")
+    if webhook.format == "signed" and not secret:
+        raise StreamlineageError(f"the webhook {name} is signed and has no secret: give it one, or set {start}SECRET")
+    if webhook.format != "signed" and secret:
+        raise StreamlineageError(f'the webhook {name} has a secret that it would not use: give it format = "signed"')
+    key = _signing_key(name, secret) if secret else b""
+    return Receiver(name, url, webhook.format, key, webhook.timeout.total_seconds())
+
+
+def _is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        addressed = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    return addressed and url.isprintable() and " " not in url
+
+
+def _signing_key(name: str, secret: str) -> bytes:
+    try:
+        key = base64.b64decode(secret.removeprefix("whsec_").encode(), validate=True)
+    except binascii.Error:
+        key = b""
+    if len(key) < _SHORTEST_KEY_BYTES:
+        raise StreamlineageError(
+            f"the secret of the webhook {name} is not {_SHORTEST_KEY_BYTES} or more bytes in base64: "
+            'make one with `echo "whsec_$(openssl rand -base64 32)"`'
+        )
+    return key

@@ -1,0 +1,220 @@
+"""Decides what is news: records and times in, notifications out.
+
+A *fact* is whether an edge exists, whether a dataset is dropped, or a dataset's schema. Each has a *baseline*: its
+value as receivers know it. History sets the baseline in silence. A later record that departs from it makes a *pending*
+change, and one that returns to it cancels that.
+
+A pending change has outlasted `settle` in one of two ways:
+- the *horizon* is that long after the change was noticed. The horizon is a time up to which every committed record has
+  been applied, so it stands still while the notifier is down or behind;
+- the record that ends the change was written that long after the one that began it.
+
+Nothing is sent ahead of the horizon, so that what lies downstream is never taken from a half-read graph.
+"""
+
+from collections.abc import Container, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from streamlineage.kafka.follow import Partition, Received
+from streamlineage.notify.config import Rule, addressees
+from streamlineage.notify.dependents import Dependents
+from streamlineage.notify.memory import Entry, Section, Writes
+from streamlineage.notify.news import (
+    News,
+    Schema,
+    drop_news,
+    edge_news,
+    failure_news,
+    schema_difference,
+    schema_news,
+    schema_of,
+)
+from streamlineage.notify.records import read_record
+from streamlineage.records.keys import FORMAT_VERSION
+from streamlineage.records.models import Dataset, Run
+from streamlineage.records.times import format_time
+
+TOPICS = ("edges", "datasets", "runs")
+NEWS_AT_ONCE = 500
+"""Deliveries wait while notifications are made, so a flood is taken in parts."""
+
+_EDGE, _DROPPED, _SCHEMA = b"e", b"d", b"s"
+_TOGETHER_MICROS = 5_000_000
+
+Value = bool | Schema
+
+
+class Policy(NamedTuple):
+    prefix: str
+    rules: Sequence[Rule]
+    settle_micros: int
+    remember_runs_micros: int
+
+
+class Notification(NamedTuple):
+    id: str
+    webhooks: list[str]
+    body: dict[str, Any]
+
+
+class Pending(Struct, array_like=True, gc=False):
+    value: Value
+    noticed: int
+    written_ms: int
+    place: str
+
+
+class Decider:
+    """`history` holds the end offset at first start of each partition that has not yet been read that far.
+
+    `entries` are the `writes` of earlier deciders, oldest first.
+    """
+
+    def __init__(self, policy: Policy, history: Mapping[Partition, int], entries: Iterable[Entry] = ()) -> None:
+        self._policy = policy
+        self._history = history
+        self.writes: Writes = {}
+        """What has yet to be saved. Whoever saves it clears it."""
+        self._baseline: Section[Value] = Section("baseline", Value, self.writes)
+        self._pending: Section[Pending] = Section("pending", Pending, self.writes)
+        self._decided: Section[News] = Section("decided", News, self.writes)
+        self._failed_runs: Section[int] = Section("failed", int, self.writes)
+        self._leaving: Section[int] = Section("leaving", int, self.writes)
+        for section in self._baseline, self._pending, self._decided, self._failed_runs, self._leaving:
+            entries = section.restore(entries)
+        self._dependents = Dependents(self.writes, entries)
+
+    def due(self, horizon: int) -> bool:
+        """Whether `release` would have work at this horizon."""
+        decided, pending = self._decided.oldest(), self._pending.oldest()
+        return bool(decided and decided[1].noticed <= horizon) or bool(pending and self._settled(pending[1], horizon))
+
+    def apply(self, record: Received, now: int) -> None:
+        value = read_record(record, self._policy.prefix)
+        is_history = record.offset < self._history.get((record.topic, record.partition), 0)
+        if record.topic == "edges":
+            fact = _EDGE + record.key
+            if record.change == "updated" and (record.topic, record.partition) in self._history:
+                # Compaction may have taken this edge's record out of the history before it was read.
+                is_history |= not self._pending.get(fact)
+            self._observe(fact, value is not None, record, is_history, now)
+            if value is not None:
+                self._leaving.discard(record.key)
+            # A removed edge stays in the graph until its removal is told, with what depended on it.
+            if value is not None or not self._baseline.get(fact):
+                self._dependents.apply(record.topic, record.key, record.value)
+        elif record.topic == "datasets":
+            self._dependents.apply(record.topic, record.key, record.value)
+            # Only a rebuild withdraws a dataset, and what it then repeats is held against the old baseline.
+            if isinstance(value, Dataset):
+                self._observe(_DROPPED + record.key, value.lifecycle == "dropped", record, is_history, now)
+                self._observe_schema(value, record, is_history, now)
+        elif isinstance(value, Run) and "FAIL" in value.outcomes:
+            # Not the state: Spark follows a FAIL with a COMPLETE, and compaction may leave only the last record.
+            if not is_history and self._failed_runs.get(record.key) is None:
+                self._decide(failure_news(record.key, value, now, self._policy.prefix))
+            self._failed_runs.put(record.key, now)
+
+    def remove_all_but(self, current: Container[bytes], now: int) -> None:
+        """For edges whose tombstones compaction took before they were read. `current` holds the topic's keys."""
+        for fact in [fact for fact in (*self._baseline, *self._pending) if fact[:1] == _EDGE]:
+            if fact[1:] in current:
+                continue
+            pending = self._pending.get(fact)
+            if pending and pending.value:
+                self._pending.discard(fact)
+                self._dependents.apply("edges", fact[1:], None)
+            elif not pending:
+                self._pending.put(fact, Pending(False, now, now // 1000, f"{self._policy.prefix} {now}"))
+
+    def release(self, horizon: int) -> list[Notification]:
+        """Call it once every record that was committed by the time `horizon` has been applied."""
+        for _ in range(NEWS_AT_ONCE):
+            if not (oldest := self._pending.oldest()) or not self._settled(oldest[1], horizon):
+                break
+            self._accept(*oldest)
+        notifications: list[Notification] = []
+        while len(notifications) < NEWS_AT_ONCE and (first := self._decided.oldest()) and first[1].noticed <= horizon:
+            self._decided.discard(first[0])
+            notifications.append(self._notification(first[1]))
+        self._forget(horizon)
+        return notifications
+
+    def _settled(self, change: Pending, horizon: int) -> bool:
+        return change.noticed + self._policy.settle_micros <= horizon
+
+    def _observe_schema(self, dataset: Dataset, record: Received, is_history: bool, now: int) -> None:
+        if not dataset.columns:
+            return
+        fact = _SCHEMA + record.key
+        known = self._baseline.get(fact)
+        if isinstance(known, dict):
+            self._observe(fact, schema_of(dataset, known), record, is_history, now)
+        else:
+            self._baseline.put(fact, schema_of(dataset, {}))
+
+    def _observe(self, fact: bytes, value: Value, record: Received, is_history: bool, now: int) -> None:
+        if pending := self._pending.get(fact):
+            if _same(pending.value, value) and not is_history:
+                return
+            if (record.timestamp_ms - pending.written_ms) * 1000 >= self._policy.settle_micros:
+                self._accept(fact, pending)
+            self._pending.discard(fact)
+        if is_history or _same(self._baseline.get(fact) or False, value):
+            self._set_baseline(fact, value)
+        else:
+            place = f"{self._policy.prefix} {record.partition} {record.offset} {record.timestamp_ms}"
+            self._pending.put(fact, Pending(value, now, record.timestamp_ms, place))
+
+    def _accept(self, fact: bytes, change: Pending) -> None:
+        kind, key, before = fact[:1], fact[1:], self._baseline.get(fact)
+        self._pending.discard(fact)
+        self._set_baseline(fact, change.value)
+        if kind == _EDGE:
+            self._decide(edge_news(key, bool(change.value), change.noticed, change.place))
+            if not change.value:
+                self._leaving.put(key, change.noticed)
+        elif isinstance(before, dict) and isinstance(change.value, dict):
+            self._decide(schema_news(key, before, change.value, change.noticed, change.place))
+        elif change.value:
+            self._decide(drop_news(key, change.noticed, change.place))
+
+    def _set_baseline(self, fact: bytes, value: Value) -> None:
+        if not value:
+            self._baseline.discard(fact)
+        elif self._baseline.get(fact) != value:
+            self._baseline.put(fact, value)
+
+    def _decide(self, news: News) -> None:
+        if self._addressees(news):
+            self._decided.put(news.id.encode(), news)
+
+    def _addressees(self, news: News) -> list[str]:
+        return addressees(self._policy.rules, news.kind, [node[1:] for node in news.subjects])
+
+    def _notification(self, news: News) -> Notification:
+        body = {
+            "format_version": FORMAT_VERSION,
+            "id": news.id,
+            "type": news.kind,
+            "timestamp": format_time(news.noticed),
+            "data": {**news.details, "downstream": self._dependents.of(news.subjects)},
+        }
+        return Notification(news.id, self._addressees(news), body)
+
+    def _forget(self, horizon: int) -> None:
+        # The edges of a retired job go together, and each one's notification needs the others in the graph.
+        waiting = [oldest[1].noticed for oldest in (self._pending.oldest(), self._decided.oldest()) if oldest]
+        while (edge := self._leaving.oldest()) and all(edge[1] + _TOGETHER_MICROS < noticed for noticed in waiting):
+            self._leaving.discard(edge[0])
+            self._dependents.apply("edges", edge[0], None)
+        while (run := self._failed_runs.oldest()) and run[1] + self._policy.remember_runs_micros < horizon:
+            self._failed_runs.discard(run[0])
+
+
+def _same(one: Value, other: Value) -> bool:
+    if isinstance(one, dict) and isinstance(other, dict):
+        return not any(schema_difference(one, other).values())
+    return one == other

@@ -1,0 +1,76 @@
+"""A notification as the body and headers of a request."""
+
+import base64
+import hmac
+import html
+import re
+from typing import Any
+
+import orjson
+
+from streamlineage.notify.config import Receiver
+
+_LISTED_IN_SLACK = 10
+_NAME_CHARACTERS = 200
+_MENTION = re.compile(r"(?<![A-Za-z0-9])@")
+
+
+def request_for(receiver: Receiver, id: str, body: bytes, now_seconds: int) -> tuple[bytes, dict[str, str]]:
+    """The headers are those of Standard Webhooks. The time is that of the attempt, so a late retry is not stale."""
+    headers = {"content-type": "application/json", "webhook-id": id, "webhook-timestamp": str(now_seconds)}
+    if receiver.format == "slack":
+        body = orjson.dumps(slack_message(orjson.loads(body)))
+    elif receiver.format == "signed":
+        digest = hmac.digest(receiver.key, f"{id}.{now_seconds}.".encode() + body, "sha256")
+        headers["webhook-signature"] = "v1," + base64.b64encode(digest).decode()
+    return body, headers
+
+
+def slack_message(notification: dict[str, Any]) -> dict[str, Any]:
+    data = notification["data"]
+    downstream = data["downstream"]
+    reach = _some([f"{node['type']} {_name(node)}" for node in downstream["nodes"]], downstream["count"])
+    lines = [*_summary(notification["type"], data), f"Downstream: {reach or 'nothing known'}"]
+    # Slack's links and mentions all begin with `<`. Its imitators also act on a bare @name.
+    text = _MENTION.sub("@\u200b", html.escape("\n".join(lines), quote=False))
+    return {"text": text, "mrkdwn": False, "parse": "none", "unfurl_links": False, "unfurl_media": False}
+
+
+def _summary(kind: str, data: dict[str, Any]) -> list[str]:
+    if kind == "run.failed":
+        run = data["run"]
+        retried = ", and was retried" if run["retried"] else ""
+        error = [f"Error: {_plain(run['error'])}"] if run["error"] else []
+        return [f"Run {_plain(run['run_id'])} of {_name(data['job'])} failed{retried}", *error]
+    if kind == "dataset.dropped":
+        return [f"Dataset {_name(data['dataset'])} was dropped"]
+    if kind == "schema.changed":
+        changes = [
+            f"Columns {how}: {_some(list(map(_column, columns)), len(columns))}"
+            for how, columns in data["columns"].items()
+            if columns
+        ]
+        return [f"The schema of {_name(data['dataset'])} changed", *changes]
+    edge = data["edge"]
+    job, dataset = (edge["target"], edge["source"]) if edge["kind"] == "read" else (edge["source"], edge["target"])
+    return [f"Job {_name(job)} {'now' if kind == 'edge.added' else 'no longer'} {edge['kind']}s {_name(dataset)}"]
+
+
+def _column(column: dict[str, str]) -> str:
+    retyped = f" ({_plain(column['from'])} to {_plain(column['to'])})" if "from" in column else ""
+    return _plain(column["name"]) + retyped
+
+
+def _some(items: list[str], count: int) -> str:
+    shown = items[:_LISTED_IN_SLACK]
+    return ", ".join(shown) + (f" and {count - len(shown)} more" if count > len(shown) else "")
+
+
+def _name(node: dict[str, str]) -> str:
+    return f"{_plain(node['name'])} ({_plain(node['namespace'])})"
+
+
+def _plain(text: str) -> str:
+    """On one line, so that a name cannot pass for a line of ours."""
+    shown = "".join(character if character.isprintable() else " " for character in text[:_NAME_CHARACTERS])
+    return shown + ("…" if len(text) > _NAME_CHARACTERS else "")

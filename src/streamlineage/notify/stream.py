@@ -1,0 +1,188 @@
+"""The Faust app: an agent over the notifier's topics, fed from the notifier's own positions.
+
+Its consumer joins no group. So there is no rebalance to drop buffered records, no offset but ours, and no second
+notifier to take partitions away. It fetches again only when the agent has handled the last batch, and that is when it
+reports its positions: they include the commit markers and aborted records that the agent never sees.
+"""
+
+import asyncio
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from streamlineage.errors import KafkaUnavailableError, MissingExtraError, StreamlineageError
+from streamlineage.kafka.cluster import Cluster
+from streamlineage.kafka.follow import Partition, Received, change_header
+
+try:
+    import faust
+    from aiokafka import AIOKafkaConsumer, TopicPartition
+    from aiokafka.errors import KafkaError, OffsetOutOfRangeError
+    from faust.transport.drivers.aiokafka import AIOKafkaConsumerThread, Consumer
+    from faust.types import TP, StreamT
+except ImportError as failure:
+    raise MissingExtraError("streamlineage notify", "faust") from failure
+
+_BATCH_RECORDS = 1000
+_FETCH_SECONDS = 0.25
+
+
+class TopicsChangedError(Exception):
+    """The positions no longer fit the topics, and have to be checked as at a start."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    cluster: Cluster
+    login: Mapping[str, Any]
+    start: Mapping[Partition, int]
+    on_record: Callable[[Received], None]
+    on_positions: Callable[[dict[Partition, int]], None]
+    """Called between batches, also while idle. Every record before the positions has been through `on_record`."""
+
+
+async def follow(reading: Reading, folder: Path) -> None:
+    """Runs until cancelled, or until Kafka or a callback fails."""
+    feed = _Feed(reading)
+    app = faust.App(
+        f"{reading.cluster.prefix}.notifier",
+        broker=[f"kafka://{address}" for address in feed.addresses],
+        datadir=folder / "faust",
+        topic_disable_leader=True,
+        topic_allow_declare=False,
+        stream_wait_empty=False,
+        stream_recovery_delay=0,
+        loop=asyncio.get_running_loop(),
+    )
+    app.boot_strategy = app.BootStrategy(app, enable_web=False, enable_kafka_producer=False)
+    app.transport.Consumer = type("Consumer", (_FedConsumer,), {"feed": feed})  # type: ignore[misc]
+    topic = app.topic(*feed.topics, key_serializer="raw", value_serializer="raw", allow_empty=True, acks=False)
+
+    @app.agent(topic)
+    async def notifier(stream: StreamT[bytes]) -> None:
+        async for event in stream.events():
+            feed.handle(event.message)
+
+    running = asyncio.ensure_future(_run(app))
+    try:
+        await asyncio.wait([running, feed.failed], return_when=asyncio.FIRST_COMPLETED)
+        raise feed.failed.result() if feed.failed.done() else running.result()
+    except OffsetOutOfRangeError:
+        raise TopicsChangedError from None
+    except KafkaError as error:
+        kind = KafkaUnavailableError if error.retriable else StreamlineageError
+        raise kind(f"cannot read {', '.join(feed.topics)} at {reading.cluster.brokers}: {error}") from None
+    finally:
+        feed.stop(asyncio.CancelledError())
+        await app.stop()
+        running.cancel()
+
+
+async def _run(app: faust.App) -> BaseException:
+    try:
+        await app.start()
+        await app.wait_until_stopped()
+    except Exception as error:
+        return error
+    return app.crash_reason or StreamlineageError("Faust stopped by itself: run with --log-level debug to see why")
+
+
+class _Feed:
+    def __init__(self, reading: Reading) -> None:
+        self.reading = reading
+        self.addresses = [address.strip().rpartition("://")[2] for address in reading.cluster.brokers.split(",")]
+        self.topics = {reading.cluster.topic(topic): topic for topic, _ in reading.start}
+        self.failed: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
+        self.start = {TopicPartition(reading.cluster.topic(t), number): at for (t, number), at in reading.start.items()}
+        self.unhandled = 0
+        self.handled_all = asyncio.Event()
+
+    def handle(self, message: Any) -> None:
+        if self.failed.done():
+            return
+        topic, key, change = self.topics[message.topic], message.key or b"", change_header(message.headers)
+        written_ms = round(message.timestamp * 1000)
+        try:
+            self.reading.on_record(
+                Received(topic, message.partition, message.offset, key, message.value, change, written_ms)
+            )
+        except Exception as error:
+            # Faust would restart the agent, and go on with the next record.
+            self.stop(error)
+        self.unhandled -= 1
+        if not self.unhandled:
+            self.handled_all.set()
+
+    def stop(self, error: BaseException) -> None:
+        if not self.failed.done():
+            self.failed.set_result(error)
+
+
+class _AssignedThread(AIOKafkaConsumerThread):
+    feed: _Feed
+
+    def _create_consumer(self, loop: asyncio.AbstractEventLoop) -> Any:
+        reading = self.feed.reading
+        return AIOKafkaConsumer(
+            bootstrap_servers=self.feed.addresses,
+            isolation_level="read_committed",
+            enable_auto_commit=False,
+            auto_offset_reset="none",
+            retry_backoff_ms=500,
+            **reading.login,
+        )
+
+    async def assign(self) -> None:
+        consumer = self._ensure_consumer()
+        consumer.assign(list(self.feed.start))
+        for partition, offset in self.feed.start.items():
+            consumer.seek(partition, offset)
+
+    async def fetch(self) -> tuple[dict[TP, list[Any]], dict[Partition, int]]:
+        consumer = self._ensure_consumer()
+        records = await consumer.getmany(timeout_ms=int(_FETCH_SECONDS * 1000), max_records=_BATCH_RECORDS)
+        return records, {(self.feed.topics[p.topic], p.partition): await consumer.position(p) for p in self.feed.start}
+
+    def on_crash(self, msg: str, *fmt: Any, **kwargs: Any) -> None:
+        """The error is told once, by whoever started the app."""
+
+
+class _FedConsumer(Consumer):
+    feed: _Feed
+    _thread: _AssignedThread
+    _positions: dict[Partition, int] | None = None
+
+    def _new_consumer_thread(self) -> AIOKafkaConsumerThread:
+        thread = _AssignedThread(self, loop=self.loop, beacon=self.beacon)
+        thread.feed = self.feed
+        return thread
+
+    async def subscribe(self, topics: Iterable[str]) -> None:
+        await self._thread.call_thread(self._thread.assign)
+        self.app.on_rebalance_start()
+        # Not awaited: it waits for this call to return.
+        self.add_future(self.on_partitions_assigned({TP(*partition) for partition in self.feed.start}))
+
+    async def seek_to_committed(self) -> Mapping[TP, int]:
+        return {}
+
+    def verify_event_path(self, now: float, tp: TP) -> None:
+        """Faust would warn that nothing is committed."""
+
+    async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> Any:
+        feed = self.feed
+        if feed.unhandled:
+            await feed.handled_all.wait()
+        try:
+            if not feed.failed.done():
+                if self._positions:
+                    feed.reading.on_positions(self._positions)
+                records, self._positions = await self._thread.call_thread(self._thread.fetch)
+                feed.unhandled = sum(map(len, records.values()))
+                feed.handled_all.clear()
+                return records
+        except Exception as error:
+            feed.stop(error)
+        await asyncio.sleep(_FETCH_SECONDS)
+        return {}

@@ -1,0 +1,121 @@
+"""Joins the stream, the decider, the store and the deliveries, on one event loop."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Coroutine, Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from streamlineage.errors import KafkaUnavailableError
+from streamlineage.kafka.follow import Partition, Received, snapshot
+from streamlineage.notify.bookmarks import ends_of, may_have_missed_removals, resume, topic_ids
+from streamlineage.notify.config import Receiver
+from streamlineage.notify.decider import Decider, Policy
+from streamlineage.notify.delivery import deliver
+from streamlineage.notify.login import aiokafka_login
+from streamlineage.notify.store import Bookmark, Store
+from streamlineage.notify.stream import Reading, TopicsChangedError, follow
+from streamlineage.records.times import MICROSECOND, NEVER, now_micros
+from streamlineage.settings import Settings
+
+_LOOK_SECONDS = 0.2
+_CHECK_TOPICS_MICROS = 10_000_000
+_SAVE_IDLE_MICROS = 60_000_000
+
+log = logging.getLogger(__name__)
+
+
+def run_notifier(settings: Settings, receivers: Sequence[Receiver]) -> None:
+    """Returns on SIGTERM or SIGINT."""
+    # Faust and aiokafka repeat a failed connection many times a second. We report it once, with what to do.
+    for library in "faust", "mode", "aiokafka", "asyncio":
+        logging.getLogger(library).setLevel(logging.INFO if log.isEnabledFor(logging.DEBUG) else logging.CRITICAL)
+    login = aiokafka_login(settings.kafka)
+    with Store(settings.state_dir) as store:
+        for name, count in store.waiting().items():
+            unknown = "" if name in settings.webhooks else ", which is no longer in the settings"
+            log.warning("%d notification(s) wait for the webhook %s%s", count, name, unknown)
+        while True:
+            session = _Session(settings, store)
+            try:
+                return asyncio.run(session.run(login, receivers))
+            except TopicsChangedError:
+                log.info("the topics have changed: checking the positions again")
+
+
+class _Session:
+    """Lasts as long as the topics keep their partitions."""
+
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self._cluster, self._store = settings.cluster, store
+        now = now_micros()
+        self._bookmarks: dict[Partition, Bookmark] = resume(self._cluster, store, now)
+        # A rebuild repeats the failures that the input topic still holds.
+        remembered = max(settings.run_retention, settings.input_retention)
+        policy = Policy(settings.prefix, settings.rules, settings.settle // MICROSECOND, remembered // MICROSECOND)
+        history = {partition: at.history for partition, at in self._bookmarks.items() if at.position < at.history}
+        self._decider = Decider(policy, history, store.entries())
+        if may_have_missed_removals(self._cluster, self._bookmarks, now):
+            log.warning("the state is older than the edges topic keeps removals: comparing it with the current edges")
+            self._decider.remove_all_but(snapshot(self._cluster, "edges").keys(), now_micros())
+        self._positions = {partition: bookmark.position for partition, bookmark in self._bookmarks.items()}
+        self._saved = self._horizon = NEVER
+        self._goal: tuple[int, dict[Partition, int]] | None = None
+        """The next horizon: a time, and where the partitions ended just after it."""
+
+    async def run(self, login: dict[str, Any], receivers: Sequence[Receiver]) -> None:
+        stopping = asyncio.Event()
+        for number in signal.SIGTERM, signal.SIGINT:
+            asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+        reading = Reading(self._cluster, login, self._positions, self._apply, self._save)
+        deliveries = [deliver(receiver, self._store) for receiver in receivers]
+        await _until_one_ends([stopping.wait(), follow(reading, self._store.folder), self._look_ahead(), *deliveries])
+
+    def _apply(self, record: Received) -> None:
+        self._decider.apply(record, now_micros())
+
+    def _save(self, positions: dict[Partition, int]) -> None:
+        now, decider = now_micros(), self._decider
+        if self._goal and all(positions[partition] >= end for partition, end in self._goal[1].items()):
+            if self._horizon == NEVER:
+                log.info("caught up: watching for changes")
+            self._horizon, self._goal = self._goal[0], None
+        notifications = decider.release(self._horizon)
+        if decider.writes or notifications or positions != self._positions or now - self._saved > _SAVE_IDLE_MICROS:
+            self._store.save(positions, decider.writes, notifications, now)
+            decider.writes.clear()
+            self._positions, self._saved = positions, now
+
+    async def _look_ahead(self) -> None:
+        """Sets each goal, and notices an outage or a change of the topics."""
+        ids = {partition: bookmark.topic_id for partition, bookmark in self._bookmarks.items()}
+        checked, away = now_micros(), False
+        while True:
+            now = now_micros()
+            try:
+                if check := now - checked > _CHECK_TOPICS_MICROS:
+                    if await asyncio.to_thread(topic_ids, self._cluster) != ids:
+                        raise TopicsChangedError
+                    if away:
+                        log.info("Kafka answers again")
+                    checked, away = now, False
+                if self._goal is None and (check or self._horizon == NEVER or self._decider.due(now)):
+                    self._goal = now, await asyncio.to_thread(ends_of, self._cluster, ids)
+            except KafkaUnavailableError as error:
+                if not away:
+                    log.warning("%s (trying again)", error)
+                away = True
+            await asyncio.sleep(_LOOK_SECONDS)
+
+
+async def _until_one_ends(jobs: Iterable[Coroutine[Any, Any, Any]]) -> None:
+    tasks = [asyncio.create_task(job) for job in jobs]
+    done, running = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    for task in running:
+        task.cancel()
+    for task in running:
+        with suppress(asyncio.CancelledError):
+            await task
+    for task in done:
+        task.result()
