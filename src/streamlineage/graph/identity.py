@@ -65,7 +65,7 @@ class Identity:
         return iter(self._mentions)
 
     def set_record(self, name: Node, record: dict[str, Any] | None) -> None:
-        before, facts = self._facts.pop(name, None), record and self._read(name, record)
+        before, facts = self._facts.pop(name, None), self._read(name, record) if record else None
         for other in _mentioned(name, before) if before else ():
             self._mentions[other].remove(name)
             if not self._mentions[other]:
@@ -114,7 +114,7 @@ class Identity:
         return name
 
     def is_dropped(self, node: Node) -> bool:
-        return bool(node.until) or (node in self._mentions and not self._group(node).alive)
+        return not self._group(node).alive if node in self._mentions else node.until != ""
 
     def names(self, node: Node) -> list[Node]:
         """Its own name, its symlinks, and the former names that nothing has taken since."""
@@ -177,7 +177,7 @@ class Identity:
 
     def _is_plain(self, name: Node) -> bool:
         """Whether a name that is in a group stands for itself at all times."""
-        group = self._group(name)
+        group = self._groups.get(name) or self._group(name)
         return not group.ends and group.names[0] == name
 
     def _only_name_in(self, index: dict[Node, dict[Node, Link]], node: Node) -> bool:

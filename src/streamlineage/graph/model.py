@@ -1,7 +1,9 @@
 """The graph's public face."""
 
+import gc
 import math
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, Self
@@ -28,6 +30,18 @@ TOPICS = ("edges", "columns", "datasets", "jobs")
 STALE_AFTER = timedelta(days=30)
 
 Length = timedelta | str
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A large answer's allocations would set off full collections, each of which walks the whole graph."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Graph:
@@ -179,6 +193,7 @@ class Graph:
             return self.find(node, type=None if column is None else "dataset")
         return self._identity.resolve(node)
 
+    @_collector_paused()
     def _traverse(
         self, start: Node, downstream: bool, depth: int | None, column: str | None, within: Length | None, dropped: bool
     ) -> list[Reached]:

@@ -13,6 +13,9 @@ from streamlineage.graph.parts import Hop, Link, Node
 from streamlineage.graph.results import Query, Reached
 
 
+_UNTIED: list[Node | None] = [None]
+
+
 class _Visit(Struct, gc=False):
     """A node, the exits that this way into it opens, and that way: the hop and the number of the visit it left."""
 
@@ -80,12 +83,12 @@ class _Gate:
         self._exits = dict(enumerate(exits))
         self._by_read: dict[Node | None, list[int]] = {}
         for number, hop in self._exits.items():
-            for read in _ties(hop.edge) or [None]:
+            for read in _ties(hop.edge) or _UNTIED:
                 self._by_read.setdefault(read, []).append(number)
 
     def open(self, entry: Link) -> list[Hop]:
         if reads := _ties(entry):
-            numbers = sorted({number for read in (None, *reads) for number in self._by_read.pop(read, ())})
+            numbers = sorted({number for read in (*_UNTIED, *reads) for number in self._by_read.pop(read, ())})
         else:
             numbers = list(self._exits)
         return [self._exits.pop(number) for number in numbers if number in self._exits]

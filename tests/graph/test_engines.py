@@ -1,0 +1,223 @@
+"""Recordings of real engines against the pipelines that they ran. docs/engines.md explains each difference."""
+
+import json
+from itertools import pairwise
+
+import pytest
+
+from tests.graph.building import graph_from, names, records_of
+from tests.support.events import dataset, job_event, retirement
+from tests.support.installation import DATA
+
+LATER = "2026-12-25T08:45:00Z"
+DUCKDB = "duckdb:///data/shop.duckdb"
+DBT = """
+    raw.orders_v2 main.stg_orders main.paid_orders main.fct_orders
+    raw.customers main.stg_customers main.dim_customers
+    main.stg_customers main.fct_orders
+"""
+TRUE_CHAINS = {
+    "dbt-artifacts": DBT,
+    "dbt-structured-logs": DBT,
+    "dbt-two-targets": "raw.orders main.stg_orders \n raw.orders marts.stg_orders",
+    "dbt-postgres": "raw.customers marts.stg_customers marts.dim_customers \n raw.countries marts.dim_markets",
+    "spark-batch": """
+        raw/orders_v2.csv lake/orders_enriched lake/export
+        raw/orders_v2.csv lake/sales/current/data
+        raw/customers.csv lake/crm/current/data
+        raw/customers.csv warehouse/dim_customers warehouse/countries raw.countries
+    """,
+    "spark-failed": "",
+    "spark-streaming": "clicks lake/clicks \n clicks lake/clicks_batched",
+    "airflow-shop": """
+        raw.orders_v2 staging.orders marts.revenue revenue.csv
+        raw.customers staging.customers
+        raw.orders archive.orders
+        raw.customers archive.customers
+        raw.countries archive.countries
+    """,
+    "airflow-marked-success": "",
+}
+
+
+def recorded(name):
+    return [json.loads(line) for line in (DATA / "engines" / f"{name}.jsonl").read_text().splitlines()]
+
+
+def graph_of(events, **settings):
+    return graph_from(records_of(events, **settings))
+
+
+def short(node):
+    return node.name.removeprefix("shop.").removeprefix("/data/")
+
+
+def steps(graph):
+    """Each pair of datasets that one job joins. Both directions must tell the same."""
+    datasets = list(graph.datasets())
+    down = {(node, each.node) for node in datasets for each in graph.downstream(node, depth=2) if each.depth == 2}
+    up = {(each.node, node) for node in datasets for each in graph.upstream(node, depth=2) if each.depth == 2}
+    assert down == up
+    return {f"{short(source)} {short(target)}" for source, target in down}
+
+
+def differences(name, graph):
+    chains = [line.split() for line in TRUE_CHAINS[name].splitlines()]
+    true = {f"{source} {target}" for chain in chains for source, target in pairwise(chain)}
+    return {f"+ {step}" for step in steps(graph) - true} | {f"- {step}" for step in true - steps(graph)}
+
+
+KNOWN = {
+    "dbt-artifacts": {"- main.stg_orders main.paid_orders"},
+    "dbt-two-targets": {"- raw.orders marts.stg_orders"},
+    "dbt-postgres": {"+ raw.countries marts.dim_countries"},
+    "spark-failed": {
+        "+ raw/orders_bad.csv lake/checked",
+        "+ raw/orders_bad.csv lake/checked_join",
+        "+ raw/customers.csv lake/checked_join",
+        "+ raw/orders_bad.csv lake/orders_enriched",
+        "+ raw/customers.csv lake/orders_enriched",
+    },
+    "spark-streaming": {"- clicks lake/clicks", "- clicks lake/clicks_batched"},
+    "airflow-shop": {
+        "+ raw.customers emails.csv",
+        "+ raw.customers staging.orders",
+        "+ raw.orders_v2 staging.customers",
+    },
+    "airflow-marked-success": {"+ raw.orders staging.orders"},
+}
+
+
+@pytest.mark.parametrize("name", TRUE_CHAINS)
+def test_only_the_known_differences_remain(name):
+    assert differences(name, graph_of(recorded(name))) == KNOWN.get(name, set())
+
+
+def retiring(namespace, *jobs):
+    return [retirement(LATER, namespace=namespace, job=job) for job in jobs]
+
+
+def declaring(job, source, target):
+    return job_event(LATER, job=job, method="manual", inputs=[source], outputs=[target])
+
+
+@pytest.mark.parametrize(
+    ("name", "events"),
+    [
+        ("dbt-postgres", retiring("dbt", "shop.marts.shop.dim_countries")),
+        ("airflow-marked-success", retiring("airflow", "broken.load")),
+        (
+            "spark-failed",
+            retiring(
+                "spark", *(f"shop_etl.write.lake_{end}" for end in ("checked", "checked_join", "orders_enriched"))
+            ),
+        ),
+    ],
+)
+def test_retiring_removes_what_has_gone_or_never_was(name, events):
+    assert not differences(name, graph_of(recorded(name) + events))
+
+
+def test_a_declaration_and_a_rewrite_bridge_an_ephemeral_model():
+    bridge = declaring("paid", dataset("shop.main.stg_orders", DUCKDB), dataset("shop.main.paid_orders", DUCKDB))
+    rewrite = {"dataset_rewrites": [{"pattern": "^__dbt__cte__", "replacement": "shop.main."}]}
+    graph = graph_of([*recorded("dbt-artifacts"), bridge], names=rewrite)
+    assert not differences("dbt-artifacts", graph)
+    sources = graph.upstream("shop.main.fct_orders", column="amount")
+    assert [(short(each.node), each.column) for each in sources if each.depth == 2] == [("main.paid_orders", "amount")]
+    assert "shop.raw.orders_v2" in names(sources)
+
+
+def test_dbt_does_not_say_what_is_hashed():
+    results = graph_of(recorded("dbt-artifacts")).downstream("shop.raw.customers", column="email")
+    assert {(short(each.node), each.column, each.transformation, each.masked) for each in results if each.column} == {
+        ("main.stg_customers", "email", "UNKNOWN", None),
+        ("main.dim_customers", "email_hash", "UNKNOWN", None),
+        ("main.fct_orders", "email", "UNKNOWN", None),
+    }
+
+
+def test_dbts_structured_logs_have_no_columns():
+    results = graph_of(recorded("dbt-structured-logs")).downstream("shop.raw.customers", column="email")
+    assert names(results) == ["shop.main.dim_customers", "shop.main.fct_orders", "shop.main.stg_customers"]
+    assert all(each.may_be_affected for each in results)
+
+
+def test_a_namespace_for_each_target_or_keeping_edges_keeps_both():
+    events = recorded("dbt-two-targets")
+    assert not differences("dbt-two-targets", graph_of(events, keep_edges_for={"dbt/model.*": "1d"}))
+    for event in events:
+        event["job"]["namespace"] = "dbt-prod" if event["eventTime"] < "2026-12-25T08:29:04" else "dbt-dev"
+    assert not differences("dbt-two-targets", graph_of(events))
+
+
+def test_a_failure_that_was_reported_at_all_is_marked():
+    spark, airflow = graph_of(recorded("spark-failed")), graph_of(recorded("airflow-marked-success"))
+    assert spark.upstream("/data/lake/checked")[0].confidence == "conflicting"
+    assert spark.upstream("/data/lake/checked_join")[0].confidence == "observed"
+    assert airflow.upstream("shop.staging.orders")[0].confidence == "conflicting"
+
+
+def test_the_next_good_run_replaces_a_failed_one():
+    graph = graph_of(recorded("spark-failed") + recorded("spark-batch"))
+    assert names(graph.upstream("/data/lake/orders_enriched")) == ["/data/raw/orders_v2.csv"]
+
+
+def test_sparks_own_actions_and_scratch_jobs_can_be_ignored():
+    events = recorded("spark-batch")
+    graph = graph_of(events)
+    assert [each.name[-7:] for each in graph.downstream("/data/raw/orders.csv")] == ["scratch"] * 2
+    assert "shop_etl.collect_limit" in names(graph.downstream("/data/raw/customers.csv"), "job")
+    graph = graph_of(events, names={"ignore_jobs": ["*.collect_limit", "*.deserialize_to_object", "*_scratch"]})
+    assert all(graph.edges_from(job) for job in graph.jobs() if graph.edges_into(job))
+    assert graph.downstream("/data/raw/orders.csv") == []
+    assert not differences("spark-batch", graph)
+
+
+def test_spark_marks_the_hash_and_columns_follow_the_rename():
+    graph = graph_of(recorded("spark-batch"))
+    email = graph.downstream("/data/raw/customers.csv", column="email")
+    assert {(short(each.node), each.masked) for each in email if each.column and not each.may_be_affected} == {
+        ("warehouse/dim_customers", True),
+        ("lake/crm/current/data", False),
+    }
+    assert {(short(each.node), each.column) for each in email if each.column and each.may_be_affected} == {
+        ("warehouse/countries", "count"),
+        ("raw.countries", "count"),
+    }
+    country = graph.upstream("shop.raw.countries", column="country")
+    assert names(country) == ["/data/raw/customers.csv", "/data/warehouse/countries", "/data/warehouse/dim_customers"]
+    assert graph.find("default.countries_tmp") == graph.find("/data/warehouse/countries")
+
+
+def test_declarations_complete_sparks_streams():
+    events = recorded("spark-streaming")
+    topic = graph_of(events).find("clicks")
+    events += [
+        declaring(end, dataset(topic.name, topic.namespace), dataset(f"/data/lake/{end}", "file"))
+        for end in ("clicks", "clicks_batched")
+    ]
+    assert not differences("spark-streaming", graph_of(events))
+
+
+def test_an_alias_joins_three_engines():
+    events = recorded("spark-batch") + recorded("dbt-postgres") + recorded("airflow-shop")
+    beyond = {"shop.marts.dim_markets", "shop.archive.countries"}
+    alias = {"namespace_aliases": {"postgres://db.example.com:5432": "postgres://db:5432"}}
+    assert beyond.isdisjoint(names(graph_of(events).downstream("/data/raw/customers.csv")))
+    assert beyond <= set(names(graph_of(events, names=alias).downstream("/data/raw/customers.csv")))
+
+
+def test_one_statement_a_task_and_ignoring_the_skipped_task_mend_airflow():
+    events = recorded("airflow-shop")
+    wrong = graph_of(events).upstream("shop.staging.orders", column="id")
+    assert [(short(each.node), each.column) for each in wrong if each.column] == [("raw.customers", "id")]
+
+    def part(event, table):
+        sides = {side: [each for each in event[side] if table in each["name"]] for side in ("inputs", "outputs")}
+        return event | sides | {"job": event["job"] | {"name": f"shop.stage_{table}"}}
+
+    stage = [event for event in events if event["job"]["name"] == "shop.stage"]
+    split = [part(event, table) for event in stage for table in ("orders", "customers")]
+    others = [event for event in events if event not in stage]
+    assert not differences("airflow-shop", graph_of(others + split, names={"ignore_jobs": ["shop.export_emails"]}))
