@@ -1,6 +1,6 @@
 import pytest
 
-from tests.graph.building import dropped, graph_of, names, ran, renamed
+from tests.graph.building import dropped, graph_of, names, ran, records_of, renamed
 from tests.support.events import WAREHOUSE, dataset, dataset_event, described, input_field, job_event
 
 
@@ -22,6 +22,16 @@ def test_joined_names_are_dropped_unless_one_was_written_later(drop_time, is_dro
     graph = graph_of(ran("write", 5, ["raw"], [linked("path", "table")]), dropped("table", drop_time))
     assert graph.is_dropped("path") is is_dropped
     assert names(graph.downstream("raw")) == ([] if is_dropped else ["path"])
+
+
+def test_a_write_edge_alone_brings_joined_names_back_and_its_removal_undoes_that():
+    graph = graph_of(ran("write", 1, [], [linked("path", "table")]), dropped("table", 2))
+    assert graph.is_dropped("path")
+    [(topic, key, write)] = [each for each in records_of([ran("again", 3, [], ["path"])]) if each[0] == "edges"]
+    graph.apply(topic, key, write)
+    assert not graph.is_dropped("path")
+    graph.apply(topic, key, None)
+    assert graph.is_dropped("path")
 
 
 def test_a_rename_takes_earlier_edges_and_later_reads_along():

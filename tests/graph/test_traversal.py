@@ -47,6 +47,17 @@ def test_a_path_may_pass_through_a_job_twice():
     assert depths(graph.downstream("a"))["b copy"] == 6
 
 
+def test_results_keep_their_order_as_a_node_gains_and_loses_edges():
+    records = [
+        each for each in records_of([ran("load", 1, [], list("abcdefghijklmnopqrstuvwxyz"))]) if each[0] == "edges"
+    ]
+    graph = graph_from(reversed(records))
+    for topic, key, _ in records:
+        results = graph.downstream("load")
+        assert [each.name for each in results] == names(results)
+        graph.apply(topic, key, None)
+
+
 def test_a_chain_100_000_deep():
     graph, record = Graph(), {"observed": None, "declared": [{"method": "sql", "event_time": "2026-01-05T10:00:00Z"}]}
     for number in range(50_000):

@@ -89,12 +89,13 @@ class Spellings:
 
 
 class ColumnWalk:
-    def __init__(
-        self, query: Query, store: Store, identity: Identity, spellings: Spellings, active: Callable[[Link], bool]
-    ) -> None:
-        self._query = query._replace(hops=cache(query.hops))
+    def __init__(self, query: Query, store: Store, identity: Identity, spellings: Spellings) -> None:
+        @cache
+        def hops(node: Node, downstream: bool) -> list[Hop]:
+            return [hop for hop in query.hops(node, downstream) if query.follows(hop.edge)]
+
+        self._query = query._replace(hops=hops)
         self._store, self._identity, self._spellings = store, identity, spellings
-        self._active = active
         self._flows: dict[Node, dict[str | None, list[_Flow]]] = {}
 
     def walk(self, column: str) -> list[Reached]:
@@ -154,7 +155,7 @@ class ColumnWalk:
         for read in self._query.hops(dataset, True):
             by_job.setdefault(read.node, ([], {}))[0].append(read)
         for read in _cited_reads(self._store, self._identity, dataset):
-            if self._active(read.edge):
+            if self._query.follows(read.edge):
                 by_job.setdefault(read.node, ([], {}))[1][read.edge.dataset] = read
         for job, (own, names) in by_job.items():
             goes_on = False
@@ -178,7 +179,7 @@ class ColumnWalk:
             explained = set()
             for output, source in _sources([lineage]):
                 link = _read_behind(self._store, source.dataset, write.edge)
-                for read in self._identity.datasets_of(link) if self._active(link) else ():
+                for read in self._identity.datasets_of(link) if self._query.follows(link) else ():
                     explained.add(read.node)
                     yield output, _Flow(write, read, source.column, _qualities(output, source))
             uncovered = self._uncovered(dataset, lineage)

@@ -15,7 +15,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from streamlineage.graph.parts import Hop, Link, Node
-from streamlineage.graph.store import Store, micros
+from streamlineage.graph.store import KEPT_SORTED, Store, micros
 from streamlineage.records.times import LATEST, NEVER, format_time
 
 _NO_LINKS: dict[Node, Link] = {}
@@ -166,7 +166,7 @@ class Identity:
             hops = [Hop(job, link) for job, link in index.get(node, _NO_LINKS).items()]
         else:
             return self.hops_among(node, (link for name in self.history(node) for link in index.get(name, {}).values()))
-        if len(hops) > 1:
+        if len(hops) > KEPT_SORTED:
             hops.sort(key=_other_end)
         return hops
 

@@ -139,7 +139,7 @@ class Graph:
 
     def path(self, source: Node | str, target: Node | str, *, active_within: Length | None = None) -> list[Reached]:
         """A shortest way that data takes: each node after `source`, dropped ones too. Empty if there is none."""
-        query = self._query(self._node(source), True, None, self._active(active_within))
+        query = self._query(self._node(source), True, None, active_within)
         return self._marked(shortest_path(query, self._node(target)))
 
     def datasets(self, *, include_dropped: bool = False) -> Iterator[Node]:
@@ -197,30 +197,21 @@ class Graph:
     def _traverse(
         self, start: Node, downstream: bool, depth: int | None, column: str | None, within: Length | None, dropped: bool
     ) -> list[Reached]:
-        active = self._active(within)
-        query = self._query(start, downstream, depth, active)
+        query = self._query(start, downstream, depth, within)
         if column is None:
             results = walk(query)
         elif start.type == "job":
             raise StreamlineageError(f"{start} is a job, and only a dataset has columns")
         else:
-            columns = ColumnWalk(query, self._store, self._identity, self._spellings(), active or (lambda _: True))
-            results = columns.walk(column)
+            results = ColumnWalk(query, self._store, self._identity, self._spellings()).walk(column)
         self._marked(results)
         return results if dropped else without_dropped(results)
 
-    def _query(self, start: Node, downstream: bool, depth: int | None, active: Callable[[Link], bool] | None) -> Query:
-        def active_hops(node: Node, downstream: bool) -> list[Hop]:
-            return [hop for hop in self._identity.hops(node, downstream) if active and active(hop.edge)]
-
-        hops = active_hops if active else self._identity.hops
-        return Query(start, downstream, math.inf if depth is None else depth, hops, self._clock() - self._stale_after)
-
-    def _active(self, within: Length | None) -> Callable[[Link], bool] | None:
-        if within is None:
-            return None
-        since = self._clock() - _micros(within)
-        return lambda edge: edge.event_time is not None and edge.event_time >= since
+    def _query(self, start: Node, downstream: bool, depth: int | None, active_within: Length | None) -> Query:
+        now = self._clock()
+        since = None if active_within is None else now - _micros(active_within)
+        deepest = math.inf if depth is None else depth
+        return Query(start, downstream, deepest, self._identity.hops, now - self._stale_after, since)
 
     def _marked(self, results: list[Reached]) -> list[Reached]:
         is_dropped = self._identity.is_dropped

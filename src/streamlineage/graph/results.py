@@ -18,8 +18,12 @@ class Query(NamedTuple):
     downstream: bool
     depth: float
     hops: Callable[[Node, bool], list[Hop]]
-    """A node's edges in a direction, without those that the caller has ruled out."""
+    """A node's edges in a direction."""
     stale_before: int
+    active_since: int | None
+
+    def follows(self, edge: Link) -> bool:
+        return self.active_since is None or (edge.event_time is not None and edge.event_time >= self.active_since)
 
 
 class Reached(Struct, gc=False):

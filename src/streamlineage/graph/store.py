@@ -13,6 +13,8 @@ from streamlineage.records.times import to_micros
 
 Lineage = dict[str, tuple[Source, ...]]
 """One job's column lineage for one output, by output column."""
+KEPT_SORTED = 16
+"""A node with at most this many edges on a side has them in order, which spares a query most of its sorting."""
 
 
 @lru_cache(maxsize=4096)
@@ -55,10 +57,13 @@ class Store:
             _discard(self.into, target, source)
             self._release(source)
             self._release(target)
-            return
-        source, target = self._share(source), self._share(target)
-        link = self._link(source, target, record)
-        self.out_of.setdefault(source, {})[target] = self.into.setdefault(target, {})[source] = link
+        else:
+            source, target = self._share(source), self._share(target)
+            link = self._link(source, target, record)
+            self.out_of.setdefault(source, {})[target] = self.into.setdefault(target, {})[source] = link
+        for index, node in ((self.out_of, source), (self.into, target)):
+            if 1 < len(index.get(node, ())) <= KEPT_SORTED:
+                index[node] = {other: index[node][other] for other in sorted(index[node])}
 
     def set_column(self, job: Node, output: Node, column: str, record: dict[str, Any] | None) -> None:
         place = self._shared.get(job, job), self._shared.get(output, output)

@@ -12,7 +12,6 @@ from streamlineage.graph.confidence import confidence_of
 from streamlineage.graph.parts import Hop, Link, Node
 from streamlineage.graph.results import Query, Reached
 
-
 _UNTIED: list[Node | None] = [None]
 
 
@@ -45,7 +44,7 @@ def shortest_path(query: Query, goal: Node) -> list[Reached]:
 
 def _search(query: Query, goal: Node | None) -> tuple[dict[Node, Reached], list[_Visit]]:
     """The last visit is to the goal, if that is reached. The loop is one function because it is the hot one."""
-    start, downstream, deepest, hops, stale_before = query
+    start, downstream, deepest, hops, stale_before, since = query
     found: dict[Node, Reached] = {}
     gates: dict[Node, _Gate] = {}
     visits = [_Visit(start, hops(start, downstream))]
@@ -54,6 +53,8 @@ def _search(query: Query, goal: Node | None) -> tuple[dict[Node, Reached], list[
         if depth > deepest:
             break
         for hop in visit.exits:
+            if since is not None and ((time := hop.edge.event_time) is None or time < since):
+                continue
             node = hop.node
             if goal is not None and node == goal:
                 return found, [*visits, _Visit(node, [], depth, hop, number)]
