@@ -7,6 +7,7 @@ reports its positions: they include the commit markers and aborted records that 
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ except ImportError as failure:
 
 _BATCH_RECORDS = 1000
 _FETCH_SECONDS = 0.25
+_STOP_SECONDS = 5.0
 
 
 class TopicsChangedError(Exception):
@@ -75,7 +77,8 @@ async def follow(reading: Reading, folder: Path) -> None:
         raise kind(f"cannot read {', '.join(feed.topics)} at {reading.cluster.brokers}: {error}") from None
     finally:
         feed.stop(asyncio.CancelledError())
-        await app.stop()
+        # Nothing is lost if Faust does not finish: it holds no state.
+        await asyncio.wait([asyncio.ensure_future(app.stop())], timeout=_STOP_SECONDS)
         running.cancel()
 
 
@@ -143,6 +146,11 @@ class _AssignedThread(AIOKafkaConsumerThread):
         consumer = self._ensure_consumer()
         records = await consumer.getmany(timeout_ms=int(_FETCH_SECONDS * 1000), max_records=_BATCH_RECORDS)
         return records, {(self.feed.topics[p.topic], p.partition): await consumer.position(p) for p in self.feed.start}
+
+    async def on_thread_stop(self) -> None:
+        # During an outage aiokafka lets the cancellation of its own fetches escape, and Faust would then wait forever.
+        with suppress(asyncio.CancelledError):
+            await super().on_thread_stop()
 
     def on_crash(self, msg: str, *fmt: Any, **kwargs: Any) -> None:
         """The error is told once, by whoever started the app."""

@@ -29,7 +29,8 @@ log = logging.getLogger(__name__)
 def run_notifier(settings: Settings, receivers: Sequence[Receiver]) -> None:
     """Returns on SIGTERM or SIGINT."""
     # Faust and aiokafka repeat a failed connection many times a second. We report it once, with what to do.
-    for library in "faust", "mode", "aiokafka", "asyncio":
+    # Faust logs under the module of each subclass too.
+    for library in "faust", "mode", "aiokafka", "asyncio", follow.__module__:
         logging.getLogger(library).setLevel(logging.INFO if log.isEnabledFor(logging.DEBUG) else logging.CRITICAL)
     login = aiokafka_login(settings.kafka)
     with Store(settings.state_dir) as store:
