@@ -1,6 +1,7 @@
 """Looks into the state of an installation with one partition: its changelog, its store and its group."""
 
 import shutil
+import sys
 from contextlib import closing, contextmanager
 
 from confluent_kafka import OFFSET_BEGINNING, TopicPartition
@@ -13,6 +14,13 @@ from tests.support.waiting import wait_for
 
 ONE_PARTITION = ("--partitions", "1")
 LEAVES_SOON = ("-X", "session.timeout.ms=3000")
+THROUGH_KAFKA = [
+    sys.executable,
+    "-c",
+    "from streamlineage.processor.engine import Engine; Engine.owns = lambda *_: False\n"
+    "from streamlineage.cli.main import main; main()",
+]
+"""A lone worker that uses the internal topics, as it would for another worker's partitions."""
 
 
 def changelog(lineage):

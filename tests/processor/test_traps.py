@@ -22,6 +22,7 @@ from streamlineage.rules.entries import STATE_FORMAT
 from tests.processor.state import (
     LEAVES_SOON,
     ONE_PARTITION,
+    THROUGH_KAFKA,
     await_empty_group,
     changelog,
     logged_entries,
@@ -58,8 +59,12 @@ def test_a_restore_waits_for_an_open_transaction_that_hides_committed_state(line
 
 
 def test_lost_group_offsets_and_an_empty_directory_do_not_cost_the_state(lineage):
-    worker = lineage.worker(*ONE_PARTITION, *LEAVES_SOON).ready()
-    lineage.process(RUNS[:3])
+    worker = lineage.worker(*ONE_PARTITION, *LEAVES_SOON, program=THROUGH_KAFKA).ready()
+    lineage.process(RUNS[:2])
+    worker.stop()
+    # The last change of state comes from no record of the internal topic.
+    worker = lineage.worker(*LEAVES_SOON).ready()
+    lineage.process(RUNS[2:3])
     worker.stop()
     assert "lost or rewound" not in worker.log
     wipe(lineage, worker)
@@ -77,7 +82,7 @@ def test_lost_group_offsets_and_an_empty_directory_do_not_cost_the_state(lineage
 
 def test_a_rewound_internal_topic_brings_no_old_edge_back(lineage):
     cluster = lineage.cluster
-    worker = lineage.worker(*ONE_PARTITION, *LEAVES_SOON).ready()
+    worker = lineage.worker(*ONE_PARTITION, *LEAVES_SOON, program=THROUGH_KAFKA).ready()
     for run in RUNS[:2]:
         lineage.process([run])
     worker.stop()
@@ -161,7 +166,7 @@ def test_state_begins_with_its_format_and_an_unknown_one_is_refused_by_name(line
 
 def test_a_new_input_partition_is_read_and_what_is_folded_is_deleted(lineage):
     cluster = lineage.cluster
-    lineage.worker(*ONE_PARTITION).ready()
+    lineage.worker(*ONE_PARTITION, program=THROUGH_KAFKA).ready()
     lineage.process(RUNS[:1])
     lineage.grow(cluster.topic("events"), 2)
     lineage.process(RUNS[1:2], partition=1)

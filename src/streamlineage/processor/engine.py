@@ -23,10 +23,12 @@ from streamlineage.settings import Settings
 
 _MIB = 1024 * 1024
 _POLL_SECONDS = 0.05
-_BATCH_RECORDS = 5000
+_FIRST_BATCH_RECORDS = 100
+_MOST_BATCH_RECORDS = 5000
+_BATCH_SECONDS = 1.0
 _BATCH_BYTES = 8 * _MIB
 
-Handler = Callable[[int, list[Message]], None]
+Handler = Callable[[list[Message]], None]
 
 _CLIENT_DEFAULTS = {
     "client.id": "streamlineage",
@@ -53,8 +55,8 @@ class PartitionsLostError(QuixException):
 class Hooks(Protocol):
     """All are called on the processing thread."""
 
-    def assigned(self, consumer: Any, places: list[Place]) -> None:
-        """Before any state is opened."""
+    def assigned(self, consumer: Any, places: list[Place]) -> dict[Place, int]:
+        """Before any state is opened. Returns where each partition, changelogs aside, resumes."""
 
     def revoked(self, lost: bool) -> None: ...
 
@@ -141,6 +143,9 @@ class Engine(Application):
         self._producer._producer._flush_timeout = 2 * self._transaction_seconds
         self._handlers: dict[str, Handler] = {}
         self._batch: list[Message] = []
+        self._batch_records = _FIRST_BATCH_RECORDS
+        self._last_offsets: dict[Place, int] = {}
+        """The last that is processed, of each partition that is ours."""
         self._producer.commit_transaction = self._observed(self._producer.commit_transaction)  # type: ignore[method-assign]
         self._producer.produce = self._produce_change  # type: ignore[method-assign,assignment]
 
@@ -149,14 +154,21 @@ class Engine(Application):
         return self._state_manager.recovery_required
 
     def handle(self, topic: str, handler: Handler, *, stateful: bool) -> None:
-        """`handler` gets each batch of one partition's records."""
+        """`handler` gets each batch of the topic's records."""
         self._handlers[topic] = handler
         dataframe = self.dataframe(self.topic(topic))
         if stateful:
             dataframe.register_store()
 
+    def owns(self, topic: str, partition: int) -> bool:
+        return (topic, partition) in self._last_offsets
+
     def transaction(self, topic: str, partition: int) -> Transaction:
-        return Transaction(self._processing_context.checkpoint.get_store_transaction(topic, partition))
+        checkpoint, last = self._processing_context.checkpoint, self._last_offsets[topic, partition]
+        # State can change with no record from its own topic. Its changelog must still say how far that topic is done.
+        if last >= 0 and (topic, partition) not in checkpoint._tp_offsets:
+            checkpoint.store_offset(topic, partition, last)
+        return Transaction(checkpoint.get_store_transaction(topic, partition))
 
     def send(
         self,
@@ -187,12 +199,20 @@ class Engine(Application):
 
     def _process_message(self, _: object) -> None:
         self._producer.poll(0)
-        by_place: dict[Place, list[Message]] = {}
-        for message in self._poll_batch():
-            by_place.setdefault((message.topic(), message.partition()), []).append(message)
-        for (topic, partition), messages in by_place.items():
-            self._handlers[topic](partition, messages)
-            self._processing_context.store_offset(topic, partition, messages[-1].offset())
+        by_topic: dict[str, list[Message]] = {}
+        batch, began = self._poll_batch(), time.monotonic()
+        for message in batch:
+            by_topic.setdefault(message.topic(), []).append(message)
+        for topic, messages in by_topic.items():
+            self._handlers[topic](messages)
+            for partition, message in {message.partition(): message for message in messages}.items():
+                self._processing_context.store_offset(topic, partition, message.offset())
+                self._last_offsets[topic, partition] = message.offset()
+        # A batch that outlasted its transaction would fail at every try, so its size follows what records cost.
+        if (seconds := time.monotonic() - began) > _BATCH_SECONDS:
+            self._batch_records = max(1, int(len(batch) * _BATCH_SECONDS / seconds))
+        elif len(batch) == self._batch_records:
+            self._batch_records = min(2 * len(batch), _MOST_BATCH_RECORDS)
 
     def _poll_batch(self) -> list[Message]:
         """Waits only for the first record. A rebalance can happen inside any poll, and empties the batch."""
@@ -204,7 +224,7 @@ class Engine(Application):
                 raise KafkaException(message.error())
             batch.append(message)
             size += len(message)
-            if size >= _BATCH_BYTES or len(batch) >= _BATCH_RECORDS:
+            if size >= _BATCH_BYTES or len(batch) >= self._batch_records:
                 break
             message = poll(0)
         return batch
@@ -222,7 +242,8 @@ class Engine(Application):
         """The worker has its own, which outlive this engine."""
 
     def _on_assign(self, consumer: Any, topic_partitions: list[TopicPartition]) -> None:
-        self._hooks.assigned(consumer, [(p.topic, p.partition) for p in topic_partitions])
+        starts = self._hooks.assigned(consumer, [(p.topic, p.partition) for p in topic_partitions])
+        self._last_offsets = {place: start - 1 for place, start in starts.items()}
         for partition in topic_partitions:
             if partition.topic not in self._topic_manager.non_changelog_topics:
                 partition.offset = OFFSET_BEGINNING  # A changelog has no committed offset. A restore seeks for itself.

@@ -51,7 +51,8 @@ class Handover:
         self._pause = pause
         self.changelogs = {cluster.topic(topic): changelog_of(cluster, topic) for topic in STATEFUL}
 
-    def take(self, consumer: Any, places: Collection[Place]) -> None:
+    def take(self, consumer: Any, places: Collection[Place]) -> dict[Place, int]:
+        """Returns where each partition, changelogs aside, resumes."""
         recorded = {name: topic._asdict() for name, topic in self._layout.topics.items()}
         check_unchanged(self._settings, recorded)
         sources = [place for place in places if place[0] not in self.changelogs.values()]
@@ -78,6 +79,7 @@ class Handover:
             consumer.commit(offsets=moved, asynchronous=False)
         for place, (changelog, _) in logs.items():
             self._directory.drop_if_stale(place, self._layout.topics[changelog])
+        return starts
 
     def _last_changes(self, logs: dict[Place, Place]) -> dict[Place, Message]:
         """For each stateful partition, the last record of its changelog."""

@@ -47,13 +47,13 @@ class Session:
         self._upkeep_at = self._progress_at = time.monotonic()
         self._events_since_progress = 0
 
-    def assigned(self, consumer: Any, places: list[Place]) -> None:
+    def assigned(self, consumer: Any, places: list[Place]) -> dict[Place, int]:
         self.not_ready = "restoring state"
         self._metrics.rebalances.labels("assigned").inc()
-        if places:
-            self._handover.take(consumer, places)
+        starts = self._handover.take(consumer, places) if places else {}
         self._places = places
         self._stages.start_over()
+        return starts
 
     def revoked(self, lost: bool) -> None:
         self._places, self.not_ready = None, "rebalancing"
