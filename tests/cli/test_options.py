@@ -177,7 +177,7 @@ def test_kafka_settings_are_merged_by_key(call):
 def test_a_password_is_never_printed(call, arguments, given):
     done = call("probe", *arguments, **given)
     assert done.status == 1
-    assert "error: " in done.err
+    assert ('"level": "ERROR"' if "json" in arguments else "error: ") in done.err
     assert PASSWORD not in done.out + done.err
 
 
@@ -187,7 +187,8 @@ def sample_text(flag):
         return "true"
     if isinstance(flag.type, click.Choice):
         return next(choice for choice in flag.type.choices if choice != flag.default)
-    return {"kafka": "client.id=3", "value_format": "avro"}.get(flag.name, "3")
+    special = {"kafka": "client.id=3", "value_format": "avro", "timezone": "Europe/Paris", "fail_under": "0.3"}
+    return special.get(flag.name, "3")
 
 
 @pytest.mark.parametrize(("path", "command", "flag"), [each for each in FLAGS if each.values[2].name != "config"])
@@ -205,13 +206,15 @@ def test_every_flag_is_a_variable_and_a_file_key(call, monkeypatch, path, comman
     start = [*path, *("x" for parameter in command.params if isinstance(parameter, click.Argument))]
     line = 'kafka.client.id = "3"' if key == "kafka" else f"{key} = {json.dumps(text)}"
     call(*start)
-    call(*start, flag.opts[0], *([] if flag.is_flag else [text]))
+    typed = call(*start, flag.opts[0], *([] if flag.is_flag else [text]))
     call(*start, **{key: text})
     call(*start, file=line)
     call(*start, file=f"[{path[0]}]\n{line}")
-    default, by_flag, *others = received
-    assert others == [by_flag] * 3
-    assert by_flag != default
+    default, given, *others = received
+    # A secret is hidden from the help, and refused on a command line.
+    assert ("others can read a command line" in typed.err) == flag.hidden
+    assert others == [given] * (2 if flag.hidden else 3)
+    assert given != default
 
 
 def test_every_command_flag_and_setting_is_in_the_docs():
@@ -227,4 +230,4 @@ def test_help_explains_every_flag(call, path, command):
     for flag in command.params:
         if isinstance(flag, click.Option):
             assert flag.help
-            assert flag.opts[0] in done.out
+            assert flag.hidden or flag.opts[0] in done.out

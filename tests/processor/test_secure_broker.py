@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives import serialization
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.offsets import first_offsets
 from streamlineage.local.broker import LocalBroker, free_port
+from tests.processor.state import THROUGH_KAFKA
 from tests.support.events import complete, encode
 from tests.support.installation import Installation, environment
 from tests.support.kafka import BROKER_PROPERTIES
@@ -134,7 +135,7 @@ def read_refusal(cluster, topic):
 def test_each_role_can_do_its_work_and_no_more(kafka, acting_as):
     event = encode(complete("r1", inputs=["a"], outputs=["b"])).decode()
     quick = ("-X", "session.timeout.ms=4000", "--partitions", "1")
-    worker = acting_as("worker").worker(*quick, "--log-level", "debug").ready()
+    worker = acting_as("worker").worker(*quick, "--log-level", "debug", program=THROUGH_KAFKA).ready()
     serve = acting_as("reader").server("serve", "serve")
     acting_as("producer").command("publish", "-", input=f'{event}\n{{"job": 1}}')
 

@@ -17,6 +17,9 @@ from streamlineage.settings import Settings
 
 _MOST_NAMED = 10
 
+tag_option = option(
+    "--tag", default="pii", show_default=True, metavar="KEY[=VALUE]", help="For the coverage check tagged_columns."
+)
 expected_jobs_option = option(
     "--expected-jobs",
     type=click.Path(path_type=Path),
@@ -29,7 +32,7 @@ expected_jobs_option = option(
 @expected_jobs_option
 @source_options
 @option("--check", "checks", type=click.Choice(list(CHECKS)), multiple=True, help="Only this one, with every name.")
-@option("--tag", default="pii", show_default=True, metavar="KEY[=VALUE]", help="For the check tagged_columns.")
+@tag_option
 @from_option
 @format_option()
 @with_settings(*SOURCE, "run_retention")
@@ -60,18 +63,13 @@ def coverage(
     )
     rows = [row for row in measured.rows if not checks or row.check in checks]
     if format != "table":
-        print_json_lines(map(_as_json, rows))
+        print_json_lines(row.as_json() for row in rows)
     elif rows:
         _print_tables(rows, most_named=None if checks else _MOST_NAMED)
     else:
         note("nothing to check yet")
     if format == "table" and not expected:
         note("jobs that never reported cannot be seen here: give --expected-jobs, --expected-runs or --airflow-url")
-
-
-def _as_json(row: Row) -> dict[str, object]:
-    gaps = [{"name": name, "problem": problem} for name, problem in row.gaps.items()]
-    return row._asdict() | {"gaps": gaps, "ratio": row.ratio}
 
 
 def _print_tables(rows: list[Row], most_named: int | None) -> None:

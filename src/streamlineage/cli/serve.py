@@ -8,12 +8,13 @@ from typing import Any
 
 import click
 
-from streamlineage.cli.coverage import expected_jobs_option
+from streamlineage.cli.coverage import expected_jobs_option, tag_option
 from streamlineage.cli.operate import http_host_option
 from streamlineage.cli.options import COMPLETENESS, KAFKA, Decorator, Length, Port, option, with_settings
 from streamlineage.cli.reconcile import SourceFlags, build_source, source_options
 from streamlineage.health.sources.expected_jobs import read_expected_jobs
 from streamlineage.reading.names import Names
+from streamlineage.records.tags import TagFilter
 from streamlineage.settings import Settings
 
 
@@ -36,6 +37,7 @@ def _time_option(flag: str, default: str, meaning: str) -> Decorator:
 @_time_option("--backlog-every", "5s", "How often the workers' lag is measured.")
 @_time_option("--coverage-every", "5m", "How often coverage is measured.")
 @expected_jobs_option
+@tag_option
 @_time_option("--reconcile-every", "15m", "How often runs are compared with --airflow-url or --expected-runs.")
 @source_options
 @with_settings(*KAFKA, "state_dir", "default_namespace", "run_retention", *COMPLETENESS, log_level="info")
@@ -44,6 +46,7 @@ def serve(
     http_port: int,
     http_host: str,
     expected_jobs: Path | None,
+    tag: str,
     source_flags: SourceFlags,
     **times: timedelta,
 ) -> None:
@@ -56,4 +59,5 @@ def serve(
     source = build_source(settings, source_flags)
     from streamlineage.server.service import ServeOptions, run_server
 
-    run_server(settings, ServeOptions(**times, expected_jobs=expected, source=source), http_host, http_port)
+    options = ServeOptions(**times, expected_jobs=expected, source=source, tag=TagFilter.parse(tag))
+    run_server(settings, options, http_host, http_port)

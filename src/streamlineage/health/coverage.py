@@ -48,6 +48,10 @@ class Row(NamedTuple):
         """The share that passes. A row exists only where something was checked."""
         return (self.checked - self.missing) / self.checked
 
+    def as_json(self) -> dict[str, object]:
+        gaps = [{"name": name, "problem": problem} for name, problem in self.gaps.items()]
+        return self._asdict() | {"gaps": gaps, "ratio": self.ratio}
+
 
 class Coverage(NamedTuple):
     rows: list[Row]

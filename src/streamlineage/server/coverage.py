@@ -7,7 +7,8 @@ from typing import ClassVar, NamedTuple
 import orjson
 from fastapi import APIRouter, HTTPException, Response
 
-from streamlineage.health.coverage import Coverage, ExpectedJob, Row, measure_coverage
+from streamlineage.health.coverage import Coverage, ExpectedJob, measure_coverage
+from streamlineage.records.tags import TagFilter
 from streamlineage.records.times import format_time, now_micros
 from streamlineage.server.metrics import MAX_NAMESPACES, MAX_PRODUCERS, LabelCap, Metrics, Sample
 from streamlineage.server.view import View
@@ -27,7 +28,8 @@ class CoverageWatch(Metrics):
         "coverage_measured_timestamp_seconds": ("When coverage was last measured.",),
     }
 
-    def __init__(self, view: View, expected_jobs: Callable[[], Iterable[ExpectedJob] | None]) -> None:
+    def __init__(self, view: View, expected_jobs: Callable[[], Iterable[ExpectedJob] | None], tag: TagFilter) -> None:
+        self._tag = tag
         self._view = view
         self._expected_jobs = expected_jobs
         self._namespaces, self._producers = LabelCap(MAX_NAMESPACES), LabelCap(MAX_PRODUCERS)
@@ -36,8 +38,17 @@ class CoverageWatch(Metrics):
     def measure(self) -> None:
         view, expected, now = self._view, self._expected_jobs(), now_micros()
         with view.whole():
-            found = measure_coverage(view.edges.records(), view.columns.records(), view.runs.runs(), expected, now)
-        rows = [_as_json(row) for row in found.rows]
+            found = measure_coverage(
+                view.edges.records(),
+                view.columns.records(),
+                view.runs.runs(),
+                expected,
+                now,
+                datasets=view.datasets.records(),
+                jobs=view.jobs.records(),
+                tag=self._tag,
+            )
+        rows = [row.as_json() for row in found.rows]
         samples = [*coverage_samples(found, self._namespaces, self._producers)]
         samples.append(("coverage_measured_timestamp_seconds", (), now / 1e6))
         self._last = _Measured(samples, orjson.dumps({"measured_time": format_time(now), "rows": rows}))
@@ -56,13 +67,6 @@ class CoverageWatch(Metrics):
             return Response(self._last.json, media_type="application/json")
 
         return router
-
-
-def _as_json(row: Row) -> dict[str, object]:
-    return row._asdict() | {
-        "gaps": [{"name": name, "problem": gap} for name, gap in row.gaps.items()],
-        "ratio": row.ratio,
-    }
 
 
 def coverage_samples(coverage: Coverage, namespace_cap: LabelCap, producer_cap: LabelCap) -> Iterator[Sample]:

@@ -13,8 +13,9 @@ from threading import Event, Thread
 
 import uvicorn
 
-from streamlineage.health.coverage import ExpectedJob
+from streamlineage.health.coverage import PII, ExpectedJob
 from streamlineage.health.sources.source import Source
+from streamlineage.records.tags import TagFilter
 from streamlineage.server.app import create_app, listen
 from streamlineage.server.backlog import BacklogWatch
 from streamlineage.server.coverage import CoverageWatch
@@ -39,6 +40,7 @@ class ServeOptions:
     reconcile_every: timedelta
     expected_jobs: Collection[ExpectedJob] | None = None
     source: Source | None = None
+    tag: TagFilter = PII
 
 
 class Service:
@@ -49,7 +51,7 @@ class Service:
         self._view = view = View(settings, folder, options.stuck_after.total_seconds(), stop)
         self._options = options
         self._reconciliation = options.source and ReconciliationWatch(view, settings.cluster, options.source)
-        backlog, coverage = BacklogWatch(settings.cluster), CoverageWatch(view, self._expected_jobs)
+        backlog, coverage = BacklogWatch(settings.cluster), CoverageWatch(view, self._expected_jobs, options.tag)
         metrics: list[Metrics] = [GraphMetrics(view, settings), backlog, coverage]
         self._threads: list[Thread] = [
             view.feed,

@@ -31,8 +31,11 @@ class View:
         self.runs = RunIndex(directory / "runs", settings.run_retention)
         self.edges = Table("edges")
         self.columns = Table("columns")
+        self.datasets = Table("datasets")
+        self.jobs = Table("jobs")
         self.meta = Table(META)
-        self.feed = Feed(settings.cluster, [self.runs, self.edges, self.columns, self.meta], stuck_after_seconds, stop)
+        tables = [self.edges, self.columns, self.datasets, self.jobs, self.meta]
+        self.feed = Feed(settings.cluster, [self.runs, *tables], stuck_after_seconds, stop)
 
     def ready(self) -> bool:
         return self.feed.not_ready() is None
