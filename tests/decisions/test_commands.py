@@ -211,3 +211,40 @@ def test_on_kafka_the_answers_are_those_from_the_file(lineage, command):
         expected = command(*question.split(), "--from", "demo.jsonl").stdout
         assert "postgres://dwh:5432/marts." in expected
         assert command(*question.split(), *kafka).stdout == expected
+
+
+def test_a_column_that_cannot_be_checked_is_a_blind_spot(ask):
+    done = ask([copy("a", "b")], "impact", "b", "--column", "typo", "--fail-if-affected", "--format", "jsonl")
+    assert "No column of db://wh/b is known, so 'typo' could not be checked" in done.stderr
+
+
+def test_an_inactive_reader_is_not_said_to_spare_the_column(answer):
+    events = [copy("a", "b", time=0, x=("x", DIRECT))]
+    rows, spots = answer(events, "impact", "a", "--column", "x", "--active-within", "1d")
+    assert rows == []
+    assert len(spots["inactive"]) == 2
+    assert "unreported_filters" not in spots
+
+
+@pytest.mark.parametrize(
+    "words", [["search", "nothing"], ["runs", "--state", "FAIL"], ["retire", "--silent-for", "9d", "--dry-run"]]
+)
+def test_a_slip_in_the_namespace_is_not_an_empty_answer(ask, words):
+    events = [copy("a", "b")]
+    namespace = events[0]["job"]["namespace"]
+    assert ask(events, *words, "--namespace", namespace).exit_code == 0
+    assert f"did you mean {namespace}?" in str(ask(events, *words, "--namespace", namespace + "x").exception)
+
+
+def test_an_empty_graph_does_not_pass_for_one_in_full_use(answer):
+    assert answer([], "unused") == ([], {"empty_graph": []})
+
+
+def test_a_path_between_two_names_of_one_dataset_says_so(ask):
+    assert str(ask([copy("a", "b")], "path", "a", "db://wh/a").exception) == "'a' and 'db://wh/a' are both db://wh/a"
+
+
+def test_a_table_that_was_written_only_later_is_not_called_a_source(ask):
+    events = [copy("a", "b")]
+    assert ask(events, "trace", "b", "--at", "9d").stdout.splitlines()[1].endswith("  no write is known by then")
+    assert ask(events, "trace", "a").stdout.splitlines()[1].endswith("  source")

@@ -157,6 +157,10 @@ def search(
         include_dropped=include_dropped,
         limit=limit + 1,
     )
+    if not rows and namespace is not None:
+        nodes = *graph.datasets(include_dropped=True), *graph.jobs()
+        known = {name.namespace for node in nodes for name in graph.names(node)}
+        finding.require_namespace(namespace, known, "dataset or job")
     if format != "table":
         print_json_lines(rows[:limit])
     elif rows:
@@ -203,9 +207,11 @@ def runs(
     """Print the newest runs: all, a job's, or those that read or wrote a dataset."""
     since = "" if within is None else format_time(now_micros() - within // MICROSECOND)
     if name is None:
-        every = open_records(settings, files, ["runs"])("runs")
-        chosen = (run for run in every if namespace in (None, run["job"]["namespace"]))
+        records = open_records(settings, files, ["runs", "jobs"])
+        chosen = (run for run in records("runs") if namespace in (None, run["job"]["namespace"]))
         found = finding.newest_runs(chosen, limit + 1, states=states, since=since)
+        if not found and namespace is not None:
+            finding.require_namespace(namespace, {job["namespace"] for job in records("jobs")}, "job")
     else:
         graph, records = load_with_runs(settings, files)
         node = graph.find(name, namespace, type)

@@ -131,7 +131,7 @@ def trace(
         "run": lambda row: row["run"] and row["run"]["run_id"],
         "last event": lambda row: row["run"] and short_time(row["run"]["last_event_time"]),
         "code": lambda row: row["run"] and row["run"]["code_version"],
-        "remarks": lambda row: "; ".join(_remarks(row)),
+        "remarks": lambda row: "; ".join(_remarks(graph, row)),
     }
     _print_answer(answer, table, format, "")
 
@@ -147,8 +147,10 @@ def _moment(text: str) -> int:
     raise click.UsageError(problem, click.get_current_context())
 
 
-def _remarks(row: Row) -> list[str]:
+def _remarks(graph: Graph, row: Row) -> list[str]:
     run, said = row["run"], [row["relation"]] if row["relation"] in ("source", "read") else []
+    if said == ["source"] and graph.edges_into(graph.resolve("dataset", row["namespace"], row["name"])):
+        said = ["no write is known by then"]
     if row["operation"] == "RENAME":
         said.append("renamed")
     if row["relation"] == "read" and run and run["outputs"]:

@@ -10,6 +10,7 @@ from streamlineage.cli.output import counted, note, print_json_lines, print_tabl
 from streamlineage.cli.sources import SOURCE, from_option, open_records
 from streamlineage.cli.views import short_time
 from streamlineage.durations import format_duration
+from streamlineage.graph.search import require_namespace
 from streamlineage.health.retirement import find_job, retirement_event, silent_jobs
 from streamlineage.health.survey import JobFacts, survey_jobs
 from streamlineage.kafka.publish import Publisher
@@ -52,6 +53,7 @@ def retire(
     if silent_for is None:
         chosen = sorted({find_job(jobs, name, namespace, names) for name in given})
     else:
+        require_namespace(namespace, {space for space, _ in jobs}, "job")
         # Dated at the start of the silence, the event spares a newer run that the workers have yet to process.
         time -= silent_for // MICROSECOND
         chosen = silent_jobs(jobs, time, namespace)

@@ -182,6 +182,8 @@ def path(
     graph = load_graph(settings, files, stale_after)
     start, goal = graph.find(source), graph.find(target)
     steps = graph.path(start, goal, active_within=active_within)
+    if not steps and start == goal:
+        raise StreamlineageError(f"{source!r} and {target!r} are both {start}")
     if not steps:
         hint = ", but there is one the other way" if graph.path(goal, start, active_within=active_within) else ""
         raise StreamlineageError(f"no path is known from {start} to {goal}{hint}")

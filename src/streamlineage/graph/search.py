@@ -1,14 +1,24 @@
 """Finding datasets, jobs and runs."""
 
 from collections.abc import Collection, Iterable, Iterator
+from difflib import get_close_matches
 from heapq import nlargest
 
+from streamlineage.errors import StreamlineageError
 from streamlineage.graph.decisions.answer import Record, Row
 from streamlineage.graph.decisions.facts import named, ownership, tags_of
 from streamlineage.graph.model import Graph
 from streamlineage.graph.parts import Node, NodeType
 from streamlineage.graph.store import micros
 from streamlineage.records.tags import TagFilter
+
+
+def require_namespace(namespace: str | None, known: Collection[str], of: str) -> None:
+    """A slip in the namespace must not pass for an empty answer."""
+    if namespace is not None and namespace not in known:
+        close = get_close_matches(namespace, sorted(known))
+        hint = f": did you mean {', '.join(close)}?" if close else ""
+        raise StreamlineageError(f"there is no {of} in the namespace {namespace!r}{hint}")
 
 
 def search(

@@ -32,14 +32,15 @@ def impact(
     rows = [_row(graph, reached, activity) for reached in by_node.values()]
     rows.sort(key=lambda row: (row["depth"], row["namespace"], row["name"]))
     datasets = {dataset, *(node for node in by_node if node.type == "dataset")}
+    inactive: set[Node] = set()
+    if active_within is not None:
+        inactive = {each.node for each in graph.downstream(dataset, column=column)}.difference(by_node)
     spots: list[BlindSpot] = []
     if column is not None:
         spots += _unknown_column(graph, dataset, column, refuse=not results)
         spots += blind_spots.missing_column_lineage(graph, results)
-        spots += _unreported_filters(graph, datasets, set(by_node))
-    if active_within is not None:
-        inactive = {each.node for each in graph.downstream(dataset, column=column)}.difference(by_node)
-        spots += blind_spot_at("inactive", "These were left out as not recently active", map(str, inactive))
+        spots += _unreported_filters(graph, datasets, {*by_node, *inactive})
+    spots += blind_spot_at("inactive", "These were left out as not recently active", map(str, inactive))
     spots += blind_spots.weak_edges(results)
     spots += blind_spots.other_spellings(graph, datasets)
     spots += blind_spots.unreported_readers(graph, datasets)
@@ -69,8 +70,10 @@ def _row(graph: Graph, reached: Sequence[Reached], activity: Activity | None) ->
 def _unknown_column(graph: Graph, dataset: Node, column: str, refuse: bool) -> list[BlindSpot]:
     """A schema may be partial, so an unknown column is followed. But a slip must not pass a check in CI."""
     known = graph.columns(dataset)
-    if not known or column.casefold() in {"*", *map(str.casefold, known)}:
+    if column.casefold() in {"*", *map(str.casefold, known)}:
         return []
+    if not known:
+        return blind_spot("unknown_column", f"No column of {dataset} is known, so {column!r} could not be checked")
     listed = ", ".join(known[:_MOST_COLUMNS]) + (", ..." if known[_MOST_COLUMNS:] else "")
     doubt = f"{dataset} has no known column {column!r}: it has {listed}"
     if refuse:

@@ -1,16 +1,15 @@
 """Can I retire this table?"""
 
 from datetime import timedelta
-from difflib import get_close_matches
 
 from streamlineage.durations import format_duration
-from streamlineage.errors import StreamlineageError
 from streamlineage.graph.decisions import blind_spots
 from streamlineage.graph.decisions.activity import Activity
-from streamlineage.graph.decisions.answer import Answer, BlindSpot, Row, blind_spot_at
+from streamlineage.graph.decisions.answer import Answer, BlindSpot, Row, blind_spot, blind_spot_at
 from streamlineage.graph.decisions.facts import is_test, named, newest_evidence, ownership, real_reads
 from streamlineage.graph.model import Graph
 from streamlineage.graph.parts import Node
+from streamlineage.graph.search import require_namespace
 from streamlineage.graph.store import micros
 from streamlineage.records.times import MICROSECOND, format_time
 
@@ -19,7 +18,8 @@ def unused(graph: Graph, activity: Activity, period: timedelta, now: int, namesp
     """A row for each dataset that nothing really read in the period before `now` (microseconds)."""
     since = format_time(now - period // MICROSECOND)
     candidates: dict[Node, Row] = {}
-    for dataset in _datasets(graph, namespace):
+    datasets = _datasets(graph, namespace)
+    for dataset in datasets:
         reads = real_reads(graph, dataset)
         proved = [(newest_evidence([read]) or "", str(read.node)) for read in reads]
         time, reader = max([*proved, activity.last_reads.get(dataset, ("", ""))])
@@ -33,6 +33,7 @@ def unused(graph: Graph, activity: Activity, period: timedelta, now: int, namesp
     namespaces = {dataset.namespace for dataset in candidates}
     declared = (str(dataset) for dataset, row in candidates.items() if row["declared_readers"])
     spots = [
+        *([] if datasets else blind_spot("empty_graph", "The graph holds no dataset, so nothing was looked at")),
         *_short_history(activity, namespaces, period, since, now),
         *blind_spot_at("declared", "These have declared readers, which may use them without reporting runs", declared),
         *blind_spot_at(
@@ -52,15 +53,11 @@ def unused(graph: Graph, activity: Activity, period: timedelta, now: int, namesp
 
 
 def _datasets(graph: Graph, namespace: str | None) -> list[Node]:
-    """A slip in the namespace must not pass for an empty answer."""
     datasets = sorted(graph.datasets())
     if namespace is None:
         return datasets
-    if within := [each for each in datasets if any(name.namespace == namespace for name in graph.names(each))]:
-        return within
-    close = get_close_matches(namespace, {each.namespace for each in datasets})
-    hint = f": did you mean {', '.join(close)}?" if close else ""
-    raise StreamlineageError(f"there is no dataset in the namespace {namespace!r}{hint}")
+    require_namespace(namespace, {name.namespace for each in datasets for name in graph.names(each)}, "dataset")
+    return [each for each in datasets if any(name.namespace == namespace for name in graph.names(each))]
 
 
 def _row(graph: Graph, dataset: Node) -> Row:
