@@ -13,9 +13,9 @@ from threading import Event, Thread
 
 import uvicorn
 
-from streamlineage.health.coverage import PII, ExpectedJob
+from streamlineage.health.coverage import ExpectedJob
 from streamlineage.health.sources.source import Source
-from streamlineage.records.tags import TagFilter
+from streamlineage.records.tags import PII, TagFilter
 from streamlineage.server.app import create_app, listen
 from streamlineage.server.backlog import BacklogWatch
 from streamlineage.server.coverage import CoverageWatch
