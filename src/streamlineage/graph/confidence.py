@@ -2,15 +2,14 @@
 
 from typing import Literal
 
-from streamlineage.graph.parts import Hop, Link
+from streamlineage.graph.parts import Link
 from streamlineage.records.times import format_time
 
 Confidence = Literal["observed", "declared", "stale", "conflicting"]
 
 
-def confidence_of(hop: Hop, stale_before: int) -> Confidence:
-    edge = hop.edge
-    if hop.before_drop:
+def confidence_of(edge: Link, before_drop: bool, stale_before: int) -> Confidence:
+    if before_drop:
         return "stale"
     if edge.event_time is None:
         return "declared"

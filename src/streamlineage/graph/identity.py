@@ -14,7 +14,8 @@ from itertools import chain
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from streamlineage.graph.parts import Hop, Link, Node
+from streamlineage.graph.parts import Exits, Hop, Link, Node, as_hops
+from streamlineage.graph.results import Reached
 from streamlineage.graph.store import KEPT_SORTED, Store, micros
 from streamlineage.records.times import LATEST, NEVER, format_time
 
@@ -116,6 +117,14 @@ class Identity:
     def is_dropped(self, node: Node) -> bool:
         return not self._group(node).alive if node in self._mentions else node.until != ""
 
+    def mark_dropped(self, results: list[Reached]) -> bool:
+        """Says whether any is."""
+        mentions, marked = self._mentions, False
+        for each in results:
+            if (each.node.until or each.node in mentions) and self.is_dropped(each.node):
+                each.dropped = marked = True
+        return marked
+
     def names(self, node: Node) -> list[Node]:
         """Its own name, its symlinks, and the former names that nothing has taken since."""
         if node not in self._mentions:
@@ -155,23 +164,24 @@ class Identity:
 
     def hops(self, node: Node, downstream: bool) -> list[Hop]:
         """Sorted, so that no answer depends on the order in which records came."""
+        return as_hops(self.exits(node, downstream))
+
+    def exits(self, node: Node, downstream: bool) -> Exits:
+        """The same edges as `hops`, with no copy where the store has them right."""
         index, mentions = self._store.out_of if downstream else self._store.into, self._mentions
-        if node.type == "job" or not (node.until or node in mentions):
-            hops = []
-            for name, link in index.get(node, _NO_LINKS).items():
+        links = index.get(node, _NO_LINKS)
+        if node.type == "job":
+            for name in links:
                 if name in mentions and not self._is_plain(name):
-                    return sorted(chain.from_iterable(map(self.datasets_of, index[node].values())), key=_best_first)
-                hops.append(Hop(name, link))
-        elif not node.until and self._is_plain(node) and self._only_name_in(index, node):
-            hops = [Hop(job, link) for job, link in index.get(node, _NO_LINKS).items()]
-        else:
+                    return sorted(chain.from_iterable(map(self.datasets_of, links.values())), key=_best_first)
+        elif node.until or (node in mentions and not (self._is_plain(node) and self._only_name_in(index, node))):
             return self.hops_among(node, (link for name in self.history(node) for link in index.get(name, {}).values()))
-        if len(hops) > KEPT_SORTED:
-            hops.sort(key=_other_end)
-        return hops
+        return links if len(links) <= KEPT_SORTED else sorted(as_hops(links), key=_other_end)
 
     def hops_among(self, dataset: Node, links: Iterable[Link]) -> list[Hop]:
-        """From a dataset to jobs, over those of the links that belong to it."""
+        """From a dataset to jobs, over those of the links under its `history` that belong to it."""
+        if not (dataset.until or dataset in self._mentions):
+            return sorted([Hop(link.job, link) for link in links], key=_other_end)
         ends = (hop for link in links for hop in self.datasets_of(link) if hop.node == dataset)
         return sorted((Hop(hop.edge.job, hop.edge, hop.before_drop) for hop in ends), key=_best_first)
 

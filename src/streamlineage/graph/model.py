@@ -140,7 +140,9 @@ class Graph:
     def path(self, source: Node | str, target: Node | str, *, active_within: Length | None = None) -> list[Reached]:
         """A shortest way that data takes: each node after `source`, dropped ones too. Empty if there is none."""
         query = self._query(self._node(source), True, None, active_within)
-        return self._marked(shortest_path(query, self._node(target)))
+        results = shortest_path(query, self._node(target))
+        self._identity.mark_dropped(results)
+        return results
 
     def datasets(self, *, include_dropped: bool = False) -> Iterator[Node]:
         """Each dataset once, whatever its names, in no particular order."""
@@ -185,7 +187,7 @@ class Graph:
 
     def confidence(self, hop: Hop) -> tuple[Confidence, str]:
         """How far one of a node's edges can be trusted, and the reason."""
-        confidence = confidence_of(hop, self._clock() - self._stale_after)
+        confidence = confidence_of(hop.edge, hop.before_drop, self._clock() - self._stale_after)
         return confidence, reason_for(hop.edge, confidence, hop.before_drop)
 
     def _node(self, node: Node | str, column: str | None = None) -> Node:
@@ -204,28 +206,16 @@ class Graph:
             raise StreamlineageError(f"{start} is a job, and only a dataset has columns")
         else:
             results = ColumnWalk(query, self._store, self._identity, self._spellings()).walk(column)
-        self._marked(results)
-        return results if dropped else without_dropped(results)
+        return without_dropped(results) if self._identity.mark_dropped(results) and not dropped else results
 
     def _query(self, start: Node, downstream: bool, depth: int | None, active_within: Length | None) -> Query:
         now = self._clock()
         since = None if active_within is None else now - _micros(active_within)
         deepest = math.inf if depth is None else depth
-        return Query(start, downstream, deepest, self._identity.hops, now - self._stale_after, since)
-
-    def _marked(self, results: list[Reached]) -> list[Reached]:
-        is_dropped = self._identity.is_dropped
-        for each in results:
-            if each.node.type == "dataset":
-                each.dropped = is_dropped(each.node)
-        return results
+        return Query(start, downstream, deepest, self._identity.exits, now - self._stale_after, since)
 
     def _spellings(self) -> Spellings:
-        def schema(dataset: Node) -> list[str]:
-            schemas = (record["columns"] for record in self.records(dataset) if record["columns"])
-            return [column["name"] for column in next(schemas, ())]
-
-        return Spellings(self._store, self._identity, schema)
+        return Spellings(self._store, self._identity)
 
 
 def _micros(length: Length) -> int:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from streamlineage.graph.confidence import Confidence, reason_for
-from streamlineage.graph.parts import Hop, Link, Node, NodeType
+from streamlineage.graph.parts import Exits, Link, Node, NodeType
 
 Place = tuple[Node, str | None]
 """A node, and its column if there is one."""
@@ -17,7 +17,7 @@ class Query(NamedTuple):
     start: Node
     downstream: bool
     depth: float
-    hops: Callable[[Node, bool], list[Hop]]
+    exits: Callable[[Node, bool], Exits]
     """A node's edges in a direction."""
     stale_before: int
     active_since: int | None

@@ -28,8 +28,10 @@ class Store:
         self.out_of: dict[Node, dict[Node, Link]] = {}
         self.lineage: dict[tuple[Node, Node], Lineage] = {}
         """By job and output."""
-        self.cited_by: dict[Node, dict[tuple[Node, Node], int]] = {}
-        """For a dataset, how often each lineage has it as an input."""
+        self.cited_by: dict[Node, dict[tuple[Node, Node], dict[str, tuple[str, ...]]]] = {}
+        """The lineage turned round: by input, job and output, and input column, the output columns."""
+        self.schemas: dict[Node, tuple[str, ...]] = {}
+        """The column names in each record that has any, so that a query decodes no record."""
         self.namespaces: set[str] = set()
         self._records: dict[Node, bytes] = {}
         self._shared: dict[Node, Node] = {}
@@ -44,12 +46,15 @@ class Store:
         return orjson.loads(self._records[name]) if name in self._records else None
 
     def set_record(self, name: Node, record: dict[str, Any] | None) -> None:
+        self.schemas.pop(name, None)
         if record is None:
             self._records.pop(name, None)
             self._release(name)
         else:
             # orjson's own result keeps a buffer of a kilobyte or more.
             self._records[self._share(name)] = bytes(memoryview(orjson.dumps(record)))
+            if columns := record.get("columns"):
+                self.schemas[name] = _first_equal(tuple(intern(column["name"]) for column in columns))
 
     def set_edge(self, source: Node, target: Node, record: dict[str, Any] | None) -> None:
         if record is None:
@@ -67,19 +72,24 @@ class Store:
 
     def set_column(self, job: Node, output: Node, column: str, record: dict[str, Any] | None) -> None:
         place = self._shared.get(job, job), self._shared.get(output, output)
+        column = intern(column)
         before = self.lineage.get(place, {}).get(column, ())
+        sources = () if record is None else tuple(map(self._source, record["inputs"]))
         if record is None:
             _discard(self.lineage, place, column)
         else:
-            sources = self.lineage.setdefault(place, {})[intern(column)] = tuple(map(self._source, record["inputs"]))
-            for source in sources:
-                counts = self.cited_by.setdefault(source.dataset, {})
-                counts[place] = counts.get(place, 0) + 1
-        for source in before:
-            self.cited_by[source.dataset][place] -= 1
-            if not self.cited_by[source.dataset][place]:
-                _discard(self.cited_by, source.dataset, place)
-                self._release(source.dataset)
+            self.lineage.setdefault(place, {})[column] = sources
+        cited, now = ({(source.dataset, source.column) for source in each} for each in (before, sources))
+        for dataset, used in now - cited:
+            uses = self.cited_by.setdefault(dataset, {}).setdefault(place, {})
+            uses[used] = (*uses.get(used, ()), column)
+        for dataset, used in cited - now:
+            uses = self.cited_by[dataset][place]
+            if others := tuple(other for other in uses.pop(used) if other != column):
+                uses[used] = others
+            elif not uses:
+                _discard(self.cited_by, dataset, place)
+                self._release(dataset)
 
     def node(self, type: NodeType, namespace: str, name: str) -> Node:
         node = Node(type, intern(namespace), name)

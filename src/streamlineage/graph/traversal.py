@@ -5,23 +5,27 @@ depends on the way in, and a later, longer way in may open exits that the first 
 """
 
 from collections.abc import Collection
+from itertools import repeat
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from streamlineage.graph.confidence import confidence_of
-from streamlineage.graph.parts import Hop, Link, Node
+from streamlineage.graph.parts import Exits, Hop, Link, Node, as_hops
 from streamlineage.graph.results import Query, Reached
 
 _UNTIED: list[Node | None] = [None]
+_NOT_BEFORE_DROP = repeat(False)
 
 
 class _Visit(Struct, gc=False):
-    """A node, the exits that this way into it opens, and that way: the hop and the number of the visit it left."""
+    """A node, the exits that this way into it opens, and that way: the edge and the number of the visit it left."""
 
     node: Node
-    exits: list[Hop]
+    exits: Exits
     depth: int = 0
-    entry: Hop | None = None
+    edge: Link | None = None
+    before_drop: bool = False
     previous: int = 0
 
 
@@ -35,46 +39,53 @@ def shortest_path(query: Query, goal: Node) -> list[Reached]:
     visits = _search(query, goal)[1]
     path: list[Reached] = []
     visit = visits[-1]
-    while (hop := visit.entry) and (path or visit.node == goal):
-        before, confidence = visits[visit.previous], confidence_of(hop, query.stale_before)
-        path.append(Reached(hop.node, visit.depth, hop.edge, confidence, hop.before_drop, [(before.node, None)]))
+    while (edge := visit.edge) and (path or visit.node == goal):
+        before, confidence = visits[visit.previous], confidence_of(edge, visit.before_drop, query.stale_before)
+        path.append(Reached(visit.node, visit.depth, edge, confidence, visit.before_drop, [(before.node, None)]))
         visit = before
     return path[::-1]
 
 
 def _search(query: Query, goal: Node | None) -> tuple[dict[Node, Reached], list[_Visit]]:
     """The last visit is to the goal, if that is reached. The loop is one function because it is the hot one."""
-    start, downstream, deepest, hops, stale_before, since = query
+    start, downstream, deepest, exits_of, stale_before, since = query
     found: dict[Node, Reached] = {}
     gates: dict[Node, _Gate] = {}
-    visits = [_Visit(start, hops(start, downstream))]
+    visits = [_Visit(start, exits_of(start, downstream))]
     for number, visit in enumerate(visits):
-        place, depth = (visit.node, None), visit.depth + 1
+        place, depth, exits = (visit.node, None), visit.depth + 1, visit.exits
         if depth > deepest:
             break
-        for hop in visit.exits:
-            if since is not None and ((time := hop.edge.event_time) is None or time < since):
+        for node, edge, before_drop in (
+            zip(exits, exits.values(), _NOT_BEFORE_DROP)  # noqa: B905 (a keyword slows the call)
+            if isinstance(exits, dict)
+            else map(astuple, exits)
+        ):
+            if since is not None and ((time := edge.event_time) is None or time < since):
                 continue
-            node = hop.node
             if goal is not None and node == goal:
-                return found, [*visits, _Visit(node, [], depth, hop, number)]
+                return found, [*visits, _Visit(node, [], depth, edge, before_drop, number)]
             if (known := found.get(node)) is not None:
                 if known.parents[-1] is not place:
                     known.parents.append(place)
                 if gates and node in gates:
-                    visits.append(_Visit(node, gates[node].open(hop.edge), depth, hop, number))
+                    visits.append(_Visit(node, gates[node].open(edge), depth, edge, before_drop, number))
             elif node != start:
-                found[node] = Reached(node, depth, hop.edge, confidence_of(hop, stale_before), hop.before_drop, [place])
-                exits = hops(node, downstream) if depth < deepest else []
-                if node.type == "job":
-                    for write in exits if downstream else (hop,):
-                        if write.edge.fed_by:
-                            gates[node] = _Gate(exits)
-                            exits = gates[node].open(hop.edge)
-                            break
-                visits.append(_Visit(node, exits, depth, hop, number))
-        visit.exits.clear()
+                confidence = confidence_of(edge, before_drop, stale_before)
+                found[node] = Reached(node, depth, edge, confidence, before_drop, [place])
+                onward = exits_of(node, downstream) if depth < deepest else []
+                if node.type == "job" and (_any_fed_by(onward) if downstream else edge.fed_by):
+                    gates[node] = _Gate(as_hops(onward))
+                    onward = gates[node].open(edge)
+                visits.append(_Visit(node, onward, depth, edge, before_drop, number))
     return found, visits
+
+
+def _any_fed_by(writes: Exits) -> bool:
+    for write in writes.values() if isinstance(writes, dict) else [hop.edge for hop in writes]:
+        if write.fed_by:
+            return True
+    return False
 
 
 class _Gate:
