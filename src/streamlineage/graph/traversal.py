@@ -5,17 +5,14 @@ depends on the way in, and a later, longer way in may open exits that the first 
 """
 
 from collections.abc import Collection
-from itertools import repeat
 
 from msgspec import Struct
-from msgspec.structs import astuple
 
 from streamlineage.graph.confidence import confidence_of
 from streamlineage.graph.parts import Exits, Hop, Link, Node, as_hops
 from streamlineage.graph.results import Query, Reached
 
 _UNTIED: list[Node | None] = [None]
-_NOT_BEFORE_DROP = repeat(False)
 
 
 class _Visit(Struct, gc=False):
@@ -56,11 +53,10 @@ def _search(query: Query, goal: Node | None) -> tuple[dict[Node, Reached], list[
         place, depth, exits = (visit.node, None), visit.depth + 1, visit.exits
         if depth > deepest:
             break
-        for node, edge, before_drop in (
-            zip(exits, exits.values(), _NOT_BEFORE_DROP)  # noqa: B905 (a keyword slows the call)
-            if isinstance(exits, dict)
-            else map(astuple, exits)
-        ):
+        # The store's own edges are read in place. Only those that identity has a say in come as hops.
+        hops = iter(exits) if isinstance(exits, list) else None
+        for node, edge in exits.items() if isinstance(exits, dict) else [(hop.node, hop.edge) for hop in exits]:
+            before_drop = hops is not None and next(hops).before_drop
             if since is not None and ((time := edge.event_time) is None or time < since):
                 continue
             if goal is not None and node == goal:
