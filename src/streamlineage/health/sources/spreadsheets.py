@@ -91,7 +91,7 @@ def locate(titles: Iterable[str], columns: Columns) -> dict[str, int]:
 
 
 def describe(needed: Sequence[Sequence[str]]) -> str:
-    return ", or ".join(" and ".join(names) for names in needed)
+    return ", or ".join(" and ".join(filter(None, [", ".join(names[:-1]), names[-1]])) for names in needed)
 
 
 def _find_header(
