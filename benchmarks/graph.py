@@ -1,7 +1,6 @@
 """The Graph's memory and query time. It needs no broker: `python -m benchmarks.graph` runs it alone."""
 
 import random
-import resource
 import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -11,6 +10,7 @@ from uuid import UUID
 
 import orjson
 
+from benchmarks.rig import MEGABYTE, peak_bytes
 from streamlineage import Graph
 from streamlineage.records.keys import encode_key
 from streamlineage.records.times import format_time, now_micros
@@ -62,7 +62,7 @@ def _measure():
             f"slowest {max(walls) * 1000:.0f} ms",
             flush=True,
         )
-    print(f"  peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6:,.0f} MB", flush=True)
+    print(f"  peak memory {peak_bytes() / MEGABYTE:,.0f} MB", flush=True)
 
 
 def _domain(domain, chance):

@@ -23,6 +23,7 @@ from streamlineage.processor.replay import Replay
 from streamlineage.settings import Settings
 from tests.support.installation import Installation
 from tests.support.records import without_observed_time
+from tests.support.waiting import wait_for
 
 MEGABYTE = 1_000_000
 PIPELINE = re.compile(rb"pipeline\d+")
@@ -78,7 +79,7 @@ def floor_rate(lineage, total):
 
 
 def drain(lineage, workers, total):
-    """Measures from the moment the workers get their partitions until nothing is left, so start-up does not count."""
+    """Measures from the first commit until nothing is left, and scales that to `total`: start-up does not count."""
     processes = [psutil.Process(worker.process.pid) for worker in workers]
 
     def sample():
@@ -86,19 +87,20 @@ def drain(lineage, workers, total):
         done = sum(worker.metric("events_total") or 0 for worker in workers)
         return done, sum(sum(process.cpu_times()[:2]) for process in processes), time.monotonic()
 
-    while not all(worker.metric("rebalances_total", kind="assigned") for worker in workers):
-        sample()
-        time.sleep(0.05)
-    _, first_cpu, first_time = sample()
-    while sample()[0] < total or measure_backlog(lineage.cluster).total:
+    while not (first := sample())[0]:
+        time.sleep(0.02)
+    # A scrape costs the worker time too, so the wait asks Kafka.
+    while measure_backlog(lineage.cluster).total:
         time.sleep(0.5)
     _, cpu, now = sample()
-    return Drained(cpu - first_cpu, now - first_time, max(map(peak_bytes, workers)))
+    wait_for(lambda: sample()[0] == total, "the workers to count every event")
+    scale = total / max(1, total - first[0])
+    return Drained((cpu - first[1]) * scale, (now - first[2]) * scale, max(map(peak_bytes, workers)))
 
 
-def peak_bytes(worker):
-    """The kernel's own high-water mark of resident memory. Linux only."""
-    status = Path(f"/proc/{worker.process.pid}/status").read_text()
+def peak_bytes(worker=None):
+    """The kernel's own high-water mark of resident memory, of this process by default. Linux only."""
+    status = Path(f"/proc/{worker.process.pid if worker else 'self'}/status").read_text()
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024
 
 

@@ -38,7 +38,7 @@ class _OncePerOutage(logging.Filter):
     _quiet_until = 0.0
 
     def filter(self, record: logging.LogRecord) -> bool:
-        if not record.name.startswith("quixstreams.kafka") or not _CONNECTION.search(record.getMessage()):
+        if not record.name.startswith("quixstreams") or not _CONNECTION.search(record.getMessage()):
             return True
         if record.created < self._quiet_until:
             return False

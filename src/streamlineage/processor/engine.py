@@ -1,23 +1,28 @@
 """Quix Streams, set up for exactly-once processing. This is the only file that knows any of its private names.
 
 Quix keeps the group, the checkpoints, the changelogs and recovery. Its loop takes one record at a time through a
-dataframe; ours hands over a batch, which lets a run's events be folded together, and halves the cost of an event.
+dataframe; ours hands over a batch, which lets a run's events be folded together.
 """
 
 import gc
+import math
 import time
 from collections.abc import Callable
-from functools import cached_property
+from concurrent.futures import Future
+from functools import cached_property, partial
 from pathlib import Path
+from threading import Thread
 from typing import Any, Protocol
 
 from confluent_kafka import OFFSET_BEGINNING, KafkaException, Message, TopicPartition
 from quixstreams import Application
 from quixstreams.exceptions import QuixException
+from quixstreams.internal_producer import InternalProducer
 from quixstreams.state.base import PartitionTransaction
 from quixstreams.state.metadata import Marker
 from quixstreams.state.rocksdb import RocksDBOptions
 
+from streamlineage.errors import KafkaUnavailableError
 from streamlineage.kafka.offsets import Place
 from streamlineage.settings import Settings
 
@@ -146,6 +151,8 @@ class Engine(Application):
         self._batch_records = _FIRST_BATCH_RECORDS
         self._last_offsets: dict[Place, int] = {}
         """The last that is processed, of each partition that is ours."""
+        self._last_changes: dict[Place, tuple[str, bytes, bytes | None, int, int, Any]] = {}
+        self._producer.flush = self._flush  # type: ignore[method-assign]
         self._producer.commit_transaction = self._observed(self._producer.commit_transaction)  # type: ignore[method-assign]
         self._producer.produce = self._produce_change  # type: ignore[method-assign,assignment]
 
@@ -184,7 +191,7 @@ class Engine(Application):
         try:
             self._client.produce(topic, value, key, partition, done, None, timestamp_ms, headers)
         except BufferError:
-            self._producer.flush()
+            InternalProducer.flush(self._producer)
             self._client.produce(topic, value, key, partition, done, None, timestamp_ms, headers)
 
     @cached_property
@@ -194,8 +201,15 @@ class Engine(Application):
     def _produce_change(
         self, topic: str, key: bytes, value: bytes | None, headers: Any, partition: int, **_: Any
     ) -> None:
-        """Quix stores the changelog's offset with the state, and learns it from the reports."""
-        self.send(topic, key, value, partition, 0, headers, self._producer._on_delivery)
+        """Quix needs a delivery report for the changelog's last record alone, so each waits here for the next."""
+        if earlier := self._last_changes.pop((topic, partition), None):
+            self.send(*earlier)
+        self._last_changes[topic, partition] = (topic, key, value, partition, 0, headers)
+
+    def _flush(self, timeout: float | None = None) -> int:
+        while self._last_changes:
+            self.send(*self._last_changes.popitem()[1], self._producer._on_delivery)
+        return InternalProducer.flush(self._producer, timeout)
 
     def _process_message(self, _: object) -> None:
         self._producer.poll(0)
@@ -232,8 +246,8 @@ class Engine(Application):
     def _observed(self, commit: Callable[..., None]) -> Callable[..., None]:
         def commit_and_report(positions: list[TopicPartition], group: Any, timeout: float | None) -> None:
             began = time.monotonic()
-            # Without a limit, the client can wait for ever on a coordinator that has died.
-            commit(positions, group, timeout or self._transaction_seconds)
+            seconds = min(timeout or math.inf, self._transaction_seconds)
+            _within(seconds + 1, partial(commit, positions, group, seconds))
             self._hooks.committed({(p.topic, p.partition): p.offset for p in positions}, time.monotonic() - began)
 
         return commit_and_report
@@ -264,6 +278,26 @@ class Engine(Application):
         self._hooks.revoked(lost=True)
         # Quix would keep its open checkpoint, and could commit it after rejoining, over the next owner's work.
         raise PartitionsLostError("the group gave this worker's partitions to another")
+
+
+def _within(seconds: float, commit: Callable[[], None]) -> None:
+    """When the group's coordinator dies, librdkafka 2.12 can ignore its time limit and wait for ever.
+
+    Such a call is left behind on its thread. The next session's producer fences the one that it holds.
+    """
+    outcome: Future[None] = Future()
+
+    def attempt() -> None:
+        try:
+            outcome.set_result(commit())
+        except BaseException as failure:
+            outcome.set_exception(failure)
+
+    Thread(target=attempt, name="commit", daemon=True).start()
+    try:
+        outcome.result(seconds)
+    except TimeoutError:
+        raise KafkaUnavailableError(f"Kafka did not answer a commit within {seconds:.0f} s") from None
 
 
 def _raise_quietly(*_: object) -> bool:

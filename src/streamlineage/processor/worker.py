@@ -126,7 +126,7 @@ def _underlying(raised: BaseException) -> BaseException:
         return raised.__cause__ or raised
     earlier = raised.__context__
     while earlier and isinstance(raised, KafkaException | QuixException):
-        if _from_store(earlier):
+        if _from_store(earlier) or isinstance(earlier, KafkaUnavailableError):
             return earlier
         earlier = earlier.__context__
     return raised

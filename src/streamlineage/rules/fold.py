@@ -14,7 +14,6 @@ An event reads and writes its own run, that run's parents and the job. Nothing w
 from collections.abc import Callable
 
 from msgspec import Struct
-from msgspec.msgpack import Decoder
 
 from streamlineage.records.keys import Output, encode_key
 from streamlineage.records.times import NEVER, format_time
@@ -23,11 +22,10 @@ from streamlineage.rules.entries import Entries, pack
 from streamlineage.rules.evidence import evidence_of
 from streamlineage.rules.jobs import Job
 from streamlineage.rules.observation import Name, Observation
-from streamlineage.rules.runs import Run
+from streamlineage.rules.runs import Run, load_run, run_key
 
 Digested = list[tuple[Observation, int]]
 """Events, each with a hash of all that it says."""
-_run_decoder = Decoder(Run)
 
 
 class Folded(Struct, gc=False):
@@ -67,13 +65,12 @@ def fold(events: Digested, entries: Entries, now: int, keep_edges_for: Callable[
 
 
 def _fold_run(job: Name, run_id: str, events: Digested, entries: Entries, now: str, folded: Folded) -> None:
-    key = b"run " + run_id.encode()
-    folded.run = run = entries.load(key, _run_decoder) or Run()
+    folded.run = run = load_run(entries, run_id) or Run()
     for event, digest in events:
         late = event.time < max(run.newest)
         if run.add(event, digest):
             folded.accepted.append(event)
             folded.late += late
     if folded.accepted:
-        entries.save(key, pack(run), expires=True)
+        entries.save(run_key(run_id), pack(run), expires=True)
         folded.outputs.append(Output("runs", encode_key(*job, run_id), run.record(job, run_id, now)))

@@ -56,7 +56,7 @@ class Job:
         retired = self._state.retired
         if evidence.time <= retired:
             return
-        families = {parent: Family(self._entries, parent) for parent in evidence.parents}
+        families = {parent: Family(self._entries, parent, evidence.run_id) for parent in evidence.parents}
         if evidence.reads.keys:
             self._reads.count(evidence, evidence.reads, families, retired)
         if evidence.writes.keys:

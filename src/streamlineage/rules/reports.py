@@ -43,7 +43,10 @@ class Reports(dict[Name, Report]):
                 said.append((WRITER, stamp, checks))
                 statements = {name: value for name, value in statements.items() if name not in checks}
                 break
-        if statements:
+        if said and said[-1][2] == statements and said[-1][0] == voice != READER:
+            # A run's events mostly repeat each other, and only the newest time counts.
+            said[-1] = (voice, max(stamp, said[-1][1]), statements)
+        elif statements:
             said.append((voice, stamp, statements))
 
     def rename(self, former: Name, dataset: Name, time: int) -> None:

@@ -7,12 +7,13 @@ A *stamp* orders a run's events: the time, then the type's rank, in one integer.
 from typing import Any
 
 from msgspec import Struct, field
+from msgspec.msgpack import Decoder
 
 from streamlineage.records.keys import FORMAT_VERSION
 from streamlineage.records.times import NEVER, format_time
 from streamlineage.rules import limits
 from streamlineage.rules.columns import overlay, shape_of
-from streamlineage.rules.entries import encode
+from streamlineage.rules.entries import Entries, encode
 from streamlineage.rules.limits import TooLargeError
 from streamlineage.rules.observation import (
     ABORT,
@@ -170,6 +171,17 @@ class Run(Struct, array_like=True, gc=False):
             raise TooLargeError("parents of the run", len(self.parents), limits.PARENTS_PER_RUN)
         if len(self.tags) > limits.TAGS_PER_RUN:
             raise TooLargeError("tags of the run", len(self.tags), limits.TAGS_PER_RUN)
+
+
+_decoder = Decoder(Run)
+
+
+def run_key(run_id: str) -> bytes:
+    return b"run " + run_id.encode()
+
+
+def load_run(entries: Entries, run_id: str) -> Run | None:
+    return entries.load(run_key(run_id), _decoder)
 
 
 def value_of(facts: Stamped, name: str) -> Value | None:
