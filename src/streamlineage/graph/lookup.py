@@ -37,7 +37,9 @@ def find(store: Store, identity: Identity, name: str, namespace: str | None, typ
     if len(found) == 1:
         return found[0]
     if found:
-        raise AmbiguousNameError(f"{name!r} is ambiguous: give the namespace or type of one of {_listed(found)}", found)
+        raise AmbiguousNameError(
+            f"{name!r} is ambiguous: write it as NAMESPACE/NAME, or give its type. It could be {_listed(found)}", found
+        )
     similar = _similar(name, {*store, *identity})
     where = "" if namespace is None else f" in the namespace {namespace!r}"
     hint = f": did you mean {_listed(similar)}?" if similar else ""
