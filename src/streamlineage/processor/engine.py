@@ -289,7 +289,8 @@ def _within(seconds: float, commit: Callable[[], None]) -> None:
 
     def attempt() -> None:
         try:
-            outcome.set_result(commit())
+            commit()
+            outcome.set_result(None)
         except BaseException as failure:
             outcome.set_exception(failure)
 
