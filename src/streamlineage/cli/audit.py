@@ -14,7 +14,7 @@ from streamlineage.health.audit_sheet import read_marks, write_sheet
 from streamlineage.settings import Settings
 
 
-@click.group()
+@click.group(short_help="Measure how many edges are true, from a sample.")
 def audit() -> None:
     """Measure how many edges are true, from a sample that their owners mark."""
 

@@ -125,7 +125,7 @@ def _neighbour(other: Row) -> str:
     return f"{named(other)}  ({doubt}{other['reason']})"
 
 
-@click.command()
+@click.command(short_help="Find datasets and jobs by name, column, owner or tag.")
 @click.argument("words", metavar="[WORD]...", nargs=-1)
 @option("--namespace", metavar="TEXT", help="Only in this namespace.")
 @option("--type", type=click.Choice(["dataset", "job"]), help="Only datasets, or only jobs.")
@@ -181,7 +181,7 @@ def _say_if_more(rows: Sequence[object], limit: int) -> None:
         note(f"there are more than {limit:,}: raise --limit to see them")
 
 
-@click.command()
+@click.command(short_help="Print the newest runs, of all jobs or of one node.")
 @click.argument("name", required=False)
 @option("--namespace", metavar="TEXT", help="The namespace of NAME or, without one, of the jobs.")
 @type_option

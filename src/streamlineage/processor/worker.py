@@ -122,8 +122,8 @@ class Worker:
 
 def _underlying(raised: BaseException) -> BaseException:
     """The engine wraps what fails in a rebalance, and an abort that fails hides what led to it."""
-    if isinstance(raised, PartitionAssignmentError):
-        return raised.__cause__ or raised
+    if isinstance(raised, PartitionAssignmentError | SystemError) and raised.__cause__:
+        return _underlying(raised.__cause__)
     earlier = raised.__context__
     while earlier and isinstance(raised, KafkaException | QuixException):
         if _from_store(earlier) or isinstance(earlier, KafkaUnavailableError):
@@ -151,8 +151,8 @@ def _passing_cause(failure: BaseException) -> Cause:
     # Quix reports trouble with offsets and positions as RuntimeError.
     if type(failure) is RuntimeError and text.startswith(("Failed to get committed", "Recovery stuck")):
         return "kafka"
-    # When one poll runs several callbacks, confluent-kafka can lose what the first raised. If it lasts, it comes again.
-    if isinstance(failure, SystemError) and "cimpl." in text:
+    # When a call runs several callbacks, the client trips over what the first raised. If it lasts, it comes again.
+    if isinstance(failure, SystemError) and ("cimpl." in text or "exception set" in text):
         return "kafka"
     if isinstance(failure, OSError):
         return "disk"
