@@ -3,19 +3,26 @@ BIN := $(VENV)/bin
 PYTHON ?= python3 python3.13 python3.12 python3.11 python3.14 python
 SEED ?= 1
 AIRFLOW_VENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/streamlineage/airflow
+DBT_VENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/streamlineage/dbt
+ENGINES ?= dbt spark airflow
 COMPOSE ?= docker compose
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test test-airflow bench chaos lint schemas check-deploy
+.PHONY: help demo test e2e e2e-dbt test-airflow bench chaos lint schemas check-deploy
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s%s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-14s%s\n", $$1, $$2 }' Makefile
 
 demo: $(VENV)/.installed ## Run the processor on sample events, with a local Kafka
 	$(BIN)/streamlineage demo
 
 test: $(VENV)/.installed-dev ## Run the tests, on real Kafka
 	$(BIN)/pytest -n 3
+
+e2e: $(ENGINES:%=e2e-%) ## Run real engines, which it installs, and check their graph; ENGINES=dbt runs one
+
+e2e-dbt: $(VENV)/.installed-dev $(DBT_VENV)/.installed
+	DBT_VENV=$(DBT_VENV) $(BIN)/pytest tests/e2e/run_dbt.py
 
 test-airflow: $(VENV)/.installed-dev $(AIRFLOW_VENV)/.installed ## Reconcile with a real Airflow, which it installs
 	AIRFLOW_VENV=$(AIRFLOW_VENV) $(BIN)/pytest -rP tests/e2e/reconcile_airflow.py
@@ -51,6 +58,12 @@ $(AIRFLOW_VENV)/.installed: tests/e2e/airflow-requirements.txt | $(BIN)/pip
 	@echo "Installing Airflow into $(AIRFLOW_VENV)"
 	@$(BIN)/python -m venv $(AIRFLOW_VENV)
 	@$(AIRFLOW_VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
+
+$(DBT_VENV)/.installed: tests/e2e/dbt-requirements.txt | $(BIN)/pip
+	@echo "Installing dbt into $(DBT_VENV)"
+	@$(BIN)/python -m venv $(DBT_VENV)
+	@$(DBT_VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $<
 	@touch $@
 
 # The target is pip because a Python without ensurepip fails after it has made the rest.
