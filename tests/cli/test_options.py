@@ -218,7 +218,7 @@ def test_every_flag_is_a_variable_and_a_file_key(call, monkeypatch, path, comman
 
 
 def test_every_command_flag_and_setting_is_in_the_docs():
-    text = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+    text = "".join(page.read_text() for page in (ROOT / "docs").rglob("*.md"))
     names = {each.values[2].opts[0] for each in FLAGS} | {*streamlineage.commands, *NameSettings.model_fields}
     assert [name for name in sorted(names) if not re.search(rf"`{name}[ `]", text)] == []
 

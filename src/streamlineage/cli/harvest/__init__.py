@@ -1,0 +1,11 @@
+"""Commands that declare lineage from sources that send no events. Each is built on `common.harvester`."""
+
+import click
+
+
+@click.group(commands=[])
+def harvest() -> None:
+    """Declare lineage from dbt, SQL, a database or a YAML file.
+
+    Only what has changed since the last harvest is published, and what has gone from the source is withdrawn.
+    """

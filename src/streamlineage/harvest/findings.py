@@ -1,0 +1,83 @@
+"""What a harvester found in one source. Names are as an engine's own events would send them."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from streamlineage.rules.observation import Name
+
+
+class Step(NamedTuple):
+    """How an input column bears on an output column, in OpenLineage's words."""
+
+    type: Literal["DIRECT", "INDIRECT"]
+    subtype: str
+    masking: bool = False
+
+
+Lineage = dict[str, dict[tuple[Name, str], set[Step]]]
+"""By output column, then by input dataset and column. The output column `*` holds what bears on every row."""
+
+
+class Column(NamedTuple):
+    name: str
+    type: str | None = None
+    description: str | None = None
+
+
+class Owner(NamedTuple):
+    name: str
+    type: str | None = None
+
+
+class Tag(NamedTuple):
+    key: str
+    value: str
+    column: str | None = None
+
+
+class Unknown(NamedTuple):
+    """Something whose lineage could not be told."""
+
+    where: str
+    """A file and line, a model or a view."""
+    reason: str
+
+
+@dataclass
+class FoundJob:
+    inputs: set[Name] = field(default_factory=set)
+    outputs: dict[Name, Lineage] = field(default_factory=dict)
+    type: str | None = None
+    """OpenLineage's jobType, such as MODEL, VIEW or DASHBOARD."""
+    integration: str | None = None
+    description: str | None = None
+    owners: list[Owner] = field(default_factory=list)
+    tags: list[Tag] = field(default_factory=list)
+    path: str | None = None
+    """Where its code is."""
+    is_whole: bool = True
+    """False if part of it could not be understood. What it declared before is then not withdrawn."""
+
+
+@dataclass
+class FoundDataset:
+    type: str | None = None
+    description: str | None = None
+    columns: list[Column] = field(default_factory=list)
+    owners: list[Owner] = field(default_factory=list)
+    tags: list[Tag] = field(default_factory=list)
+    symlinks: list[Name] = field(default_factory=list)
+
+
+@dataclass
+class Findings:
+    """All that one source holds. A harvester that cannot read its source raises instead."""
+
+    method: str
+    source: str
+    """Tells this source from others of its method, and is the same at each harvest. It holds no secret."""
+    time: int | None = None
+    """When the source was written, in microseconds, if it says."""
+    jobs: dict[Name, FoundJob] = field(default_factory=dict)
+    datasets: dict[Name, FoundDataset] = field(default_factory=dict)
+    unknown: list[Unknown] = field(default_factory=list)
