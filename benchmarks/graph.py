@@ -45,6 +45,7 @@ def _measure():
         "upstream": lambda: lineage.upstream(_table(7, JOBS)),
         "downstream, active within 30d": lambda: lineage.downstream(_table(7, 0), active_within="30d"),
         "downstream of a column": lambda: lineage.downstream(_table(0, 0), column="column_0"),
+        "upstream of a column": lambda: lineage.upstream(_table(0, JOBS), column="column_0"),
     }
     for title, query in queries.items():
         walls, cpus = [], []

@@ -185,6 +185,24 @@ class Identity:
         ends = (hop for link in links for hop in self.datasets_of(link) if hop.node == dataset)
         return sorted((Hop(hop.edge.job, hop.edge, hop.before_drop) for hop in ends), key=_best_first)
 
+    def cited_reads(self, dataset: Node) -> list[Hop]:
+        """To each job whose column lineage has the dataset as an input, once for each name that it uses."""
+        store, links = self._store, dict[tuple[Node, Node], Link]()
+        for name in self.history(dataset):
+            for job, output in sorted(store.cited_by.get(name, ())):
+                if write := store.out_of.get(job, {}).get(output):
+                    links.setdefault((job, name), store.read_behind(name, write))
+        return self.hops_among(dataset, links.values())
+
+    def has_one_name(self, dataset: Node) -> bool:
+        """Whether all edges and column lineage of a dataset are under its own name, and none there is another's."""
+        if dataset not in self._mentions:
+            return not dataset.until
+        if not self._is_plain(dataset) or (group := self._groups[dataset]).former:
+            return False
+        store = self._store
+        return not any(name in store.into or name in store.out_of or name in store.cited_by for name in group.names[1:])
+
     def _is_plain(self, name: Node) -> bool:
         """Whether a name that is in a group stands for itself at all times."""
         group = self._groups.get(name) or self._group(name)

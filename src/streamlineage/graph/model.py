@@ -13,11 +13,12 @@ import orjson
 from streamlineage.durations import parse_duration
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph import lookup
-from streamlineage.graph.columns import ColumnWalk, Spellings
+from streamlineage.graph.columns import walk_columns
 from streamlineage.graph.confidence import Confidence, confidence_of, reason_for
 from streamlineage.graph.identity import Identity
 from streamlineage.graph.parts import Hop, Link, Node, NodeType, Source
 from streamlineage.graph.results import Query, Reached, without_dropped
+from streamlineage.graph.spellings import Spellings
 from streamlineage.graph.store import Store
 from streamlineage.graph.traversal import shortest_path, walk
 from streamlineage.records.times import MICROSECOND, now_micros
@@ -171,7 +172,7 @@ class Graph:
 
     def columns(self, dataset: Node | str) -> list[str]:
         """Those of its schema, then those that only column lineage names."""
-        return self._spellings().of(self._node(dataset))
+        return Spellings(self._store, self._identity).of(self._node(dataset))
 
     def edges_into(self, node: Node | str) -> list[Hop]:
         """A dataset's writes, or a job's reads. Each has the `edge`, and the `node` at its other end."""
@@ -205,7 +206,7 @@ class Graph:
         elif start.type == "job":
             raise StreamlineageError(f"{start} is a job, and only a dataset has columns")
         else:
-            results = ColumnWalk(query, self._store, self._identity, self._spellings()).walk(column)
+            results = walk_columns(query, column, self._store, self._identity)
         return without_dropped(results) if self._identity.mark_dropped(results) and not dropped else results
 
     def _query(self, start: Node, downstream: bool, depth: int | None, active_within: Length | None) -> Query:
@@ -213,9 +214,6 @@ class Graph:
         since = None if active_within is None else now - _micros(active_within)
         deepest = math.inf if depth is None else depth
         return Query(start, downstream, deepest, self._identity.exits, now - self._stale_after, since)
-
-    def _spellings(self) -> Spellings:
-        return Spellings(self._store, self._identity)
 
 
 def _micros(length: Length) -> int:

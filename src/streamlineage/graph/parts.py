@@ -4,9 +4,11 @@ from typing import Literal
 
 from msgspec import Struct
 
+from streamlineage.graph.qualities import Qualities, Step
 from streamlineage.records.times import NEVER
 
 NodeType = Literal["dataset", "job"]
+WHOLE_DATASET = "*"
 
 
 class Node(Struct, frozen=True, order=True, cache_hash=True, gc=False):
@@ -74,5 +76,5 @@ class Source(Struct, frozen=True, gc=False):
 
     dataset: Node
     column: str
-    transformations: tuple[tuple[str | None, str | None, bool | None], ...]
-    """Each with its type, subtype and masking."""
+    transformations: tuple[Step, ...]
+    qualities: Qualities

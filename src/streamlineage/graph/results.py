@@ -1,16 +1,16 @@
 """What a traversal is asked, and what it answers."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from streamlineage.graph.confidence import Confidence, reason_for
 from streamlineage.graph.parts import Exits, Link, Node, NodeType
+from streamlineage.graph.qualities import Transformation
 
 Place = tuple[Node, str | None]
 """A node, and its column if there is one."""
-Transformation = Literal["DIRECT", "UNKNOWN", "INDIRECT"]
 
 
 class Query(NamedTuple):

@@ -7,12 +7,16 @@ from sys import intern
 from typing import Any
 
 import orjson
+from msgspec.structs import replace
 
-from streamlineage.graph.parts import Link, Node, NodeType, Source
+from streamlineage.graph.parts import WHOLE_DATASET, Link, Node, NodeType, Source
+from streamlineage.graph.qualities import Qualities, rated
 from streamlineage.records.times import to_micros
 
 Lineage = dict[str, tuple[Source, ...]]
 """One job's column lineage for one output, by output column."""
+Uses = dict[str, tuple[tuple[str, Qualities], ...]]
+"""For each column of an input, the output columns that are made from it, in order."""
 KEPT_SORTED = 16
 """A node with at most this many edges on a side has them in order, which spares a query most of its sorting."""
 
@@ -28,8 +32,10 @@ class Store:
         self.out_of: dict[Node, dict[Node, Link]] = {}
         self.lineage: dict[tuple[Node, Node], Lineage] = {}
         """By job and output."""
-        self.cited_by: dict[Node, dict[tuple[Node, Node], dict[str, tuple[str, ...]]]] = {}
-        """The lineage turned round: by input, job and output, and input column, the output columns."""
+        self.cited_by: dict[Node, dict[tuple[Node, Node], Uses]] = {}
+        """The lineage turned round: by input, then by job and output."""
+        self.columns_named: dict[Node, dict[str, int]] = {}
+        """How often lineage names each column of a dataset, as an input or an output."""
         self.schemas: dict[Node, tuple[str, ...]] = {}
         """The column names in each record that has any, so that a query decodes no record."""
         self.namespaces: set[str] = set()
@@ -73,23 +79,25 @@ class Store:
     def set_column(self, job: Node, output: Node, column: str, record: dict[str, Any] | None) -> None:
         place = self._shared.get(job, job), self._shared.get(output, output)
         column = intern(column)
-        before = self.lineage.get(place, {}).get(column, ())
-        sources = () if record is None else tuple(map(self._source, record["inputs"]))
+        before = self.lineage.get(place, {}).get(column)
+        for source in before or ():
+            self._uncite(source, place, column)
         if record is None:
             _discard(self.lineage, place, column)
         else:
+            sources = tuple(self._source(entry, column) for entry in record["inputs"])
             self.lineage.setdefault(place, {})[column] = sources
-        cited, now = ({(source.dataset, source.column) for source in each} for each in (before, sources))
-        for dataset, used in now - cited:
-            uses = self.cited_by.setdefault(dataset, {}).setdefault(place, {})
-            uses[used] = (*uses.get(used, ()), column)
-        for dataset, used in cited - now:
-            uses = self.cited_by[dataset][place]
-            if others := tuple(other for other in uses.pop(used) if other != column):
-                uses[used] = others
-            elif not uses:
-                _discard(self.cited_by, dataset, place)
-                self._release(dataset)
+            for source in sources:
+                uses = self.cited_by.setdefault(source.dataset, {}).setdefault(place, {})
+                outputs = sorted([*uses.get(source.column, ()), (column, source.qualities)])
+                uses[source.column] = _first_equal(tuple(outputs))
+                self._count(source.dataset, source.column, 1)
+        self._count(place[1], column, (record is not None) - (before is not None))
+
+    def read_behind(self, name: Node, write: Link) -> Link:
+        """Column lineage may name an input that no edge does. The write's run then stands as evidence of the read."""
+        read = self.into.get(write.job, {}).get(name)
+        return read or replace(write, kind="read", dataset=name, fed_by=None, operation=None, dataset_version=None)
 
     def node(self, type: NodeType, namespace: str, name: str) -> Node:
         node = Node(type, intern(namespace), name)
@@ -116,10 +124,27 @@ class Store:
             _interned(seen["producer"]),
         )
 
-    def _source(self, entry: dict[str, Any]) -> Source:
+    def _source(self, entry: dict[str, Any], output: str) -> Source:
         steps = tuple((step["type"], step["subtype"], step["masking"]) for step in entry["transformations"])
         dataset = self._share(self.node("dataset", entry["namespace"], entry["name"]))
-        return Source(dataset, intern(entry["column"]), _first_equal(steps))
+        return Source(dataset, intern(entry["column"]), _first_equal(steps), rated(steps, output == WHOLE_DATASET))
+
+    def _uncite(self, source: Source, place: tuple[Node, Node], output: str) -> None:
+        uses = self.cited_by.get(source.dataset, {}).get(place, {})
+        if others := tuple(use for use in uses.pop(source.column, ()) if use[0] != output):
+            uses[source.column] = others
+        elif not uses:
+            _discard(self.cited_by, source.dataset, place)
+            self._release(source.dataset)
+        self._count(source.dataset, source.column, -1)
+
+    def _count(self, dataset: Node, column: str, change: int) -> None:
+        if column == WHOLE_DATASET:
+            return
+        if count := self.columns_named.get(dataset, {}).get(column, 0) + change:
+            self.columns_named.setdefault(dataset, {})[column] = count
+        else:
+            _discard(self.columns_named, dataset, column)
 
     def _share(self, name: Node) -> Node:
         self.namespaces.add(name.namespace)

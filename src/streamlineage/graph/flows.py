@@ -1,0 +1,184 @@
+"""The steps that lead on from a column.
+
+A *flow* is one step through a job, from a column of an input to a column of an output. Where the job's lineage
+cannot say, the flow is a *gap*: it starts at any column, and ends at a column that the lineage leaves out, or at the
+whole output.
+
+Most datasets have one name and tidy columns, and are met once. Their flows are read straight from the store. The rest
+get a table of all their flows, which gives the same answers.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec import Struct
+
+from streamlineage.graph.identity import Identity
+from streamlineage.graph.parts import WHOLE_DATASET, Hop, Link, Node, as_hops
+from streamlineage.graph.qualities import GAP, Qualities
+from streamlineage.graph.results import Query
+from streamlineage.graph.spellings import Spellings
+from streamlineage.graph.store import KEPT_SORTED, Store
+
+
+class Flow(Struct, gc=False):
+    to_job: Hop
+    from_job: Hop | None
+    """None where the data goes no further than the job."""
+    column: str | None
+    qualities: Qualities
+
+
+class _Write(Struct, gc=False):
+    hop: Hop
+    key: tuple[Node, Node]
+    """The job, and the output as the edge names it."""
+    uncovered: Sequence[str | None]
+    is_plain: bool
+    """The output has tidy columns, and is the incarnation that the edge dates from."""
+
+
+class Flows:
+    """Make one for a query."""
+
+    def __init__(self, query: Query, store: Store, identity: Identity, spellings: Spellings) -> None:
+        self._query, self._store, self._identity, self._spellings = query, store, identity, spellings
+        self._met: set[Node] = set()
+        self._tables: dict[Node, dict[str | None, list[Flow]]] = {}
+        self._writes: dict[Node, list[_Write]] = {}
+
+    def of(self, dataset: Node, column: str | None) -> list[Flow]:
+        downstream = self._query.downstream
+        alone = column if column in self._spellings.tidy(dataset) else None
+        if alone is not None and dataset not in self._met and self._identity.has_one_name(dataset):
+            self._met.add(dataset)
+            if (flows := self._out_of(dataset, alone) if downstream else self._into(dataset, alone)) is not None:
+                return flows
+        if (table := self._tables.get(dataset)) is None:
+            table = self._tables[dataset] = {}
+            for name, flow in self._all_out_of(dataset) if downstream else self._all_into(dataset):
+                table.setdefault(name, []).append(flow)
+        if column is None or column == WHOLE_DATASET:
+            return [flow for flows in table.values() for flow in flows]
+        if alone is not None:
+            return [flow for name in (column, WHOLE_DATASET, None) for flow in table.get(name, ())]
+        return [flow for name in table if self._spellings.bears_on(dataset, name, column) for flow in table[name]]
+
+    def _out_of(self, dataset: Node, column: str) -> list[Flow] | None:
+        """None if spellings differ after all, or if lineage cites the dataset where no edge does."""
+        cited, writes_of = self._store.cited_by.get(dataset, {}), self._writes.get
+        flows, citations = [], 0
+        for job, edge in self._edges(self._store.out_of, dataset):
+            read, goes_on = Hop(job, edge), False
+            for write in writes_of(job) or self._writes_of(job):
+                gaps = write.uncovered
+                if (uses := cited.get(write.key)) is None:
+                    gaps = [None]
+                elif write.is_plain and WHOLE_DATASET not in uses:
+                    goes_on = True
+                    citations += 1
+                    for output, qualities in uses.get(column, ()):
+                        flows.append(Flow(read, write.hop, output, qualities))
+                else:
+                    return None
+                if gaps and edge.feeds(write.hop.edge):
+                    goes_on = True
+                    flows += [Flow(read, write.hop, unexplained, GAP) for unexplained in gaps]
+            if not goes_on:
+                flows.append(Flow(read, None, None, GAP))
+        return flows if citations == len(cited) else None
+
+    def _into(self, dataset: Node, column: str) -> list[Flow] | None:
+        """None if spellings differ after all, or if a writer's lineage and its reads do not plainly agree."""
+        store, query, tidy, flows = self._store, self._query, self._spellings.tidy, []
+        for job, edge in self._edges(store.into, dataset):
+            write, reads, lineage = Hop(job, edge), query.exits(job, False), store.lineage.get((job, dataset), {})
+            if not isinstance(reads, dict) or column not in lineage:
+                return None
+            unused = dict(reads)
+            for source in lineage[column] + lineage.get(WHOLE_DATASET, ()):
+                if (read := reads.get(name := source.dataset)) is None or not tidy(name):
+                    return None
+                unused.pop(name, None)
+                if query.active_since is None or query.follows(read):
+                    flows.append(Flow(write, Hop(name, read), source.column, source.qualities))
+            for name, read in unused.items():
+                if (job, dataset) not in store.cited_by.get(name, ()) and query.follows(read) and read.feeds(edge):
+                    if not self._identity.has_one_name(name):
+                        return None
+                    flows.append(Flow(write, Hop(name, read), None, GAP))
+        return flows
+
+    def _all_out_of(self, dataset: Node) -> Iterator[tuple[str | None, Flow]]:
+        """Each with the column that it starts at, or None for any."""
+        for job, (own, names) in self._readers(dataset).items():
+            goes_on = False
+            for write in self._writes_of(job):
+                hop, used = write.hop, False
+                for name, read in names.items():
+                    for column, outputs in sorted(self._store.cited_by[name].get(write.key, {}).items()):
+                        used = goes_on = True
+                        for output, qualities in outputs:
+                            for spelled in self._spellings.match(hop.node, output):
+                                yield column, Flow(read, hop, spelled, qualities)
+                gaps = write.uncovered if used else [None]
+                if gaps and (feeding := next((read for read in own if read.edge.feeds(hop.edge)), None)):
+                    goes_on = True
+                    for unexplained in gaps:
+                        yield None, Flow(feeding, hop, unexplained, GAP)
+            if own and not goes_on:
+                yield None, Flow(own[0], None, None, GAP)
+
+    def _all_into(self, dataset: Node) -> Iterator[tuple[str | None, Flow]]:
+        """Each with the column that it ends at, or None for any."""
+        for write in self._hops(dataset, False):
+            lineage = self._store.lineage.get((write.node, write.edge.dataset), {})
+            reads: dict[Node, list[Hop]] = {}
+            for name in {source.dataset for sources in lineage.values() for source in sources}:
+                link = self._store.read_behind(name, write.edge)
+                reads[name] = self._identity.datasets_of(link) if self._query.follows(link) else []
+            for output in sorted(lineage):
+                for source in lineage[output]:
+                    for read in reads[source.dataset]:
+                        for spelled in self._spellings.match(read.node, source.column):
+                            yield output, Flow(write, read, spelled, source.qualities)
+            explained = {read.node for hops in reads.values() for read in hops}
+            uncovered = self._spellings.uncovered(dataset, lineage)
+            feeding = [read for read in self._hops(write.node, False) if read.edge.feeds(write.edge)]
+            for read in feeding:
+                for unexplained in uncovered if read.node in explained else [None]:
+                    yield unexplained, Flow(write, read, None, GAP)
+            # A rename moves no data, so it hides no source.
+            if not feeding and write.edge.operation != "RENAME":
+                for unexplained in uncovered:
+                    yield unexplained, Flow(write, None, None, GAP)
+
+    def _readers(self, dataset: Node) -> dict[Node, tuple[list[Hop], dict[Node, Hop]]]:
+        """Each job's reads of a dataset: those that edges give, and by name those that its column lineage cites."""
+        by_job: dict[Node, tuple[list[Hop], dict[Node, Hop]]] = {}
+        for read in self._hops(dataset, True):
+            by_job.setdefault(read.node, ([], {}))[0].append(read)
+        for read in self._identity.cited_reads(dataset):
+            if self._query.follows(read.edge):
+                by_job.setdefault(read.node, ([], {}))[1][read.edge.dataset] = read
+        return by_job
+
+    def _writes_of(self, job: Node) -> list[_Write]:
+        if (writes := self._writes.get(job)) is None:
+            writes = self._writes[job] = []
+            spellings = self._spellings
+            for hop in self._hops(job, True):
+                key = job, hop.edge.dataset
+                uncovered = spellings.uncovered(hop.node, self._store.lineage.get(key, {}))
+                writes.append(_Write(hop, key, uncovered, not hop.before_drop and bool(spellings.tidy(hop.node))))
+        return writes
+
+    def _edges(self, index: dict[Node, dict[Node, Link]], dataset: Node) -> Iterable[tuple[Node, Link]]:
+        """Of a dataset with one name, in order."""
+        edges, query = index.get(dataset, {}).items(), self._query
+        ordered = edges if len(edges) <= KEPT_SORTED else sorted(edges)
+        return ordered if query.active_since is None else [each for each in ordered if query.follows(each[1])]
+
+    def _hops(self, node: Node, downstream: bool) -> list[Hop]:
+        query = self._query
+        hops = as_hops(query.exits(node, downstream))
+        return hops if query.active_since is None else [hop for hop in hops if query.follows(hop.edge)]

@@ -1,0 +1,49 @@
+"""How a value travels along a path: whether it flows or only influences, whether it is masked, and if a gap is crossed.
+
+Along a path each of the three takes its maximum, and among paths its minimum. There are 18 combinations, so a set of
+them is the bits of one integer.
+"""
+
+from functools import cache, lru_cache
+from itertools import product
+from typing import Literal
+
+Transformation = Literal["DIRECT", "UNKNOWN", "INDIRECT"]
+Step = tuple[str | None, str | None, bool | None]
+"""A reported transformation's type, subtype and masking."""
+Qualities = int
+
+_STRONGEST_FIRST: tuple[Transformation, ...] = ("DIRECT", "UNKNOWN", "INDIRECT")
+_CLEAREST_FIRST = (False, None, True)
+_DIRECT, _UNKNOWN, _INDIRECT = range(3)
+_BITS = {quality: 1 << place for place, quality in enumerate(product(range(3), range(3), range(2)))}
+
+UNTOUCHED = _BITS[_DIRECT, 0, 0]
+GAP = _BITS[_UNKNOWN, _CLEAREST_FIRST.index(None), 1]
+
+
+@lru_cache(maxsize=1024)
+def rated(steps: tuple[Step, ...], dataset_wide: bool) -> Qualities:
+    qualities = 0
+    for kind, _, masking in steps or [(None, None, None)]:
+        strength = {"DIRECT": _DIRECT, "INDIRECT": _INDIRECT}.get((kind or "").upper(), _UNKNOWN)
+        qualities |= _BITS[_INDIRECT if dataset_wide else strength, _CLEAREST_FIRST.index(masking), 0]
+    return qualities
+
+
+@lru_cache(maxsize=4096)
+def joined(so_far: Qualities, step: Qualities) -> Qualities:
+    """Of the paths that go on by one step."""
+    pairs = product(_members(so_far), _members(step))
+    return sum({_BITS[max(a, x), max(b, y), max(c, z)] for (a, b, c), (x, y, z) in pairs})
+
+
+@cache
+def summed_up(qualities: Qualities) -> tuple[Transformation, bool | None, bool]:
+    """The strongest transformation, whether every path is masked, and whether every path crosses a gap."""
+    transformation, masking, gap = map(min, zip(*_members(qualities), strict=True))
+    return _STRONGEST_FIRST[transformation], _CLEAREST_FIRST[masking], bool(gap)
+
+
+def _members(qualities: Qualities) -> list[tuple[int, int, int]]:
+    return [quality for quality, bit in _BITS.items() if qualities & bit]

@@ -1,0 +1,61 @@
+import random
+
+import pytest
+
+from streamlineage.graph.flows import Flows
+from tests.graph.building import dropped, graph_from, ran, records_of, renamed
+from tests.support.events import WAREHOUSE, dataset, described, input_field, job_event, transformation
+
+TABLES = "abcdefg"
+
+
+def history(chance):
+    """Mostly tidy, so that both ways of finding flows are taken, and often in one query."""
+
+    def column():
+        return chance.choice(["x", "y", "z"] * 12 + ["X", "x.part", "*"])
+
+    def source(inputs):
+        step = transformation(chance.choice(["DIRECT", "INDIRECT", None]), masking=chance.choice([True, False, None]))
+        return input_field(chance.choice(inputs * 12 + list(TABLES)), column(), step)
+
+    def output(name, inputs):
+        columns = {column(): [source(inputs) for _ in range(chance.randint(1, 3))] for _ in range(chance.randint(0, 5))}
+        return dataset(name, columns=columns or None, schema=chance.choice([None, ["x", "y"], ["x", "y", "z"]]))
+
+    for time in range(12):
+        one, other = chance.sample(TABLES, 2)
+        inputs, job = chance.sample(TABLES, chance.randint(1, 3)), f"job {chance.randrange(8)}"
+        outputs = [output(name, inputs) for name in chance.sample(TABLES, chance.choice([0, 1, 1, 1, 2]))]
+        usual = ran(job, time, inputs, outputs, parent=chance.choice(["dag", None]))
+        rare = [dropped(one, time), renamed(one, other, time), job_event(time, job=job, inputs=inputs, outputs=outputs)]
+        yield chance.choice([usual] * 24 + rare + [ran(job, time, [described(one, links=[(WAREHOUSE, other)])])])
+
+
+def answers(graph):
+    return {
+        (node, column, traverse.__name__, within): {
+            (each.node, each.column): (
+                each.depth,
+                each.transformation,
+                each.masked,
+                each.may_be_affected,
+                {*each.parents},
+            )
+            for each in traverse(node, column=column, active_within=within, include_dropped=True)
+        }
+        for node in graph.datasets(include_dropped=True)
+        for column in ("x", "z")
+        for traverse in (graph.upstream, graph.downstream)
+        for within in (None, "9m")
+    }
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_flows_read_straight_from_the_store_are_those_of_the_full_table(seed, monkeypatch):
+    chance = random.Random(seed)
+    graphs = [graph_from(records_of(list(history(chance))), now=12) for _ in range(8)]
+    straight = list(map(answers, graphs))
+    monkeypatch.setattr(Flows, "_out_of", lambda *_: None)
+    monkeypatch.setattr(Flows, "_into", lambda *_: None)
+    assert list(map(answers, graphs)) == straight
