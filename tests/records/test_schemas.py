@@ -20,8 +20,8 @@ FINGERPRINTS = {
     "edges": "330827bc20a94366",
     "columns": "d069e26c34742e4f",
     "runs": "72c6fbdd4c5f7a2f",
-    "datasets": "3b4499e438d125f7",
-    "jobs": "5f251e1a9f5e707a",
+    "datasets": "dad6b240c496ec99",
+    "jobs": "f99967592a08381c",
     "dead-letters": "5858da5e0853354a",
 }
 

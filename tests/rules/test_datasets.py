@@ -19,6 +19,7 @@ from tests.support.records import key
 
 DAY = 24 * 60
 DELETED = {"_deleted": True}
+UNGOVERNED = {"stewards": [], "classifications": [], "terms": [], "status": None, "status_note": None, "access": None}
 
 
 def record(graph, name="t"):
@@ -76,6 +77,8 @@ def test_a_record_holds_all_that_was_said():
             {"key": "tier", "value": "gold", "column": None},
             {"key": "pii", "value": "true", "column": "who.email"},
         ],
+        **UNGOVERNED,
+        "column_notes": [],
         "checks": [{"name": "not_null", "column": "who", "success": False, "event_time": at(5)}],
     }
 
@@ -222,6 +225,7 @@ def test_a_job_record_holds_the_newest_of_each_fact():
         "description": "Loads",
         "owners": [{"name": "team:shop", "type": "MAINTAINER"}],
         "tags": [],
+        **UNGOVERNED,
         "code_location": {"url": "https://***@example.com/shop.git", "path": None, "version": "abc"},
         "retired": False,
         "retired_at": None,

@@ -13,7 +13,8 @@ from streamlineage.rules.columns import overlay
 from streamlineage.rules.limits import TooLargeError
 from streamlineage.rules.observation import OTHER, Name, Observation, Value
 from streamlineage.rules.reports import Report, Reports
-from streamlineage.rules.statements import MANUAL, WRITER, Statements
+from streamlineage.rules.stamps import stamp_of
+from streamlineage.rules.statements import NOTHING_ELSE, WRITER, Statements, voice_for
 
 Facts = dict[str, Value]
 T = TypeVar("T")
@@ -60,11 +61,11 @@ class DatasetReader:
         name, own = self._names.dataset((dataset.namespace, dataset.name)), dataset.facets
         if name is None:
             return None
-        reports, voice = Reports(), WRITER
+        reports = Reports()
+        capture: facets.Capture = {}
         reports[name].event_time = time
         if type(own) is DatasetFacets:
-            if own.capture and (facets.capture(own.capture, skipped) or {}).get("method") == "manual":
-                voice = MANUAL
+            capture = (own.capture and facets.capture(own.capture, skipped)) or {}
             operation, former = self._lifecycle(name, own, skipped) if own.lifecycle_state_change else (None, None)
             if operation == "DROP":
                 reports[name].dropped = time
@@ -72,7 +73,10 @@ class DatasetReader:
                 reports[name].written = time
             if former:
                 reports.rename(former, name, time)
-        reports.say(name, voice, time << 3 | OTHER, self._describe(dataset, None, skipped)[1])
+        voice, said = voice_for(capture.get("method"), WRITER), self._describe(dataset, None, skipped)[1]
+        if capture.get("complete") and voice != WRITER:
+            said = said | NOTHING_ELSE
+        reports.say(name, voice, stamp_of(time, OTHER), said)
         return list(reports.values())
 
     def _named(self, side: str, datasets: list[Dataset]) -> list[tuple[Name, Dataset]]:

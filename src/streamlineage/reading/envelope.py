@@ -38,6 +38,7 @@ class JobFacets(Struct, gc=False, rename="camel"):
     ownership: Raw = _ABSENT
     tags: Raw = _ABSENT
     capture: Raw = field(default=_ABSENT, name="streamlineage_capture")
+    governance: Raw = field(default=_ABSENT, name="streamlineage_governance")
     retired: Raw = field(default=_ABSENT, name="streamlineage_retired")
 
 
@@ -53,6 +54,7 @@ class DatasetFacets(Struct, gc=False, rename="camel"):
     tags: Raw = _ABSENT
     data_quality_assertions: Raw = _ABSENT
     capture: Raw = field(default=_ABSENT, name="streamlineage_capture")
+    governance: Raw = field(default=_ABSENT, name="streamlineage_governance")
 
 
 class UsageFacets(Struct, gc=False, rename="camel"):

@@ -124,6 +124,20 @@ class Ownership(Facet, total=False):
     owners: list[Owner] | None
 
 
+class ColumnNote(Facet):
+    name: Word
+    description: NotRequired[str | None]
+    terms: NotRequired[list[Word] | None]
+
+
+class Governance(Facet, total=False):
+    terms: list[Word] | None
+    status: Literal["certified", "deprecated"] | None
+    statusNote: str | None
+    access: str | None
+    columns: list[ColumnNote] | None
+
+
 class Assertion(Facet):
     assertion: Word
     success: NotRequired[bool | None]
@@ -203,6 +217,7 @@ symlinks = Reader("symlinks", Symlinks)
 dataset_type = Reader("datasetType", DatasetType)
 documentation = Reader("documentation", Documentation)
 ownership = Reader("ownership", Ownership)
+governance = Reader("streamlineage_governance", Governance)
 assertions = Reader("dataQualityAssertions", Assertions)
 parent = Reader("parent", Parent)
 airflow = Reader("airflow", Airflow)

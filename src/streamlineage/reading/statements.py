@@ -21,6 +21,8 @@ T = TypeVar("T")
 Column = tuple[str, str, str]
 """Name, type and description."""
 
+STEWARD = "STEWARD"
+"""The type of owner that is a steward."""
 _DESCRIPTION_CHARACTERS = 10_000
 _SHORT_CHARACTERS = 1000
 # Flink's name for a table of one SQL session. Another job may use it for any other topic.
@@ -35,7 +37,8 @@ class StatementReader:
         self._symlinks = _memo("symlinks", facets.symlinks, self._aliases)
         self._dataset_type = _memo("type", facets.dataset_type, _whole("type", lambda f: f["datasetType"].upper()))
         self._description = _memo("description", facets.documentation, _whole("description", _description))
-        self._owners = _memo("owners", facets.ownership, _whole("owners", _owners))
+        self._owners = _memo("owners stewards", facets.ownership, _ownership)
+        self._governance = _memo("terms status access column_notes", facets.governance, _governance)
         self._tags = _memo("tags", facets.tags, _whole("tags", _tags))
         self._job_type = _memo("type", facets.job_type, _whole("type", _job_type))
         self._location = _memo("code_location", facets.source_code_location, _whole("code_location", _location))
@@ -49,6 +52,8 @@ class StatementReader:
             said = said | self._dataset_type(own.dataset_type, skipped)
         if own.data_quality_assertions:
             said = said | self.checks(own.data_quality_assertions, skipped)
+        if own.governance:
+            said = said | self._governance(own.governance, skipped)
         return self._with_common(said, own, skipped) if own.documentation or own.ownership or own.tags else said
 
     def of_job(self, own: JobFacets, skipped: list[str]) -> Statements:
@@ -58,6 +63,8 @@ class StatementReader:
             said = said | self._location(own.source_code_location, [])
         if own.parent:
             said = said | self._pipeline(own.parent, skipped)
+        if own.governance:
+            said = said | self._governance(own.governance, skipped)
         return self._with_common(said, own, skipped) if own.documentation or own.ownership or own.tags else said
 
     def _with_common(self, said: Statements, own: DatasetFacets | JobFacets, skipped: list[str]) -> Statements:
@@ -90,10 +97,12 @@ def failed_checks(said: Statements) -> tuple[str, ...]:
     return tuple(sorted(check["name"] + (f"({check['column']})" if check["column"] else "") for check in failed))
 
 
-def _memo(facet: str, reader: facets.Reader[T], state: Callable[[T], Statements], **options: int) -> Memo[Statements]:
+def _memo(names: str, reader: facets.Reader[T], state: Callable[[T], Statements], **options: int) -> Memo[Statements]:
+    """`names` are those of the statements that the facet can make, with spaces between."""
+
     def read(raw: Raw, skipped: list[str]) -> Statements:
         if facets.is_deleted(raw):
-            return {facet: DELETED}
+            return dict.fromkeys(names.split(), DELETED)
         found = reader(raw, skipped)
         return {} if found is None else state(found)
 
@@ -128,9 +137,39 @@ def _flattened(fields: list[facets.SchemaField], within: str) -> Iterator[Column
         yield from _flattened(field.get("fields") or [], name + ".")
 
 
-def _owners(facet: facets.Ownership) -> list[dict[str, Any]]:
-    owners = sorted({(owner["name"], owner.get("type") or "") for owner in facet.get("owners") or []})
-    return [{"name": name, "type": kind or None} for name, kind in owners]
+def _ownership(facet: facets.Ownership) -> Statements:
+    """Two statements, so that naming a steward hides nobody's owners."""
+    everyone = sorted({(owner["name"], owner.get("type") or "") for owner in facet.get("owners") or []})
+    return _stated(
+        owners=[{"name": name, "type": kind or None} for name, kind in everyone if kind.upper() != STEWARD],
+        stewards=sorted({name for name, kind in everyone if kind.upper() == STEWARD}),
+    )
+
+
+def _governance(facet: facets.Governance) -> Statements:
+    """A statement for each field, so that each can come from another voice."""
+    notes = facet.get("columns") or []
+    if len(notes) > limits.COLUMNS_PER_OUTPUT:
+        raise TooLargeError("columns in a streamlineage_governance facet", len(notes), limits.COLUMNS_PER_OUTPUT)
+    status = facet.get("status")
+    return _stated(
+        terms=_terms(facet.get("terms")),
+        status=status and (status, _text(facet.get("statusNote"), _DESCRIPTION_CHARACTERS)),
+        access=_text(facet.get("access"), _DESCRIPTION_CHARACTERS),
+        # Rows like a schema's, with the terms where that has the type.
+        column_notes=sorted(
+            (note["name"], _terms(note.get("terms")), _text(note.get("description"), _DESCRIPTION_CHARACTERS) or "")
+            for note in notes
+        ),
+    )
+
+
+def _terms(terms: list[str] | None) -> list[str]:
+    return sorted({masked(term, limits.NAME_CHARACTERS) for term in terms or []})
+
+
+def _stated(**values: object) -> Statements:
+    return {name: to_json(value) for name, value in values.items() if value}
 
 
 def _tags(facet: facets.Tags) -> list[dict[str, Any]]:

@@ -14,6 +14,7 @@ from streamlineage.records.times import format_time, to_micros
 
 Time = Annotated[datetime, PlainSerializer(lambda moment: format_time(to_micros(moment)), when_used="json")]
 EventType = Literal["START", "OTHER", "RUNNING", "COMPLETE", "ABORT", "FAIL"]
+Status = Literal["certified", "deprecated"]
 
 
 class Part(BaseModel):
@@ -97,6 +98,11 @@ class InputColumn(Part):
     name: str
     column: str
     transformations: list[Transformation]
+    """The run's or, where it reported none, those that were declared."""
+    observed: bool
+    """A run reported this input."""
+    declared: list[str]
+    """The methods that declare it."""
 
 
 class ColumnLineage(Record):
@@ -196,6 +202,15 @@ class Column(Part):
     description: str | None
 
 
+class ColumnNote(Part):
+    """What people say of a column, whether or not a schema lists it."""
+
+    name: str
+    description: str | None
+    classifications: list[str]
+    terms: list[str]
+
+
 class Owner(Part):
     """Whom to ask."""
 
@@ -239,6 +254,19 @@ class Dataset(Record):
     description: str | None
     owners: list[Owner]
     tags: list[DatasetTag]
+    stewards: list[str] = []
+    """Who looks after its meaning and quality: the owners of the type STEWARD, which `owners` leaves out."""
+    classifications: list[str] = []
+    """The values of its own tags with the key `classification`."""
+    terms: list[str] = []
+    """Glossary terms."""
+    status: Status | None = None
+    status_note: str | None = None
+    """Why it has that status, or what to use instead."""
+    access: str | None = None
+    """How to get access."""
+    column_notes: list[ColumnNote] = []
+    """By name. They add no column to `columns`."""
     checks: list[Check]
 
 
@@ -263,6 +291,17 @@ class Job(Record):
     description: str | None
     owners: list[Owner]
     tags: list[Tag]
+    stewards: list[str] = []
+    """Who looks after its meaning and quality: the owners of the type STEWARD, which `owners` leaves out."""
+    classifications: list[str] = []
+    """The values of its own tags with the key `classification`."""
+    terms: list[str] = []
+    """Glossary terms."""
+    status: Status | None = None
+    status_note: str | None = None
+    """Why it has that status, or what to use instead."""
+    access: str | None = None
+    """How to get access."""
     code_location: CodeLocation | None
     retired: bool
     retired_at: Time | None

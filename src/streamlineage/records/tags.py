@@ -5,6 +5,8 @@ from typing import Any, NamedTuple, Self
 
 from streamlineage.errors import StreamlineageError
 
+CLASSIFICATION = "classification"
+"""The key of the tags that classify data. Being tags, they are found wherever `--tag` is taken."""
 _DENIALS = {"false", "no", "none", "0"}
 
 

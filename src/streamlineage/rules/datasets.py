@@ -12,9 +12,11 @@ from streamlineage.records.times import NEVER, format_time
 from streamlineage.rules import limits
 from streamlineage.rules.declarations import Seen, note_seen
 from streamlineage.rules.entries import Entries, encode, pack
+from streamlineage.rules.governance import column_notes, columns, governance
 from streamlineage.rules.observation import Name
-from streamlineage.rules.reports import Report, day_of
-from streamlineage.rules.statements import READER, Heard, hear, highest, merged_tags, stamps_matter, standing
+from streamlineage.rules.reports import Report
+from streamlineage.rules.stamps import day_of, time_of
+from streamlineage.rules.statements import READER, Heard, Standing, hear
 
 _KEY = b"dataset"
 _SCHEMAS_IN_A_DAY = 50
@@ -31,6 +33,7 @@ class Dataset(Struct, array_like=True, gc=False):
     seen: Seen = []
     published: int = 0
     """The digest of the record."""
+    is_unsettled: bool = False
 
     def add(self, report: Report) -> bool:
         """False if it only repeats, at another time, what was known."""
@@ -93,23 +96,25 @@ def merge(reports: list[tuple[Report, int]], entries: Entries) -> tuple[list[Out
         if report.event_time is not None and note_seen(dataset.seen, report.event_time, digest):
             events.append(report.event_time)
     has_ended = dataset.dropped != NEVER or dataset.renamed_to
-    outputs = _publish(reports[0][0].dataset, dataset) if differs or has_ended or stamps_matter(dataset.heard) else []
+    outputs = _publish(reports[0][0].dataset, dataset) if differs or has_ended or dataset.is_unsettled else []
     entries.save(_KEY, pack(dataset), expires=False)
     return outputs, events
 
 
 def _publish(name: Name, dataset: Dataset) -> list[Output]:
-    record = _record(name, dataset)
+    state, incarnation = dataset.lifecycle()
+    found = Standing(dataset.heard, incarnation)
+    dataset.is_unsettled = found.is_unsettled
+    record = _record(name, dataset, state, incarnation, found)
     before, dataset.published = dataset.published, xxh3_64_intdigest(encode(record))
     if dataset.published == before:
         return []
     return [Output("datasets", encode_key(*name), record, "updated" if before else "added")]
 
 
-def _record(name: Name, dataset: Dataset) -> dict[str, Any]:
-    state, incarnation = dataset.lifecycle()
-    found = standing(dataset.heard, incarnation)
-    symlinks = {item: value for item, _, value in reversed(found.get("symlinks", []))}
+def _record(name: Name, dataset: Dataset, state: str, incarnation: int | None, found: Standing) -> dict[str, Any]:
+    symlinks = {said.item: said.value for said in reversed(found.get("symlinks", []))}
+    tags = found.tags()
     return {
         "format_version": FORMAT_VERSION,
         "namespace": name[0],
@@ -122,17 +127,16 @@ def _record(name: Name, dataset: Dataset) -> dict[str, Any]:
             *(_renamed(former, time) for former, time in sorted(dataset.renamed_from.items())),
         ],
         "renamed_to": dataset.renamed_to and _renamed(dataset.renamed_to[1], dataset.renamed_to[0]),
-        "type": highest(found, "type"),
-        "columns": [
-            {"name": column, "type": kind or None, "description": description or None}
-            for column, kind, description in highest(found, "schema", [])
-        ],
-        "description": highest(found, "description"),
-        "owners": highest(found, "owners", []),
-        "tags": merged_tags(found),
+        "type": found.highest("type"),
+        "columns": columns(found),
+        "description": found.highest("description"),
+        "owners": found.highest("owners", []),
+        "tags": tags,
+        **governance(found, tags),
+        "column_notes": column_notes(found, tags),
         "checks": [
-            {**orjson.loads(value), "event_time": format_time(stamp >> 3)}
-            for _, stamp, value in found.get("checks", [])
+            {**orjson.loads(value), "event_time": format_time(time_of(stamp))}
+            for _, _, stamp, value in sorted(found.get("checks", []))
         ],
     }
 

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from streamlineage.rules.statements import MANUAL, Statements
+from streamlineage.rules.statements import Statements, voice_for
 
 Name = tuple[str, str]
 """Namespace and name."""
@@ -46,4 +46,4 @@ class Observation(Struct, array_like=True, gc=False):
 
 
 def voice_of(event: Observation, usual: str) -> str:
-    return MANUAL if event.declares and event.declares.method == "manual" else usual
+    return voice_for(event.declares.method, usual) if event.declares else usual

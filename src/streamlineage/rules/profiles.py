@@ -6,8 +6,10 @@ from xxhash import xxh3_64_intdigest
 from streamlineage.records.keys import FORMAT_VERSION, Output, encode_key
 from streamlineage.records.times import NEVER, format_time
 from streamlineage.rules.entries import encode
+from streamlineage.rules.governance import governance
 from streamlineage.rules.observation import Name, Observation, voice_of
-from streamlineage.rules.statements import WRITER, Heard, hear, highest, merged_tags, stamps_matter, standing
+from streamlineage.rules.stamps import stamp_of
+from streamlineage.rules.statements import NOTHING_ELSE, WRITER, Heard, Standing, hear
 
 _NO_TYPE = {"type": None, "processing_type": None, "integration": None}
 
@@ -18,28 +20,36 @@ class Profile(Struct, array_like=True, gc=False):
     """The time of the newest evidence or declaration."""
     published: int = 0
     """The digest of the record."""
+    is_unsettled: bool = False
 
     def update(self, job: Name, events: list[Observation], evidence_time: int, retired: int) -> Output | None:
         """Returns the record, if it has changed."""
-        differs = not self.published or retired != NEVER
+        differs = not self.published or self.is_unsettled or retired != NEVER
         self.active = max(self.active, evidence_time)
         for event in events:
-            differs |= hear(self.heard, voice_of(event, WRITER), event.time << 3 | event.rank, event.said_of_job)
-            if event.declares and (event.inputs or event.outputs):
-                self.active = max(self.active, event.time)
-        if not differs and not stamps_matter(self.heard):
+            voice, said = WRITER, event.said_of_job
+            if event.declares:
+                voice = voice_of(event, WRITER)
+                if event.declares.complete and voice != WRITER:
+                    said = said | NOTHING_ELSE
+                if event.inputs or event.outputs:
+                    self.active = max(self.active, event.time)
+            differs |= hear(self.heard, voice, stamp_of(event.time, event.rank), said)
+        if not differs:
             return None
-        found = standing(self.heard)
+        found = Standing(self.heard)
+        self.is_unsettled, tags = found.is_unsettled, found.tags()
         record = {
             "format_version": FORMAT_VERSION,
             "namespace": job[0],
             "name": job[1],
-            **highest(found, "type", _NO_TYPE),
-            "pipeline": highest(found, "pipeline"),
-            "description": highest(found, "description"),
-            "owners": highest(found, "owners", []),
-            "tags": [{"key": tag["key"], "value": tag["value"]} for tag in merged_tags(found)],
-            "code_location": highest(found, "code_location"),
+            **found.highest("type", _NO_TYPE),
+            "pipeline": found.highest("pipeline"),
+            "description": found.highest("description"),
+            "owners": found.highest("owners", []),
+            "tags": [{"key": tag["key"], "value": tag["value"]} for tag in tags],
+            **governance(found, tags),
+            "code_location": found.highest("code_location"),
             "retired": retired != NEVER and self.active <= retired,
             "retired_at": None if retired == NEVER else format_time(retired),
         }

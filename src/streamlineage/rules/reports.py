@@ -5,9 +5,9 @@ from msgspec import Struct
 from streamlineage.records.times import NEVER
 from streamlineage.rules.observation import Name, Observation, voice_of
 from streamlineage.rules.runs import Run
-from streamlineage.rules.statements import MANUAL, READER, WRITER, Statements
+from streamlineage.rules.stamps import DAY, day_of, stamp_of
+from streamlineage.rules.statements import READER, WRITER, Statements
 
-_DAY = 24 * 3600 * 1_000_000 << 3
 _READINGS_REMEMBERED = 200_000
 _NOTHING: Statements = {}
 
@@ -23,10 +23,6 @@ class Report(Struct, array_like=True, gc=False):
     renamed_to: tuple[int, Name] | None = None
     event_time: int | None = None
     """Set where the report is a dataset event of its own."""
-
-
-def day_of(stamp: int) -> int:
-    return stamp // _DAY
 
 
 class Reports(dict[Name, Report]):
@@ -67,16 +63,16 @@ class Reporter:
     def reports(self, events: list[Observation], run: Run | None) -> Reports:
         reports = Reports()
         for event in events:
-            stamp = event.time << 3 | event.rank
+            stamp = stamp_of(event.time, event.rank)
             voice = voice_of(event, WRITER)
             for dataset in *event.outputs, *event.drops:
                 reports.say(dataset, voice, stamp, event.said_of_outputs.get(dataset, _NOTHING))
             # A later day is news, and so is an earlier time on the same day.
-            rank = stamp - stamp % _DAY * 2 + _DAY - 1
+            rank = stamp - stamp % DAY * 2 + DAY - 1
             for dataset in event.inputs:
                 statements = event.said_of_inputs.get(dataset, _NOTHING)
-                if voice == MANUAL:
-                    reports.say(dataset, MANUAL, stamp, statements)
+                if voice != WRITER:
+                    reports.say(dataset, voice_of(event, READER), stamp, statements)
                 elif self._readings.get(reading := hash((dataset, *statements.items())), rank - 1) < rank:
                     self._remember(reading, rank, statements)
                     self._report_read(reports, dataset, stamp, statements)
@@ -99,5 +95,5 @@ class Reporter:
     @staticmethod
     def _report_read(reports: Reports, dataset: Name, stamp: int, statements: Statements) -> None:
         symlinks = {name: value for name, value in statements.items() if name.startswith("symlinks ")}
-        reports.say(dataset, READER, day_of(stamp) * _DAY, symlinks)
+        reports.say(dataset, READER, day_of(stamp) * DAY, symlinks)
         reports.say(dataset, READER, stamp, {name: value for name, value in statements.items() if name not in symlinks})

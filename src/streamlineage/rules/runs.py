@@ -26,6 +26,7 @@ from streamlineage.rules.observation import (
     Observation,
     Value,
 )
+from streamlineage.rules.stamps import rank_of, stamp_of, time_of
 
 _TIMELINE_LENGTH = 50
 _TIMELINE_EARLIEST = 10
@@ -57,7 +58,7 @@ class Run(Struct, array_like=True, gc=False):
 
     def add(self, event: Observation, digest: int) -> bool:
         """False for a duplicate."""
-        stamp = event.time << 3 | event.rank
+        stamp = stamp_of(event.time, event.rank)
         digests = self.timeline.get(stamp, ())
         if digest in digests:
             return False
@@ -118,7 +119,7 @@ class Run(Struct, array_like=True, gc=False):
             "code_version": fact("code_version"),
             "observed_time": now,
             "timeline": [
-                {"event_time": format_time(stamp >> 3), "event_type": EVENT_TYPES[stamp & 7]}
+                {"event_time": format_time(time_of(stamp)), "event_type": EVENT_TYPES[rank_of(stamp)]}
                 for stamp in sorted(self.timeline)
             ],
         }

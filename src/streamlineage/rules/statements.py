@@ -1,27 +1,60 @@
 """What is said about a job or a dataset: its description, owners, schema and the like.
 
 A statement is a name and a JSON value. The name is a facet, or a facet and one of its items, such as one check.
-Each *voice* keeps its newest statement under each name, and a higher voice outranks a lower one whatever the times.
+Each *voice* keeps its newest statement under each name. Voices stand in three tiers: manual, writers, readers.
+A higher tier outranks a lower one whatever the times, and within a tier the newer statement wins.
+
+Runs share two voices, WRITER and READER. Each capture method has its own, because a harvester speaks only when its
+source changes: what a run wrote over would never be said again, and a withdrawal must take back the method's alone.
+Nothing is erased. What has been withdrawn, deleted or voided is told from the stamps, so order cannot matter.
 """
 
-from typing import Any
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import orjson
 
-MANUAL, WRITER, READER = "012"
-"""The voices, highest first. A dataset event speaks as a writer, and so does a job of itself."""
+from streamlineage.rules.stamps import time_of
+
+MANUAL, WRITER, READER = "0:manual|", "1|", "2|"
+"""A voice is its tier, its method if it has one, and a bar. A dataset event is a writer, and so is a job of itself."""
+OF_RUNS = (WRITER, READER)
 DELETED = b"null"
 
 Statements = dict[str, bytes]
 Heard = dict[str, tuple[int, bytes]]
 """The stamp and value of the newest statement, by voice and name."""
-Standing = dict[str, list[tuple[str, int, bytes]]]
-"""For each facet, the item, stamp and value of what stands, highest voice first."""
+
+_COMPLETE = "complete"
+NOTHING_ELSE: Statements = {_COMPLETE: b"true"}
+"""Withdraws all that its method said before, in any tier."""
+
+
+class Said(NamedTuple):
+    voice: str
+    item: str
+    stamp: int
+    value: bytes
+
+    @property
+    def tier(self) -> int:
+        """0 is the highest."""
+        return int(self.voice[0])
+
+
+@lru_cache(maxsize=256)
+def voice_for(method: str | None, usual: str) -> str:
+    """`usual` is WRITER or READER. The methods that stand in for a missing capture facet have no voice of their own."""
+    if not method or method in ("job-event", "start"):
+        return usual
+    return MANUAL if method == "manual" else f"{usual[0]}:{quote(method, safe='')}|"
 
 
 def hear(heard: Heard, voice: str, stamp: int, statements: Statements) -> bool:
-    """False if nothing but stamps changed."""
-    differs = False
+    """False if runs only repeated themselves, which changes a record only while its standing `is_unsettled`."""
+    differs = voice not in OF_RUNS
     for name, value in statements.items():
         offered, known = (stamp, value), heard.get(voice + name)
         if known is None or offered > known:
@@ -30,37 +63,69 @@ def hear(heard: Heard, voice: str, stamp: int, statements: Statements) -> bool:
     return differs
 
 
-def stamps_matter(heard: Heard) -> bool:
-    """Whether saying the same again can change a record: it can outdate a deletion, and a check shows its time."""
-    return any(value == DELETED or key.startswith("checks", 1) for key, (_, value) in heard.items())
+class Standing(dict[str, list[Said]]):
+    """For each facet, the statements that stand, the winning one first."""
+
+    is_unsettled = False
+    """Whether a run that only repeats itself can change this: by outdating a deletion or a harvest, or with a check."""
+
+    def __init__(self, heard: Heard, void_until: int | None = None) -> None:
+        """What runs said up to the time `void_until` is left out."""
+        deleted: dict[str, int] = {}
+        has_methods = False
+        for key in sorted(heard):
+            stamp, value = heard[key]
+            voice = key[: key.index("|") + 1]
+            facet, _, item = key[len(voice) :].partition(" ")
+            if voice not in OF_RUNS:
+                has_methods = True
+                if facet == _COMPLETE or _is_taken_back(heard, voice, facet, stamp):
+                    continue
+                if value == DELETED and voice != MANUAL:
+                    continue
+            elif void_until is not None and time_of(stamp) <= void_until:
+                continue
+            if value == DELETED:
+                # The order of keys brings a deletion after the tiers above it, and after the methods of its own.
+                deleted[facet] = max(stamp, deleted.get(facet, stamp))
+            elif facet not in deleted or stamp > deleted[facet]:
+                self.setdefault(facet, []).append(Said(voice, item, stamp, value))
+        self.is_unsettled = bool(deleted) or "checks" in self
+        if has_methods:
+            self._rank()
+
+    def highest(self, facet: str, default: Any = None) -> Any:
+        return orjson.loads(self[facet][0].value) if facet in self else default
+
+    def tags(self) -> list[dict[str, Any]]:
+        """Every voice's tags. Where two give one key on one column, the winning voice's values stand."""
+        tags: dict[tuple[str, str], list[dict[str, Any]]] = {}
+        for said in reversed(self.get("tags", [])):
+            own: dict[tuple[str, str], list[dict[str, Any]]] = {}
+            for tag in orjson.loads(said.value):
+                own.setdefault((tag["column"] or "", tag["key"]), []).append(tag)
+            tags |= own
+        return [tag for key in sorted(tags) for tag in tags[key]]
+
+    def _rank(self) -> None:
+        for rivals in self.values():
+            rivals.sort(key=_precedence, reverse=True)
+            for winner, loser in pairwise(rivals):
+                if loser.voice in OF_RUNS and winner.voice not in OF_RUNS and winner.tier == loser.tier:
+                    self.is_unsettled = True
 
 
-def standing(heard: Heard, void_until: int | None = None) -> Standing:
-    """A deletion removes its facet, and what lower voices had said of it. Manual statements never go void."""
-    found: Standing = {}
-    deleted: dict[str, int] = {}
-    for key in sorted(heard):
-        stamp, value = heard[key]
-        facet, _, item = key[1:].partition(" ")
-        if void_until is not None and stamp >> 3 <= void_until and key[0] != MANUAL:
-            continue
-        if value == DELETED:
-            deleted[facet] = max(stamp, deleted.get(facet, stamp))
-        elif facet not in deleted or stamp > deleted[facet]:
-            found.setdefault(facet, []).append((item, stamp, value))
-    return found
+def _precedence(said: Said) -> tuple[int, int, bytes]:
+    """The greatest wins."""
+    return -said.tier, said.stamp, said.value
 
 
-def highest(found: Standing, facet: str, default: Any = None) -> Any:
-    return orjson.loads(found[facet][0][2]) if facet in found else default
-
-
-def merged_tags(found: Standing) -> list[dict[str, Any]]:
-    """Every voice's tags. Where two give one key on one column, the higher voice's values stand."""
-    tags: dict[tuple[str, str], list[dict[str, Any]]] = {}
-    for _, _, value in reversed(found.get("tags", [])):
-        own: dict[tuple[str, str], list[dict[str, Any]]] = {}
-        for tag in orjson.loads(value):
-            own.setdefault((tag["column"] or "", tag["key"]), []).append(tag)
-        tags |= own
-    return [tag for key in sorted(tags) for tag in tags[key]]
+def _is_taken_back(heard: Heard, voice: str, facet: str, stamp: int) -> bool:
+    """By its own method. Statements of the same time as a complete event are joined with it, as edges are."""
+    own = voice if voice == MANUAL else WRITER[0] + voice[1:]
+    if (complete := heard.get(own + _COMPLETE)) and stamp < complete[0]:
+        return True
+    if voice == MANUAL:
+        return False
+    deletions = (heard.get(speaker + facet) for speaker in {own, voice})
+    return any(found and found[1] == DELETED and stamp <= found[0] for found in deletions)
