@@ -4,11 +4,12 @@ PYTHON ?= python3 python3.13 python3.12 python3.11 python3.14 python
 SEED ?= 1
 AIRFLOW_VENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/streamlineage/airflow
 DBT_VENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/streamlineage/dbt
+SPARK_VENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/streamlineage/spark
 ENGINES ?= dbt spark airflow
 COMPOSE ?= docker compose
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test e2e e2e-dbt test-airflow bench chaos lint schemas check-deploy
+.PHONY: help demo test e2e e2e-dbt e2e-spark e2e-airflow test-airflow bench chaos lint schemas check-deploy
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-14s%s\n", $$1, $$2 }' Makefile
@@ -23,6 +24,12 @@ e2e: $(ENGINES:%=e2e-%) ## Run real engines, which it installs, and check their 
 
 e2e-dbt: $(VENV)/.installed-dev $(DBT_VENV)/.installed
 	DBT_VENV=$(DBT_VENV) $(BIN)/pytest tests/e2e/run_dbt.py
+
+e2e-spark: $(VENV)/.installed-dev $(SPARK_VENV)/.installed
+	SPARK_VENV=$(SPARK_VENV) $(BIN)/pytest tests/e2e/run_spark.py
+
+e2e-airflow: $(VENV)/.installed-dev $(AIRFLOW_VENV)/.installed $(SPARK_VENV)/.installed
+	AIRFLOW_VENV=$(AIRFLOW_VENV) SPARK_VENV=$(SPARK_VENV) $(BIN)/pytest tests/e2e/run_airflow.py
 
 test-airflow: $(VENV)/.installed-dev $(AIRFLOW_VENV)/.installed ## Reconcile with a real Airflow, which it installs
 	AIRFLOW_VENV=$(AIRFLOW_VENV) $(BIN)/pytest -rP tests/e2e/reconcile_airflow.py
@@ -64,6 +71,12 @@ $(DBT_VENV)/.installed: tests/e2e/dbt-requirements.txt | $(BIN)/pip
 	@echo "Installing dbt into $(DBT_VENV)"
 	@$(BIN)/python -m venv $(DBT_VENV)
 	@$(DBT_VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
+
+$(SPARK_VENV)/.installed: tests/e2e/spark-requirements.txt | $(BIN)/pip
+	@echo "Installing PySpark into $(SPARK_VENV)"
+	@$(BIN)/python -m venv $(SPARK_VENV)
+	@$(SPARK_VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $<
 	@touch $@
 
 # The target is pip because a Python without ensurepip fails after it has made the rest.
