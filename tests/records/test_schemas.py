@@ -18,7 +18,7 @@ SCHEMAS = Path(__file__).parents[2] / "schemas"
 
 FINGERPRINTS = {
     "edges": "330827bc20a94366",
-    "columns": "d069e26c34742e4f",
+    "columns": "ac847d826dcbf755",
     "runs": "72c6fbdd4c5f7a2f",
     "datasets": "dad6b240c496ec99",
     "jobs": "f99967592a08381c",

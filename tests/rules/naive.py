@@ -26,7 +26,7 @@ def records(events, keep_edges_for=lambda job_name: timedelta(0)):
         standing = [event for event in job_events if event["eventTime"] > retired]
         topics["runs"] |= {key(*job, run.id): run.record() for run in runs}
         topics["edges"] |= edges(job, deciding, standing)
-        topics["columns"] |= columns(job, deciding["outputs"])
+        topics["columns"] |= columns(job, deciding["outputs"], standing)
     return topics
 
 
@@ -206,17 +206,58 @@ def edges(job, deciding, standing):
     return found
 
 
-def columns(job, writers):
+def columns(job, writers, standing):
+    observed = {place: inputs for run in writers for place, inputs in run.columns().items()}
+    mentions = [(place, None, entry) for place, inputs in observed.items() for entry in inputs]
+    for method, said in declared_columns(standing).items():
+        for (dataset, column), inputs in said.items():
+            place = dataset, respelled(column, *([c for d, c in each if d == dataset] for each in (said, observed)))
+            for entry in inputs:
+                sides = inputs, observed.get(place, [])
+                spellings = ([i["column"] for i in side if identity(i) == identity(entry)] for side in sides)
+                mentions.append((place, method, entry | {"column": respelled(entry["column"], *spellings)}))
     return {
         key(*job, *dataset, column): {
             "format_version": 1,
             "job": name_of(job),
             "dataset": name_of(dataset),
             "column": column,
-            "inputs": inputs,
+            "inputs": [
+                merged_input(same)
+                for _, same in sorted(grouped(found, lambda m: (identity(m[2]), m[2]["column"])).items())
+            ],
         }
-        for run in writers
-        for (dataset, column), inputs in run.columns().items()
+        for (dataset, column), found in grouped(mentions, lambda mention: mention[0]).items()
+    }
+
+
+def declared_columns(events):
+    found = defaultdict(dict)
+    for dataset, declared in declarations(events, "outputs").items():
+        for event in events:
+            method = dig(event, "job.facets.streamlineage_capture.method") or "job-event"
+            if "run" not in event and {"method": method, "event_time": event["eventTime"]} in declared:
+                for place, inputs in column_lineage(event).items():
+                    if place[0] == dataset:
+                        found[method][place] = max(inputs, found[method].get(place, []), key=column_order)
+    return found
+
+
+def respelled(name, declared, observed):
+    alike = [other for other in observed if other.lower() == name.lower() and other not in declared]
+    return max(alike) if alike and name not in observed else name
+
+
+def merged_input(mentions):
+    def steps(*wanted):
+        found = (step for _, method, entry in mentions if method in wanted for step in entry["transformations"])
+        return [step for _, step in sorted({transformation_order(step): step for step in found}.items())]
+
+    methods = {method for _, method, _ in mentions}
+    return mentions[0][2] | {
+        "transformations": steps(None) or steps("manual") or steps(*methods),
+        "observed": None in methods,
+        "declared": sorted(methods - {None}),
     }
 
 

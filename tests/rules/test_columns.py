@@ -20,6 +20,7 @@ def test_a_column_record_merges_and_sorts_its_inputs_and_guesses_nothing():
 
     graph = fold(complete("r1", 1, outputs=[dataset("b", columns={"total": fields, "constant": []})]))
 
+    seen = {"observed": True, "declared": []}
     assert graph.records("columns") == {
         b'["sched","load","db://wh","b","total"]': {
             "format_version": 1,
@@ -27,7 +28,7 @@ def test_a_column_record_merges_and_sorts_its_inputs_and_guesses_nothing():
             "dataset": {"namespace": "db://wh", "name": "b"},
             "column": "total",
             "inputs": [
-                {"namespace": "db://wh", "name": "a", "column": "count", "transformations": []},
+                {"namespace": "db://wh", "name": "a", "column": "count", "transformations": [], **seen},
                 {
                     "namespace": "db://wh",
                     "name": "z",
@@ -36,18 +37,18 @@ def test_a_column_record_merges_and_sorts_its_inputs_and_guesses_nothing():
                         {"type": "DIRECT", "subtype": "AGGREGATION", "masking": False},
                         {"type": "INDIRECT", "subtype": None, "masking": None},
                     ],
+                    **seen,
                 },
             ],
         }
     }
 
 
-def test_columns_come_only_from_the_runs_that_decide_the_writes():
+def test_observed_columns_come_only_from_the_runs_that_decide_the_writes():
     graph = fold(
         complete("r1", 1, outputs=[output("b", id="a.old", gone="a.old")]),
         complete("r2", 2, outputs=[output("b", id="a.new")]),
         fail("r3", 3, outputs=[output("b", id="a.failed")]),
-        job_event(4, outputs=[output("b", id="a.declared")]),
     )
 
     assert graph.columns() == {"b.id": ["a.new"]}
@@ -119,3 +120,37 @@ def test_lineage_of_the_whole_dataset_is_the_column_star_whatever_the_schema():
     graph = fold(complete("r1", 1, outputs=[dataset("b", schema=["id"], whole=[input_field("a", "day")]), "c"]))
 
     assert graph.columns() == {"b.*": ["a.day"]}
+
+
+def test_a_declaration_says_how_an_input_is_used_where_the_run_does_not():
+    hashed, copied = transformation("DIRECT", "TRANSFORMATION", True), transformation("DIRECT", "IDENTITY", False)
+    ran = {"HASH": [input_field("a", "EMAIL")], "ID": [input_field("a", "ID", copied)]}
+    parsed = {
+        "hash": [input_field("a", "email", hashed)],
+        "id": [input_field("a", "id", hashed), input_field("z", "id")],
+    }
+
+    graph = fold(
+        complete("r1", 1, outputs=[dataset("b", columns=ran)]),
+        job_event(2, method="sql", outputs=[dataset("b", columns=parsed)]),
+    )
+
+    assert {
+        (record["column"], each["name"], each["column"]): (each["transformations"], each["observed"], each["declared"])
+        for record in graph.records("columns").values()
+        for each in record["inputs"]
+    } == {
+        ("HASH", "a", "EMAIL"): ([hashed], True, ["sql"]),
+        ("ID", "a", "ID"): ([copied], True, ["sql"]),
+        ("ID", "z", "id"): ([], False, ["sql"]),
+    }
+
+
+@pytest.mark.parametrize(
+    "later", [job_event(2, method="sql", complete=True), job_event(2, method="sql", outputs=["b"]), retirement(2)]
+)
+def test_declared_columns_go_with_their_declaration(later):
+    declared = job_event(1, method="sql", outputs=[output("b", id="a.x")])
+
+    assert fold(declared).columns() == {"b.id": ["a.x"]}
+    assert fold(declared, later).columns() == {}

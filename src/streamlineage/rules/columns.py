@@ -6,15 +6,13 @@ names: of two layers with one shape the newer hides the older whole, so only one
 """
 
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec.msgpack import Decoder
 from xxhash import xxh3_64_digest
 
-from streamlineage.records.keys import FORMAT_VERSION, Change, Output, encode_key
 from streamlineage.rules.entries import encode
-from streamlineage.rules.observation import Name
 
 WHOLE_DATASET = "*"
 
@@ -52,35 +50,3 @@ def overlay(layers: Iterable[tuple[Any, bytes]]) -> bytes:
             if column not in winners or (recency, inputs) > winners[column]:
                 winners[column] = (recency, inputs)
     return make_layer({column: inputs for column, (_, inputs) in winners.items()})
-
-
-def column_changes(job: Name, dataset: Name, published: bytes, current: bytes) -> Iterator[Output]:
-    before, after = read_layer(published), read_layer(current)
-    for column in before:
-        if column not in after:
-            yield Output("columns", encode_key(*job, *dataset, column), None, "removed")
-    named = {
-        "format_version": FORMAT_VERSION,
-        "job": {"namespace": job[0], "name": job[1]},
-        "dataset": {"namespace": dataset[0], "name": dataset[1]},
-    }
-    for column, inputs in after.items():
-        if before.get(column) != inputs:
-            record = {**named, "column": column, "inputs": _described(inputs)}
-            change: Change = "updated" if column in before else "added"
-            yield Output("columns", encode_key(*job, *dataset, column), record, change)
-
-
-def _described(inputs: Inputs) -> list[dict[str, Any]]:
-    return [
-        {
-            "namespace": namespace,
-            "name": name,
-            "column": column,
-            "transformations": [
-                {"type": kind or None, "subtype": subtype or None, "masking": MASKING[masking]}
-                for kind, subtype, masking in transformations
-            ],
-        }
-        for namespace, name, column, transformations in inputs
-    ]

@@ -9,7 +9,7 @@ from xxhash import xxh3_64_intdigest
 from streamlineage.records.keys import FORMAT_VERSION, Output, encode_key
 from streamlineage.records.times import format_time
 from streamlineage.rules import limits
-from streamlineage.rules.columns import column_changes
+from streamlineage.rules.column_records import column_changes
 from streamlineage.rules.entries import Entries, encode
 from streamlineage.rules.evidence import READS, Fact, read_citation
 from streamlineage.rules.feeds import Fed
@@ -25,6 +25,8 @@ class PublishedEdge(Struct, array_like=True, gc=False):
     declared: dict[str, int]
     fed_size: int
     columns: bytes
+    declared_columns: dict[str, bytes] = {}
+    """The layer of each method that has one."""
 
 
 class PublishedState(Struct, array_like=True, gc=False):
@@ -70,11 +72,12 @@ class Published:
         declared: dict[str, int],
         fed: Fed = UNFED,
         columns: bytes = b"",
+        declared_columns: dict[str, bytes] = ABSENT.declared_columns,
     ) -> None:
         """Makes the topics say this of one dataset, writing only what differs."""
         if cited or declared:
             digest = xxh3_64_intdigest(encode((cited, declared, fed.listed)))
-            after = PublishedEdge(digest, cited is not None, declared, fed.size, columns)
+            after = PublishedEdge(digest, cited is not None, declared, fed.size, columns, declared_columns)
             if after == before:
                 return
             self.table.put(dataset, after)
@@ -89,8 +92,9 @@ class Published:
             after = ABSENT
             self.table.remove(dataset)
             self._outputs.append(Output("edges", self._key(dataset), None, "removed"))
-        if columns != before.columns:
-            self._outputs.extend(column_changes(self._job, dataset, before.columns, columns))
+        if columns != before.columns or declared_columns != before.declared_columns:
+            layers = (before.columns, before.declared_columns), (columns, declared_columns)
+            self._outputs.extend(column_changes(self._job, dataset, *layers))
         self._recount(before, after)
 
     def check_limit(self) -> None:

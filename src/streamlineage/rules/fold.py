@@ -54,7 +54,7 @@ def fold(events: Digested, entries: Entries, now: int, keep_edges_for: Callable[
     job, run = Job(first.job, entries, keep_edges_for(first.job), observed_time, folded.outputs), folded.run
     evidence_time = run.evidence_time() if run else NEVER
     if declaring := [event for event in folded.accepted if event.declares]:
-        job.declare(*declare(entries, declaring))
+        job.declare(*declare(entries, declaring), first.columns if first.run_id is None else {})
     if first.retires:
         job.retire(first.time)
     if run and first.run_id is not None and evidence_time != NEVER and (run.inputs or run.outputs):

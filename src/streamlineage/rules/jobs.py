@@ -9,7 +9,7 @@ from streamlineage.records.keys import Output
 from streamlineage.records.times import NEVER
 from streamlineage.rules.columns import overlay
 from streamlineage.rules.declarations import Redeclared
-from streamlineage.rules.edges import Published, PublishedState
+from streamlineage.rules.edges import UNFED, Published, PublishedEdge, PublishedState
 from streamlineage.rules.entries import Entries
 from streamlineage.rules.evidence import COLUMNS, READS, WRITES, Evidence, about
 from streamlineage.rules.families import Family
@@ -47,6 +47,7 @@ class Job:
         self._write_edges = Published(state.write_edges, WRITES, name, entries, now, outputs)
         self._method = ""
         self._redeclared: tuple[Redeclared, Redeclared] = ({}, {})
+        self._layers: dict[Name, bytes] = {}
 
     def describe(self, events: list[Observation], evidence_time: int) -> None:
         if record := self._state.profile.update(self._name, events, evidence_time, self._state.retired):
@@ -64,8 +65,8 @@ class Job:
         for family in families.values():
             family.add(evidence)
 
-    def declare(self, method: str, redeclared: tuple[Redeclared, Redeclared]) -> None:
-        self._method, self._redeclared = method, redeclared
+    def declare(self, method: str, redeclared: tuple[Redeclared, Redeclared], layers: dict[Name, bytes]) -> None:
+        self._method, self._redeclared, self._layers = method, redeclared, layers
         self._reads.touched.update(redeclared[READS])
         self._writes.touched.update(redeclared[WRITES])
 
@@ -115,12 +116,13 @@ class Job:
         for dataset in datasets:
             before = self._write_edges.get(dataset)
             declared = self._declared(WRITES, dataset, before.declared)
+            layers = self._declared_columns(dataset, before, declared) if declared else {}
             if cited := self._writes.newest((WRITES, *dataset, "", "")):
                 fed = feeds.of(dataset)
                 fed_sizes.append(fed.size)
-                self._write_edges.update(dataset, before, cited, declared, fed, self._columns(dataset))
+                self._write_edges.update(dataset, before, cited, declared, fed, self._columns(dataset), layers)
             else:
-                self._write_edges.update(dataset, before, None, declared)
+                self._write_edges.update(dataset, before, None, declared, UNFED, b"", layers)
         return fed_sizes
 
     def _other_writes_may_change(self, all_current: bool, read_counts: set[int], published_sizes: list[int]) -> bool:
@@ -141,6 +143,14 @@ class Job:
         times = {**before, self._method: redeclared[dataset]} if dataset in redeclared else before
         retired = self._state.retired
         return {method: time for method, time in sorted(times.items()) if time is not None and time > retired}
+
+    def _declared_columns(self, dataset: Name, before: PublishedEdge, declared: dict[str, int]) -> dict[str, bytes]:
+        """A method's lineage is replaced along with its edge, and at equal times joined."""
+        layers, method = before.declared_columns, self._method
+        if (time := self._redeclared[WRITES].get(dataset)) is not None:
+            same_time = layers.get(method, b"") if before.declared.get(method) == time else b""
+            layers = layers | {method: overlay([(0, same_time), (0, self._layers.get(dataset, b""))])}
+        return {method: layers[method] for method in declared if layers.get(method)}
 
     def _columns(self, dataset: Name) -> bytes:
         span = about(COLUMNS, dataset)

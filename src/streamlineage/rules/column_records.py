@@ -1,0 +1,89 @@
+"""The column records of one output: what its runs report, together with what job events declare."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from streamlineage.records.keys import FORMAT_VERSION, Change, Output, encode_key
+from streamlineage.rules.columns import MASKING, Inputs, Transformation, read_layer
+from streamlineage.rules.observation import Name
+
+Layers = tuple[bytes, dict[str, bytes]]
+"""The observed layer, and each method's."""
+
+
+def column_changes(job: Name, dataset: Name, published: Layers, current: Layers) -> Iterator[Output]:
+    before, after = _described(*published), _described(*current)
+    for column in before:
+        if column not in after:
+            yield Output("columns", encode_key(*job, *dataset, column), None, "removed")
+    named = {
+        "format_version": FORMAT_VERSION,
+        "job": {"namespace": job[0], "name": job[1]},
+        "dataset": {"namespace": dataset[0], "name": dataset[1]},
+    }
+    for column, inputs in after.items():
+        if before.get(column) != inputs:
+            record = {**named, "column": column, "inputs": [_record(*each) for each in inputs]}
+            change: Change = "updated" if column in before else "added"
+            yield Output("columns", encode_key(*job, *dataset, column), record, change)
+
+
+def _described(observed_layer: bytes, declared: dict[str, bytes]) -> dict[str, tuple[tuple[Any, ...], ...]]:
+    """Each input as the arguments of `_record`, without the last two if they are as usual."""
+    observed = read_layer(observed_layer)
+    described: dict[str, tuple[tuple[Any, ...], ...]] = dict(observed)
+    by_column: dict[str, list[tuple[str, Inputs]]] = {}
+    for method, layer in sorted(declared.items()):
+        said = read_layer(layer)
+        for column, spelled in _as_observed(said, observed).items():
+            by_column.setdefault(spelled, []).append((method, said[column]))
+    for column, declarations in by_column.items():
+        described[column] = tuple(_merged(observed.get(column, ()), declarations))
+    return described
+
+
+def _merged(observed: Inputs, declarations: list[tuple[str, Inputs]]) -> Iterator[tuple[Any, ...]]:
+    seen, said = _by_dataset(observed), dict[tuple[Name, str], dict[str, set[Transformation]]]()
+    for method, inputs in declarations:
+        for dataset, columns in _by_dataset(inputs).items():
+            for column, spelled in _as_observed(columns, seen.get(dataset, ())).items():
+                said.setdefault((dataset, spelled), {}).setdefault(method, set()).update(columns[column])
+    for dataset, column in sorted({*said, *((each[:2], each[2]) for each in observed)}):
+        reported, methods = seen.get(dataset, {}).get(column), said.get((dataset, column), {})
+        # Many engines name the inputs and no more. A declaration then says how they are used, a person's first.
+        steps = reported or tuple(sorted(methods.get("manual") or set[Transformation]().union(*methods.values())))
+        yield (*dataset, column, steps, reported is not None, [*methods]) if methods else (*dataset, column, steps)
+
+
+def _by_dataset(inputs: Inputs) -> dict[Name, dict[str, tuple[Transformation, ...]]]:
+    found: dict[Name, dict[str, tuple[Transformation, ...]]] = {}
+    for namespace, name, column, steps in inputs:
+        found.setdefault((namespace, name), {})[column] = steps
+    return found
+
+
+def _as_observed(declared: Collection[str], observed: Collection[str]) -> dict[str, str]:
+    """A parser and an engine may differ in letter case. The run's spelling stands, unless both are in use."""
+    others = {name.casefold(): name for name in sorted(observed) if name not in declared}
+    return {name: name if name in observed else others.get(name.casefold(), name) for name in declared}
+
+
+def _record(
+    namespace: str,
+    name: str,
+    column: str,
+    transformations: tuple[Transformation, ...],
+    observed: bool = True,
+    declared: Collection[str] = (),
+) -> dict[str, Any]:
+    return {
+        "namespace": namespace,
+        "name": name,
+        "column": column,
+        "transformations": [
+            {"type": kind or None, "subtype": subtype or None, "masking": MASKING[masking]}
+            for kind, subtype, masking in transformations
+        ],
+        "observed": observed,
+        "declared": list(declared),
+    }
