@@ -1,0 +1,1 @@
+"""Lineage from SQL text. Needs the `sql` extra."""

@@ -1,0 +1,52 @@
+"""Where dialects differ in meaning. sqlglot knows where they differ in grammar."""
+
+from functools import cache
+
+from sqlglot import exp
+from sqlglot.dialects import DIALECTS
+from sqlglot.dialects.dialect import Dialect, NormalizationStrategy
+
+from streamlineage.errors import StreamlineageError
+
+_OTHER_NAMES = {"postgresql": "postgres", "mssql": "tsql", "sqlserver": "tsql", "mariadb": "mysql", "ansi": ""}
+_FOLDING = (NormalizationStrategy.LOWERCASE, NormalizationStrategy.UPPERCASE)
+
+
+class Language:
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect = dialect
+        self._family = {kind.__name__.lower() for kind in type(dialect).__mro__}
+        self._ignores_case = dialect.normalization_strategy not in _FOLDING and not self.is_a("clickhouse")
+        self.reuses_aliases = self.is_a("snowflake", "duckdb", "redshift", "spark", "clickhouse", "sqlite", "teradata")
+        """A select list or WHERE may use an alias from that select list."""
+        self.recurses_unasked = self.is_a("tsql", "oracle", "sqlite", "snowflake")
+        self.has_row_values = self.is_a("postgres", "duckdb", "bigquery")
+        """A table's alias can stand for its whole row."""
+        self.keeps_using_in_place = self.is_a("duckdb", "sqlite", "clickhouse")
+        """`*` leaves the columns of USING where the left table has them, instead of putting them first."""
+        self.has_catalogs = not self.is_a("mysql", "hive", "clickhouse", "sqlite", "teradata", "exasol") or self.is_a(
+            "databricks"
+        )
+
+    def is_a(self, *names: str) -> bool:
+        return not self._family.isdisjoint(names)
+
+    def key(self, name: str | None) -> str | None:
+        """Equal for two spellings of one column."""
+        return name.lower() if name and self._ignores_case else name
+
+    def fold(self, name: str) -> str:
+        """An unquoted part of a table's name, as the database reads it."""
+        identifier = exp.Identifier(this=name, quoted=False)
+        identifier.meta["is_table"] = True
+        return self.dialect.normalize_identifier(identifier).name
+
+
+@cache
+def language(name: str) -> Language:
+    name = name.strip().lower()
+    try:
+        return Language(Dialect.get_or_raise(_OTHER_NAMES.get(name, name)))
+    except ValueError:
+        known = ", ".join(sorted(each.lower() for each in DIALECTS))
+        raise StreamlineageError(f"There is no SQL dialect {name!r}: choose ansi or one of {known}") from None

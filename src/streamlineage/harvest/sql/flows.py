@@ -1,0 +1,151 @@
+"""What a value is made from, and how that carries through a query.
+
+A *flow* is the set of input columns that bear on a value, each with the step that joins the two. Where the SQL does
+not tell, the flow holds a *doubt* instead. Doubts travel like columns, so only those that reach a result are reported.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from streamlineage.harvest.findings import Lineage, Step
+from streamlineage.rules.observation import Name
+
+IDENTITY = Step("DIRECT", "IDENTITY")
+TRANSFORMATION = Step("DIRECT", "TRANSFORMATION")
+AGGREGATION = Step("DIRECT", "AGGREGATION")
+FILTER = Step("INDIRECT", "FILTER")
+JOIN = Step("INDIRECT", "JOIN")
+GROUP_BY = Step("INDIRECT", "GROUP_BY")
+SORT = Step("INDIRECT", "SORT")
+WINDOW = Step("INDIRECT", "WINDOW")
+CONDITIONAL = Step("INDIRECT", "CONDITIONAL")
+_STRENGTH = ["IDENTITY", "TRANSFORMATION", "AGGREGATION"]
+
+
+class Origin(NamedTuple):
+    dataset: Name
+    column: str | None
+    """None, in a relation's `rest`, stands for whichever column is asked for."""
+    step: Step = IDENTITY
+
+
+Flow = frozenset[Origin | str]
+"""A string is a doubt: the reason why an origin cannot be told."""
+NOTHING: Flow = frozenset()
+
+
+class UnknownSqlError(Exception):
+    """A statement cannot be understood. The message quotes no literal."""
+
+
+class TooComplexError(UnknownSqlError):
+    def __init__(self) -> None:
+        super().__init__("the statement has too many columns to trace")
+
+
+def doubt(reason: str) -> Flow:
+    return frozenset({reason})
+
+
+def merged(flows: Iterable[Flow]) -> Flow:
+    return NOTHING.union(*flows)
+
+
+def then(inner: Step, outer: Step) -> Step:
+    """Two steps as one. The outermost indirect step names the pair, and what was masked stays masked."""
+    if outer.type == "INDIRECT":
+        step = outer
+    elif inner.type == "INDIRECT":
+        step = inner
+    else:
+        step = max(inner, outer, key=lambda each: _STRENGTH.index(each.subtype))
+    return Step(step.type, step.subtype, inner.masking or outer.masking)
+
+
+def through(flow: Flow, step: Step) -> Flow:
+    if step == IDENTITY:
+        return flow
+    return frozenset(
+        each if isinstance(each, str) else Origin(each.dataset, each.column, then(each.step, step)) for each in flow
+    )
+
+
+class Field(NamedTuple):
+    name: str | None
+    """None where the database makes one up."""
+    flow: Flow
+
+
+@dataclass(frozen=True)
+class Relation:
+    """A table, or the result of a query."""
+
+    fields: tuple[Field, ...] = ()
+    rest: Flow | None = None
+    """What any column outside `fields` is made from. None if there is none; only then do positions hold."""
+    rows: Flow = NOTHING
+    """What decides which rows there are, and their order."""
+
+    @classmethod
+    def of_dataset(cls, name: Name, columns: Iterable[str] | None) -> "Relation":
+        if columns is None:
+            return cls(rest=frozenset({Origin(name, None)}))
+        return cls(tuple(Field(column, frozenset({Origin(name, column)})) for column in columns))
+
+    def unlisted(self, column: str) -> Flow:
+        return frozenset(
+            each._replace(column=column) if isinstance(each, Origin) and each.column is None else each
+            for each in self.rest or ()
+        )
+
+    def hidden(self) -> Flow:
+        """What can be said of all the unlisted columns together."""
+        if self.rest is None:
+            return NOTHING
+        told = frozenset(each for each in self.rest if isinstance(each, Origin) and each.column is not None)
+        if told and told == self.rest:
+            return told
+        names = sorted({each.dataset[1] for each in self.rest - told if isinstance(each, Origin)})
+        return told | doubt(f"* stands for columns{' of ' if names else ''}{', '.join(names)} that are not known")
+
+    def unnamed(self) -> Flow:
+        """The doubt that unlisted columns leave in a result."""
+        if self.rest is None:
+            return NOTHING
+        doubts = frozenset(each for each in self.hidden() if isinstance(each, str))
+        return doubts or doubt("* stands for columns that are not known")
+
+    def everything(self) -> Flow:
+        return merged(field.flow for field in self.fields) | self.hidden()
+
+    def with_rows(self, flow: Flow) -> "Relation":
+        return replace(self, rows=self.rows | flow)
+
+    def renamed(self, names: list[str]) -> "Relation":
+        """Names the first columns by position, as `t(a, b)` does."""
+        if not names:
+            return self
+        if self.rest is not None:
+            return Relation(tuple(Field(name, self.hidden()) for name in names), self.hidden(), self.rows)
+        missing = doubt("more columns are named than the query gives")
+        flows = [field.flow for field in self.fields] + [missing] * len(names)
+        return replace(self, fields=(*map(Field, names, flows), *self.fields[len(names) :]))
+
+
+def as_lineage(flows: Iterable[tuple[str, Flow]]) -> tuple[Lineage, list[str]]:
+    """The lineage of these output columns, and the doubts about it."""
+    lineage: Lineage = {}
+    doubts = set()
+    for column, flow in flows:
+        for each in flow:
+            if isinstance(each, str):
+                doubts.add(each)
+            elif each.column is not None:
+                lineage.setdefault(column, {}).setdefault((each.dataset, each.column), set()).add(each.step)
+    for inputs in lineage.values():
+        for origin, steps in inputs.items():
+            # A value that also arrives in the clear is not masked.
+            if any(step.type == "DIRECT" and not step.masking for step in steps):
+                inputs[origin] = {step._replace(masking=False) for step in steps}
+    return lineage, sorted(doubts)

@@ -1,0 +1,70 @@
+"""From what a statement says to the names of datasets."""
+
+import re
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import NamedTuple, Protocol
+
+from sqlglot import exp
+
+from streamlineage.harvest.sql.flows import UnknownSqlError
+from streamlineage.rules.observation import Name
+
+PLACEHOLDER = "{{}}"
+"""Stands where a template had an expression."""
+DYNAMIC = "a table's name is only known at run time"
+_TEMPLATE = re.compile(r"[{}]|%[s(]")
+_URL = re.compile(r"([a-z][a-z0-9+]*)://([^/]*)(.*)", re.IGNORECASE | re.DOTALL)
+_AZURE = ("abfs", "abfss", "wasb", "wasbs")
+
+
+class Tables(Protocol):
+    def name(self, catalog: str | None, schema: str | None, table: str) -> Name:
+        """The dataset that a query means by these parts. They have been through the dialect's case rules."""
+
+    def columns(self, name: Name) -> Sequence[str] | None:
+        """A dataset's columns in order, spelled as its database has them, or None if they are not known."""
+
+
+class Parts(NamedTuple):
+    catalog: str | None
+    schema: str | None
+    table: str
+
+
+def is_template(name: str) -> bool:
+    return _TEMPLATE.search(name) is not None
+
+
+def parts_of(table: exp.Expr) -> Parts:
+    this = table.this
+    if isinstance(this, exp.Dot):
+        raise UnknownSqlError("a table's name has more than three parts, so it is on another server")
+    if isinstance(this, exp.Var | exp.Literal) and this.name.startswith("@"):
+        raise UnknownSqlError("the location of a stage is not in the statement")
+    parts = [table.args.get("catalog"), table.args.get("db"), this]
+    if not this or any(part and (not isinstance(part, exp.Identifier) or is_template(part.name)) for part in parts):
+        raise UnknownSqlError(DYNAMIC)
+    if "@" in this.name and not this.quoted:
+        raise UnknownSqlError("a table is reached through a database link")
+    marks = "#" if this.args.get("temporary") else "##" if this.args.get("global_") else ""
+    return Parts(table.text("catalog") or None, table.text("db") or None, marks + this.name)
+
+
+def location(path: str) -> Name:
+    """A file or folder, without credentials or a query. A pattern names the folder that it searches."""
+    if is_template(path):
+        raise UnknownSqlError("a file's path is only known at run time")
+    namespace = "file"
+    if url := _URL.fullmatch(path):
+        scheme, host, path = url[1].lower(), url[2], url[3].partition("?")[0].partition("#")[0]
+        if "@" in path or "?" in host:
+            raise UnknownSqlError("a file's URL cannot be told apart from credentials in it")
+        if scheme not in _AZURE or ":" in host.rpartition("@")[0]:
+            host = host.rpartition("@")[2]
+        if scheme != "file":
+            namespace = f"{ {'gcs': 'gs'}.get(scheme, scheme) }://{host}"
+    elif not path.startswith("/"):
+        raise UnknownSqlError("a file's path is relative, so it depends on where the statement runs")
+    folders = takewhile(lambda part: not re.search(r"[*?\[]", part), path.split("/"))
+    return namespace, "/".join(folders) or "/"

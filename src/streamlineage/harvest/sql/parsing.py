@@ -1,0 +1,73 @@
+"""SQL text to syntax trees, within limits, and with errors that quote none of it."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlglot import exp
+from sqlglot.errors import ParseError, TokenError
+from sqlglot.tokens import Token, TokenType
+
+from streamlineage.harvest.sql.dialects import Language
+from streamlineage.harvest.sql.flows import UnknownSqlError
+
+MAX_STATEMENT_CHARACTERS = 1_000_000
+MAX_NESTING = 100
+_STACK_FRAMES = 60 * MAX_NESTING
+TOO_LONG = f"the statement is longer than {MAX_STATEMENT_CHARACTERS:,} characters"
+UNCLOSED = "a quote or comment is not closed"
+
+# sqlglot's warnings quote the statement, literals and all.
+logging.getLogger("sqlglot").disabled = True
+
+
+@contextmanager
+def guarded() -> Iterator[None]:
+    """Gives parsing and tracing the stack that MAX_NESTING needs, and keeps their failures to one statement."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, _STACK_FRAMES))
+    try:
+        yield
+    except UnknownSqlError:
+        raise
+    except RecursionError:
+        raise UnknownSqlError("the statement is nested too deeply") from None
+    except Exception as error:
+        # sqlglot accepts much that is not SQL, and builds trees of any shape from it.
+        raise UnknownSqlError(f"the statement has a form that is not understood ({type(error).__name__})") from None
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+def parse_text(sql: str, language: Language) -> exp.Expr:
+    if len(sql) > MAX_STATEMENT_CHARACTERS:
+        raise UnknownSqlError(TOO_LONG)
+    try:
+        return parse(language.dialect.tokenize(sql), sql, language)
+    except TokenError:
+        raise UnknownSqlError(UNCLOSED) from None
+
+
+def parse(tokens: list[Token], sql: str, language: Language) -> exp.Expr:
+    """One statement, with its identifiers in the case that the database gives them."""
+    depth = 0
+    for token in tokens:
+        depth += (token.token_type == TokenType.L_PAREN) - (token.token_type == TokenType.R_PAREN)
+        if depth > MAX_NESTING:
+            raise UnknownSqlError(f"the statement is nested more than {MAX_NESTING} deep")
+    try:
+        parsed = language.dialect.parser().parse(tokens, sql)
+    except ParseError as error:
+        line = error.errors[0].get("line") if error.errors else None
+        near = f", near line {line}" if line and line != tokens[0].line else ""
+        raise UnknownSqlError(f"the statement cannot be parsed in this dialect{near}") from None
+    trees = [tree for tree in parsed if tree is not None and not isinstance(tree, exp.Semicolon)]
+    if len(trees) != 1:
+        raise UnknownSqlError(f"expected one statement, found {len(trees)}")
+    for identifier in trees[0].find_all(exp.Identifier):
+        if identifier.quoted:
+            # It may be a file's path, whose case is kept.
+            identifier.meta["written"] = identifier.name
+        language.dialect.normalize_identifier(identifier)
+    return trees[0]

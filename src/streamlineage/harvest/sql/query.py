@@ -1,0 +1,40 @@
+"""The lineage of one query, for every harvester that meets SQL."""
+
+from dataclasses import dataclass, field
+
+from streamlineage.harvest.findings import Lineage
+from streamlineage.harvest.sql.dialects import language
+from streamlineage.harvest.sql.flows import UnknownSqlError, as_lineage
+from streamlineage.harvest.sql.names import Tables
+from streamlineage.harvest.sql.parsing import guarded, parse_text
+from streamlineage.harvest.sql.scopes import Scope
+from streamlineage.harvest.sql.tracer import Tracer
+from streamlineage.rules.observation import Name
+
+__all__ = ["Analysis", "Tables", "analyse_query"]
+
+
+@dataclass
+class Analysis:
+    inputs: set[Name] = field(default_factory=set)
+    columns: list[str] | None = None
+    """The output columns in order, or None where a `*` hides some. One without a name is `_col_N`, from 0."""
+    lineage: Lineage = field(default_factory=dict)
+    unknown: list[str] = field(default_factory=list)
+    """Why part of the lineage is missing. No reason quotes a literal."""
+    has_all_inputs: bool = False
+    """True if `unknown` is about columns alone."""
+
+
+def analyse_query(sql: str, dialect: str, tables: Tables) -> Analysis:
+    """Bad SQL is reported in `unknown`. Raises StreamlineageError only for a dialect that does not exist."""
+    tracer = Tracer(language(dialect), tables)
+    try:
+        with guarded():
+            result = tracer.query(parse_text(sql, tracer.language), Scope(tracer.language))
+    except UnknownSqlError as error:
+        return Analysis(tracer.inputs, unknown=[str(error)])
+    named = [(name or f"_col_{index}", flow) for index, (name, flow) in enumerate(result.fields)]
+    lineage, doubts = as_lineage([*named, ("*", result.rows | result.unnamed())])
+    columns = [name for name, _ in named] if result.rest is None else None
+    return Analysis(tracer.inputs, columns, lineage, sorted({*doubts, *tracer.gaps}), not tracer.gaps)

@@ -1,0 +1,268 @@
+"""Follows a query's syntax tree from its tables to its result."""
+
+from dataclasses import replace
+
+from sqlglot import exp
+
+from streamlineage.harvest.sql import flows
+from streamlineage.harvest.sql.dialects import Language
+from streamlineage.harvest.sql.flows import (
+    Field,
+    Flow,
+    Relation,
+    TooComplexError,
+    UnknownSqlError,
+    doubt,
+    merged,
+    through,
+)
+from streamlineage.harvest.sql.names import Parts, Tables, is_template
+from streamlineage.harvest.sql.scopes import Aliases, Scope, either
+from streamlineage.harvest.sql.sources import add_source
+from streamlineage.harvest.sql.values import flow_of
+from streamlineage.rules.observation import Name
+
+MAX_WORK = 2_000_000
+"""Columns traced in one statement. Nested recursion and `select *, *` multiply them."""
+MAX_COLUMNS = 20_000
+
+
+class Tracer:
+    """Serves one statement."""
+
+    def __init__(self, language: Language, tables: Tables) -> None:
+        self.language = language
+        self.tables = tables
+        self.inputs: set[Name] = set()
+        self.gaps: set[str] = set()
+        """Why `inputs` may lack something."""
+        self._work = 0
+
+    def table(self, parts: Parts) -> Relation:
+        return self.dataset(self.tables.name(*parts))
+
+    def dataset(self, name: Name) -> Relation:
+        self.inputs.add(name)
+        return Relation.of_dataset(name, self.tables.columns(name) or None)
+
+    def change(self, node: exp.Expr, scope: Scope) -> Relation:
+        """The result of a statement that stands where a query was expected."""
+        raise UnknownSqlError("the statement is not a query")
+
+    def flow(self, node: exp.Expr, scope: Scope, aliases: Aliases = "never") -> Flow:
+        return flow_of(node, scope, aliases, self.query)
+
+    def mentioned(self, node: exp.Expr, scope: Scope) -> None:
+        """Counts the tables inside a construct whose columns cannot be followed."""
+        for each in node.walk(prune=lambda each: each is not node and isinstance(each, exp.Query | exp.Table)):
+            if each is not node and isinstance(each, exp.Query | exp.Table):
+                add_source(self, each, scope.inner())
+
+    def query(self, node: exp.Expr, scope: Scope, *, is_lateral: bool = False) -> Relation:
+        """`scope` is new, and is filled with the query's own names."""
+        self.bind_ctes(node, scope)
+        if isinstance(node, exp.Select):
+            result = self._select(node, scope, is_lateral)
+        elif isinstance(node, exp.SetOperation):
+            result = self._ordered(node, self._set_operation(node, scope), scope)
+        elif isinstance(node, exp.Subquery | exp.Paren):
+            result = self._ordered(node, self.query(node.this, scope.sibling(), is_lateral=is_lateral), scope)
+        elif isinstance(node, exp.Values):
+            rows = [row.expressions if isinstance(row, exp.Tuple) else [row] for row in node.expressions]
+            columns = [merged(self.flow(each, scope) for each in column) for column in zip(*rows, strict=False)]
+            result = Relation(tuple(Field(self._values_name(index), flow) for index, flow in enumerate(columns)))
+        elif isinstance(node, exp.Table):
+            add_source(self, node, scope)
+            result = scope.joined
+        elif isinstance(node, exp.Pivot):
+            self.mentioned(node, scope)
+            result = Relation(rest=doubt("the columns of a pivot are not known"))
+        else:
+            result = self.change(node, scope)
+        self._work += 10 + len(result.rows) + sum(1 + len(each.flow) for each in result.fields)
+        if self._work > MAX_WORK:
+            raise TooComplexError
+        return result
+
+    def _values_name(self, index: int) -> str:
+        if self.language.is_a("duckdb", "hive"):
+            return f"col{index + self.language.is_a('hive')}"
+        return self.language.fold(f"column{index + 1}")
+
+    def bind_ctes(self, node: exp.Expr, scope: Scope) -> None:
+        clause = node.args.get("with_")
+        if not clause:
+            return
+        scope.ctes = dict(scope.ctes)
+        may_recurse = clause.args.get("recursive") or self.language.recurses_unasked
+        for cte in clause.expressions:
+            key, names = self.language.key(cte.alias), cte.alias_column_names
+            if cte.args.get("scalar"):
+                scope.aliases[key] = Field(cte.alias, self.flow(cte.this, scope))
+                continue
+            anchor = cte.this.unnest()
+            while may_recurse and isinstance(anchor, exp.SetOperation) and self._reads(anchor, key):
+                anchor = anchor.this.unnest()
+            if anchor is cte.this.unnest() or self._reads(anchor, key):
+                scope.ctes[key] = self.query(cte.this, scope.sibling()).renamed(names)
+                continue
+            first = scope.sibling()
+            self.bind_ctes(cte.this.unnest(), first)
+            result = self.query(anchor, first).renamed(names)
+            # Each round carries values one column further, and flows only grow, so this ends.
+            while scope.ctes.get(key) is not result:
+                scope.ctes[key] = result
+                if (again := self.query(cte.this, scope.sibling()).renamed(names)) != result:
+                    result = again
+
+    def _reads(self, node: exp.Expr, cte: str | None) -> bool:
+        return any(not each.db and self.language.key(each.name) == cte for each in node.find_all(exp.Table))
+
+    def _set_operation(self, node: exp.SetOperation, scope: Scope) -> Relation:
+        chain = [node]
+        while isinstance(left := chain[-1].this, exp.SetOperation) and not left.args.get("with_"):
+            chain.append(left)
+        result = self.query(chain[-1].this, scope.sibling())
+        for each in reversed(chain):
+            other = self.query(each.expression, scope.sibling())
+            if not isinstance(each, exp.Union):
+                result = result.with_rows(through(result.everything() | other.everything() | other.rows, flows.FILTER))
+            if not isinstance(each, exp.Except):
+                result = stacked(result, other, scope, by_name=bool(each.args.get("by_name")))
+            if isinstance(each, exp.Union) and each.args.get("distinct"):
+                result = result.with_rows(through(result.everything(), flows.GROUP_BY))
+        return result
+
+    def _ordered(self, node: exp.Expr, result: Relation, around: Scope) -> Relation:
+        scope = replace(around.sibling(), joined=result)
+        return result.with_rows(self._ordering(node, result, scope))
+
+    def _select(self, node: exp.Select, scope: Scope, is_lateral: bool) -> Relation:
+        if source := node.args.get("from_"):
+            add_source(self, source.this, scope)
+        for join in node.args.get("joins") or ():
+            add_source(self, join.this, scope, join)
+        for lateral in node.args.get("laterals") or ():
+            add_source(self, lateral, scope)
+        if node.args.get("match"):
+            scope.joined = Relation(rest=doubt("the columns of MATCH_RECOGNIZE are not followed"))
+            scope.sources = [((node.args["match"].alias,), scope.joined)]
+        scope.windows = {window.name: window for window in node.args.get("windows") or ()}
+        result = self.project(node.expressions, scope, is_lateral=is_lateral)
+
+        rows = scope.joined.rows | self.filters(node, scope) | self._ordering(node, result, scope)
+        if group := node.args.get("group"):
+            keys = merged(self._key(each, result, scope, "likely") for each in group.iter_expressions())
+            if group.args.get("all"):
+                plain = [each for each in node.expressions if not each.find(exp.AggFunc)]
+                keys |= merged(self.flow(each, scope, "likely") for each in plain)
+            rows |= through(keys, flows.GROUP_BY)
+        if distinct := node.args.get("distinct"):
+            on = distinct.args.get("on")
+            rows |= through(self._key(on, result, scope, "first") if on else result.everything(), flows.GROUP_BY)
+        return result.with_rows(rows)
+
+    def filters(self, node: exp.Expr, scope: Scope) -> Flow:
+        early: Aliases = "last" if self.language.reuses_aliases else "never"
+        late: Aliases = "likely"
+        clauses = {"where": early, "prewhere": early, "connect": early, "having": late, "qualify": late}
+        found = (self.flow(node.args[key], scope, aliases) for key, aliases in clauses.items() if node.args.get(key))
+        return through(merged(found), flows.FILTER)
+
+    def _ordering(self, node: exp.Expr, result: Relation, scope: Scope) -> Flow:
+        clauses = [node.args[key] for key in ("order", "sort", "cluster", "distribute") if node.args.get(key)]
+        keys = merged(self._key(each, result, scope, "first") for clause in clauses for each in clause.expressions)
+        limits = merged(self.flow(node.args[key], scope) for key in ("limit", "offset") if node.args.get(key))
+        return through(keys, flows.SORT) | through(limits, flows.FILTER)
+
+    def _key(self, node: exp.Expr, result: Relation, scope: Scope, aliases: Aliases) -> Flow:
+        """An item of GROUP BY or ORDER BY, where a number is a position in the select list."""
+        if isinstance(node, exp.Ordered | exp.Tuple | exp.Rollup | exp.Cube | exp.GroupingSets):
+            return merged(self._key(each, result, scope, aliases) for each in node.iter_expressions())
+        if isinstance(node, exp.Var) and node.name.upper() == "ALL":
+            return result.everything()
+        if isinstance(node, exp.Literal) and node.is_int:
+            if result.rest is None and 0 < int(node.name) <= len(result.fields):
+                return result.fields[int(node.name) - 1].flow
+            return result.hidden()
+        # Only a bare name prefers the select list.
+        return self.flow(node, scope, aliases if isinstance(node, exp.Column) else "likely")
+
+    def project(self, items: list[exp.Expr], scope: Scope, *, is_lateral: bool = False) -> Relation:
+        key = self.language.key
+        aliases: Aliases = "last" if self.language.reuses_aliases else "never"
+        fields: list[Field] = []
+        rests = []
+        for item in items:
+            if isinstance(item, exp.Star | exp.Column) and item.is_star:
+                starred = self._star(item, scope)
+                fields += starred.fields
+                rests.append(starred.rest)
+                if len(fields) > MAX_COLUMNS:
+                    raise TooComplexError
+                continue
+            bare = {key(each.name) for each in item.find_all(exp.Column) if not each.table} - scope.aliases.keys()
+            # A subquery that selected nothing but a column of the query around it would be pointless.
+            if scope.outer is None or (len(bare) == 1 and not is_lateral):
+                scope.own |= bare
+            flow = self.flow(item, scope, aliases)
+            if item.find(exp.Columns):
+                rests.append(flow)
+                continue
+            names = [each.name for each in item.aliases] if isinstance(item, exp.Aliases) else [self._name(item, scope)]
+            for name in names:
+                fields.append(Field(None if is_template(name or "") else name, flow))
+                if name and not isinstance(item, exp.Column):
+                    scope.aliases[key(name)] = fields[-1]
+        for each in fields:
+            scope.aliases.setdefault(key(each.name), each)
+        return Relation(tuple(fields), either(*rests))
+
+    def _name(self, item: exp.Expr, scope: Scope) -> str | None:
+        if isinstance(item, exp.Alias):
+            return item.alias
+        while isinstance(item, exp.Paren) or (isinstance(item, exp.Cast) and self.language.is_a("postgres")):
+            item = item.this
+        if isinstance(item, exp.Column):
+            return scope.column(item).name
+        return item.name if isinstance(item, exp.Dot) and isinstance(item.expression, exp.Identifier) else None
+
+    def _star(self, item: exp.Star | exp.Column, scope: Scope) -> Relation:
+        key = self.language.key
+        star = item.this if isinstance(item, exp.Column) else item
+        source = scope.source([part.name for part in item.parts[:-1]]) if isinstance(item, exp.Column) else scope.joined
+        if source is None or star.args.get("ilike"):
+            return Relation(rest=doubt("* stands for columns that are not known"))
+        fields = list(source.fields)
+        for each in star.args.get("except_") or ():
+            owner = scope.source([each.table]) if isinstance(each, exp.Column) and each.table else None
+            gone = scope.listed(owner or source, each.name)
+            fields = [field for field in fields if field not in gone]
+        changes = {
+            key(each.alias): Field(each.alias, self.flow(each, scope)) for each in star.args.get("replace") or ()
+        }
+        for each in star.args.get("rename") or ():
+            old = changes.get(key(each.this.name)) or scope.field_of(source, each.this.name)
+            changes[key(each.this.name)] = Field(each.alias, old.flow)
+        fields = [changes.pop(key(field.name), field) for field in fields]
+        return Relation((*fields, *changes.values()), source.rest)
+
+
+def stacked(top: Relation, bottom: Relation, scope: Scope, *, by_name: bool) -> Relation:
+    """The rows of both, as UNION ALL gives them."""
+    rows = top.rows | bottom.rows
+    if by_name:
+        names = [each.name for each in top.fields if each.name]
+        names += [each.name for each in bottom.fields if each.name and not scope.listed(top, each.name)]
+
+        def flow(side: Relation, name: str) -> Flow:
+            return scope.field_of(side, name).flow if scope.listed(side, name) else side.hidden()
+
+        rest = None if top.rest is None and bottom.rest is None else top.hidden() | bottom.hidden()
+        return Relation(tuple(Field(name, flow(top, name) | flow(bottom, name)) for name in names), rest, rows)
+    if top.rest is None and bottom.rest is None and len(top.fields) == len(bottom.fields):
+        pairs = zip(top.fields, bottom.fields, strict=True)
+        return Relation(tuple(Field(ours.name, ours.flow | theirs.flow) for ours, theirs in pairs), None, rows)
+    unpaired = doubt("the columns of a set operation cannot be paired without a schema that fits")
+    fields = tuple(Field(each.name, each.flow | unpaired) for each in top.fields)
+    return Relation(fields, None if top.rest is None else top.rest | unpaired, rows)
