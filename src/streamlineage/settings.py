@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
+from streamlineage.access.config import Keys, Roles, check_keys
 from streamlineage.durations import Duration
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.notify.config import Rule, Webhook, WebhookName
@@ -72,6 +73,15 @@ class Settings(BaseModel):
     """How long a change must last before anyone is notified of it."""
     webhooks: dict[WebhookName, Webhook] = {}
     rules: tuple[Rule, ...] = ()
+
+    roles: Roles = {}
+    keys: Keys = {}
+
+    @field_validator("keys")
+    @classmethod
+    def _have_roles(cls, keys: Keys, info: ValidationInfo) -> Keys:
+        check_keys(keys, info.data.get("roles", {}))
+        return keys
 
     @field_validator("rules")
     @classmethod

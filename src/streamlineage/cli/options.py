@@ -16,6 +16,7 @@ from pydantic import ValidationError
 from streamlineage.cli.logs import configure_logging
 from streamlineage.durations import format_duration, parse_duration
 from streamlineage.errors import StreamlineageError
+from streamlineage.kafka.cluster import kafka_variables
 from streamlineage.reading.problems import first_problem
 from streamlineage.settings import Settings, flatten_kafka_settings
 
@@ -132,6 +133,10 @@ def _load(context: click.Context, _: click.Parameter, given: str | None) -> None
     commands = root.commands if isinstance(root, click.Group) else {}
     values = _underscored({key: value for key, value in table.items() if not _is_section(key, value, commands)})
     sections = {key: _underscored(value) for key, value in table.items() if _is_section(key, value, commands)}
+    if "keys" in sections:
+        # It names a command and a setting: [keys.NAME] is a key, and a plain value under [keys] is the command's flag.
+        values["keys"] = {name: value for name, value in table["keys"].items() if isinstance(value, dict)}
+        sections["keys"] = _underscored({name: v for name, v in table["keys"].items() if not isinstance(v, dict)})
     _refuse_unknown(values, _keys(root), str(path), commands)
     for name, section in sections.items():
         _refuse_unknown(section, _keys(commands[name]), f"[{name}] in {path}")
@@ -195,7 +200,7 @@ def _settings(flags: dict[str, Any], context: click.Context) -> Settings:
         values["kafka"] = {
             **flatten_kafka_settings(file.get("kafka", {})),
             **_pairs("kafka", variables.get("kafka", "").split()),
-            **_kafka_variables(),
+            **kafka_variables(),
             **_pairs("kafka", flags.get("kafka", ())),
         }
     kept = file.get("keep_edges_for", {})
@@ -215,13 +220,6 @@ def _settings(flags: dict[str, Any], context: click.Context) -> Settings:
         else:
             origin = VARIABLE + name.upper() if name in variables else f"a setting in {context.meta[_PATH]}"
         raise StreamlineageError(f"{origin} is wrong: {first_problem(error)}") from None
-
-
-def _kafka_variables() -> dict[str, str]:
-    """STREAMLINEAGE_KAFKA_SASL_PASSWORD is sasl.password."""
-    start = VARIABLE + "KAFKA_"
-    given = {name.removeprefix(start): text for name, text in os.environ.items() if name.startswith(start)}
-    return {name.lower().replace("_", "."): text for name, text in given.items()}
 
 
 def _pairs(field: str, given: Iterable[str]) -> dict[str, str]:

@@ -10,7 +10,7 @@ import click
 
 from streamlineage.cli.coverage import expected_jobs_option, tag_option
 from streamlineage.cli.operate import http_host_option
-from streamlineage.cli.options import COMPLETENESS, KAFKA, Decorator, Length, Port, option, with_settings
+from streamlineage.cli.options import COMPLETENESS, KAFKA, NEW_TOPICS, Decorator, Length, Port, option, with_settings
 from streamlineage.cli.reconcile import SourceFlags, build_source, source_options
 from streamlineage.health.sources.expected_jobs import read_expected_jobs
 from streamlineage.reading.names import Names
@@ -30,9 +30,10 @@ def _time_option(flag: str, default: str, meaning: str) -> Decorator:
     return option(flag, type=_PositiveLength(), default=default, show_default=True, help=meaning)
 
 
-@click.command(short_help="Serve the whole graph's metrics over HTTP.")
+@click.command(short_help="Take events over HTTP, and serve the graph's metrics.")
 @option("--http-port", type=Port(lowest=0), default=8080, show_default=True, help="The port to listen on.")
 @http_host_option
+@_time_option("--push-timeout", "3s", "A pushed event that Kafka has not acknowledged by then gets a 503.")
 @_time_option("--stuck-after", "90s", "/healthz fails after a stall this long.")
 @_time_option("--backlog-every", "5s", "How often the workers' lag is measured.")
 @_time_option("--coverage-every", "5m", "How often coverage is measured.")
@@ -40,7 +41,7 @@ def _time_option(flag: str, default: str, meaning: str) -> Decorator:
 @tag_option
 @_time_option("--reconcile-every", "15m", "How often runs are compared with --airflow-url or --expected-runs.")
 @source_options
-@with_settings(*KAFKA, "state_dir", "default_namespace", "run_retention", *COMPLETENESS, log_level="info")
+@with_settings(*KAFKA, *NEW_TOPICS, "state_dir", "default_namespace", "run_retention", *COMPLETENESS, log_level="info")
 def serve(
     settings: Settings,
     http_port: int,
@@ -50,7 +51,7 @@ def serve(
     source_flags: SourceFlags,
     **times: timedelta,
 ) -> None:
-    """Follow the output topics, and serve the whole graph's /metrics, with /healthz and /readyz.
+    """Take events at POST /api/v1/lineage, and serve the whole graph's /metrics, with /healthz and /readyz.
 
     It needs no worker to be up, and waits out a Kafka that is down or topics that do not exist yet.
     """

@@ -13,13 +13,16 @@ from threading import Event, Thread
 
 import uvicorn
 
+from streamlineage.access.keys import Keyring
 from streamlineage.health.coverage import ExpectedJob
 from streamlineage.health.sources.source import Source
+from streamlineage.kafka.sender import Sender
 from streamlineage.records.tags import PII, TagFilter
 from streamlineage.server.app import create_app, listen
 from streamlineage.server.backlog import BacklogWatch
 from streamlineage.server.coverage import CoverageWatch
 from streamlineage.server.directory import claimed_folder
+from streamlineage.server.ingest import Ingest
 from streamlineage.server.metrics import Metrics, registry_of
 from streamlineage.server.periodic import Periodic
 from streamlineage.server.probes import probes_router
@@ -28,6 +31,8 @@ from streamlineage.server.view import GraphMetrics, View
 from streamlineage.settings import Settings
 
 _STOP_SECONDS = 2
+_KEEP_ALIVE_SECONDS = 75
+"""Longer than clients and load balancers keep a connection: a POST that meets our closing of one may be lost."""
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +46,7 @@ class ServeOptions:
     expected_jobs: Collection[ExpectedJob] | None = None
     source: Source | None = None
     tag: TagFilter = PII
+    push_timeout: timedelta = timedelta(seconds=3)
 
 
 class Service:
@@ -52,9 +58,14 @@ class Service:
         self._options = options
         self._reconciliation = options.source and ReconciliationWatch(view, settings.cluster, options.source)
         backlog, coverage = BacklogWatch(settings.cluster), CoverageWatch(view, self._expected_jobs, options.tag)
-        metrics: list[Metrics] = [GraphMetrics(view, settings), backlog, coverage]
+        self._keyring = Keyring(settings.keys, settings.roles)
+        sender = Sender(settings, options.push_timeout.total_seconds())
+        ingest = Ingest(settings, self._keyring, sender)
+        metrics: list[Metrics] = [GraphMetrics(view, settings), backlog, coverage, ingest]
         self._threads: list[Thread] = [
             view.feed,
+            Thread(name="delivering pushed events", target=sender.deliver, args=[stop], daemon=True),
+            Periodic("reaching the input topic", sender.check, timedelta(seconds=0.5), stop, sender.in_doubt),
             Periodic("measuring the backlog", backlog.measure, options.backlog_every, stop),
             Periodic("measuring coverage", coverage.measure, options.coverage_every, stop, self._coverage_can_run),
         ]
@@ -62,11 +73,21 @@ class Service:
             metrics.append(watch)
             self._threads.append(Periodic("reconciliation", watch.measure, options.reconcile_every, stop, view.ready))
         self.registry = registry_of(metrics)
-        self.app = create_app([probes_router(view.feed, self.registry), coverage.router()])
+        self.app = create_app([probes_router(view.feed, self.registry), coverage.router(), ingest.router()])
 
     def run(self, listener: socket.socket) -> None:
         """Call it on the main thread."""
-        config = uvicorn.Config(self.app, log_config=None, access_log=False, timeout_graceful_shutdown=_STOP_SECONDS)
+        log.info("pushing events needs %s", "no key" if self._keyring.is_open else "a key")
+        config = uvicorn.Config(
+            self.app,
+            # With httptools, uvicorn drops the body of a POST that offers HTTP/2, as Java's own HttpClient does.
+            http="h11",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=_STOP_SECONDS,
+        )
         server = uvicorn.Server(config)
         # uvicorn raises the signal again once it has stopped, which by default would kill the process.
         for number in signal.SIGTERM, signal.SIGINT:

@@ -1,0 +1,1 @@
+"""Who may do what over HTTP. Nothing here does I/O or knows of a web framework."""

@@ -1,0 +1,59 @@
+"""The `[keys.NAME]` and `[roles.NAME]` tables of the settings. No error here repeats a value: it may be a key."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StrictBool
+
+
+def checked_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,40}", name):
+        raise ValueError("name a key or a role with up to 40 letters, digits, hyphens and underscores")
+    return name
+
+
+def _checked_hash(text: str) -> str:
+    if not re.fullmatch(r"sha256:[0-9a-f]{64}", text.lower()):
+        raise ValueError("give sha256: and 64 hex digits, as `streamlineage keys new` prints it, never the key itself")
+    return text.lower()
+
+
+def _from_variable(given: object) -> object:
+    try:
+        return json.loads(given) if isinstance(given, str) else given
+    except ValueError:
+        raise ValueError("give a JSON object, as `streamlineage keys new --format env` prints it") from None
+
+
+Label = Annotated[str, AfterValidator(checked_name)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+
+class Role(_Section):
+    """Grants nothing but what it names."""
+
+    push: StrictBool = False
+
+
+class Key(_Section):
+    role: Label
+    hash: Annotated[str, AfterValidator(_checked_hash)] = Field(repr=False)
+
+
+Roles = Annotated[dict[Label, Role], BeforeValidator(_from_variable)]
+Keys = Annotated[dict[Label, Key], BeforeValidator(_from_variable)]
+
+
+def check_keys(keys: Mapping[str, Key], roles: Mapping[str, Role]) -> None:
+    named: dict[str, str] = {}
+    for name, key in keys.items():
+        if key.role not in roles:
+            known = ", ".join(roles) or "there are none"
+            raise ValueError(f"the key {name} has the role {key.role}, which is not among the roles ({known})")
+        if named.setdefault(key.hash, name) != name:
+            raise ValueError(f"the keys {named[key.hash]} and {name} have the same hash: give each a key of its own")

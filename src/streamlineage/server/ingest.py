@@ -1,0 +1,150 @@
+"""OpenLineage's HTTP API: events are checked, sent to the input topic, and answered for once Kafka holds them."""
+
+import asyncio
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, ClassVar
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import JSONResponse
+
+from streamlineage.access.keys import Keyring, NotGrantedError, UnknownCallerError
+from streamlineage.kafka.sender import Record, Sender
+from streamlineage.records.times import now_micros
+from streamlineage.server.bodies import Bodies
+from streamlineage.server.intake import Intake, StandInTimes
+from streamlineage.server.metrics import Metrics, Sample
+from streamlineage.server.refusals import STATUSES, RefusedError
+from streamlineage.settings import Settings
+
+_INLINE_BYTES = 64 * 1024
+"""A larger body is read on a thread, where it does not hold up small ones or the probes."""
+_LOG_SECONDS = 10.0
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 415: {"Accept-Encoding": "gzip"}, 503: {"Retry-After": "1"}}
+_REPLIES: dict[int | str, dict[str, Any]] = {
+    400: {"description": "The body cannot be used. `detail` names the field."},
+    401: {"description": "The key is missing or unknown."},
+    403: {"description": "The key's role may not push, or a web page pushed without a key."},
+    408: {"description": "The body came too slowly."},
+    413: {"description": "Past a limit, as sent or once unzipped."},
+    415: {"description": "The Content-Encoding is not gzip."},
+    503: {"description": "Kafka has not acknowledged. Send it again after Retry-After."},
+}
+
+Reading = Callable[[Intake, bytes, int], list[Record | RefusedError]]
+
+log = logging.getLogger(__name__)
+
+
+class Ingest(Metrics):
+    declared: ClassVar = {
+        "pushed_events_total": ("Events pushed over HTTP. A request that is refused whole counts as one.", "outcome"),
+    }
+
+    def __init__(self, settings: Settings, keyring: Keyring, sender: Sender, bodies: Bodies | None = None) -> None:
+        self._keyring = keyring
+        self._sender = sender
+        self._bodies = bodies or Bodies()
+        times = StandInTimes()
+        self._inline, self._aside = Intake(settings, times), Intake(settings, times)
+        self._thread = ThreadPoolExecutor(1, "intake")
+        self._counts = Counter(dict.fromkeys(("accepted", *STATUSES), 0))
+        self._quiet_until: dict[str, float] = {}
+
+    def samples(self) -> Iterator[Sample]:
+        return (("pushed_events_total", (outcome,), count) for outcome, count in self._counts.items())
+
+    def router(self) -> APIRouter:
+        router = APIRouter(tags=["push"], responses=_REPLIES)
+        event = {"type": "object", "description": "An OpenLineage run, job or dataset event, or a short event."}
+
+        @router.post("/api/v1/lineage", response_class=Response, openapi_extra=_takes(event))
+        async def push_event(request: Request) -> Response:
+            """Takes one event, and answers once Kafka has acknowledged it."""
+            try:
+                [refusal] = await self._take(request, Intake.one)
+            except RefusedError as whole:
+                return self._refuse(request, whole)
+            return self._refuse(request, refusal) if refusal else self._accept()
+
+        @router.post("/api/v1/lineage/batch", openapi_extra=_takes({"type": "array", "items": event}))
+        async def push_batch(request: Request) -> Response:
+            """Takes an array of events. One that cannot be used is reported by its index, and the rest are kept."""
+            try:
+                return self._report(request, await self._take(request, Intake.batch))
+            except RefusedError as whole:
+                return self._refuse(request, whole)
+
+        return router
+
+    async def _take(self, request: Request, read: Reading) -> list[RefusedError | None]:
+        self._admit(request)
+        async with self._bodies.read(request) as body:
+            if len(body) <= _INLINE_BYTES:
+                judged = read(self._inline, body, now_micros())
+            else:
+                judged = await asyncio.wrap_future(self._thread.submit(read, self._aside, body, now_micros()))
+            records = {index: each for index, each in enumerate(judged) if isinstance(each, Record)}
+            refusals = [None if isinstance(each, Record) else each for each in judged]
+            for index, failure in zip(records, await self._sender.send([*records.values()]), strict=True):
+                if failure:
+                    refusals[index] = RefusedError("too_large" if failure.too_large else "unavailable", failure.message)
+            return refusals
+
+    def _admit(self, request: Request) -> None:
+        # Browsers mark every POST so, and engines never do. An origin equal to the host proves nothing: a site can
+        # point its own name at 127.0.0.1. A key is proof enough, as no browser adds one by itself.
+        if self._keyring.is_open and ("origin" in request.headers or "sec-fetch-site" in request.headers):
+            raise RefusedError("forbidden", "a web page may not push to a server without keys")
+        try:
+            self._keyring.identify(request.headers.get("authorization")).check_push()
+        except UnknownCallerError as problem:
+            raise RefusedError("unauthorized", str(problem)) from None
+        except NotGrantedError as problem:
+            raise RefusedError("forbidden", str(problem)) from None
+
+    def _accept(self) -> Response:
+        self._counts["accepted"] += 1
+        return Response()
+
+    def _refuse(self, request: Request, refusal: RefusedError) -> Response:
+        self._note(request, refusal)
+        return JSONResponse({"detail": str(refusal)}, refusal.status, _HEADERS.get(refusal.status))
+
+    def _report(self, request: Request, refusals: Sequence[RefusedError | None]) -> Response:
+        failed = {index: refusal for index, refusal in enumerate(refusals) if refusal}
+        retriable = sum(refusal.retriable for refusal in failed.values())
+        self._counts["accepted"] += len(refusals) - len(failed)
+        for refusal in failed.values():
+            self._note(request, refusal)
+        report = {
+            "status": "partial_success" if failed else "success",
+            "summary": {
+                "received": len(refusals),
+                "successful": len(refusals) - len(failed),
+                "failed": len(failed),
+                "retriable": retriable,
+                "non_retriable": len(failed) - retriable,
+            },
+            "failed_events": [
+                {"index": index, "reason": str(refusal), "retriable": refusal.retriable}
+                for index, refusal in failed.items()
+            ],
+        }
+        # With a 200, a sender that looks only at the status would lose good events.
+        return JSONResponse(report, 503, _HEADERS[503]) if retriable else JSONResponse(report)
+
+    def _note(self, request: Request, refusal: RefusedError) -> None:
+        """Engines seldom show the reply, and a refused event leaves no dead letter, so the log has to tell."""
+        self._counts[refusal.outcome] += 1
+        if (now := time.monotonic()) >= self._quiet_until.get(refusal.outcome, 0):
+            self._quiet_until[refusal.outcome] = now + _LOG_SECONDS
+            sender = request.client.host if request.client else "an unknown address"
+            log.warning("refused a push from %s with %d: %s", sender, refusal.status, refusal)
+
+
+def _takes(schema: dict[str, Any]) -> dict[str, Any]:
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}

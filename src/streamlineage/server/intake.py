@@ -1,0 +1,107 @@
+"""Turns pushed bytes into records for the input topic. It does no I/O, and is handed the time."""
+
+import json
+from functools import cache
+from threading import Lock
+from typing import Any
+
+import msgspec
+
+from streamlineage.kafka.sender import Record
+from streamlineage.reading.events import EventReader
+from streamlineage.reading.problems import UnreadableError
+from streamlineage.reading.secrets import masked
+from streamlineage.records.keys import encode_key
+from streamlineage.rules.limits import TooLargeError
+from streamlineage.rules.observation import Observation
+from streamlineage.server.refusals import Outcome, RefusedError
+from streamlineage.settings import Settings
+
+BATCH_EVENTS = 10_000
+_LEAD_MS = 60_000
+_MESSAGE_CHARACTERS = 1000
+
+
+class StandInTimes:
+    """A record's timestamp stands in for a missing eventTime, so it has to rise from one such event to the next."""
+
+    def __init__(self) -> None:
+        self._last_ms = 0
+        self._lock = Lock()
+
+    def take(self, now_ms: int) -> int:
+        with self._lock:
+            # Kafka refuses timestamps far ahead of its clock, and they would outrank newer events.
+            if self._last_ms >= now_ms + _LEAD_MS:
+                raise RefusedError("unavailable", "eventTime: missing, and only 1,000 such events fit in a second")
+            self._last_ms = max(now_ms, self._last_ms + 1)
+            return self._last_ms
+
+
+class Intake:
+    """Takes what a worker's reader takes. Use each from one thread."""
+
+    def __init__(self, settings: Settings, times: StandInTimes) -> None:
+        self._reader = EventReader(settings.names, settings.default_namespace)
+        self._times = times
+
+    def one(self, body: bytes, now: int) -> list[Record | RefusedError]:
+        if body[:100].lstrip().startswith(b"["):
+            raise RefusedError("invalid", "an event is one JSON object: send an array to /api/v1/lineage/batch")
+        return [self._judged(body, now)]
+
+    def batch(self, body: bytes, now: int) -> list[Record | RefusedError]:
+        return [self._judged(payload, now) for payload in _split(body)]
+
+    def _judged(self, payload: bytes, now: int) -> Record | RefusedError:
+        try:
+            return self._record(payload, now)
+        except UnreadableError as problem:
+            outcome: Outcome = "too_large" if problem.reason == "too-large" else "invalid"
+            return RefusedError(outcome, masked(str(problem), _MESSAGE_CHARACTERS))
+        except TooLargeError as problem:
+            return RefusedError("too_large", str(problem))
+        except RefusedError as refusal:
+            return refusal.with_traceback(None)
+
+    def _record(self, payload: bytes, now: int) -> Record:
+        if not payload:
+            raise RefusedError("invalid", "the body is empty: send one event as JSON")
+        event = self._reader.read(payload, now, [])
+        if not event:
+            # The name rules ignore it. It is kept all the same, for a rebuild under other rules.
+            return Record(payload, None, now // 1000)
+        name, time = (
+            (event.job, event.time) if isinstance(event, Observation) else (event[0].dataset, event[0].event_time)
+        )
+        return Record(payload, encode_key(*name), self._times.take(now // 1000) if time == now else now // 1000)
+
+
+def _split(body: bytes) -> list[bytes]:
+    try:
+        payloads = [bytes(raw) for raw in msgspec.structs.astuple(_batch_decoder().decode(body)) if raw]
+    except msgspec.ValidationError:
+        raise RefusedError("invalid", "a batch is a JSON array: send a single event to /api/v1/lineage") from None
+    except (msgspec.DecodeError, RecursionError):
+        payloads = _split_leniently(body)
+    if len(payloads) > BATCH_EVENTS:
+        raise RefusedError("too_large", f"the batch is past the limit of {BATCH_EVENTS:,} events")
+    return payloads
+
+
+def _split_leniently(body: bytes) -> list[bytes]:
+    """The reader forgives NaN and a byte-order mark in one event, so a batch must too."""
+    try:
+        events = json.loads(body.decode("utf-8-sig"))
+        if isinstance(events, list):
+            return [json.dumps(event).encode() for event in events[: BATCH_EVENTS + 1]]
+    except (ValueError, RecursionError) as error:
+        raise RefusedError("invalid", f"the body is not a JSON array in UTF-8: {error}") from None
+    raise RefusedError("invalid", "a batch is a JSON array: send a single event to /api/v1/lineage")
+
+
+@cache
+def _batch_decoder() -> msgspec.json.Decoder[Any]:
+    """A struct skips the items past its fields, where a list of millions would be built before it could be refused."""
+    fields = [(f"event{index}", msgspec.Raw, msgspec.Raw()) for index in range(BATCH_EVENTS + 1)]
+    return msgspec.json.Decoder(msgspec.defstruct("Batch", fields, array_like=True))
