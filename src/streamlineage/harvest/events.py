@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from streamlineage.harvest.findings import Findings, FoundDataset, FoundJob, Lineage, Step
+from streamlineage.harvest.findings import Findings, FoundDataset, FoundJob, Governance, Lineage, Step
 from streamlineage.records.times import format_time, now_micros
 from streamlineage.rules.columns import WHOLE_DATASET
 from streamlineage.rules.observation import Name
@@ -17,7 +17,7 @@ _FACET_VERSIONS = {
     "DatasetTypeDatasetFacet": "1-0-1",
     "DocumentationDatasetFacet": "1-1-0",
     "DocumentationJobFacet": "1-1-0",
-    "JobTypeJobFacet": "2-0-3",
+    "JobTypeJobFacet": "2-0-4",
     "OwnershipDatasetFacet": "1-0-1",
     "OwnershipJobFacet": "1-0-1",
     "SchemaDatasetFacet": "1-2-0",
@@ -45,7 +45,7 @@ def dated(event: Event, time: int) -> Event:
 
 def job_event(method: str, name: Name, job: FoundJob) -> Event:
     """Without its time. That of an empty job withdraws all that the method has declared of it."""
-    facets = _common_facets("Job", method, job.is_whole, job)
+    facets = _common_facets("Job", method, job)
     if job.type or job.integration:
         kind = _given(processingType="BATCH", integration=job.integration or method.upper(), jobType=job.type)
         facets["jobType"] = _facet("JobTypeJobFacet", **kind)
@@ -60,9 +60,9 @@ def job_event(method: str, name: Name, job: FoundJob) -> Event:
     }
 
 
-def dataset_event(method: str, name: Name, dataset: FoundDataset, *, complete: bool = True) -> Event:
+def dataset_event(method: str, name: Name, dataset: FoundDataset) -> Event:
     """Without its time. That of an empty dataset withdraws all that the method has said of it."""
-    facets = _common_facets("Dataset", method, complete, dataset)
+    facets = _common_facets("Dataset", method, dataset)
     if dataset.type:
         facets["datasetType"] = _facet("DatasetTypeDatasetFacet", datasetType=dataset.type)
     if dataset.columns:
@@ -73,9 +73,9 @@ def dataset_event(method: str, name: Name, dataset: FoundDataset, *, complete: b
     return {"producer": _PRODUCER, "schemaURL": _SPEC + "DatasetEvent", "dataset": {**_named(name), "facets": facets}}
 
 
-def _common_facets(kind: str, method: str, complete: bool, found: FoundJob | FoundDataset) -> dict[str, Any]:
+def _common_facets(kind: str, method: str, found: FoundJob | FoundDataset) -> dict[str, Any]:
     origin = {"_producer": _PRODUCER, "_schemaURL": f"{_SPEC}{kind}Facet"}
-    facets: dict[str, Any] = {"streamlineage_capture": {**origin, "method": method, "complete": complete}}
+    facets: dict[str, Any] = {"streamlineage_capture": {**origin, "method": method, "complete": found.is_whole}}
     if found.description:
         facets["documentation"] = _facet(f"Documentation{kind}Facet", description=found.description)
     if found.owners:
@@ -85,7 +85,16 @@ def _common_facets(kind: str, method: str, complete: bool, found: FoundJob | Fou
         tags = sorted({(tag.column or "", tag.key, tag.value) for tag in found.tags})
         listed = [{"key": key, "value": value, **_given(field=column)} for column, key, value in tags]
         facets["tags"] = _facet(f"Tags{kind}Facet", tags=listed)
+    if governed := _governance(found.governance):
+        facets["streamlineage_governance"] = origin | governed
     return facets
+
+
+def _governance(said: Governance) -> dict[str, Any]:
+    notes = sorted(said.columns, key=lambda note: note.name)
+    columns = [_given(name=name, description=text, terms=sorted(set(terms))) for name, text, terms in notes]
+    terms = sorted(set(said.terms))
+    return _given(terms=terms, status=said.status, statusNote=said.status_note, access=said.access, columns=columns)
 
 
 def _output(name: Name, lineage: Lineage) -> dict[str, Any]:

@@ -43,6 +43,25 @@ class Unknown(NamedTuple):
     reason: str
 
 
+class ColumnNote(NamedTuple):
+    """Describes a column without saying which columns there are."""
+
+    name: str
+    description: str | None = None
+    terms: tuple[str, ...] = ()
+
+
+@dataclass
+class Governance:
+    """What no standard facet has a place for."""
+
+    terms: list[str] = field(default_factory=list)
+    status: Literal["certified", "deprecated"] | None = None
+    status_note: str | None = None
+    access: str | None = None
+    columns: list[ColumnNote] = field(default_factory=list)
+
+
 @dataclass
 class FoundJob:
     inputs: set[Name] = field(default_factory=set)
@@ -57,6 +76,7 @@ class FoundJob:
     """Where its code is."""
     is_whole: bool = True
     """False if part of it could not be understood. What it declared before is then not withdrawn."""
+    governance: Governance = field(default_factory=Governance)
 
 
 @dataclass
@@ -67,6 +87,9 @@ class FoundDataset:
     owners: list[Owner] = field(default_factory=list)
     tags: list[Tag] = field(default_factory=list)
     symlinks: list[Name] = field(default_factory=list)
+    is_whole: bool = True
+    """False if it could not be read in full. What was said of it before is then not withdrawn."""
+    governance: Governance = field(default_factory=Governance)
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Sends records, and knows whether Kafka acknowledged each."""
 
 import time
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
@@ -8,6 +9,9 @@ from confluent_kafka import KafkaError, KafkaException, Message
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.cluster import Cluster
+
+Acknowledged = Callable[[int, int], None]
+"""Takes the partition and offset."""
 
 _DELIVERY_MS = 30_000
 _QUEUE_KBYTES = 96 * 1024
@@ -40,25 +44,31 @@ class Publisher:
             timestamp_ms = self._last_untimed_ms = max(time.time_ns() // 1_000_000, self._last_untimed_ms + 1)
         self.send(self._cluster.topic("events"), payload, origin, key=key, timestamp=timestamp_ms)
 
-    def send(self, topic: str, value: bytes | None, origin: str, **fields: Any) -> None:
+    def send(
+        self, topic: str, value: bytes | None, origin: str, then: Acknowledged | None = None, **fields: Any
+    ) -> None:
         """`origin` names the record in an error. One that is refused does not stop the rest, but an outage does."""
         if self._given_up:
             raise self._failure()
         self.sent += 1
         while True:
             try:
-                self._producer.produce(topic, value, on_delivery=partial(self._delivered, origin), **fields)
+                self._producer.produce(topic, value, on_delivery=partial(self._delivered, origin, then), **fields)
                 break
             except BufferError:
                 self._producer.poll(0.1)
             except KafkaException as failure:
-                self._delivered(origin, failure.args[0], None)
+                self._delivered(origin, None, failure.args[0], None)
                 break
         self._producer.poll(0)
 
-    def _delivered(self, origin: str, error: KafkaError | None, _: Message | None) -> None:
+    def _delivered(
+        self, origin: str, then: Acknowledged | None, error: KafkaError | None, message: Message | None
+    ) -> None:
         if error is None:
             self.acknowledged += 1
+            if then and message is not None:
+                then(message.partition(), message.offset())
             return
         too_large = error.code() == KafkaError.MSG_SIZE_TOO_LARGE
         self._given_up |= not too_large

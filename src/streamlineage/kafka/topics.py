@@ -17,6 +17,8 @@ META = "meta"
 STATEFUL = ("by-job", "by-dataset")
 """Internal topics that feed a stage with state. Each has a changelog."""
 DEAD_LETTERS = "dead-letters"
+HARVESTS = "harvests"
+"""The ledger of `harvest`, which creates it. Workers never touch it."""
 DEFAULT_PARTITIONS = 4
 
 _BINDING = ("cleanup.policy",)
@@ -65,9 +67,12 @@ def wanted_topics(settings: Settings) -> dict[str, Wanted]:
 
 
 def ensure_topics(settings: Settings, names: Collection[str] | None = None) -> dict[str, Found]:
-    """Creates those that are missing, and refuses those that are wrong. By default, all."""
+    """Creates those that are missing, and refuses those that are wrong. By default, all that workers need."""
     cluster = settings.cluster
-    wanted = {name: topic for name, topic in wanted_topics(settings).items() if names is None or name in names}
+    wanted = wanted_topics(settings)
+    if names is not None:
+        wanted[cluster.topic(HARVESTS)] = wanted[cluster.topic(META)]
+        wanted = {name: topic for name, topic in wanted.items() if name in names}
     counts = cluster.partition_counts()
     if missing := {name: topic for name, topic in wanted.items() if name not in counts}:
         # The stateful topics and their changelogs must agree, so one that exists sets the count.

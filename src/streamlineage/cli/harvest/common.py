@@ -1,19 +1,34 @@
 """What every harvest command shares: its flags, its rounds, and what it says of each."""
 
+import logging
+import signal
+import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import wraps
-from typing import Any
+from typing import Any, get_args
 
+import click
+
+from streamlineage.cli.logs import logs_are_json, without_secrets
 from streamlineage.cli.options import KAFKA, NEW_TOPICS, Length, option, with_settings
 from streamlineage.cli.output import counted, note, print_json_lines
-from streamlineage.errors import StreamlineageError
-from streamlineage.harvest.events import events_of
+from streamlineage.durations import format_duration
+from streamlineage.errors import MissingExtraError, StreamlineageError
+from streamlineage.harvest.claims import Round, gather
 from streamlineage.harvest.findings import Findings
+from streamlineage.harvest.plan import Outcome, Plan
+from streamlineage.harvest.publishing import publish_round
+from streamlineage.records.times import now_micros
 from streamlineage.settings import Settings
 
 Read = Callable[..., Findings | Sequence[Findings]]
+
+_MOST_NAMED = 5
+
+log = logging.getLogger(__name__)
 
 
 def harvester(read: Read) -> Callable[..., None]:
@@ -32,22 +47,97 @@ def harvester(read: Read) -> Callable[..., None]:
     @option("--dry-run", is_flag=True, help="Print the events as JSON Lines, and publish nothing.")
     @option("--source", metavar="NAME", help="The name under which what this source held is remembered.")
     @option("--strict", is_flag=True, help="Exit with 1 if any lineage is unknown.")
-    @with_settings(*KAFKA, *NEW_TOPICS)
+    @option("--force", is_flag=True, help="Publish everything, changed or not.")
+    @option("--allow-empty", is_flag=True, help="Withdraw all of a source that now holds nothing.")
+    @with_settings(*KAFKA, *NEW_TOPICS, log_level="info")
     @wraps(read)
     def run(
-        settings: Settings, every: timedelta | None, dry_run: bool, source: str | None, strict: bool, **own: Any
+        settings: Settings,
+        every: timedelta | None,
+        dry_run: bool,
+        source: str | None,
+        strict: bool,
+        force: bool,
+        allow_empty: bool,
+        **own: Any,
     ) -> None:
-        found = read(settings, **own)
-        sources = [found] if isinstance(found, Findings) else list(found)
-        if source:
-            sources = [replace(findings, source=source) for findings in sources]
-        unknown = [each for findings in sources for each in findings.unknown]
-        for where, reason in unknown:
-            note(f"unknown: {where}: {reason}")
-        if not dry_run:
-            raise StreamlineageError("give --dry-run")
-        print_json_lines(event for findings in sources for event in events_of(findings))
-        if unknown and strict:
-            raise StreamlineageError(f"the lineage of {counted(len(unknown), 'thing')} is unknown")
+        def one_round() -> None:
+            nonlocal force
+            found = _gather(read(settings, **own), source, settings)
+            if dry_run:
+                print_json_lines(found.events(now_micros()))
+            else:
+                plan = publish_round(settings, found, force=force, allow_empty=allow_empty)
+                force = False
+                _report(found, plan)
+            if found.unknown and strict:
+                raise StreamlineageError(f"lineage is unknown in {counted(len(found.unknown), 'place')}")
+
+        if every is None:
+            one_round()
+        elif every:
+            _repeat(one_round, every.total_seconds())
+        else:
+            raise click.UsageError("--every needs a time above 0, such as 15m")
 
     return run
+
+
+def _gather(given: Findings | Sequence[Findings], source: str | None, settings: Settings) -> Round:
+    sources = [given] if isinstance(given, Findings) else given
+    found = gather([replace(each, source=source or each.source) for each in sources], settings.names)
+    for where, reason in dict.fromkeys(found.unknown):
+        _say(f"unknown: {where}: {reason}", logging.WARNING)
+    return found
+
+
+def _repeat(one_round: Callable[[], None], seconds: float) -> None:
+    # A round may be cut short anywhere, so there is nothing to finish first.
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with suppress(KeyboardInterrupt):
+            while True:
+                due = time.monotonic() + seconds
+                try:
+                    one_round()
+                except (click.ClickException, MissingExtraError, BrokenPipeError):
+                    raise
+                except Exception as error:
+                    is_ours = not isinstance(error, StreamlineageError)
+                    log.error("%s (harvesting again every %s)", error, format_duration(seconds), exc_info=is_ours)
+                time.sleep(max(0.0, due - time.monotonic()))
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def _report(found: Round, plan: Plan) -> None:
+    for subject, source in list(plan.rivals.items())[:_MOST_NAMED]:
+        job = "/".join(subject.name)
+        _say(f"the job {job} replaces another of that name from the source {source}", logging.WARNING)
+    if plan.keepers:
+        _say(f"what has gone from here is kept, as {_listed(plan.keepers)} held it too; --force withdraws it")
+    sources = _listed({source for _, source in found.sources})
+    outcomes = {outcome: _amounts(plan, outcome) for outcome in get_args(Outcome)}
+    shown = [outcome for outcome in outcomes if outcomes[outcome] or outcome not in ("renewed", "kept")]
+    _say(f"{sources}: " + ", ".join(f"{outcomes[outcome] or 0} {outcome}" for outcome in shown))
+    if plan.emptied:
+        raise StreamlineageError(
+            f"{_listed(set(plan.emptied))} holds nothing, and held {plan.emptied.total():,} jobs and datasets, so none "
+            "was withdrawn: check the source and any filters, or give --allow-empty if it is meant to be empty"
+        )
+
+
+def _amounts(plan: Plan, outcome: Outcome) -> str:
+    counts = {kind: plan.outcomes[outcome, kind] for kind in ("job", "dataset")}
+    return " and ".join(counted(count, kind) for kind, count in counts.items() if count)
+
+
+def _listed(sources: set[str]) -> str:
+    return ", ".join(sorted(sources)) if 0 < len(sources) <= _MOST_NAMED else counted(len(sources), "source")
+
+
+def _say(text: str, level: int = logging.INFO) -> None:
+    if logs_are_json():
+        log.log(level, "%s", text)
+    else:
+        note(without_secrets(text))

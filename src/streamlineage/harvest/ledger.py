@@ -1,0 +1,83 @@
+"""What each source has had published, as the records of a compacted topic."""
+
+import zlib
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+import orjson
+
+from streamlineage.errors import UnknownFormatError
+from streamlineage.harvest.findings import FoundJob, Step
+from streamlineage.records.keys import FORMAT_VERSION, to_json
+from streamlineage.rules.observation import Name
+
+Kind = Literal["dataset", "job"]
+
+
+class Key(NamedTuple):
+    method: str
+    source: str
+    kind: Kind
+    namespace: str
+    name: str
+    """As it was sent, since the name rules may change."""
+
+
+class Receipt(msgspec.Struct, frozen=True):
+    """Where Kafka took an event."""
+
+    topic_id: str
+    partition: int
+    offset: int
+
+
+class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
+    time: int
+    """Of the last event, in microseconds."""
+    seen: int
+    """When the source was last known to hold it. Kept fresh only while another source holds it too."""
+    digest: str | None = None
+    receipt: Receipt | None = None
+    """None, like the digest, until Kafka has acknowledged the event."""
+    gone: bool = False
+    shared: bool = False
+    """The event was not complete, so as to spare what another source says."""
+    lineage: bytes = b""
+    """A job's edges and columns, packed: they are declared again if it is later understood only in part."""
+
+
+Ledger = dict[Key, Entry]
+Changes = dict[Key, Entry | None]
+_Packed = tuple[list[Name], list[tuple[Name, list[tuple[str, Name, str, set[Step]]]]]]
+
+
+def pack_lineage(job: FoundJob) -> bytes:
+    outputs = [
+        (name, [(column, *source, steps) for column, inputs in lineage.items() for source, steps in inputs.items()])
+        for name, lineage in job.outputs.items()
+    ]
+    return zlib.compress(msgspec.json.encode((job.inputs, outputs)))
+
+
+def unpack_lineage(packed: bytes) -> FoundJob:
+    if not packed:
+        return FoundJob()
+    inputs, outputs = msgspec.json.decode(zlib.decompress(packed), type=_Packed)
+    job = FoundJob(set(inputs), {name: {} for name, _ in outputs})
+    for name, rows in outputs:
+        for column, dataset, source, steps in rows:
+            job.outputs[name].setdefault(column, {})[dataset, source] = steps
+    return job
+
+
+def encode(key: Key, entry: Entry | None) -> tuple[bytes, bytes | None]:
+    return to_json(tuple(key)), entry and to_json({"format_version": FORMAT_VERSION, **msgspec.to_builtins(entry)})
+
+
+def decode(key: bytes, value: dict[str, Any], topic: str) -> tuple[Key, Entry]:
+    try:
+        return msgspec.convert(orjson.loads(key), Key), msgspec.convert(value, Entry)
+    except (orjson.JSONDecodeError, msgspec.ValidationError) as error:
+        raise UnknownFormatError(
+            f"{topic} holds a record that no harvest wrote ({error}): write a tombstone for its key, {key[:200]!r}"
+        ) from None

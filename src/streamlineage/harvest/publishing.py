@@ -1,0 +1,70 @@
+"""Carries a round out on Kafka."""
+
+from functools import partial
+
+import orjson
+
+from streamlineage.harvest import ledger
+from streamlineage.harvest.claims import Round
+from streamlineage.harvest.ledger import Changes, Entry, Ledger, Receipt
+from streamlineage.harvest.plan import Plan, Sending, plan_round
+from streamlineage.kafka.cluster import Cluster
+from streamlineage.kafka.follow import snapshot
+from streamlineage.kafka.offsets import first_offsets
+from streamlineage.kafka.publish import Publisher
+from streamlineage.kafka.topics import HARVESTS, INPUT, describe_topics, ensure_topics
+from streamlineage.records.keys import to_json
+from streamlineage.records.times import now_micros
+from streamlineage.settings import Settings
+
+
+def publish_round(settings: Settings, found: Round, *, force: bool = False, allow_empty: bool = False) -> Plan:
+    """It may be interrupted at any point: the next round puts the graph right, whatever the source holds by then."""
+    cluster = settings.cluster
+    events = cluster.topic(INPUT)
+    ensure_topics(settings, {cluster.topic(HARVESTS)} | ({events} - cluster.partition_counts().keys()))
+    topic = describe_topics(cluster, [events])[events]
+    starts = first_offsets(cluster, [(events, number) for number in range(topic.partitions)])
+    entries, now = read_ledger(cluster), now_micros()
+    retention = int(topic.config["retention.ms"]) * 1000
+
+    def is_held(entry: Entry) -> bool:
+        # Renewed at half its time, a declaration is in the input topic whenever a rebuild reads that.
+        if entry.receipt is None or entry.receipt.topic_id != topic.id or 0 <= retention < 2 * (now - entry.time):
+            return False
+        return entry.receipt.offset >= starts[events, entry.receipt.partition]
+
+    plan = plan_round(found, entries, now, is_held, force=force, allow_empty=allow_empty)
+    # 1. Say what is about to be sent. 2. Send it. 3. Only once it is acknowledged, record the digests.
+    _write_ledger(cluster, {key: sending.before for sending in plan.sendings for key in sending.keys})
+    sent = _send(cluster, plan.sendings, topic.id)
+    _write_ledger(cluster, sent | plan.changes)
+    return plan
+
+
+def read_ledger(cluster: Cluster) -> Ledger:
+    records = snapshot(cluster, HARVESTS)
+    return dict(ledger.decode(key, value, cluster.topic(HARVESTS)) for key, value in records.items())
+
+
+def _send(cluster: Cluster, sendings: list[Sending], topic_id: str) -> Changes:
+    done: Changes = {}
+
+    def acknowledged(sending: Sending, partition: int, offset: int) -> None:
+        done.update(sending.done(Receipt(topic_id, partition, offset)))
+
+    if sendings:
+        with Publisher(cluster) as publisher:
+            for sending in sendings:
+                name, payload = sending.subject.name, orjson.dumps(sending.event)
+                then = partial(acknowledged, sending)
+                publisher.send(cluster.topic(INPUT), payload, "/".join(name), key=to_json(name), then=then)
+    return done
+
+
+def _write_ledger(cluster: Cluster, changes: Changes) -> None:
+    if changes:
+        topic = cluster.topic(HARVESTS)
+        with Publisher(cluster) as publisher:
+            for key, value in map(ledger.encode, changes.keys(), changes.values()):
+                publisher.send(topic, value, topic, key=key)
