@@ -7,6 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from streamlineage.emitter.runs import EmittedRun as EmittedRun
+    from streamlineage.emitter.runs import Emitter as Emitter
     from streamlineage.errors import KafkaUnavailableError, StreamlineageError, UnknownFormatError
     from streamlineage.graph.lookup import AmbiguousNameError, UnknownNameError
     from streamlineage.graph.model import Graph
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
 
     __version__: str
 
-# Without edge_topic, so that `import *` works where Faust is not installed.
+# Without edge_topic and the emitter, so that `import *` works where their extras are not installed.
 __all__ = [
     "AmbiguousNameError",
     "Edge",
@@ -42,6 +44,8 @@ _HOMES = {
     "EdgeChange": "subscriber.changes",
     "EdgeKey": "records.keys",
     "EdgeSubscriber": "subscriber.edges",
+    "EmittedRun": "emitter.runs",
+    "Emitter": "emitter.runs",
     "Graph": "graph.model",
     "GraphSubscriber": "subscriber.graph",
     "KafkaUnavailableError": "errors",

@@ -6,11 +6,12 @@ A check is a function from the `Scene` to one `Finding` for each thing that it l
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from typing import NamedTuple
 
 from streamlineage.durations import format_duration
+from streamlineage.health.drift import Comparison, Kind, compare
 from streamlineage.health.rhythm import FEWEST_SAMPLES, Rhythm, find_rhythm
 from streamlineage.health.survey import DatasetFacts, JobFacts, Record, survey_datasets, survey_jobs
 from streamlineage.records.tags import PII, TagFilter
@@ -88,6 +89,10 @@ class Scene:
     @cached_property
     def rhythms(self) -> dict[Name, Rhythm]:
         return {name: rhythm for name, job in self.live_jobs.items() if (rhythm := _rhythm_of(job))}
+
+    @cached_property
+    def comparisons(self) -> list[Comparison]:
+        return list(compare(self.jobs, self.datasets))
 
     def ancestors(self, names: Iterable[Name]) -> set[Name]:
         found: set[Name] = set()
@@ -198,6 +203,15 @@ def _tagged_columns(scene: Scene) -> Iterator[Finding]:
         yield Finding(name[0], ANY, f"{name[1]}.{column}", gap)
 
 
+def _without_drift(kind: Kind, scene: Scene) -> Iterator[Finding]:
+    for row in scene.comparisons:
+        if row.kind in (kind, "agreed"):
+            name = f"{row.job[1]} {'<-' if row.side == 'read' else '->'} {'/'.join(row.dataset)}"
+            when = f" (last ran {row.last_ran.time[:19]}Z)" if row.last_ran else ""
+            gap = f"{kind}: {row.detail}{when}" if row.kind == kind else None
+            yield Finding(row.job[0], scene.jobs[row.job].producer, name, gap)
+
+
 CHECKS: dict[str, Callable[[Scene], Iterable[Finding]]] = {
     "expected_jobs": _expected_jobs,
     "runs_with_datasets": _runs_with_datasets,
@@ -207,6 +221,8 @@ CHECKS: dict[str, Callable[[Scene], Iterable[Finding]]] = {
     "two_sided_jobs": _two_sided_jobs,
     "column_lineage": _column_lineage,
     "tagged_columns": _tagged_columns,
+    "exercised_edges": partial(_without_drift, "dormant"),
+    "declared_edges": partial(_without_drift, "undeclared"),
 }
 """Each is named for what passes, so that a higher ratio is always better."""
 

@@ -21,6 +21,13 @@ _UNBROKEN_TIMELINE = 40
 """A full timeline has a hole before its newest entries."""
 
 
+class Proof(NamedTuple):
+    """When a run used a dataset."""
+
+    time: str
+    run_id: str | None
+
+
 @dataclass(slots=True)
 class JobFacts:
     producer: str = DECLARED
@@ -38,6 +45,12 @@ class JobFacts:
     writes: set[Name] = field(default_factory=set)
     observed_writes: set[Name] = field(default_factory=set)
     writes_with_columns: set[Name] = field(default_factory=set)
+
+    declared: dict[tuple[str, Name], dict[str, str]] = field(default_factory=dict)
+    """By an edge's kind and dataset, the time of each method's declaration."""
+    observed: dict[tuple[str, Name], Proof] = field(default_factory=dict)
+    last_used: dict[tuple[str, Name], Proof] = field(default_factory=dict)
+    """From all retained evidence runs. Kept only for a job with declarations."""
 
     completed_runs: int = 0
     bare_runs: int = 0
@@ -119,7 +132,10 @@ def survey_datasets(datasets: Iterable[Record], tag: TagFilter) -> DatasetFacts:
 def _add_edge(job: JobFacts, dataset: Name, edge: Record) -> None:
     (job.reads if edge["kind"] == "read" else job.writes).add(dataset)
     job.last_declared = max([job.last_declared, *(entry["event_time"] for entry in edge["declared"])])
+    if edge["declared"]:
+        job.declared[edge["kind"], dataset] = {entry["method"]: entry["event_time"] for entry in edge["declared"]}
     if observed := edge["observed"]:
+        job.observed[edge["kind"], dataset] = Proof(observed["event_time"], observed["run_id"])
         _note_if_newest(job, observed["event_time"], observed)
         if edge["kind"] == "write":
             job.observed_writes.add(dataset)
@@ -136,6 +152,11 @@ def _add_run(job: JobFacts, run: Record) -> None:
     job.names_datasets |= named
     job.has_evidence |= evidence
     job.had_edges |= named and evidence
+    if evidence and job.declared:
+        proof = Proof(run["evidence_time"], run["run_id"])
+        for kind, side in ("read", "inputs"), ("write", "outputs"):
+            for edge in ((kind, name_of(dataset)) for dataset in run[side]):
+                job.last_used[edge] = max(proof, job.last_used.get(edge, proof))
     if run["state"] == "COMPLETE":
         job.completed_runs += 1
         job.bare_runs += not named

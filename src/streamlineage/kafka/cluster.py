@@ -1,6 +1,7 @@
 """How to reach one installation: its brokers, its topic prefix and its librdkafka settings."""
 
 import logging
+import os
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
@@ -38,12 +39,21 @@ Client = TypeVar("Client")
 Answer = TypeVar("Answer")
 
 
+def kafka_variables() -> dict[str, str]:
+    """STREAMLINEAGE_KAFKA_SASL_PASSWORD is sasl.password."""
+    start = "STREAMLINEAGE_KAFKA_"
+    given = {name.removeprefix(start): text for name, text in os.environ.items() if name.startswith(start)}
+    return {name.lower().replace("_", "."): text for name, text in given.items()}
+
+
 @dataclass(frozen=True)
 class Cluster:
     brokers: str = "localhost:9092"
     prefix: str = "lineage"
     settings: Mapping[str, str] = field(default_factory=dict, repr=False)
     """librdkafka settings for every client. They may hold passwords."""
+    on_error: Callable[[KafkaError], None] | None = field(default=None, repr=False, compare=False)
+    """Hears of trouble with connections, while a client is polled."""
     _failed_login: list[KafkaError] = field(default_factory=list, repr=False, compare=False)
     """The last, kept until Kafka answers: librdkafka reports a repeated error only every 30 s."""
 
@@ -136,6 +146,8 @@ class Cluster:
     def _note(self, error: KafkaError) -> None:
         if error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL):
             self._failed_login[:] = [error]
+        if self.on_error:
+            self.on_error(error)
 
     def _client(self, kind: type[Client], defaults: Mapping[str, Any], fixed: Mapping[str, Any]) -> Client:
         config = {

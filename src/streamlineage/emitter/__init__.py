@@ -1,0 +1,1 @@
+"""Lineage from scripts and notebooks: events go to a spool on disk, and from there to Kafka."""

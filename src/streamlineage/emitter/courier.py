@@ -1,0 +1,101 @@
+"""Takes parcels to Kafka. A file is removed only after Kafka has acknowledged its event."""
+
+import logging
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from confluent_kafka import KafkaError, KafkaException, Message
+
+from streamlineage.emitter.spool import Parcel
+from streamlineage.kafka.cluster import Cluster
+
+_DELIVERY_MS = 15_000
+_MOST_IN_FLIGHT = 500
+_POLL_SECONDS = 0.05
+_OUTAGES = {KafkaError._ALL_BROKERS_DOWN, KafkaError._AUTHENTICATION, KafkaError._SSL}
+
+log = logging.getLogger(__name__)
+
+
+class Courier:
+    """For one thread. It is of no more use once it has a `failure`."""
+
+    def __init__(self, cluster: Cluster, on_done: Callable[[Parcel], None] = lambda _: None) -> None:
+        self.sent = 0
+        self.set_aside = 0
+        self.failure: str | None = None
+        self._on_done = on_done
+        self._in_flight = 0
+        self._topic = cluster.topic("events")
+        # The client would repeat each failed connection in the job's own log.
+        quiet = {"log_level": "0", **cluster.settings}
+        self._producer = replace(cluster, settings=quiet, on_error=self._hear).producer(
+            message_timeout_ms=_DELIVERY_MS, linger_ms=1, topic_metadata_propagation_max_ms=1000
+        )
+
+    def deliver(self, parcels: Iterable[Parcel], stopping: Callable[[], bool] = lambda: False) -> None:
+        """Blocks until all are acknowledged, there is a `failure`, or `stopping` is true."""
+
+        def down_to(count: int) -> bool:
+            while self._in_flight > count and not (self.failure or stopping()):
+                self._producer.poll(_POLL_SECONDS)
+            return not (self.failure or stopping())
+
+        for parcel in parcels:
+            if not down_to(_MOST_IN_FLIGHT):
+                return
+            self._produce(parcel)
+        down_to(0)
+
+    def close(self) -> None:
+        """The producer refers back to us, so left to the garbage collector it might be closed on any thread."""
+        self._producer.purge(blocking=False)
+        self._producer.poll(0)
+        del self._producer
+
+    def _produce(self, parcel: Parcel) -> None:
+        try:
+            event = parcel.content.read_bytes() if isinstance(parcel.content, Path) else parcel.content
+        except FileNotFoundError:
+            return  # Another process has sent it.
+        except OSError as error:
+            self._refuse(parcel, f"it cannot be read: {error.strerror}")
+            return
+        self._in_flight += 1
+        try:
+            self._producer.produce(self._topic, event, parcel.key, on_delivery=partial(self._answered, parcel))
+        except KafkaException as failure:
+            self._answered(parcel, failure.args[0], None)
+
+    def _answered(self, parcel: Parcel, error: KafkaError | None, _: Message | None) -> None:
+        self._in_flight -= 1
+        if error is None:
+            self.sent += 1
+            if isinstance(parcel.content, Path):
+                with suppress(OSError):
+                    parcel.content.unlink()
+            self._on_done(parcel)
+        elif error.code() == KafkaError.MSG_SIZE_TOO_LARGE:
+            self._refuse(parcel, f"it is larger than max.message.bytes of {self._topic}")
+        elif error.code() in (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC):
+            self.failure = self.failure or f"there is no topic {self._topic}"
+        else:
+            self.failure = self.failure or error.str()
+
+    def _refuse(self, parcel: Parcel, reason: str) -> None:
+        """Left in place, it would be tried for ever."""
+        self.set_aside += 1
+        if isinstance(parcel.content, Path):
+            log.warning("set aside the lineage event %s: %s", aside := parcel.content.with_suffix(".refused"), reason)
+            with suppress(OSError):
+                parcel.content.replace(aside)
+        else:
+            log.warning("dropped a lineage event: %s", reason)
+        self._on_done(parcel)
+
+    def _hear(self, error: KafkaError) -> None:
+        if error.code() in _OUTAGES:
+            self.failure = self.failure or error.str()

@@ -1,0 +1,103 @@
+"""What is declared of each job, against what its runs show. It is free of I/O.
+
+Reads and writes are compared separately, and only where both the declarations and the runs speak of that side: an empty
+side means "not reported", so it can contradict nothing. What could not be compared gets a kind that says why.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Literal, NamedTuple
+
+from streamlineage.health.survey import DatasetFacts, JobFacts, Proof
+from streamlineage.rules.observation import Name
+
+Kind = Literal["dormant", "undeclared", "never_ran", "side_unreported", "side_undeclared", "agreed"]
+DRIFT: tuple[Kind, ...] = ("dormant", "undeclared")
+_START = "start"
+"""The method of a run that announces its own datasets. That is no plan to hold the run against."""
+
+
+class Comparison(NamedTuple):
+    """One dataset, whatever its names, on one side of one job."""
+
+    job: Name
+    kind: Kind
+    side: str
+    """`read` or `write`."""
+    dataset: Name
+    methods: list[str]
+    """Those that declare it."""
+    last_ran: Proof | None
+    """The newest run that is known to have used it."""
+    detail: str
+
+    def as_json(self) -> dict[str, object]:
+        return {
+            "kind": self.kind,
+            "job": {"namespace": self.job[0], "name": self.job[1]},
+            "side": self.side,
+            "dataset": {"namespace": self.dataset[0], "name": self.dataset[1]},
+            "methods": self.methods,
+            "last_ran": self.last_ran.time if self.last_ran else None,
+            "run_id": self.last_ran.run_id if self.last_ran else None,
+            "detail": self.detail,
+        }
+
+
+def compare(
+    jobs: Mapping[Name, JobFacts], datasets: DatasetFacts, methods: Collection[str] = ()
+) -> Iterator[Comparison]:
+    """Every edge of every job that has a declaration by one of `methods`, or by any if none is given."""
+    for name, job in jobs.items():
+        found = {method for declared in job.declared.values() for method in declared} - {_START}
+        if counted := found.intersection(methods or found):
+            for side in "read", "write":
+                yield from _compare_side(name, job, side, counted, datasets)
+
+
+def _compare_side(
+    name: Name, job: JobFacts, side: str, methods: set[str], datasets: DatasetFacts
+) -> Iterator[Comparison]:
+    declared: dict[Name, dict[str, str]] = {}
+    spellings: dict[Name, Name] = {}
+    for (of, dataset), times in sorted(job.declared.items()):
+        if of == side and (counted := {method: times[method] for method in methods & times.keys()}):
+            declared.setdefault(datasets.identity(dataset), {}).update(counted)
+            spellings.setdefault(datasets.identity(dataset), dataset)
+    # Some streams never send more than a START. Where a run has proved something, an old START has no say.
+    announced = {edge: Proof(times[_START], None) for edge, times in job.declared.items() if _START in times}
+    observed = _newest(job.observed, side, datasets) or _newest(announced, side, datasets)
+    earlier = _newest(job.last_used, side, datasets)
+    has_run = bool(job.has_evidence or job.observed or announced)
+    sources = ", ".join(sorted({method for times in declared.values() for method in times}))
+
+    for identity in declared.keys() | observed.keys():
+        proof, used_as = observed.get(identity) or earlier.get(identity) or (None, identity)
+        kind: Kind
+        if identity in declared and identity in observed:
+            kind, detail = "agreed", "declared and observed"
+        elif not declared:
+            kind, detail = "side_undeclared", f"no {side} of this job is declared"
+        elif identity in observed:
+            kind, detail = "undeclared", f"observed, but not declared by {sources}"
+        elif not has_run:
+            kind, detail = "never_ran", "no run has completed" if job.reported else "no run was reported"
+        elif not observed:
+            kind, detail = "side_unreported", f"its runs report no {side}"
+        else:
+            kind, detail = "dormant", _dormancy(proof, min(declared[identity].values()), max(observed.values())[0])
+        dataset = spellings.get(identity, used_as)
+        yield Comparison(name, kind, side, dataset, sorted(declared.get(identity, ())), proof, detail)
+
+
+def _newest(
+    proofs: Mapping[tuple[str, Name], Proof], side: str, datasets: DatasetFacts
+) -> dict[Name, tuple[Proof, Name]]:
+    """For each dataset, its newest proof and the name that was used in it."""
+    found = sorted((proof, dataset) for (of, dataset), proof in proofs.items() if of == side)
+    return {datasets.identity(dataset): (proof, dataset) for proof, dataset in found}
+
+
+def _dormancy(last_ran: Proof | None, declared_at: str, newest: Proof) -> str:
+    if last_ran:
+        return "in an earlier run, but not in the newest"
+    return "in no retained run" + ("; declared after the newest" if declared_at > newest.time else "")
