@@ -67,6 +67,9 @@ class Courier:
         self._in_flight += 1
         try:
             self._producer.produce(self._topic, event, parcel.key, on_delivery=partial(self._answered, parcel))
+        except BufferError:
+            self._in_flight -= 1
+            self.failure = self.failure or "the client's queue is full: raise queue.buffering.max.*"
         except KafkaException as failure:
             self._answered(parcel, failure.args[0], None)
 

@@ -22,6 +22,8 @@ _WAIT_SECONDS = 2.0
 
 log = logging.getLogger(__name__)
 _enclosing: ContextVar[tuple["EmittedRun", ...]] = ContextVar("streamlineage.enclosing", default=())
+_counting: dict[int, RLock] = {}
+"""A lock for each process, as a fork may copy one that is held. Kept out of a run, it lets a run be pickled."""
 
 
 @contextmanager
@@ -111,7 +113,6 @@ class EmittedRun:
         self._inputs: dict[Name, Use] = {}
         self._outputs: dict[Name, Use] = {}
         self._tags: dict[str, str] = {}
-        self._lock = RLock()
         self._pid = os.getpid()
         self._started_at: datetime | None = None
         self._ended = False
@@ -185,7 +186,7 @@ class EmittedRun:
                     news = {name: side[name]}
                     self._send("OTHER", *((news, {}) if side is self._inputs else ({}, news)), wait=True)
                 return
-            with self._lock:
+            with _counting.setdefault(os.getpid(), RLock()):
                 side[name] = side.get(name, Use()).with_facets_of(dataset)
                 if rows is not None:
                     side[name] = side[name].with_rows(rows)

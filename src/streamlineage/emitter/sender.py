@@ -102,9 +102,10 @@ class Sender:
                 failure = self._deliver_until_idle()
             except Exception as error:
                 failure = str(error)
+            if failure and not self._stopping:
+                self._complain(failure)
             with self._changed:
                 if failure:
-                    self._complain(failure)
                     self._failure = failure
                     self._changed.notify_all()
                     self._changed.wait_for(lambda: self._stopping, _RETRY_SECONDS)

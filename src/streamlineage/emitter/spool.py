@@ -37,7 +37,8 @@ class Parcel(NamedTuple):
 
 def default_root() -> Path:
     state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
-    return Path(state, "streamlineage", "spool")
+    # A user with no home, as in some containers, gets no spool rather than a folder named ~.
+    return Path(state, "streamlineage", "spool") if os.path.isabs(state) else Path(os.devnull)
 
 
 def digest(text: str) -> str:
