@@ -73,6 +73,7 @@ def test_names_that_are_kept(name):
         ("dbt", "shop.main.orders.build.run", "shop.main.orders"),
         ("spark", "etl.adaptive_spark_plan.orders", "etl.write.orders"),
         ("spark", SPARK, "etl.write.orders"),
+        ("dbt", "shop.main.history.build.snapshot", "shop.main.history.snapshot"),
         ("dbt", "a.build.run.b", "a.build.run.b"),
         ("spark", "etl.adaptive_spark_plan", "etl.adaptive_spark_plan"),
     ],

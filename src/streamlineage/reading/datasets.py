@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from streamlineage.reading import facets
 from streamlineage.reading.columns import ColumnReader, within_schema
+from streamlineage.reading.dbt import EPHEMERAL, name_ephemeral_models
 from streamlineage.reading.envelope import Dataset, DatasetFacets, UsageFacets
 from streamlineage.reading.names import Names
 from streamlineage.reading.statements import StatementReader, failed_checks
@@ -18,6 +19,7 @@ from streamlineage.rules.statements import NOTHING_ELSE, WRITER, Statements, voi
 
 Facts = dict[str, Value]
 T = TypeVar("T")
+_EPHEMERAL = EPHEMERAL.encode()
 
 
 class DatasetReader:
@@ -127,6 +129,8 @@ class DatasetReader:
 
     def _add_layer(self, event: Observation, name: Name, own: DatasetFacets, skipped: list[str]) -> None:
         layer, layers = self._columns.layer(own.column_lineage, skipped), event.columns
+        if _EPHEMERAL in bytes(own.column_lineage) and self._names.follows_dbt:
+            layer = name_ephemeral_models(layer, event.inputs)
         # Airflow repeats the columns of every statement on each of a task's outputs.
         if len(event.outputs) > 1 and own.schema and (schema := facets.schema(own.schema, [])):
             layer = within_schema(layer, schema)

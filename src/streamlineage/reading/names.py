@@ -71,6 +71,7 @@ class Names:
     def __init__(self, settings: NameSettings) -> None:
         self._settings = settings
         self._off = set(settings.disable)
+        self.follows_dbt = "dbt" not in self._off
         self._aliases = {self._spelled(old): self._spelled(new) for old, new in settings.namespace_aliases.items()}
         self._jobs: dict[Name, Name | None] = {}
         self._datasets: dict[Name, Name | None] = {}
@@ -82,8 +83,10 @@ class Names:
         return self._datasets.get(sent) or _remember(self._datasets, sent, self._dataset)
 
     def _job(self, namespace: str, name: str) -> Name | None:
-        if "dbt" not in self._off:
+        if self.follows_dbt:
             name = name.removesuffix(".build.run") or name
+            if name.endswith(".build.snapshot"):
+                name = name.removesuffix(".build.snapshot") + ".snapshot"
         if "spark" not in self._off:
             name = _SPARK_WRITE.sub(".write", name)
         return _finished(namespace, name, self._settings.job_rewrites, self._settings.ignore_jobs)

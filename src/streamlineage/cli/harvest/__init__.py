@@ -2,8 +2,12 @@
 
 import click
 
+from streamlineage.cli.harvest.database import database
+from streamlineage.cli.harvest.dbt import dbt
+from streamlineage.cli.harvest.manual import manual
 
-@click.group(commands=[])
+
+@click.group(commands=[database, dbt, manual])
 def harvest() -> None:
     """Declare lineage from dbt, SQL, a database or a YAML file.
 

@@ -1,0 +1,3 @@
+{{ config(enabled=false) }}
+
+select email from {{ ref('stg_customers') }}

@@ -1,0 +1,3 @@
+{{ config(materialized='view') }}
+
+select id, customer_id, cents / 100 as amount, status, day from {{ source('raw', 'orders') }}

@@ -1,0 +1,48 @@
+"""`harvest dbt`."""
+
+import os
+from pathlib import Path
+
+import click
+
+from streamlineage.cli.harvest.common import harvester
+from streamlineage.cli.options import option
+from streamlineage.errors import MissingExtraError
+from streamlineage.harvest.findings import Findings
+from streamlineage.settings import Settings
+
+
+@click.command()
+@click.argument("path", type=click.Path(path_type=Path), default=".")
+@option("--structured-logs", is_flag=True, help="Name jobs as dbt-ol does with --consume-structured-logs.")
+@option("--namespace", help="The datasets' namespace, such as postgres://db:5432.  [default: from profiles.yml]")
+@option("--job-namespace", help="The jobs' namespace.  [default: OPENLINEAGE_NAMESPACE, else dbt]")
+@option("--profiles-dir", metavar="DIR", help="The folder of profiles.yml.  [default: as dbt finds it]")
+@option("--profile", metavar="NAME", help="The profile.  [default: the one that dbt was run with]")
+@option("--target", metavar="NAME", help="The profile's target.  [default: the one that dbt was run with]")
+@option("--dialect", metavar="NAME", help="The SQL dialect, as sqlglot names it.  [default: the adapter's]")
+@harvester
+def dbt(
+    settings: Settings,
+    path: Path,
+    structured_logs: bool,
+    namespace: str | None,
+    job_namespace: str | None,
+    profiles_dir: str | None,
+    profile: str | None,
+    target: str | None,
+    dialect: str | None,
+) -> Findings:
+    """Declare a dbt project's lineage from its manifest.
+
+    PATH is manifest.json, its folder or the project's folder, and by default the current one. Run `dbt docs generate`
+    first: column lineage needs its compiled SQL, and `select *` its catalog.
+    """
+    try:
+        from streamlineage.harvest.dbt.artifacts import Arguments
+        from streamlineage.harvest.dbt.manifest import harvest_dbt
+    except ModuleNotFoundError as error:
+        raise MissingExtraError("harvest dbt", "dbt") from error
+    job_namespace = job_namespace or os.environ.get("OPENLINEAGE_NAMESPACE") or "dbt"
+    flags = Arguments(target, profile, profiles_dir)
+    return harvest_dbt(path, flags, namespace, job_namespace, structured_logs, dialect)

@@ -1,0 +1,90 @@
+"""Column lineage from compiled SQL. Models are read parents first, so that each `*` finds its columns."""
+
+from collections.abc import Sequence
+
+from streamlineage.errors import StreamlineageError
+from streamlineage.harvest.dbt.artifacts import Artifacts, Node
+from streamlineage.harvest.dbt.naming import dotted, relation_name
+from streamlineage.harvest.sql.dialects import language
+from streamlineage.harvest.sql.query import Analysis, analyse_query
+from streamlineage.reading.dbt import EPHEMERAL
+from streamlineage.rules.observation import Name
+
+# By adapter, where sqlglot has another name for its dialect.
+_DIALECTS = {"glue": "spark", "greenplum": "postgres", "synapse": "tsql", "watsonx_presto": "presto"}
+_SNAPSHOT_COLUMNS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to")
+
+
+def dialect_of(adapter: str) -> str:
+    dialect = _DIALECTS.get(adapter, adapter)
+    try:
+        language(dialect)
+    except StreamlineageError:
+        raise StreamlineageError(f"the adapter {adapter} has no SQL dialect: give the nearest as --dialect") from None
+    return dialect
+
+
+class Relations:
+    """The project's tables and views, as its queries name them."""
+
+    def __init__(self, artifacts: Artifacts, nodes: dict[str, Node], namespace: str, dialect: str) -> None:
+        self._namespace = namespace
+        self._dialect = dialect
+        self._by_name: dict[str, Name] = {}
+        self._columns: dict[Name, Sequence[str]] = {}
+        self._parents: dict[str, Name] = {}
+        self._database: str | None = None
+        for unique_id, node in nodes.items():
+            name = self._by_name[relation_name(node).casefold()] = self.of(node)
+            if catalogued := artifacts.catalog.get(unique_id):
+                self._columns[name] = [column.name for column in catalogued]
+            elif node.contract and node.contract.enforced:
+                self._columns[name] = list(node.columns)
+
+    def of(self, node: Node) -> Name:
+        return self._namespace, relation_name(node)
+
+    def name(self, catalog: str | None, schema: str | None, table: str) -> Name:
+        written = dotted(catalog, schema, table)
+        whole = dotted(catalog or self._database, schema, table) if schema else written
+        known = self._parents.get(written.casefold()) or self._by_name.get(whole.casefold())
+        return known or (self._namespace, whole)
+
+    def columns(self, name: Name) -> Sequence[str] | None:
+        return self._columns.get(name)
+
+    def analyse(self, node: Node, parents: Sequence[Node]) -> Analysis:
+        """Also learns the node's columns: its SQL is newer than any catalog."""
+        self._database, self._parents = node.database, {}
+        for parent in parents:
+            # Some adapters leave the database out of a reference.
+            self._parents[dotted(parent.schema, parent.identifier or parent.alias).casefold()] = self.of(parent)
+            if parent.config.materialized == "ephemeral":
+                for word in parent.name, parent.alias:
+                    self._parents[f"{EPHEMERAL}{word}".casefold()] = self.of(parent)
+        analysis, own = analyse_query(_without_ephemerals(node), self._dialect, self), self.of(node)
+        if analysis.columns:
+            added = _snapshot_columns(node) if node.resource_type == "snapshot" else []
+            stored = {column.casefold(): column for column in self._columns.get(own, ())}
+            self._columns[own] = [stored.get(column.casefold(), column) for column in (*analysis.columns, *added)]
+        # An incremental model reads itself or not, by whether its table existed when it was compiled.
+        analysis.inputs.discard(own)
+        for column, inputs in analysis.lineage.items():
+            analysis.lineage[column] = {source: steps for source, steps in inputs.items() if source[0] != own}
+        return analysis
+
+
+def _without_ephemerals(node: Node) -> str:
+    """dbt pastes in each ephemeral model as a CTE. With that gone, a reference to one reads like any table."""
+    sql = node.compiled_code or ""
+    # One may hold another.
+    pasted = sorted((cte.sql for cte in node.extra_ctes or [] if cte.sql), key=len, reverse=True)
+    for number, cte in enumerate(pasted):
+        sql = sql.replace(cte, f" dbt_unused_{number} as (select 1 as unused)")
+    return sql
+
+
+def _snapshot_columns(node: Node) -> list[str]:
+    renamed = node.config.snapshot_meta_column_names or {}
+    deleted = ["dbt_is_deleted"] if node.config.hard_deletes == "new_record" else []
+    return [renamed.get(column) or column for column in (*_SNAPSHOT_COLUMNS, *deleted)]

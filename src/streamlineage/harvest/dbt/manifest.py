@@ -1,0 +1,153 @@
+"""From a manifest to findings: a job for each model, seed, snapshot and exposure, and a dataset for each relation."""
+
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+
+from streamlineage.errors import StreamlineageError
+from streamlineage.harvest.dbt.artifacts import Arguments, Artifacts, Node, read_artifacts
+from streamlineage.harvest.dbt.compiled import Relations, dialect_of
+from streamlineage.harvest.dbt.describing import describe_columns, owners_of, tags_of
+from streamlineage.harvest.dbt.naming import job_name, namespace_of, reported_name, without_credentials
+from streamlineage.harvest.dbt.project import chosen_target, find_connection, find_manifest
+from streamlineage.harvest.findings import Findings, FoundDataset, FoundJob, Unknown
+from streamlineage.reading.times import read_time
+from streamlineage.rules.observation import Name
+
+_RELATIONS = ("model", "seed", "snapshot", "source")
+_DATASET_TYPES = {"view": "VIEW", "materialized_view": "VIEW", "ephemeral": "EPHEMERAL"}
+_NAMED_AT_MOST = 3
+
+
+def harvest_dbt(
+    path: Path, flags: Arguments, namespace: str | None, job_namespace: str, structured_logs: bool, dialect: str | None
+) -> Findings:
+    artifacts = read_artifacts(find_manifest(path))
+    metadata, target = artifacts.manifest.metadata, chosen_target(flags, artifacts.arguments)
+    adapter = metadata.adapter_type or ""
+    if not namespace:
+        target, connection = find_connection(path, flags, artifacts.arguments)
+        if adapter and connection["type"].lower() != adapter:
+            raise StreamlineageError(
+                f"the manifest is for {adapter}, but {connection.where} is {connection['type']}: "
+                "give the --target that dbt was run with"
+            )
+        namespace = namespace_of(connection)
+    namespace = without_credentials(namespace)
+    source = " ".join(filter(None, ["dbt", metadata.project_name or metadata.project_id, target, namespace]))
+    findings = Findings("manifest", source, read_time(metadata.generated_at or ""))
+    _Project(artifacts, namespace, dialect or dialect_of(adapter), findings).find(job_namespace, structured_logs)
+    return findings
+
+
+class _Project:
+    def __init__(self, artifacts: Artifacts, namespace: str, dialect: str, findings: Findings) -> None:
+        manifest = artifacts.manifest
+        self._catalog = artifacts.catalog
+        self._findings = findings
+        # Sources come first, so that a model stands where one is also declared as a source.
+        self._nodes = manifest.sources | manifest.nodes | manifest.exposures | manifest.functions
+        self._nodes |= manifest.metrics | manifest.semantic_models | manifest.saved_queries
+        self._stored = {key: node for key, node in self._nodes.items() if node.resource_type in _RELATIONS}
+        self._groups = {group.name: group for group in manifest.groups.values()}
+        self._relations = Relations(artifacts, self._stored, namespace, dialect)
+        self._reported = self._reported_names()
+        self._uncompiled: list[str] = []
+
+    def find(self, job_namespace: str, structured_logs: bool) -> None:
+        for unique_id in self._parents_first():
+            node = self._nodes[unique_id]
+            # A model without a file is another project's, which declares it.
+            if node.resource_type in ("model", "seed", "snapshot", "exposure") and node.original_file_path:
+                job = job_namespace, job_name(unique_id, node, structured_logs)
+                self._findings.jobs[job] = self._job(unique_id, node)
+        for unique_id, node in self._stored.items():
+            if node.original_file_path:
+                self._add_dataset(unique_id, node)
+        if self._uncompiled:
+            names = sorted(self._uncompiled)
+            more = f" and {len(names) - _NAMED_AT_MOST} more" if names[_NAMED_AT_MOST:] else ""
+            reason = (
+                "no column lineage, as the manifest has no compiled SQL there (`dbt parse` writes none, "
+                "and other commands only for what they select): run `dbt docs generate` or `dbt compile`"
+            )
+            self._findings.unknown.append(Unknown(", ".join(names[:_NAMED_AT_MOST]) + more, reason))
+
+    def _reported_names(self) -> dict[Name, Name]:
+        """The sources that dbt-ol misnames, unless it gives them the name of another table."""
+        real = {self._relations.of(node) for node in self._stored.values()}
+        claims: dict[Name, set[Name]] = {}
+        for node in self._stored.values():
+            name = self._relations.of(node)
+            claims.setdefault((name[0], reported_name(node)), set()).add(name)
+        return {names.pop(): sent for sent, names in claims.items() if sent not in real and len(names) == 1}
+
+    def _parents_first(self) -> list[str]:
+        graph = {unique_id: node.depends_on.nodes for unique_id, node in self._nodes.items()}
+        try:
+            return [unique_id for unique_id in TopologicalSorter(graph).static_order() if unique_id in graph]
+        except CycleError as error:
+            raise StreamlineageError(f"the manifest has a cycle: {' → '.join(error.args[1])}") from None
+
+    def _parents(self, node: Node) -> list[Node]:
+        """The relations that it depends on, also by way of metrics and functions."""
+        parents = []
+        for parent in filter(None, map(self._nodes.get, node.depends_on.nodes)):
+            parents += [parent] if parent.resource_type in _RELATIONS else self._parents(parent)
+        return parents
+
+    def _job(self, unique_id: str, node: Node) -> FoundJob:
+        parents = self._parents(node)
+        inputs = set(map(self._relations.of, parents))
+        job = FoundJob(
+            type=node.resource_type.upper(),
+            integration="DBT",
+            description=node.description or None,
+            owners=owners_of(node, self._groups),
+            tags=tags_of(node),
+            path=node.original_file_path,
+        )
+        if node.resource_type == "exposure":
+            job.type = "ML_MODEL" if node.type == "ml" else (node.type or "exposure").upper()
+        elif node.resource_type == "seed":
+            job.outputs[self._relations.of(node)] = {}
+        else:
+            inputs |= self._add_output(job, unique_id, node, parents)
+        job.inputs = {self._reported.get(name, name) for name in inputs}
+        return job
+
+    def _add_output(self, job: FoundJob, unique_id: str, node: Node, parents: list[Node]) -> set[Name]:
+        """Returns what the SQL reads, which is more than dbt knows where a table is named without `ref`."""
+        output = self._relations.of(node)
+        job.outputs[output] = {}
+        if node.language not in (None, "sql"):
+            self._findings.unknown.append(Unknown(unique_id, f"no column lineage for a model in {node.language}"))
+            return set()
+        if not node.compiled_code:
+            job.is_whole = False
+            self._uncompiled.append(unique_id)
+            return set()
+        analysis = self._relations.analyse(node, parents)
+        job.outputs[output] = {column: inputs for column, inputs in analysis.lineage.items() if inputs}
+        job.is_whole = not analysis.unknown
+        hint = "; `dbt docs generate` writes a catalog" if analysis.inputs and not self._catalog else ""
+        self._findings.unknown += [Unknown(unique_id, reason + hint) for reason in analysis.unknown]
+        return analysis.inputs
+
+    def _add_dataset(self, unique_id: str, node: Node) -> None:
+        name = self._relations.of(node)
+        columns, tags = describe_columns(node, self._catalog.get(unique_id, ()), self._relations.columns(name))
+        dataset = FoundDataset(
+            description=node.description or None,
+            columns=columns,
+            owners=owners_of(node, self._groups),
+            tags=tags_of(node) + tags,
+            symlinks=[name] if name in self._reported else [],
+        )
+        if node.resource_type != "source":
+            dataset.type = _DATASET_TYPES.get(node.config.materialized or "", "TABLE")
+        name = self._reported.get(name, name)
+        if earlier := self._findings.datasets.get(name):
+            dataset.description = dataset.description or earlier.description
+            dataset.owners = list(dict.fromkeys(dataset.owners + earlier.owners))
+            dataset.tags = list(dict.fromkeys(dataset.tags + earlier.tags))
+        self._findings.datasets[name] = dataset

@@ -1,0 +1,72 @@
+"""The names that dbt-ol (openlineage-dbt 1.54) gives to connections, relations and jobs."""
+
+from streamlineage.errors import StreamlineageError
+from streamlineage.harvest.dbt.artifacts import Node
+from streamlineage.harvest.dbt.project import Section
+from streamlineage.reading.names import Names, NameSettings
+
+_NAMESPACES = {
+    "athena": "awsathena://athena.{region_name}.amazonaws.com",
+    "bigquery": "bigquery",
+    "clickhouse": "clickhouse://{host}:{port}",
+    "databricks": "databricks://{host}",
+    "dremio": "dremio://{software_host}:{port}",
+    "duckdb": "duckdb://{path}",
+    "postgres": "postgres://{host}:{port}",
+    "presto": "presto://{host}:{port}",
+    "redshift": "redshift://{host}:{port}",
+    "sqlserver": "mssql://{server}:{port}",
+    "trino": "trino://{host}:{port}",
+    "watsonx_presto": "presto://{host}:{port}",
+}
+_SPARK_PORTS = {"http": "443", "odbc": "443", "thrift": "10001"}
+
+
+def namespace_of(connection: Section) -> str:
+    adapter = connection["type"].lower()
+    if adapter in _NAMESPACES:
+        return _NAMESPACES[adapter].format_map(connection)
+    if adapter == "snowflake":
+        return f"snowflake://{_snowflake_account(connection['account'])}"
+    if adapter == "fabric":
+        return "fabric-warehouse://" + ":".join(filter(None, [connection["server"], connection.get("port")]))
+    if adapter == "glue":
+        account = connection.get("account_id") or "".join(connection["role_arn"].split(":")[4:5])
+        return f"arn:aws:glue:{connection['region']}:{account}"
+    if adapter == "spark" and connection["method"] in _SPARK_PORTS:
+        return f"spark://{connection['host']}:{connection.get('port') or _SPARK_PORTS[connection['method']]}"
+    raise StreamlineageError(f"dbt-ol has no namespace for {connection.where}, of type {adapter}: give --namespace")
+
+
+def without_credentials(namespace: str) -> str:
+    """MotherDuck's token, for one, is part of the path. A worker removes it from dbt-ol's events in the same way."""
+    name = Names(NameSettings(disable=("spelling",))).dataset((namespace, "-"))
+    return name[0] if name else namespace
+
+
+def dotted(*parts: str | None) -> str:
+    return ".".join(filter(None, parts))
+
+
+def relation_name(node: Node) -> str:
+    """What the database calls it."""
+    return dotted(node.database, node.schema, node.identifier or node.alias or node.name)
+
+
+def reported_name(node: Node) -> str:
+    """What dbt-ol calls it among a job's inputs, where it overlooks a source's `identifier`."""
+    return dotted(node.database, node.schema, node.alias or node.name)
+
+
+def job_name(unique_id: str, node: Node, structured_logs: bool) -> str:
+    """Without structured logs dbt-ol has no job for a seed or an exposure, so those keep their ids."""
+    if structured_logs or node.resource_type not in ("model", "snapshot"):
+        return unique_id
+    ending = "snapshot" if node.resource_type == "snapshot" else None
+    return dotted(node.database, node.schema, unique_id.partition(".")[2], ending)
+
+
+def _snowflake_account(account: str) -> str:
+    """`organisation-account` stands alone. A locator takes a region and a cloud, which have defaults."""
+    first, *place = account.split(".")
+    return first if "-" in first else dotted(first, *place, *["us-west-1", "aws"][len(place) :])

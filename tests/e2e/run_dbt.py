@@ -1,0 +1,134 @@
+"""examples/dbt on a real dbt-ol, Kafka and worker. `make e2e ENGINES=dbt` runs it."""
+
+import json
+
+import pytest
+
+from streamlineage.graph.model import TOPICS
+from streamlineage.kafka.follow import snapshot
+from streamlineage.kafka.topics import INPUT
+from tests.e2e.dbt import Shop
+from tests.graph.building import graph_from
+from tests.harvest.dbt.shop import PROFILES, STEPS, UNREPORTED, carried, check_one_graph, short, steps
+
+CONTENTS = """
+import duckdb, json
+database = duckdb.connect("shop.duckdb", read_only=True)
+columns = database.sql("select table_schema || '.' || table_name, column_name from information_schema.columns")
+print(json.dumps([
+    [table, column, [row[0] for row in database.sql(f"select {column}::text from {table}").fetchall()]]
+    for table, column in columns.fetchall()
+]))
+"""
+NAMESPACES = """
+import json, sys
+from openlineage.common.provider.dbt.processor import Adapter, DbtArtifactProcessor
+processor, namespaces = DbtArtifactProcessor("test", "dbt"), []
+for profile in json.load(sys.stdin):
+    processor.extract_adapter_type(profile)
+    namespaces.append(processor.extract_namespace(profile))
+print(json.dumps([namespaces, [adapter.value for adapter in Adapter]]))
+"""
+
+
+@pytest.fixture
+def shop(tmp_path):
+    return Shop(tmp_path)
+
+
+def connect(shop, lineage, transport):
+    lineage.worker().ready()
+    if transport == "kafka":
+        config = {"bootstrap.servers": lineage.cluster.brokers}
+        shop.send_to(type="kafka", topic=lineage.cluster.topic(INPUT), config=config, flush=True)
+    else:
+        shop.send_to(type="http", url=f"http://127.0.0.1:{lineage.server('serve', 'serve').ready().port}")
+
+
+def settled_graph(lineage):
+    lineage.settle()
+    assert not lineage.records("dead-letters")
+    return graph_from((topic, *record) for topic in TOPICS for record in snapshot(lineage.cluster, topic).items())
+
+
+@pytest.mark.parametrize("transport", ["kafka", "http"])
+@pytest.mark.parametrize("structured_logs", [False, True], ids=["default", "structured-logs"])
+def test_the_run_and_the_manifest_give_one_true_graph(shop, lineage, transport, structured_logs):
+    connect(shop, lineage, transport)
+    shop.build(structured_logs)
+    assert steps(settled_graph(lineage)) == (STEPS if structured_logs else STEPS - UNREPORTED)
+
+    shop.run("dbt", "docs", "generate")
+    harvest = ["harvest", "dbt", shop.folder, "--strict", *(["--structured-logs"] if structured_logs else [])]
+    lineage.command(*harvest)
+    graph = settled_graph(lineage)
+    check_one_graph(graph, lineage.records("edges").values(), lineage.records("columns").values(), structured_logs)
+
+    contents = shop.python(CONTENTS)
+    described = {
+        (record["name"].removeprefix("shop."), column["name"])
+        for record in lineage.records("datasets").values()
+        if record["type"] != "EPHEMERAL"
+        for column in record["columns"]
+    }
+    assert described == {(table, column) for table, column, _ in contents}
+    with_addresses = {(table, column) for table, column, values in contents if "one@example.com" in values}
+    email = carried(graph.downstream("shop.raw.customers", column="email"))
+    assert {place for place, masked in email.items() if not masked} == with_addresses - {("raw.customers", "email")}
+
+    copies = lineage.command("copies", "--tag", "pii", "--format", "jsonl").stdout
+    assert "shop.main.fct_orders" in copies
+
+    before = lineage.history(INPUT)
+    lineage.command(*harvest)
+    assert lineage.history(INPUT) == before
+
+
+def test_awkward_names_meet_and_a_deleted_model_is_withdrawn(shop, lineage):
+    files = {
+        "more.yml": json.dumps(
+            {"sources": [{"name": "crm", "schema": "raw", "tables": [{"name": "accounts", "identifier": "people"}]}]}
+        ),
+        "inner.sql": "{{ config(materialized='ephemeral') }} select * from {{ source('crm', 'accounts') }}",
+        "hashed.sql": "{{ config(materialized='ephemeral', alias='safe') }}"
+        " select id, md5(email) as digest from {{ ref('inner') }}",
+        "outer.sql": "{{ config(alias='contacts') }} with own as (select * from {{ ref('hashed') }})"
+        " select id, digest from own",
+        "plain.sql": "select email from {{ source('crm', 'accounts') }}",
+        "never_run.sql": "select id from {{ ref('stg_orders') }}",
+    }
+    for name, text in files.items():
+        (shop.folder / "models" / name).write_text(text)
+    macro = shop.folder / "macros" / "load_raw.sql"
+    people = "create or replace table raw.people as from raw.customers;"
+    macro.write_text(macro.read_text().replace("{% endmacro %}", people + "{% endmacro %}"))
+    connect(shop, lineage, "kafka")
+    shop.run("dbt-ol", "build", "--exclude", "never_run")
+    shop.run("dbt-ol", "snapshot")
+    shop.run("dbt", "docs", "generate")
+    lineage.command("harvest", "dbt", shop.folder, "--strict")
+
+    graph = settled_graph(lineage)
+    assert carried(graph.downstream("shop.raw.people", column="email")) == {
+        ("main.inner", "email"): False,
+        ("main.plain", "email"): False,
+        ("main.safe", "digest"): True,
+        ("main.contacts", "digest"): True,
+    }
+    assert graph.downstream("shop.raw.accounts")[0].node == graph.downstream("shop.raw.people")[0].node
+    written = [edge["target"]["name"] for edge in lineage.records("edges").values() if edge["kind"] == "write"]
+    assert len(written) == len(set(written))
+    assert not [node for node in graph.datasets() if "__dbt__cte__" in short(node)]
+
+    (shop.folder / "models" / "never_run.sql").unlink()
+    columns = {key for key in lineage.records("columns") if b"never_run" not in key}
+    shop.run("dbt", "parse")
+    assert "no compiled SQL" in lineage.command("harvest", "dbt", shop.folder).stderr
+    assert steps(graph) - steps(settled_graph(lineage)) == {("main.stg_orders", "main.never_run")}
+    assert set(lineage.records("columns")) == columns
+
+
+def test_every_adapter_of_dbt_ol_has_the_namespace_that_the_quick_tests_expect(shop):
+    namespaces, adapters = shop.python(NAMESPACES, [profile for profile, _ in PROFILES])
+    assert namespaces == [namespace for _, namespace in PROFILES]
+    assert set(adapters) == {profile["type"] for profile, _ in PROFILES}
