@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from streamlineage.harvest.events import Event, dataset_event, dated, job_event
-from streamlineage.harvest.findings import Findings, FoundDataset, FoundJob, Lineage, Unknown
+from streamlineage.harvest.findings import Findings, FoundDataset, FoundJob, Governance, Lineage, Unknown
 from streamlineage.harvest.ledger import Key, Kind
 from streamlineage.reading.events import EventReader
 from streamlineage.reading.names import Names, NameSettings
@@ -100,11 +100,17 @@ def _merged_datasets(first: FoundDataset, second: FoundDataset) -> FoundDataset:
     return FoundDataset(**_merged_fields(first, second) | {"columns": columns})
 
 
-def _merged_fields(first: FoundJob | FoundDataset, second: FoundJob | FoundDataset) -> dict[str, Any]:
+def _merged_fields(first: object, second: object) -> dict[str, Any]:
+    return {name: _merged_value(value, getattr(second, name)) for name, value in vars(first).items()}
+
+
+def _merged_value(one: Any, other: Any) -> Any:
     """Lists are joined. Of single values, the first that is given stands."""
-    pairs = {name: (value, getattr(second, name)) for name, value in vars(first).items()}
-    fields = {name: one + other if isinstance(one, list) else one or other for name, (one, other) in pairs.items()}
-    return fields | {"is_whole": first.is_whole and second.is_whole}
+    if isinstance(one, Governance):
+        return Governance(**_merged_fields(one, other))
+    if isinstance(one, bool):
+        return one and other
+    return one + other if isinstance(one, list) else one or other
 
 
 def _joined(*lineages: Lineage) -> Lineage:
