@@ -17,7 +17,7 @@ from streamlineage.graph.parts import WHOLE_DATASET, Hop, Link, Node, as_hops
 from streamlineage.graph.qualities import GAP, Qualities
 from streamlineage.graph.results import Query
 from streamlineage.graph.spellings import Spellings
-from streamlineage.graph.store import KEPT_SORTED, Store
+from streamlineage.graph.store import KEPT_SORTED, NO_LINEAGE, Lineage, Store
 
 
 class Flow(Struct, gc=False):
@@ -30,8 +30,7 @@ class Flow(Struct, gc=False):
 
 class _Write(Struct, gc=False):
     hop: Hop
-    key: tuple[Node, Node]
-    """The job, and the output as the edge names it."""
+    lineage: Lineage
     uncovered: Sequence[str | None]
     is_plain: bool
     """The output has tidy columns, and is the incarnation that the edge dates from."""
@@ -65,33 +64,42 @@ class Flows:
 
     def _out_of(self, dataset: Node, column: str) -> list[Flow] | None:
         """None if spellings differ after all, or if lineage cites the dataset where no edge does."""
-        cited, writes_of = self._store.cited_by.get(dataset, {}), self._writes.get
-        flows, citations = [], 0
-        for job, edge in self._edges(self._store.out_of, dataset):
+        store, writes_of, flows, citations = self._store, self._writes.get, [], 0
+        by_column = store.uses.get(dataset, {})
+        if WHOLE_DATASET in by_column:
+            return None
+        uses = by_column.get(column, {})
+        for job, edge in self._edges(store.out_of, dataset):
             read, goes_on = Hop(job, edge), False
             for write in writes_of(job) or self._writes_of(job):
                 gaps = write.uncovered
-                if (uses := cited.get(write.key)) is None:
-                    gaps = [None]
-                elif write.is_plain and WHOLE_DATASET not in uses:
+                if outputs := uses.get(write.lineage):
+                    if not write.is_plain:
+                        return None
                     goes_on = True
                     citations += 1
-                    for output, qualities in uses.get(column, ()):
+                    for output, qualities in outputs:
                         flows.append(Flow(read, write.hop, output, qualities))
+                elif write.lineage in store.cited_by.get(dataset, ()):
+                    goes_on = True
                 else:
-                    return None
+                    gaps = [None]
                 if gaps and edge.feeds(write.hop.edge):
                     goes_on = True
                     flows += [Flow(read, write.hop, unexplained, GAP) for unexplained in gaps]
             if not goes_on:
                 flows.append(Flow(read, None, None, GAP))
-        return flows if citations == len(cited) else None
+        return flows if citations == len(uses) else None
 
     def _into(self, dataset: Node, column: str) -> list[Flow] | None:
         """None if spellings differ after all, or if a writer's lineage and its reads do not plainly agree."""
         store, query, tidy, flows = self._store, self._query, self._spellings.tidy, []
         for job, edge in self._edges(store.into, dataset):
-            write, reads, lineage = Hop(job, edge), query.exits(job, False), store.lineage.get((job, dataset), {})
+            write, reads, lineage = (
+                Hop(job, edge),
+                query.exits(job, False),
+                store.lineage.get((job, dataset), NO_LINEAGE),
+            )
             if not isinstance(reads, dict) or column not in lineage:
                 return None
             unused = dict(reads)
@@ -102,7 +110,7 @@ class Flows:
                 if query.active_since is None or query.follows(read):
                     flows.append(Flow(write, Hop(name, read), source.column, source.qualities))
             for name, read in unused.items():
-                if (job, dataset) not in store.cited_by.get(name, ()) and query.follows(read) and read.feeds(edge):
+                if lineage not in store.cited_by.get(name, ()) and query.follows(read) and read.feeds(edge):
                     if not self._identity.has_one_name(name):
                         return None
                     flows.append(Flow(write, Hop(name, read), None, GAP))
@@ -110,14 +118,15 @@ class Flows:
 
     def _all_out_of(self, dataset: Node) -> Iterator[tuple[str | None, Flow]]:
         """Each with the column that it starts at, or None for any."""
+        cited = {name: self._store.columns_used(name) for name in self._identity.history(dataset)}
         for job, (own, names) in self._readers(dataset).items():
             goes_on = False
             for write in self._writes_of(job):
                 hop, used = write.hop, False
                 for name, read in names.items():
-                    for column, outputs in sorted(self._store.cited_by[name].get(write.key, {}).items()):
+                    for column in cited[name].get(write.lineage, ()):
                         used = goes_on = True
-                        for output, qualities in outputs:
+                        for output, qualities in self._store.uses[name][column][write.lineage]:
                             for spelled in self._spellings.match(hop.node, output):
                                 yield column, Flow(read, hop, spelled, qualities)
                 gaps = write.uncovered if used else [None]
@@ -131,7 +140,7 @@ class Flows:
     def _all_into(self, dataset: Node) -> Iterator[tuple[str | None, Flow]]:
         """Each with the column that it ends at, or None for any."""
         for write in self._hops(dataset, False):
-            lineage = self._store.lineage.get((write.node, write.edge.dataset), {})
+            lineage = self._store.lineage.get((write.node, write.edge.dataset), NO_LINEAGE)
             reads: dict[Node, list[Hop]] = {}
             for name in {source.dataset for sources in lineage.values() for source in sources}:
                 link = self._store.read_behind(name, write.edge)
@@ -167,9 +176,9 @@ class Flows:
             writes = self._writes[job] = []
             spellings = self._spellings
             for hop in self._hops(job, True):
-                key = job, hop.edge.dataset
-                uncovered = spellings.uncovered(hop.node, self._store.lineage.get(key, {}))
-                writes.append(_Write(hop, key, uncovered, not hop.before_drop and bool(spellings.tidy(hop.node))))
+                lineage = self._store.lineage.get((job, hop.edge.dataset), NO_LINEAGE)
+                is_plain = not hop.before_drop and bool(spellings.tidy(hop.node))
+                writes.append(_Write(hop, lineage, spellings.uncovered(hop.node, lineage), is_plain))
         return writes
 
     def _edges(self, index: dict[Node, dict[Node, Link]], dataset: Node) -> Iterable[tuple[Node, Link]]:

@@ -189,7 +189,7 @@ class Identity:
         """To each job whose column lineage has the dataset as an input, once for each name that it uses."""
         store, links = self._store, dict[tuple[Node, Node], Link]()
         for name in self.history(dataset):
-            for job, output in sorted(store.cited_by.get(name, ())):
+            for job, output in sorted((each.job, each.output) for each in store.cited_by.get(name, ())):
                 if write := store.out_of.get(job, {}).get(output):
                     links.setdefault((job, name), store.read_behind(name, write))
         return self.hops_among(dataset, links.values())

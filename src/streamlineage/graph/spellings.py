@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from streamlineage.graph.identity import Identity
 from streamlineage.graph.parts import WHOLE_DATASET, Node
-from streamlineage.graph.store import Lineage, Store
+from streamlineage.graph.store import NO_LINEAGE, Lineage, Store
 
 
 class Spellings:
@@ -25,14 +25,12 @@ class Spellings:
         """
         if (columns := self._tidy.get(dataset)) is not None:
             return columns
-        named = self._store.columns_named
-        columns = named.get(dataset, ())
-        if dataset.until or dataset in self._identity:
-            columns = set(self._schema(dataset)).union(
-                *(named.get(name, ()) for name in self._identity.history(dataset))
-            )
-        elif (schema := self._store.schemas.get(dataset)) and not all(map(columns.__contains__, schema)):
-            columns = {*schema, *columns}
+        if dataset.until or dataset in self._identity or (columns := self._store.columns_named.get(dataset)) is None:
+            named, schemas = self._store.columns_named, self._store.schemas
+            names = self._identity.history(dataset)
+            columns = {column for name in names for column in named.get(name) or schemas.get(name, ())} - {
+                WHOLE_DATASET
+            }
         text = "".join(columns)
         if "." in text or (text != text.casefold() and len(set(map(str.casefold, columns))) < len(columns)):
             columns = ()
@@ -88,11 +86,10 @@ class Spellings:
         yield self._schema(dataset)
         for write in self._identity.hops(dataset, downstream=False):
             yield sorted(lineage.get((write.node, write.edge.dataset), ()))
+        used = {name: self._store.columns_used(name) for name in self._identity.history(dataset)}
         for read in self._identity.cited_reads(dataset):
-            name, job = read.edge.dataset, read.node
-            cited = self._store.cited_by[name]
-            outputs = self._store.out_of.get(job, ())
-            yield sorted({column for output in outputs for column in cited.get((job, output), ())})
+            written = (lineage.get((read.node, output), NO_LINEAGE) for output in self._store.out_of.get(read.node, ()))
+            yield sorted({column for each in written for column in used[read.edge.dataset].get(each, ())})
 
 
 def _overlap(one: str, other: str) -> bool:

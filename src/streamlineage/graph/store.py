@@ -13,12 +13,24 @@ from streamlineage.graph.parts import WHOLE_DATASET, Link, Node, NodeType, Sourc
 from streamlineage.graph.qualities import Qualities, rated
 from streamlineage.records.times import to_micros
 
-Lineage = dict[str, tuple[Source, ...]]
-"""One job's column lineage for one output, by output column."""
-Uses = dict[str, tuple[tuple[str, Qualities], ...]]
-"""For each column of an input, the output columns that are made from it, in order."""
+Uses = dict["Lineage", tuple[tuple[str, Qualities], ...]]
+"""Where one column is used: the output columns that each lineage makes from it, in order."""
 KEPT_SORTED = 16
 """A node with at most this many edges on a side has them in order, which spares a query most of its sorting."""
+
+
+class Lineage(dict[str, tuple[Source, ...]]):
+    """One job's column lineage for one output, by output column. As a key it stands for itself, which is quick."""
+
+    __slots__ = ("job", "output")
+    __hash__ = object.__hash__  # type: ignore[assignment]
+    __eq__ = object.__eq__
+
+    def __init__(self, job: Node, output: Node) -> None:
+        self.job, self.output = job, output
+
+
+NO_LINEAGE = Lineage(Node("job", "", ""), Node("dataset", "", ""))
 
 
 @lru_cache(maxsize=4096)
@@ -32,10 +44,12 @@ class Store:
         self.out_of: dict[Node, dict[Node, Link]] = {}
         self.lineage: dict[tuple[Node, Node], Lineage] = {}
         """By job and output."""
-        self.cited_by: dict[Node, dict[tuple[Node, Node], Uses]] = {}
-        """The lineage turned round: by input, then by job and output."""
+        self.cited_by: dict[Node, dict[Lineage, int]] = {}
+        """How often each lineage names a dataset as an input."""
+        self.uses: dict[Node, dict[str, Uses]] = {}
+        """The lineage turned round: by input and column."""
         self.columns_named: dict[Node, dict[str, int]] = {}
-        """How often lineage names each column of a dataset, as an input or an output."""
+        """For each dataset that lineage has named: how often lineage and the schema name each of its columns."""
         self.schemas: dict[Node, tuple[str, ...]] = {}
         """The column names in each record that has any, so that a query decodes no record."""
         self.namespaces: set[str] = set()
@@ -52,7 +66,7 @@ class Store:
         return orjson.loads(self._records[name]) if name in self._records else None
 
     def set_record(self, name: Node, record: dict[str, Any] | None) -> None:
-        self.schemas.pop(name, None)
+        before = self.schemas.pop(name, ())
         if record is None:
             self._records.pop(name, None)
             self._release(name)
@@ -61,6 +75,10 @@ class Store:
             self._records[self._share(name)] = bytes(memoryview(orjson.dumps(record)))
             if columns := record.get("columns"):
                 self.schemas[name] = _first_equal(tuple(intern(column["name"]) for column in columns))
+        if name in self.columns_named and before != (now := self.schemas.get(name, ())):
+            for schema, change in (now, 1), (before, -1):
+                for column in {*schema} - {WHOLE_DATASET}:
+                    _count(self.columns_named, name, column, change)
 
     def set_edge(self, source: Node, target: Node, record: dict[str, Any] | None) -> None:
         if record is None:
@@ -79,20 +97,25 @@ class Store:
     def set_column(self, job: Node, output: Node, column: str, record: dict[str, Any] | None) -> None:
         place = self._shared.get(job, job), self._shared.get(output, output)
         column = intern(column)
-        before = self.lineage.get(place, {}).get(column)
+        lineage = self.lineage.setdefault(place, Lineage(*place))
+        before = lineage.pop(column, None)
         for source in before or ():
-            self._uncite(source, place, column)
-        if record is None:
-            _discard(self.lineage, place, column)
-        else:
-            sources = tuple(self._source(entry, column) for entry in record["inputs"])
-            self.lineage.setdefault(place, {})[column] = sources
-            for source in sources:
-                uses = self.cited_by.setdefault(source.dataset, {}).setdefault(place, {})
-                outputs = sorted([*uses.get(source.column, ()), (column, source.qualities)])
-                uses[source.column] = _first_equal(tuple(outputs))
-                self._count(source.dataset, source.column, 1)
-        self._count(place[1], column, (record is not None) - (before is not None))
+            self._uncite(source, lineage, column)
+        if record is not None:
+            lineage[column] = tuple(self._source(entry, column) for entry in record["inputs"])
+            for source in lineage[column]:
+                self._cite(source, lineage, column)
+        elif not lineage:
+            del self.lineage[place]
+        self._count_column(place[1], column, (record is not None) - (before is not None))
+
+    def columns_used(self, name: Node) -> dict[Lineage, list[str]]:
+        """The columns of an input that each lineage cites, in order."""
+        used: dict[Lineage, list[str]] = {}
+        for column, uses in sorted(self.uses.get(name, {}).items()):
+            for lineage in uses:
+                used.setdefault(lineage, []).append(column)
+        return used
 
     def read_behind(self, name: Node, write: Link) -> Link:
         """Column lineage may name an input that no edge does. The write's run then stands as evidence of the read."""
@@ -129,22 +152,28 @@ class Store:
         dataset = self._share(self.node("dataset", entry["namespace"], entry["name"]))
         return Source(dataset, intern(entry["column"]), _first_equal(steps), rated(steps, output == WHOLE_DATASET))
 
-    def _uncite(self, source: Source, place: tuple[Node, Node], output: str) -> None:
-        uses = self.cited_by.get(source.dataset, {}).get(place, {})
-        if others := tuple(use for use in uses.pop(source.column, ()) if use[0] != output):
-            uses[source.column] = others
-        elif not uses:
-            _discard(self.cited_by, source.dataset, place)
-            self._release(source.dataset)
-        self._count(source.dataset, source.column, -1)
+    def _cite(self, source: Source, lineage: Lineage, output: str) -> None:
+        uses = self.uses.setdefault(source.dataset, {}).setdefault(source.column, {})
+        uses[lineage] = _first_equal(tuple(sorted([*uses.get(lineage, ()), (output, source.qualities)])))
+        _count(self.cited_by, source.dataset, lineage, 1)
+        self._count_column(source.dataset, source.column, 1)
 
-    def _count(self, dataset: Node, column: str, change: int) -> None:
-        if column == WHOLE_DATASET:
-            return
-        if count := self.columns_named.get(dataset, {}).get(column, 0) + change:
-            self.columns_named.setdefault(dataset, {})[column] = count
-        else:
-            _discard(self.columns_named, dataset, column)
+    def _uncite(self, source: Source, lineage: Lineage, output: str) -> None:
+        uses = self.uses.get(source.dataset, {}).get(source.column, {})
+        if others := tuple(use for use in uses.pop(lineage, ()) if use[0] != output):
+            uses[lineage] = others
+        elif not uses:
+            _discard(self.uses, source.dataset, source.column)
+        _count(self.cited_by, source.dataset, lineage, -1)
+        self._count_column(source.dataset, source.column, -1)
+        self._release(source.dataset)
+
+    def _count_column(self, dataset: Node, column: str, change: int) -> None:
+        if change and column != WHOLE_DATASET:
+            if dataset not in self.columns_named:
+                schema = self.schemas.get(dataset, ())
+                self.columns_named[dataset] = {name: 1 for name in schema if name != WHOLE_DATASET}
+            _count(self.columns_named, dataset, column, change)
 
     def _share(self, name: Node) -> Node:
         self.namespaces.add(name.namespace)
@@ -162,6 +191,13 @@ def _first_equal(value: Any) -> Any:
 
 def _interned(text: str | None) -> str | None:
     return text and intern(text)
+
+
+def _count(index: dict[Node, dict[Any, int]], dataset: Node, item: object, change: int) -> None:
+    if count := index.get(dataset, {}).get(item, 0) + change:
+        index.setdefault(dataset, {})[item] = count
+    else:
+        _discard(index, dataset, item)
 
 
 def _discard(index: dict[Any, dict[Any, Any]], outer: object, inner: object) -> None:
