@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 from streamlineage.processor.forwarding import Source
-from streamlineage.processor.stages import Encoded, Stages
+from streamlineage.processor.stages import Encoded, Stages, Tally
 from streamlineage.records import codecs
 from streamlineage.records.keys import Output
 from streamlineage.records.times import now_micros
@@ -21,14 +21,8 @@ class Replay:
         self._records: dict[str, dict[bytes, bytes]] = {}
         self._count = 0
         self._now = 0
-
-    @property
-    def outcomes(self) -> Counter[str]:
-        return self._stages.tally.outcomes
-
-    @property
-    def late(self) -> int:
-        return self._stages.tally.late
+        self.outcomes: Counter[str] = Counter()
+        self.late = 0
 
     def apply(self, payload: bytes, source: Source | None = None) -> list[Output]:
         """Takes one event, and returns what it would publish."""
@@ -44,6 +38,9 @@ class Replay:
             published.append(output)
             if self._topics is None or output.topic in self._topics:
                 _write(self._records.setdefault(output.topic, {}), output.key, value)
+        tally, self._stages.tally = self._stages.tally, Tally()
+        self.outcomes.update(tally.outcomes)
+        self.late += tally.late
         return published
 
     def records(self, topic: str) -> dict[bytes, dict[str, Any]]:
