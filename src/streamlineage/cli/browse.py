@@ -26,7 +26,7 @@ from streamlineage.graph.model import STALE_AFTER, TOPICS, Graph
 from streamlineage.graph.parts import NodeType
 from streamlineage.graph.store import micros
 from streamlineage.reading.names import Names, NameSettings
-from streamlineage.records.tags import TagFilter
+from streamlineage.records.tags import CLASSIFICATION, TagFilter
 from streamlineage.records.times import MICROSECOND, format_time, now_micros
 from streamlineage.settings import Settings
 
@@ -91,28 +91,44 @@ def show(
 
 
 def _details(node: Row) -> Iterator[tuple[str, Sequence[object]]]:
-    def tags(column: str | None) -> list[str]:
-        return [f"{tag['key']}={tag['value']}" for tag in node["tags"] if tag["column"] == column]
-
     is_job = node["type"] == "job"
     yield node["type"], [named(node) + "".join(f" ({state})" for state in ("dropped", "retired") if node.get(state))]
     yield "also called", node.get("other_names", ())
     yield "recreated", [node.get("incarnation") and f"after {short_time(node['incarnation'])}"]
     yield "kind", [" ".join(filter(None, [node.get("integration"), node["kind"]]))]
+    yield "status", ": ".join(filter(None, [node["status"], node["status_note"]])).splitlines()
     yield "description", (node["description"] or "").splitlines()
     yield "owners", [owners(node)]
-    yield "tags", tags(None)
+    yield "stewards", [", ".join(node["stewards"])]
+    yield "classified", [", ".join(node["classifications"])]
+    yield "terms", [", ".join(node["terms"])]
+    yield "access", (node["access"] or "").splitlines()
+    yield "tags", [_tag(tag) for tag in node["tags"] if not tag["column"] and tag["key"] != CLASSIFICATION]
     yield "pipeline", [node.get("pipeline") and named(node["pipeline"])]
     yield "code", [" ".join(filter(None, (node.get("code_location") or {}).values()))]
     yield "last used", [ago(node["last_used"])]
-    columns = {column["name"]: column for column in node.get("columns", ())}
-    for name in [*columns, *sorted({tag["column"] for tag in node["tags"] if tag["column"]}.difference(columns))]:
-        known = columns.get(name, {})
-        columns[name] = "  ".join(filter(None, [name, known.get("type"), *tags(name), known.get("description")]))
-    yield "columns", list(columns.values())
+    yield "columns", list(_columns(node))
     yield "checks", list(map(_check, node.get("checks", ())))
     yield "reads" if is_job else "written by", list(map(_neighbour, node["upstream"]))
     yield "writes" if is_job else "read by", list(map(_neighbour, node["downstream"]))
+
+
+def _columns(node: Row) -> Iterator[str]:
+    columns = {column["name"]: column for column in node.get("columns", ())}
+    spellings = {name.casefold(): name for name in columns} | {name: name for name in columns}
+    tags: dict[str, list[str]] = {name: [] for name in columns}
+    for tag in node["tags"]:
+        if name := tag["column"]:
+            tags.setdefault(spellings.get(name) or spellings.get(name.casefold(), name), []).append(_tag(tag))
+    for name, own in tags.items():
+        known = columns.get(name, {})
+        terms = [f"[{term}]" for term in known.get("terms", ())]
+        description = " ".join((known.get("description") or "").split())
+        yield "  ".join(filter(None, [name, known.get("type"), *own, *terms, description]))
+
+
+def _tag(tag: Row) -> str:
+    return f"{tag['key']}={tag['value']}"
 
 
 def _check(check: Row) -> str:
@@ -146,7 +162,7 @@ def search(
     files: tuple[str, ...],
     format: str,
 ) -> None:
-    """Find datasets and jobs by name, column, owner, tag or description."""
+    """Find datasets and jobs by name, column, owner, steward, glossary term, tag, status or description."""
     wanted, graph = None if tag is None else TagFilter.parse(tag), load_graph(settings, files)
     rows = finding.search(
         graph,
@@ -164,11 +180,18 @@ def search(
     if format != "table":
         print_json_lines(rows[:limit])
     elif rows:
-        table = ([row["type"], named(row), owners(row), "; ".join(map(_match, row["matches"]))] for row in rows[:limit])
+        table = (
+            [row["type"], _with_status(row), owners(row), "; ".join(map(_match, row["matches"]))]
+            for row in rows[:limit]
+        )
         print_table(["type", "name", "owners", "found in"], table)
     else:
         note("nothing matches")
     _say_if_more(rows, limit)
+
+
+def _with_status(row: Row) -> str:
+    return named(row) + (f" ({row['status']})" if row["status"] else "")
 
 
 def _match(match: Row) -> str:

@@ -6,7 +6,7 @@ from heapq import nlargest
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph.decisions.answer import Record, Row
-from streamlineage.graph.decisions.facts import named, ownership, tags_of
+from streamlineage.graph.decisions.facts import governance, named, ownership, tags_of
 from streamlineage.graph.model import Graph
 from streamlineage.graph.parts import Node, NodeType
 from streamlineage.graph.store import micros
@@ -48,7 +48,10 @@ def search(
             exact = any(text.strip().casefold() in (name.name.casefold(), str(name).casefold()) for name in names)
             found.append((not exact, any(field != "alias" for field, _ in elsewhere), node, elsewhere))
     return [
-        named(node) | ownership(graph, node) | {"matches": [{"field": field, "text": said} for field, said in hits]}
+        named(node)
+        | ownership(graph, node)
+        | governance(graph.records(node))
+        | {"matches": [{"field": field, "text": said} for field, said in hits]}
         for *_, node, hits in sorted(found)[:limit]
     ]
 
@@ -57,11 +60,17 @@ def _fields(names: list[Node], records: list[Row]) -> Iterator[tuple[str, str]]:
     yield "name", str(names[0])
     yield from (("alias", str(name)) for name in names[1:])
     for record in records:
-        yield from (("column", column["name"]) for column in record.get("columns", ()))
+        columns = [*record.get("columns", ()), *record.get("column_notes", ())]
+        yield from (("column", column["name"]) for column in columns)
         yield from (("owner", owner["name"]) for owner in record["owners"])
+        yield from (("steward", steward) for steward in record.get("stewards", ()))
+        yield from (
+            ("term", term) for each in (record, *record.get("column_notes", ())) for term in each.get("terms", ())
+        )
         yield from (("tag", f"{tag['key']}={tag['value']}") for tag in record["tags"])
+        yield "status", record.get("status") or ""
         yield "description", record["description"] or ""
-        yield from (("description", column["description"] or "") for column in record.get("columns", ()))
+        yield from (("description", column["description"] or "") for column in columns)
 
 
 def newest_runs(

@@ -23,7 +23,6 @@ Column = tuple[str, str, str]
 
 STEWARD = "STEWARD"
 """The type of owner that is a steward."""
-_DESCRIPTION_CHARACTERS = 10_000
 _SHORT_CHARACTERS = 1000
 # Flink's name for a table of one SQL session. Another job may use it for any other topic.
 _SESSION_CATALOG = "default_catalog."
@@ -119,7 +118,7 @@ def _text(text: str | None, limit: int = _SHORT_CHARACTERS) -> str | None:
 
 
 def _description(facet: facets.Documentation) -> str | None:
-    return _text(facet["description"], _DESCRIPTION_CHARACTERS)
+    return _text(facet["description"], limits.DESCRIPTION_CHARACTERS)
 
 
 def _columns(schema: facets.Schema) -> list[Column]:
@@ -154,11 +153,15 @@ def _governance(facet: facets.Governance) -> Statements:
     status = facet.get("status")
     return _stated(
         terms=_terms(facet.get("terms")),
-        status=status and (status, _text(facet.get("statusNote"), _DESCRIPTION_CHARACTERS)),
-        access=_text(facet.get("access"), _DESCRIPTION_CHARACTERS),
+        status=status and (status, _text(facet.get("statusNote"), limits.DESCRIPTION_CHARACTERS)),
+        access=_text(facet.get("access"), limits.DESCRIPTION_CHARACTERS),
         # Rows like a schema's, with the terms where that has the type.
         column_notes=sorted(
-            (note["name"], _terms(note.get("terms")), _text(note.get("description"), _DESCRIPTION_CHARACTERS) or "")
+            (
+                note["name"],
+                _terms(note.get("terms")),
+                _text(note.get("description"), limits.DESCRIPTION_CHARACTERS) or "",
+            )
             for note in notes
         ),
     )

@@ -2,6 +2,8 @@
 
 EVENT_BYTES = 32 * 1024 * 1024
 NAME_CHARACTERS = 4096
+DESCRIPTION_CHARACTERS = 10_000
+"""Past this, a description is cut."""
 DATASETS_PER_RUN = 20_000
 """On one side, in one event or over all of a run's events."""
 EDGES_PER_JOB = 100_000

@@ -1,6 +1,6 @@
 """What the graph says of one node: whom to ask about it, and when it was last used."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from streamlineage.graph.decisions.answer import Record, Row
 from streamlineage.graph.model import Graph
@@ -62,6 +62,49 @@ def tags_of(records: Iterable[Record]) -> list[Row]:
     return [{"key": key, "value": value, "column": column or None} for column, key, value in sorted(tags)]
 
 
+def governance(records: Sequence[Record]) -> Row:
+    """What people keep of a node."""
+    with_status: Record = next((record for record in records if record.get("status")), {})
+    return {
+        "stewards": _joined(records, "stewards"),
+        "classifications": _joined(records, "classifications"),
+        "terms": _joined(records, "terms"),
+        "status": with_status.get("status"),
+        "status_note": with_status.get("status_note"),
+        "access": next(filter(None, (record.get("access") for record in records)), None),
+    }
+
+
+def _joined(records: Iterable[Record], field: str) -> list[str]:
+    return sorted({each for record in records for each in record.get(field, ())})
+
+
+def _columns(names: list[str], records: Sequence[Record]) -> list[Row]:
+    """The named ones, then those that only a note knows. A note meets its column in any letter case."""
+    schema: list[Row] = next((record["columns"] for record in records if record["columns"]), [])
+    declared = {column["name"]: column for column in schema}
+    spellings = {name.casefold(): name for name in names} | {name: name for name in names}
+    notes: dict[str, list[Record]] = {name: [] for name in names}
+    for record in records:
+        for note in record.get("column_notes", ()):
+            name = spellings.get(note["name"]) or spellings.setdefault(note["name"].casefold(), note["name"])
+            # A record has already weighed its own notes against its own schema.
+            is_weighed = record["columns"] is schema and name in declared
+            notes.setdefault(name, []).append({**note, "description": None} if is_weighed else note)
+    return [
+        {
+            "name": name,
+            "type": declared.get(name, {}).get("type"),
+            "description": next(
+                filter(None, (each.get("description") for each in [*own, declared.get(name, {})])), None
+            ),
+            "classifications": _joined(own, "classifications"),
+            "terms": _joined(own, "terms"),
+        }
+        for name, own in notes.items()
+    ]
+
+
 def describe(graph: Graph, node: Node) -> Row:
     """All that is known of a node, under any of its names."""
     records = graph.records(node)
@@ -75,19 +118,16 @@ def describe(graph: Graph, node: Node) -> Row:
 
     described = named(node) | {"kind": first("type"), "description": first("description")} | ownership(graph, node)
     described |= {"tags": tags_of(records), "last_used": last_use(graph, node)}
+    described |= governance(records)
     if node.type == "job":
         described |= {field: first(field) for field in ("integration", "pipeline", "code_location")}
         described["retired"] = bool(first("retired"))
     else:
-        schema: list[Row] = next((record["columns"] for record in records if record["columns"]), [])
-        declared = {column["name"]: column for column in schema}
         described |= {
             "other_names": [str(name) for name in graph.names(node)[1:]],
             "dropped": graph.is_dropped(node),
             "incarnation": first("incarnation"),
-            "columns": [
-                declared.get(name, {"name": name, "type": None, "description": None}) for name in graph.columns(node)
-            ],
+            "columns": _columns(graph.columns(node), records),
             "checks": [check for record in records for check in record["checks"]],
         }
     return described | {
