@@ -1,14 +1,13 @@
 """examples/dbt on a real dbt-ol, Kafka and worker. `make e2e ENGINES=dbt` runs it."""
 
 import json
+import re
 
 import pytest
 
-from streamlineage.graph.model import TOPICS
-from streamlineage.kafka.follow import snapshot
 from streamlineage.kafka.topics import INPUT
 from tests.e2e.dbt import Shop
-from tests.graph.building import graph_from
+from tests.e2e.receiving import Received, open_destination
 from tests.harvest.dbt.shop import PROFILES, STEPS, UNREPORTED, carried, check_one_graph, short, steps
 
 CONTENTS = """
@@ -37,18 +36,17 @@ def shop(tmp_path):
 
 
 def connect(shop, lineage, transport):
-    lineage.worker().ready()
+    to = open_destination(lineage, transport)
     if transport == "kafka":
-        config = {"bootstrap.servers": lineage.cluster.brokers}
-        shop.send_to(type="kafka", topic=lineage.cluster.topic(INPUT), config=config, flush=True)
+        shop.send_to(type="kafka", topic=to.topic, config={"bootstrap.servers": to.brokers}, flush=True)
     else:
-        shop.send_to(type="http", url=f"http://127.0.0.1:{lineage.server('serve', 'serve').ready().port}")
+        shop.send_to(type="http", url=to.url, compression="gzip", auth={"type": "api_key", "apiKey": to.key})
 
 
 def settled_graph(lineage):
-    lineage.settle()
-    assert not lineage.records("dead-letters")
-    return graph_from((topic, *record) for topic in TOPICS for record in snapshot(lineage.cluster, topic).items())
+    received = Received(lineage)
+    assert not received.dead_letters
+    return received.graph
 
 
 @pytest.mark.parametrize("transport", ["kafka", "http"])
@@ -76,8 +74,9 @@ def test_the_run_and_the_manifest_give_one_true_graph(shop, lineage, transport, 
     email = carried(graph.downstream("shop.raw.customers", column="email"))
     assert {place for place, masked in email.items() if not masked} == with_addresses - {("raw.customers", "email")}
 
-    copies = lineage.command("copies", "--tag", "pii", "--format", "jsonl").stdout
-    assert "shop.main.fct_orders" in copies
+    copies = lineage.command("copies", "--tag", "pii").stdout
+    assert re.search(r"copy +\S+/shop.main.fct_orders +email +no ", copies)
+    assert re.search(r"copy +\S+/shop.main.dim_customers +email_hash +yes ", copies)
 
     before = lineage.history(INPUT)
     lineage.command(*harvest)
@@ -94,6 +93,8 @@ def test_awkward_names_meet_and_a_deleted_model_is_withdrawn(shop, lineage):
         " select id, md5(email) as digest from {{ ref('inner') }}",
         "outer.sql": "{{ config(alias='contacts') }} with own as (select * from {{ ref('hashed') }})"
         " select id, digest from own",
+        "keyed.sql": "{{ config(materialized='ephemeral') }} select md5(email) as key from {{ ref('plain') }}",
+        "keys.sql": "select key from {{ ref('keyed') }}",
         "plain.sql": "select email from {{ source('crm', 'accounts') }}",
         "never_run.sql": "select id from {{ ref('stg_orders') }}",
     }
@@ -112,6 +113,8 @@ def test_awkward_names_meet_and_a_deleted_model_is_withdrawn(shop, lineage):
     assert carried(graph.downstream("shop.raw.people", column="email")) == {
         ("main.inner", "email"): False,
         ("main.plain", "email"): False,
+        ("main.keyed", "key"): True,
+        ("main.keys", "key"): True,
         ("main.safe", "digest"): True,
         ("main.contacts", "digest"): True,
     }

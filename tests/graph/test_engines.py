@@ -1,4 +1,4 @@
-"""Recordings of real engines against the pipelines that they ran. docs/engines.md explains each difference."""
+"""Recordings of real engines against the pipelines that they ran. docs/engines/README.md says why they differ."""
 
 import json
 from itertools import pairwise
@@ -118,10 +118,9 @@ def test_retiring_removes_what_has_gone_or_never_was(name, events):
     assert not differences(name, graph_of(recorded(name) + events))
 
 
-def test_a_declaration_and_a_rewrite_bridge_an_ephemeral_model():
+def test_a_declaration_bridges_an_ephemeral_model():
     bridge = declaring("paid", dataset("shop.main.stg_orders", DUCKDB), dataset("shop.main.paid_orders", DUCKDB))
-    rewrite = {"dataset_rewrites": [{"pattern": "^__dbt__cte__", "replacement": "shop.main."}]}
-    graph = graph_of([*recorded("dbt-artifacts"), bridge], names=rewrite)
+    graph = graph_of([*recorded("dbt-artifacts"), bridge])
     assert not differences("dbt-artifacts", graph)
     sources = graph.upstream("shop.main.fct_orders", column="amount")
     assert [(short(each.node), each.column) for each in sources if each.depth == 2] == [("main.paid_orders", "amount")]

@@ -4,6 +4,7 @@ import pytest
 
 from tests.graph.building import graph_from, graph_of, records_of
 from tests.harvest.dbt.shop import EMAIL_IS_MASKED, NAMESPACE, STEPS, carried, check_one_graph, steps
+from tests.support.events import complete, dataset, input_field
 from tests.support.installation import DATA
 
 CUSTOMERS = "source.shop.raw.customers"
@@ -148,3 +149,35 @@ def test_other_warehouses_quote_and_fold_names_in_their_own_ways(project, adapte
     assert steps(graph_of(*events)) == STEPS
     expected = {(table, case(column)): masked for (table, column), masked in EMAIL_IS_MASKED.items()}
     assert email(events, column=case("email")) == expected
+
+
+def test_a_hash_in_an_ephemeral_model_stays_masked_when_the_run_looks_through_it(project):
+    hashed = "select md5(email) as key from shop.raw.customers"
+    cte = f" __dbt__cte__keyed as (\n{hashed}\n)"
+    project.add_model("keyed", hashed, CUSTOMERS, config={"materialized": "ephemeral"})
+    sql = f"with{cte} select key from __dbt__cte__keyed"
+    project.add_model("keys", sql, "model.shop.keyed", extra_ctes=[{"sql": cte}])
+    columns = {"key": [input_field("shop.raw.customers", "email", namespace=NAMESPACE)]}
+    read, written = dataset("shop.main.keyed", NAMESPACE), dataset("shop.main.keys", NAMESPACE, columns=columns)
+    run = complete("r1", namespace="dbt", job="shop.main.shop.keys", inputs=[read], outputs=[written])
+    events = project.harvest("--strict")
+    assert inputs(events, "keys") == ["shop.main.keyed"]
+    assert email([run, *events]) == EMAIL_IS_MASKED | {("main.keyed", "key"): True, ("main.keys", "key"): True}
+
+
+def test_a_snapshots_own_columns_come_from_its_key_and_its_time(project):
+    snapshot = project.manifest["nodes"]["snapshot.shop.customers_history"]
+    snapshot["compiled_code"] = "select * from shop.raw.orders"
+    snapshot["config"] = {
+        "unique_key": "ID || '-' || customer_id",
+        "updated_at": "day",
+        "snapshot_meta_column_names": {"dbt_valid_to": "until"},
+    }
+    graph = graph_of(*project.harvest("--strict"))
+
+    def sources(column):
+        reached = graph.upstream("shop.main_history.customers_history", column=column)
+        return {each.column: each.masked for each in reached if each.column and each.name == "shop.raw.orders"}
+
+    assert sources("dbt_scd_id") == {"id": True, "customer_id": True, "day": True}
+    assert sources("until") == {"day": False}

@@ -29,6 +29,9 @@ class Config(Struct):
     group: str | None = None
     meta: dict[str, Any] | None = None
     tags: list[str] | str | None = None
+    unique_key: list[str] | str | None = None
+    updated_at: str | None = None
+    check_cols: list[str] | str | None = None
     hard_deletes: str | None = None
     snapshot_meta_column_names: dict[str, str | None] | None = None
 

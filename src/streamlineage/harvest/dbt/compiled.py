@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from streamlineage.errors import StreamlineageError
 from streamlineage.harvest.dbt.artifacts import Artifacts, Node
 from streamlineage.harvest.dbt.naming import dotted, relation_name
+from streamlineage.harvest.dbt.snapshots import added_columns
+from streamlineage.harvest.findings import Lineage
 from streamlineage.harvest.sql.dialects import language
 from streamlineage.harvest.sql.query import Analysis, analyse_query
 from streamlineage.reading.dbt import EPHEMERAL
+from streamlineage.rules.columns import WHOLE_DATASET
 from streamlineage.rules.observation import Name
 
 # By adapter, where sqlglot has another name for its dialect.
 _DIALECTS = {"glue": "spark", "greenplum": "postgres", "synapse": "tsql", "watsonx_presto": "presto"}
-_SNAPSHOT_COLUMNS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to")
 
 
 def dialect_of(adapter: str) -> str:
@@ -63,15 +65,32 @@ class Relations:
                 for word in parent.name, parent.alias:
                     self._parents[f"{EPHEMERAL}{word}".casefold()] = self.of(parent)
         analysis, own = analyse_query(_without_ephemerals(node), self._dialect, self), self.of(node)
+        if node.extra_ctes:
+            self._look_through_ephemerals(node, analysis.lineage)
+        if node.resource_type == "snapshot":
+            added = added_columns(node.config, analysis.lineage)
+            analysis.lineage |= added
+            analysis.columns = analysis.columns and [*analysis.columns, *added]
+        stored = {column.casefold(): column for column in self._columns.get(own, ())}
         if analysis.columns:
-            added = _snapshot_columns(node) if node.resource_type == "snapshot" else []
-            stored = {column.casefold(): column for column in self._columns.get(own, ())}
-            self._columns[own] = [stored.get(column.casefold(), column) for column in (*analysis.columns, *added)]
+            self._columns[own] = [stored.get(column.casefold(), column) for column in analysis.columns]
         # An incremental model reads itself or not, by whether its table existed when it was compiled.
         analysis.inputs.discard(own)
-        for column, inputs in analysis.lineage.items():
-            analysis.lineage[column] = {source: steps for source, steps in inputs.items() if source[0] != own}
+        analysis.lineage = {
+            stored.get(column.casefold(), column): {each: steps for each, steps in inputs.items() if each[0] != own}
+            for column, inputs in analysis.lineage.items()
+        }
         return analysis
+
+    def _look_through_ephemerals(self, node: Node, lineage: Lineage) -> None:
+        """dbt-ol may link a column to a table behind an ephemeral model, without saying how.
+
+        That second path would hide that the value is masked on the way, or does not flow at all. So we say how.
+        """
+        for column, inputs in analyse_query(node.compiled_code or "", self._dialect, self).lineage.items():
+            for source, steps in inputs.items():
+                if column != WHOLE_DATASET and all(step.masking or step.type == "INDIRECT" for step in steps):
+                    lineage.setdefault(column, {}).setdefault(source, set()).update(steps)
 
 
 def _without_ephemerals(node: Node) -> str:
@@ -82,9 +101,3 @@ def _without_ephemerals(node: Node) -> str:
     for number, cte in enumerate(pasted):
         sql = sql.replace(cte, f" dbt_unused_{number} as (select 1 as unused)")
     return sql
-
-
-def _snapshot_columns(node: Node) -> list[str]:
-    renamed = node.config.snapshot_meta_column_names or {}
-    deleted = ["dbt_is_deleted"] if node.config.hard_deletes == "new_record" else []
-    return [renamed.get(column) or column for column in (*_SNAPSHOT_COLUMNS, *deleted)]

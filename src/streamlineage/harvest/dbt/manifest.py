@@ -129,7 +129,7 @@ class _Project:
         analysis = self._relations.analyse(node, parents)
         job.outputs[output] = {column: inputs for column, inputs in analysis.lineage.items() if inputs}
         job.is_whole = not analysis.unknown
-        hint = "; `dbt docs generate` writes a catalog" if analysis.inputs and not self._catalog else ""
+        hint = "; `dbt docs generate` writes a catalog" if analysis.has_all_inputs and not self._catalog else ""
         self._findings.unknown += [Unknown(unique_id, reason + hint) for reason in analysis.unknown]
         return analysis.inputs
 

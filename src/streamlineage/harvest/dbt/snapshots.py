@@ -1,0 +1,36 @@
+"""The columns that dbt adds to a snapshot's query. Without lineage, each would be a possible copy of every input."""
+
+import re
+
+from streamlineage.harvest.dbt.artifacts import Config
+from streamlineage.harvest.findings import Lineage, Step
+from streamlineage.rules.columns import WHOLE_DATASET
+from streamlineage.rules.observation import Name
+
+Sources = dict[tuple[Name, str], set[Step]]
+
+_HASHED = Step("DIRECT", "TRANSFORMATION", masking=True)
+_DECIDES = Step("INDIRECT", "CONDITIONAL")
+
+
+def added_columns(config: Config, lineage: Lineage) -> Lineage:
+    """`lineage` is that of the query."""
+
+    def sources(setting: list[str] | str | None, step: Step | None = None) -> Sources:
+        """Of the columns that a setting mentions, which may be a SQL expression."""
+        words = set(re.findall(r"\w+", str(setting or "").casefold()))
+        found: Sources = {}
+        for column, inputs in lineage.items():
+            if column != WHOLE_DATASET and (setting == "all" or column.casefold() in words):
+                for source, steps in inputs.items():
+                    changed = (step if step and each.type == "DIRECT" else each for each in steps)
+                    found.setdefault(source, set()).update(changed)
+        return found
+
+    time = sources(config.check_cols, _DECIDES) | sources(config.updated_at)
+    added = {"dbt_scd_id": sources(config.unique_key, _HASHED) | sources(config.updated_at, _HASHED)}
+    added |= dict.fromkeys(("dbt_updated_at", "dbt_valid_from", "dbt_valid_to"), time)
+    if config.hard_deletes == "new_record":
+        added["dbt_is_deleted"] = sources(config.unique_key, _DECIDES)
+    renamed = config.snapshot_meta_column_names or {}
+    return {renamed.get(column) or column: inputs for column, inputs in added.items()}
