@@ -15,7 +15,6 @@ from streamlineage.kafka.cluster import Cluster
 _DELIVERY_MS = 15_000
 _MOST_IN_FLIGHT = 500
 _POLL_SECONDS = 0.05
-_OUTAGES = {KafkaError._ALL_BROKERS_DOWN, KafkaError._AUTHENTICATION, KafkaError._SSL}
 
 log = logging.getLogger(__name__)
 
@@ -32,8 +31,13 @@ class Courier:
         self._topic = cluster.topic("events")
         # The client would repeat each failed connection in the job's own log.
         quiet = {"log_level": "0", **cluster.settings}
+        # Repeats are harmless, and a short script would wait half a second for an idempotent producer's id.
         self._producer = replace(cluster, settings=quiet, on_error=self._hear).producer(
-            message_timeout_ms=_DELIVERY_MS, linger_ms=1, topic_metadata_propagation_max_ms=1000
+            enable_idempotence=False,
+            acks="all",
+            message_timeout_ms=_DELIVERY_MS,
+            linger_ms=1,
+            topic_metadata_propagation_max_ms=1000,
         )
 
     def deliver(self, parcels: Iterable[Parcel], stopping: Callable[[], bool] = lambda: False) -> None:
@@ -100,5 +104,7 @@ class Courier:
         self._on_done(parcel)
 
     def _hear(self, error: KafkaError) -> None:
-        if error.code() in _OUTAGES:
+        if error.code() == KafkaError._ALL_BROKERS_DOWN:
+            self.failure = self.failure or "no broker answers: check the address and security.protocol"
+        elif error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL):
             self.failure = self.failure or error.str()

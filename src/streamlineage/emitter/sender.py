@@ -149,11 +149,10 @@ class Sender:
             self._warned.discard("kafka")
 
     def _complain(self, failure: str) -> None:
-        self._warn_once(
-            "kafka",
-            f"cannot send lineage to Kafka at {self._cluster.brokers} ({masked(failure, 500)}); "
-            f"the next run or `streamlineage flush` sends what waits in {self._spool.folder}",
-        )
+        message = f"cannot send lineage to Kafka at {self._cluster.brokers} ({masked(failure, 500)})"
+        if not self._in_memory:
+            message += f"; the next run or `streamlineage flush` sends what waits in {self._spool.folder}"
+        self._warn_once("kafka", message)
 
     def _warn_once(self, about: str, message: str) -> None:
         if about not in self._warned:
