@@ -2,7 +2,7 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-PAGES = sorted((ROOT / "docs").glob("*.md"))
+PAGES = sorted((ROOT / "docs").rglob("*.md"))
 
 
 def prose(page):
@@ -25,5 +25,11 @@ def test_every_relative_link_and_anchor_resolves():
 
 
 def test_the_readme_lists_every_page():
-    readme = (ROOT / "README.md").read_text()
-    assert [page.name for page in PAGES if f"(docs/{page.name}) |" not in readme] == []
+    """A folder's own README may list the other pages in it."""
+
+    def is_listed(page):
+        index = page.with_name("README.md")
+        in_folder = index != page and index.exists() and f"]({page.name})" in index.read_text()
+        return in_folder or f"({page.relative_to(ROOT).as_posix()}) |" in (ROOT / "README.md").read_text()
+
+    assert [str(page.relative_to(ROOT)) for page in PAGES if not is_listed(page)] == []

@@ -10,7 +10,6 @@ from streamlineage.harvest.database.lineage import findings_of
 from streamlineage.harvest.database.postgres import read_postgres
 from streamlineage.harvest.database.reflection import reflect
 from streamlineage.harvest.findings import Findings
-from streamlineage.reading.names import Names, NameSettings
 
 
 def crawl(url: str, namespace: str | None = None, include: Sequence[str] = (), exclude: Sequence[str] = ()) -> Findings:
@@ -18,7 +17,7 @@ def crawl(url: str, namespace: str | None = None, include: Sequence[str] = (), e
     include = include or ([escape(address.schema)] if address.schema else [])
     schemas = SchemaFilter(include, exclude, address.engine.system_schemas)
     with address.connect() as connection:
-        namespace = _without_login(namespace) if namespace else address.namespace(connection)
+        namespace = namespace or address.namespace(connection)
         if address.backend == "postgresql":
             catalog = read_postgres(connection, schemas)
         elif address.backend == "duckdb":
@@ -29,9 +28,3 @@ def crawl(url: str, namespace: str | None = None, include: Sequence[str] = (), e
     database = catalog.database if address.engine.parts == 3 else None
     source = "/".join(filter(None, [namespace, database, ",".join(sorted(set(include)))]))
     return findings_of(catalog, address.engine, namespace, source)
-
-
-def _without_login(namespace: str) -> str:
-    """A namespace is often a URL that was copied whole."""
-    name = Names(NameSettings()).dataset((namespace, ""))
-    return name[0] if name else namespace

@@ -26,14 +26,17 @@ select n.nspname, c.relname, c.relkind, obj_description(c.oid, 'pg_class'),
     (select json_agg(json_build_array(attname, format_type(atttypid, atttypmod), col_description(c.oid, attnum))
                      order by attnum)
      from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped),
-    case when c.relkind in ('v', 'm') then pg_get_viewdef(c.oid) end,
+    view.query,
     (select json_agg(json_build_array(read_in.nspname, read.relname))
      from pg_rewrite rule
      join pg_depend d on d.classid = 'pg_rewrite'::regclass and d.objid = rule.oid
      join pg_class read on d.refclassid = 'pg_class'::regclass and read.oid = d.refobjid
      join pg_namespace read_in on read_in.oid = read.relnamespace
-     where rule.ev_class = c.oid and rule.ev_type = '1' and read.oid <> c.oid and read.relkind <> 'S')
+     where rule.ev_class = c.oid and rule.ev_type = '1' and read.oid <> c.oid and read.relkind <> 'S'
+        -- A view also depends on a table whose row type a function returns, which it may never read.
+        and strpos(view.query, read.oid::regclass::text) > 0)
 from pg_class c join pg_namespace n on n.oid = c.relnamespace
+left join lateral (select pg_get_viewdef(c.oid) as query where c.relkind in ('v', 'm') offset 0) view on true
 where n.nspname = any(:schemas) and c.relkind in ('r', 'p', 'v', 'm', 'f') and not c.relispartition
     and not exists (select from pg_depend where classid = 'pg_class'::regclass and objid = c.oid and deptype = 'e')
 """
