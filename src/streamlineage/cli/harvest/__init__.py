@@ -5,9 +5,10 @@ import click
 from streamlineage.cli.harvest.database import database
 from streamlineage.cli.harvest.dbt import dbt
 from streamlineage.cli.harvest.manual import manual
+from streamlineage.cli.harvest.sql import sql
 
 
-@click.group(commands=[database, dbt, manual])
+@click.group(commands=[database, dbt, manual, sql])
 def harvest() -> None:
     """Declare lineage from dbt, SQL, a database or a YAML file.
 

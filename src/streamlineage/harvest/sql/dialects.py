@@ -9,6 +9,15 @@ from sqlglot.dialects.dialect import Dialect, NormalizationStrategy
 from streamlineage.errors import StreamlineageError
 
 _OTHER_NAMES = {"postgresql": "postgres", "mssql": "tsql", "sqlserver": "tsql", "mariadb": "mysql", "ansi": ""}
+_WITHOUT_CATALOGS = ("mysql", "hive", "clickhouse", "sqlite", "teradata", "exasol")
+_DEFAULT_SCHEMAS = {
+    "postgres": "public",
+    "snowflake": "PUBLIC",
+    "tsql": "dbo",
+    "duckdb": "main",
+    "hive": "default",
+    "clickhouse": "default",
+}
 _FOLDING = (NormalizationStrategy.LOWERCASE, NormalizationStrategy.UPPERCASE)
 
 
@@ -24,9 +33,8 @@ class Language:
         """A table's alias can stand for its whole row."""
         self.keeps_using_in_place = self.is_a("duckdb", "sqlite", "clickhouse")
         """`*` leaves the columns of USING where the left table has them, instead of putting them first."""
-        self.has_catalogs = not self.is_a("mysql", "hive", "clickhouse", "sqlite", "teradata", "exasol") or self.is_a(
-            "databricks"
-        )
+        self.has_catalogs = self.is_a("databricks") or not self.is_a(*_WITHOUT_CATALOGS)
+        self.default_schema = next((schema for name, schema in _DEFAULT_SCHEMAS.items() if self.is_a(name)), None)
 
     def is_a(self, *names: str) -> bool:
         return not self._family.isdisjoint(names)
@@ -35,9 +43,9 @@ class Language:
         """Equal for two spellings of one column."""
         return name.lower() if name and self._ignores_case else name
 
-    def fold(self, name: str) -> str:
-        """An unquoted part of a table's name, as the database reads it."""
-        identifier = exp.Identifier(this=name, quoted=False)
+    def fold(self, name: str, *, quoted: bool = False) -> str:
+        """A part of a table's name, as the database reads it."""
+        identifier = exp.Identifier(this=name, quoted=quoted)
         identifier.meta["is_table"] = True
         return self.dialect.normalize_identifier(identifier).name
 

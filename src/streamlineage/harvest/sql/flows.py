@@ -35,6 +35,10 @@ Flow = frozenset[Origin | str]
 NOTHING: Flow = frozenset()
 
 
+class Unlisted(str):
+    """A doubt that comes only from not having a table's list of columns. The statement itself was understood."""
+
+
 class UnknownSqlError(Exception):
     """A statement cannot be understood. The message quotes no literal."""
 
@@ -107,14 +111,15 @@ class Relation:
         if told and told == self.rest:
             return told
         names = sorted({each.dataset[1] for each in self.rest - told if isinstance(each, Origin)})
-        return told | doubt(f"* stands for columns{' of ' if names else ''}{', '.join(names)} that are not known")
+        of = f" of {', '.join(names)}" if names else ""
+        return told | doubt(Unlisted(f"* stands for columns{of} that are not known"))
 
     def unnamed(self) -> Flow:
         """The doubt that unlisted columns leave in a result."""
         if self.rest is None:
             return NOTHING
         doubts = frozenset(each for each in self.hidden() if isinstance(each, str))
-        return doubts or doubt("* stands for columns that are not known")
+        return doubts or doubt(Unlisted("* stands for columns that are not known"))
 
     def everything(self) -> Flow:
         return merged(field.flow for field in self.fields) | self.hidden()
@@ -133,9 +138,9 @@ class Relation:
         return replace(self, fields=(*map(Field, names, flows), *self.fields[len(names) :]))
 
 
-def as_lineage(flows: Iterable[tuple[str, Flow]]) -> tuple[Lineage, list[str]]:
-    """The lineage of these output columns, and the doubts about it."""
-    lineage: Lineage = {}
+def as_lineage(flows: Iterable[tuple[str, Flow]], known: Lineage | None = None) -> tuple[Lineage, list[str]]:
+    """The lineage of these output columns, added to `known`, and the doubts about it."""
+    lineage = known or {}
     doubts = set()
     for column, flow in flows:
         for each in flow:

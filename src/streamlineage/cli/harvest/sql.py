@@ -1,0 +1,48 @@
+"""`harvest sql`."""
+
+from typing import Any
+
+import click
+
+from streamlineage.cli.harvest.common import harvester
+from streamlineage.cli.options import option
+from streamlineage.errors import MissingExtraError
+from streamlineage.harvest.findings import Findings
+from streamlineage.settings import Settings
+
+_FORMATS = click.Choice(["sql", "sql-log", "csv", "json", "postgres-log"])
+
+
+@click.command()
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@option("--namespace", required=True, help="The datasets' namespace, such as postgres://db:5432.")
+@option("--dialect", required=True, metavar="NAME", help="The SQL dialect, as sqlglot names it.")
+@option("--database", metavar="NAME", help="The database, catalog or project of names that give none.")
+@option("--default-schema", metavar="NAME", help="The schema of names that give none.  [default: the dialect's]")
+@option(
+    "--schema",
+    "schema_files",
+    multiple=True,
+    metavar="FILE",
+    help="Tables' columns: CREATE statements, or information_schema.columns as CSV.",
+)
+@option("--job", metavar="NAME", help="The job's name, with {stem} and {folder} of each file.  [default: its path]")
+@option("--job-namespace", help="The jobs' namespace.  [default: the datasets']")
+@option("--input-format", type=_FORMATS, help="What the files hold.  [default: by each one's ending]")
+@harvester
+def sql(settings: Settings, files: tuple[str, ...], **flags: Any) -> list[Findings]:
+    """Declare the lineage of SQL files or a query log.
+
+    FILE is a script, a folder of them, a query log, or - for standard input. Nothing is run, and no database is asked.
+    """
+    try:
+        from streamlineage.harvest.sql.harvest import Options, harvest_sql, has_logs
+    except ModuleNotFoundError as error:
+        raise MissingExtraError("harvest sql", "sql") from error
+    shared = click.get_current_context().params
+    if shared["every"] is not None and "-" in files:
+        raise click.UsageError("--every cannot read standard input again: give a file or a folder")
+    found = harvest_sql(files, Options(**flags))
+    if shared["source"] and has_logs(found):
+        raise click.UsageError("--source would withdraw what this log lacks: leave it out for query logs")
+    return found

@@ -1,0 +1,150 @@
+"""What is known of tables' columns, and which table a partial name means."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from streamlineage.harvest.sql.dialects import Language
+from streamlineage.harvest.sql.flows import UnknownSqlError
+from streamlineage.harvest.sql.names import PLACEHOLDER, Parts, is_template
+from streamlineage.rules.observation import Name
+
+Columns = tuple[str, ...] | None
+Schema = dict[Name, Columns]
+"""A table that is known to exist, but not what columns it has, is there with None."""
+
+
+class Alteration(NamedTuple):
+    """Adds, drops or renames a column. With neither name, the columns are no longer known."""
+
+    old: str | None
+    new: str | None
+
+    def applied(self, columns: Columns) -> Columns:
+        if columns is None or not (self.old or self.new):
+            return None
+        if self.new in columns:
+            return columns
+        if self.old is None and self.new:
+            return (*columns, self.new)
+        return tuple(name for each in columns if (name := self.new if each == self.old else each))
+
+
+@dataclass
+class Place:
+    """Where names are looked up that leave out their database or schema."""
+
+    database: str | None = None
+    schemas: Sequence[str] = ()
+
+
+def first_place(language: Language, namespace: str, database: str | None, schema: str | None) -> Place:
+    if not database and namespace.startswith("duckdb://"):
+        database = PurePosixPath(namespace.removeprefix("duckdb://")).stem or None
+
+    def folded(name: str) -> str:
+        return language.fold(name.strip().strip('"'), quoted='"' in name)
+
+    schemas = [folded(each) for each in (schema or "").split(",") if each.strip()]
+    return Place(folded(database) if database else None, schemas)
+
+
+@dataclass
+class Catalog:
+    """The tables as one script sees them: what it has defined itself, over what the others have."""
+
+    language: Language
+    namespace: str
+    shared: Schema
+    place: Place
+    own: Schema = field(default_factory=dict)
+    altered: list[tuple[Name, Alteration]] = field(default_factory=list)
+    """Changes to tables that it did not define."""
+    defined: set[Name] = field(default_factory=set)
+    asked: set[Name] = field(default_factory=set)
+    lacks: str | None = None
+    """A flag without which some name came out shorter than engines send it."""
+
+    def name(self, catalog: str | None, schema: str | None, table: str, *, is_new: bool = False) -> Name:
+        language, place = self.language, self.place
+        if language.is_a("duckdb") and not catalog and schema and schema == place.database:
+            catalog, schema = schema, None
+        if language.is_a("postgres") and not schema and table.startswith("pg_") and not is_new:
+            schema = "pg_catalog"
+        if schema:
+            return self.full_name(Parts(catalog, schema, table))
+        if catalog or not place.schemas:
+            implied = None if language.has_catalogs else place.database
+            return self.full_name(Parts(catalog, implied or language.default_schema, table))
+        candidates = [self.full_name(Parts(None, each, table)) for each in place.schemas]
+        if is_new or len(candidates) == 1:
+            return candidates[0]
+        self.asked.update(candidates)
+        for each in candidates:
+            if each in self.own or each in self.shared:
+                return each
+        raise UnknownSqlError("a table may be in several schemas of the search path, and no schema file tells")
+
+    def full_name(self, parts: Parts) -> Name:
+        catalog = parts.catalog or (self.place.database if self.language.has_catalogs else None)
+        if catalog == "spark_catalog":
+            catalog = None
+        elif not catalog and self.language.has_catalogs:
+            self.lacks = "--database"
+        if not parts.schema and not self.language.is_a("sqlite"):
+            self.lacks = "--default-schema" if catalog else "--database"
+        name = ".".join(filter(None, (catalog, parts.schema, parts.table)))
+        if is_template(name):
+            raise UnknownSqlError("the current database or schema is only known at run time")
+        return self.namespace, name
+
+    def columns(self, name: Name) -> Columns:
+        if name in self.own:
+            return self.own[name]
+        self.asked.add(name)
+        return self.shared.get(name)
+
+    def define(self, name: Name, columns: Columns) -> None:
+        self.own[name] = columns
+        self.defined.add(name)
+
+    def alter(self, name: Name, alteration: Alteration) -> None:
+        self.own[name] = alteration.applied(self.columns(name))
+        if name not in self.defined:
+            self.altered.append((name, alteration))
+
+    def use(self, kind: str, names: list[str]) -> None:
+        """USE, whose one word is a database in some dialects and a schema in others."""
+        language, database = self.language, self.place.database
+        names = [PLACEHOLDER if is_template(name) else name for name in names]
+        if len(names) > 1:
+            self.place = Place(names[0], names[1:2])
+        elif kind == "CATALOG" or (
+            language.has_catalogs
+            and not language.is_a("databricks", "presto")
+            and kind != "SCHEMA"
+            and (not language.is_a("duckdb") or names[0] == database)
+        ):
+            self.place = Place(names[0])
+        else:
+            self.place = Place(database, names)
+
+
+def combined(given: Schema, catalogs: Sequence[Catalog]) -> Schema:
+    """What the scripts say together. Where two define a table differently, neither is believed."""
+    versions: dict[Name, set[Columns]] = {}
+    for catalog in catalogs:
+        for name in catalog.defined:
+            versions.setdefault(name, set()).add(catalog.own[name])
+    schema = {name: _agreed(each) for name, each in versions.items()}
+    for catalog in catalogs:
+        for name, alteration in catalog.altered:
+            if name in schema:
+                schema[name] = alteration.applied(schema[name])
+    return schema | {name: columns for name, columns in given.items() if columns or name not in schema}
+
+
+def _agreed(versions: Iterable[Columns]) -> Columns:
+    first, *others = versions
+    return None if others else first

@@ -1,0 +1,204 @@
+"""Runs one statement against a session. Those that define, rename and drop tables are here."""
+
+from dataclasses import replace
+
+from sqlglot import exp
+
+from streamlineage.harvest.sql.catalog import Alteration, Place
+from streamlineage.harvest.sql.changes import Changes, table_and_columns
+from streamlineage.harvest.sql.flows import NOTHING, Field, Relation, UnknownSqlError, doubt
+from streamlineage.harvest.sql.names import PLACEHOLDER, Parts, is_template, parts_of
+from streamlineage.harvest.sql.parsing import guarded
+from streamlineage.harvest.sql.scopes import Scope
+from streamlineage.harvest.sql.session import Content, Session
+from streamlineage.harvest.sql.statements import Statement
+
+_LOST = "a temporary table is made by a statement that is not understood"
+
+
+def run(statement: Statement, session: Session, first: Place, destination: Parts | None = None) -> None:
+    """`destination` is where the engine was told, outside the SQL, to put a query's result."""
+    tracer = Changes(session)
+    try:
+        with guarded():
+            if statement.problem:
+                if statement.temporary:
+                    lost = Content(Relation(rest=doubt(_LOST)), gaps=frozenset({_LOST}))
+                    session.temporaries[session.temporary_key(Parts(None, None, statement.temporary))] = lost
+                raise UnknownSqlError(statement.problem)
+            if statement.search_path is not None:
+                session.catalog.place = Place(session.catalog.place.database, statement.search_path or first.schemas)
+            elif destination and isinstance(statement.tree, exp.Query):
+                tracer.write(session.catalog.name(*destination), tracer.query(statement.tree, Scope(tracer.language)))
+            elif statement.tree:
+                _run(statement.tree, tracer)
+    except UnknownSqlError as error:
+        tracer.gaps.add(str(error))
+    for reason in sorted(tracer.gaps):
+        session.problem(reason)
+    if tracer.inputs:
+        session.reads.setdefault(session.label, set()).update(tracer.inputs)
+
+
+def _run(node: exp.Expr, tracer: Changes) -> None:
+    session, scope = tracer.session, Scope(tracer.language)
+    match node:
+        case exp.Use():
+            parts = node.this.parts if isinstance(node.this, exp.Table) else [node.this]
+            names = [part.name if isinstance(part, exp.Identifier) else PLACEHOLDER for part in parts]
+            session.catalog.use(node.text("kind").upper(), names)
+        case exp.Create() if node.kind in ("TABLE", "VIEW"):
+            _create(node, tracer, scope)
+        case exp.Cache():
+            if node.expression:
+                _define(tracer, node.this, tracer.query(node.expression, scope), is_temporary=True)
+        case exp.Alter():
+            for action in node.args.get("actions") or ():
+                _alter(node, action, tracer)
+        case exp.Drop():
+            for target in map(tracer.target, node.args.get("tables") or ()):
+                if isinstance(target, Parts):
+                    session.temporaries.pop(target, None)
+                else:
+                    session.drop(target)
+        case exp.TruncateTable():
+            for table in node.expressions:
+                target = tracer.target(table)
+                if isinstance(target, Parts):
+                    session.temporaries[target] = Content(_emptied(tracer.present(target)))
+                else:
+                    tracer.write(target, Relation())
+        case _:
+            result = tracer.query(node, scope)
+            while isinstance(node, exp.SetOperation):
+                node = node.this
+            if (into := node.args.get("into")) and into.this:
+                if tracer.language.is_a("mysql", "oracle"):
+                    raise UnknownSqlError("what a query puts into a variable or file is not followed")
+                _define(tracer, into.this, result, is_temporary=bool(into.args.get("temporary")))
+
+
+def _emptied(relation: Relation) -> Relation:
+    fields = tuple(Field(each.name, NOTHING) for each in relation.fields)
+    return Relation(fields, None if relation.rest is None else NOTHING)
+
+
+def _create(node: exp.Create, tracer: Changes, scope: Scope) -> None:
+    table, names = table_and_columns(node.this)
+    properties = node.args["properties"].expressions if node.args.get("properties") else []
+    is_temporary = any(isinstance(each, exp.TemporaryProperty | exp.VolatileProperty) for each in properties)
+    source = node.expression or (node.args["clone"].this if node.args.get("clone") else None)
+    if source is None:
+        empty = _declared(node, names, properties, tracer.session)
+        _define(
+            tracer, table, empty, is_temporary=is_temporary, is_filled=False, may_exist=bool(node.args.get("exists"))
+        )
+        return
+    tracer.bind_ctes(node, scope)
+    result = tracer.query(source, scope)
+    if tracer.language.is_a("mysql") and node.kind == "TABLE" and names:
+        # MySQL pairs the listed columns with the query's by name.
+        own = tuple(Field(name, NOTHING) for name in names if not scope.listed(result, name))
+        result = replace(result, fields=own + result.fields)
+    else:
+        result = result.renamed(names)
+    if fed := next((each for each in properties if isinstance(each, exp.ToTableProperty)), None):
+        tracer.write(tracer.target(table_and_columns(fed.this)[0]), result)
+    elif any(isinstance(each, exp.WithDataProperty) and each.args.get("no") for each in properties) and (
+        node.kind == "TABLE"
+    ):
+        tracer.inputs.clear()
+        _define(tracer, table, _emptied(result), is_temporary=is_temporary, is_filled=False)
+    else:
+        _define(tracer, table, result, is_temporary=is_temporary)
+
+
+def _declared(node: exp.Create, names: list[str], properties: list[exp.Expr], session: Session) -> Relation:
+    """The columns of a table that is created empty."""
+    models = [each.this for each in node.find_all(exp.LikeProperty, exp.PartitionedOfProperty)]
+    for each in properties:
+        if isinstance(each, exp.InheritsProperty):
+            models += each.expressions
+        elif isinstance(each, exp.PartitionedByProperty) and isinstance(each.this, exp.Schema):
+            names = names + [column.name for column in each.this.expressions if isinstance(column, exp.ColumnDef)]
+    copied = [Changes(session).table(parts_of(table_and_columns(model)[0])) for model in models]
+    is_like_first = not names or not node.this.find(exp.LikeProperty) or node.this.expressions[0].key == "likeproperty"
+    is_known = is_like_first and all(each.rest is None for each in copied) and not any(map(is_template, names))
+    columns = dict.fromkeys([*(field.name for each in copied for field in each.fields), *names])
+    return Relation(tuple(Field(name, NOTHING) for name in columns), None if is_known and columns else NOTHING)
+
+
+def _define(
+    tracer: Changes,
+    table: exp.Expr,
+    result: Relation,
+    *,
+    is_temporary: bool,
+    is_filled: bool = True,
+    may_exist: bool = False,
+) -> None:
+    session, parts = tracer.session, parts_of(table)
+    content = Content(result, frozenset(tracer.inputs), frozenset(tracer.gaps))
+    if is_temporary or parts.table.startswith("#"):
+        session.temporaries[session.temporary(parts) or session.temporary_key(parts)] = content
+        return
+    name = session.catalog.name(*parts, is_new=True)
+    columns = tuple(each.name for each in result.fields if each.name)
+    if not may_exist:
+        session.made[name] = session.label
+    session.catalog.define(name, columns if result.rest is None and len(columns) == len(result.fields) else None)
+    if is_filled:
+        session.write(name, content)
+
+
+def _alter(node: exp.Alter, action: exp.Expr, tracer: Changes) -> None:
+    session, target = tracer.session, tracer.target(node.this)
+    if isinstance(action, exp.Query):
+        _define(tracer, node.this, tracer.query(action, Scope(tracer.language)), is_temporary=isinstance(target, Parts))
+    elif isinstance(action, exp.AlterRename):
+        old, new = parts_of(node.this), parts_of(action.this)
+        if not new.schema and not tracer.language.is_a("mysql", "snowflake", "clickhouse"):
+            new = old._replace(table=new.table)
+        if isinstance(target, Parts):
+            session.temporaries[session.temporary_key(new)] = session.temporaries.pop(target)
+        elif new.schema or tracer.language.is_a("mysql", "snowflake", "clickhouse"):
+            session.rename(target, session.catalog.name(*new, is_new=True))
+        else:
+            session.rename(target, (target[0], target[1].removesuffix(old.table) + new.table))
+    elif isinstance(action, exp.SwapTable):
+        other = tracer.target(action.this)
+        if isinstance(target, Parts) or isinstance(other, Parts):
+            raise UnknownSqlError("a swap with a temporary table is not followed")
+        session.swap(target, other)
+    else:
+        for alteration in _alterations(action):
+            if isinstance(target, Parts):
+                content = session.temporaries[target]
+                session.temporaries[target] = replace(content, relation=_altered(content.relation, alteration, tracer))
+            else:
+                session.catalog.alter(target, alteration)
+
+
+def _alterations(action: exp.Expr) -> list[Alteration]:
+    match action:
+        case exp.ColumnDef() if not action.args.get("position"):
+            return [Alteration(None, action.name)]
+        case exp.Schema():
+            return [alteration for each in action.expressions for alteration in _alterations(each)]
+        case exp.Drop():
+            return [Alteration(each.name, None) for each in action.args["tables"] if action.kind == "COLUMN"]
+        case exp.RenameColumn():
+            return [Alteration(action.this.name, action.args["to"].name)]
+        case exp.AddConstraint() | exp.AlterColumn() | exp.AlterSet() | exp.AddPartition() | exp.DropPartition():
+            return []
+    return [Alteration(None, None)]
+
+
+def _altered(relation: Relation, alteration: Alteration, tracer: Changes) -> Relation:
+    old, new = alteration
+    if old is None:
+        return replace(relation, fields=(*relation.fields, Field(new, NOTHING))) if new else relation
+    moved = Scope(tracer.language).field_of(relation, old)
+    fields = relation.fields if moved in relation.fields else (*relation.fields, moved)
+    renamed = (Field(new, each.flow) if each == moved else each for each in fields if new or each != moved)
+    return replace(relation, fields=tuple(renamed))

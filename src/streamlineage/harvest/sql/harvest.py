@@ -1,0 +1,153 @@
+"""Files of SQL and query logs to findings."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from streamlineage.errors import StreamlineageError
+from streamlineage.harvest.findings import Findings, FoundJob, Unknown
+from streamlineage.harvest.sql.catalog import Catalog, Place, Schema, combined, first_place
+from streamlineage.harvest.sql.dialects import Language, language
+from streamlineage.harvest.sql.files import files_in, form_of, project_path, read_text
+from streamlineage.harvest.sql.flows import Flow, Unlisted, as_lineage, doubt
+from streamlineage.harvest.sql.logs import Entry, csv_rows, read_log
+from streamlineage.harvest.sql.scripts import Runner, Script
+from streamlineage.harvest.sql.session import Label, Session, Write
+from streamlineage.rules.observation import Name
+
+METHOD = "sql"
+_LOG = "query log"
+
+
+@dataclass
+class Options:
+    namespace: str
+    dialect: str
+    database: str | None = None
+    default_schema: str | None = None
+    schema_files: Sequence[str] = ()
+    job: str | None = None
+    job_namespace: str | None = None
+    input_format: str | None = None
+
+
+def harvest_sql(paths: Sequence[str], options: Options) -> list[Findings]:
+    """Each path is a source. So is each job of a log, which is how one that a log lacks is left alone."""
+    spoken = language(options.dialect)
+    namespace = re.sub(r"(?<=://).*@", "", options.namespace).partition("?")[0].strip()
+    if not namespace:
+        raise StreamlineageError("--namespace is empty: give the one that engines send, such as postgres://db:5432")
+    place = first_place(spoken, namespace, options.database, options.default_schema)
+    runner, label = Runner(spoken, namespace, place), Label(options.job_namespace or namespace, options.job)
+    sources: dict[str, Findings] = {}
+    scripts = []
+    for path in dict.fromkeys(paths):
+        source = f"{os.path.abspath(path)} on {namespace}"
+        if os.path.isdir(path) and options.input_format in (None, "sql"):
+            _findings(sources, source)
+        for file in files_in(path, options.input_format):
+            scripts += _scripts(file, source, label, options.input_format or form_of(file))
+    given, unread = _given_schema(options.schema_files, runner, spoken, namespace, place)
+    sessions = runner.run_all(scripts, given)
+    for script, session in zip(scripts, sessions, strict=True):
+        _collect(script, session, sources)
+    first = next(iter(sources.values()), None) or _findings(sources, _LOG)
+    first.unknown += unread
+    for flag, path in {each.catalog.lacks: script.path for script, each in zip(scripts, sessions, strict=True)}.items():
+        if flag:
+            first.unknown.append(Unknown(path, f"names are shorter than those that engines send: give {flag}"))
+    return list(sources.values())
+
+
+def has_logs(findings: Sequence[Findings]) -> bool:
+    return any(each.source.startswith(_LOG) for each in findings)
+
+
+def _findings(sources: dict[str, Findings], source: str) -> Findings:
+    return sources.setdefault(source, Findings(METHOD, source))
+
+
+def _scripts(file: str, source: str, label: Label, form: str) -> Iterator[Script]:
+    text = read_text(file, form)
+    if label.name:
+        path = Path(os.path.abspath(file.removesuffix(".gz")))
+        label = label._replace(name=label.name.replace("{stem}", path.stem).replace("{folder}", path.parent.name))
+    if form == "sql" and file != "-":
+        yield Script(source, file, Label(label.namespace, label.name or project_path(file)), [Entry(0, text)])
+    elif form in ("sql", "sql-log"):
+        yield Script("", "stdin" if file == "-" else file, label, [Entry(0, text)], is_log=form != "sql")
+    else:
+        connections: dict[str, list[Entry]] = {}
+        for entry in read_log(text, form, file):
+            connections.setdefault(entry.session, []).append(entry)
+        for entries in connections.values():
+            if not any(entry.session or entry.time for entry in entries):
+                # pg_stat_statements has no order, and a temporary table must be known before it is used.
+                entries.sort(key=lambda entry: not re.match(r"(?i)\s*create\s+temp", entry.sql))
+            yield Script("", file, label, entries, is_log=True)
+
+
+def _given_schema(
+    paths: Sequence[str], runner: Runner, spoken: Language, namespace: str, place: Place
+) -> tuple[Schema, list[Unknown]]:
+    listed: dict[Name, dict[str, int]] = {}
+    scripts = []
+    catalog = Catalog(spoken, namespace, {}, place)
+    for file in (file for path in paths for file in files_in(path, None)):
+        if form_of(file) == "sql":
+            scripts.append(Script("", file, Label("", None), [Entry(0, read_text(file, "sql"))]))
+            continue
+        for line, row in csv_rows(read_text(file, "csv"), file, ["column_name"]):
+            if not row or not row.get("table_name") or not row.get("ordinal_position", "").isdecimal():
+                raise StreamlineageError(f"{file}:{line} needs a table_name, a column_name and an ordinal_position")
+            database, schema, table = (
+                spoken.fold(row.get(f"table_{part}", ""), quoted=True) for part in ("catalog", "schema", "name")
+            )
+            name = catalog.name(database if spoken.has_catalogs else None, schema, table, is_new=True)
+            listed.setdefault(name, {})[row["column_name"]] = int(row["ordinal_position"])
+    given: Schema = {name: tuple(sorted(columns, key=columns.__getitem__)) for name, columns in listed.items()}
+    sessions = runner.run_all(scripts, given)
+    unread = [unknown for each in sessions for _, unknown in each.problems if "parsed" in unknown.reason]
+    unread += [unknown for each in sessions for _, unknown in each.problems if "not closed" in unknown.reason]
+    return combined(given, [session.catalog for session in sessions]), unread
+
+
+def _collect(script: Script, session: Session, sources: dict[str, Findings]) -> None:
+    def job_of(label: Label, table: Name | None = None) -> FoundJob:
+        is_partial = script.is_log or not label.name
+        name = label.name or (table[1] if table and table[0] == session.catalog.namespace else "/".join(table or ()))
+        source = script.source or f"{_LOG if is_partial else 'stdin'} of {label.namespace}/{name}"
+        path = project_path(script.path) if script.source else None
+        job = FoundJob(type="QUERY", integration="SQL", path=path, is_whole=not is_partial)
+        return _findings(sources, source).jobs.setdefault((label.namespace, name), job)
+
+    unknown = [each for _, each in session.problems]
+    for label, _ in session.problems:
+        if label.name:
+            job_of(label).is_whole = False
+    for label, reads in session.reads.items():
+        if label.name and reads:
+            job_of(label).inputs |= reads
+    for write in session.writes:
+        job = job_of(write.label, write.target)
+        job.inputs |= write.content.inputs
+        known = job.outputs.get(write.target, {})
+        job.outputs[write.target], doubts = as_lineage(_columns(write), known)
+        unknown += [Unknown(write.where, reason) for reason in doubts]
+        if write.content.gaps or not all(isinstance(reason, Unlisted) for reason in doubts):
+            job.is_whole = False
+    if script.source or unknown:
+        in_order = sorted(set(unknown), key=lambda each: (int(each.where.rpartition(":")[2]), each.reason))
+        _findings(sources, script.source or _LOG).unknown += in_order
+
+
+def _columns(write: Write) -> Iterator[tuple[str, Flow]]:
+    relation = write.content.relation
+    for position, (name, flow) in enumerate(relation.fields, 1):
+        if name:
+            yield name, flow
+        elif flow:
+            yield "*", doubt(Unlisted(f"column {position} has no name: give it one with AS"))
+    yield "*", relation.rows | (relation.unnamed() if relation.rest else frozenset())

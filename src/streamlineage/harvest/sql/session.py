@@ -1,0 +1,156 @@
+"""What one script or one connection has written, with the tables that it only passed through taken out."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from streamlineage.harvest.findings import Unknown
+from streamlineage.harvest.sql.catalog import Catalog, Columns
+from streamlineage.harvest.sql.flows import NOTHING, Field, Flow, Origin, Relation, merged, through
+from streamlineage.harvest.sql.names import Parts
+from streamlineage.harvest.sql.scopes import Scope
+from streamlineage.rules.observation import Name
+
+_TEMPORARY_SCHEMAS = {"pg_temp", "_session", "global_temp"}
+
+
+class Label(NamedTuple):
+    """The job that a statement belongs to. Without a name, each table that is written has its own."""
+
+    namespace: str
+    name: str | None
+
+
+@dataclass
+class Content:
+    """What a table was filled from."""
+
+    relation: Relation
+    inputs: frozenset[Name] = frozenset()
+    gaps: frozenset[str] = frozenset()
+
+
+@dataclass
+class Write:
+    label: Label
+    where: str
+    target: Name
+    content: Content
+
+
+@dataclass
+class Session:
+    catalog: Catalog
+    label: Label
+    where: str = ""
+    writes: list[Write] = field(default_factory=list)
+    reads: dict[Label, set[Name]] = field(default_factory=dict)
+    problems: list[tuple[Label, Unknown]] = field(default_factory=list)
+    temporaries: dict[Parts, Content] = field(default_factory=dict)
+    made: dict[Name, Label] = field(default_factory=dict)
+    """The lasting tables that it created."""
+
+    def problem(self, reason: str) -> None:
+        self.problems.append((self.label, Unknown(self.where, reason)))
+
+    def temporary(self, parts: Parts) -> Parts | None:
+        """The key of the temporary table that this name means, if it means one."""
+        is_marked = (parts.schema or "").lower() in _TEMPORARY_SCHEMAS or parts.table.startswith("#")
+        bare = Parts(None, None, parts.table)
+        if is_marked or (parts.schema == "temp" and bare in self.temporaries):
+            return bare
+        key = self.temporary_key(parts)
+        return key if key in self.temporaries else None
+
+    def temporary_key(self, parts: Parts) -> Parts:
+        # Only in these does a temporary table belong to an ordinary schema.
+        if self.catalog.language.is_a("snowflake", "mysql", "oracle"):
+            return Parts(None, None, self.catalog.name(*parts, is_new=True)[1])
+        return parts
+
+    def write(self, target: Name | Parts, content: Content) -> None:
+        if not isinstance(target, Parts):
+            self.writes.append(Write(self.label, self.where, target, content))
+        else:
+            self.temporaries[target] = self._together([self.temporaries.get(target, Content(Relation())), content])
+
+    def rename(self, old: Name, new: Name) -> None:
+        self._move_in(new, *self._move_out(old))
+
+    def swap(self, one: Name, other: Name) -> None:
+        first, second = self._move_out(one), self._move_out(other)
+        self._move_in(one, *second)
+        self._move_in(other, *first)
+
+    def _move_out(self, name: Name) -> tuple[Content, Columns, bool]:
+        columns = self.catalog.columns(name)
+        if self.made.get(name) == self.label:
+            # It was built under another name so as to be swapped in.
+            return self._take_out(name), columns, True
+        return Content(Relation.of_dataset(name, columns), frozenset({name})), columns, False
+
+    def _move_in(self, name: Name, content: Content, columns: Columns, is_own: bool) -> None:
+        self.write(name, content)
+        self.made[name] = self.label
+        if is_own or columns:
+            self.catalog.define(name, columns)
+
+    def drop(self, name: Name) -> None:
+        if self.made.get(name) == self.label:
+            self._take_out(name)
+
+    def _take_out(self, name: Name) -> Content:
+        """Forgets a table that the job made. What read it is now made from what it was made from."""
+        del self.made[name]
+        self.catalog.defined.discard(name)
+        self.reads.get(self.label, set()).discard(name)
+        parts: list[Content] = []
+        kept = []
+        for write in self.writes:
+            if write.label == self.label and name in write.content.inputs | {write.target}:
+                write.content = self._bypassing(write.content, name, self._together(parts))
+            if write.label == self.label and write.target == name:
+                parts.append(write.content)
+            else:
+                kept.append(write)
+        self.writes, whole = kept, self._together(parts)
+        for key, content in self.temporaries.items():
+            if name in content.inputs:
+                self.temporaries[key] = self._bypassing(content, name, whole)
+        return whole
+
+    def _bypassing(self, content: Content, name: Name, source: Content) -> Content:
+        scope, inner = Scope(self.catalog.language), source.relation
+
+        def one(each: Origin | str) -> Flow:
+            if isinstance(each, str) or each.dataset != name:
+                return frozenset({each})
+            if each.column is None:
+                return inner.rest or NOTHING
+            is_there = inner.rest is not None or scope.listed(inner, each.column)
+            return through(scope.field_of(inner, each.column).flow, each.step) if is_there else NOTHING
+
+        outer = content.relation
+        fields = tuple(Field(each.name, merged(map(one, each.flow))) for each in outer.fields)
+        rest = None if outer.rest is None else merged(map(one, outer.rest))
+        relation = Relation(fields, rest, merged(map(one, outer.rows)) | inner.rows)
+        return Content(relation, content.inputs - {name} | source.inputs, content.gaps | source.gaps)
+
+    def _together(self, contents: list[Content]) -> Content:
+        key = self.catalog.language.key
+        relations = [each.relation for each in contents]
+        fields: dict[object, Field] = {}
+        for relation in relations:
+            for index, each in enumerate(relation.fields):
+                old = fields.get(key(each.name) or index, Field(each.name, NOTHING))
+                fields[key(each.name) or index] = Field(old.name, old.flow | each.flow)
+        for relation in (each for each in relations if each.rest is not None):
+            listed = {key(each.name) for each in relation.fields}
+            for name, each in fields.items():
+                if each.name and name not in listed:
+                    fields[name] = Field(each.name, each.flow | relation.unlisted(each.name))
+        rests = [each.rest for each in relations if each.rest is not None]
+        return Content(
+            Relation(tuple(fields.values()), merged(rests) if rests else None, merged(each.rows for each in relations)),
+            frozenset().union(*(each.inputs for each in contents)),
+            frozenset().union(*(each.gaps for each in contents)),
+        )

@@ -1,0 +1,104 @@
+"""Sorts a script's statements: those that move no data, those to be traced, and those that cannot be."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from sqlglot import exp
+from sqlglot.tokens import TokenType
+
+from streamlineage.harvest.sql.dialects import Language
+from streamlineage.harvest.sql.flows import UnknownSqlError
+from streamlineage.harvest.sql.parsing import guarded, parse, parse_text
+from streamlineage.harvest.sql.splitting import Piece, split
+
+_MOVES_NO_DATA = re.compile(
+    r"(GRANT|REVOKE|DENY|BEGIN|START|END|COMMIT|ROLLBACK|ABORT|SAVEPOINT|RELEASE|VACUUM|ANALY[SZ]E|SHOW|DESC|DESCRIBE"
+    r"|COMMENT|EXPLAIN|LOCK|UNLOCK|PRAGMA|OPTIMIZE|MSCK|REINDEX|CLUSTER|CHECKPOINT|PRINT|LISTEN|UNLISTEN|NOTIFY|SET"
+    r"|UNSET|RESET|DEALLOCATE|DISCARD|INSTALL|UNCACHE|REFRESH|FETCH|CLOSE|DECLARE|LIST|UPDATE STATISTICS"
+    r"|LOAD(?! DATA)|USE (ROLE|WAREHOUSE|SECONDARY)|DROP(?! (\S+ )?(TABLE|VIEW))"
+    r"|(CREATE|ALTER)( (?!TABLE |VIEW )\S+){0,4}? (INDEX|SCHEMA|DATABASE|SEQUENCE|ROLE|USER|TYPE|DOMAIN|EXTENSION"
+    r"|POLICY|WAREHOUSE|SESSION|SYSTEM|STAGE|FORMAT|PRIVILEGES|STATISTICS|SECRET|TAG|SERVER))\b"
+)
+_HIDES_A_STATEMENT = re.compile(r"\b(INSERT|MERGE|SELECT|UPDATE(?! STATISTICS)|DELETE|EXEC|EXECUTE|CLONE)\b", re.I)
+_RUNS_OTHER_SQL = re.compile(r"(EXEC|EXECUTE|CALL|DO|PREPARE)\b")
+_CHANGES_COLUMNS = re.compile(
+    r"\b(RENAME|SWAP|SWITCH|EXCHANGE|APPEND|SET\s+SCHEMA|CHANGE|AS\s+(SELECT|WITH)"
+    r"|(ADD|DROP)\s+(?!CONSTRAINT|PRIMARY|FOREIGN|UNIQUE|CHECK|GENERATED|INDEX|KEY|DEFAULT|NOT|PARTITION|IF NOT))",
+    re.IGNORECASE,
+)
+_SEARCH_PATH = re.compile(
+    r"SET\s+(?:SESSION\s+|LOCAL\s+)?(?:search_path|schema)\b\s*(?:=|TO\b)?(.*)|(?:RESET\s+search_path)\b()"
+    r"|ALTER\s+SESSION\s+SET\s+current_schema\s*=(.*)|SELECT\s+(?:pg_catalog\.)?set_config\('search_path',(.*),.*",
+    re.IGNORECASE | re.DOTALL,
+)
+_TEMPORARY = re.compile(r"CREATE\b[\w\s]*?\b(?:TEMP|TEMPORARY|VOLATILE)\s+\w+\s+(?:IF NOT EXISTS\s+)?(\w+)", re.I)
+
+
+@dataclass
+class Statement:
+    line: int
+    comments: list[str]
+    tree: exp.Expr | None = None
+    search_path: list[str] | None = None
+    """The schemas that it sets. None of them means the default."""
+    problem: str | None = None
+    temporary: str | None = None
+    """The temporary table that a statement with a problem makes, lest it be taken for a real one."""
+
+
+def statements(sql: str, language: Language) -> Iterator[Statement]:
+    for piece in split(sql, language):
+        try:
+            with guarded():
+                found = _read(piece, language)
+        except UnknownSqlError as error:
+            made = _TEMPORARY.match(piece.text[:500]) if piece.tokens else None
+            name = language.fold(made[1]) if made else None
+            found = [Statement(piece.line, piece.comments, problem=str(error), temporary=name)]
+        yield from found
+
+
+def _read(piece: Piece, language: Language) -> list[Statement]:
+    if piece.problem:
+        raise UnknownSqlError(piece.problem)
+    opening, text = piece.opening(), piece.text
+    if _has_template_logic(piece):
+        raise UnknownSqlError("a template decides what the statement is")
+    if _RUNS_OTHER_SQL.match(opening) or re.match(r"EXPLAIN\b[^;]{0,40}\bANALY[SZ]E", text, re.IGNORECASE):
+        raise UnknownSqlError("the statement runs SQL that is dynamic or kept elsewhere")
+    if path := _SEARCH_PATH.fullmatch(text):
+        return [Statement(piece.line, piece.comments, search_path=_schemas("".join(path.groups("")), language))]
+    if _MOVES_NO_DATA.match(opening):
+        # A variable may be set from a query, and T-SQL needs no semicolon before the next statement.
+        is_suspect = opening.startswith(("SET", "DECLARE", "CREATE")) or language.is_a("tsql")
+        is_about_rights = re.search(r"^(GRANT|REVOKE|DENY)|POLICY", opening)
+        if is_suspect and not is_about_rights and _HIDES_A_STATEMENT.search(re.sub(r"'[^']*'", "", text)):
+            raise UnknownSqlError("the statement holds another, which is not followed")
+        return [Statement(piece.line, piece.comments)]
+    if opening.startswith("ALTER") and not _CHANGES_COLUMNS.search(text):
+        return [Statement(piece.line, piece.comments)]
+    if renames := re.fullmatch(r"RENAME\s+(?:TABLE\s+)?(.*)", text, re.IGNORECASE | re.DOTALL):
+        pairs = [re.sub(r"(?i)\sTO\s", " RENAME TO ", pair) for pair in renames[1].split(",")]
+        trees = [parse_text(f"ALTER TABLE {pair}", language) for pair in pairs]
+    elif re.match(r"(REPLACE|UPSERT)\b", opening):
+        trees = [parse_text(re.sub(r"^\w+", "INSERT", text), language)]
+    else:
+        trees = [parse(piece.tokens, piece.sql, language)]
+    if any(isinstance(tree, exp.Command) for tree in trees):
+        raise UnknownSqlError("the statement cannot be parsed in this dialect")
+    return [Statement(piece.line, piece.comments, tree) for tree in trees]
+
+
+def _has_template_logic(piece: Piece) -> bool:
+    return any(token.token_type == TokenType.BLOCK_START for token in piece.tokens)
+
+
+def _schemas(value: str, language: Language) -> list[str]:
+    schemas = []
+    for part in value.replace("'", "").split(","):
+        name = part.strip().strip('"')
+        if name.lower() not in ("", "default", "$user", "pg_catalog", "pg_temp"):
+            is_name = re.fullmatch(r"\w+", name) or re.fullmatch(r'"[\w -]+"', part.strip())
+            schemas.append(language.fold(name, quoted='"' in part) if is_name else "{}")
+    return schemas
