@@ -33,6 +33,8 @@ class Origin(NamedTuple):
 Flow = frozenset[Origin | str]
 """A string is a doubt: the reason why an origin cannot be told."""
 NOTHING: Flow = frozenset()
+AMBIGUOUS = "{} may be in more than one table, and no schema tells"
+"""In a relation's `rest`, it waits for the name of the column that is asked for."""
 
 
 class Unlisted(str):
@@ -107,7 +109,8 @@ class Relation:
         """What can be said of all the unlisted columns together."""
         if self.rest is None:
             return NOTHING
-        told = frozenset(each for each in self.rest if isinstance(each, Origin) and each.column is not None)
+        told: Flow = frozenset(each for each in self.rest if isinstance(each, Origin) and each.column is not None)
+        told |= {each for each in self.rest if isinstance(each, str) and each != AMBIGUOUS}
         if told and told == self.rest:
             return told
         names = sorted({each.dataset[1] for each in self.rest - told if isinstance(each, Origin)})

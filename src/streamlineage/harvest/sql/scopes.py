@@ -7,6 +7,7 @@ from sqlglot import exp
 
 from streamlineage.harvest.sql.dialects import Language
 from streamlineage.harvest.sql.flows import (
+    AMBIGUOUS,
     JOIN,
     TRANSFORMATION,
     Field,
@@ -140,16 +141,13 @@ class Scope:
         self.joined = Relation(tuple(fields), either(left.rest, right.rest), rows)
 
 
-_AMBIGUOUS = "{} may be in more than one table, and no schema tells"
-
-
 def _naming(each: Origin | str, shown: str) -> Origin | str:
-    return _AMBIGUOUS.format(shown) if each == _AMBIGUOUS else each
+    return AMBIGUOUS.format(shown) if each == AMBIGUOUS else each
 
 
 def either(*rests: Flow | None) -> Flow | None:
     """The unlisted columns of relations that stand side by side."""
     open_ones = [rest for rest in rests if rest is not None]
     if len(open_ones) > 1:
-        return doubt(_AMBIGUOUS)
+        return doubt(AMBIGUOUS)
     return open_ones[0] if open_ones else None

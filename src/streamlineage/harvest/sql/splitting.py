@@ -115,7 +115,9 @@ def _with_placeholders(tokens: list[Token]) -> list[Token]:
         last = _placeholder_end(tokens, index)
         is_glued = bool(result) and result[-1].end + 1 == token.start
         if last is not None:
-            start = result.pop().start if is_glued and _is_word(result[-1]) else token.start
+            start = token.start
+            while result and result[-1].end + 1 == start and _is_word(result[-1]):
+                start = result.pop().start
             result.append(Token(TokenType.VAR, PLACEHOLDER, token.line, token.col, start, tokens[last].end))
             index = last
         elif is_glued and result[-1].text == PLACEHOLDER and _is_word(token):

@@ -1,0 +1,105 @@
+"""The command, and what its findings do to the graph."""
+
+import gzip
+import logging
+from pathlib import Path
+
+import orjson
+import pytest
+from click.testing import CliRunner
+
+from streamlineage.cli.main import streamlineage
+from streamlineage.errors import StreamlineageError
+from streamlineage.harvest.sql import files
+from tests.harvest.sql.notation import NAMESPACE, Harvest
+from tests.harvest.test_plan import Estate
+from tests.rules.folding import Graph
+
+AIRFLOW = Path(__file__).parents[2] / "data/engines/airflow-shop.jsonl"
+
+
+@pytest.fixture(autouse=True)
+def _own_logging(monkeypatch):
+    monkeypatch.setattr(logging.root, "handlers", [])
+
+
+def command(*arguments, namespace=NAMESPACE, **more):
+    flags = ["--namespace", namespace, "--dialect", "postgres", "--database", "shop", "--dry-run"]
+    return CliRunner().invoke(streamlineage, ["harvest", "sql", *flags, *arguments], **more)
+
+
+def test_the_sql_that_airflow_ran_declares_the_very_edges_that_it_observed():
+    ran = [orjson.loads(line) for line in AIRFLOW.read_bytes().splitlines()]
+    for event in sorted(ran, key=lambda event: event["eventTime"]):
+        if event["job"]["name"] in ("shop.stage", "shop.revenue") and "sql" in event["job"]["facets"]:
+            Path(event["job"]["name"].removeprefix("shop.") + ".sql").write_text(event["job"]["facets"]["sql"]["query"])
+    result = command(".", "--job", "shop.{stem}", "--job-namespace", "airflow")
+    edges = Graph([*ran, *map(orjson.loads, result.stdout.splitlines())]).records("edges").values()
+    declared = [edge for edge in edges if edge["declared"]]
+    assert len(declared) == 6
+    assert all(edge["observed"] for edge in declared)
+
+
+def test_no_literal_or_password_is_printed():
+    sql = """create table y as select md5(a || 'hunter2') h, 'hunter2' from x where k = 'hunter2';
+    create user u password 'hunter2'; alter user u password 'hunter2'; frobnicate 'hunter2';
+    copy y to 's3://key:hunter2@lake/y?token=hunter2'; copy y to 's3://key:hun/hunter2@lake/y'"""
+    result = command("-", "--job", "j", "--log-level", "debug", namespace="postgres://me:hunter2@db:5432", input=sql)
+    [event] = map(orjson.loads, result.stdout.splitlines())
+    assert [(each["namespace"], each["name"]) for each in event["outputs"]] == [
+        (NAMESPACE, "shop.public.y"),
+        ("s3://lake", "/y"),
+    ]
+    assert "unknown: stdin:2: " in result.stderr
+    assert "hunter2" not in result.output
+
+
+@pytest.mark.parametrize(("flags", "message"), [(["--every", "1h"], "standard input"), (["--source", "s"], "logs")])
+def test_flags_that_would_withdraw_by_mistake_are_refused(flags, message):
+    result = command("-", *flags, input="delete from a")
+    assert (result.exit_code, message in result.stderr) == (2, True)
+
+
+def test_only_what_has_gone_from_the_same_path_is_withdrawn():
+    estate = Estate()
+    Path("etl").mkdir()
+    for name in ("a", "b", "etl/c", "etl/d"):
+        Path(f"{name}.sql").write_text(f"delete from out using {name[-1]}")
+
+    def read_after(path):
+        estate.harvest(*Harvest(path).findings)
+        return "".join(read.partition(">")[0][-1] for read in estate.reads)
+
+    assert [read_after(path) for path in ("a.sql", "b.sql", "etl")] == ["a", "ab", "abcd"]
+    assert estate.harvest(*Harvest("etl").findings) == {"unchanged": 2}
+    Path("etl/c.sql").unlink()
+    assert read_after("etl") == "abd"
+    Path("etl/d.sql").write_text("delete from from")
+    assert read_after("etl") == "abd"
+    Path("a.sql").write_text("insert into out select * from e")
+    assert read_after("a.sql") == "bde"
+
+
+def test_what_a_later_log_lacks_stays():
+    estate = Estate()
+    for day in (["delete from p using a", "delete from q using b"], ["delete from p using c"], []):
+        Path("today.csv").write_text("\n".join(["query", *day]))
+        estate.harvest(*Harvest("today.csv").findings)
+    assert [read.replace("shop.public.", "") for read in estate.reads] == ["a>p", "b>q", "c>p"]
+
+
+def test_a_zipped_file_from_windows_reads_like_a_clean_one():
+    Path("A.SQL.gz").write_bytes(gzip.compress("\ufeffdelete from a\r\nGO\r\nexec p\r\n".encode()))
+    found = Harvest(".", dialect="tsql")
+    assert (found.edges, found.unknown_lines) == ({"A.SQL.gz": "> a"}, [3])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"), [(None, "No such file"), ("é".encode("utf-16"), "UTF-8"), (b" " * 101, "larger than")]
+)
+def test_a_file_that_cannot_be_read_stops_the_harvest(content, message, monkeypatch):
+    monkeypatch.setattr(files, "MAX_SCRIPT_BYTES", 100)
+    if content:
+        Path("a.sql").write_bytes(content)
+    with pytest.raises(StreamlineageError, match=message):
+        Harvest("a.sql")
