@@ -1,4 +1,4 @@
-"""A real Airflow on loopback, whose OpenLineage events go to a Kafka topic."""
+"""A real Airflow on loopback, which sends OpenLineage events."""
 
 import json
 import os
@@ -16,16 +16,20 @@ NAMESPACE = "airflow"
 PASSWORDS = {"admin": "admin-password", "viewer": "viewer-password"}
 
 
+def kafka_transport(brokers, topic):
+    return {"type": "kafka", "topic": topic, "config": {"bootstrap.servers": brokers}, "flush": True}
+
+
 @contextmanager
-def running_airflow(venv, directory, brokers, topic):
-    """Yields an HTTP client that is logged in as the admin."""
+def running_airflow(directory, transport, dags=Path(__file__).parent / "airflow_dags", **variables):
+    """Yields an HTTP client that is logged in as the admin. Tasks inherit `variables`."""
+    venv = Path(os.environ["AIRFLOW_VENV"]).absolute()
     port = free_port()
     url = f"http://127.0.0.1:{port}"
     directory.mkdir()
     (directory / "passwords.json").write_text(json.dumps(PASSWORDS))
-    transport = {"type": "kafka", "topic": topic, "config": {"bootstrap.servers": brokers}, "flush": True}
     settings = {
-        "CORE__DAGS_FOLDER": Path(__file__).parent / "airflow_dags",
+        "CORE__DAGS_FOLDER": dags,
         "CORE__LOAD_EXAMPLES": False,
         "CORE__DAGS_ARE_PAUSED_AT_CREATION": False,
         "CORE__PARALLELISM": 2,
@@ -39,8 +43,9 @@ def running_airflow(venv, directory, brokers, topic):
         # On a busy machine the default of 10 s drops events, and the test must choose which are lost.
         "OPENLINEAGE__EXECUTION_TIMEOUT": 120,
     }
-    environment = {f"AIRFLOW__{name}": str(value) for name, value in settings.items()}
-    environment |= {"AIRFLOW_HOME": str(directory), "HOME": str(directory), "PATH": f"{venv}/bin:{os.defpath}"}
+    environment = variables | {f"AIRFLOW__{name}": str(value) for name, value in settings.items()}
+    path = f"{venv}/bin:{variables.get('PATH', os.defpath)}"
+    environment |= {"AIRFLOW_HOME": str(directory), "HOME": str(directory), "PATH": path}
 
     def start(*arguments):
         with (directory.parent / f"airflow-{arguments[0]}.log").open("ab") as log:

@@ -6,13 +6,11 @@ The unit tests use a trimmed copy, tests/data/airflow-api.json.
 """
 
 import json
-import os
-from pathlib import Path
 
 from confluent_kafka.admin import NewTopic
 
 from streamlineage.kafka.follow import Follower
-from tests.e2e.airflow import NAMESPACE, PASSWORDS, running_airflow
+from tests.e2e.airflow import NAMESPACE, PASSWORDS, kafka_transport, running_airflow
 from tests.support.waiting import wait_for
 
 DAGS = "/api/v2/dags"
@@ -23,8 +21,7 @@ RUNS = 11
 def test_withheld_events_are_reported_exactly(lineage, tmp_path):
     topic = lineage.cluster.topic("airflow")
     lineage.cluster.admin.create_topics([NewTopic(topic, 1)])[topic].result()
-    venv = Path(os.environ["AIRFLOW_VENV"]).absolute()
-    with running_airflow(venv, tmp_path / "airflow", lineage.cluster.brokers, topic) as api:
+    with running_airflow(tmp_path / "airflow", kafka_transport(lineage.cluster.brokers, topic)) as api:
         lineage.worker()
         run_dags(api)
         events = wait_for(lambda: all_events(lineage.cluster), "Airflow's last events", 120)
