@@ -10,13 +10,16 @@ import click
 
 from benchmarks.graph import graph
 from benchmarks.latency import latency, recovery
+from benchmarks.push import push
 from benchmarks.rig import Rig
 from benchmarks.serve import serve
 from benchmarks.shapes import large_events, shapes
 from benchmarks.throughput import scale, throughput
 from streamlineage.local.broker import LocalBroker
 
-PARTS = {part.__name__: part for part in (throughput, latency, recovery, shapes, large_events, scale, serve, graph)}
+PARTS = {
+    part.__name__: part for part in (throughput, latency, recovery, shapes, large_events, scale, serve, push, graph)
+}
 
 
 @click.command(help=__doc__)

@@ -5,7 +5,7 @@
 set -euo pipefail
 
 usage() {
-    echo "usage: ${0##*/} producer|subscriber|notifier|reader|worker|rebuild User:NAME --bootstrap-server HOST:PORT ..." >&2
+    echo "usage: ${0##*/} producer|subscriber|notifier|reader|serve|worker|rebuild User:NAME --bootstrap-server HOST:PORT ..." >&2
     exit 2
 }
 
@@ -45,6 +45,12 @@ notifier)
 reader)
     read_topics
     acl allow literal group "$prefix.processor" Describe
+    ;;
+serve)
+    read_topics
+    acl allow literal group "$prefix.processor" Describe
+    # Events may be pushed before any worker has run.
+    acl allow literal topic "$prefix.events" Create Write
     ;;
 worker)
     read_topics

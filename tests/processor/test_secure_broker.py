@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
+import httpx
 import pytest
 import trustme
 from confluent_kafka import KafkaError, TopicPartition, admin
@@ -19,7 +20,7 @@ from tests.support.kafka import BROKER_PROPERTIES
 from tests.support.waiting import wait_for
 
 SCRIPT = Path(__file__).parents[2] / "deploy" / "kafka-acls.sh"
-ROLES = ("producer", "subscriber", "reader", "worker", "rebuild")
+ROLES = ("producer", "subscriber", "reader", "serve", "worker", "rebuild")
 PREFIX = "secured"
 
 
@@ -135,8 +136,11 @@ def read_refusal(cluster, topic):
 def test_each_role_can_do_its_work_and_no_more(kafka, acting_as):
     event = encode(complete("r1", inputs=["a"], outputs=["b"])).decode()
     quick = ("-X", "session.timeout.ms=4000", "--partitions", "1")
+    serve = acting_as("serve").server("serve", "serve", "--partitions", "1", "--push-timeout", "60s")
+    wait_for(lambda: serve.get("/healthz")[0], "serve to listen")
+    pushed = httpx.post(f"http://127.0.0.1:{serve.port}/api/v1/lineage", content=event, timeout=70)
+    assert pushed.status_code == 200, pushed.text
     worker = acting_as("worker").worker(*quick, "--log-level", "debug", program=THROUGH_KAFKA).ready()
-    serve = acting_as("reader").server("serve", "serve")
     acting_as("producer").command("publish", "-", input=f'{event}\n{{"job": 1}}')
 
     wait_for(lambda: serve.ready().metric("edges") == 2, "serve to see the edges")

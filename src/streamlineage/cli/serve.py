@@ -33,7 +33,7 @@ def _time_option(flag: str, default: str, meaning: str) -> Decorator:
 @click.command(short_help="Take events over HTTP, and serve the graph's metrics.")
 @option("--http-port", type=Port(lowest=0), default=8080, show_default=True, help="The port to listen on.")
 @http_host_option
-@_time_option("--push-timeout", "3s", "A pushed event that Kafka has not acknowledged by then gets a 503.")
+@_time_option("--push-timeout", "4s", "A pushed event that Kafka has not acknowledged by then gets a 503.")
 @_time_option("--stuck-after", "90s", "/healthz fails after a stall this long.")
 @_time_option("--backlog-every", "5s", "How often the workers' lag is measured.")
 @_time_option("--coverage-every", "5m", "How often coverage is measured.")

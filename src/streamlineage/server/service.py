@@ -46,7 +46,7 @@ class ServeOptions:
     expected_jobs: Collection[ExpectedJob] | None = None
     source: Source | None = None
     tag: TagFilter = PII
-    push_timeout: timedelta = timedelta(seconds=3)
+    push_timeout: timedelta = timedelta(seconds=4)
 
 
 class Service:
