@@ -81,6 +81,11 @@ def test_two_names_of_one_dataset_agree():
     assert compared([*events, complete("r2", 2, inputs=["z"])])["a"].last_ran == (at(1), "r")
 
 
+def test_a_name_that_differs_only_in_namespace_or_case_is_pointed_out():
+    rows = compared([job_event(0, inputs=["a"]), complete("r", 1, inputs=[described("A", "db://other")])])
+    assert rows["a"].detail == "in no retained run; is it db://other/A under another name?"
+
+
 def test_a_streams_start_is_no_plan_but_stands_in_for_a_run():
     began = start("r", 1, inputs=["a", "z"], processing="STREAMING")
     plan = job_event(0, method="sql", inputs=["a", "b"])

@@ -69,6 +69,8 @@ def _compare_side(
     earlier = _newest(job.last_used, side, datasets)
     has_run = bool(job.has_evidence or job.observed or announced)
     sources = ", ".join(sorted({method for times in declared.values() for method in times}))
+    newest = max((proof.time for proof, _ in observed.values()), default="")
+    strays = {used[1].casefold(): used for identity, (_, used) in observed.items() if identity not in declared}
 
     for identity in declared.keys() | observed.keys():
         proof, used_as = observed.get(identity) or earlier.get(identity) or (None, identity)
@@ -84,7 +86,8 @@ def _compare_side(
         elif not observed:
             kind, detail = "side_unreported", f"its runs report no {side}"
         else:
-            kind, detail = "dormant", _dormancy(proof, min(declared[identity].values()), max(observed.values())[0])
+            lookalike = strays.get(spellings[identity][1].casefold())
+            kind, detail = "dormant", _dormancy(proof, lookalike, min(declared[identity].values()) > newest)
         dataset = spellings.get(identity, used_as)
         yield Comparison(name, kind, side, dataset, sorted(declared.get(identity, ())), proof, detail)
 
@@ -97,7 +100,9 @@ def _newest(
     return {datasets.identity(dataset): (proof, dataset) for proof, dataset in found}
 
 
-def _dormancy(last_ran: Proof | None, declared_at: str, newest: Proof) -> str:
+def _dormancy(last_ran: Proof | None, lookalike: Name | None, is_new: bool) -> str:
     if last_ran:
         return "in an earlier run, but not in the newest"
-    return "in no retained run" + ("; declared after the newest" if declared_at > newest.time else "")
+    if lookalike:
+        return f"in no retained run; is it {'/'.join(lookalike)} under another name?"
+    return "in no retained run" + ("; declared after the newest" if is_new else "")
