@@ -94,6 +94,11 @@ def test_a_wrong_profile_is_named_and_never_quoted(project):
     assert "a manifest names no host" in refusal(project)
 
 
+def test_infinity_in_a_manifest_is_read(project):
+    project.model("fct_orders")["meta"] = {"most": float("inf")}
+    assert '{"key": "most", "value": "Infinity"}' in json.dumps(project.harvest())
+
+
 def test_a_file_that_is_no_manifest_is_refused(project):
     whole = json.dumps(project.manifest).encode()
     assert "No such file or directory; `dbt compile` writes it" in refusal(project, path="missing.json")

@@ -1,5 +1,6 @@
-"""The files in dbt's target folder, and the fields that we take from them. Macros, the bulk, are stepped over."""
+"""The files in dbt's target folder, and the fields that we take from them."""
 
+import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -153,13 +154,14 @@ def read_artifacts(path: Path) -> Artifacts:
 
 def _read(path: Path, kind: str, shape: type[T], command: str) -> T:
     try:
-        text = path.read_text(encoding="utf-8-sig")
-        schema = _SCHEMA.search(msgspec.json.decode(text, type=_Artifact).metadata.dbt_schema_version)
+        # dbt writes YAML's `.inf` and `.nan` as Python does, which stricter parsers refuse.
+        document = json.loads(path.read_text(encoding="utf-8-sig"), parse_constant=str)
+        schema = _SCHEMA.search(msgspec.convert(document, _Artifact).metadata.dbt_schema_version)
         if not schema or schema[1] != kind:
             raise ValueError(f"it is dbt's {schema[1]}" if schema else "its dbt_schema_version is not dbt's")
         if kind == "manifest" and int(schema[2]) < OLDEST_MANIFEST:
             raise StreamlineageError(f"{path} is a manifest of version {schema[2]}: write it with dbt 1.3 or newer")
-        return msgspec.json.decode(text, type=shape)
+        return msgspec.convert(document, shape)
     except OSError as error:
         raise StreamlineageError(f"cannot read {path}: {error.strerror}; `{command}` writes it") from None
     except (ValueError, RecursionError) as error:
