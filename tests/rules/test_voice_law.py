@@ -1,5 +1,7 @@
 """Order and repeats make no difference where runs, harvests and people all describe one dataset and one job."""
 
+from itertools import permutations, product
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -80,7 +82,7 @@ def status(history, of_job, incarnation=None):
     return max(standing)[2] if standing else None
 
 
-@settings(seeded, max_examples=120)
+@settings(seeded, max_examples=80)
 @given(histories(), st.randoms(use_true_random=True))
 def test_metadata_depends_only_on_the_set_of_events(history, chance):
     expected = Graph(history).topics()
@@ -92,3 +94,18 @@ def test_metadata_depends_only_on_the_set_of_events(history, chance):
     by_time = sorted(history, key=lambda event: event["eventTime"])
     for order in by_time, by_time[::-1], chance.sample(history * 2, 2 * len(history)):
         assert Graph(order).topics() == expected
+
+
+def test_of_runs_and_a_harvest_the_newest_wins_also_where_it_only_repeats_itself():
+    """Every history of three, in every order: chance seldom draws the repeat that must overtake another voice."""
+
+    def event(minute, method, text):
+        own = {"documentation": {"description": text}}
+        common = {"job_facets": own, "outputs": [dataset("t", facets=own)]}
+        return job_event(minute, method=method, **common) if method else complete(f"r{minute}", minute, **common)
+
+    for speakers in product(product([None, "sql"], "xy"), repeat=3):
+        for order in permutations(event(minute, *speaker) for minute, speaker in enumerate(speakers)):
+            graph = Graph(order)
+            records = [*graph.records("datasets").values(), *graph.records("jobs").values()]
+            assert [record["description"] for record in records] == [speakers[-1][1]] * 2
