@@ -2,10 +2,9 @@
 
 import inspect
 import logging
-import os
 import signal
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 
 import click
 import orjson
@@ -16,9 +15,12 @@ from openlineage.client import facet_v2
 from streamlineage.cli.harvest.common import harvester
 from streamlineage.cli.main import streamlineage
 from streamlineage.errors import StreamlineageError
+from streamlineage.harvest import publishing
 from streamlineage.harvest.findings import Column, Findings, FoundDataset, FoundJob, Owner, Step, Tag, Unknown
+from streamlineage.harvest.plan import DAY
 from streamlineage.kafka.offsets import end_offsets
 from streamlineage.kafka.topics import ensure_topics
+from streamlineage.records.times import now_micros
 from tests.support.waiting import wait_for
 
 TABLE = ("db", "orders")
@@ -78,7 +80,7 @@ def test_the_loop_outlives_a_failed_round_and_ends_cleanly_on_sigterm():
 
     def read():
         if not rounds:
-            os.kill(os.getpid(), signal.SIGTERM)
+            signal.raise_signal(signal.SIGTERM)
         if isinstance(outcome := rounds.pop(0), Exception):
             raise outcome
         return outcome
@@ -90,9 +92,23 @@ def test_the_loop_outlives_a_failed_round_and_ends_cleanly_on_sigterm():
     assert harvest(everything, "--every", "0").exit_code == 2
 
 
-def test_on_kafka_with_a_real_worker(lineage, tmp_path):
+def test_sigterm_is_obeyed_even_if_a_driver_swallows_the_interrupt():
+    rounds = []
+
+    def read():
+        rounds.append(None)
+        if len(rounds) > 1:
+            raise click.UsageError("it went on")
+        with suppress(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGTERM)
+        raise StreamlineageError("the query was cancelled")
+
+    assert harvest(read, "--every", "1ms").exit_code == 0
+
+
+def test_on_kafka_with_a_real_worker(lineage, tmp_path, monkeypatch):
     cluster, file = lineage.cluster, tmp_path / "shop.db"
-    events = cluster.topic("events")
+    events, one_partition = cluster.topic("events"), lineage.settings.model_copy(update={"partitions": 1})
 
     def run(*flags, sql="", status=0):
         with closing(sqlite3.connect(file)) as connection:
@@ -110,7 +126,11 @@ def test_on_kafka_with_a_real_worker(lineage, tmp_path):
         return sorted((edge["source"]["name"], edge["target"]["name"]) for edge in lineage.records("edges").values())
 
     shop = "create table a (id); create view v as select id from a; create view w as select id from a"
-    assert run(sql=shop) == "2 jobs and 3 datasets published, 0 unchanged, 0 withdrawn"
+    ensure_topics(one_partition, [events])
+    lineage.configure(events, {"max.message.bytes": 100})
+    assert "acknowledged only 0 of 5" in run(sql=shop, status=1)
+    lineage.configure(events, {"max.message.bytes": 1_000_000})
+    assert run() == "2 jobs and 3 datasets published, 0 unchanged, 0 withdrawn"
     before = offsets()
     assert run() == "0 published, 2 jobs and 3 datasets unchanged, 0 withdrawn"
     assert offsets() == before
@@ -119,7 +139,7 @@ def test_on_kafka_with_a_real_worker(lineage, tmp_path):
     renewed = "0 published, 2 jobs and 3 datasets renewed, 0 unchanged, 0 withdrawn"
     cluster.admin.delete_topics([events])[events].result()
     wait_for(lambda: events not in cluster.partition_counts(), "the topic to go")
-    ensure_topics(lineage.settings.model_copy(update={"partitions": 1}), [events])
+    ensure_topics(one_partition, [events])
     lineage.publish([{"job": "other", "run_id": "1"}])
     assert run() == renewed
     lineage.expire(events)
@@ -134,3 +154,8 @@ def test_on_kafka_with_a_real_worker(lineage, tmp_path):
     assert described == {"a": "TABLE", "v": "VIEW", "w": None}
     assert run("--allow-empty") == "0 published, 0 unchanged, 1 job and 2 datasets withdrawn"
     assert edges() == []
+
+    run(sql="create table b (id)")
+    for days, outcome in (14, "1 dataset unchanged"), (16, "1 dataset renewed"):
+        monkeypatch.setattr(publishing, "now_micros", lambda days=days: now_micros() + days * DAY)
+        assert outcome in run()

@@ -1,9 +1,9 @@
 """One round's findings, gathered under the names that the graph will give them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import orjson
 
@@ -15,6 +15,8 @@ from streamlineage.reading.names import Names, NameSettings
 from streamlineage.reading.problems import UnreadableError
 from streamlineage.rules.limits import TooLargeError
 from streamlineage.rules.observation import Name
+
+Part = TypeVar("Part", FoundJob, FoundDataset, Governance)
 
 
 class Subject(NamedTuple):
@@ -70,7 +72,8 @@ def gather(sources: Iterable[Findings], names: NameSettings) -> Round:
     for findings in sources:
         gathered.sources.add((findings.method, findings.source))
         gathered.unknown += findings.unknown
-        for name, found in [*findings.datasets.items(), *findings.jobs.items()]:
+        named: list[tuple[Name, FoundJob | FoundDataset]] = [*findings.datasets.items(), *findings.jobs.items()]
+        for name, found in named:
             key = Key(findings.method, findings.source, "job" if isinstance(found, FoundJob) else "dataset", *name)
             parts.setdefault(gathered.subject(key), []).append((key, found, findings.time))
     reader = EventReader(names, "")
@@ -91,23 +94,23 @@ def gather(sources: Iterable[Findings], names: NameSettings) -> Round:
 def merged_jobs(first: FoundJob, second: FoundJob) -> FoundJob:
     names = first.outputs | second.outputs
     outputs = {name: _joined(first.outputs.get(name, {}), second.outputs.get(name, {})) for name in names}
-    return FoundJob(**_merged_fields(first, second) | {"inputs": first.inputs | second.inputs, "outputs": outputs})
+    return replace(_merged(first, second), inputs=first.inputs | second.inputs, outputs=outputs)
 
 
 def _merged_datasets(first: FoundDataset, second: FoundDataset) -> FoundDataset:
     known = {column.name for column in first.columns}
     columns = first.columns + [column for column in second.columns if column.name not in known]
-    return FoundDataset(**_merged_fields(first, second) | {"columns": columns})
+    return replace(_merged(first, second), columns=columns)
 
 
-def _merged_fields(first: object, second: object) -> dict[str, Any]:
-    return {name: _merged_value(value, getattr(second, name)) for name, value in vars(first).items()}
+def _merged(first: Part, second: Part) -> Part:
+    return replace(first, **{name: _merged_value(value, getattr(second, name)) for name, value in vars(first).items()})
 
 
 def _merged_value(one: Any, other: Any) -> Any:
     """Lists are joined. Of single values, the first that is given stands."""
     if isinstance(one, Governance):
-        return Governance(**_merged_fields(one, other))
+        return _merged(one, other)
     if isinstance(one, bool):
         return one and other
     return one + other if isinstance(one, list) else one or other

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from streamlineage.harvest.findings import Findings, FoundDataset, FoundJob, Governance, Lineage, Step
-from streamlineage.records.times import format_time, now_micros
+from streamlineage.harvest.findings import FoundDataset, FoundJob, Governance, Lineage, Step
+from streamlineage.records.times import format_time
 from streamlineage.rules.columns import WHOLE_DATASET
 from streamlineage.rules.observation import Name
 
@@ -26,17 +26,6 @@ _FACET_VERSIONS = {
     "TagsDatasetFacet": "1-0-0",
     "TagsJobFacet": "1-0-0",
 }
-
-
-def events_of(findings: Findings, time: int | None = None) -> list[Event]:
-    """Dated `time`, else by the source, else now."""
-    method = findings.method
-    undated = [
-        *(dataset_event(method, name, findings.datasets[name]) for name in sorted(findings.datasets)),
-        *(job_event(method, name, findings.jobs[name]) for name in sorted(findings.jobs)),
-    ]
-    time = next(moment for moment in (time, findings.time, now_micros()) if moment is not None)
-    return [dated(event, time) for event in undated]
 
 
 def dated(event: Event, time: int) -> Event:

@@ -71,7 +71,8 @@ def unpack_lineage(packed: bytes) -> FoundJob:
 
 
 def encode(key: Key, entry: Entry | None) -> tuple[bytes, bytes | None]:
-    return to_json(tuple(key)), entry and to_json({"format_version": FORMAT_VERSION, **msgspec.to_builtins(entry)})
+    value = None if entry is None else to_json({"format_version": FORMAT_VERSION, **msgspec.to_builtins(entry)})
+    return to_json(tuple(key)), value
 
 
 def decode(key: bytes, value: dict[str, Any], topic: str) -> tuple[Key, Entry]:

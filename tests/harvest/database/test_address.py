@@ -3,8 +3,10 @@
 import sys
 
 import pytest
+from click.testing import CliRunner
 from openlineage.client.naming import dataset as naming
 
+from streamlineage.cli.main import streamlineage
 from streamlineage.errors import StreamlineageError
 from streamlineage.harvest.database.address import Address
 from streamlineage.harvest.database.catalog import TABLE, Catalog, Relation
@@ -58,3 +60,11 @@ def test_a_url_that_cannot_work_is_explained_and_not_repeated(url, words, monkey
     with pytest.raises(StreamlineageError, match=words) as failure, Address(url).connect():
         pass
     assert "hunter" not in str(failure.value)
+
+
+def test_without_sqlalchemy_the_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "sqlalchemy", None)
+    for module in [name for name in sys.modules if name.startswith("streamlineage.harvest.database.")]:
+        monkeypatch.delitem(sys.modules, module)
+    done = CliRunner().invoke(streamlineage, ["harvest", "database", "sqlite:///shop.db", "--dry-run"])
+    assert "needs the 'database' extra" in str(done.exception)

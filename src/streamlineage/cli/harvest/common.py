@@ -101,8 +101,15 @@ def _gather(given: Findings | Sequence[Findings], source: str | None, settings: 
 
 
 def _repeat(one_round: Callable[[], None], seconds: float) -> None:
-    # A round may be cut short anywhere, so there is nothing to finish first.
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    is_stopping = False
+
+    def stop(*_: object) -> None:
+        # A round may be cut short anywhere. The flag is for a driver that turns the interrupt into its own error.
+        nonlocal is_stopping
+        is_stopping = True
+        raise KeyboardInterrupt
+
+    before = {number: signal.signal(number, stop) for number in (signal.SIGTERM, signal.SIGINT)}
     try:
         with suppress(KeyboardInterrupt):
             while True:
@@ -112,11 +119,14 @@ def _repeat(one_round: Callable[[], None], seconds: float) -> None:
                 except (click.ClickException, MissingExtraError, BrokenPipeError):
                     raise
                 except Exception as error:
-                    is_ours = not isinstance(error, StreamlineageError)
-                    log.error("%s (harvesting again every %s)", error, format_duration(seconds), exc_info=is_ours)
+                    is_our_fault = not isinstance(error, StreamlineageError)
+                    log.error("%s (harvesting again every %s)", error, format_duration(seconds), exc_info=is_our_fault)
+                if is_stopping:
+                    return
                 time.sleep(max(0.0, due - time.monotonic()))
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def _report(found: Round, plan: Plan) -> None:
