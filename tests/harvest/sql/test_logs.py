@@ -78,3 +78,10 @@ def test_a_log_of_plain_sql_has_a_job_for_each_table_written(harvest):
 def test_what_is_no_log_is_refused(harvest, name, text, message):
     with pytest.raises(StreamlineageError, match=message):
         harvest(text, name)
+
+
+def test_a_table_that_is_rebuilt_each_night_is_no_scratch_table(harvest):
+    night = """create table x_tmp as select a from raw; alter table x rename to x_old; alter table x_tmp rename to x;
+    drop table x_old; drop table if exists y; create table y as select a from x; delete from z using y;"""
+    found = harvest(night * 2, input_format="sql-log")
+    assert (sorted(found.edges.values()), found.unknown) == (["raw > x", "x > y", "y > z"], [])

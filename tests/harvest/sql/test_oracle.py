@@ -9,6 +9,7 @@ import pytest
 from streamlineage.harvest.sql.query import analyse_query
 
 TABLES = {"t": ["a", "b", "c"], "u": ["a", "d", "e"], "v": ["f", "g", "h"]}
+COLUMNS = [(table, column) for table in TABLES for column in TABLES[table]]
 
 
 class Tables:
@@ -73,7 +74,7 @@ def test_lineage_holds_whatever_changes_a_result(seed):
         sql = query(chance, 2)
         analysis, before = analyse_query(sql, "sqlite", Tables()), result(sql)
         assert analysis.unknown == [], sql
-        for table, column in [(table, column) for table in TABLES for column in TABLES[table]]:
+        for table, column in COLUMNS:
             origin = (("sqlite", table), column)
             # No other column holds such a value, so where one comes out unchanged, it was copied.
             database.execute(f"update {table} set {column} = 1000.5 where rowid % 2")

@@ -79,7 +79,8 @@ CASES = {
         "select f.value v from t, table(flatten(a)) f": "V < T.A TRANSFORMATION; * < T.A JOIN",
         "select row_number() over (order by a) n from t qualify n = 1": "N < T.A WINDOW; * < T.A FILTER",
         "select decode(i, 1, a, b) v from t": "V < T.I CONDITIONAL; V < T.A TRANSFORMATION; V < T.B TRANSFORMATION",
-        "select p from t pivot (sum(a) for b in ('x' as p))": "P < T.A AGGREGATION; P < T.B CONDITIONAL; * < T.I GROUP_BY",
+        "select p from t pivot (sum(a) for b in ('x' as p))": """
+            P < T.A AGGREGATION; P < T.B CONDITIONAL; * < T.I GROUP_BY""",
         "select v from t unpivot (v for n in (a, b))": """
             V < T.A IDENTITY; V < T.B IDENTITY; * < T.A FILTER; * < T.B FILTER""",
     },
@@ -123,6 +124,7 @@ def test_star_orders_the_columns_of_using_as_the_dialect_does(dialect, columns):
         ("postgres", "select 'hunter2", "", False, "not closed"),
         ("postgres", "vacuum hunter2", "", False, "not a query"),
         ("postgres", "select " + "(" * 101 + "1" + ")" * 101, "", False, "more than 100 deep"),
+        ("postgres", "select " + "date(" * 40 + "a" + ")" * 40, "", False, "too deeply"),
         ("postgres", "select 1" + " " * 1_000_000, "", False, "longer than"),
     ],
     ids=lambda value: str(value)[:40],

@@ -162,7 +162,9 @@ class Changes(Tracer):
         by_alias |= {each.name: each for each in listed if by_alias and [t.name for t in listed].count(each.name) == 1}
         tables = [each if each.alias else by_alias.get(each.name, each) for each in named]
         if any(
-            not each.db and self.language.key(each.name) in scope.ctes for each in tables if self.language.is_a("tsql")
+            not each.text("db") and self.language.key(each.name) in scope.ctes
+            for each in tables
+            if self.language.is_a("tsql")
         ):
             raise UnknownSqlError("a change through a common table expression is not followed")
         before = set(self.inputs)

@@ -6,6 +6,7 @@ not tell, the flow holds a *doubt* instead. Doubts travel like columns, so only 
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from streamlineage.harvest.findings import Lineage, Step
@@ -98,6 +99,14 @@ class Relation:
         if columns is None:
             return cls(rest=frozenset({Origin(name, None)}))
         return cls(tuple(Field(column, frozenset({Origin(name, column)})) for column in columns))
+
+    @cached_property
+    def by_lower_name(self) -> dict[str, list[Field]]:
+        index: dict[str, list[Field]] = {}
+        for field in self.fields:
+            if field.name:
+                index.setdefault(field.name.lower(), []).append(field)
+        return index
 
     def unlisted(self, column: str) -> Flow:
         return frozenset(

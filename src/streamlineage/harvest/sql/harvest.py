@@ -13,6 +13,7 @@ from streamlineage.harvest.sql.dialects import Language, language
 from streamlineage.harvest.sql.files import files_in, form_of, project_path, read_text
 from streamlineage.harvest.sql.flows import Flow, Unlisted, as_lineage, doubt
 from streamlineage.harvest.sql.logs import Entry, csv_rows, read_log
+from streamlineage.harvest.sql.parsing import TOO_LONG, UNCLOSED, UNPARSED
 from streamlineage.harvest.sql.scripts import Runner, Script
 from streamlineage.harvest.sql.session import Label, Session, Write
 from streamlineage.rules.observation import Name
@@ -42,7 +43,7 @@ def harvest_sql(paths: Sequence[str], options: Options) -> list[Findings]:
     place = first_place(spoken, namespace, options.database, options.default_schema)
     runner, label = Runner(spoken, namespace, place), Label(options.job_namespace or namespace, options.job)
     sources: dict[str, Findings] = {}
-    scripts = []
+    scripts: list[Script] = []
     for path in dict.fromkeys(paths):
         source = f"{os.path.abspath(path)} on {namespace}"
         if os.path.isdir(path) and options.input_format in (None, "sql"):
@@ -55,7 +56,8 @@ def harvest_sql(paths: Sequence[str], options: Options) -> list[Findings]:
         _collect(script, session, sources)
     first = next(iter(sources.values()), None) or _findings(sources, _LOG)
     first.unknown += unread
-    for flag, path in {each.catalog.lacks: script.path for script, each in zip(scripts, sessions, strict=True)}.items():
+    lacking = {each.catalog.lacks: script.path for script, each in zip(scripts, sessions, strict=True)}
+    for flag, path in lacking.items():
         if flag:
             first.unknown.append(Unknown(path, f"names are shorter than those that engines send: give {flag}"))
     return list(sources.values())
@@ -109,8 +111,9 @@ def _given_schema(
             listed.setdefault(name, {})[row["column_name"]] = int(row["ordinal_position"])
     given: Schema = {name: tuple(sorted(columns, key=columns.__getitem__)) for name, columns in listed.items()}
     sessions = runner.run_all(scripts, given)
-    unread = [unknown for each in sessions for _, unknown in each.problems if "parsed" in unknown.reason]
-    unread += [unknown for each in sessions for _, unknown in each.problems if "not closed" in unknown.reason]
+    # A dump's functions and triggers are of no concern here, but a definition that is lost is.
+    problems = [unknown for each in sessions for _, unknown in each.problems]
+    unread = [each for each in problems if each.reason.startswith((UNPARSED, UNCLOSED, TOO_LONG))]
     return combined(given, [session.catalog for session in sessions]), unread
 
 

@@ -143,7 +143,7 @@ def _json_rows(text: str) -> Iterator[tuple[int, Row | None]]:
 def _flat(record: Any) -> Row | None:
     if not isinstance(record, dict):
         return None
-    row = {}
+    row: Row = {}
     for key, value in record.items():
         inner = {f"{key}.{name}": each for name, each in value.items()} if isinstance(value, dict) else {key: value}
         row |= {name.lower(): "" if each is None else str(each) for name, each in inner.items()}

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from sqlglot import exp
 from sqlglot.errors import ParseError, TokenError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from streamlineage.harvest.sql.dialects import Language
 from streamlineage.harvest.sql.flows import UnknownSqlError
@@ -16,6 +16,7 @@ MAX_STATEMENT_CHARACTERS = 1_000_000
 MAX_NESTING = 100
 _STACK_FRAMES = 60 * MAX_NESTING
 TOO_LONG = f"the statement is longer than {MAX_STATEMENT_CHARACTERS:,} characters"
+UNPARSED = "the statement cannot be parsed in this dialect"
 UNCLOSED = "a quote or comment is not closed"
 
 # sqlglot's warnings quote the statement, literals and all.
@@ -57,11 +58,14 @@ def parse(tokens: list[Token], sql: str, language: Language) -> exp.Expr:
         if depth > MAX_NESTING:
             raise UnknownSqlError(f"the statement is nested more than {MAX_NESTING} deep")
     try:
-        parsed = language.dialect.parser().parse(tokens, sql)
+        # The parser backtracks, and some nestings double its work at each level. Discarded nodes count too.
+        parsed = language.dialect.parser(max_nodes=20_000 + 10 * len(tokens)).parse(tokens, sql)
     except ParseError as error:
+        if str(error).startswith("Maximum number of AST nodes"):
+            raise UnknownSqlError("the statement is nested too deeply") from None
         line = error.errors[0].get("line") if error.errors else None
         near = f", near line {line}" if line and line != tokens[0].line else ""
-        raise UnknownSqlError(f"the statement cannot be parsed in this dialect{near}") from None
+        raise UnknownSqlError(UNPARSED + near) from None
     trees = [tree for tree in parsed if tree is not None and not isinstance(tree, exp.Semicolon)]
     if len(trees) != 1:
         raise UnknownSqlError(f"expected one statement, found {len(trees)}")

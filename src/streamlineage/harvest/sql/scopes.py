@@ -48,8 +48,7 @@ class Scope:
 
     def listed(self, relation: Relation, name: str) -> list[Field]:
         key = self.language.key
-        wanted = key(name)
-        return [each for each in relation.fields if key(each.name) == wanted]
+        return [each for each in relation.by_lower_name.get(name.lower(), ()) if key(each.name) == key(name)]
 
     def field_of(self, relation: Relation, name: str, shown: str = "a column") -> Field:
         found = self.listed(relation, name)

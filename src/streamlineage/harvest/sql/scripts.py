@@ -12,6 +12,7 @@ from streamlineage.harvest.sql.dialects import Language
 from streamlineage.harvest.sql.logs import Entry
 from streamlineage.harvest.sql.session import Label, Session
 from streamlineage.harvest.sql.statements import Statement, statements
+from streamlineage.rules.observation import Name
 
 MAX_ROUNDS = 30
 """Each round settles at least one more level of views that `select *` from views defined later."""
@@ -52,7 +53,12 @@ class Runner:
         return sessions
 
     def _run(self, script: Script, schema: Schema) -> Session:
-        session = Session(Catalog(self._language, self._namespace, schema, self._place), script.label)
+        session = self._run_once(script, schema, frozenset())
+        rebuilt = frozenset(session.taken_out & session.made.keys())
+        return self._run_once(script, schema, rebuilt) if rebuilt else session
+
+    def _run_once(self, script: Script, schema: Schema, lasting: frozenset[Name]) -> Session:
+        session = Session(Catalog(self._language, self._namespace, schema, self._place), script.label, lasting=lasting)
         for entry in script.entries:
             session.label, session.where = script.label, f"{script.path}:{entry.line}"
             if entry.problem:

@@ -47,7 +47,10 @@ class Session:
     problems: list[tuple[Label, Unknown]] = field(default_factory=list)
     temporaries: dict[Parts, Content] = field(default_factory=dict)
     made: dict[Name, Label] = field(default_factory=dict)
-    """The lasting tables that it created."""
+    """The tables that it created, temporary ones aside."""
+    lasting: frozenset[Name] = frozenset()
+    """Those that are dropped only to be built again, and so are no scratch tables."""
+    taken_out: set[Name] = field(default_factory=set)
 
     def problem(self, reason: str) -> None:
         self.problems.append((self.label, Unknown(self.where, reason)))
@@ -83,7 +86,7 @@ class Session:
 
     def _move_out(self, name: Name) -> tuple[Content, Columns, bool]:
         columns = self.catalog.columns(name)
-        if self.made.get(name) == self.label:
+        if self._is_scratch(name):
             # It was built under another name so as to be swapped in.
             return self._take_out(name), columns, True
         return Content(Relation.of_dataset(name, columns), frozenset({name})), columns, False
@@ -95,12 +98,16 @@ class Session:
             self.catalog.define(name, columns)
 
     def drop(self, name: Name) -> None:
-        if self.made.get(name) == self.label:
+        if self._is_scratch(name):
             self._take_out(name)
+
+    def _is_scratch(self, name: Name) -> bool:
+        return self.made.get(name) == self.label and name not in self.lasting
 
     def _take_out(self, name: Name) -> Content:
         """Forgets a table that the job made. What read it is now made from what it was made from."""
         del self.made[name]
+        self.taken_out.add(name)
         self.catalog.defined.discard(name)
         self.reads.get(self.label, set()).discard(name)
         parts: list[Content] = []

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sqlglot import exp
-from sqlglot.tokens import TokenType
+from sqlglot.tokenizer_core import TokenType
 
 from streamlineage.harvest.sql.dialects import Language
 from streamlineage.harvest.sql.flows import UnknownSqlError
-from streamlineage.harvest.sql.parsing import guarded, parse, parse_text
+from streamlineage.harvest.sql.parsing import UNPARSED, guarded, parse, parse_text
 from streamlineage.harvest.sql.splitting import Piece, split
 
 _MOVES_NO_DATA = re.compile(
@@ -86,7 +86,7 @@ def _read(piece: Piece, language: Language) -> list[Statement]:
     else:
         trees = [parse(piece.tokens, piece.sql, language)]
     if any(isinstance(tree, exp.Command) for tree in trees):
-        raise UnknownSqlError("the statement cannot be parsed in this dialect")
+        raise UnknownSqlError(UNPARSED)
     return [Statement(piece.line, piece.comments, tree) for tree in trees]
 
 

@@ -201,7 +201,7 @@ class Tracer:
                 if len(fields) > MAX_COLUMNS:
                     raise TooComplexError
                 continue
-            bare = {key(each.name) for each in item.find_all(exp.Column) if not each.table} - scope.aliases.keys()
+            bare = {key(each.name) for each in item.find_all(exp.Column) if not each.table}.difference(scope.aliases)
             # A subquery that selected nothing but a column of the query around it would be pointless.
             if scope.outer is None or (len(bare) == 1 and not is_lateral):
                 scope.own |= bare
