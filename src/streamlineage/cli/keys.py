@@ -49,7 +49,10 @@ def new(settings: Settings, name: str, role: str, format: str) -> None:
         print_json_lines([{"name": name, "key": secret, **key.model_dump()}])
         return
     if format == "env":
-        tables = {"keys": settings.keys | {name: key}, "roles": {role: Role(push=True)} | settings.roles}
+        tables: dict[str, Any] = {
+            "keys": settings.keys | {name: key},
+            "roles": {role: Role(push=True)} | settings.roles,
+        }
         for table, entries in tables.items():
             value = json.dumps({each: entry.model_dump() for each, entry in entries.items()}, separators=(",", ":"))
             click.echo(f"{VARIABLE}{table.upper()}={shlex.quote(value)}")

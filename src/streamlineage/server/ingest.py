@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
+from fastapi.routing import APIRoute
 
 from streamlineage.access.keys import Keyring, NotGrantedError, UnknownCallerError
 from streamlineage.kafka.sender import Record, Sender
@@ -39,6 +40,13 @@ Reading = Callable[[Intake, bytes, int], list[Record | RefusedError]]
 log = logging.getLogger(__name__)
 
 
+class _BareRoute(APIRoute):
+    """Described like any route, but its function is just handed the request: FastAPI's dependencies do not run."""
+
+    def get_route_handler(self) -> Callable[[Request], Any]:
+        return self.endpoint
+
+
 class Ingest(Metrics):
     declared: ClassVar = {
         "pushed_events_total": ("Events pushed over HTTP. A request that is refused whole counts as one.", "outcome"),
@@ -58,7 +66,7 @@ class Ingest(Metrics):
         return (("pushed_events_total", (outcome,), count) for outcome, count in self._counts.items())
 
     def router(self) -> APIRouter:
-        router = APIRouter(tags=["push"], responses=_REPLIES)
+        router = APIRouter(tags=["push"], responses=_REPLIES, route_class=_BareRoute)
         event = {"type": "object", "description": "An OpenLineage run, job or dataset event, or a short event."}
 
         @router.post("/api/v1/lineage", response_class=Response, openapi_extra=_takes(event))
