@@ -5,13 +5,11 @@ from datetime import timedelta
 
 import click
 
-from streamlineage.cli.events import Complaints, replay_files
 from streamlineage.cli.options import Length, format_option, option, with_settings
 from streamlineage.cli.output import note, print_json_lines, print_table, printable
-from streamlineage.cli.sources import SOURCE, Records, from_option, open_records
+from streamlineage.cli.sources import SOURCE, from_option, load_graph, load_with_runs, open_records
 from streamlineage.cli.traverse import (
     include_dropped_option,
-    load_graph,
     namespace_option,
     stale_after_option,
     type_option,
@@ -22,7 +20,6 @@ from streamlineage.graph import search as finding
 from streamlineage.graph.aliases import alias_setting, suggest_aliases
 from streamlineage.graph.decisions.answer import Row
 from streamlineage.graph.decisions.facts import describe
-from streamlineage.graph.model import STALE_AFTER, TOPICS, Graph
 from streamlineage.graph.parts import NodeType
 from streamlineage.graph.store import micros
 from streamlineage.reading.names import Names, NameSettings
@@ -37,21 +34,6 @@ _LONGEST_MATCH = 80
 _limit_option = option(
     "--limit", type=click.IntRange(min=1), metavar="N", default=50, show_default=True, help="The most to print."
 )
-
-
-def load_with_runs(
-    settings: Settings, files: Sequence[str], stale_after: timedelta = STALE_AFTER
-) -> tuple[Graph, Records]:
-    """The graph, and the records of any topic. Files are replayed once, since one may be standard input."""
-    if not files:
-        return load_graph(settings, files, stale_after), open_records(settings, files, ())
-    graph, complaints = Graph(stale_after=stale_after), Complaints()
-    replayed = replay_files(settings, files, [*TOPICS, "runs"], complaints)
-    complaints.conclude(strict=False)
-    for topic in TOPICS:
-        for key, value in replayed.records(topic).items():
-            graph.apply(topic, key, value)
-    return graph, lambda topic: iter(replayed.records(topic).values())
 
 
 def ago(time: str | None) -> str:

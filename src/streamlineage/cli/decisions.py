@@ -7,10 +7,10 @@ from datetime import timedelta
 
 import click
 
-from streamlineage.cli.browse import ago, load_with_runs, owners
+from streamlineage.cli.browse import ago, owners
 from streamlineage.cli.options import Length, format_option, option, with_settings
 from streamlineage.cli.output import counted, note, print_json_lines, print_table, printable
-from streamlineage.cli.sources import SOURCE, Records, from_option
+from streamlineage.cli.sources import SOURCE, Records, from_option, load_with_runs
 from streamlineage.cli.traverse import active_within_option, column_option, namespace_option, stale_after_option
 from streamlineage.cli.views import named, short_time
 from streamlineage.durations import parse_duration

@@ -10,9 +10,9 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import click
 from click.core import ParameterSource
 
-from streamlineage.cli.events import Complaints, replay_files
 from streamlineage.cli.options import KAFKA, VARIABLE, Length, format_option, option, with_settings
 from streamlineage.cli.output import counted, note, print_json_lines, print_table, progress
+from streamlineage.cli.sources import replay
 from streamlineage.cli.views import short_time
 from streamlineage.durations import format_duration
 from streamlineage.errors import StreamlineageError
@@ -176,9 +176,7 @@ def reconcile(
 
 
 def _replayed_runs(settings: Settings, files: Sequence[str]) -> Iterator[tuple[bytes, Mapping[str, Any] | None]]:
-    complaints = Complaints()
-    yield from replay_files(settings, files, ["runs"], complaints).records("runs").items()
-    complaints.conclude(strict=False)
+    yield from replay(settings, files, ["runs"]).records("runs").items()
 
 
 def _published_runs(settings: Settings) -> Iterator[tuple[bytes, Mapping[str, Any] | None]]:

@@ -7,19 +7,16 @@ from typing import Any
 
 import click
 
-from streamlineage.cli.events import Complaints, replay_files
 from streamlineage.cli.options import Decorator, Length, format_option, option, with_settings
-from streamlineage.cli.output import note, print_json_lines, print_table, printable, progress
-from streamlineage.cli.sources import SOURCE, from_option
+from streamlineage.cli.output import note, print_json_lines, print_table, printable
+from streamlineage.cli.sources import SOURCE, from_option, load_graph
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph import render
-from streamlineage.graph.model import STALE_AFTER, TOPICS, Graph
+from streamlineage.graph.model import Graph
 from streamlineage.graph.parts import Node, NodeType
 from streamlineage.graph.results import Reached
 from streamlineage.health.sources.spreadsheets import write_rows
-from streamlineage.kafka.follow import Follower
 from streamlineage.settings import Settings
-from streamlineage.subscriber.graph import apply_received
 
 namespace_option = option("--namespace", metavar="TEXT", help="The namespace of the name, where several have it.")
 type_option = option("--type", type=click.Choice(["dataset", "job"]), help="Which it is, where both have the name.")
@@ -36,25 +33,6 @@ stale_after_option = option(
 )
 include_dropped_option = option("--include-dropped", is_flag=True, help="List dropped datasets too.")
 results_format_option = format_option("tree", "table", "jsonl", "csv", "mermaid", "dot")
-
-
-def load_graph(settings: Settings, files: Sequence[str], stale_after: timedelta = STALE_AFTER) -> Graph:
-    """From files of events if there are any, else from Kafka."""
-    graph = Graph(stale_after=stale_after)
-    if files:
-        complaints = Complaints()
-        replayed = replay_files(settings, files, TOPICS, complaints)
-        complaints.conclude(strict=False)
-        for topic in TOPICS:
-            for key, value in replayed.records(topic).items():
-                graph.apply(topic, key, value)
-        return graph
-    with progress("reading the graph: {} left") as show, Follower(settings.cluster, TOPICS) as follower:
-        while not follower.caught_up:
-            show(follower.remaining)
-            for record in follower.poll():
-                apply_received(graph, record)
-    return graph
 
 
 def print_results(
