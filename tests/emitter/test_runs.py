@@ -167,3 +167,9 @@ def test_openlineage_disabled_turns_it_off(down, spooled, monkeypatch):
     with Emitter(brokers=down).run("load", inputs=["a"]):
         pass
     assert spooled() == []
+
+
+def test_a_run_takes_the_schedulers_tags_under_its_own(emitter, runs, monkeypatch):
+    monkeypatch.setenv("OPENLINEAGE__TAGS__RUN", '{"team": "shop", "tier": "gold"}')
+    emitter.run("load", tags={"tier": "silver"}).finish()
+    assert runs()["load"]["tags"] == [{"key": "team", "value": "shop"}, {"key": "tier", "value": "silver"}]

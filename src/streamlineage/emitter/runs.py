@@ -1,5 +1,6 @@
 """The emitter's public face. Whatever goes wrong behind it, a wrong argument too, is logged and never raised."""
 
+import json
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -18,6 +19,7 @@ from streamlineage.reading.secrets import SECRET_NAME, masked
 from streamlineage.rules.observation import Name
 
 _PARENT, _ROOT = "OPENLINEAGE_PARENT_ID", "OPENLINEAGE_ROOT_PARENT_ID"
+_TAGS = "OPENLINEAGE__TAGS__RUN"
 _WAIT_SECONDS = 2.0
 
 log = logging.getLogger(__name__)
@@ -95,6 +97,9 @@ class Emitter:
                 is_one = isinstance(datasets, str) or not isinstance(datasets or (), Iterable)
                 for dataset in [datasets] if is_one else datasets or ():
                     add(dataset)  # type: ignore[arg-type]
+        with _harmless(f"use {_TAGS}"):
+            for key, value in json.loads(os.environ.get(_TAGS) or "{}").items():
+                run.tag(key, value)
         with _harmless(f"use the tags of {job}"):
             for key, value in (tags or {}).items():
                 run.tag(key, value)

@@ -76,6 +76,15 @@ def test_without_a_catalog_a_star_is_expanded_from_upstream_models_or_reported(p
     assert "dbt docs generate" in note
 
 
+def test_a_few_documented_columns_are_notes_and_no_schema(project):
+    project.catalog = None
+    customers = by_name("datasets", project.harvest())["shop.raw.customers"]
+    assert customers["columns"] == []
+    assert [(each["name"], each["description"]) for each in customers["column_notes"]] == [
+        ("email", "Where receipts are sent.")
+    ]
+
+
 def test_a_models_sql_outranks_an_older_catalog(project):
     project.model("stg_orders")["compiled_code"] = "select *, cents as amount, 1 as fresh from shop.raw.orders"
     assert ("main.paid_orders", "fresh") in email(project.harvest(), "shop.main.stg_orders", "fresh")

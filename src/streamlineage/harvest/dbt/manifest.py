@@ -9,7 +9,7 @@ from streamlineage.harvest.dbt.compiled import Relations, dialect_of
 from streamlineage.harvest.dbt.describing import describe_columns, owners_of, tags_of
 from streamlineage.harvest.dbt.naming import job_name, namespace_of, reported_name, without_credentials
 from streamlineage.harvest.dbt.project import chosen_target, find_connection, find_manifest
-from streamlineage.harvest.findings import Findings, FoundDataset, FoundJob, Unknown
+from streamlineage.harvest.findings import ColumnNote, Findings, FoundDataset, FoundJob, Unknown
 from streamlineage.reading.times import read_time
 from streamlineage.rules.observation import Name
 
@@ -135,14 +135,18 @@ class _Project:
 
     def _add_dataset(self, unique_id: str, node: Node) -> None:
         name = self._relations.of(node)
-        columns, tags = describe_columns(node, self._catalog.get(unique_id, ()), self._relations.columns(name))
+        known = self._relations.columns(name)
+        columns, tags = describe_columns(node, self._catalog.get(unique_id, ()), known)
         dataset = FoundDataset(
             description=node.description or None,
-            columns=columns,
+            columns=columns if known else [],
             owners=owners_of(node, self._groups),
             tags=tags_of(node) + tags,
             symlinks=[name] if name in self._reported else [],
         )
+        if not known:
+            # As a schema, the documented few would replace a run's full list.
+            dataset.governance.columns = [ColumnNote(column.name, column.description) for column in columns]
         if node.resource_type != "source":
             dataset.type = _DATASET_TYPES.get(node.config.materialized or "", "TABLE")
         name = self._reported.get(name, name)
