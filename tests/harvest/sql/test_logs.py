@@ -67,8 +67,11 @@ def test_postgresqls_own_log(harvest):
 
 
 def test_a_log_of_plain_sql_has_a_job_for_each_table_written(harvest):
-    found = harvest("delete from a using x;\nselect 1 from y;\ncall f();\ndelete from b", input_format="sql-log")
-    assert (found.edges, found.unknown_lines) == ({"shop.public.a": "x > a", "shop.public.b": "> b"}, [3])
+    found = harvest(
+        "/* streamlineage: job=j */ delete from a using x;\nselect 1 from y;\ncall f();\ndelete from b",
+        input_format="sql-log",
+    )
+    assert (found.edges, found.unknown_lines) == ({"j": "x > a", "shop.public.b": "> b"}, [3])
 
 
 @pytest.mark.parametrize(

@@ -90,6 +90,7 @@ CASES = {
         "select e.k from d.x, unnest(x.list) e": "k < d.x.list TRANSFORMATION; * < d.x.list JOIN",
     },
     "spark": {"select v from t lateral view explode(a) e as v": "v < t.a TRANSFORMATION; * < t.a JOIN"},
+    "clickhouse": {"select e from x array join l as e": "e < x.l TRANSFORMATION; * < x.l JOIN"},
     "tsql": {"select h = hashbytes('SHA2_256', [A]) from T": "h < t.a TRANSFORMATION masked"},
 }
 
@@ -116,6 +117,7 @@ def test_star_orders_the_columns_of_using_as_the_dialect_does(dialect, columns):
         ("postgres", "select 1 from x natural join y", "x y", True, "natural join"),
         ("duckdb", "select 1 as p, p as q from x", "x", True, "may be an alias"),
         ("duckdb", "select columns('hunter2') from t", "t", True, "pattern"),
+        ("snowflake", "select $1 as p from t", "T", True, "position"),
         ("sqlite", 'select "hunter2" as p from x', "x", True, "as a string"),
         ("postgres", "select v from dblink('password=hunter2', 'select 1') d(v int)", "", False, "table function"),
         ("snowflake", "select v from identifier('hunter2')", "", False, "run time"),

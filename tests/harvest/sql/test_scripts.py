@@ -85,11 +85,45 @@ CASES = [
         "u > x",
         "x.i < u.i IDENTITY; x.c < u.c IDENTITY",
     ),
+    ("postgres", "copy t from stdin;\ntruncate u", "> t u", ""),
     ("postgres", "copy t from '/in/t.csv'", "file /in/t.csv > t", ""),
     ("postgres", "copy u (c) to '/out.csv'", "u > file /out.csv", "file /out.csv.c < u.c IDENTITY"),
     ("postgres", "copy t from stdin;\n1\tO'Neil; drop\n\\.\ntruncate u", "> t u", ""),
     ("redshift", "copy t from 's3://lake/t/' iam_role 'arn:x' csv", "s3://lake /t/ > t", ""),
     ("snowflake", "copy into 's3://b/k' from (select c from u)", "U > s3://b /k", "s3://b /k.C < U.C IDENTITY"),
+    (
+        "redshift",
+        "unload ('select c from u') to 's3://b/k' iam_role 'r'",
+        "u > s3://b /k",
+        "s3://b /k.c < u.c IDENTITY",
+    ),
+    (
+        "bigquery",
+        "declare n int64; export data options (uri = 'gs://b/k/*.csv') as select a + n as a from d.x",
+        "d.x > gs://b /k",
+        "gs://b /k.a < d.x.a TRANSFORMATION",
+    ),
+    (
+        "tsql",
+        """set nocount on
+        if object_id('tempdb..#p') is not null drop table #p;
+        declare @v table (d int);
+        insert into @v
+        select c from u union all
+        select a from t
+        select d into #p from @v
+        insert y (e) select d from #p""",
+        "t u > y",
+        "y.e < u.c IDENTITY; y.e < t.a IDENTITY",
+    ),
+    (
+        "postgres",
+        "select c into temp p from u; update p set c = md5(c); select * into y from p",
+        "u > y",
+        "y.c < u.c TRANSFORMATION masked",
+    ),
+    ("postgres", "update t set a = z.i from t z", "t > t", "t.a < t.i IDENTITY"),
+    ("postgres", "select c into s.p from u; alter table s.p set schema r", "u > r.p", "r.p.c < u.c IDENTITY"),
     ("postgres", "select * from x, y where z = 1", "x y >", ""),
     (
         "postgres",
@@ -138,7 +172,7 @@ CASES = [
     ),
     (
         "postgres",
-        "alter table u drop column i, add column d int; alter table u rename column c to e; select * into y from u",
+        "alter table u drop column i, add if not exists d int; alter table u rename column c to e; select * into y from u",
         "u > y",
         "y.e < u.e IDENTITY; y.d < u.d IDENTITY",
     ),
@@ -155,7 +189,7 @@ CASES = [
 
 @pytest.mark.parametrize(("dialect", "sql", "edges", "columns"), CASES, ids=[case[1][:50] for case in CASES])
 def test_statements(harvest, dialect, sql, edges, columns):
-    found = harvest(TABLES + sql, dialect=dialect)
+    found = harvest(TABLES + sql, dialect=dialect, default_schema="public" if dialect == "bigquery" else None)
     assert (found.edges.get("job.sql"), found.columns, found.unknown) == (edges, expected(columns), [])
 
 
@@ -277,7 +311,7 @@ def test_definitions_that_disagree_are_not_believed():
     [
         (
             "schema.sql",
-            "create table x (a int, b int); create table y (p int, q int); create view v as select a from x",
+            "create table x (a int, b int); create table y (p int, q int); create view v as table x",
         ),
         (
             "columns.csv",

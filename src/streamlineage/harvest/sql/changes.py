@@ -63,6 +63,10 @@ class Changes(Tracer):
             case exp.LoadData() if node.args.get("inpath"):
                 self._load(self.target(node.this), [node.args["inpath"]])
                 result = Relation()
+            case exp.Export():
+                uri = next(each for each in node.args["options"].expressions if each.name.lower() == "uri")
+                result = self.query(node.this, scope.sibling())
+                self._unload(result, uri.args["value"])
             case _:
                 raise UnknownSqlError("this kind of statement is not followed")
         returning = node.args.get("returning")
@@ -175,11 +179,15 @@ class Changes(Tracer):
         for each in node.expressions if joined else ():
             owner = each.this.table if isinstance(each.this, exp.Column) else ""
             assigned.setdefault(self.target(self._owner(owner, each.this.name, joined)), []).append(each)
-        if len(assigned) == 1 and not node.args.get("returning"):
+        is_read_too = sum(each.name == tables[0].name for each in {id(t): t for t in tables + listed}.values()) > 1
+        if len(assigned) == 1 and not node.args.get("returning") and not is_read_too:
             self.inputs -= assigned.keys() - before
         rows = scope.joined.rows | self.filters(node, scope)
         for target, assignments in assigned.items():
-            self.write(target, Relation(tuple(self._assigned(assignments, scope)), rows=rows))
+            fields = tuple(self._assigned(assignments, scope))
+            if isinstance(target, Parts) and not others and not node.args.get("where"):
+                self.session.blank(target, [each.name for each in fields])
+            self.write(target, Relation(fields, rows=rows))
         return Relation(rows=rows)
 
     def _owner(self, alias: str, column: str, tables: dict[str, exp.Expr]) -> exp.Expr:

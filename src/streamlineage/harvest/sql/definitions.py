@@ -26,6 +26,7 @@ def run(statement: Statement, session: Session, first: Place, destination: Parts
                     lost = Content(Relation(rest=doubt(_LOST)), gaps=frozenset({_LOST}))
                     session.temporaries[session.temporary_key(Parts(None, None, statement.temporary))] = lost
                 raise UnknownSqlError(statement.problem)
+            session.variables.update(map(str.lower, statement.variables))
             if statement.search_path is not None:
                 session.catalog.place = Place(session.catalog.place.database, statement.search_path or first.schemas)
             elif destination and isinstance(statement.tree, exp.Query):
@@ -41,7 +42,7 @@ def run(statement: Statement, session: Session, first: Place, destination: Parts
 
 
 def _run(node: exp.Expr, tracer: Changes) -> None:
-    session, scope = tracer.session, Scope(tracer.language)
+    session, scope = tracer.session, Scope(tracer.language, variables=frozenset(tracer.session.variables))
     match node:
         case exp.Use():
             parts = node.this.parts if isinstance(node.this, exp.Table) else [node.this]

@@ -40,7 +40,7 @@ def files_in(path: str, form: str | None) -> list[str]:
 
 
 def read_text(path: str, form: str) -> str:
-    limit = MAX_SCRIPT_BYTES if form == "sql" else MAX_LOG_BYTES
+    limit = MAX_SCRIPT_BYTES if form in ("sql", "sql-log") else MAX_LOG_BYTES
     try:
         if path == "-":
             data = sys.stdin.buffer.read(limit + 1)

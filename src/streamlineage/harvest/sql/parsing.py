@@ -74,4 +74,9 @@ def parse(tokens: list[Token], sql: str, language: Language) -> exp.Expr:
             # It may be a file's path, whose case is kept.
             identifier.meta["written"] = identifier.name
         language.dialect.normalize_identifier(identifier)
+    if language.is_a("tsql"):
+        for table in trees[0].find_all(exp.Table):
+            if isinstance(table.this, exp.Parameter):
+                # A table variable is a temporary table by another name.
+                table.set("this", exp.Identifier(this=f"@{table.this.name.lower()}", quoted=True, temporary=True))
     return trees[0]

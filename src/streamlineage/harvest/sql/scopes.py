@@ -30,6 +30,8 @@ class Scope:
     language: Language
     outer: "Scope | None" = None
     ctes: dict[str | None, Relation] = field(default_factory=dict)
+    variables: frozenset[str] = frozenset()
+    """A script's own, in lower case. They look like columns."""
     sources: list[tuple[tuple[str, ...], Relation]] = field(default_factory=list)
     """Each with its alias, or else with the parts of its name."""
     joined: Relation = field(default_factory=Relation)
@@ -40,11 +42,11 @@ class Scope:
     windows: dict[str, exp.Expr] = field(default_factory=dict)
 
     def inner(self) -> "Scope":
-        return Scope(self.language, self, self.ctes)
+        return Scope(self.language, self, self.ctes, self.variables)
 
     def sibling(self) -> "Scope":
         """For a subquery in FROM, which cannot see the tables beside it."""
-        return Scope(self.language, self.outer, self.ctes)
+        return Scope(self.language, self.outer, self.ctes, self.variables)
 
     def listed(self, relation: Relation, name: str) -> list[Field]:
         key = self.language.key

@@ -71,6 +71,8 @@ class Runner:
             for statement in self._parsed(entry.sql):
                 if not script.is_log or not entry.line:
                     session.where = f"{script.path}:{statement.line}"
+                if script.is_log and not entry.line:
+                    session.label = script.label
                 for comment in statement.comments:
                     _relabel(session, comment)
                 run(statement, session, self._place, entry.destination)

@@ -1,6 +1,6 @@
 """What one script or one connection has written, with the tables that it only passed through taken out."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from streamlineage.harvest.findings import Unknown
@@ -50,6 +50,7 @@ class Session:
     """The tables that it created, temporary ones aside."""
     lasting: frozenset[Name] = frozenset()
     """Those that are dropped only to be built again, and so are no scratch tables."""
+    variables: set[str] = field(default_factory=set)
     taken_out: set[Name] = field(default_factory=set)
 
     def problem(self, reason: str) -> None:
@@ -75,6 +76,13 @@ class Session:
             self.writes.append(Write(self.label, self.where, target, content))
         else:
             self.temporaries[target] = self._together([self.temporaries.get(target, Content(Relation())), content])
+
+    def blank(self, temporary: Parts, columns: list[str | None]) -> None:
+        """Forgets what listed columns held, before every row of them is overwritten."""
+        content, key = self.temporaries[temporary], self.catalog.language.key
+        gone = set(map(key, columns))
+        fields = tuple(Field(name, NOTHING if key(name) in gone else flow) for name, flow in content.relation.fields)
+        self.temporaries[temporary] = replace(content, relation=replace(content.relation, fields=fields))
 
     def rename(self, old: Name, new: Name) -> None:
         self._move_in(new, *self._move_out(old))

@@ -39,6 +39,13 @@ _FILE_NAME = re.compile(r".*(/.*|\.(csv|tsv|parquet|json|jsonl|ndjson|gz|zst|xls
 def add_source(tracer: "Tracer", node: exp.Expr, scope: Scope, join: exp.Expr | None = None) -> None:
     """Puts one item of a FROM clause into the scope, and then whatever is joined to it."""
     how = join.args if join else {}
+    if join and how.get("kind") == "ARRAY":
+        for each in (node, *join.expressions):
+            flow = through(tracer.flow(each, scope), flows.TRANSFORMATION)
+            kept = tuple(field for field in scope.joined.fields if field.name != each.alias_or_name)
+            unnested = replace(scope.joined, fields=(*kept, Field(each.alias_or_name, flow)))
+            scope.joined = unnested.with_rows(through(flow, flows.JOIN))
+        return
     if isinstance(node, exp.Subquery) and _is_join(node):
         nested = scope.sibling()
         add_source(tracer, node.this, nested)

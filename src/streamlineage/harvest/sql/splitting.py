@@ -14,13 +14,15 @@ from streamlineage.harvest.sql.parsing import MAX_STATEMENT_CHARACTERS, TOO_LONG
 
 _BATCH_END = ";;"
 _COMMENT = re.compile(r"(?:--|/\*|#|//)[ \t]*streamlineage:(.*?)(?:\*/|$)", re.MULTILINE | re.IGNORECASE)
-_COPIED_ROWS = re.compile(r"^(copy\b[^;]{0,20000}?\bfrom stdin\b[^;\n]*;)(.*?)(?:^\\\.$|\Z)", re.I | re.M | re.S)
+_COPIED_ROWS = re.compile(r"^(copy\b[^;]{0,20000}?\bfrom stdin\b[^;\n]*;)(.*?)(^\\\.$|\Z)", re.I | re.M | re.S)
 _PSQL = re.compile(r"^[ \t]*\\(c|connect|copy|ir?|include\w*|p?set|unset|q?echo|timing|(?:un)?restrict)\b(.*)", re.M)
 _ROUTINE = re.compile(
     r"(CREATE|ALTER)( (?!TABLE |VIEW |AS )\S+){0,8}? (PROCEDURE|PROC|FUNCTION|TRIGGER|PACKAGE|TASK|EVENT|MACRO)\b"
 )
 _TRANSACTION = {";", "TRANSACTION", "TRAN", "WORK", "ISOLATION", "READ", "DEFERRED", "IMMEDIATE", "EXCLUSIVE", "NAME"}
 _LOOPS = {"IF", "LOOP", "WHILE", "REPEAT", "FOR"}
+_OPENERS = {"SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "CREATE", "DROP", "TRUNCATE", "EXEC", "EXECUTE", "IF"}
+_CONTINUED = {"UNION", "ALL", "EXCEPT", "INTERSECT", "AS", "FOR", "ON"}
 _BODY = "the body of a procedure, function or block is not followed"
 
 
@@ -74,7 +76,7 @@ def split(sql: str, language: Language) -> Iterator[Piece]:
             if tokens[end - 1].end - tokens[start].start > MAX_STATEMENT_CHARACTERS:
                 piece.problem = TOO_LONG
             yield piece
-        start = end + 1
+        start = end + (end == len(tokens) or tokens[end].token_type == TokenType.SEMICOLON)
     if is_cut:
         # Reading on could take the inside of a string for SQL. Each job that is named below keeps what it had.
         line = tokens[min(start, len(tokens) - 1)].line if tokens else 1
@@ -85,7 +87,7 @@ def split(sql: str, language: Language) -> Iterator[Piece]:
 def _without_client_commands(sql: str, language: Language) -> str:
     """Rewrites what psql, sqlcmd, SQL*Plus or mysql would not send. Every line keeps its number."""
     if language.is_a("postgres"):
-        sql = _COPIED_ROWS.sub(lambda found: found[1] + "\n" * found[2].count("\n"), sql)
+        sql = _COPIED_ROWS.sub(lambda found: found[1] + "\n" * found[2].count("\n") if found[3] else found[0], sql)
         return _PSQL.sub(_psql, sql)
     if language.is_a("tsql"):
         return re.sub(r"(?im)^[ \t]*GO([ \t]+\d+)?[ \t]*$", _BATCH_END, sql)
@@ -164,8 +166,11 @@ def _end(tokens: list[Token], start: int, sql: str, language: Language) -> tuple
     fills_batch = is_body and language.is_a("tsql", "oracle")
     may_nest = is_body or opening.startswith(("BEGIN", "IF ", "WHILE ", "ELSE "))
     depth = 0
+    unmarked = _unmarked_end(tokens, start) if language.is_a("tsql") and not may_nest else None
     for index in range(start, len(tokens)):
         token = tokens[index]
+        if index == unmarked:
+            return index, False
         if token.token_type == TokenType.SEMICOLON:
             is_batch_end = sql.startswith(_BATCH_END, token.start) and sql[token.start - 1] == "\n"
             if is_batch_end or (depth <= 0 and not fills_batch):
@@ -180,3 +185,24 @@ def _end(tokens: list[Token], start: int, sql: str, language: Language) -> tuple
             elif word == "END" and (following not in _LOOPS or language.is_a("tsql")):
                 depth -= 1
     return len(tokens), is_body
+
+
+def _unmarked_end(tokens: list[Token], start: int) -> int | None:
+    """T-SQL needs no semicolon. A statement also ends before a line that can only begin another."""
+    first, depth = _word(tokens[start]), 0
+    if first in ("MERGE", "GRANT", "REVOKE", "DENY", "ALTER", "DECLARE"):
+        return None
+    awaited = {"WITH": {"SELECT", "INSERT", "UPDATE", "DELETE"}, "INSERT": {"SELECT", "EXEC", "EXECUTE"}}
+    expected = awaited.get(first, {"SELECT"} if first in ("CREATE", "(") else set())
+    for index in range(start + 1, len(tokens)):
+        word, before = _word(tokens[index]), tokens[index - 1]
+        if word == ";" or (word == "MERGE" and first == "WITH"):
+            break
+        depth += (word == "(") - (word == ")")
+        if depth:
+            continue
+        if word in expected:
+            expected = awaited["INSERT"] if word == "INSERT" else set()
+        elif word in _OPENERS and tokens[index].line > before.line and _word(before) not in _CONTINUED:
+            return index
+    return None

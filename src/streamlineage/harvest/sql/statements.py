@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sqlglot import exp
 from sqlglot.tokenizer_core import TokenType
@@ -24,7 +24,8 @@ _HIDES_A_STATEMENT = re.compile(r"\b(INSERT|MERGE|SELECT|UPDATE(?! STATISTICS)|D
 _RUNS_OTHER_SQL = re.compile(r"(EXEC|EXECUTE|CALL|DO|PREPARE)\b")
 _CHANGES_COLUMNS = re.compile(
     r"\b(RENAME|SWAP|SWITCH|EXCHANGE|APPEND|SET\s+SCHEMA|CHANGE|AS\s+(SELECT|WITH)"
-    r"|(ADD|DROP)\s+(?!CONSTRAINT|PRIMARY|FOREIGN|UNIQUE|CHECK|GENERATED|INDEX|KEY|DEFAULT|NOT|PARTITION|IF NOT))",
+    r"|(ADD|DROP)\s++(?!(CONSTRAINT|PRIMARY|FOREIGN|UNIQUE|CHECK|GENERATED|INDEX|KEY|DEFAULT|NOT)\b"
+    r"|(IF (NOT )?EXISTS\s+)?PARTITION\b))",
     re.IGNORECASE,
 )
 _SEARCH_PATH = re.compile(
@@ -45,6 +46,7 @@ class Statement:
     problem: str | None = None
     temporary: str | None = None
     """The temporary table that a statement with a problem makes, lest it be taken for a real one."""
+    variables: list[str] = field(default_factory=list)
 
 
 def statements(sql: str, language: Language) -> Iterator[Statement]:
@@ -69,25 +71,44 @@ def _read(piece: Piece, language: Language) -> list[Statement]:
         raise UnknownSqlError("the statement runs SQL that is dynamic or kept elsewhere")
     if path := _SEARCH_PATH.fullmatch(text):
         return [Statement(piece.line, piece.comments, search_path=_schemas("".join(path.groups("")), language))]
+    if (rewritten := _rewritten(text, language)) is not None:
+        return [Statement(piece.line, piece.comments, parse_text(each, language)) for each in rewritten]
     if _MOVES_NO_DATA.match(opening):
         # A variable may be set from a query, and T-SQL needs no semicolon before the next statement.
         is_suspect = opening.startswith(("SET", "DECLARE", "CREATE")) or language.is_a("tsql")
         is_about_rights = re.search(r"^(GRANT|REVOKE|DENY)|POLICY", opening)
         if is_suspect and not is_about_rights and _HIDES_A_STATEMENT.search(re.sub(r"'[^']*'", "", text)):
             raise UnknownSqlError("the statement holds another, which is not followed")
-        return [Statement(piece.line, piece.comments)]
+        declared = re.match(r"DECLARE\s+(\w+(?:\s*,\s*\w+)*)", text, re.IGNORECASE)
+        return [Statement(piece.line, piece.comments, variables=re.findall(r"\w+", declared[1]) if declared else [])]
     if opening.startswith("ALTER") and not _CHANGES_COLUMNS.search(text):
         return [Statement(piece.line, piece.comments)]
-    if renames := re.fullmatch(r"RENAME\s+(?:TABLE\s+)?(.*)", text, re.IGNORECASE | re.DOTALL):
-        pairs = [re.sub(r"(?i)\sTO\s", " RENAME TO ", pair) for pair in renames[1].split(",")]
-        trees = [parse_text(f"ALTER TABLE {pair}", language) for pair in pairs]
-    elif re.match(r"(REPLACE|UPSERT)\b", opening):
-        trees = [parse_text(re.sub(r"^\w+", "INSERT", text), language)]
-    else:
-        trees = [parse(piece.tokens, piece.sql, language)]
-    if any(isinstance(tree, exp.Command) for tree in trees):
+    tree = parse(piece.tokens, piece.sql, language)
+    if isinstance(tree, exp.Command):
         raise UnknownSqlError(UNPARSED)
-    return [Statement(piece.line, piece.comments, tree) for tree in trees]
+    return [Statement(piece.line, piece.comments, tree)]
+
+
+def _rewritten(text: str, language: Language) -> list[str] | None:
+    """Forms that sqlglot does not parse, as statements that have the same lineage."""
+
+    def match(pattern: str) -> re.Match[str] | None:
+        return re.fullmatch(pattern, text, re.IGNORECASE | re.DOTALL)
+
+    if found := match(r"RENAME\s+(?:TABLE\s+)?(.*)"):
+        return ["ALTER TABLE " + re.sub(r"(?i)\sTO\s", " RENAME TO ", pair) for pair in found[1].split(",")]
+    if found := match(r"(ALTER\s+(?:TABLE|VIEW)\s+(?:\S+\.)?([^\s.]+))\s+SET\s+SCHEMA\s+(\S+)"):
+        return [f"{found[1]} RENAME TO {found[3]}.{found[2]}"]
+    if found := match(r"(?:REPLACE|UPSERT)(\s+INTO\b.*)"):
+        return [f"INSERT{found[1]}"]
+    if found := match(r"UNLOAD\s*\(\s*'((?:[^']|'')*+)'\s*\)\s*TO\s+('[^']*').*"):
+        query = found[1].replace("''", "'")
+        return [f"COPY ({query}) TO {found[2]}"]
+    if found := match(r"IF\s+OBJECT_ID\s*\([^)]*\)\s+IS\s+NOT\s+NULL\s+(DROP\s+(?:TABLE|VIEW)\s.*)"):
+        return [found[1]]
+    if language.is_a("tsql") and (found := match(r"DECLARE\s+@(\w+)\s+(?:AS\s+)?TABLE\b(.*)")):
+        return [f"CREATE TABLE @{found[1]} {found[2]}"]
+    return None
 
 
 def _has_template_logic(piece: Piece) -> bool:

@@ -34,6 +34,7 @@ _PICKS_A_ROW = (exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue, exp.NthValue)
 _RANKS_ITS_VALUE = (exp.PercentileCont, exp.PercentileDisc, exp.Mode)
 _TRANSPARENT = (exp.Paren, exp.Alias, exp.Ordered, exp.Distinct, exp.Where, exp.IgnoreNulls, exp.RespectNulls)
 _NOT_COLUMNS = {"current_user", "session_user", "current_role", "current_schema", "sysdate", "systimestamp", "rownum"}
+_NOT_COLUMNS |= {"default", "_table_suffix", "_partitiontime", "_partitiondate"}
 
 
 def function_name(node: exp.Expr) -> str:
@@ -52,17 +53,23 @@ def flow_of(root: exp.Expr, scope: Scope, aliases: Aliases, subquery: Callable[[
             found |= through(values | result.rows, step)
         elif isinstance(node, exp.Star | exp.Column):
             found |= through(_reference(node, scope, aliases), step)
-        elif isinstance(node, exp.Columns | exp.DynamicIdentifier | exp.PositionalColumn):
+        elif isinstance(node, exp.Columns | exp.DynamicIdentifier | exp.PositionalColumn) or _is_position(node, scope):
             found |= doubt("a column is chosen by a pattern, a position or a variable")
         else:
             pending += [(child, then(inner, step)) for child, inner in _parts(node, scope)]
     return frozenset(found)
 
 
+def _is_position(node: exp.Expr, scope: Scope) -> bool:
+    return isinstance(node, exp.Parameter) and node.name.isdecimal() and scope.language.is_a("snowflake")
+
+
 def _reference(node: exp.Star | exp.Column, scope: Scope, aliases: Aliases) -> Flow:
     if isinstance(node, exp.Column) and not node.is_star:
         is_bare = not node.table and not node.this.args.get("quoted")
-        if is_bare and node.name.lower() in {*_NOT_COLUMNS, "default"} and not scope.listed(scope.joined, node.name):
+        name = node.name.lower()
+        is_value = (name in _NOT_COLUMNS or name in scope.variables) if is_bare else name in ("nextval", "currval")
+        if is_value and not scope.listed(scope.joined, node.name):
             return NOTHING
         return scope.column(node, aliases).flow
     if isinstance(node.parent, exp.Count):
