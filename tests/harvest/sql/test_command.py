@@ -60,6 +60,10 @@ def test_flags_that_would_withdraw_by_mistake_are_refused(flags, message):
     assert (result.exit_code, message in result.stderr) == (2, True)
 
 
+def test_a_namespace_is_required():
+    assert "give --namespace" in command("-", namespace="").stderr
+
+
 def test_only_what_has_gone_from_the_same_path_is_withdrawn():
     estate = Estate()
     Path("etl").mkdir()

@@ -172,7 +172,7 @@ CASES = [
     ),
     (
         "postgres",
-        "alter table u drop column i, add if not exists d int; alter table u rename column c to e; select * into y from u",
+        "alter table u drop column i, add if not exists d int; alter table u rename c to e; select * into y from u",
         "u > y",
         "y.e < u.e IDENTITY; y.d < u.d IDENTITY",
     ),

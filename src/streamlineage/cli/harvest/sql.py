@@ -15,8 +15,8 @@ _FORMATS = click.Choice(["sql", "sql-log", "csv", "json", "postgres-log"])
 
 @click.command()
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
-@option("--namespace", required=True, help="The datasets' namespace, such as postgres://db:5432.")
-@option("--dialect", required=True, metavar="NAME", help="The SQL dialect, as sqlglot names it.")
+@option("--namespace", help="The datasets' namespace, such as postgres://db:5432.  [required]")
+@option("--dialect", metavar="NAME", help="The SQL dialect, as sqlglot names it.  [required]")
 @option("--database", metavar="NAME", help="The database, catalog or project of names that give none.")
 @option("--default-schema", metavar="NAME", help="The schema of names that give none.  [default: the dialect's]")
 @option(
@@ -39,6 +39,8 @@ def sql(settings: Settings, files: tuple[str, ...], **flags: Any) -> list[Findin
         from streamlineage.harvest.sql.harvest import Options, harvest_sql, has_logs
     except ModuleNotFoundError as error:
         raise MissingExtraError("harvest sql", "sql") from error
+    if not flags["namespace"] or not flags["dialect"]:
+        raise click.UsageError("give --namespace as the engines send it, such as postgres://db:5432, and --dialect")
     shared = click.get_current_context().params
     if shared["every"] is not None and "-" in files:
         raise click.UsageError("--every cannot read standard input again: give a file or a folder")
