@@ -5,7 +5,7 @@
 set -euo pipefail
 
 usage() {
-    echo "usage: ${0##*/} producer|subscriber|notifier|reader|serve|worker|rebuild User:NAME --bootstrap-server HOST:PORT ..." >&2
+    echo "usage: ${0##*/} producer|harvester|subscriber|notifier|reader|serve|worker|rebuild User:NAME --bootstrap-server HOST:PORT ..." >&2
     exit 2
 }
 
@@ -32,10 +32,15 @@ case $role in
 producer)
     acl allow literal topic "$prefix.events" Write DescribeConfigs
     ;;
+harvester)
+    acl allow literal topic "$prefix.events" Create Write DescribeConfigs
+    acl allow literal topic "$prefix.harvests" Create Read Write DescribeConfigs
+    acl allow prefixed group "$prefix.reader." Describe
+    ;;
 subscriber)
     read_topics
     # Raw events can hold passwords, and the rest is not published.
-    for topic in events dead-letters meta; do acl deny literal topic "$prefix.$topic" Read; done
+    for topic in events dead-letters meta harvests; do acl deny literal topic "$prefix.$topic" Read; done
     acl deny prefixed topic "$prefix.by-" Read
     ;;
 notifier)

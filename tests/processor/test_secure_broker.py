@@ -20,7 +20,7 @@ from tests.support.kafka import BROKER_PROPERTIES
 from tests.support.waiting import wait_for
 
 SCRIPT = Path(__file__).parents[2] / "deploy" / "kafka-acls.sh"
-ROLES = ("producer", "subscriber", "reader", "serve", "worker", "rebuild")
+ROLES = ("producer", "harvester", "subscriber", "reader", "serve", "worker", "rebuild")
 PREFIX = "secured"
 
 
@@ -154,7 +154,12 @@ def test_each_role_can_do_its_work_and_no_more(kafka, acting_as):
     assert "authorization failed" in acting_as("reader").command("publish", "-", input=event, status=1).stderr.lower()
     assert kafka.cluster("producer").partition_counts().keys() == {f"{PREFIX}.events"}
     assert all(topic.startswith(f"{PREFIX}.") for topic in kafka.cluster("reader").partition_counts())
-    for topic in "events", "by-job", "dead-letters":
+    metadata = acting_as("harvester").directory / "metadata.yaml"
+    metadata.write_text("datasets:\n  db/c: {owner: sales}\n")
+    assert "1 dataset published" in acting_as("harvester").command("harvest", "manual", metadata).stderr
+    assert "1 dataset unchanged" in acting_as("harvester").command("harvest", "manual", metadata).stderr
+    assert read_refusal(kafka.cluster("harvester"), "events") == KafkaError.TOPIC_AUTHORIZATION_FAILED
+    for topic in "events", "by-job", "dead-letters", "harvests":
         assert read_refusal(kafka.cluster("subscriber"), topic) == KafkaError.TOPIC_AUTHORIZATION_FAILED
 
     assert worker.metric("restarts_total") == 0
