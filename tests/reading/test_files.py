@@ -36,6 +36,11 @@ FILES = {
     "joined files": (f"{A}\n\ufeff{B}{C}\n", "1a 2b 2c"),
     "side by side": (f"{A}{B} {C}", "1a 1b 1c"),
     "pretty": (f"\n{pretty(A)}\n\n\ufeff{pretty(B)}{pretty(C)}", "2a 11b 18c"),
+    "pretty among lines": (f"{A}\n{pretty(B)}\n{C}\n{pretty(A)}", "1a 2b 10c 11a"),
+    "pretty array after a line": (f"{A}\n" + pretty(f"[{B},{C}]"), "1a 3b 11c"),
+    "pretty marquez after a line": (f"{A}\n" + pretty(f'{{"events": [{B}], "totalCount": 1}}'), "1a 4b"),
+    "line cut after its brace": (f"{A}\n{{\n{C}\n", "1a 2! 3c"),
+    "cut pretty among lines": (f"{A}\n{pretty(B)[:-2]}\n{C}", "1a 2! 9c"),
     "array": (f"[{A},{B}]", "1a 1b"),
     "arrays": (f"[{A},{B}]\n[{C}]\n", "1a 1b 2c"),
     "array after a line": (f"{A}\n[{B},{C}]\n", "1a 2b 2c"),
@@ -85,6 +90,7 @@ def test_standard_input_and_bytes_pass_unchanged(frame, monkeypatch):
         ("a.json", gzip.compress(b"{}", mtime=0), "ends in .gz"),
         ("a.gz", b"{}", "Not a gzipped file"),
         ("a.gz", gzip.compress(b"{}", mtime=0)[:-9], "ended before"),
+        ("a.gz", gzip.compress(f"{A}\n{B}\n{CUT}".encode(), mtime=0)[:-8], "past line 2: .*ended before"),
     ],
 )
 def test_an_unreadable_file_is_named_with_the_cause(name, content, words, tmp_path):
@@ -92,3 +98,9 @@ def test_an_unreadable_file_is_named_with_the_cause(name, content, words, tmp_pa
         (tmp_path / name).write_bytes(content)
     with pytest.raises(StreamlineageError, match=f"{name}.*{words}"):
         split(tmp_path / name)
+
+
+def test_gzip_on_standard_input_is_told_to_be_unzipped(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(b"{}"))))
+    with pytest.raises(StreamlineageError, match="pipe it through gunzip"):
+        list(read_events("-"))

@@ -76,9 +76,9 @@ def _counted_events(files: Sequence[str], template: str) -> Iterator[FileEvent]:
 def publish(settings: Settings, files: tuple[str, ...], strict: bool) -> None:
     """Send files of events to the input topic.
 
-    A file holds JSON Lines, one JSON event or an array of them, and may be gzipped (.gz). `-` is standard input.
-    It exits with 0 only when Kafka has acknowledged every event. One that cannot be used is named, and is sent
-    all the same, to become a dead letter.
+    A file holds JSON Lines, indented events, an array of them or a Marquez export, and may be gzipped (.gz). `-` is
+    standard input. It exits with 0 only when Kafka has acknowledged every event. One that cannot be used is named,
+    and is sent all the same, to become a dead letter.
     """
     events = _events(files, "sent {} events")
     cluster = settings.cluster

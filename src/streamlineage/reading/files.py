@@ -9,7 +9,7 @@ import json
 import re
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from itertools import chain
 from typing import IO, NamedTuple
@@ -34,12 +34,14 @@ class FileEvent(NamedTuple):
 
 def read_events(path: str) -> Iterator[FileEvent]:
     """`-` is standard input, and a name that ends in `.gz` is unzipped."""
+    line = 0
     try:
         with nullcontext(sys.stdin.buffer) if path == "-" else _open(path) as stream:
             for line, payload in _split(stream, path):
                 yield FileEvent(path, line, payload)
     except (OSError, EOFError, zlib.error) as error:
-        raise StreamlineageError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
+        where = f"{path} past line {line}" if line else path
+        raise StreamlineageError(f"cannot read {where}: {getattr(error, 'strerror', None) or error}") from None
 
 
 def _open(path: str) -> IO[bytes]:
@@ -49,6 +51,8 @@ def _open(path: str) -> IO[bytes]:
 def _split(stream: IO[bytes], path: str) -> Iterator[tuple[int, bytes]]:
     first = stream.readline().removeprefix(codecs.BOM_UTF8)
     if first.startswith(b"\x1f\x8b"):
+        if path == "-":
+            raise StreamlineageError("standard input is gzip data: pipe it through gunzip, or name the .gz file")
         raise StreamlineageError(f"{path} is gzip data: give it a name that ends in .gz, or unzip it")
     if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in first[:4]:
         raise StreamlineageError(f"{path} is not UTF-8 text: save it again as UTF-8")
@@ -56,13 +60,33 @@ def _split(stream: IO[bytes], path: str) -> Iterator[tuple[int, bytes]]:
     if not one_a_line:
         yield from _split_document(b"".join(head) + stream.read(), 1)
         return
-    for number, whole in enumerate(chain(head, stream), 1):
-        # Files that were joined with `cat` have a byte-order mark in the middle.
-        line = whole.removeprefix(codecs.BOM_UTF8).strip()
+    for number, line in _lines_and_blocks(chain(head, stream)):
         if _OPENS_A_LIST.match(line) or line.endswith(b"},") or _SIDE_BY_SIDE.search(line):
             yield from _split_document(line, number)
         elif line:
             yield number, line
+
+
+def _lines_and_blocks(lines: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
+    """Files that were joined with `cat` have byte-order marks in the middle, and indented JSON after JSON Lines."""
+    start, block = 0, bytearray()
+    for number, whole in enumerate(lines, 1):
+        line = whole.removeprefix(codecs.BOM_UTF8)
+        if block:
+            closes = line.startswith((b"}", b"]"))
+            if closes or line[:1].isspace():
+                block += line
+                if not closes:
+                    continue
+                line = b""
+            yield start, bytes(block).strip()
+            block.clear()
+        if line.rstrip() in (b"{", b"["):
+            start, block = number, bytearray(line)
+        else:
+            yield number, line.strip()
+    if block:
+        yield start, bytes(block).strip()
 
 
 def _look_ahead(lines: Iterator[bytes]) -> tuple[list[bytes], bool]:
