@@ -136,5 +136,6 @@ def test_a_wrong_kafka_setting_is_logged_once(down, spooled, caplog):
 def test_flush_needs_no_kafka_for_an_empty_spool_and_refuses_a_newer_format(down, tmp_path):
     done = flush("--brokers", down)
     assert (done.exit_code, "nothing to send" in done.stderr) == (0, True)
+    assert "does not exist" in done.stderr
     (tmp_path / "spool" / "v2").mkdir(parents=True)
     assert "spool of another release" in str(flush("--brokers", down).exception)

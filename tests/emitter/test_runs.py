@@ -133,6 +133,16 @@ def test_wrong_arguments_are_logged_and_the_rest_is_reported(down, runs, caplog,
     assert (found["state"], found["parent"]) == ("COMPLETE", None)
     assert [name for _, name, _ in uses(found["inputs"] + found["outputs"])] == ["one", "b", "c"]
     assert caplog.text.count("lineage: cannot") == 8
+    assert "tags are a dictionary" in caplog.text
+    assert "rows is a whole number, not a str" in caplog.text
+
+
+def test_a_namespace_and_its_name_never_become_two_datasets(emitter, runs, caplog):
+    with emitter.run("load", inputs=("s3://lake", "s3://pond"), outputs=("db://wh:1", "orders")) as run:
+        run.wrote("db://wh:1", "carts")
+    assert uses(runs()["load"]["outputs"]) == [("db://wh:1", "orders", None)]
+    assert len(runs()["load"]["inputs"]) == 2
+    assert "as one pair" in caplog.text
 
 
 def test_a_notebook_starts_and_finishes_in_different_cells(emitter, spooled):

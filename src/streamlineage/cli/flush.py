@@ -42,7 +42,8 @@ def flush(settings: Settings, spool_dir: Path | None, any_destination: bool) -> 
     if parcels := own + others if any_destination else own:
         _send(settings, parcels)
     else:
-        note(f"nothing to send from {root}")
+        hint = "" if root.exists() else ", which does not exist: check --spool-dir, and run as the job's user"
+        note(f"nothing to send from {root}{hint}")
     if unreadable:
         raise UnknownFormatError(f"{unreadable[0]} is the spool of another release: flush it with that release")
 

@@ -2,9 +2,10 @@
 
 import operator
 import os
+import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple, SupportsIndex, get_args
 from uuid import UUID
 
 from streamlineage.errors import MissingExtraError
@@ -26,6 +27,7 @@ except ImportError as error:
 PRODUCER = "urn:streamlineage:emitter"
 DatasetLike = str | tuple[str, str] | os.PathLike[str] | Dataset
 _ERROR_CHARACTERS = 2000
+_NAMESPACE_ALONE = re.compile(r"[^/]+://[^/]+")
 # The other rules are the processor's to apply, under its own settings.
 _CREDENTIALS_ONLY = Names(NameSettings.model_validate({"disable": set(get_args(DefaultRule)) - {"credentials"}}))
 
@@ -63,12 +65,22 @@ class Use(NamedTuple):
 
     def with_rows(self, rows: int) -> "Use":
         """A database cursor's `rowcount` is -1 where it does not know."""
+        if not isinstance(rows, SupportsIndex):
+            raise TypeError(f"rows is a whole number, not a {type(rows).__name__}")
         count = operator.index(rows)
         return self if count < 0 else self._replace(rows=(self.rows or 0) + count)
 
 
 def new_run_id() -> str:
     return str(generate_new_uuid())
+
+
+def is_namespace_and_name(pair: object) -> bool:
+    """Whether two strings are the halves of one dataset: a URL with no path, then what is no URL."""
+    match pair:
+        case (str(first), str(second)):
+            return bool(_NAMESPACE_ALONE.fullmatch(first)) and "://" not in second
+    return False
 
 
 def dataset_name(dataset: DatasetLike, bare_namespace: str) -> Name:

@@ -11,7 +11,16 @@ from pathlib import Path
 from threading import RLock
 from typing import Self
 
-from streamlineage.emitter.events import DatasetLike, RunName, Use, dataset_name, encode_event, error_text, new_run_id
+from streamlineage.emitter.events import (
+    DatasetLike,
+    RunName,
+    Use,
+    dataset_name,
+    encode_event,
+    error_text,
+    is_namespace_and_name,
+    new_run_id,
+)
 from streamlineage.emitter.sender import Route, sender_for
 from streamlineage.emitter.spool import MOST_BYTES, default_root, digest
 from streamlineage.kafka.cluster import Cluster, kafka_variables
@@ -95,12 +104,15 @@ class Emitter:
         for datasets, add in (inputs, run.read), (outputs, run.wrote):
             with _harmless(f"list the datasets of {job}"):
                 is_one = isinstance(datasets, str) or not isinstance(datasets or (), Iterable)
+                is_one |= isinstance(datasets, tuple) and is_namespace_and_name(datasets)
                 for dataset in [datasets] if is_one else datasets or ():
                     add(dataset)  # type: ignore[arg-type]
         with _harmless(f"use {_TAGS}"):
             for key, value in json.loads(os.environ.get(_TAGS) or "{}").items():
                 run.tag(key, value)
         with _harmless(f"use the tags of {job}"):
+            if tags and not hasattr(tags, "items"):
+                raise TypeError(f"tags are a dictionary, such as {{'team': 'finance'}}, not a {type(tags).__name__}")
             for key, value in (tags or {}).items():
                 run.tag(key, value)
         return run
@@ -183,6 +195,8 @@ class EmittedRun:
 
     def _use(self, side: dict[Name, Use], dataset: DatasetLike, rows: int | None) -> None:
         with _harmless(f"note a dataset or its rows for {self._name.job}"):
+            if is_namespace_and_name((dataset, rows)):
+                raise TypeError("the second argument is rows: give the dataset as one pair, (namespace, name)")
             name = dataset_name(dataset, self._dataset_namespace)
             if self._started_at and (self._ended or self._pid != os.getpid()):
                 # The event that ends the run will not hold it. A count from here would be only a part.
