@@ -180,6 +180,9 @@ MISTAKES = [
     ("datasets:\n  duckdb:///a/b.db/t:", ":2: datasets > duckdb:///a/b.db/t: expected NAMESPACE/NAME"),
     ("datasets:\n  db://u:hunter2@h/t:", ":2: datasets > db://***@h/t: holds a password"),
     ("namespaces: {shop: x}\ndatasets:\n  shopp/t:", ":3: datasets > shopp/t: unknown namespace: did you mean shop?"),
+    ("jobs:\n  n/j:\n    reads: db://h/a, s3://l/b", "holds several names"),
+    ("jobs:\n  n/j:\n    writes:\n      bigquery/a\n      bigquery/b", "holds several names"),
+    ("namespaces: {shop: x}\njobs:\n  n/j:\n    reads: db://h/a,shop/b", "holds several names"),
     ("version: 2\njobs: {}", ":1: version: '2' is not known"),
     (JOB + "      db://h/ot: {}", ":6: jobs > n/j > column_lineage > db://h/ot: not among the job's writes: did you"),
     (JOB + "      db://h/out:\n        a: x", ":7: jobs > n/j > column_lineage > db://h/out > a: the job has 2 reads"),
@@ -211,3 +214,8 @@ def test_a_file_with_mistakes_lists_them_and_gives_no_event(tmp_path):
     assert (result.exit_code, result.stdout) == (1, "")
     assert re.findall(r"m\.yaml:(\d)", result.stderr) == ["3", "4"]
     assert "has 2 mistakes" in str(result.exception)
+
+
+def test_a_name_may_hold_spaces_commas_and_slashes(read):
+    found = read("jobs:\n  n/j:\n    reads: drive/Sales, north 2026/Q1 plan.xlsx")
+    assert found.jobs["n", "j"].inputs == {("drive", "Sales, north 2026/Q1 plan.xlsx")}

@@ -28,6 +28,7 @@ T = TypeVar("T")
 
 _REFERENCE = re.compile(r"([^/]+://[^/]+|[^/]+(?![^/])(?!(?<=:)//))/(.+)", re.DOTALL)
 LOGIN = re.compile(r"://[^/@]*:[^/]*@")
+_FURTHER_NAMESPACE = re.compile(r"(?<=[\s,])([^\s,/]+)/")
 _NEARLY = 0.8
 
 
@@ -129,6 +130,11 @@ class Entries:
             self._complain(field, f"expected NAMESPACE/NAME, such as postgres://db:5432/shop.public.orders; {hint}")
             return None
         namespace, name = parts.groups()
+        # YAML reads `a, b`, and lines that lack their dashes, as one text.
+        further = _FURTHER_NAMESPACE.findall(name) if isinstance(field[-1], int) else []
+        if any(each.endswith(":") or each == namespace or each in shorts for each in further):
+            self._complain(field, "holds several names: write them as [a, b], or begin each line with a dash")
+            return None
         if namespace not in shorts and (close := get_close_matches(namespace, shorts, n=1, cutoff=_NEARLY)):
             hint = f"if {namespace} is right, add `{namespace}: {namespace}` to `namespaces`"
             self._complain(field, f"unknown namespace: did you mean {close[0]}? ({hint})")
