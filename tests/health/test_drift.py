@@ -157,3 +157,11 @@ def test_the_table_says_what_was_not_compared(drift):
 )
 def test_a_slip_in_a_filter_is_an_error_and_no_clean_result(drift, arguments, words):
     assert words in str(drift(*arguments).exception)
+
+
+@pytest.mark.parametrize(("flags", "status"), [([], 0), (["--fail-on-drift"], 1)])
+def test_a_check_with_no_declaration_does_not_pass(flags, status):
+    run = '{"job": "export", "run_id": "1", "inputs": ["orders"]}'
+    done = CliRunner().invoke(streamlineage, ["drift", "--from", "-", *flags], input=run)
+    assert done.exit_code == status
+    assert "nothing to compare" in f"{done.stderr}{done.exception}"

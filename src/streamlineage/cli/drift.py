@@ -23,6 +23,7 @@ from streamlineage.records.times import EARLIEST, MICROSECOND, format_time, now_
 from streamlineage.rules.observation import Name
 from streamlineage.settings import Settings
 
+_NO_DECLARATION = "nothing to compare: no job here has a declaration; `streamlineage harvest` makes them"
 _NOT_COMPARED = {
     "never_ran": "declared, but never seen to complete a run",
     "side_unreported": "with declared reads or writes, of which the runs report none",
@@ -67,6 +68,8 @@ def drift(
     jobs = _chosen(survey_jobs(records("edges"), (), records("runs")), given, namespace, Names(settings.names))
     _require_methods(jobs, methods)
     compared = sorted(compare(jobs, survey_datasets(records("datasets"), PII), methods))
+    if fail_on_drift and not compared:
+        raise StreamlineageError(_NO_DECLARATION)
     rows = [row for row in compared if row.kind in (kinds or DRIFT)]
     if dormant_for is not None:
         since = format_time(max(EARLIEST, now_micros() - dormant_for // MICROSECOND))
@@ -111,7 +114,7 @@ def _summarise(compared: list[Comparison], listed: list[Comparison], kinds: Coll
         return len({row.job for row in compared if row.kind in wanted})
 
     if not compared:
-        note("nothing to compare: no job here has a declaration; `streamlineage harvest` makes them")
+        note(_NO_DECLARATION)
         return
     found = ", ".join(f"{sum(row.kind == kind for row in listed):,} {kind}" for kind in kinds or DRIFT)
     note(f"compared {counted(jobs_with(*DRIFT, 'agreed'), 'job')}: {found}")
