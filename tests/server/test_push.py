@@ -258,3 +258,16 @@ def test_who_may_push(path, body, settings, headers, status):
     reply = server.post(body, path, headers)
     assert (reply.status_code, len(server.records)) == (status, status == 200)
     assert reply.headers.get("WWW-Authenticate") == ("Bearer" if status == 401 else None)
+
+
+@pytest.mark.parametrize(
+    ("body", "path", "advice"),
+    [
+        (gzip.compress(EVENT), ONE, "send Content-Encoding: gzip"),
+        (EVENT + b"\n" + EVENT, BATCH, "streamlineage publish"),
+    ],
+    ids=["gzip without its header", "JSON Lines"],
+)
+def test_a_body_in_the_wrong_form_is_told_the_way_out(body, path, advice):
+    reply = Pushing().post(body, path)
+    assert (reply.status_code, advice in reply.json()["detail"]) == (400, True)

@@ -44,6 +44,8 @@ class Bodies:
                 raise RefusedError("invalid", "the sender hung up before the end of the body") from None
             body = b"".join(parts)
             parts.clear()
+            if body.startswith(b"\x1f\x8b"):
+                raise RefusedError("invalid", "the body is gzip data: zip it once, and send Content-Encoding: gzip")
             yield body
         finally:
             parts.clear()

@@ -20,6 +20,10 @@ from streamlineage.settings import Settings
 BATCH_EVENTS = 10_000
 _LEAD_MS = 60_000
 _MESSAGE_CHARACTERS = 1000
+_NO_ARRAY = (
+    "a batch is a JSON array: send a single event to /api/v1/lineage, "
+    "and give JSON Lines or a Marquez export to `streamlineage publish`"
+)
 
 
 class StandInTimes:
@@ -81,7 +85,7 @@ def _split(body: bytes) -> list[bytes]:
     try:
         payloads = [bytes(raw) for raw in msgspec.structs.astuple(_batch_decoder().decode(body)) if raw]
     except msgspec.ValidationError:
-        raise RefusedError("invalid", "a batch is a JSON array: send a single event to /api/v1/lineage") from None
+        raise RefusedError("invalid", _NO_ARRAY) from None
     except (msgspec.DecodeError, RecursionError):
         payloads = _split_leniently(body)
     if len(payloads) > BATCH_EVENTS:
@@ -97,7 +101,7 @@ def _split_leniently(body: bytes) -> list[bytes]:
             return [json.dumps(event).encode() for event in events[: BATCH_EVENTS + 1]]
     except (ValueError, RecursionError) as error:
         raise RefusedError("invalid", f"the body is not a JSON array in UTF-8: {error}") from None
-    raise RefusedError("invalid", "a batch is a JSON array: send a single event to /api/v1/lineage")
+    raise RefusedError("invalid", _NO_ARRAY)
 
 
 @cache
