@@ -5,26 +5,14 @@ whenever a path of a new quality reaches it, of which there are a handful. So "e
 cycles too, and no path is ever listed.
 """
 
-from msgspec import Struct
-
 from streamlineage.graph.confidence import confidence_of
 from streamlineage.graph.flows import Flows
 from streamlineage.graph.identity import Identity
-from streamlineage.graph.parts import Hop, Node
-from streamlineage.graph.qualities import UNTOUCHED, Qualities, joined, summed_up
+from streamlineage.graph.parts import Node
+from streamlineage.graph.qualities import UNTOUCHED, Qualities, joined
 from streamlineage.graph.results import Place, Query, Reached
 from streamlineage.graph.spellings import Spellings
 from streamlineage.graph.store import Store
-
-
-class _Arrival(Struct, gc=False):
-    reached: Reached
-    qualities: Qualities
-
-    def add(self, qualities: Qualities) -> None:
-        self.qualities |= qualities
-        reached = self.reached
-        reached.transformation, reached.masked, reached.may_be_affected = summed_up(self.qualities)
 
 
 def walk_columns(query: Query, column: str, store: Store, identity: Identity) -> list[Reached]:
@@ -33,18 +21,11 @@ def walk_columns(query: Query, column: str, store: Store, identity: Identity) ->
     spellings.assume(query.start, column)
     flows_of = Flows(query, store, identity, spellings).of
     starts: dict[Place, Qualities] = {(query.start, name): UNTOUCHED for name in spellings.match(query.start, column)}
-    jobs: dict[Node, _Arrival] = {}
-    columns: dict[Place, _Arrival] = {}
+    jobs: dict[Node, Reached] = {}
+    columns: dict[Place, Reached] = {}
     left_before: set[Place] = set()
     results: list[Reached] = []
     level, depth, deepest, stale_before = starts, 0, query.depth, query.stale_before
-
-    def arrive(hop: Hop, depth: int, origin: Place, name: str | None, how: Qualities, to: list[Reached]) -> _Arrival:
-        edge, before_drop = hop.edge, hop.before_drop
-        confidence, (kind, masked, gap) = confidence_of(edge, before_drop, stale_before), summed_up(how)
-        to.append(Reached(hop.node, depth, edge, confidence, before_drop, [origin], name, kind, masked, gap))
-        return _Arrival(to[-1], how)
-
     while level and depth + 1 <= deepest:
         following: dict[Place, Qualities] = {}
         beyond: list[Reached] = []
@@ -52,29 +33,32 @@ def walk_columns(query: Query, column: str, store: Store, identity: Identity) ->
         goes_on = depth + 2 <= deepest
         for origin, so_far in level.items():
             is_new = not left_before or origin not in left_before
-            for flow in flows_of(*origin):
-                qualities = flow.qualities if so_far == UNTOUCHED else joined(so_far, flow.qualities)
-                if (known := jobs.get(flow.to_job.node)) is None:
-                    jobs[flow.to_job.node] = arrive(flow.to_job, depth + 1, origin, None, qualities, results)
+            for job, edge, before_drop, hop, name, qualities in flows_of(*origin):
+                if so_far != UNTOUCHED:
+                    qualities = joined(so_far, qualities)
+                if (known := jobs.get(job)) is None:
+                    trust = confidence_of(edge, before_drop, stale_before)
+                    known = jobs[job] = Reached(job, depth + 1, edge, trust, before_drop, [origin], None, qualities)
+                    results.append(known)
                 else:
-                    if is_new and known.reached.parents[-1] is not origin:
-                        known.reached.parents.append(origin)
-                    if qualities & ~known.qualities:
-                        known.add(qualities)
-                if (hop := flow.from_job) is None or not goes_on:
+                    known._qualities |= qualities
+                    if is_new and known.parents[-1] is not origin:
+                        known.parents.append(origin)
+                if hop is None or not goes_on:
                     continue
-                if (known := columns.get(place := (hop.node, flow.column))) is not None:
-                    if is_new and known.reached.parents[-1] is not origin:
-                        known.reached.parents.append(origin)
-                    if unseen := qualities & ~known.qualities:
-                        known.add(unseen)
+                if (known := columns.get(place := (hop.node, name))) is not None:
+                    if is_new and known.parents[-1] is not origin:
+                        known.parents.append(origin)
+                    if unseen := qualities & ~known._qualities:
+                        known._qualities |= unseen
                         if place not in following:
                             reached_again.add(place)
                         following[place] = following.get(place, 0) | unseen
                 elif place not in starts:
-                    columns[place] = arrive(hop, depth + 2, origin, flow.column, qualities, beyond)
-                    following[place] = qualities
+                    trust = confidence_of(hop.edge, hop.before_drop, stale_before)
+                    known = Reached(hop.node, depth + 2, hop.edge, trust, hop.before_drop, [origin], name, qualities)
+                    columns[place], following[place] = known, qualities
+                    beyond.append(known)
         results += beyond
-        left_before = reached_again
-        level, depth = following, depth + 2
+        level, left_before, depth = following, reached_again, depth + 2
     return results

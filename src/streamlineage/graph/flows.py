@@ -19,13 +19,12 @@ from streamlineage.graph.results import Query
 from streamlineage.graph.spellings import Spellings
 from streamlineage.graph.store import KEPT_SORTED, NO_LINEAGE, Lineage, Store
 
+Flow = tuple[Node, Link, bool, Hop | None, str | None, Qualities]
+"""The parts of the hop to a job, the hop on from it if the data goes further, the column there, and the qualities."""
 
-class Flow(Struct, gc=False):
-    to_job: Hop
-    from_job: Hop | None
-    """None where the data goes no further than the job."""
-    column: str | None
-    qualities: Qualities
+
+def _flow(to_job: Hop, from_job: Hop | None, column: str | None, qualities: Qualities) -> Flow:
+    return to_job.node, to_job.edge, to_job.before_drop, from_job, column, qualities
 
 
 class _Write(Struct, gc=False):
@@ -64,13 +63,14 @@ class Flows:
 
     def _out_of(self, dataset: Node, column: str) -> list[Flow] | None:
         """None if spellings differ after all, or if lineage cites the dataset where no edge does."""
-        store, writes_of, flows, citations = self._store, self._writes.get, [], 0
+        store, writes_of, citations = self._store, self._writes.get, 0
         by_column = store.uses.get(dataset, {})
         if WHOLE_DATASET in by_column:
             return None
         uses = by_column.get(column, {})
+        flows: list[Flow] = []
         for job, edge in self._edges(store.out_of, dataset):
-            read, goes_on = Hop(job, edge), False
+            goes_on = False
             for write in writes_of(job) or self._writes_of(job):
                 gaps = write.uncovered
                 if outputs := uses.get(write.lineage):
@@ -79,27 +79,24 @@ class Flows:
                     goes_on = True
                     citations += 1
                     for output, qualities in outputs:
-                        flows.append(Flow(read, write.hop, output, qualities))
+                        flows.append((job, edge, False, write.hop, output, qualities))
                 elif write.lineage in store.cited_by.get(dataset, ()):
                     goes_on = True
                 else:
                     gaps = [None]
                 if gaps and edge.feeds(write.hop.edge):
                     goes_on = True
-                    flows += [Flow(read, write.hop, unexplained, GAP) for unexplained in gaps]
+                    flows += [(job, edge, False, write.hop, unexplained, GAP) for unexplained in gaps]
             if not goes_on:
-                flows.append(Flow(read, None, None, GAP))
+                flows.append((job, edge, False, None, None, GAP))
         return flows if citations == len(uses) else None
 
     def _into(self, dataset: Node, column: str) -> list[Flow] | None:
         """None if spellings differ after all, or if a writer's lineage and its reads do not plainly agree."""
-        store, query, tidy, flows = self._store, self._query, self._spellings.tidy, []
+        store, query, tidy = self._store, self._query, self._spellings.tidy
+        flows: list[Flow] = []
         for job, edge in self._edges(store.into, dataset):
-            write, reads, lineage = (
-                Hop(job, edge),
-                query.exits(job, False),
-                store.lineage.get((job, dataset), NO_LINEAGE),
-            )
+            reads, lineage = query.exits(job, False), store.lineage.get((job, dataset), NO_LINEAGE)
             if not isinstance(reads, dict) or column not in lineage:
                 return None
             unused = dict(reads)
@@ -108,12 +105,12 @@ class Flows:
                     return None
                 unused.pop(name, None)
                 if query.active_since is None or query.follows(read):
-                    flows.append(Flow(write, Hop(name, read), source.column, source.qualities))
+                    flows.append((job, edge, False, Hop(name, read), source.column, source.qualities))
             for name, read in unused.items():
                 if lineage not in store.cited_by.get(name, ()) and query.follows(read) and read.feeds(edge):
                     if not self._identity.has_one_name(name):
                         return None
-                    flows.append(Flow(write, Hop(name, read), None, GAP))
+                    flows.append((job, edge, False, Hop(name, read), None, GAP))
         return flows
 
     def _all_out_of(self, dataset: Node) -> Iterator[tuple[str | None, Flow]]:
@@ -121,21 +118,21 @@ class Flows:
         cited = {name: self._store.columns_used(name) for name in self._identity.history(dataset)}
         for job, (own, names) in self._readers(dataset).items():
             goes_on = False
-            for write in self._writes_of(job):
+            for write in self._writes.get(job) or self._writes_of(job):
                 hop, used = write.hop, False
                 for name, read in names.items():
                     for column in cited[name].get(write.lineage, ()):
                         used = goes_on = True
                         for output, qualities in self._store.uses[name][column][write.lineage]:
                             for spelled in self._spellings.match(hop.node, output):
-                                yield column, Flow(read, hop, spelled, qualities)
+                                yield column, _flow(read, hop, spelled, qualities)
                 gaps = write.uncovered if used else [None]
                 if gaps and (feeding := next((read for read in own if read.edge.feeds(hop.edge)), None)):
                     goes_on = True
                     for unexplained in gaps:
-                        yield None, Flow(feeding, hop, unexplained, GAP)
+                        yield None, _flow(feeding, hop, unexplained, GAP)
             if own and not goes_on:
-                yield None, Flow(own[0], None, None, GAP)
+                yield None, _flow(own[0], None, None, GAP)
 
     def _all_into(self, dataset: Node) -> Iterator[tuple[str | None, Flow]]:
         """Each with the column that it ends at, or None for any."""
@@ -149,17 +146,17 @@ class Flows:
                 for source in lineage[output]:
                     for read in reads[source.dataset]:
                         for spelled in self._spellings.match(read.node, source.column):
-                            yield output, Flow(write, read, spelled, source.qualities)
+                            yield output, _flow(write, read, spelled, source.qualities)
             explained = {read.node for hops in reads.values() for read in hops}
             uncovered = self._spellings.uncovered(dataset, lineage)
             feeding = [read for read in self._hops(write.node, False) if read.edge.feeds(write.edge)]
             for read in feeding:
                 for unexplained in uncovered if read.node in explained else [None]:
-                    yield unexplained, Flow(write, read, None, GAP)
+                    yield unexplained, _flow(write, read, None, GAP)
             # A rename moves no data, so it hides no source.
             if not feeding and write.edge.operation != "RENAME":
                 for unexplained in uncovered:
-                    yield unexplained, Flow(write, None, None, GAP)
+                    yield unexplained, _flow(write, None, None, GAP)
 
     def _readers(self, dataset: Node) -> dict[Node, tuple[list[Hop], dict[Node, Hop]]]:
         """Each job's reads of a dataset: those that edges give, and by name those that its column lineage cites."""
@@ -172,13 +169,14 @@ class Flows:
         return by_job
 
     def _writes_of(self, job: Node) -> list[_Write]:
-        if (writes := self._writes.get(job)) is None:
-            writes = self._writes[job] = []
-            spellings = self._spellings
-            for hop in self._hops(job, True):
-                lineage = self._store.lineage.get((job, hop.edge.dataset), NO_LINEAGE)
-                is_plain = not hop.before_drop and bool(spellings.tidy(hop.node))
-                writes.append(_Write(hop, lineage, spellings.uncovered(hop.node, lineage), is_plain))
+        writes = self._writes[job] = []
+        query, spellings = self._query, self._spellings
+        for hop in as_hops(query.exits(job, True)):
+            if query.active_since is None or query.follows(hop.edge):
+                lineage, tidy = self._store.lineage.get((job, hop.edge.dataset), NO_LINEAGE), spellings.tidy(hop.node)
+                is_covered = tidy and len(tidy) == len(lineage) - (WHOLE_DATASET in lineage)
+                uncovered = () if is_covered else spellings.uncovered(hop.node, lineage)
+                writes.append(_Write(hop, lineage, uncovered, bool(tidy) and not hop.before_drop))
         return writes
 
     def _edges(self, index: dict[Node, dict[Node, Link]], dataset: Node) -> Iterable[tuple[Node, Link]]:

@@ -195,13 +195,13 @@ class Identity:
         return self.hops_among(dataset, links.values())
 
     def has_one_name(self, dataset: Node) -> bool:
-        """Whether all edges and column lineage of a dataset are under its own name, and none there is another's."""
+        """Whether its edges, lineage and schema are all under its own name, and nothing there is another's."""
         if dataset not in self._mentions:
             return not dataset.until
-        if not self._is_plain(dataset) or (group := self._groups[dataset]).former:
+        group, store = self._groups.get(dataset) or self._group(dataset), self._store
+        if group.ends or group.former or group.names[0] != dataset:
             return False
-        store = self._store
-        return not any(name in store.into or name in store.out_of or name in store.cited_by for name in group.names[1:])
+        return not any(map(store.__contains__, group.names[1:]))
 
     def _is_plain(self, name: Node) -> bool:
         """Whether a name that is in a group stands for itself at all times."""

@@ -39,8 +39,10 @@ def joined(so_far: Qualities, step: Qualities) -> Qualities:
 
 
 @cache
-def summed_up(qualities: Qualities) -> tuple[Transformation, bool | None, bool]:
+def summed_up(qualities: Qualities) -> tuple[Transformation | None, bool | None, bool]:
     """The strongest transformation, whether every path is masked, and whether every path crosses a gap."""
+    if not qualities:
+        return None, None, False
     transformation, masking, gap = map(min, zip(*_members(qualities), strict=True))
     return _STRONGEST_FIRST[transformation], _CLEAREST_FIRST[masking], bool(gap)
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from streamlineage.graph.confidence import Confidence, reason_for
 from streamlineage.graph.parts import Exits, Link, Node, NodeType
-from streamlineage.graph.qualities import Transformation
+from streamlineage.graph.qualities import Qualities, Transformation, summed_up
 
 Place = tuple[Node, str | None]
 """A node, and its column if there is one."""
@@ -41,12 +41,7 @@ class Reached(Struct, gc=False):
     """Each (node, column) that leads here, the shortest path's first. Between columns the job is passed over."""
     column: str | None = None
     """`*` is every column, through a filter, join or sort. None on a job, and where the column is not known."""
-    transformation: Transformation | None = None
-    """DIRECT if the value flows along some path, INDIRECT if every path only influences it, else UNKNOWN."""
-    masked: bool | None = None
-    """True if every path is masked, False if one is reported not to be, else None."""
-    may_be_affected: bool = False
-    """Every path to it crosses a job whose column lineage is missing or does not cover the case."""
+    _qualities: Qualities = 0
     dropped: bool = False
     through: Node | None = None
     """The dropped dataset that was left out just before this."""
@@ -62,6 +57,21 @@ class Reached(Struct, gc=False):
     @property
     def name(self) -> str:
         return self.node.name
+
+    @property
+    def transformation(self) -> Transformation | None:
+        """DIRECT if the value flows along some path, INDIRECT if every path only influences it, else UNKNOWN."""
+        return summed_up(self._qualities)[0]
+
+    @property
+    def masked(self) -> bool | None:
+        """True if every path is masked, False if one is reported not to be, else None."""
+        return summed_up(self._qualities)[1]
+
+    @property
+    def may_be_affected(self) -> bool:
+        """Every path to it crosses a job whose column lineage is missing or does not cover the case."""
+        return summed_up(self._qualities)[2]
 
     @property
     def reason(self) -> str:

@@ -25,15 +25,15 @@ class Spellings:
         """
         if (columns := self._tidy.get(dataset)) is not None:
             return columns
-        if dataset.until or dataset in self._identity or (columns := self._store.columns_named.get(dataset)) is None:
-            named, schemas = self._store.columns_named, self._store.schemas
-            names = self._identity.history(dataset)
-            columns = {column for name in names for column in named.get(name) or schemas.get(name, ())} - {
-                WHOLE_DATASET
-            }
-        text = "".join(columns)
-        if "." in text or (text != text.casefold() and len(set(map(str.casefold, columns))) < len(columns)):
-            columns = ()
+        store = self._store
+        columns = store.columns_named.get(dataset) if self._identity.has_one_name(dataset) else None
+        if columns is None:
+            lists = (
+                store.columns_named.get(name) or store.schemas.get(name, ()) for name in self._identity.history(dataset)
+            )
+            columns = _if_distinct(set().union(*lists) - {WHOLE_DATASET})
+        elif dataset in store.oddly_named:
+            columns = _if_distinct(columns)
         self._tidy[dataset] = columns
         return columns
 
@@ -59,8 +59,7 @@ class Spellings:
         """The output's columns of which a lineage says nothing. None stands for all."""
         if not lineage:
             return [None]
-        if (tidy := self.tidy(output)) and len(tidy) == len(lineage) - (WHOLE_DATASET in lineage):
-            return ()
+        tidy = self.tidy(output)
         covered = {name for column in lineage for name in self.match(output, column)} - {WHOLE_DATASET}
         if not covered:
             return [None]
@@ -90,6 +89,10 @@ class Spellings:
         for read in self._identity.cited_reads(dataset):
             written = (lineage.get((read.node, output), NO_LINEAGE) for output in self._store.out_of.get(read.node, ()))
             yield sorted({column for each in written for column in used[read.edge.dataset].get(each, ())})
+
+
+def _if_distinct(columns: Collection[str]) -> Collection[str]:
+    return () if "." in "".join(columns) or len(set(map(str.casefold, columns))) < len(columns) else columns
 
 
 def _overlap(one: str, other: str) -> bool:

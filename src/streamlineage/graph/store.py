@@ -50,6 +50,8 @@ class Store:
         """The lineage turned round: by input and column."""
         self.columns_named: dict[Node, dict[str, int]] = {}
         """For each dataset that lineage has named: how often lineage and the schema name each of its columns."""
+        self.oddly_named: set[Node] = set()
+        """Those of them that have had a column with a dot or a capital letter."""
         self.schemas: dict[Node, tuple[str, ...]] = {}
         """The column names in each record that has any, so that a query decodes no record."""
         self.namespaces: set[str] = set()
@@ -78,7 +80,7 @@ class Store:
         if name in self.columns_named and before != (now := self.schemas.get(name, ())):
             for schema, change in (now, 1), (before, -1):
                 for column in {*schema} - {WHOLE_DATASET}:
-                    _count(self.columns_named, name, column, change)
+                    self._name_column(name, column, change)
 
     def set_edge(self, source: Node, target: Node, record: dict[str, Any] | None) -> None:
         if record is None:
@@ -171,9 +173,16 @@ class Store:
     def _count_column(self, dataset: Node, column: str, change: int) -> None:
         if change and column != WHOLE_DATASET:
             if dataset not in self.columns_named:
-                schema = self.schemas.get(dataset, ())
-                self.columns_named[dataset] = {name: 1 for name in schema if name != WHOLE_DATASET}
-            _count(self.columns_named, dataset, column, change)
+                for name in {*self.schemas.get(dataset, ())} - {WHOLE_DATASET}:
+                    self._name_column(dataset, name, 1)
+            self._name_column(dataset, column, change)
+
+    def _name_column(self, dataset: Node, column: str, change: int) -> None:
+        _count(self.columns_named, dataset, column, change)
+        if dataset not in self.columns_named:
+            self.oddly_named.discard(dataset)
+        elif "." in column or column != column.casefold():
+            self.oddly_named.add(dataset)
 
     def _share(self, name: Node) -> Node:
         self.namespaces.add(name.namespace)
