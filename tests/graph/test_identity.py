@@ -111,7 +111,7 @@ def test_a_clone_is_another_dataset():
 def test_what_lies_beyond_a_dropped_table_is_still_reached():
     graph = graph_of(ran("one", 1, ["raw"], ["tmp"]), ran("two", 2, ["tmp"], ["out"]), dropped("tmp", 3))
     one, two, out = graph.downstream("raw")
-    assert (two.depth, two.through.name, two.parents, out.name) == (3, "tmp", [(one.node, None)], "out")
+    assert (two.depth, two.through.name, two.parents, out.name) == (3, "tmp", ((one.node, None),), "out")
     assert [each.name for each in graph.downstream("raw", include_dropped=True) if each.dropped] == ["tmp"]
     assert sorted(node.name for node in graph.datasets()) == ["out", "raw"]
 

@@ -10,7 +10,7 @@ from streamlineage.graph.flows import Flows
 from streamlineage.graph.identity import Identity
 from streamlineage.graph.parts import Node
 from streamlineage.graph.qualities import UNTOUCHED, Qualities, joined
-from streamlineage.graph.results import Place, Query, Reached
+from streamlineage.graph.results import Place, Query, Reached, add_parent
 from streamlineage.graph.spellings import Spellings
 from streamlineage.graph.store import Store
 
@@ -38,17 +38,17 @@ def walk_columns(query: Query, column: str, store: Store, identity: Identity) ->
                     qualities = joined(so_far, qualities)
                 if (known := jobs.get(job)) is None:
                     trust = confidence_of(edge, before_drop, stale_before)
-                    known = jobs[job] = Reached(job, depth + 1, edge, trust, before_drop, [origin], None, qualities)
+                    known = jobs[job] = Reached(job, depth + 1, edge, trust, before_drop, (origin,), None, qualities)
                     results.append(known)
                 else:
                     known._qualities |= qualities
-                    if is_new and known.parents[-1] is not origin:
-                        known.parents.append(origin)
+                    if is_new:
+                        add_parent(known, origin)
                 if hop is None or not goes_on:
                     continue
                 if (known := columns.get(place := (hop.node, name))) is not None:
-                    if is_new and known.parents[-1] is not origin:
-                        known.parents.append(origin)
+                    if is_new:
+                        add_parent(known, origin)
                     if unseen := qualities & ~known._qualities:
                         known._qualities |= unseen
                         if place not in following:
@@ -56,7 +56,7 @@ def walk_columns(query: Query, column: str, store: Store, identity: Identity) ->
                         following[place] = following.get(place, 0) | unseen
                 elif place not in starts:
                     trust = confidence_of(hop.edge, hop.before_drop, stale_before)
-                    known = Reached(hop.node, depth + 2, hop.edge, trust, hop.before_drop, [origin], name, qualities)
+                    known = Reached(hop.node, depth + 2, hop.edge, trust, hop.before_drop, (origin,), name, qualities)
                     columns[place], following[place] = known, qualities
                     beyond.append(known)
         results += beyond

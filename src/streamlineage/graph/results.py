@@ -11,6 +11,7 @@ from streamlineage.graph.qualities import Qualities, Transformation, summed_up
 
 Place = tuple[Node, str | None]
 """A node, and its column if there is one."""
+_FEW = 16
 
 
 class Query(NamedTuple):
@@ -37,7 +38,7 @@ class Reached(Struct, gc=False):
     """Of `edge`: observed, declared (only), stale or conflicting (outcomes). `reason` says it in words."""
     before_drop: bool
     """`edge` dates from before its dataset was dropped and created again."""
-    parents: list[Place]
+    parents: Sequence[Place]
     """Each (node, column) that leads here, the shortest path's first. Between columns the job is passed over."""
     column: str | None = None
     """`*` is every column, through a filter, join or sort. None on a job, and where the column is not known."""
@@ -78,9 +79,18 @@ class Reached(Struct, gc=False):
         return reason_for(self.edge, self.confidence, self.before_drop)
 
 
+def add_parent(reached: Reached, place: Place) -> None:
+    """A few are kept in a tuple. Lists would set off full garbage collections, each of which walks the whole graph."""
+    if (parents := reached.parents)[-1] is not place:
+        if type(parents) is list:
+            parents.append(place)
+        else:
+            reached.parents = (*parents, place) if len(parents) < _FEW else [*parents, place]
+
+
 def without_dropped(results: Sequence[Reached]) -> list[Reached]:
     """Takes results in order of depth. What lies beyond a dropped dataset stays, and hangs on what led to that."""
-    hidden: dict[Place, list[Place]] = {(each.node, each.column): [] for each in results if each.dropped}
+    hidden: dict[Place, Sequence[Place]] = {(each.node, each.column): [] for each in results if each.dropped}
     if not hidden:
         return list(results)
     kept = []
@@ -89,7 +99,7 @@ def without_dropped(results: Sequence[Reached]) -> list[Reached]:
         if not hidden.keys().isdisjoint(each.parents):
             each.through = each.parents[0][0] if each.parents[0] in hidden else None
             leads = (lead for parent in each.parents for lead in hidden.get(parent, [parent]))
-            each.parents = [lead for lead in dict.fromkeys(leads) if lead != place]
+            each.parents = tuple(lead for lead in dict.fromkeys(leads) if lead != place)
         if each.dropped:
             hidden[place] = each.parents
         else:

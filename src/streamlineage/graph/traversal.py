@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from streamlineage.graph.confidence import confidence_of
 from streamlineage.graph.parts import Exits, Hop, Link, Node, as_hops
-from streamlineage.graph.results import Query, Reached
+from streamlineage.graph.results import Query, Reached, add_parent
 
 _UNTIED: list[Node | None] = [None]
 
@@ -38,7 +38,7 @@ def shortest_path(query: Query, goal: Node) -> list[Reached]:
     visit = visits[-1]
     while (edge := visit.edge) and (path or visit.node == goal):
         before, confidence = visits[visit.previous], confidence_of(edge, visit.before_drop, query.stale_before)
-        path.append(Reached(visit.node, visit.depth, edge, confidence, visit.before_drop, [(before.node, None)]))
+        path.append(Reached(visit.node, visit.depth, edge, confidence, visit.before_drop, ((before.node, None),)))
         visit = before
     return path[::-1]
 
@@ -62,13 +62,12 @@ def _search(query: Query, goal: Node | None) -> tuple[dict[Node, Reached], list[
             if goal is not None and node == goal:
                 return found, [*visits, _Visit(node, [], depth, edge, before_drop, number)]
             if (known := found.get(node)) is not None:
-                if known.parents[-1] is not place:
-                    known.parents.append(place)
+                add_parent(known, place)
                 if gates and node in gates:
                     visits.append(_Visit(node, gates[node].open(edge), depth, edge, before_drop, number))
             elif node != start:
                 confidence = confidence_of(edge, before_drop, stale_before)
-                found[node] = Reached(node, depth, edge, confidence, before_drop, [place])
+                found[node] = Reached(node, depth, edge, confidence, before_drop, (place,))
                 onward = exits_of(node, downstream) if depth < deepest else []
                 if node.type == "job" and (_any_fed_by(onward) if downstream else edge.fed_by):
                     gates[node] = _Gate(as_hops(onward))
