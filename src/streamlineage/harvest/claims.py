@@ -49,6 +49,8 @@ class Round:
     names: Names
     sources: set[tuple[str, str]] = field(default_factory=set)
     """Method and source."""
+    partial_sources: set[tuple[str, str]] = field(default_factory=set)
+    """Those of them that withdraw nothing."""
     claims: dict[Subject, Claim] = field(default_factory=dict)
     unknown: list[Unknown] = field(default_factory=list)
 
@@ -71,6 +73,8 @@ def gather(sources: Iterable[Findings], names: NameSettings) -> Round:
     parts: dict[Subject, list[tuple[Key, FoundJob | FoundDataset, int | None]]] = {}
     for findings in sources:
         gathered.sources.add((findings.method, findings.source))
+        if not findings.withdraws:
+            gathered.partial_sources.add((findings.method, findings.source))
         gathered.unknown += findings.unknown
         named: list[tuple[Name, FoundJob | FoundDataset]] = [*findings.datasets.items(), *findings.jobs.items()]
         for name, found in named:

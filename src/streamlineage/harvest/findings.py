@@ -104,3 +104,5 @@ class Findings:
     jobs: dict[Name, FoundJob] = field(default_factory=dict)
     datasets: dict[Name, FoundDataset] = field(default_factory=dict)
     unknown: list[Unknown] = field(default_factory=list)
+    withdraws: bool = True
+    """False if it shows only a part, as a day's query log does. What it lacks is then left alone."""

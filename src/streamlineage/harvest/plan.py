@@ -68,10 +68,14 @@ def plan_round(
         groups.setdefault(found.subject(key), {})[key] = entry
     filled = {key[:2] for claim in found.claims.values() for key in claim.keys}
     planner = _Planner(now, is_held, force, set() if allow_empty else found.sources - filled)
+    whole_sources = found.sources - found.partial_sources
     for subject in sorted(groups):
-        own = {key: entry for key, entry in groups[subject].items() if key[:2] in found.sources}
+        claim = found.claims.get(subject)
+        # A partial source has no say on a subject that it did not mention this time.
+        speaking = whole_sources | {key[:2] for key in claim.keys} if claim else whole_sources
+        own = {key: entry for key, entry in groups[subject].items() if key[:2] in speaking}
         others = {key: entry for key, entry in groups[subject].items() if key not in own}
-        if claim := found.claims.get(subject):
+        if claim:
             if claim.is_usable:
                 planner.declare(subject, claim, own, others)
         elif own:

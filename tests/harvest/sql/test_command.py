@@ -54,10 +54,46 @@ def test_no_literal_or_password_is_printed():
     assert "hunter2" not in result.output
 
 
-@pytest.mark.parametrize(("flags", "message"), [(["--every", "1h"], "standard input"), (["--source", "s"], "logs")])
-def test_flags_that_would_withdraw_by_mistake_are_refused(flags, message):
-    result = command("-", *flags, input="delete from a")
-    assert (result.exit_code, message in result.stderr) == (2, True)
+def test_standard_input_cannot_be_read_again():
+    result = command("-", "--every", "1h", input="delete from a")
+    assert (result.exit_code, "standard input" in result.stderr) == (2, True)
+
+
+def test_a_log_is_one_source_that_can_be_named():
+    Path("today.csv").write_text("query\ndelete from p\ndelete from q")
+    assert [(each.source, len(each.jobs)) for each in Harvest("today.csv").findings] == [(f"queries on {NAMESPACE}", 2)]
+    assert command("today.csv", "--source", "history").stdout.count("\n") == 2
+
+
+def test_clones_of_a_repository_are_one_source_and_other_repositories_are_not():
+    def source(folder, origin, path="etl"):
+        Path(folder, "etl").mkdir(parents=True)
+        Path(folder, ".git").mkdir()
+        Path(folder, ".git/config").write_text(f'[core]\n\tbare = false\n[remote "origin"]\n\turl = {origin}\n')
+        return Harvest(Path(folder, path)).findings[0].source.removesuffix(f" on {NAMESPACE}")
+
+    origins = ["git@example.com:acme/dw.git", "https://ci:t0k/en@example.com/acme/dw", "https://example.com/acme/dw/"]
+    origins.append("ssh://git@example.com:22/acme/dw.git")
+    assert {source(f"build-{index}", origin) for index, origin in enumerate(origins)} == {"acme/dw:etl"}
+    assert source("other", "git@example.com:acme/ml.git", ".") == "acme/ml:."
+    Path("other/.git/config").write_text("[core]")
+    assert Harvest("other").findings[0].source.startswith(str(Path.cwd()))
+
+
+def test_an_azure_container_is_no_login():
+    lake = "abfss://raw@acme.dfs.core.windows.net"
+    assert orjson.loads(command("-", namespace=lake, input="delete from a").stdout)["outputs"][0]["namespace"] == lake
+
+
+@pytest.mark.parametrize("namespace", ["postgres://db", "postgresql://me@db:5432/shop"])
+def test_a_namespace_that_no_engine_sends_is_reported(namespace):
+    assert "://HOST:PORT" in command("-", namespace=namespace, input="delete from a").stderr
+    assert command("-", input="delete from a").stderr == ""
+
+
+def test_a_folder_without_scripts_is_reported():
+    Path("today.csv").write_text("query\ndelete from p")
+    assert "--input-format" in command(".").stderr
 
 
 def test_a_namespace_is_required():

@@ -347,3 +347,31 @@ def test_a_files_job_is_named_from_its_repositorys_root(tmp_path, monkeypatch):
     (tmp_path / "etl/load.sql").write_text("delete from a")
     monkeypatch.chdir("etl")
     assert list(Harvest("load.sql").jobs) == list(Harvest(tmp_path).jobs) == ["etl/load.sql"]
+
+
+@pytest.mark.parametrize(
+    ("dialect", "sql", "columns"),
+    [
+        ("postgres", "create materialized view y as select a from x\n  with no data", "y.a < x.a IDENTITY"),
+        ("postgres", "create materialized view y as select a from x with data", "y.a < x.a IDENTITY"),
+        ("postgres", "create view y as select a from x with local check option", "y.a < x.a IDENTITY"),
+        ("postgres", "insert into y (a) select :'run' from x where d > :'day'", "y.* < x.d FILTER"),
+        ("spark", "insert into y (a) select crc32(a) from x", "y.a < x.a TRANSFORMATION masked"),
+        ("tsql", "insert into y (a) select checksum(a) from x", "y.a < x.a TRANSFORMATION masked"),
+        ("bigquery", "insert `public.y$2024` (a) select a from `public.x$2024`", "y.a < x.a IDENTITY"),
+    ],
+)
+def test_forms_from_dumps_and_everyday_scripts(harvest, dialect, sql, columns):
+    found = harvest(sql, dialect=dialect, database=None if dialect == "spark" else "shop")
+    assert (found.edges, found.columns, found.unknown) == ({"job.sql": "x > y"}, expected(columns), [])
+
+
+def test_a_variable_that_is_set_from_a_query_is_no_column(harvest):
+    sql = "declare d default (select max(day) from public.m);\ninsert public.y (a) select a from public.x where t > d"
+    found = harvest(sql, dialect="bigquery")
+    assert (found.columns, found.unknown_lines) == (expected("y.a < x.a IDENTITY; y.* < x.t FILTER"), [1])
+
+
+def test_a_value_that_passes_through_a_variable_is_reported(harvest):
+    found = harvest("select @m = max(id) from m;\ninsert into y (a) select @m from x", dialect="tsql")
+    assert (found.edges, found.unknown_lines) == ({"job.sql": "m x > y"}, [1])

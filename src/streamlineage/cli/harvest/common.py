@@ -19,9 +19,9 @@ from streamlineage.durations import format_duration
 from streamlineage.errors import MissingExtraError, StreamlineageError
 from streamlineage.harvest.claims import Round, gather
 from streamlineage.harvest.findings import Findings
+from streamlineage.harvest.namespaces import without_login
 from streamlineage.harvest.plan import Outcome, Plan
 from streamlineage.harvest.publishing import publish_round
-from streamlineage.reading.names import Names, NameSettings
 from streamlineage.records.times import now_micros
 from streamlineage.settings import Settings
 
@@ -62,7 +62,7 @@ def harvester(read: Read) -> Callable[..., None]:
         allow_empty: bool,
         **own: Any,
     ) -> None:
-        own |= {flag: _without_login(text) for flag, text in own.items() if flag.endswith("namespace") and text}
+        own |= {flag: without_login(text) for flag, text in own.items() if flag.endswith("namespace") and text}
 
         def one_round() -> None:
             nonlocal force
@@ -84,12 +84,6 @@ def harvester(read: Read) -> Callable[..., None]:
             raise click.UsageError("--every needs a time above 0, such as 15m")
 
     return run
-
-
-def _without_login(namespace: str) -> str:
-    """It is often a URL that was copied whole, and it reaches the events, the ledger and the names of jobs."""
-    name = Names(NameSettings(disable=("spelling",))).dataset((namespace, ""))
-    return name[0] if name else namespace
 
 
 def _gather(given: Findings | Sequence[Findings], source: str | None, settings: Settings) -> Round:

@@ -36,15 +36,11 @@ def sql(settings: Settings, files: tuple[str, ...], **flags: Any) -> list[Findin
     FILE is a script, a folder of them, a query log, or - for standard input. Nothing is run, and no database is asked.
     """
     try:
-        from streamlineage.harvest.sql.harvest import Options, harvest_sql, has_logs
+        from streamlineage.harvest.sql.harvest import Options, harvest_sql
     except ModuleNotFoundError as error:
         raise MissingExtraError("harvest sql", "sql") from error
     if not flags["namespace"] or not flags["dialect"]:
         raise click.UsageError("give --namespace as the engines send it, such as postgres://db:5432, and --dialect")
-    shared = click.get_current_context().params
-    if shared["every"] is not None and "-" in files:
+    if click.get_current_context().params["every"] is not None and "-" in files:
         raise click.UsageError("--every cannot read standard input again: give a file or a folder")
-    found = harvest_sql(files, Options(**flags))
-    if shared["source"] and has_logs(found):
-        raise click.UsageError("--source would withdraw what this log lacks: leave it out for query logs")
-    return found
+    return harvest_sql(files, Options(**flags))

@@ -7,9 +7,10 @@ from streamlineage.errors import StreamlineageError
 from streamlineage.harvest.dbt.artifacts import Arguments, Artifacts, Node, read_artifacts
 from streamlineage.harvest.dbt.compiled import Relations, dialect_of
 from streamlineage.harvest.dbt.describing import describe_columns, owners_of, tags_of
-from streamlineage.harvest.dbt.naming import job_name, namespace_of, reported_name, without_credentials
+from streamlineage.harvest.dbt.naming import job_name, namespace_of, reported_name
 from streamlineage.harvest.dbt.project import chosen_target, find_connection, find_manifest
 from streamlineage.harvest.findings import ColumnNote, Findings, FoundDataset, FoundJob, Unknown
+from streamlineage.harvest.namespaces import without_login
 from streamlineage.reading.times import read_time
 from streamlineage.rules.observation import Name
 
@@ -32,7 +33,8 @@ def harvest_dbt(
                 "give the --target that dbt was run with"
             )
         namespace = namespace_of(connection)
-    namespace = without_credentials(namespace)
+    # In a profile, MotherDuck's token is part of the path.
+    namespace = without_login(namespace)
     source = " ".join(filter(None, ["dbt", metadata.project_name or metadata.project_id, target, namespace]))
     findings = Findings("manifest", source, read_time(metadata.generated_at or ""))
     _Project(artifacts, namespace, dialect or dialect_of(adapter), findings).find(job_namespace, structured_logs)

@@ -3,7 +3,6 @@
 from streamlineage.errors import StreamlineageError
 from streamlineage.harvest.dbt.artifacts import Node
 from streamlineage.harvest.dbt.project import Section
-from streamlineage.reading.names import Names, NameSettings
 
 _NAMESPACES = {
     "athena": "awsathena://athena.{region_name}.amazonaws.com",
@@ -36,12 +35,6 @@ def namespace_of(connection: Section) -> str:
     if adapter == "spark" and connection["method"] in _SPARK_PORTS:
         return f"spark://{connection['host']}:{connection.get('port') or _SPARK_PORTS[connection['method']]}"
     raise StreamlineageError(f"dbt-ol has no namespace for {connection.where}, of type {adapter}: give --namespace")
-
-
-def without_credentials(namespace: str) -> str:
-    """MotherDuck's token, for one, is part of the path. A worker removes it from dbt-ol's events in the same way."""
-    name = Names(NameSettings(disable=("spelling",))).dataset((namespace, "-"))
-    return name[0] if name else namespace
 
 
 def dotted(*parts: str | None) -> str:

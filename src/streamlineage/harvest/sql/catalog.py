@@ -70,6 +70,9 @@ class Catalog:
         language, place = self.language, self.place
         if language.is_a("duckdb") and not catalog and schema and schema == place.database:
             catalog, schema = schema, None
+        if language.is_a("bigquery"):
+            # What follows picks a partition of the table.
+            table = table.partition("$")[0]
         if language.is_a("postgres") and not schema and table.startswith("pg_") and not is_new:
             schema = "pg_catalog"
         if schema:

@@ -19,6 +19,7 @@ _LOST = "a temporary table is made by a statement that is not understood"
 def run(statement: Statement, session: Session, first: Place, destination: Parts | None = None) -> None:
     """`destination` is where the engine was told, outside the SQL, to put a query's result."""
     tracer = Changes(session)
+    session.variables.update(map(str.lower, statement.variables))
     try:
         with guarded():
             if statement.problem:
@@ -26,7 +27,6 @@ def run(statement: Statement, session: Session, first: Place, destination: Parts
                     lost = Content(Relation(rest=doubt(_LOST)), gaps=frozenset({_LOST}))
                     session.temporaries[session.temporary_key(Parts(None, None, statement.temporary))] = lost
                 raise UnknownSqlError(statement.problem)
-            session.variables.update(map(str.lower, statement.variables))
             if statement.search_path is not None:
                 session.catalog.place = Place(session.catalog.place.database, statement.search_path or first.schemas)
             elif destination and isinstance(statement.tree, exp.Query):
@@ -73,10 +73,16 @@ def _run(node: exp.Expr, tracer: Changes) -> None:
             result = tracer.query(node, scope)
             while isinstance(node, exp.SetOperation):
                 node = node.this
+            if tracer.language.is_a("tsql") and isinstance(node, exp.Select) and any(map(_assigns, node.expressions)):
+                raise UnknownSqlError("what a query puts into a variable is not followed")
             if (into := node.args.get("into")) and into.this:
                 if tracer.language.is_a("mysql", "oracle"):
                     raise UnknownSqlError("what a query puts into a variable or file is not followed")
                 _define(tracer, into.this, result, is_temporary=bool(into.args.get("temporary")))
+
+
+def _assigns(item: exp.Expr) -> bool:
+    return isinstance(item, exp.EQ) and isinstance(item.this, exp.Parameter)
 
 
 def _emptied(relation: Relation) -> Relation:

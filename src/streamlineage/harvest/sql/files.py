@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import re
 import sys
 import zlib
 from pathlib import Path
@@ -13,6 +14,7 @@ MAX_SCRIPT_BYTES = 16 << 20
 MAX_LOG_BYTES = 256 << 20
 _FORMS = {".csv": "csv", ".tsv": "csv", ".json": "json", ".jsonl": "json", ".ndjson": "json", ".log": "postgres-log"}
 _SCRIPTS = (".sql", ".ddl", ".hql")
+_ORIGIN = re.compile(r'^\[remote "origin"\][^\[]*?^\s*url\s*=\s*(.+)', re.MULTILINE)
 
 
 def _suffix(path: str) -> str:
@@ -63,5 +65,30 @@ def read_text(path: str, form: str) -> str:
 def project_path(path: str) -> str:
     """The same in every checkout: from the root of its Git repository, or else from the current folder."""
     whole = Path(os.path.abspath(path))
-    root = next((each for each in whole.parents if (each / ".git").exists()), Path.cwd())
+    root = _git_root(whole) or Path.cwd()
     return (whole.relative_to(root) if whole.is_relative_to(root) else whole).as_posix()
+
+
+def lasting_path(path: str) -> str:
+    """Such as `acme/warehouse:etl` in every clone. Without the repository, two `etl` folders would be one source."""
+    whole = Path(os.path.abspath(path))
+    root = _git_root(whole)
+    if root and (repository := _repository(root)):
+        return f"{repository}:{whole.relative_to(root).as_posix()}"
+    return str(whole)
+
+
+def _git_root(path: Path) -> Path | None:
+    return next((each for each in (path, *path.parents) if os.path.exists(each / ".git")), None)
+
+
+def _repository(root: Path) -> str | None:
+    """The path in its origin's URL, which is the same over SSH and HTTPS, and holds no token."""
+    try:
+        origin = _ORIGIN.search((root / ".git/config").read_text(errors="replace"))
+    except OSError:
+        return None
+    if not origin:
+        return None
+    address = origin[1].rpartition("@")[2].partition("?")[0].strip()
+    return re.sub(r"^(\w+://)?[^/:]*(:\d+/|[:/])", "", address).strip("/").removesuffix(".git")

@@ -10,7 +10,7 @@ from streamlineage.errors import StreamlineageError
 from streamlineage.harvest.findings import Findings, FoundJob, Unknown
 from streamlineage.harvest.sql.catalog import Catalog, Place, Schema, combined, first_place
 from streamlineage.harvest.sql.dialects import Language, language
-from streamlineage.harvest.sql.files import files_in, form_of, project_path, read_text
+from streamlineage.harvest.sql.files import files_in, form_of, lasting_path, project_path, read_text
 from streamlineage.harvest.sql.flows import Flow, Unlisted, as_lineage, doubt
 from streamlineage.harvest.sql.logs import Entry, csv_rows, read_log
 from streamlineage.harvest.sql.parsing import TOO_LONG, UNCLOSED, UNPARSED
@@ -19,7 +19,7 @@ from streamlineage.harvest.sql.session import Label, Session, Write
 from streamlineage.rules.observation import Name
 
 METHOD = "sql"
-_LOG = "query log"
+_SERVER = re.compile(r"(postgres(?:ql)?|mysql|redshift|trino)://(.*)", re.IGNORECASE)
 
 
 @dataclass
@@ -35,9 +35,9 @@ class Options:
 
 
 def harvest_sql(paths: Sequence[str], options: Options) -> list[Findings]:
-    """Each path is a source. So is each job of a log, which is how one that a log lacks is left alone."""
+    """Each file or folder is a source. Logs and standard input share one, which withdraws nothing."""
     spoken = language(options.dialect)
-    namespace = re.sub(r"(?<=://).*@", "", options.namespace).partition("?")[0].strip()
+    namespace = options.namespace.strip()
     if not namespace:
         raise StreamlineageError("--namespace is empty: give the one that engines send, such as postgres://db:5432")
     place = first_place(spoken, namespace, options.database, options.default_schema)
@@ -45,17 +45,22 @@ def harvest_sql(paths: Sequence[str], options: Options) -> list[Findings]:
     sources: dict[str, Findings] = {}
     scripts: list[Script] = []
     for path in dict.fromkeys(paths):
-        source = f"{os.path.abspath(path)} on {namespace}"
-        if os.path.isdir(path) and options.input_format in (None, "sql"):
-            _findings(sources, source)
-        for file in files_in(path, options.input_format):
+        source = lasting_path(path)
+        files = files_in(path, options.input_format)
+        if not files and options.input_format in (None, "sql"):
+            reason = "the folder has no .sql, .ddl or .hql file: for query logs, give --input-format"
+            _findings(sources, source, namespace).unknown.append(Unknown(path, reason))
+        for file in files:
             scripts += _scripts(file, source, label, options.input_format or form_of(file))
     given, unread = _given_schema(options.schema_files, runner, spoken, namespace, place)
     sessions = runner.run_all(scripts, given)
     for script, session in zip(scripts, sessions, strict=True):
-        _collect(script, session, sources)
-    first = next(iter(sources.values()), None) or _findings(sources, _LOG)
+        _collect(script, session, _findings(sources, script.source, namespace))
+    first = next(iter(sources.values()), None) or _findings(sources, "", namespace)
     first.unknown += unread
+    if (server := _SERVER.fullmatch(namespace)) and not re.fullmatch(r"[^/]+:\d+/?", server[2]):
+        reason = f"engines send {server[1]}://HOST:PORT, so these names will not meet theirs; a database is --database"
+        first.unknown.append(Unknown("--namespace", reason))
     lacking = {each.catalog.lacks: script.path for script, each in zip(scripts, sessions, strict=True)}
     for flag, path in lacking.items():
         if flag:
@@ -63,12 +68,9 @@ def harvest_sql(paths: Sequence[str], options: Options) -> list[Findings]:
     return list(sources.values())
 
 
-def has_logs(findings: Sequence[Findings]) -> bool:
-    return any(each.source.startswith(_LOG) for each in findings)
-
-
-def _findings(sources: dict[str, Findings], source: str) -> Findings:
-    return sources.setdefault(source, Findings(METHOD, source))
+def _findings(sources: dict[str, Findings], path: str, namespace: str) -> Findings:
+    """Without a path, those of logs and standard input."""
+    return sources.setdefault(path, Findings(METHOD, f"{path or 'queries'} on {namespace}", withdraws=bool(path)))
 
 
 def _scripts(file: str, source: str, label: Label, form: str) -> Iterator[Script]:
@@ -117,14 +119,13 @@ def _given_schema(
     return combined(given, [session.catalog for session in sessions]), unread
 
 
-def _collect(script: Script, session: Session, sources: dict[str, Findings]) -> None:
+def _collect(script: Script, session: Session, findings: Findings) -> None:
     def job_of(label: Label, table: Name | None = None) -> FoundJob:
         is_partial = script.is_log or not label.name
         name = label.name or (table[1] if table and table[0] == session.catalog.namespace else "/".join(table or ()))
-        source = script.source or f"{_LOG if is_partial else 'stdin'} of {label.namespace}/{name}"
         path = project_path(script.path) if script.source else None
         job = FoundJob(type="QUERY", integration="SQL", path=path, is_whole=not is_partial)
-        return _findings(sources, source).jobs.setdefault((label.namespace, name), job)
+        return findings.jobs.setdefault((label.namespace, name), job)
 
     unknown = [each for _, each in session.problems]
     for label, _ in session.problems:
@@ -141,9 +142,7 @@ def _collect(script: Script, session: Session, sources: dict[str, Findings]) -> 
         unknown += [Unknown(write.where, reason) for reason in doubts]
         if write.content.gaps or not all(isinstance(reason, Unlisted) for reason in doubts):
             job.is_whole = False
-    if script.source or unknown:
-        in_order = sorted(set(unknown), key=lambda each: (int(each.where.rpartition(":")[2]), each.reason))
-        _findings(sources, script.source or _LOG).unknown += in_order
+    findings.unknown += sorted(set(unknown), key=lambda each: (int(each.where.rpartition(":")[2]), each.reason))
 
 
 def _columns(write: Write) -> Iterator[tuple[str, Flow]]:

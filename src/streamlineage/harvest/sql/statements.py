@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from sqlglot import exp
-from sqlglot.tokenizer_core import TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from streamlineage.harvest.sql.dialects import Language
 from streamlineage.harvest.sql.flows import UnknownSqlError
@@ -33,6 +33,7 @@ _SEARCH_PATH = re.compile(
     r"|ALTER\s+SESSION\s+SET\s+current_schema\s*=(.*)|SELECT\s+(?:pg_catalog\.)?set_config\('search_path',(.*),.*",
     re.IGNORECASE | re.DOTALL,
 )
+_ENDS_A_VALUE = (TokenType.STRING, TokenType.NUMBER, TokenType.VAR, TokenType.R_PAREN)
 _TEMPORARY = re.compile(r"CREATE\b[\w\s]*?\b(?:TEMP|TEMPORARY|VOLATILE)\s+\w+\s+(?:IF NOT EXISTS\s+)?(\w+)", re.I)
 
 
@@ -55,9 +56,12 @@ def statements(sql: str, language: Language) -> Iterator[Statement]:
             with guarded():
                 found = _read(piece, language)
         except UnknownSqlError as error:
-            made = _TEMPORARY.match(piece.text[:500]) if piece.tokens else None
+            start = piece.text[:500] if piece.tokens else ""
+            made = _TEMPORARY.match(start)
             name = language.fold(made[1]) if made else None
-            found = [Statement(piece.line, piece.comments, problem=str(error), temporary=name)]
+            found = [
+                Statement(piece.line, piece.comments, problem=str(error), temporary=name, variables=_declared(start))
+            ]
         yield from found
 
 
@@ -79,14 +83,29 @@ def _read(piece: Piece, language: Language) -> list[Statement]:
         is_about_rights = re.search(r"^(GRANT|REVOKE|DENY)|POLICY", opening)
         if is_suspect and not is_about_rights and _HIDES_A_STATEMENT.search(re.sub(r"'[^']*'", "", text)):
             raise UnknownSqlError("the statement holds another, which is not followed")
-        declared = re.match(r"DECLARE\s+(\w+(?:\s*,\s*\w+)*)", text, re.IGNORECASE)
-        return [Statement(piece.line, piece.comments, variables=re.findall(r"\w+", declared[1]) if declared else [])]
+        return [Statement(piece.line, piece.comments, variables=_declared(text))]
     if opening.startswith("ALTER") and not _CHANGES_COLUMNS.search(text):
         return [Statement(piece.line, piece.comments)]
-    tree = parse(piece.tokens, piece.sql, language)
+    tokens = _without_psql_quoting(piece.tokens) if language.is_a("postgres") else piece.tokens
+    tree = parse(tokens, piece.sql, language)
     if isinstance(tree, exp.Command):
         raise UnknownSqlError(UNPARSED)
     return [Statement(piece.line, piece.comments, tree)]
+
+
+def _declared(text: str) -> list[str]:
+    declared = re.match(r"DECLARE\s+(\w+(?:\s*,\s*\w+)*)", text, re.IGNORECASE)
+    return re.findall(r"\w+", declared[1]) if declared else []
+
+
+def _without_psql_quoting(tokens: list[Token]) -> list[Token]:
+    """psql's `:'day'` is a value, so a plain string has the same lineage."""
+    kinds = [None, *(token.token_type for token in tokens), None]
+    return [
+        token
+        for before, token, after in zip(kinds, tokens, kinds[2:], strict=False)
+        if (token.token_type, after) != (TokenType.COLON, TokenType.STRING) or before in _ENDS_A_VALUE
+    ]
 
 
 def _rewritten(text: str, language: Language) -> list[str] | None:
@@ -99,6 +118,10 @@ def _rewritten(text: str, language: Language) -> list[str] | None:
         return ["ALTER TABLE " + re.sub(r"(?i)\sTO\s", " RENAME TO ", pair) for pair in found[1].split(",")]
     if found := match(r"(ALTER\s+(?:TABLE|VIEW)\s+(?:\S+\.)?([^\s.]+))\s+SET\s+SCHEMA\s+(\S+)"):
         return [f"{found[1]} RENAME TO {found[3]}.{found[2]}"]
+    if found := match(r"(CREATE\s+MATERIALIZED\s+VIEW\s.*)\sWITH\s+(?:NO\s+)?DATA"):
+        return [found[1]]
+    if found := match(r"(CREATE\s[\w\s]{0,30}?\bVIEW\s.*)\sWITH\s+(?:(?:LOCAL|CASCADED)\s+)?CHECK\s+OPTION"):
+        return [found[1]]
     if found := match(r"(?:REPLACE|UPSERT)(\s+INTO\b.*)"):
         return [f"INSERT{found[1]}"]
     if found := match(r"UNLOAD\s*\(\s*'((?:[^']|'')*+)'\s*\)\s*TO\s+('[^']*').*"):
