@@ -18,9 +18,11 @@ from streamlineage.errors import StreamlineageError
 from streamlineage.harvest import publishing
 from streamlineage.harvest.findings import Column, Findings, FoundDataset, FoundJob, Owner, Step, Tag, Unknown
 from streamlineage.harvest.plan import DAY
+from streamlineage.kafka.follow import Follower
 from streamlineage.kafka.offsets import end_offsets
 from streamlineage.kafka.topics import ensure_topics
 from streamlineage.records.times import now_micros
+from tests.rules.folding import Graph
 from tests.support.waiting import wait_for
 
 TABLE = ("db", "orders")
@@ -106,7 +108,7 @@ def test_sigterm_is_obeyed_even_if_a_driver_swallows_the_interrupt():
     assert harvest(read, "--every", "1ms").exit_code == 0
 
 
-def test_on_kafka_with_a_real_worker(lineage, tmp_path, monkeypatch):
+def test_on_kafka(lineage, tmp_path, monkeypatch):
     cluster, file = lineage.cluster, tmp_path / "shop.db"
     events, one_partition = cluster.topic("events"), lineage.settings.model_copy(update={"partitions": 1})
 
@@ -121,14 +123,15 @@ def test_on_kafka_with_a_real_worker(lineage, tmp_path, monkeypatch):
     def offsets():
         return end_offsets(cluster, [(events, 0), (cluster.topic("harvests"), 0)])
 
-    def edges():
-        lineage.settle()
-        return sorted((edge["source"]["name"], edge["target"]["name"]) for edge in lineage.records("edges").values())
+    def graph():
+        """What the rules make of the input topic. A worker would do the same, after seconds of starting up."""
+        with Follower(cluster, ["events"]) as follower:
+            return Graph([orjson.loads(record.value) for record in follower.until_caught_up()])
 
     shop = "create table a (id); create view v as select id from a; create view w as select id from a"
     ensure_topics(one_partition, [events])
     lineage.configure(events, {"max.message.bytes": 100})
-    assert "acknowledged only 0 of 5" in run(sql=shop, status=1)
+    assert "max.message.bytes" in run(sql=shop, status=1)
     lineage.configure(events, {"max.message.bytes": 1_000_000})
     assert run() == "2 jobs and 3 datasets published, 0 unchanged, 0 withdrawn"
     before = offsets()
@@ -145,15 +148,16 @@ def test_on_kafka_with_a_real_worker(lineage, tmp_path, monkeypatch):
     lineage.expire(events)
     assert run() == renewed
 
-    lineage.worker("--partitions", "1").ready()
     assert run(sql="drop view w") == "0 published, 1 job and 2 datasets unchanged, 1 job and 1 dataset withdrawn"
     assert "--allow-empty" in run(sql="drop view v; drop table a", status=1)
-    assert edges() == [("a", "v.view"), ("v.view", "v")]
-    assert [record["column"] for record in lineage.records("columns").values()] == ["id"]
-    described = {record["name"]: record["type"] for record in lineage.records("datasets").values()}
+    left = graph()
+    edges = sorted((edge["source"]["name"], edge["target"]["name"]) for edge in left.records("edges").values())
+    assert edges == [("a", "v.view"), ("v.view", "v")]
+    assert [record["column"] for record in left.records("columns").values()] == ["id"]
+    described = {record["name"]: record["type"] for record in left.records("datasets").values()}
     assert described == {"a": "TABLE", "v": "VIEW", "w": None}
     assert run("--allow-empty") == "0 published, 0 unchanged, 1 job and 2 datasets withdrawn"
-    assert edges() == []
+    assert graph().records("edges") == {}
 
     run(sql="create table b (id)")
     for days, outcome in (14, "1 dataset unchanged"), (16, "1 dataset renewed"):

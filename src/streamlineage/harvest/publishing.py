@@ -35,10 +35,14 @@ def publish_round(settings: Settings, found: Round, *, force: bool = False, allo
         return entry.receipt.offset >= starts[events, entry.receipt.partition]
 
     plan = plan_round(found, entries, now, is_held, force=force, allow_empty=allow_empty)
+    if not plan.sendings and not plan.changes:
+        return plan
+    # One serves all three steps, as a new producer waits half a second for its id.
+    publisher, harvests = Publisher(cluster), cluster.topic(HARVESTS)
     # 1. Say what is about to be sent. 2. Send it. 3. Only once it is acknowledged, record the digests.
-    _write_ledger(cluster, {key: sending.before for sending in plan.sendings for key in sending.keys})
-    sent = _send(cluster, plan.sendings, topic.id)
-    _write_ledger(cluster, sent | plan.changes)
+    _write_ledger(publisher, harvests, {key: sending.before for sending in plan.sendings for key in sending.keys})
+    sent = _send(publisher, events, plan.sendings, topic.id)
+    _write_ledger(publisher, harvests, sent | plan.changes)
     return plan
 
 
@@ -47,24 +51,20 @@ def read_ledger(cluster: Cluster) -> Ledger:
     return dict(ledger.decode(key, value, cluster.topic(HARVESTS)) for key, value in records.items())
 
 
-def _send(cluster: Cluster, sendings: list[Sending], topic_id: str) -> Changes:
+def _send(publisher: Publisher, topic: str, sendings: list[Sending], topic_id: str) -> Changes:
     done: Changes = {}
 
     def acknowledged(sending: Sending, partition: int, offset: int) -> None:
         done.update(sending.done(Receipt(topic_id, partition, offset)))
 
-    if sendings:
-        with Publisher(cluster) as publisher:
-            for sending in sendings:
-                name, payload = sending.subject.name, orjson.dumps(sending.event)
-                then = partial(acknowledged, sending)
-                publisher.send(cluster.topic(INPUT), payload, "/".join(name), key=to_json(name), then=then)
+    with publisher:
+        for sending in sendings:
+            name, payload = sending.subject.name, orjson.dumps(sending.event)
+            publisher.send(topic, payload, "/".join(name), key=to_json(name), then=partial(acknowledged, sending))
     return done
 
 
-def _write_ledger(cluster: Cluster, changes: Changes) -> None:
-    if changes:
-        topic = cluster.topic(HARVESTS)
-        with Publisher(cluster) as publisher:
-            for key, value in map(ledger.encode, changes.keys(), changes.values()):
-                publisher.send(topic, value, topic, key=key)
+def _write_ledger(publisher: Publisher, topic: str, changes: Changes) -> None:
+    with publisher:
+        for key, value in map(ledger.encode, changes.keys(), changes.values()):
+            publisher.send(topic, value, topic, key=key)

@@ -2,6 +2,7 @@
 
 import gzip
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 import orjson
@@ -126,6 +127,15 @@ def test_what_a_later_log_lacks_stays():
         Path("today.csv").write_text("\n".join(["query", *day]))
         estate.harvest(*Harvest("today.csv").findings)
     assert [read.replace("shop.public.", "") for read in estate.reads] == ["a>p", "b>q", "c>p"]
+
+
+def test_a_log_under_the_name_of_a_folder_withdraws_none_of_its_jobs():
+    estate = Estate()
+    Path("a.sql").write_text("delete from p using a")
+    Path("today.csv").write_text("query\ndelete from q using b")
+    for path in (".", "today.csv"):
+        outcomes = estate.harvest(*[replace(each, source="dw") for each in Harvest(path).findings])
+    assert (outcomes, len(estate.reads)) == ({"published": 1}, 2)
 
 
 def test_a_zipped_file_from_windows_reads_like_a_clean_one():
