@@ -1,5 +1,6 @@
 """The Graph's memory and query time. It needs no broker: `python -m benchmarks.graph` runs it alone."""
 
+import gc
 import random
 import statistics
 import time
@@ -39,6 +40,7 @@ def _measure():
             edges += topic == "edges"
     assert edges == DOMAINS * JOBS * (READS + 1)
     print(f"  {edges:,} edges made and applied in {time.process_time() - began:.0f} CPU s", flush=True)
+    gc.freeze()
 
     queries = {
         "downstream": lambda: lineage.downstream(_table(7, 0)),

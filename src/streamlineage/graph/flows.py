@@ -9,8 +9,9 @@ get a table of all their flows, which gives the same answers.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import starmap
 
-from msgspec import Struct
+from msgspec.structs import astuple
 
 from streamlineage.graph.identity import Identity
 from streamlineage.graph.parts import WHOLE_DATASET, Hop, Link, Node, as_hops
@@ -27,11 +28,10 @@ def _flow(to_job: Hop, from_job: Hop | None, column: str | None, qualities: Qual
     return to_job.node, to_job.edge, to_job.before_drop, from_job, column, qualities
 
 
-class _Write(Struct, gc=False):
-    hop: Hop
-    lineage: Lineage
-    uncovered: Sequence[str | None]
-    is_plain: bool
+class _Write(Hop, gc=False):
+    lineage: Lineage = NO_LINEAGE
+    uncovered: Sequence[str | None] = ()
+    is_plain: bool = False
     """The output has tidy columns, and is the incarnation that the edge dates from."""
 
 
@@ -40,16 +40,15 @@ class Flows:
 
     def __init__(self, query: Query, store: Store, identity: Identity, spellings: Spellings) -> None:
         self._query, self._store, self._identity, self._spellings = query, store, identity, spellings
-        self._met: set[Node] = set()
         self._tables: dict[Node, dict[str | None, list[Flow]]] = {}
-        self._writes: dict[Node, list[_Write]] = {}
+        self._writes: dict[Node, tuple[_Write, ...]] = {}
 
     def of(self, dataset: Node, column: str | None) -> list[Flow]:
         downstream = self._query.downstream
-        alone = column if column in self._spellings.tidy(dataset) else None
-        if alone is not None and dataset not in self._met and self._identity.has_one_name(dataset):
-            self._met.add(dataset)
-            if (flows := self._out_of(dataset, alone) if downstream else self._into(dataset, alone)) is not None:
+        if dataset in self._spellings.plain and column is not None and column != WHOLE_DATASET:
+            # At a second meeting, the table is the cheaper way.
+            self._spellings.plain.remove(dataset)
+            if (flows := self._out_of(dataset, column) if downstream else self._into(dataset, column)) is not None:
                 return flows
         if (table := self._tables.get(dataset)) is None:
             table = self._tables[dataset] = {}
@@ -57,7 +56,7 @@ class Flows:
                 table.setdefault(name, []).append(flow)
         if column is None or column == WHOLE_DATASET:
             return [flow for flows in table.values() for flow in flows]
-        if alone is not None:
+        if column in self._spellings.tidy(dataset):
             return [flow for name in (column, WHOLE_DATASET, None) for flow in table.get(name, ())]
         return [flow for name in table if self._spellings.bears_on(dataset, name, column) for flow in table[name]]
 
@@ -79,14 +78,14 @@ class Flows:
                     goes_on = True
                     citations += 1
                     for output, qualities in outputs:
-                        flows.append((job, edge, False, write.hop, output, qualities))
+                        flows.append((job, edge, False, write, output, qualities))
                 elif write.lineage in store.cited_by.get(dataset, ()):
                     goes_on = True
                 else:
                     gaps = [None]
-                if gaps and edge.feeds(write.hop.edge):
+                if gaps and edge.feeds(write.edge):
                     goes_on = True
-                    flows += [(job, edge, False, write.hop, unexplained, GAP) for unexplained in gaps]
+                    flows += [(job, edge, False, write, unexplained, GAP) for unexplained in gaps]
             if not goes_on:
                 flows.append((job, edge, False, None, None, GAP))
         return flows if citations == len(uses) else None
@@ -119,18 +118,18 @@ class Flows:
         for job, (own, names) in self._readers(dataset).items():
             goes_on = False
             for write in self._writes.get(job) or self._writes_of(job):
-                hop, used = write.hop, False
+                used = False
                 for name, read in names.items():
                     for column in cited[name].get(write.lineage, ()):
                         used = goes_on = True
                         for output, qualities in self._store.uses[name][column][write.lineage]:
-                            for spelled in self._spellings.match(hop.node, output):
-                                yield column, _flow(read, hop, spelled, qualities)
+                            for spelled in self._spellings.match(write.node, output):
+                                yield column, _flow(read, write, spelled, qualities)
                 gaps = write.uncovered if used else [None]
-                if gaps and (feeding := next((read for read in own if read.edge.feeds(hop.edge)), None)):
+                if gaps and (feeding := next((read for read in own if read.edge.feeds(write.edge)), None)):
                     goes_on = True
                     for unexplained in gaps:
-                        yield None, _flow(feeding, hop, unexplained, GAP)
+                        yield None, _flow(feeding, write, unexplained, GAP)
             if own and not goes_on:
                 yield None, _flow(own[0], None, None, GAP)
 
@@ -168,16 +167,19 @@ class Flows:
                 by_job.setdefault(read.node, ([], {}))[1][read.edge.dataset] = read
         return by_job
 
-    def _writes_of(self, job: Node) -> list[_Write]:
-        writes = self._writes[job] = []
-        query, spellings = self._query, self._spellings
-        for hop in as_hops(query.exits(job, True)):
-            if query.active_since is None or query.follows(hop.edge):
-                lineage, tidy = self._store.lineage.get((job, hop.edge.dataset), NO_LINEAGE), spellings.tidy(hop.node)
-                is_covered = tidy and len(tidy) == len(lineage) - (WHOLE_DATASET in lineage)
-                uncovered = () if is_covered else spellings.uncovered(hop.node, lineage)
-                writes.append(_Write(hop, lineage, uncovered, bool(tidy) and not hop.before_drop))
-        return writes
+    def _writes_of(self, job: Node) -> tuple[_Write, ...]:
+        query, spellings, writes = self._query, self._spellings, []
+        exits = query.exits(job, True)
+        for write in starmap(_Write, exits.items() if isinstance(exits, dict) else map(astuple, exits)):
+            if query.active_since is None or query.follows(write.edge):
+                write.lineage = lineage = self._store.lineage.get((job, write.edge.dataset), NO_LINEAGE)
+                tidy = spellings.tidy(write.node)
+                write.is_plain = bool(tidy) and not write.before_drop
+                if not tidy or len(tidy) != len(lineage) - (WHOLE_DATASET in lineage):
+                    write.uncovered = spellings.uncovered(write.node, lineage)
+                writes.append(write)
+        found = self._writes[job] = tuple(writes)
+        return found
 
     def _edges(self, index: dict[Node, dict[Node, Link]], dataset: Node) -> Iterable[tuple[Node, Link]]:
         """Of a dataset with one name, in order."""

@@ -14,6 +14,8 @@ class Spellings:
         self._store, self._identity = store, identity
         self._known: dict[Node, dict[str, list[str]]] = {}
         self._tidy: dict[Node, Collection[str]] = {}
+        self.plain: set[Node] = set()
+        """Those found to be `tidy` that also have one name."""
 
     def of(self, dataset: Node) -> list[str]:
         return [column for spellings in self._table(dataset).values() for column in spellings]
@@ -26,14 +28,13 @@ class Spellings:
         if (columns := self._tidy.get(dataset)) is not None:
             return columns
         store = self._store
-        columns = store.columns_named.get(dataset) if self._identity.has_one_name(dataset) else None
-        if columns is None:
-            lists = (
-                store.columns_named.get(name) or store.schemas.get(name, ()) for name in self._identity.history(dataset)
-            )
+        if self._identity.has_one_name(dataset) and (columns := store.columns_named.get(dataset)):
+            if dataset not in store.oddly_named or (columns := _if_distinct(columns)):
+                self.plain.add(dataset)
+        else:
+            names = self._identity.history(dataset)
+            lists = (store.columns_named.get(name) or store.schemas.get(name, ()) for name in names)
             columns = _if_distinct(set().union(*lists) - {WHOLE_DATASET})
-        elif dataset in store.oddly_named:
-            columns = _if_distinct(columns)
         self._tidy[dataset] = columns
         return columns
 
@@ -42,6 +43,7 @@ class Spellings:
         if column != WHOLE_DATASET and column.casefold() not in self._table(dataset):
             self._known[dataset][column.casefold()] = [column]
             self._tidy[dataset] = ()
+            self.plain.discard(dataset)
 
     def match(self, dataset: Node, column: str) -> list[str]:
         """The column itself if it is known, else those that differ from it only in case, else itself."""
