@@ -3,9 +3,10 @@
 import json
 import re
 from collections.abc import Mapping
-from typing import Annotated
+from fnmatch import fnmatchcase
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StrictBool
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, model_validator
 
 
 def checked_name(name: str) -> str:
@@ -27,7 +28,18 @@ def _from_variable(given: object) -> object:
         raise ValueError("give a JSON object, as `streamlineage keys new --format env` prints it") from None
 
 
+def _checked_pattern(pattern: str) -> str:
+    if not pattern or pattern != pattern.strip():
+        raise ValueError("give a pattern such as shop.hr.*, with no space around it")
+    return pattern
+
+
+def _listed(given: object) -> object:
+    return [given] if isinstance(given, str) else given
+
+
 Label = Annotated[str, AfterValidator(checked_name)]
+Patterns = Annotated[tuple[Annotated[str, AfterValidator(_checked_pattern)], ...], BeforeValidator(_listed)]
 
 
 class _Section(BaseModel):
@@ -35,9 +47,23 @@ class _Section(BaseModel):
 
 
 class Role(_Section):
-    """Grants nothing but what it names."""
+    """Grants nothing but what it names. `exists` and `details` give, and what begins with `hide` takes away."""
 
     push: StrictBool = False
+    metrics: StrictBool = False
+    exists: Patterns = ()
+    details: Patterns = ()
+    hide: Patterns = ()
+    hide_details: Patterns = ()
+    hide_text: StrictBool = False
+
+    @model_validator(mode="after")
+    def _exists_is_no_limit(self) -> Self:
+        """Whoever writes this means a limit, and would get none."""
+        for narrow in self.exists:
+            if any(fnmatchcase(narrow, wide) for wide in self.details):
+                raise ValueError("a pattern of exists lies within details, which wins: move it to hide_details")
+        return self
 
 
 class Key(_Section):

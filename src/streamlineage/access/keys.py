@@ -7,7 +7,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from streamlineage.access.config import Key, Role
+from streamlineage.access.sight import TOTAL, Sight, sight_of
 from streamlineage.errors import StreamlineageError
+from streamlineage.reading.names import NameSettings
 
 
 class UnknownCallerError(StreamlineageError):
@@ -33,22 +35,45 @@ class Caller(NamedTuple):
     """None where no keys are configured."""
     role_name: str | None
     role: Role
+    sight: Sight | None
+    """None where the role may read nothing."""
 
     def check_push(self) -> None:
         if not self.role.push:
-            raise NotGrantedError(f"the key {self.key_name} may not push: its role {self.role_name} lacks push = true")
+            raise self._lacks("push", "push = true")
+
+    def check_read(self) -> None:
+        if self.sight is None:
+            raise self._lacks("read", "patterns in exists or details")
+
+    def check_metrics(self) -> None:
+        if not self.role.metrics:
+            raise self._lacks("read /metrics", "metrics = true")
+
+    def _lacks(self, deed: str, grant: str) -> NotGrantedError:
+        return NotGrantedError(f"the key {self.key_name} may not {deed}: its role {self.role_name} lacks {grant}")
 
 
-ANYONE = Caller(None, None, Role(push=True))
+ANYONE = Caller(None, None, Role(push=True, metrics=True, details=("*",)), TOTAL)
 
 
 class Keyring:
-    def __init__(self, keys: Mapping[str, Key], roles: Mapping[str, Role]) -> None:
-        self._callers = [(key.hash, Caller(name, key.role, roles[key.role])) for name, key in keys.items()]
+    def __init__(self, keys: Mapping[str, Key], roles: Mapping[str, Role], names: NameSettings | None = None) -> None:
+        """`names` are the workers' name rules, by which the roles' patterns are spelled."""
+        sights = {name: sight_of(role, names or NameSettings()) for name, role in roles.items()}
+        self._callers = [
+            (key.hash, Caller(name, key.role, roles[key.role], sights[key.role])) for name, key in keys.items()
+        ]
 
     @property
     def is_open(self) -> bool:
         return not self._callers
+
+    def sights(self) -> list[Sight]:
+        """Each that some caller has, once."""
+        if self.is_open:
+            return [TOTAL]
+        return list(dict.fromkeys(caller.sight for _, caller in self._callers if caller.sight))
 
     def identify(self, authorization: str | None) -> Caller:
         """Takes an Authorization header. Every hash is compared, each in constant time."""

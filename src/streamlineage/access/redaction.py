@@ -1,0 +1,245 @@
+"""A published record as one role may know it.
+
+Each record is built anew, field by field, so a field that this file does not name reaches no restricted role.
+What leads into an asset is among its details. So an edge needs the details of its target, and its source to exist.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import orjson
+
+from streamlineage.access.mentions import MASK
+from streamlineage.access.sight import Level, Sight
+
+Record = dict[str, Any]
+
+_NAME = "namespace", "name"
+_ENGINES = "https://github.com/OpenLineage/", "https://github.com/apache/"
+
+
+def redact(sight: Sight, topic: str, record: Record) -> Record | None:
+    """None where the record must seem absent. A dead letter may hold any name, so it needs total sight."""
+    if sight.is_total:
+        return record
+    return _BY_TOPIC[topic](sight, record) if topic in _BY_TOPIC else None
+
+
+def may_know(sight: Sight, topic: str, key: bytes) -> bool:
+    """Whether a tombstone may be passed on. Its key names nothing hidden, though its record may have been withheld."""
+    if sight.is_total or topic not in _BY_TOPIC:
+        return sight.is_total
+    parts = orjson.loads(key)
+    if topic == "edges":
+        return sight.level(*parts[:3]) >= Level.EXISTS and sight.level(*parts[3:]) is Level.DETAILS
+    level = sight.level("dataset" if topic == "datasets" else "job", *parts[:2])
+    if topic == "columns":
+        level = min(level, sight.level("dataset", *parts[2:4]))
+    return level >= (Level.EXISTS if topic in ("datasets", "jobs") else Level.DETAILS)
+
+
+class _Text:
+    """The free text of one record, which knows the names that the record holds."""
+
+    def __init__(self, sight: Sight, datasets: Iterable[Record | None] = (), jobs: Iterable[Record | None] = ()):
+        self._sight = sight
+        self._seen: list[str] = []
+        self._hidden: list[str] = []
+        for type, assets in ("dataset", datasets), ("job", jobs):
+            for asset in filter(None, assets):
+                (self._seen if _level(sight, type, asset) else self._hidden).append(asset["name"])
+
+    def label(self, text: str | None, wary: bool = True) -> str | None:
+        return text and self._sight.mentions.masked(text, self._seen, self._hidden, wary)
+
+    def labels(self, texts: Iterable[str]) -> list[str | None]:
+        return [self.label(text) for text in texts]
+
+    def each(self, part: Mapping[str, Any], *fields: str) -> Record:
+        return {field: self.label(part.get(field)) for field in fields}
+
+    def prose(self, text: str | None) -> str | None:
+        return None if self._sight.hide_text else self.label(text)
+
+    def address(self, text: str | None) -> str | None:
+        """Half a URL or path is of no use."""
+        return text if self.prose(text) == text else None
+
+    def producer(self, text: str | None) -> str | None:
+        return text if text and self.label(text, wary=not text.startswith(_ENGINES)) == text else None
+
+
+def _level(sight: Sight, type: str, asset: Mapping[str, Any]) -> Level:
+    return sight.level(type, asset["namespace"], asset["name"])
+
+
+def _kept(part: Mapping[str, Any], *fields: str) -> Record:
+    return {field: part[field] for field in fields}
+
+
+def _edge(sight: Sight, edge: Record) -> Record | None:
+    source, target = edge["source"], edge["target"]
+    known = _level(sight, source["type"], source)
+    if not known or _level(sight, target["type"], target) is not Level.DETAILS:
+        return None
+    dataset, job = (source, target) if edge["kind"] == "read" else (target, source)
+    seen = edge["observed"]
+    feeds = (seen and seen["fed_by"]) or ()
+    text = _Text(sight, [dataset, *feeds], [job])
+    if seen:
+        seen = {
+            **_kept(seen, "run_id", "event_time", "observed_time", "conflicting_outcomes"),
+            **text.each(seen, "spec_version", "dataset_version", "code_version", "operation", "job_type"),
+            "producer": text.producer(seen["producer"]),
+            "fed_by": [_kept(read, *_NAME) for read in feeds if _level(sight, "dataset", read)] or None,
+        }
+        if known is Level.EXISTS and source is dataset:
+            seen["dataset_version"] = None
+        elif known is Level.EXISTS:
+            seen |= dict.fromkeys(("producer", "spec_version", "code_version", "job_type", "fed_by"))
+            seen |= {"run_id": MASK, "conflicting_outcomes": False}
+    return {
+        **_kept(edge, "format_version", "kind"),
+        "source": _kept(source, "type", *_NAME),
+        "target": _kept(target, "type", *_NAME),
+        "observed": seen,
+        "declared": [text.each(claim, "method") | _kept(claim, "event_time") for claim in edge["declared"]],
+    }
+
+
+def _column(sight: Sight, record: Record) -> Record | None:
+    if min(_level(sight, "job", record["job"]), _level(sight, "dataset", record["dataset"])) is not Level.DETAILS:
+        return None
+    text = _Text(sight, [record["dataset"], *record["inputs"]], [record["job"]])
+    inputs = [
+        {
+            **_kept(source, *_NAME, "column", "observed"),
+            "transformations": [
+                text.each(step, "type", "subtype") | _kept(step, "masking") for step in source["transformations"]
+            ],
+            "declared": text.labels(source["declared"]),
+        }
+        for source in record["inputs"]
+        if _level(sight, "dataset", source) is Level.DETAILS
+    ]
+    if not inputs:
+        return None
+    names = {side: _kept(record[side], *_NAME) for side in ("job", "dataset")}
+    return {**_kept(record, "format_version", "column"), **names, "inputs": inputs}
+
+
+def _run(sight: Sight, run: Record) -> Record | None:
+    if _level(sight, "job", run["job"]) is not Level.DETAILS:
+        return None
+    elders = {field: run[field] for field in ("parent", "root") if run[field]}
+    text = _Text(sight, [*run["inputs"], *run["outputs"]], [run["job"], *(elder["job"] for elder in elders.values())])
+    known = {
+        field: {"run_id": elder["run_id"], "job": elder["job"] and _kept(elder["job"], *_NAME)}
+        for field, elder in elders.items()
+        if not elder["job"] or _level(sight, "job", elder["job"])
+    }
+
+    def used(dataset: Record) -> Record:
+        told = dataset if _level(sight, "dataset", dataset) is Level.DETAILS else {}
+        return {
+            **_kept(dataset, *_NAME),
+            **text.each(told, "version", "operation"),
+            "row_count": told.get("row_count"),
+            "failed_checks": text.labels(told.get("failed_checks", ())),
+        }
+
+    return {
+        **_kept(run, "format_version", "run_id", "state", "outcomes", "conflicting_outcomes", "streaming"),
+        **_kept(run, "started_at", "ended_at", "evidence_time", "nominal_start_time", "observed_time"),
+        **text.each(run, "scheduler_run_id", "external_query_id", "job_type", "code_version"),
+        "job": _kept(run["job"], *_NAME),
+        # A rewrite may have taken a hidden name out of the job's.
+        "reported_job": run["job"]["name"],
+        "parent": known.get("parent"),
+        "root": known.get("root"),
+        "tags": [text.each(tag, "key", "value") for tag in run["tags"]],
+        "inputs": [used(each) for each in run["inputs"] if _level(sight, "dataset", each)],
+        "outputs": [used(each) for each in run["outputs"] if _level(sight, "dataset", each) is Level.DETAILS],
+        "error": text.prose(run["error"]),
+        "producer": text.producer(run["producer"]),
+        "timeline": [_kept(entry, "event_time", "event_type") for entry in run["timeline"]],
+    }
+
+
+def _dataset(sight: Sight, record: Record) -> Record | None:
+    if not (level := _level(sight, "dataset", record)):
+        return None
+    told = record if level is Level.DETAILS else {}
+    text = _Text(sight, [record, *record["aliases"], record["renamed_to"]])
+
+    def joined(alias: Record | None) -> Record | None:
+        """Joined names share their details, so both must grant them."""
+        if not (told and alias and _level(sight, "dataset", alias) is Level.DETAILS):
+            return None
+        return _kept(alias, *_NAME, "renamed_at") | text.each(alias, "type")
+
+    life = _kept(record, "lifecycle", "incarnation", "dropped_at") | {"renamed_to": joined(record["renamed_to"])}
+    if record["renamed_to"] and not life["renamed_to"]:
+        # To whoever cannot see where it went, it was dropped.
+        life["dropped_at"] = max(life["dropped_at"] or "", record["renamed_to"]["renamed_at"])
+        life["lifecycle"] = "active" if life["lifecycle"] == "active" else "dropped"
+    return {
+        **_described(record, told, text),
+        **life,
+        "aliases": [alias for alias in map(joined, record["aliases"]) if alias],
+        "columns": [
+            {**_kept(column, "name"), **text.each(column, "type"), "description": text.prose(column["description"])}
+            for column in told.get("columns", ())
+        ],
+        "tags": [text.each(tag, "key", "value") | _kept(tag, "column") for tag in told.get("tags", ())],
+        "column_notes": [
+            {
+                **_kept(note, "name"),
+                "description": text.prose(note["description"]),
+                **{field: text.labels(note[field]) for field in ("classifications", "terms")},
+            }
+            for note in told.get("column_notes", ())
+        ],
+        "checks": [
+            text.each(check, "name") | _kept(check, "column", "success", "event_time")
+            for check in told.get("checks", ())
+        ],
+    }
+
+
+def _job(sight: Sight, record: Record) -> Record | None:
+    if not (level := _level(sight, "job", record)):
+        return None
+    told = record if level is Level.DETAILS else {}
+    text = _Text(sight, jobs=[record, record["pipeline"]])
+    pipeline, code = told.get("pipeline"), told.get("code_location")
+    code = code and {"url": text.address(code["url"]), "path": text.address(code["path"]), **text.each(code, "version")}
+    return {
+        **_described(record, told, text),
+        **_kept(record, "retired", "retired_at"),
+        **text.each(told, "processing_type", "integration"),
+        "pipeline": _kept(pipeline, *_NAME) if pipeline and _level(sight, "job", pipeline) else None,
+        "tags": [text.each(tag, "key", "value") for tag in told.get("tags", ())],
+        "code_location": code if code and any(code.values()) else None,
+    }
+
+
+def _described(record: Record, told: Record, text: _Text) -> Record:
+    """What jobs and datasets have in common. `told` is the record, or empty where only its existence is granted."""
+    return {
+        **_kept(record, "format_version", *_NAME),
+        **text.each(told, "type"),
+        **{field: text.prose(told.get(field)) for field in ("description", "status_note", "access")},
+        **{field: text.labels(told.get(field, ())) for field in ("stewards", "classifications", "terms")},
+        "owners": [text.each(owner, "name", "type") for owner in told.get("owners", ())],
+        "status": told.get("status"),
+    }
+
+
+_BY_TOPIC: dict[str, Callable[[Sight, Record], Record | None]] = {
+    "edges": _edge,
+    "columns": _column,
+    "runs": _run,
+    "datasets": _dataset,
+    "jobs": _job,
+}

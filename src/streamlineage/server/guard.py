@@ -1,0 +1,179 @@
+"""What stands before the routes: keys, the Host check, headers and the audit log."""
+
+import re
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request
+from fastapi.responses import JSONResponse
+from fastapi.security import HTTPBearer
+from pydantic import BaseModel, ConfigDict
+from starlette.datastructures import MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from streamlineage.access.exposure import names_loopback
+from streamlineage.access.keys import Caller, Keyring, NotGrantedError, UnknownCallerError
+from streamlineage.server.audit_log import AuditLog
+
+_CALLER = "streamlineage.caller"
+_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff", "Referrer-Policy": "no-referrer"}
+_PROBES = "/healthz", "/readyz"
+_ASKED = "type", "namespace", "name", "job", "run_id", "column", "q", "tag", "owner", "direction", "depth", "format"
+"""The parameters that are logged. Another may be a key that was put in the URL."""
+_LONGEST_LOGGED = 2000
+_KEY = re.compile(r"slk_[\w-]+")
+_BEARER = HTTPBearer(auto_error=False, description="A key from `streamlineage keys new`, where the server has keys.")
+
+
+class Guard:
+    def __init__(self, keyring: Keyring, audit: AuditLog, any_host: bool = False) -> None:
+        self.keyring = keyring
+        self._audit = audit
+        self._any_host = any_host or not keyring.is_open
+
+    def protect(self, app: FastAPI) -> FastAPI:
+        app.state.guard = self
+        app.include_router(_router)
+        app.add_middleware(self._around)
+        return app
+
+    def admit(self, request: Request, check: Callable[[Caller], None]) -> Caller:
+        try:
+            request.scope[_CALLER] = caller = self.keyring.identify(request.headers.get("authorization"))
+            check(caller)
+        except UnknownCallerError as problem:
+            raise HTTPException(401, str(problem), {"WWW-Authenticate": "Bearer"}) from None
+        except NotGrantedError as problem:
+            raise HTTPException(403, str(problem)) from None
+        return caller
+
+    def record(self, request: Request, status: int) -> bool:
+        """Says whether the audit log took it."""
+        authorization = request.headers.get("authorization", "")
+        try:
+            caller = self.keyring.identify(authorization)
+        except UnknownCallerError:
+            caller = None
+        presented = authorization.strip().partition(" ")[2].strip() if caller and caller.key_name else ""
+
+        def clean(text: str) -> str:
+            return _KEY.sub("[key]", text.replace(presented, "[key]") if presented else text)[:_LONGEST_LOGGED]
+
+        query = request.query_params
+        entry = {
+            "key": caller and caller.key_name,
+            "role": caller and caller.role_name,
+            "client": request.client and clean(request.client.host),
+            "method": clean(request.method),
+            "route": clean(request.scope["path"]),
+            "asked": {name: clean(query[name]) for name in _ASKED if name in query},
+            "status": status,
+            "outcome": _outcome(caller, request, status),
+        }
+        return self._audit.write(entry)
+
+    def _around(self, app: ASGIApp) -> ASGIApp:
+        async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+            # The only POSTs are pushes, which check their own keys and report their own refusals.
+            if scope["type"] != "http" or scope["method"] == "POST":
+                await app(scope, receive, send)
+            else:
+                await self._answer(app, Request(scope), receive, send)
+
+        return guarded
+
+    async def _answer(self, app: ASGIApp, request: Request, receive: Receive, send: Send) -> None:
+        scope, started, withheld = request.scope, False, False
+
+        async def audited(message: Message) -> None:
+            nonlocal started, withheld
+            if message["type"] == "http.response.start":
+                started, status = True, message["status"]
+                is_read = _CALLER in scope and scope["path"] != "/metrics"
+                if (is_read or status in (401, 403)) and not self.record(request, status) and status < 400:
+                    withheld = True
+                    raise _UnauditedError
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+                if scope["path"].startswith("/api/"):
+                    headers["Cache-Control"] = "no-store"
+            await send(message)
+
+        if not (self._any_host or scope["path"] in _PROBES or names_loopback(request.headers.get("host", ""))):
+            detail = "a server without keys answers only to localhost: configure keys, or start it with --open"
+            app = JSONResponse({"detail": detail}, 403)
+        try:
+            await app(scope, receive, audited)
+        except Exception:
+            # A stream's task group may have wrapped the error, so its class does not tell.
+            if not withheld:
+                if not started:
+                    self.record(request, 500)
+                raise
+            detail = "the audit log cannot be written, so nothing may be read: see the server's log"
+            await JSONResponse({"detail": detail}, 503, _HEADERS)(scope, receive, send)
+
+
+class _UnauditedError(Exception):
+    """Stops a reply whose reading could not be recorded."""
+
+
+def _outcome(caller: Caller | None, request: Request, status: int) -> str:
+    if status in (401, 403):
+        return "refused"
+    if status == 404 and caller and caller.sight and not caller.sight.is_total:
+        query = request.query_params
+        name = query.get("name") or query.get("job")
+        if name and caller.sight.withholds(query.get("namespace"), name, details="run_id" in query):
+            return "hidden"
+    return "failed" if status >= 400 else "read"
+
+
+def _guard_of(request: Request) -> Guard:
+    guard: Guard = request.app.state.guard
+    return guard
+
+
+async def reader(request: Request, _: Annotated[Any, Depends(_BEARER)] = None) -> Caller:
+    """The dependency of every route that tells of the graph. Its caller has a sight."""
+    return _guard_of(request).admit(request, Caller.check_read)
+
+
+async def scraper(request: Request) -> Caller:
+    return _guard_of(request).admit(request, Caller.check_metrics)
+
+
+class Me(BaseModel):
+    """What the key that was sent may do."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    key_needed: bool
+    key_name: str | None
+    """Null where no key was sent, or none is needed."""
+    role: str | None
+    may_read: bool
+    restricted: bool
+    """Whether the role is kept from some names or details. It does not tell whether any such exist."""
+    may_push: bool
+
+
+_router = APIRouter(tags=["access"])
+
+
+@_router.get("/api/v1/me", responses={401: {"description": "A key was sent, and is unknown."}})
+async def me(request: Request, _: Annotated[Any, Depends(_BEARER)]) -> Me:
+    """Whether a key is needed, and what the one that was sent may do."""
+    guard = _guard_of(request)
+    if not (guard.keyring.is_open or "authorization" in request.headers):
+        return Me(key_needed=True, key_name=None, role=None, may_read=False, restricted=True, may_push=False)
+    caller = guard.admit(request, lambda _: None)
+    return Me(
+        key_needed=not guard.keyring.is_open,
+        key_name=caller.key_name,
+        role=caller.role_name,
+        may_read=caller.sight is not None,
+        restricted=not (caller.sight and caller.sight.is_total),
+        may_push=caller.role.push,
+    )
