@@ -48,7 +48,9 @@ spec:
       containers:
         - name: serve
           image: streamlineage
-          args: [serve, --state-dir, /var/lib/streamlineage, --http-host, 0.0.0.0, --http-port, "8080"]
+          # It does not start unless access.toml has a key. The audit log goes to standard output.
+          args: [serve, --state-dir, /var/lib/streamlineage, --http-host, 0.0.0.0, --http-port, "8080",
+                 --config, /etc/streamlineage/access.toml, --audit-log, "-"]
           envFrom:
             - configMapRef: {name: streamlineage}
             - secretRef: {name: streamlineage-serve-login}
@@ -75,8 +77,10 @@ spec:
           volumeMounts:
             - {name: state, mountPath: /var/lib/streamlineage}
             - {name: tmp, mountPath: /tmp}
+            - {name: access, mountPath: /etc/streamlineage, readOnly: true}
       volumes:
         - {name: tmp, emptyDir: {}}
+        - {name: access, secret: {secretName: streamlineage-access}}
   volumeClaimTemplates:
     - metadata:
         name: state

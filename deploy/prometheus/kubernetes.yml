@@ -12,5 +12,8 @@ scrape_configs:
     dns_sd_configs:
       - names: [_http._tcp.streamlineage-worker.streamlineage.svc.cluster.local]
   - job_name: streamlineage-serve
+    # A file beside this one, with a key whose role has metrics = true.
+    authorization:
+      credentials_file: streamlineage.key
     dns_sd_configs:
       - names: [_http._tcp.streamlineage-serve.streamlineage.svc.cluster.local]

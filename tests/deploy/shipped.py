@@ -36,6 +36,7 @@ def launch(lineage, arguments, port):
     here = {
         "--brokers": lineage.cluster.brokers,
         "--state-dir": str(lineage.directory / command),
+        "--config": str(lineage.directory / "access.toml"),
         "--http-host": "127.0.0.1",
         "--http-port": str(port),
     }

@@ -2,11 +2,15 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
+import httpx
 import kubernetes_validate
 import pytest
 
+from streamlineage.access.exposure import check_exposure
+from streamlineage.access.keys import hash_of
 from streamlineage.local.broker import free_port
 from tests.deploy.prometheus import promtool
 from tests.deploy.shipped import (
@@ -33,8 +37,10 @@ def container_of(stateful_set):
 
 
 @pytest.mark.parametrize("name", ["prometheus.yml", "kubernetes.yml"])
-def test_promtool_accepts_the_configuration(name):
-    promtool("check", "config", DEPLOY / "prometheus" / name)
+def test_promtool_accepts_the_configuration(name, tmp_path):
+    shutil.copytree(DEPLOY / "prometheus", tmp_path, dirs_exist_ok=True)
+    (tmp_path / "streamlineage.key").write_text("slk_scraper")
+    promtool("check", "config", tmp_path / name)
 
 
 def test_each_alert_fires_when_it_should_and_not_before():
@@ -54,6 +60,19 @@ def test_compose_publishes_on_loopback_and_mounts_what_exists():
     for service in SERVICES.values():
         assert all(port.startswith("127.0.0.1:") for port in service["ports"])
         assert all((ROOT / volume.split(":")[0]).is_dir() for volume in service["volumes"] if volume.startswith("."))
+
+
+def test_serve_is_open_in_compose_and_has_keys_in_kubernetes():
+    command = SERVICES["serve"]["command"].split()
+    check_exposure(value_of("--http-host", command), has_keys=False, is_open="--open" in command)
+
+    container, pod = container_of(STATEFUL_SETS[1]), STATEFUL_SETS[1]["spec"]["template"]["spec"]
+    assert "--open" not in container["args"]
+    folder = str(Path(value_of("--config", container["args"])).parent)
+    (mount,) = [mount["name"] for mount in container["volumeMounts"] if mount["mountPath"] == folder]
+    (secret,) = [volume["secret"]["secretName"] for volume in pod["volumes"] if volume["name"] == mount]
+    assert f"secret generic {secret} --from-file=access.toml" in (ROOT / "docs" / "deployment.md").read_text()
+    assert "authorization" in load(DEPLOY / "prometheus" / "kubernetes.yml")["scrape_configs"][1]
 
 
 def test_compose_services_find_each_other():
@@ -100,14 +119,20 @@ def test_the_manifests_fit_each_other():
 def test_the_manifests_commands_run_and_answer_their_probes(lineage):
     variables = dict(literal.split("=", 1) for literal in KUSTOMIZATION["configMapGenerator"][0]["literals"])
     lineage.environment = variables | lineage.environment
+    access = f'roles.r.metrics = true\nkeys.k = {{role = "r", hash = "{hash_of("slk_scraper")}"}}'
+    (lineage.directory / "access.toml").write_text(access)
     containers = [container_of(stateful_set) for stateful_set in STATEFUL_SETS]
     worker, serve = servers = [launch(lineage, container["args"], free_port()) for container in containers]
     worker.ready()
     lineage.publish([complete("r1", outputs=["b"])])
-    wait_for(lambda: serve.ready().metric("edges") == 1, "serve to see the edge")
+    url, key = f"http://127.0.0.1:{serve.ready().port}/metrics", {"Authorization": "Bearer slk_scraper"}
+    with httpx.Client(headers=key, trust_env=False) as scraper:
+        wait_for(lambda: "streamlineage_edges 1" in scraper.get(url).text, "serve to see the edge")
+    assert serve.get("/metrics")[0] == 401
 
     for server, container in zip(servers, containers, strict=True):
         for probe in "startupProbe", "livenessProbe", "readinessProbe":
             assert server.get(container[probe]["httpGet"]["path"])[0] == 200
         assert server.stop() == 0
-        assert {json.loads(line)["level"] for line in server.log.splitlines()} >= {"INFO"}
+        assert {json.loads(line).get("level") for line in server.log.splitlines()} >= {"INFO"}
+    assert '"route": "/metrics", "asked": {}, "status": 401' in serve.log

@@ -3,7 +3,9 @@
 import asyncio
 import gzip
 import json
+import os
 from itertools import pairwise
+from pathlib import Path
 
 import httpx
 import pytest
@@ -13,7 +15,9 @@ from streamlineage.kafka.sender import Undelivered
 from streamlineage.processor.replay import Replay
 from streamlineage.records.times import now_micros
 from streamlineage.server.app import create_app
+from streamlineage.server.audit_log import AuditLog
 from streamlineage.server.bodies import Bodies
+from streamlineage.server.guard import Guard
 from streamlineage.server.ingest import Ingest
 from streamlineage.server.intake import BATCH_EVENTS, StandInTimes
 from streamlineage.server.refusals import RefusedError
@@ -32,11 +36,12 @@ KEYS = {
 
 
 class Pushing:
-    def __init__(self, bodies=None, **settings):
+    def __init__(self, bodies=None, audit_log=os.devnull, **settings):
         settings = Settings(**settings)
         self.records, self.failures, self.gate = [], {}, None
-        self._ingest = Ingest(settings, Keyring(settings.keys, settings.roles), self, bodies or Bodies(LIMIT))
-        self._app = create_app([self._ingest.router()])
+        keyring = Keyring(settings.keys, settings.roles)
+        self._ingest = Ingest(settings, keyring, self, bodies or Bodies(LIMIT))
+        self._app = Guard(keyring, AuditLog(Path(audit_log))).protect(create_app([self._ingest.router()]))
 
     async def send(self, records):
         if self.gate:

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from streamlineage.access.exposure import check_exposure
 from streamlineage.cli.coverage import expected_jobs_option, tag_option
 from streamlineage.cli.operate import http_host_option
 from streamlineage.cli.options import COMPLETENESS, KAFKA, NEW_TOPICS, Decorator, Length, Port, option, with_settings
@@ -30,9 +31,15 @@ def _time_option(flag: str, default: str, meaning: str) -> Decorator:
     return option(flag, type=_PositiveLength(), default=default, show_default=True, help=meaning)
 
 
-@click.command(short_help="Take events over HTTP, and serve the graph's metrics.")
+@click.command(short_help="Serve the web page, the API and metrics, and take events.")
 @option("--http-port", type=Port(lowest=0), default=8080, show_default=True, help="The port to listen on.")
 @http_host_option
+@option("--open", "is_open", is_flag=True, help="With no keys, let anyone who reaches --http-host read and push.")
+@option(
+    "--audit-log",
+    type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
+    help="Where reads and refusals are recorded; - is standard output.  [default: serve/audit.jsonl in --state-dir]",
+)
 @_time_option("--push-timeout", "4s", "A pushed event that Kafka has not acknowledged by then gets a 503.")
 @_time_option("--stuck-after", "90s", "/healthz fails after a stall this long.")
 @_time_option("--backlog-every", "5s", "How often the workers' lag is measured.")
@@ -46,19 +53,25 @@ def serve(
     settings: Settings,
     http_port: int,
     http_host: str,
+    is_open: bool,
+    audit_log: Path | None,
     expected_jobs: Path | None,
     tag: str,
     source_flags: SourceFlags,
     **times: timedelta,
 ) -> None:
-    """Take events at POST /api/v1/lineage, and serve the whole graph's /metrics, with /healthz and /readyz.
+    """Serve the web page, the API and the whole graph's /metrics, and take events at POST /api/v1/lineage.
 
-    It needs no worker to be up, and waits out a Kafka that is down or topics that do not exist yet.
+    It needs no worker to be up, and waits out a Kafka that is down or topics that do not exist yet. With no keys,
+    it listens only on loopback unless --open is given.
     """
+    check_exposure(http_host, bool(settings.keys), is_open)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     expected = read_expected_jobs(expected_jobs, Names(settings.names)) if expected_jobs else None
     source = build_source(settings, source_flags)
     from streamlineage.server.service import ServeOptions, run_server
 
-    options = ServeOptions(**times, expected_jobs=expected, source=source, tag=TagFilter.parse(tag))
+    options = ServeOptions(
+        **times, expected_jobs=expected, source=source, tag=TagFilter.parse(tag), audit_log=audit_log, is_open=is_open
+    )
     run_server(settings, options, http_host, http_port)

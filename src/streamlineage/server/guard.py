@@ -120,7 +120,7 @@ class _UnauditedError(Exception):
 
 
 def _outcome(caller: Caller | None, request: Request, status: int) -> str:
-    if status in (401, 403):
+    if status in (401, 403) or request.method == "POST":
         return "refused"
     if status == 404 and caller and caller.sight and not caller.sight.is_total:
         query = request.query_params
@@ -130,18 +130,18 @@ def _outcome(caller: Caller | None, request: Request, status: int) -> str:
     return "failed" if status >= 400 else "read"
 
 
-def _guard_of(request: Request) -> Guard:
+def guard_of(request: Request) -> Guard:
     guard: Guard = request.app.state.guard
     return guard
 
 
 async def reader(request: Request, _: Annotated[Any, Depends(_BEARER)] = None) -> Caller:
     """The dependency of every route that tells of the graph. Its caller has a sight."""
-    return _guard_of(request).admit(request, Caller.check_read)
+    return guard_of(request).admit(request, Caller.check_read)
 
 
 async def scraper(request: Request) -> Caller:
-    return _guard_of(request).admit(request, Caller.check_metrics)
+    return guard_of(request).admit(request, Caller.check_metrics)
 
 
 class Me(BaseModel):
@@ -165,7 +165,7 @@ _router = APIRouter(tags=["access"])
 @_router.get("/api/v1/me", responses={401: {"description": "A key was sent, and is unknown."}})
 async def me(request: Request, _: Annotated[Any, Depends(_BEARER)]) -> Me:
     """Whether a key is needed, and what the one that was sent may do."""
-    guard = _guard_of(request)
+    guard = guard_of(request)
     if not (guard.keyring.is_open or "authorization" in request.headers):
         return Me(key_needed=True, key_name=None, role=None, may_read=False, restricted=True, may_push=False)
     caller = guard.admit(request, lambda _: None)

@@ -16,6 +16,7 @@ from streamlineage.access.keys import Keyring, NotGrantedError, UnknownCallerErr
 from streamlineage.kafka.sender import Record, Sender
 from streamlineage.records.times import now_micros
 from streamlineage.server.bodies import Bodies
+from streamlineage.server.guard import guard_of
 from streamlineage.server.intake import Intake, StandInTimes
 from streamlineage.server.metrics import Metrics, Sample
 from streamlineage.server.refusals import STATUSES, RefusedError
@@ -120,6 +121,8 @@ class Ingest(Metrics):
 
     def _refuse(self, request: Request, refusal: RefusedError) -> Response:
         self._note(request, refusal)
+        if not refusal.retriable:
+            guard_of(request).record(request, refusal.status)
         return JSONResponse({"detail": str(refusal)}, refusal.status, _HEADERS.get(refusal.status))
 
     def _report(self, request: Request, refusals: Sequence[RefusedError | None]) -> Response:

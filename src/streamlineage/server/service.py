@@ -18,11 +18,16 @@ from streamlineage.health.coverage import ExpectedJob
 from streamlineage.health.sources.source import Source
 from streamlineage.kafka.sender import Sender
 from streamlineage.records.tags import PII, TagFilter
+from streamlineage.server.api.changes import Streams
+from streamlineage.server.api.common import serve_catalogs
 from streamlineage.server.app import create_app, listen
+from streamlineage.server.audit_log import AuditLog
 from streamlineage.server.backlog import BacklogWatch
 from streamlineage.server.coverage import CoverageWatch
 from streamlineage.server.directory import claimed_folder
+from streamlineage.server.guard import Guard
 from streamlineage.server.ingest import Ingest
+from streamlineage.server.interpreter import Freezer, share_finely
 from streamlineage.server.metrics import Metrics, registry_of
 from streamlineage.server.periodic import Periodic
 from streamlineage.server.probes import probes_router
@@ -47,6 +52,20 @@ class ServeOptions:
     source: Source | None = None
     tag: TagFilter = PII
     push_timeout: timedelta = timedelta(seconds=4)
+    audit_log: Path | None = None
+    is_open: bool = False
+
+
+class _Server(uvicorn.Server):
+    """uvicorn waits for replies before it tells the application to stop, and a stream never ends by itself."""
+
+    def __init__(self, config: uvicorn.Config, closing: Event) -> None:
+        super().__init__(config)
+        self._closing = closing
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._closing.set()
+        await super().shutdown(sockets)
 
 
 class Service:
@@ -54,16 +73,18 @@ class Service:
 
     def __init__(self, settings: Settings, options: ServeOptions, folder: Path) -> None:
         self._stop = stop = Event()
-        self._view = view = View(settings, folder, options.stuck_after.total_seconds(), stop)
+        self._keyring = Keyring(settings.keys, settings.roles, settings.names)
+        self.view = view = View(settings, folder, options.stuck_after.total_seconds(), stop, self._keyring.sights())
+        self._closing = Event()
         self._options = options
         self._reconciliation = options.source and ReconciliationWatch(view, settings.cluster, options.source)
         backlog, coverage = BacklogWatch(settings.cluster), CoverageWatch(view, self._expected_jobs, options.tag)
-        self._keyring = Keyring(settings.keys, settings.roles)
         sender = Sender(settings, options.push_timeout.total_seconds())
         ingest = Ingest(settings, self._keyring, sender)
         metrics: list[Metrics] = [GraphMetrics(view, settings), backlog, coverage, ingest]
         self._threads: list[Thread] = [
             view.feed,
+            Periodic("freezing the graph", Freezer(view.size).freeze_growth, timedelta(seconds=0.5), stop),
             Thread(name="delivering pushed events", target=sender.deliver, args=[stop], daemon=True),
             Periodic("reaching the input topic", sender.check, timedelta(seconds=0.5), stop, sender.in_doubt),
             Periodic("measuring the backlog", backlog.measure, options.backlog_every, stop),
@@ -73,11 +94,17 @@ class Service:
             metrics.append(watch)
             self._threads.append(Periodic("reconciliation", watch.measure, options.reconcile_every, stop, view.ready))
         self.registry = registry_of(metrics)
-        self.app = create_app([probes_router(view.feed, self.registry), coverage.router(), ingest.router()])
+        routers = [
+            probes_router(view.feed, self.registry),
+            coverage.router(),
+            ingest.router(),
+            Streams(self._closing).router(),
+        ]
+        self.app = create_app(routers)
+        serve_catalogs(self.app, view.catalogs)
+        Guard(self._keyring, AuditLog.at(options.audit_log, folder), options.is_open).protect(self.app)
 
-    def run(self, listener: socket.socket) -> None:
-        """Call it on the main thread."""
-        log.info("pushing events needs %s", "no key" if self._keyring.is_open else "a key")
+    def http_server(self) -> uvicorn.Server:
         config = uvicorn.Config(
             self.app,
             # With httptools, uvicorn drops the body of a POST that offers HTTP/2, as Java's own HttpClient does.
@@ -88,7 +115,13 @@ class Service:
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=_STOP_SECONDS,
         )
-        server = uvicorn.Server(config)
+        return _Server(config, self._closing)
+
+    def run(self, listener: socket.socket) -> None:
+        """Call it on the main thread."""
+        log.info("reading and pushing need %s", "no key" if self._keyring.is_open else "a key")
+        share_finely()
+        server = self.http_server()
         # uvicorn raises the signal again once it has stopped, which by default would kill the process.
         for number in signal.SIGTERM, signal.SIGINT:
             signal.signal(number, lambda *_: setattr(server, "should_exit", True))
@@ -104,7 +137,7 @@ class Service:
             # A call to an absent Kafka cannot be interrupted, and may crash an interpreter that shuts down around it.
             # The run index is whole after any write.
             os._exit(0)
-        self._view.runs.close()
+        self.view.runs.close()
 
     def _expected_jobs(self) -> list[ExpectedJob]:
         scheduled = self._reconciliation.jobs if self._reconciliation else None
@@ -112,7 +145,7 @@ class Service:
 
     def _coverage_can_run(self) -> bool:
         """The first reconciliation brings the scheduler's jobs. If it fails, the other checks go ahead."""
-        return self._view.ready() and (not self._reconciliation or self._reconciliation.tried)
+        return self.view.ready() and (not self._reconciliation or self._reconciliation.tried)
 
 
 def run_server(settings: Settings, options: ServeOptions, host: str, port: int) -> None:

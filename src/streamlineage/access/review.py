@@ -1,0 +1,82 @@
+"""What a role's patterns come to, for whoever writes them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from streamlineage.access.config import Role
+from streamlineage.access.sight import Level, Sight, sight_of
+from streamlineage.graph.model import Graph
+from streamlineage.reading.names import Names, NameSettings
+
+Asset = tuple[str, str, str]
+
+_FIELDS = "hide", "hide_details", "details", "exists"
+
+
+class Verdict(NamedTuple):
+    type: str
+    namespace: str
+    name: str
+    sees: str
+    because: str
+
+
+class _Rule(NamedTuple):
+    field: str
+    pattern: str
+    alone: Sight
+    """The sight that this pattern gives by itself or, if it denies, leaves of everything."""
+
+    def fits(self, asset: Asset) -> bool:
+        return self.alone.level(*asset) is not (Level.DETAILS if self.field.startswith("hide") else Level.NOTHING)
+
+    def __str__(self) -> str:
+        return f"{self.field} {self.pattern}"
+
+
+def normalised(namespace: str, name: str, settings: NameSettings) -> list[Asset]:
+    """What the name would be as a dataset's, and as a job's."""
+    names = Names(settings)
+    spelled = {"dataset": names.dataset((namespace, name)), "job": names.job((namespace, name))}
+    return [(type, *each) for type, each in spelled.items() if each and (type == "dataset" or "://" not in namespace)]
+
+
+def judge(role: Role, names: NameSettings, assets: Iterable[Asset]) -> Iterator[Verdict]:
+    sight, rules = sight_of(role, names) or Sight(), _rules(role, names)
+    for asset in assets:
+        level = sight.level(*asset)
+        deciding = (str(rule) for rule in rules if rule.fits(asset) and (level or rule.field == "hide"))
+        yield Verdict(*asset, level.name.lower(), next(deciding, "no grant fits"))
+
+
+def warnings_for(role: Role, names: NameSettings, graph: Graph) -> list[str]:
+    """The two ways in which a role may see more than was meant."""
+    groups = [graph.names(node) for node in (*graph.datasets(include_dropped=True), *graph.jobs())]
+    return warnings_among(role, names, [[node[:3] for node in group] for group in groups])
+
+
+def warnings_among(role: Role, names: NameSettings, groups: Sequence[Sequence[Asset]]) -> list[str]:
+    """Each group has the names of one asset."""
+    sight, rules = sight_of(role, names) or Sight(), _rules(role, names)
+    idle = [rule for rule in rules if not any(rule.fits(asset) for group in groups for asset in group)]
+    joined = [
+        f"{'/'.join(denied[1:])} is under `{rule}`, but the same dataset is visible as {'/'.join(shown[1:])}"
+        for group in groups
+        if len(group) > 1
+        for rule in rules
+        if rule.field.startswith("hide")
+        for denied in filter(rule.fits, group)
+        for shown in group
+        if sight.level(*shown) > rule.alone.level(*denied)
+    ]
+    return [*(f"`{rule}` fits no job or dataset" for rule in idle), *sorted(joined)]
+
+
+def _rules(role: Role, names: NameSettings) -> list[_Rule]:
+    """In the order in which they decide."""
+    return [
+        _Rule(field, pattern, sight_of(Role.model_validate(base | {field: pattern}), names) or Sight())
+        for field in _FIELDS
+        for base in [{"details": "*"} if field.startswith("hide") else {}]
+        for pattern in getattr(role, field)
+    ]
