@@ -117,6 +117,10 @@ class Identity:
     def is_dropped(self, node: Node) -> bool:
         return not self._group(node).alive if node in self._mentions else node.until != ""
 
+    def has_ended(self, name: Node) -> bool:
+        """Whether it, or a symlink of it, was ever dropped or renamed away."""
+        return name in self._mentions and bool(self._group(name).ends)
+
     def mark_dropped(self, results: list[Reached]) -> bool:
         """Says whether any is."""
         mentions, marked = self._mentions, False

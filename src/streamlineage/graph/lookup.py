@@ -1,6 +1,6 @@
 """From what a person types to one node."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
 from heapq import nsmallest
 
@@ -27,7 +27,15 @@ class AmbiguousNameError(_NameError):
     """Several datasets or jobs have that name. `candidates` holds them."""
 
 
-def find(store: Store, identity: Identity, name: str, namespace: str | None, type: NodeType | None) -> Node:
+def find(
+    store: Store,
+    identity: Identity,
+    name: str,
+    namespace: str | None,
+    type: NodeType | None,
+    alike: Callable[[str], Iterable[Node]],
+) -> Node:
+    """`alike` gives the names among which to look for suggestions."""
     types: tuple[NodeType, ...] = (type,) if type else ("dataset", "job")
     spaces = store.namespaces if namespace is None else [namespace]
     readings = [(space, name) for space in spaces]
@@ -40,7 +48,7 @@ def find(store: Store, identity: Identity, name: str, namespace: str | None, typ
         raise AmbiguousNameError(
             f"{name!r} is ambiguous: write it as NAMESPACE/NAME, or give its type. It could be {_listed(found)}", found
         )
-    similar = _similar(name, {*store, *identity})
+    similar = _similar(name, alike(name))
     where = "" if namespace is None else f" in the namespace {namespace!r}"
     hint = f": did you mean {_listed(similar)}?" if similar else ""
     raise UnknownNameError(f"there is no {' or '.join(types)} {name!r}{where}{hint}", similar)

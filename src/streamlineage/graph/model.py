@@ -36,8 +36,9 @@ Length = timedelta | str
 @contextmanager
 def _collector_paused() -> Iterator[None]:
     """A large answer's allocations would set off full collections, each of which walks the whole graph."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    # Only whoever finds it on turns it off, or two threads with a graph each could leave it off for good.
+    if was_enabled := gc.isenabled():
+        gc.disable()
     try:
         yield
     finally:
@@ -101,7 +102,7 @@ class Graph:
 
         Raises UnknownNameError or AmbiguousNameError, each with `candidates`.
         """
-        return lookup.find(self._store, self._identity, name, namespace, type)
+        return lookup.find(self._store, self._identity, name, namespace, type, self._alike)
 
     def resolve(self, type: NodeType, namespace: str, name: str, at: int | None = None) -> Node:
         """The node that a record means by this name, now or `at` a time in microseconds. It never raises."""
@@ -191,6 +192,9 @@ class Graph:
         confidence = confidence_of(hop.edge, hop.before_drop, self._clock() - self._stale_after)
         return confidence, reason_for(hop.edge, confidence, hop.before_drop)
 
+    def _alike(self, name: str) -> Iterable[Node]:
+        return {*self._store, *self._identity}
+
     def _node(self, node: Node | str, column: str | None = None) -> Node:
         if isinstance(node, str):
             return self.find(node, type=None if column is None else "dataset")
@@ -210,6 +214,8 @@ class Graph:
         return without_dropped(results) if self._identity.mark_dropped(results) and not dropped else results
 
     def _query(self, start: Node, downstream: bool, depth: int | None, active_within: Length | None) -> Query:
+        if depth is not None and depth < 0:
+            raise StreamlineageError(f"the depth is {depth}: give 0 or more, or None for no limit")
         now = self._clock()
         since = None if active_within is None else now - _micros(active_within)
         deepest = math.inf if depth is None else depth

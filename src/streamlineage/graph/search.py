@@ -12,6 +12,10 @@ from streamlineage.graph.parts import Node, NodeType
 from streamlineage.graph.store import micros
 from streamlineage.records.tags import TagFilter
 
+RANKS = EXACT, IN_NAME, ELSEWHERE = range(3)
+Field = tuple[str, str]
+"""What kind of text it is, and the text."""
+
 
 def require_namespace(namespace: str | None, known: Collection[str], of: str) -> None:
     """A slip in the namespace must not pass for an empty answer."""
@@ -32,7 +36,7 @@ def search(
     limit: int | None = None,
 ) -> list[Row]:
     """The nodes in which every word occurs, in any letter case. Exact names come first, then other names."""
-    words, found = text.casefold().split(), []
+    found = []
     for node in *graph.datasets(include_dropped=include_dropped), *graph.jobs():
         if type not in (None, node.type):
             continue
@@ -41,22 +45,30 @@ def search(
             continue
         if tag and not any(map(tag.matches, tags_of(records))):
             continue
-        fields = list(_fields(names, records))
-        hits = [next((field for field in fields if word in field[1].casefold()), None) for word in words]
-        if all(hits):
-            elsewhere = list(dict.fromkeys(hit for hit in hits if hit and hit != fields[0]))
-            exact = any(text.strip().casefold() in (name.name.casefold(), str(name).casefold()) for name in names)
-            found.append((not exact, any(field != "alias" for field, _ in elsewhere), node, elsewhere))
+        if match := matched(text, names, records):
+            found.append((match[0], node, match[1]))
     return [
         named(node)
         | ownership(graph, node)
         | governance(graph.records(node))
         | {"matches": [{"field": field, "text": said} for field, said in hits]}
-        for *_, node, hits in sorted(found)[:limit]
+        for _, node, hits in sorted(found)[:limit]
     ]
 
 
-def _fields(names: list[Node], records: list[Row]) -> Iterator[tuple[str, str]]:
+def matched(text: str, names: list[Node], records: list[Row]) -> tuple[int, list[Field]] | None:
+    """If every word occurs in a node: its rank, and the fields other than its own name in which they were found."""
+    fields = list(fields_of(names, records))
+    hits = [next((field for field in fields if word in field[1].casefold()), None) for word in text.casefold().split()]
+    if not all(hits):
+        return None
+    elsewhere = list(dict.fromkeys(hit for hit in hits if hit and hit != fields[0]))
+    if any(text.strip().casefold() in (name.name.casefold(), str(name).casefold()) for name in names):
+        return EXACT, elsewhere
+    return ELSEWHERE if any(field != "alias" for field, _ in elsewhere) else IN_NAME, elsewhere
+
+
+def fields_of(names: list[Node], records: list[Row]) -> Iterator[Field]:
     yield "name", str(names[0])
     yield from (("alias", str(name)) for name in names[1:])
     for record in records:

@@ -5,9 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from streamlineage.errors import StreamlineageError, UnknownFormatError
-from streamlineage.kafka.follow import Partition, Received
+from streamlineage.kafka.follow import Partition, Received, describe_place
 from streamlineage.kafka.topics import Found
 from streamlineage.records.codecs import decode
+from streamlineage.records.models import MODELS
+
+_REQUIRED = {
+    topic: {name for name, info in model.model_fields.items() if info.is_required()} for topic, model in MODELS.items()
+}
 
 log = logging.getLogger(__name__)
 
@@ -25,27 +30,38 @@ class Table:
     def records(self, key_prefix: bytes = b"") -> Iterator[dict[str, Any]]:
         return (decode(value) for key, value in self._values.copy().items() if key.startswith(key_prefix))
 
+    def at(self, key: bytes) -> dict[str, Any] | None:
+        return decode(value) if (value := self._values.get(key)) else None
+
     def begin(self, topic: Found, ends: Mapping[Partition, int]) -> Mapping[Partition, int]:
         self._values = {}
         return {}
 
     def apply(self, records: Sequence[Received], positions: Mapping[Partition, int]) -> None:
         for record in records:
-            if record.value is not None and _readable(record):
-                self._values[record.key] = record.value
-            else:
-                self._values.pop(record.key, None)
+            self.put(record)
+
+    def put(self, record: Received) -> dict[str, Any] | None:
+        """Returns what the key now holds."""
+        value = _readable(record)
+        if record.value is None or value is None:
+            self._values.pop(record.key, None)
+        else:
+            self._values[record.key] = record.value
+        return value
 
     def mark_current(self, seconds: float) -> None:
         """Nothing outlives the process, so there is nothing to mark."""
 
 
-def _readable(record: Received) -> bool:
+def _readable(record: Received) -> dict[str, Any] | None:
     try:
-        record.decoded()
+        value = record.decoded()
+        if value is not None and (missing := _REQUIRED.get(record.topic, set()) - value.keys()):
+            raise StreamlineageError(f"{describe_place(*record[:3])}, which lacks {', '.join(sorted(missing))}")
     except UnknownFormatError:
         raise
     except StreamlineageError as failure:
         log.error("skipped %s", failure)
-        return False
-    return True
+        return None
+    return value

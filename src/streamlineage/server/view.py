@@ -1,12 +1,13 @@
 """What the server knows of the output topics, and the gauges that follow from it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from threading import Event
 from typing import ClassVar
 
+from streamlineage.access.sight import Sight
 from streamlineage.errors import StreamlineageError
 from streamlineage.health.completeness import CLASSES, Class, completeness
 from streamlineage.health.run_index import IndexUnavailableError, RunIndex
@@ -14,8 +15,10 @@ from streamlineage.health.status import records_lost, window_start
 from streamlineage.kafka.meta import INPUT_LOSS
 from streamlineage.kafka.topics import META
 from streamlineage.records.times import now_micros
-from streamlineage.server.feed import Feed
+from streamlineage.server.catalog import Catalog
+from streamlineage.server.feed import Consumer, Feed
 from streamlineage.server.metrics import MAX_NAMESPACES, LabelCap, Metrics, Sample
+from streamlineage.server.relay import Relay
 from streamlineage.server.table import Table
 from streamlineage.settings import Settings
 
@@ -27,15 +30,32 @@ class NotReadyError(StreamlineageError):
 class View:
     """Its consumers hold only part of the graph until it is `ready`."""
 
-    def __init__(self, settings: Settings, directory: Path, stuck_after_seconds: float, stop: Event) -> None:
+    def __init__(
+        self, settings: Settings, directory: Path, stuck_after_seconds: float, stop: Event, sights: Iterable[Sight]
+    ) -> None:
         self.runs = RunIndex(directory / "runs", settings.run_retention)
         self.edges = Table("edges")
         self.columns = Table("columns")
         self.datasets = Table("datasets")
         self.jobs = Table("jobs")
         self.meta = Table(META)
-        tables = [self.edges, self.columns, self.datasets, self.jobs, self.meta]
-        self.feed = Feed(settings.cluster, [self.runs, *tables], stuck_after_seconds, stop)
+        self.tables = {table.topic: table for table in (self.datasets, self.jobs, self.edges, self.columns)}
+        self.catalogs = {sight: Catalog(sight, self) for sight in sights}
+        keepers: list[Table | RunIndex] = [*self.tables.values(), self.runs]
+        relays = [Relay(keeper, self.catalogs.values(), self._has_caught_up) for keeper in keepers]
+        self.consumers: list[Consumer] = [*relays, self.meta]
+        self.feed = Feed(settings.cluster, self.consumers, stuck_after_seconds, stop)
+        self._caught_up_in: int | None = None
+
+    def size(self) -> int:
+        """Records in memory."""
+        return sum(map(len, self.tables.values()))
+
+    def _has_caught_up(self) -> bool:
+        """Unlike `ready`, it stays true through a stall."""
+        if self.ready():
+            self._caught_up_in = self.feed.readings
+        return self._caught_up_in == self.feed.readings
 
     def ready(self) -> bool:
         return self.feed.not_ready() is None

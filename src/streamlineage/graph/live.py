@@ -1,0 +1,45 @@
+"""The graph that a server keeps."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import orjson
+
+from streamlineage.graph.directory import Directory
+from streamlineage.graph.model import Graph
+from streamlineage.graph.parts import Node
+
+
+class LiveGraph(Graph):
+    """A Graph that pays a little at each update, so that a search or a wrong name does not cost a pass over it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.directory = Directory(self._store, self._identity)
+
+    def apply(self, topic: str, key: bytes, record: dict[str, Any] | None) -> None:
+        store, touch, parts = self._store, self.directory.touch, orjson.loads(key)
+        if topic == "edges":
+            names = [Node(*parts[:3]), Node(*parts[3:])]
+            if self._identity.has_ended(names[1]):
+                touch(names[1])  # A write may bring a former name back.
+        elif topic == "columns":
+            lineage = store.lineage.get((Node("job", *parts[:2]), Node("dataset", *parts[2:4])))
+            names = [source.dataset for source in lineage.get(parts[4], ())] if lineage else []
+            names += [Node("dataset", each["namespace"], each["name"]) for each in (record["inputs"] if record else ())]
+        elif topic in ("datasets", "jobs"):
+            touch(name := store.node("job" if topic == "jobs" else "dataset", *parts))
+            names = []
+            for told in filter(None, (store.record(name), record)) if topic == "datasets" else ():
+                for alias in filter(None, (*told["aliases"], told["renamed_to"])):
+                    touch(store.node("dataset", alias["namespace"], alias["name"]))
+        else:
+            return
+        known = [name in store for name in names]
+        super().apply(topic, key, record)
+        for name, was_known in zip(names, known, strict=True):
+            if not was_known or name not in store:
+                touch(store.node(name.type, name.namespace, name.name))
+
+    def _alike(self, name: str) -> Iterable[Node]:
+        return self.directory.alike(name)

@@ -1,0 +1,102 @@
+"""Changes as server-sent events."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Collection
+from contextlib import suppress
+from threading import Event
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Header, HTTPException, Query, Response
+from fastapi.sse import EventSourceResponse, format_sse_event
+from starlette.types import Message, Receive, Scope, Send
+
+from streamlineage.access.sight import Sight
+from streamlineage.records.keys import to_json
+from streamlineage.server.api.common import RETRY, Seen, api_router
+from streamlineage.server.catalog import Catalog
+from streamlineage.server.changes import ChangeLog
+
+MOST_STREAMS = 100
+"""For each Catalog, so that one role cannot use up another's."""
+HEARTBEAT_SECONDS = 10.0
+SEND_SECONDS = 30.0
+_LOOK_SECONDS = 0.05
+_AT_A_TIME = 500
+
+Kind = Literal["edge", "column", "dataset", "job", "run"]
+
+
+class Streams:
+    def __init__(self, closing: Event) -> None:
+        self._closing = closing
+        self._open: Counter[Sight] = Counter()
+
+    def router(self) -> APIRouter:
+        router = api_router("graph")
+        stream = {"content": {"text/event-stream": {"schema": {"type": "string"}}}}
+
+        # FastAPI's own form, a generator, could neither refuse a request nor drop a client that has stopped reading.
+        @router.get("/changes", response_class=Response, responses={200: stream})
+        async def changes(
+            catalog: Seen,
+            only: Annotated[list[Kind], Query(default_factory=list, description="Events to send. By default, all.")],
+            routine: Annotated[bool, Query(description="Whether to send the updates of a mere rerun.")] = True,
+            last_event_id: Annotated[str | None, Header(description="Resume after this event.")] = None,
+        ) -> Response:
+            """Each change from now on. The first event is `ready`, or `reload` if changes were missed."""
+            log = catalog.changes
+            catalog.check_ready()
+            if self._open[catalog.sight] >= MOST_STREAMS:
+                raise HTTPException(503, f"{MOST_STREAMS} streams are open, which is the limit: close one", RETRY)
+            start = log.position_of(last_event_id) if last_event_id else log.end
+            return _Stream(self._events(catalog, log, start, only, routine), self._open, catalog.sight)
+
+        return router
+
+    async def _events(
+        self, catalog: Catalog, log: ChangeLog, start: int | None, only: Collection[str], routine: bool
+    ) -> AsyncIterator[bytes]:
+        position, sent_at = log.end if start is None else start, time.monotonic()
+
+        def notice(name: str, reason: str | None = None) -> bytes:
+            return format_sse_event(event=name, id=log.id_of(position), data_str=to_json({"reason": reason}).decode())
+
+        yield notice("reload", "unknown-id") if start is None else notice("ready")
+        while not self._closing.is_set():
+            if (events := log.read(position, _AT_A_TIME)) is None or catalog.changes is not log:
+                position = log.end
+                yield notice("reload", "too-slow" if events is None else "restarted")
+                return
+            wanted = b"".join(
+                format_sse_event(event=event.name, id=log.id_of(after), data_str=event.data.decode())
+                for after, event in enumerate(events, position + 1)
+                if (not only or event.name in only) and (routine or not event.routine)
+            )
+            position += len(events)
+            # A heartbeat has an id, so that a client that filters most events out can still resume.
+            if wanted or time.monotonic() - sent_at >= HEARTBEAT_SECONDS:
+                yield wanted or notice("heartbeat")
+                sent_at = time.monotonic()
+            await asyncio.sleep(0 if len(events) == _AT_A_TIME else _LOOK_SECONDS)
+
+
+class _Stream(EventSourceResponse):
+    """Holds one of the places, and gives it up if the client stops reading."""
+
+    def __init__(self, events: AsyncIterator[bytes], taken: Counter[Sight], sight: Sight) -> None:
+        super().__init__(events, headers={"X-Accel-Buffering": "no"})
+        self._taken, self._sight = taken, sight
+        taken[sight] += 1
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def promptly(message: Message) -> None:
+            async with asyncio.timeout(SEND_SECONDS):
+                await send(message)
+
+        try:
+            with suppress(TimeoutError):
+                await super().__call__(scope, receive, promptly)
+        finally:
+            self._taken[self._sight] -= 1

@@ -1,0 +1,117 @@
+"""What the routes share: the caller's Catalog, names in queries, paging, and errors as statuses."""
+
+import asyncio
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections import defaultdict
+from collections.abc import AsyncIterator, Mapping
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+
+from streamlineage.access.keys import Caller
+from streamlineage.access.sight import Sight
+from streamlineage.errors import KafkaUnavailableError, StreamlineageError
+from streamlineage.graph.lookup import AmbiguousNameError, UnknownNameError
+from streamlineage.health.run_index import IndexUnavailableError
+from streamlineage.records.models import Node, Part
+from streamlineage.server.catalog import Catalog
+from streamlineage.server.guard import reader
+from streamlineage.server.view import NotReadyError
+
+T = TypeVar("T")
+
+WAIT_SECONDS = 30.0
+_AT_ONCE = 4
+"""Requests of one Catalog that may have a thread. More would only wait for its graph, and leave /metrics none."""
+_MOST_CANDIDATES = 100
+RETRY = {"Retry-After": "1"}
+
+Name = Annotated[str, Query(min_length=1, description="Bare, or NAMESPACE/NAME. An alias or a former name will do.")]
+Namespace = Annotated[str | None, Query(description="Needed only where several namespaces have the name.")]
+Limit = Annotated[int, Query(ge=1, le=1000, description="The most items on a page.")]
+Cursor = Annotated[str | None, Query(description="The `next_cursor` of the page before.")]
+
+
+class Problem(Part):
+    detail: str
+    candidates: tuple[Node, ...] = ()
+    """For a name that is unknown or ambiguous: what may have been meant."""
+
+
+_PROBLEMS = {
+    400: "The request makes no sense for this graph.",
+    401: "A key is needed, and none that is known was sent.",
+    403: "The key may not read.",
+    404: "Nothing has that name.",
+    409: "Several datasets or jobs have that name.",
+    422: "A parameter is missing or malformed.",
+    503: "The server is catching up, or is too busy. Try again.",
+}
+
+
+def api_router(tag: str) -> APIRouter:
+    problems: dict[int | str, dict[str, Any]] = {
+        status: {"model": Problem, "description": text} for status, text in _PROBLEMS.items()
+    }
+    return APIRouter(prefix="/api/v1", tags=[tag], responses=problems)
+
+
+async def _seen(request: Request, caller: Annotated[Caller, Depends(reader)]) -> AsyncIterator[Catalog]:
+    request.state.sight = caller.sight
+    catalog: Catalog = request.app.state.catalogs[caller.sight]
+    places: asyncio.Semaphore = request.app.state.places[caller.sight]
+    try:
+        async with asyncio.timeout(WAIT_SECONDS):
+            await places.acquire()
+    except TimeoutError:
+        raise HTTPException(503, f"other requests kept the graph for {WAIT_SECONDS:g} s: try again", RETRY) from None
+    try:
+        yield catalog
+    finally:
+        places.release()
+
+
+Seen = Annotated[Catalog, Depends(_seen, scope="function")]
+"""The caller's Catalog. Take it in a plain `def`, which runs on a thread."""
+
+
+def cursor_of(place: object) -> str:
+    """A cursor holds the sort key of a page's last item, so changes shift no other item across pages."""
+    return urlsafe_b64encode(msgspec.json.encode(place)).decode()
+
+
+def place_of(cursor: str | None, shape: type[T]) -> T | None:
+    try:
+        return msgspec.json.decode(urlsafe_b64decode(cursor), type=shape) if cursor else None
+    except (ValueError, msgspec.DecodeError):
+        raise HTTPException(422, "cursor: send the next_cursor of the page before, as it was given") from None
+
+
+def serve_catalogs(app: FastAPI, catalogs: Mapping[Sight, Catalog]) -> None:
+    app.state.catalogs = catalogs
+    app.state.places = defaultdict(lambda: asyncio.Semaphore(_AT_ONCE))
+    app.add_exception_handler(StreamlineageError, _refused)
+    app.add_exception_handler(RequestValidationError, _malformed)
+
+
+async def _refused(request: Request, error: Exception) -> JSONResponse:
+    if isinstance(error, UnknownNameError | AmbiguousNameError):
+        named = error.candidates[:_MOST_CANDIDATES]
+        candidates = [{"type": node.type, "namespace": node.namespace, "name": node.name} for node in named]
+        status = 404 if isinstance(error, UnknownNameError) else 409
+        return JSONResponse({"detail": str(error), "candidates": candidates}, status)
+    if isinstance(error, NotReadyError | IndexUnavailableError | KafkaUnavailableError):
+        # The cause may name brokers, topics and records, and how much is left tells the size of the whole graph.
+        sight = getattr(request.state, "sight", None)
+        detail = str(error) if sight and sight.is_total else "the server is not ready: try again"
+        return JSONResponse({"detail": detail}, 503, RETRY)
+    return JSONResponse({"detail": str(error)}, 400)
+
+
+async def _malformed(_: Request, error: Exception) -> JSONResponse:
+    assert isinstance(error, RequestValidationError)
+    problems = (f"{'.'.join(map(str, problem['loc'][1:]))}: {problem['msg']}" for problem in error.errors())
+    return JSONResponse({"detail": "; ".join(problems)}, 422)

@@ -1,0 +1,268 @@
+"""The replies of search, dataset, job, lineage and neighbours, and the events of changes."""
+
+from typing import Literal
+
+from streamlineage.graph.confidence import Confidence
+from streamlineage.graph.parts import NodeType
+from streamlineage.graph.qualities import Transformation
+from streamlineage.records.keys import Change
+from streamlineage.records.models import CodeLocation, DatasetTag, Named, Part, Status
+
+Cut = Literal["depth", "limit", "fold"]
+
+
+class Identified(Part):
+    """A dataset or a job."""
+
+    id: str
+    """Opaque, and the same in every reply and event."""
+    type: NodeType
+    namespace: str
+    name: str
+
+
+class Summary(Identified):
+    """What a list shows of a dataset or job."""
+
+    owners: list[str]
+    owners_from: Literal["own", "writer", "pipeline"] | None
+    stewards: list[str]
+    classifications: list[str]
+    terms: list[str]
+    status: Status | None
+    status_note: str | None
+    description: str | None
+    updated_at: str | None
+    """Freshness: the newest run that is proved to have written the dataset or, of a job, to have read or written."""
+    failed_checks: list[str]
+    """Those whose latest result is a failure, as `name` or `name(column)`."""
+    dropped: bool
+
+
+class Match(Part):
+    """Where a word was found, other than in the name."""
+
+    field: Literal["alias", "column", "owner", "steward", "term", "tag", "status", "description"]
+    text: str
+
+
+class SearchRow(Summary):
+    matches: list[Match]
+
+
+class SearchPage(Part):
+    items: list[SearchRow]
+    next_cursor: str | None
+
+
+class Details(Summary):
+    kind: str | None
+    """Such as TABLE or VIEW, or a job's TASK or MODEL."""
+    access: str | None
+    """How to get access."""
+    tags: list[DatasetTag]
+    upstream_count: int
+    """Direct neighbours, which /neighbours lists."""
+    downstream_count: int
+
+
+class OtherName(Part):
+    namespace: str
+    name: str
+    former: bool
+    """It was renamed from this. Otherwise this is a symlink."""
+    renamed_at: str | None
+
+
+class DescribedColumn(Part):
+    name: str
+    type: str | None
+    description: str | None
+    classifications: list[str]
+    terms: list[str]
+
+
+class CheckResult(Part):
+    name: str
+    column: str | None
+    success: bool
+    event_time: str
+
+
+class DatasetDetails(Details):
+    other_names: list[OtherName]
+    incarnation: str | None
+    """The DROP or rename after which the name was written again."""
+    columns: list[DescribedColumn]
+    checks: list[CheckResult]
+
+
+class JobDetails(Details):
+    integration: str | None
+    pipeline: Named | None
+    code_location: CodeLocation | None
+    retired: bool
+
+
+class Side(Part):
+    """A node's direct neighbours, upstream or downstream."""
+
+    total: int
+    more: int
+    """Those that are not in the reply."""
+    cut: Cut | None
+    """Why the walk stopped here with more to find. Null where it did not, as on a side that was not asked for."""
+
+
+class NodeColumn(Part):
+    name: str
+    type: str | None
+
+
+class GraphNode(Identified):
+    until: str | None
+    """On an earlier incarnation of a dataset, the time of the DROP that ended it. Pass it on to ask about this node."""
+    side: Literal["start", "upstream", "downstream", "both"]
+    depth: int
+    """Edges from the start."""
+    kind: str | None
+    status: Status | None
+    failed_checks: list[str]
+    dropped: bool
+    upstream: Side
+    downstream: Side
+    columns: list[NodeColumn] | None
+    """Of a dataset, with `columns=true`."""
+
+
+class Evidence(Part):
+    """The run that an edge cites."""
+
+    run_id: str
+    event_time: str
+    producer: str | None
+    operation: str | None
+    dataset_version: str | None
+    code_version: str | None
+    conflicting_outcomes: bool
+    fed_by: list[Named] | None
+    """On a write, the job's reads that feed it. Null where that is none or all of them."""
+
+
+class Declaration(Part):
+    method: str
+    event_time: str
+
+
+class GraphEdge(Part):
+    """Of several edges between two nodes, under a dataset's several names, the one with the best evidence."""
+
+    source: str
+    """A node's id."""
+    target: str
+    kind: Literal["read", "write"]
+    confidence: Confidence
+    reason: str
+    """The evidence in words."""
+    dataset: Named
+    """As the edge names it, which may be an alias or a former name."""
+    observed: Evidence | None
+    declared: list[Declaration]
+
+
+class ColumnEdge(Part):
+    """A step through a job. A column is `*` for a filter, join or sort, and null where it is not known."""
+
+    source: str
+    source_column: str | None
+    job: str
+    target: str
+    target_column: str | None
+    transformation: Transformation | None
+    masked: bool | None
+    gap: bool
+    """The job's column lineage does not say, so the step is only possible."""
+
+
+class Followed(Part):
+    """A column that the one asked about leads to, or comes from, as `--column` lists it."""
+
+    node: str
+    column: str | None
+    side: Literal["upstream", "downstream"]
+    depth: int
+    transformation: Transformation | None
+    masked: bool | None
+    may_be_affected: bool
+
+
+class Lineage(Part):
+    start: str
+    """The id of the first node."""
+    nodes: list[GraphNode]
+    """Nearest first."""
+    edges: list[GraphEdge]
+    """Every edge among the nodes."""
+    column_edges: list[ColumnEdge]
+    """With `column`, the steps that were followed. Otherwise, with `columns=true`, all among the nodes."""
+    followed: list[Followed]
+    """With `column`."""
+    truncated: bool
+    """False if no greater depth, limit or fold would give more."""
+    truncated_by: list[Cut | Literal["columns"]]
+    """`columns` says that column edges were left out. For the others, each node's `cut` says where."""
+
+
+class Neighbour(Part):
+    node: GraphNode
+    edge: GraphEdge
+
+
+class NeighbourPage(Part):
+    items: list[Neighbour]
+    next_cursor: str | None
+    total: int
+    """Of those that match `q`."""
+
+
+class ChangeEvent(Part):
+    change: Change
+    routine: bool
+    """An update in which only the cited run, times and versions are new, as after any rerun."""
+
+
+class EdgeEvent(ChangeEvent):
+    """The event `edge`. Its ends are resolved as in /lineage."""
+
+    kind: Literal["read", "write"]
+    source: Identified
+    target: Identified
+
+
+class NodeEvent(ChangeEvent):
+    """The events `dataset` and `job`: the node's record changed."""
+
+    node: Identified
+
+
+class ColumnEvent(ChangeEvent):
+    """The event `column`: the lineage of an output column changed."""
+
+    job: Identified
+    dataset: Identified
+    column: str
+
+
+class RunEvent(ChangeEvent):
+    """The event `run`."""
+
+    job: Identified
+    run_id: str
+    state: str | None
+
+
+class StreamEvent(Part):
+    """The events `ready`, `heartbeat` and `reload`."""
+
+    reason: Literal["unknown-id", "too-slow", "restarted"] | None
+    """On `reload`: why changes were missed."""

@@ -1,0 +1,98 @@
+"""What changed, as one Catalog sees it, and the recent changes that a stream can resume from."""
+
+import secrets
+from typing import Any, NamedTuple
+
+import orjson
+
+from streamlineage.graph.model import Graph
+from streamlineage.graph.parts import Node, NodeType
+from streamlineage.records.keys import to_json
+
+KEPT_CHANGES = 50_000
+_OWN_CLOCK = frozenset({"observed_time"})
+_ROUTINE = _OWN_CLOCK | {"run_id", "event_time", "dataset_version"}
+
+Record = dict[str, Any]
+
+
+class Event(NamedTuple):
+    name: str
+    routine: bool
+    data: bytes
+
+
+def node_id(node: Node) -> str:
+    parts = node.type, node.namespace, node.name
+    return to_json((*parts, node.until) if node.until else parts).decode()
+
+
+def identified(node: Node) -> Record:
+    return {"id": node_id(node), "type": node.type, "namespace": node.namespace, "name": node.name}
+
+
+def event_for(graph: Graph, topic: str, key: bytes, before: Record | None, after: Record | None) -> Event | None:
+    """Takes redacted records. A change to a hidden part leaves them equal but for our own clock, and is no event."""
+    routine = before is not None and after is not None and _alike(before, after, _ROUTINE)
+    if before is after or (routine and _alike(before, after, _OWN_CLOCK)):
+        return None
+
+    def node(type: NodeType, namespace: str, name: str) -> Record:
+        return identified(graph.resolve(type, namespace, name))
+
+    parts, name = orjson.loads(key), topic.removesuffix("s")
+    data: Record = {"change": "added" if before is None else "removed" if after is None else "updated"}
+    if name == "edge":
+        kind = "write" if parts[0] == "job" else "read"
+        data |= {"kind": kind, "source": node(*parts[:3]), "target": node(*parts[3:])}
+    elif name == "column":
+        data |= {"job": node("job", *parts[:2]), "dataset": node("dataset", *parts[2:4]), "column": parts[4]}
+    elif name == "run":
+        routine = False
+        data |= {"job": node("job", *parts[:2]), "run_id": parts[2], "state": after and after["state"]}
+    else:
+        data["node"] = node("job" if name == "job" else "dataset", *parts)
+    return Event(name, routine, to_json(data | {"routine": routine}))
+
+
+def _alike(one: Any, other: Any, but_for: frozenset[str]) -> bool:
+    if one == other:
+        return True
+    if isinstance(one, dict) and isinstance(other, dict) and one.keys() == other.keys():
+        return all(name in but_for or _alike(part, other[name], but_for) for name, part in one.items())
+    if isinstance(one, list) and isinstance(other, list) and len(one) == len(other):
+        return all(_alike(*pair, but_for) for pair in zip(one, other, strict=True))
+    return False
+
+
+class ChangeLog:
+    """One thread at a time adds, and any may read. A reader holds only a position, so a slow one costs no memory."""
+
+    def __init__(self) -> None:
+        self._name = secrets.token_hex(6)
+        self._kept = KEPT_CHANGES
+        self._events: dict[int, Event] = {}
+        self.end = 0
+        """The position after the newest event."""
+
+    def add(self, event: Event) -> None:
+        self._events[self.end] = event
+        self._events.pop(self.end - self._kept, None)
+        self.end += 1
+
+    def read(self, position: int, most: int) -> list[Event] | None:
+        """None if they are no longer kept."""
+        try:
+            return [self._events[each] for each in range(position, min(self.end, position + most))]
+        except KeyError:
+            return None
+
+    def id_of(self, position: int) -> str:
+        return f"{self._name}-{position}"
+
+    def position_of(self, id: str) -> int | None:
+        """None unless the id is of this log, and all that followed it is kept."""
+        name, _, digits = id.partition("-")
+        if name != self._name or not digits.isdecimal() or len(digits) > 20:
+            return None
+        return int(digits) if self.end - self._kept <= int(digits) <= self.end else None
