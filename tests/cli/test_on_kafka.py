@@ -1,7 +1,9 @@
 import json
+import re
 import signal
 import subprocess
 
+import httpx
 import psutil
 import pytest
 from confluent_kafka.admin import NewTopic
@@ -11,6 +13,7 @@ from streamlineage.local.broker import free_port
 from tests.support.events import complete, encode, start
 from tests.support.installation import COMMAND, Installation, environment
 from tests.support.records import read_key, without_observed_time, write_key
+from tests.support.waiting import wait_for
 
 
 def lines(*events):
@@ -106,11 +109,19 @@ def test_a_wrong_prefix_is_named(lineage):
 
 def test_the_demo_tells_its_story_keeps_running_and_cleans_up(tmp_path):
     options = {"cwd": tmp_path, "env": environment(TMPDIR=str(tmp_path)), "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([*COMMAND, "demo", "--keep"], **options) as demo:
+    port = free_port()
+    with subprocess.Popen([*COMMAND, "demo", "--keep", "--http-port", str(port)], **options) as demo:
         try:
-            story = "".join(iter(lambda: (line := demo.stdout.readline()) * ("curl" not in line), ""))
+            story = "".join(iter(lambda: (line := demo.stdout.readline()) * ("Ctrl-C" not in line), ""))
             children = psutil.Process(demo.pid).children(recursive=True)
             assert "java" in [child.name() for child in children]
+            assert f"Open http://127.0.0.1:{port}\n" in story
+            with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as page:
+                assert page.get("/readyz").status_code == 200
+                resting = int(re.search(r"events made (\d+) edges", story)[1])
+                wait_for(lambda: f"streamlineage_edges {resting + 1}.0" in page.get("/metrics").text, "a live edge")
+                lost = 'streamlineage_runs{completeness="no_end",namespace="airflow"} 1.0'
+                wait_for(lambda: lost in page.get("/metrics").text, "the run that never ended")
         finally:
             demo.send_signal(signal.SIGINT)
     assert demo.returncode == 0

@@ -183,10 +183,11 @@ def test_search_and_runs_narrow_and_resolve_names(ask):
     assert found("search", "paid", "finance") == ["marts.revenue"]
     assert found("search", "--tag", "pii") == ["clicks", "shop.customers"]
     assert found("search", "sessions", "--type", "job", "--namespace", "spark", "--limit", "1") == ["sessions.build"]
-    recent = ["ingest-sessions-2", "sessions-swap-2", "sessions-build-2"]
+    recent = ["churn-features-5", "ingest-sessions-5", "sessions-swap-5", "sessions-build-5"]
     assert found("runs", "web.sessions", "--within", "12h", field="run_id") == recent
-    assert found("runs", "ingest.rates", "--state", "complete", field="run_id") == ["ingest-rates-1"]
-    assert found("runs", "--state", "FAIL", "--namespace", "airflow", field="run_id") == ["ingest-rates-2"]
+    completed = [f"ingest-rates-{night}" for night in (4, 3, 2, 1)]
+    assert found("runs", "ingest.rates", "--state", "complete", field="run_id") == completed
+    assert found("runs", "--state", "FAIL", "--namespace", "airflow", field="run_id") == ["ingest-rates-5"]
 
 
 def test_the_suggested_setting_joins_what_the_real_engines_spell_differently(command, clock):

@@ -83,8 +83,8 @@ class LocalBroker:
         self.kill()
         try:
             self._claim_directory()
-            _require_free(self.port)
-            _require_free(self._quorum.controller_ports[self._node_id])
+            require_free(self.port)
+            require_free(self._quorum.controller_ports[self._node_id])
             (self.directory / "server.properties").write_text(_properties_file(self._settings()))
             if not (self.directory / "data" / "meta.properties").exists():
                 self._format_storage()
@@ -220,7 +220,7 @@ def _free_ports(count: int) -> list[int]:
         return [held.enter_context(socket.create_server((HOST, 0))).getsockname()[1] for _ in range(count)]
 
 
-def _require_free(port: int) -> None:
+def require_free(port: int) -> None:
     try:
         socket.create_server((HOST, port)).close()
     except PermissionError:

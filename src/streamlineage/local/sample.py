@@ -12,6 +12,19 @@ class Scene(NamedTuple):
     moral: str
 
 
+def clearing_away(played: list[Scene]) -> list[Event]:
+    """Retires the story's jobs and drops its datasets."""
+    events = [event for scene in played for event in scene.events]
+    jobs = {event["job"]["name"]: event["job"] for event in events}
+    datasets = {each["name"]: each for event in events for each in event["inputs"] + event["outputs"]}
+    sent = {"eventTime": datetime.now(UTC).isoformat(), "producer": "streamlineage-demo"}
+    dropped = {"lifecycleStateChange": {"lifecycleStateChange": "DROP"}}
+    return [
+        *(sent | {"job": job | {"facets": {"streamlineage_retired": {}}}} for job in jobs.values()),
+        *(sent | {"dataset": dataset | {"facets": dropped}} for dataset in datasets.values()),
+    ]
+
+
 def scenes() -> list[Scene]:
     now = datetime.now(UTC).replace(microsecond=0)
 

@@ -1,4 +1,4 @@
-"""A broker and a worker on this machine, in a folder that goes when they do."""
+"""A broker, a worker and a server on this machine, in a folder that goes when they do."""
 
 import os
 import sys
@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.lag import measure_backlog
-from streamlineage.local.broker import LocalBroker, free_port
+from streamlineage.local.broker import HOST, LocalBroker, free_port, require_free
 from streamlineage.local.process import TetheredProcess
 from streamlineage.settings import Settings
 
@@ -24,20 +24,20 @@ class LocalStack:
         self._running = running
         self._processes: dict[str, TetheredProcess] = {}
 
-    def start(self, command: str) -> str:
+    def start(self, command: str, *flags: str, port: int | None = None) -> str:
         """Starts one of our own servers, and returns its address."""
-        port = free_port()
+        port = port or free_port()
         arguments = [command, "--brokers", self.settings.brokers, "--state-dir", command, "--http-port", str(port)]
         # The user's own settings are for their own Kafka.
         unset = [part for name in os.environ if name.startswith("STREAMLINEAGE_") for part in ("-u", name)]
         process = TetheredProcess(
-            ["env", *unset, sys.executable, "-m", "streamlineage", *arguments],
+            ["env", *unset, sys.executable, "-m", "streamlineage", *arguments, *flags],
             directory=self._directory,
             log_path=self._directory / f"{command}.log",
         )
         self._running.callback(process.end, 15)
         self._processes[command] = process
-        return f"http://127.0.0.1:{port}"
+        return f"http://{HOST}:{port}"
 
     def check(self) -> None:
         for command, process in self._processes.items():
@@ -53,9 +53,33 @@ class LocalStack:
                 raise StreamlineageError(f"gave up waiting for {what} after {_PATIENCE_SECONDS} s")
             time.sleep(0.1)
 
+    def wait_for_ready(self, address: str) -> None:
+        import httpx  # It is slow to import, and `--help` loads this module.
+
+        def is_ready() -> bool:
+            try:
+                return httpx.get(f"{address}/readyz", trust_env=False).is_success
+            except httpx.TransportError:
+                return False
+
+        self.wait_until(is_ready, address)
+
+    def idle(self, seconds: float) -> None:
+        """Sleeps, but notices a process that stops."""
+        until = time.monotonic() + seconds
+        self.wait_until(lambda: time.monotonic() >= until, "the time to pass")
+
     def settle(self) -> None:
         """Returns when all that was published has been processed."""
         self.wait_until(lambda: not measure_backlog(self.settings.cluster).total, "the processor")
+
+
+def is_free(port: int) -> bool:
+    try:
+        require_free(port)
+    except StreamlineageError:
+        return False
+    return True
 
 
 @contextmanager

@@ -5,6 +5,6 @@ dbt makes the marts, and a model scores churn. Last night the exchange rates fai
 failed, and dbt built revenue regardless.
 """
 
-from streamlineage.local.company.history import company_events, live_events
+from streamlineage.local.company.history import company_events, live_events, unusable_event
 
-__all__ = ["company_events", "live_events"]
+__all__ = ["company_events", "live_events", "unusable_event"]

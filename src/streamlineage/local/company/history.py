@@ -45,15 +45,21 @@ def company_events() -> list[Event]:
     return sorted(events, key=lambda event: event["eventTime"])
 
 
-def live_events() -> Iterator[list[Event]]:
-    """Endless beats, each dated when it is asked for. A run starts on one and ends on the next.
+def live_events() -> Iterator[tuple[list[Event], float]]:
+    """Endless beats: events that are dated when they are asked for, and the seconds to wait after sending them.
 
     Every other run reads the refunds, so that edge comes and goes.
     """
     for number in count(_HOURLY_RUNS + 1):
         run = Run(jobs.COUNT_SALES_LESS_REFUNDS if (number - _HOURLY_RUNS) % 2 else jobs.COUNT_SALES, number)
-        yield [run.event("START", _now()), _STREAM.event("RUNNING", _now())]
-        yield [run.event("COMPLETE", _now())]
+        yield [run.event("START", _now()), _STREAM.event("RUNNING", _now())], 2
+        yield [run.event("COMPLETE", _now())], 13
+
+
+def unusable_event() -> Event:
+    """A script's, with the time written as its author would write it."""
+    now = _now()
+    return Run(jobs.FORGOTTEN, 2).event("START", now) | {"eventTime": f"{now:%d/%m/%Y %H:%M}"}
 
 
 def _nightly(job: Job, night: int, dusk: datetime) -> list[Event]:
