@@ -7,10 +7,12 @@ import pytest
 from streamlineage.errors import UnknownFormatError
 from streamlineage.health import run_index
 from streamlineage.health.run_index import IndexUnavailableError, RunIndex
+from streamlineage.health.run_listings import Kind, Listing
 from streamlineage.kafka.follow import Received
 from streamlineage.kafka.topics import Found
 from streamlineage.records.keys import encode_key
 from streamlineage.records.times import format_time, now_micros
+from tests.support.events import at
 
 DAY = timedelta(days=1)
 TOPIC = Found("id-1", 1, {"delete.retention.ms": "86400000"})
@@ -18,12 +20,16 @@ ENDS = {("runs", 0): 5000}
 AT = {("runs", 0): 7}
 
 
-def record(run_id, job="load", *, ended=True, hours_ago=0, **fields):
+def record(run_id, job="load", *, ended=True, hours_ago=0, minute=0, **fields):
     run = {
         "job": {"namespace": "sched", "name": job},
         "run_id": run_id,
-        "started_at": "2026-01-05T10:00:00.000000Z",
+        "started_at": at(minute),
+        "evidence_time": at(minute + 1) if ended else None,
         "outcomes": ["COMPLETE"] if ended else [],
+        "state": "COMPLETE" if ended else "RUNNING",
+        "inputs": [],
+        "outputs": [],
         "streaming": False,
         "observed_time": format_time(now_micros() - hours_ago * 3600 * 10**6),
     }
@@ -60,6 +66,26 @@ def test_runs_are_read_by_key_and_by_job(index):
     assert len(ids(index.runs())) == 1202
 
 
+def test_listings_are_newest_first_and_follow_every_change(index, monkeypatch):
+    def listing(kind, name, *bounds):
+        return list(index.listed(Listing(kind, ("sched", name)), *bounds))
+
+    def listed_ids(*where):
+        return ids(index.at(each.key) for each in listing(*where))
+
+    table = [{"namespace": "sched", "name": "t", "failed_checks": [], "version": None, "operation": None}]
+    runs = [record("a", minute=2, inputs=table), record("b", minute=3, outputs=table), record("c", minute=1)]
+    index.apply([*runs, record("other", "load2"), record("old", minute=-(10**8), hours_ago=23)], AT)
+    assert listed_ids(Kind.JOB, "load") == ["b", "a", "c", "old"]
+    assert listed_ids(Kind.JOB, "load", b"", listing(Kind.JOB, "load")[1].place) == ["c", "old"]
+    assert (listed_ids(Kind.READ, "t"), listed_ids(Kind.WRITE, "t")) == (["a"], ["b"])
+
+    monkeypatch.setattr(run_index, "now_micros", lambda: now_micros() + 2 * 3600 * 10**6)
+    index.apply([record("b", minute=0, inputs=table, ended=False), record("c")._replace(value=None)], AT)
+    assert [each.state for each in listing(Kind.JOB, "load")] == ["COMPLETE", "RUNNING"]
+    assert (listed_ids(Kind.READ, "t"), listed_ids(Kind.WRITE, "t")) == (["a", "b"], [])
+
+
 def test_updates_and_tombstones_are_counted_once_and_survive_reopening(index):
     index.apply([record("a", ended=False), record("b", ended=False), record("c")], AT)
     index.apply([record("a", ended=False), record("a"), record("c")._replace(value=None)], AT)
@@ -85,7 +111,7 @@ def test_an_index_in_doubt_is_dropped(index, path, monkeypatch, caplog, why):
         index.mark_current(time.time() - 86401)
     index.close()
     if why == "format":
-        monkeypatch.setattr(run_index, "INDEX_FORMAT", 2)
+        monkeypatch.setattr(run_index, "INDEX_FORMAT", run_index.INDEX_FORMAT + 1)
     if why == "damaged":
         for file in path.glob("MANIFEST*"):
             file.write_bytes(b"x" * 100)

@@ -10,22 +10,11 @@ from streamlineage.cli.output import counted, note, print_json_lines, print_tabl
 from streamlineage.cli.views import short_time
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.dead_letters import DeadLetters, Letter
-from streamlineage.processor.failures import FAILURES_IN_A_ROW
+from streamlineage.processor.advice import ADVICE
 from streamlineage.reading.problems import Reason
 from streamlineage.settings import Settings
 
 _MOST_NAMED = 20
-
-ADVICE = {
-    "not-json": "the record is empty, or is not JSON in UTF-8. Mend the sender; a retry would fail again.",
-    "invalid-event": "the field that the message names is missing or wrong. Mend the sender, and send the event anew.",
-    "future-event": "its time is over 24 hours after its record's. Mend the sender's clock. "
-    "--retry takes it once its time is less than a day away.",
-    "too-large": "it is past the limit that the message names. If that is in bytes and a topic's max.message.bytes "
-    "set it, raise that, restart the workers and --retry. Otherwise have the sender split the event.",
-    "internal-error": "streamlineage failed on it, and the worker's log has the traceback. Upgrade or roll back before "
-    f"you --retry: {FAILURES_IN_A_ROW} such failures in a row stop a worker.",
-}
 
 
 @click.command("dead-letters", short_help="List the events that could not be used, or send them again.")

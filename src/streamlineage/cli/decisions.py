@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from datetime import timedelta
 
 import click
@@ -13,18 +12,17 @@ from streamlineage.cli.output import counted, note, print_json_lines, print_tabl
 from streamlineage.cli.sources import SOURCE, Records, from_option, load_with_runs
 from streamlineage.cli.traverse import active_within_option, column_option, namespace_option, stale_after_option
 from streamlineage.cli.views import named, short_time
-from streamlineage.durations import parse_duration
 from streamlineage.graph.decisions.activity import Activity, survey_activity
 from streamlineage.graph.decisions.answer import Answer, BlindSpot, Row
 from streamlineage.graph.decisions.copies import copies as find_copies
 from streamlineage.graph.decisions.history import History
 from streamlineage.graph.decisions.impact import impact as find_impact
+from streamlineage.graph.decisions.trace import read_moment, traced_name
 from streamlineage.graph.decisions.trace import trace as find_trace
 from streamlineage.graph.decisions.unused import unused as find_unused
 from streamlineage.graph.model import Graph
-from streamlineage.reading.times import read_time
 from streamlineage.records.tags import TagFilter
-from streamlineage.records.times import MICROSECOND, now_micros
+from streamlineage.records.times import now_micros
 from streamlineage.settings import Settings
 
 AFFECTED_STATUS = 3
@@ -116,14 +114,11 @@ def trace(
     """Print the run that wrote a dataset, and those behind its inputs, with failed runs and checks marked."""
     if at is not None and run_id is not None:
         raise click.UsageError("give --at or --run, not both", click.get_current_context())
-    time = None if at is None else _moment(at.strip())
+    time = None if at is None else _moment(at)
     graph, records = load_with_runs(settings, files)
-    names = graph.names(graph.find(dataset, namespace, "dataset"))
-    # A former name has a history of its own, so the name that was typed counts.
-    typed = (name for name in names if dataset in (name.name, str(name)) and namespace in (None, name.namespace))
-    start = next(typed, names[0])
+    start = traced_name(graph, dataset, namespace)
     history = History(records("datasets"), records("runs"))
-    answer = find_trace(history, (start.namespace, start.name), at=time, run_id=run_id, forward=forward, depth=depth)
+    answer = find_trace(history, start, at=time, run_id=run_id, forward=forward, depth=depth)
     table: Table = {
         "dataset": lambda row: "  " * min(row["depth"], _DEEPEST_INDENT) + named(row),
         "version": lambda row: row["version"],
@@ -137,14 +132,10 @@ def trace(
 
 
 def _moment(text: str) -> int:
-    if (time := read_time(text)) is not None:
-        return time
-    # A bare number would be taken for seconds ago, and is more probably a timestamp.
-    if text[-1:].isalpha():
-        with suppress(ValueError):
-            return now_micros() - parse_duration(text) // MICROSECOND
-    problem = f"--at is wrong: {text!r} is neither a time such as 2025-03-04T06:00Z nor an age such as 12h"
-    raise click.UsageError(problem, click.get_current_context())
+    try:
+        return read_moment(text, now_micros())
+    except ValueError as problem:
+        raise click.UsageError(f"--at is wrong: {problem}", click.get_current_context()) from None
 
 
 def _remarks(graph: Graph, row: Row) -> list[str]:

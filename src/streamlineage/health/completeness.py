@@ -50,6 +50,9 @@ class RunTally:
     def __init__(self) -> None:
         self._times: defaultdict[tuple[str, bool, bool, bool], SortedList] = defaultdict(SortedList)
 
+    def __len__(self) -> int:
+        return sum(map(len, self._times.values()))
+
     def add(self, namespace: str, run: Heard) -> None:
         self._times[namespace, run.started, run.ended, run.streaming].add(run.time)
 

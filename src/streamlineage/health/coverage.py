@@ -240,7 +240,13 @@ def measure_coverage(
 ) -> Coverage:
     """Takes the current, decoded records of each topic, and iterates each once. `now` is in microseconds."""
     surveyed = survey_jobs(edges, columns, runs, jobs)
-    scene = Scene(surveyed, survey_datasets(datasets, tag), set(expected_jobs or ()), now // _MICROS)
+    return check_coverage(surveyed, survey_datasets(datasets, tag), expected_jobs, now)
+
+
+def check_coverage(
+    jobs: Mapping[Name, JobFacts], datasets: DatasetFacts, expected_jobs: Iterable[ExpectedJob] | None, now: int
+) -> Coverage:
+    scene = Scene(jobs, datasets, set(expected_jobs or ()), now // _MICROS)
     rows = [row for name, check in CHECKS.items() for row in _rows(name, check(scene))]
     silent = {(namespace, job.producer): False for (namespace, _), job in scene.live_jobs.items() if job.reported}
     silent |= {(row.namespace, row.producer): bool(row.missing) for row in rows if row.check == "active_producers"}

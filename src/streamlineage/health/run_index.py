@@ -3,6 +3,7 @@
     m                  the mark: format, topic id, positions, and when the index was last known to be current
     r KEY              a run's time and flags, then its value as the topic holds it
     t TIME KEY         its flags: the order of expiry, and all that a restart reads to count runs again
+    A to Z             the listings of each job's and each dataset's runs: see run_listings.py
 
 The mark is written in the same batch as the runs that it covers. One thread writes, and any may read.
 """
@@ -19,7 +20,7 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 from threading import RLock
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import orjson
@@ -27,17 +28,18 @@ from rocksdict import BlockBasedOptions, Cache, DBCompressionType, Options, Rdic
 
 from streamlineage.errors import StreamlineageError, UnknownFormatError
 from streamlineage.health.completeness import Class, Heard, RunTally
+from streamlineage.health.run_listings import Listed, Listing, listings_of
 from streamlineage.kafka.follow import Partition, Received, describe_place
 from streamlineage.kafka.topics import Found
 from streamlineage.records.codecs import decode
 from streamlineage.records.keys import encode_key
 from streamlineage.records.times import MICROSECOND, now_micros
 
-INDEX_FORMAT = 1
+INDEX_FORMAT = 2
 _MARK, _RUN, _TIME = b"m", b"r", b"t"
 _HEARD = struct.Struct(">Q???")
 _TIME_BYTES = 8
-_PAGE = 500
+_FIRST_PAGE, _PAGE = 4, 500
 _MEBIBYTE = 1024 * 1024
 _NOT_DAMAGE = tuple(map(os.strerror, (errno.ENOSPC, errno.EFBIG, errno.EDQUOT, errno.EROFS, errno.EMFILE)))
 
@@ -56,6 +58,11 @@ class _Mark(msgspec.Struct):
     positions: dict[int, int]
 
 
+class _Entry(NamedTuple):
+    value: bytes
+    listings: dict[bytes, bytes]
+
+
 class RunIndex:
     topic = "runs"
 
@@ -68,6 +75,12 @@ class RunIndex:
         self._generation = 0
         self._tally = RunTally()
         self._expire_from = _TIME
+        self.changes = 0
+        """Rises whenever a run comes, changes or goes."""
+
+    def __len__(self) -> int:
+        with self._lock:
+            return len(self._tally)
 
     def begin(self, topic: Found, ends: Mapping[Partition, int]) -> dict[Partition, int]:
         """Opens the index, or an empty one if it cannot be trusted. Returns where to resume."""
@@ -111,10 +124,16 @@ class RunIndex:
                     batch.delete(_RUN + key)
                     batch.delete(_TIME + old[:_TIME_BYTES] + key)
                     self._tally.remove(_namespace(key), _heard(old))
+                    for place in listings_of(key, decode(old[_HEARD.size :])):
+                        batch.delete(place)
                 if entry:
-                    batch.put(_RUN + key, entry)
-                    batch.put(_TIME + entry[:_TIME_BYTES] + key, entry[_TIME_BYTES : _HEARD.size])
-                    self._tally.add(_namespace(key), _heard(entry))
+                    value = entry.value
+                    batch.put(_RUN + key, value)
+                    batch.put(_TIME + value[:_TIME_BYTES] + key, value[_TIME_BYTES : _HEARD.size])
+                    self._tally.add(_namespace(key), _heard(value))
+                    for place, marks in entry.listings.items():
+                        batch.put(place, marks)
+            self.changes += len(changes)
             self._mark.positions = own
             self._write(batch)
 
@@ -128,6 +147,7 @@ class RunIndex:
         with self._lock:
             db, self._db = self._db, None
             self._generation += 1
+            self.changes += 1
             self._tally, self._expire_from = RunTally(), _TIME
             if db is not None:
                 with suppress(Exception):
@@ -138,9 +158,21 @@ class RunIndex:
             return self._tally.counts(now, since, run_timeout)
 
     def get(self, namespace: str, job: str, run_id: str) -> dict[str, Any] | None:
+        return self.at(encode_key(namespace, job, run_id))
+
+    def at(self, key: bytes) -> dict[str, Any] | None:
+        """By its key in the topic."""
         with self._using() as db:
-            entry = db.get(_RUN + encode_key(namespace, job, run_id))
+            entry = db.get(_RUN + key)
         return decode(entry[_HEARD.size :]) if entry else None
+
+    def listed(
+        self, listing: Listing, low: bytes = b"", high: bytes = b"\xff", *, oldest_first: bool = False
+    ) -> Iterator[Listed]:
+        """Those whose place is at least `low` and less than `high`, newest first. No run is read."""
+        prefix = listing.prefix
+        entries = self._scan(prefix, low, high, backward=not oldest_first)
+        return (Listed(key[len(prefix) :], state.decode()) for key, state in entries)
 
     def of_job(self, namespace: str, job: str) -> Iterator[dict[str, Any]]:
         """In the order of their ids."""
@@ -187,28 +219,39 @@ class RunIndex:
             batch.put(_MARK, msgspec.json.encode(self._mark))
             db.write(batch)
 
-    def _scan(self, prefix: bytes) -> Iterator[tuple[bytes, bytes]]:
+    def _scan(
+        self, prefix: bytes, low: bytes = b"", high: bytes = b"\xff", backward: bool = False
+    ) -> Iterator[tuple[bytes, bytes]]:
         """Page by page, so that a slow reader neither holds up the writer nor keeps a dropped index open."""
-        start, generation = prefix, self._generation
+        start, until, generation, size = prefix + low, prefix + high, self._generation, _FIRST_PAGE
         while True:
             with self._lock:
                 if generation != self._generation:
                     raise IndexUnavailableError("the run index was reopened while it was being read: try again")
-                page = self._page(start, prefix + b"\xff")
+                page = self._page(start, until, size, backward)
             yield from page
-            if len(page) < _PAGE:
+            if len(page) < size:
                 return
-            start = page[-1][0] + b"\0"
+            start, until = (start, page[-1][0]) if backward else (page[-1][0] + b"\0", until)
+            size = min(_PAGE, size * 4)
 
-    def _page(self, start: bytes, until: bytes) -> list[tuple[bytes, bytes]]:
+    def _page(self, start: bytes, until: bytes, size: int = _PAGE, backward: bool = False) -> list[tuple[bytes, bytes]]:
         page: list[tuple[bytes, bytes]] = []
         with self._using() as db:
             cursor: Any = db.iter()
             try:
-                cursor.seek(start)
-                while len(page) < _PAGE and cursor.valid() and (key := cursor.key()) < until:
+                if backward:
+                    cursor.seek_for_prev(until)
+                    if cursor.valid() and cursor.key() == until:
+                        cursor.prev()
+                else:
+                    cursor.seek(start)
+                while len(page) < size and cursor.valid() and start <= (key := cursor.key()) < until:
                     page.append((key, cursor.value()))
-                    cursor.next()
+                    if backward:
+                        cursor.prev()
+                    else:
+                        cursor.next()
                 # A damaged block ends the iteration as quietly as the last key does.
                 cursor.status()
             finally:
@@ -237,7 +280,7 @@ class RunIndex:
             raise IndexUnavailableError(f"cannot use the run index in {self._path}: {cause}") from None
 
 
-def _entry(record: Received, horizon: int) -> bytes | None:
+def _entry(record: Received, horizon: int) -> _Entry | None:
     """None where the key has no run to keep. Someone else's record must not stop the others from being counted."""
     if record.value is None:
         return None
@@ -245,13 +288,13 @@ def _entry(record: Received, horizon: int) -> bytes | None:
         run = decode(record.value)
         if record.key != encode_key(run["job"]["namespace"], run["job"]["name"], run["run_id"]):
             raise ValueError("its key is not that of its run")
-        heard = Heard.of(run)
+        heard, listings = Heard.of(run), listings_of(record.key, run)
     except UnknownFormatError:
         raise
-    except (StreamlineageError, KeyError, TypeError, ValueError) as failure:
+    except (StreamlineageError, LookupError, TypeError, ValueError) as failure:
         log.error("skipped %s, which is no run: %r", describe_place(*record[:3]), failure)
         return None
-    return _HEARD.pack(*heard) + record.value if heard.time >= horizon else None
+    return _Entry(_HEARD.pack(*heard) + record.value, listings) if heard.time >= horizon else None
 
 
 def _heard(entry: bytes) -> Heard:

@@ -7,7 +7,7 @@ from streamlineage.graph.decisions.answer import Record
 from streamlineage.graph.model import Graph
 from streamlineage.graph.parts import Node
 from streamlineage.graph.store import micros
-from streamlineage.health.coverage import measure_coverage
+from streamlineage.health.coverage import Coverage, measure_coverage
 
 
 @dataclass
@@ -24,7 +24,11 @@ class Activity:
 def survey_activity(graph: Graph, edges: Iterable[Record], runs: Iterable[Record], now: int) -> Activity:
     activity = Activity()
     jobs = (record for job in graph.jobs() for record in graph.records(job))
-    coverage = measure_coverage(edges, (), _noted(graph, runs, activity), None, now, jobs=jobs)
+    note_gaps(measure_coverage(edges, (), noted(graph, runs, activity), None, now, jobs=jobs), activity)
+    return activity
+
+
+def note_gaps(coverage: Coverage, activity: Activity) -> None:
     gaps = {
         "active_producers": activity.silent_producers,
         "active_jobs": activity.silent_jobs,
@@ -33,10 +37,10 @@ def survey_activity(graph: Graph, edges: Iterable[Record], runs: Iterable[Record
     for row in coverage.rows:
         if row.check in gaps:
             gaps[row.check] += [f"{row.namespace}/{name}" for name in row.names]
-    return activity
 
 
-def _noted(graph: Graph, runs: Iterable[Record], activity: Activity) -> Iterator[Record]:
+def noted(graph: Graph, runs: Iterable[Record], activity: Activity) -> Iterator[Record]:
+    """Passes the runs on, so that one pass serves coverage too."""
     for run in runs:
         began, ended = run["timeline"][0]["event_time"], run["timeline"][-1]["event_time"]
         for use in *run["inputs"], *run["outputs"]:

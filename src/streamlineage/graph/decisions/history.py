@@ -8,13 +8,14 @@ Times stay in the records' one spelling, which sorts as they do.
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
 from sys import intern
 from typing import Any, NamedTuple, TypeVar
 
 from streamlineage.graph.decisions.answer import Record
-from streamlineage.records.aliases import joined_names
+from streamlineage.graph.decisions.naming import Naming
+from streamlineage.health.survey import name_of
 from streamlineage.rules.observation import Name
 
 T = TypeVar("T")
@@ -58,7 +59,22 @@ class PastRun(NamedTuple):
 
 class History:
     def __init__(self, datasets: Iterable[Record], runs: Iterable[Record]) -> None:
+        self._prepare(Naming(datasets))
+        for record in runs:
+            run = self._add_record(record)
+            self.earliest = min(self.earliest or run.began, run.began)
+        for name in self._naming.renames:
+            self._add_renames_without_run(name)
+        for index in self._reads, self._attempts, self._bare_failures:
+            for found in index.values():
+                found.sort(key=_in_order)
+        for found in *self._writes.values(), *self._versions.values():
+            found.sort(key=_as_written)
+
+    def _prepare(self, naming: Naming) -> None:
         self.earliest: str | None = None
+        self.identity = naming.identity
+        self._naming = naming
         self._shared: dict[Any, Any] = {}
         self._writes: defaultdict[Name, list[PastRun]] = defaultdict(list)
         self._versions: defaultdict[tuple[Name, str], list[PastRun]] = defaultdict(list)
@@ -69,46 +85,23 @@ class History:
         self._version_reads: defaultdict[tuple[Name, str], list[PastRun]] = defaultdict(list)
         self._checked: set[Name] = set()
         """The datasets that failed a reader's check."""
-        self._renames: defaultdict[Name, list[tuple[str, Name]]] = defaultdict(list)
-        self._ends: defaultdict[Name, list[str]] = defaultdict(list)
-        self._joined: dict[Name, Name] = {}
-        self._read_datasets(datasets)
-        unclaimed = {(time, former, name) for name, renames in self._renames.items() for time, former in renames}
-        for record in runs:
-            run = self._slim(record)
-            self.earliest = min(self.earliest or run.began, run.began)
-            self._add(self._with_former_names(run, unclaimed))
-        for time, former, name in unclaimed:
-            self._add(
-                PastRun(None, None, "COMPLETE", time, time, time, (Use(former),), (Use(name, None, None, "RENAME"),))
-            )
-        for index in self._reads, self._attempts, self._bare_failures:
-            for found in index.values():
-                found.sort(key=_in_order)
-        for found in *self._writes.values(), *self._versions.values():
-            found.sort(key=lambda run: (run.available, run.run_id or "", run.job or ()))
-
-    def identity(self, name: Name) -> Name:
-        return self._joined.get(name, name)
+        self._claimed: set[tuple[str, Name, Name]] = set()
+        """The renames that a run made."""
 
     def use_of(self, uses: Iterable[Use], name: Name) -> Use | None:
         return next((use for use in uses if self.identity(use.dataset) == self.identity(name)), None)
 
-    def writes(self, name: Name) -> list[PastRun]:
-        return self._writes.get(self.identity(name), [])
-
-    def attempts(self, name: Name) -> list[PastRun]:
-        """Runs that named it as an output and did not complete."""
-        return self._attempts.get(self.identity(name), [])
-
-    def reads(self, name: Name) -> list[PastRun]:
-        return self._reads.get(self.identity(name), [])
+    def wrote_or_tried(self, name: Name, run_id: str) -> list[PastRun]:
+        """Runs that named it as an output: at least the newest few, and those with this id."""
+        return [*self._writes_of(name), *self._attempts.get(self.identity(name), ())]
 
     def former_names(self, name: Name) -> list[Name]:
         """The name itself, then those that were renamed to it, however indirectly."""
         names = [name]
         for each in names:
-            names += sorted({former for _, former in self._renames.get(self.identity(each), ())}.difference(names))
+            names += sorted(
+                {former for _, former in self._naming.renames.get(self.identity(each), ())}.difference(names)
+            )
         return names
 
     def name_at(self, name: Name, time: str) -> Name:
@@ -116,16 +109,16 @@ class History:
         seen = set()
         while name not in seen and not self.writer_at(name, time):
             seen.add(name)
-            later = [rename for rename in self._renames.get(self.identity(name), ()) if rename[0] > time]
+            later = [rename for rename in self._naming.renames.get(self.identity(name), ()) if rename[0] > time]
             name = min(later)[1] if later else name
         return name
 
     def writer_at(self, name: Name, time: str, reader: PastRun | None = None) -> PastRun | None:
         """The last write until then, unless the name was dropped or renamed away after it."""
-        writes = self.writes(name)
+        writes = self._writes_of(name)
         end = bisect_right(writes, time, key=_AVAILABLE)
         run = next((run for run in reversed(writes[max(0, end - 2) : end]) if run is not reader), None)
-        if run and any(run.ended < gone < time for gone in self._ends.get(self.identity(name), ())):
+        if run and any(run.ended < gone < time for gone in self._naming.ends.get(self.identity(name), ())):
             return None
         return run
 
@@ -140,11 +133,14 @@ class History:
 
     def consumers(self, writer: PastRun | None, name: Name) -> Iterator[tuple[PastRun, Use, str]]:
         """The runs that saw this write or, with None, no write."""
-        writes, reads = self.writes(name), self.reads(name)
+        return self._consumers(writer, name)
+
+    def _consumers(self, writer: PastRun | None, name: Name) -> Iterator[tuple[PastRun, Use, str]]:
+        reads = self._reads.get(self.identity(name), [])
         if writer:
             # Apart from streams and reads of its version, only a run that began before the next write can have seen it.
-            following = bisect_right(writes, writer.available, key=_AVAILABLE)
-            last = bisect_right(reads, writes[following].available, key=_BEGAN) if following < len(writes) else None
+            following = self._next_write(name, writer)
+            last = bisect_right(reads, following, key=_BEGAN) if following else None
             version = (self.use_of(writer.outputs, name) or Use(name)).version or ""
             candidates = [
                 *reads[bisect_left(reads, writer.available, key=_BEGAN) : last],
@@ -152,7 +148,7 @@ class History:
                 *self._version_reads.get((self.identity(name), version), ()),
             ]
             reads = sorted({run.key: run for run in candidates}.values(), key=_in_order)
-        for run in reads:
+        for run in reads.copy():
             if run is not writer and (use := self.use_of(run.inputs, name)):
                 source, matched_by = self.source_of(run, use)
                 if source is writer or (writer and _flows_into(writer, run)):
@@ -161,7 +157,10 @@ class History:
     def failures(self, name: Name, writer: PastRun | None, until: str) -> list[PastRun]:
         """Runs that should have replaced that write by then. A failed run often names no output, so its job counts."""
         found = []
-        for runs in self.attempts(name), self._bare_failures.get(writer.job, []) if writer else []:
+        for runs in (
+            self._attempts.get(self.identity(name), []),
+            self._bare_failures.get(writer.job, []) if writer else [],
+        ):
             first = bisect_right(runs, writer.began, key=_BEGAN) if writer else 0
             found += runs[first : bisect_left(runs, until, key=_BEGAN)]
         return sorted(found, key=_BEGAN, reverse=True)
@@ -171,39 +170,39 @@ class History:
         written = writer and self.use_of(writer.outputs, name)
         failed = set(written.failed_checks if written else ())
         if self.identity(name) in self._checked:
-            for run, use, _ in self.consumers(writer, name):
+            for run, use, _ in self._consumers(writer, name):
                 failed.update(use.failed_checks if writer or run.began <= until else ())
         return sorted(failed)
 
     def written_during(self, reader: PastRun, name: Name) -> bool:
-        writes = self.writes(name)
+        writes = self._writes_of(name)
         first, last = (bisect_right(writes, time, key=_AVAILABLE) for time in (reader.began, reader.ended))
         return any(run is not reader for run in writes[first:last])
 
-    def _read_datasets(self, datasets: Iterable[Record]) -> None:
-        symlinks, renames, ends = [], [], []
-        for dataset in datasets:
-            name = _name(dataset)
-            for alias in dataset["aliases"]:
-                if alias["renamed_at"]:
-                    renames.append((alias["renamed_at"], _name(alias), name))
-                else:
-                    symlinks.append((name, _name(alias)))
-            if dataset["dropped_at"]:
-                ends.append((name, dataset["dropped_at"]))
-            if dataset["renamed_to"]:
-                ends.append((name, dataset["renamed_to"]["renamed_at"]))
-        self._joined = joined_names(symlinks)
-        for time, former, name in renames:
-            self._renames[self.identity(name)].append((time, former))
-        for name, time in ends:
-            self._ends[self.identity(name)].append(time)
+    def _writes_of(self, name: Name) -> list[PastRun]:
+        return self._writes.get(self.identity(name), [])
+
+    def _next_write(self, name: Name, writer: PastRun) -> str | None:
+        writes = self._writes_of(name)
+        following = bisect_right(writes, writer.available, key=_AVAILABLE)
+        return writes[following].available if following < len(writes) else None
+
+    def _add_record(self, record: Record) -> PastRun:
+        run = self._with_former_names(self._slim(record))
+        self._add(run)
+        return run
+
+    def _add_renames_without_run(self, name: Name) -> None:
+        for time, former in set(self._naming.renames[name]):
+            if (time, former, name) not in self._claimed:
+                renamed = Use(name, None, None, "RENAME")
+                self._add(PastRun(None, None, "COMPLETE", time, time, time, (Use(former),), (renamed,)))
 
     def _slim(self, run: Record) -> PastRun:
         began, ended = run["timeline"][0]["event_time"], run["timeline"][-1]["event_time"]
         began, evidence = run["started_at"] or began, run["evidence_time"] or ""
         return PastRun(
-            self._share(_name(run["job"])),
+            self._share(name_of(run["job"])),
             run["run_id"],
             intern(run["state"]),
             began,
@@ -222,7 +221,11 @@ class History:
     def _uses(self, uses: Iterable[Record]) -> tuple[Use, ...]:
         slim = tuple(
             Use(
-                self._share(_name(use)), use["version"], use["row_count"], use["operation"], tuple(use["failed_checks"])
+                self._share(name_of(use)),
+                use["version"],
+                use["row_count"],
+                use["operation"],
+                tuple(use["failed_checks"]),
             )
             for use in uses
         )
@@ -231,22 +234,22 @@ class History:
     def _share(self, value: T) -> T:
         return self._shared.setdefault(value, value)  # type: ignore[no-any-return]
 
-    def _with_former_names(self, run: PastRun, unclaimed: set[tuple[str, Name, Name]]) -> PastRun:
+    def _with_former_names(self, run: PastRun) -> PastRun:
         """A dataset keeps only the newest rename from each name, so an earlier run takes the first one after it."""
         for output in run.outputs:
             if output.operation == "RENAME" and run.available:
                 name = self.identity(output.dataset)
-                if later := [rename for rename in self._renames.get(name, ()) if rename[0] >= run.began]:
+                if later := [rename for rename in self._naming.renames.get(name, ()) if rename[0] >= run.began]:
                     time, former = min(later)
                     if time <= run.ended:
-                        unclaimed.discard((time, former, name))
+                        self._claimed.add((time, former, name))
                     if not self.use_of(run.inputs, former):
                         run = run._replace(inputs=(*run.inputs, Use(former)))
         return run
 
     def _add(self, run: PastRun) -> None:
         for name, use in {self.identity(use.dataset): use for use in run.inputs}.items():
-            self._reads[name].append(run)
+            self._file(self._reads[name], run, _in_order)
             if run.streaming:
                 self._streams[name].append(run)
             if use.version:
@@ -254,15 +257,27 @@ class History:
             if use.failed_checks:
                 self._checked.add(name)
         for name, use in {self.identity(use.dataset): use for use in run.outputs}.items():
-            (self._writes if run.available else self._attempts)[name].append(run)
-            if use.version and run.available:
-                self._versions[name, use.version].append(run)
+            if not run.available:
+                self._file(self._attempts[name], run, _in_order)
+                continue
+            self._file(self._writes[name], run, _as_written)
+            if use.version:
+                self._file(self._versions[name, use.version], run, _as_written)
         if not run.outputs and run.state in ("FAIL", "ABORT"):
-            self._bare_failures[run.job].append(run)
+            self._file(self._bare_failures[run.job], run, _in_order)
+
+    @staticmethod
+    def _file(runs: list[PastRun], run: PastRun, order: Callable[[PastRun], Any]) -> None:
+        """They are sorted once all are in."""
+        runs.append(run)
 
 
 def _in_order(run: PastRun) -> tuple[object, ...]:
-    return run.began, run.run_id or "", run.job or ()
+    return run.began, run.run_id or "", run.job or (), None if run.job else run.key
+
+
+def _as_written(run: PastRun) -> tuple[object, ...]:
+    return run.available, run.run_id or "", run.job or (), None if run.job else run.key
 
 
 def _flows_into(writer: PastRun, reader: PastRun) -> bool:
@@ -272,7 +287,3 @@ def _flows_into(writer: PastRun, reader: PastRun) -> bool:
         and reader.began <= writer.available
         and (reader.state == "RUNNING" or writer.available <= reader.ended)
     )
-
-
-def _name(record: Record) -> Name:
-    return record["namespace"], record["name"]

@@ -5,13 +5,16 @@ The walk is breadth first, so each run is opened once, at its least depth. The r
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
+from streamlineage.durations import parse_duration
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph.decisions.answer import Answer, Row, blind_spot, blind_spot_at
 from streamlineage.graph.decisions.history import History, PastRun, Use
-from streamlineage.reading.times import read_run_id
-from streamlineage.records.times import LATEST, format_time
+from streamlineage.graph.model import Graph
+from streamlineage.reading.times import read_run_id, read_time
+from streamlineage.records.times import LATEST, MICROSECOND, format_time
 from streamlineage.rules.observation import Name
 
 _END_OF_TIME = format_time(LATEST)
@@ -70,11 +73,31 @@ def trace(
     return {"subject": subject | {"forward": forward}, "rows": list(walk.rows(roots)), "blind_spots": spots}
 
 
+def traced_name(graph: Graph, typed: str, namespace: str | None) -> Name:
+    """A former name has a history of its own, so the name that was typed counts."""
+    names = graph.names(graph.find(typed, namespace, "dataset"))
+    alike = (name for name in names if typed in (name.name, str(name)) and namespace in (None, name.namespace))
+    found = next(alike, names[0])
+    return found.namespace, found.name
+
+
+def read_moment(text: str, now: int) -> int:
+    """A time, or an age before `now`. Raises ValueError."""
+    text = text.strip()
+    if (time := read_time(text)) is not None:
+        return time
+    # A bare number would be taken for seconds ago, and is more probably a timestamp.
+    if text[-1:].isalpha():
+        with suppress(ValueError):
+            return now - parse_duration(text) // MICROSECOND
+    raise ValueError(f"{text!r} is neither a time such as 2025-03-04T06:00Z nor an age such as 12h")
+
+
 def _named_run(history: History, dataset: Name, run_id: str) -> tuple[Name, PastRun]:
     """With the name that it wrote, which may be a former one."""
     known, wanted = [], read_run_id(run_id)
     for name in history.former_names(dataset):
-        runs = [*history.writes(name), *history.attempts(name)]
+        runs = history.wrote_or_tried(name, wanted)
         if found := [run for run in runs if run.run_id == wanted]:
             return name, max(found, key=lambda run: run.ended)
         known += runs

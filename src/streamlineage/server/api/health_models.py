@@ -1,0 +1,91 @@
+"""The replies of runs, status, coverage and dead-letters."""
+
+from streamlineage.records.models import DeadLetter, Part, Run
+from streamlineage.server.api.decision_models import BlindSpot
+
+
+class Runs(Part):
+    items: list[Run]
+    next_cursor: str | None
+
+
+class RunCounts(Part):
+    whole: int
+    no_start: int
+    no_end: int
+    open: int
+
+
+class NamespaceCompleteness(Part):
+    namespace: str
+    """Of jobs."""
+    runs: RunCounts
+    event_completeness: float | None
+
+
+class Status(Part):
+    """What cannot be known at present is null."""
+
+    ready: bool
+    """Whether the server has caught up with the graph. Until it has, the other routes answer 503."""
+    waiting_for: str | None
+    """Why it is not ready."""
+    empty: bool | None
+    """Whether the caller's graph has no dataset and no job."""
+    kafka_reachable: bool | None
+    lag_records: int | None
+    """Records that the workers have yet to process."""
+    backlog_age_seconds: float | None
+    workers: int | None
+    backlog_measured_time: str | None
+    runs: RunCounts | None
+    """Those heard from within the completeness window."""
+    event_completeness: float | None
+    """whole / (whole + no_start + no_end)."""
+    namespaces: list[NamespaceCompleteness]
+    """The least complete first."""
+    more_namespaces: int
+    runs_counted_time: str | None
+    input_records_lost: int | None
+    """Null for a restricted role."""
+    dead_letters: int | None
+    """How many the route `dead-letters` lists. Null for a restricted role."""
+
+
+class Gap(Part):
+    name: str
+    problem: str
+
+
+class CoverageRow(Part):
+    check: str
+    namespace: str
+    producer: str
+    checked: int
+    missing: int
+    ratio: float
+    gaps: list[Gap]
+    """The first of the names behind `missing`."""
+    more_gaps: int
+
+
+class Coverage(Part):
+    measured_time: str
+    items: list[CoverageRow]
+    total: int
+    next_cursor: str | None
+    blind_spots: list[BlindSpot]
+
+
+class AdvisedDeadLetter(DeadLetter):
+    advice: str | None
+    """What to do about this reason."""
+
+
+class DeadLetters(Part):
+    items: list[AdvisedDeadLetter]
+    total: int
+    next_cursor: str | None
+    truncated: bool
+    """Kafka may hold older ones, which `streamlineage dead-letters` lists."""
+    blind_spots: list[BlindSpot]
