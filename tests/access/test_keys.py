@@ -11,6 +11,7 @@ from click.testing import CliRunner
 
 from streamlineage.access.keys import Keyring, UnknownCallerError, hash_of
 from streamlineage.cli.main import streamlineage
+from tests.support.events import WAREHOUSE, complete, described, encode
 
 HASH = hash_of("slk_known")
 ROLE = "[roles.r]\npush = true\n"
@@ -96,3 +97,47 @@ def test_only_the_key_itself_as_a_bearer_is_known(call, header):
     assert keyring.identify("bearer  slk_known ").key_name == "a"
     with pytest.raises(UnknownCallerError):
         keyring.identify(header)
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "192.0.2.1", "lineage.example.com"])
+def test_serve_needs_keys_or_open_to_listen_beyond_loopback(call, host):
+    refused = call("serve", "--http-host", host)
+    assert refused.keyring is None
+    assert "`streamlineage keys new`, or add --open" in str(refused.exception)
+    assert call("serve", "--http-host", host, "--open").keyring.is_open
+    assert all(call("serve", "--http-host", local).keyring for local in ("localhost", "::1", "127.0.0.2"))
+    Path("streamlineage.toml").write_text(f'{ROLE}[keys.a]\nrole = "r"\nhash = "{HASH}"')
+    assert not call("serve", "--http-host", host).keyring.is_open
+    assert "keys are configured" in str(call("serve", "--http-host", host, "--open").exception)
+
+
+def test_a_new_role_gets_only_what_it_is_granted(call):
+    done = call("keys", "new", "a", "--role", "r", "--grant", "read", "--grant", "metrics")
+    assert tomllib.loads(done.stdout)["roles"] == {"r": {"details": ["*"], "metrics": True}}
+    Path("streamlineage.toml").write_text(done.stdout)
+    assert "r exists" in str(call("keys", "new", "b", "--role", "r", "--grant", "push").exception)
+
+
+def test_check_says_what_a_role_sees_and_why_and_warns_of_what_slips_through(call):
+    Path("streamlineage.toml").write_text('[roles.r]\nexists = "db://*"\ndetails = "s3://*"\nhide = ["HR.*", "typo"]')
+    path = described("hr/pay", "s3://lake", links=[(WAREHOUSE, "hr.pay")])
+    Path("events.json").write_bytes(encode(complete("r1", inputs=["carts"], outputs=[path])))
+
+    def verdicts(*arguments):
+        done = call("keys", "check", "r", *arguments, "--format", "jsonl")
+        return [tuple(json.loads(line).values())[1:] for line in done.stdout.splitlines()], done.stderr.splitlines()
+
+    listed, warnings = verdicts("--from", "events.json")
+    assert listed == [
+        (WAREHOUSE, "carts", "exists", "exists db://*"),
+        (WAREHOUSE, "hr.pay", "nothing", "hide HR.*"),
+        ("s3://lake", "hr/pay", "details", "details s3://*"),
+        ("sched", "load", "nothing", "no grant fits"),
+    ]
+    assert warnings == [
+        "warning: `hide typo` fits no job or dataset",
+        "warning: db://wh/hr.pay is under `hide HR.*`, but the same dataset is visible as s3://lake/hr/pay",
+    ]
+    assert verdicts("*pay", "--from", "events.json")[0] == listed[1:3]
+    assert verdicts("/hr/pay/day=1", "--namespace", "S3A://Lake") == ([listed[2]], [])
+    assert "the roles are: r" in str(call("keys", "check", "other").exception)

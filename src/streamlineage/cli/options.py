@@ -135,8 +135,9 @@ def _load(context: click.Context, _: click.Parameter, given: str | None) -> None
     sections = {key: _underscored(value) for key, value in table.items() if _is_section(key, value, commands)}
     if "keys" in sections:
         # It names a command and a setting: [keys.NAME] is a key, and a plain value under [keys] is the command's flag.
-        values["keys"] = {name: value for name, value in table["keys"].items() if isinstance(value, dict)}
-        sections["keys"] = _underscored({name: v for name, v in table["keys"].items() if not isinstance(v, dict)})
+        tables = {name: value for name, value in table["keys"].items() if isinstance(value, dict)}
+        values["keys"] = {name: value for name, value in tables.items() if name not in _PAIRS or "hash" in value}
+        sections["keys"] = _underscored({name: v for name, v in table["keys"].items() if name not in values["keys"]})
     _refuse_unknown(values, _keys(root), str(path), commands)
     for name, section in sections.items():
         _refuse_unknown(section, _keys(commands[name]), f"[{name}] in {path}")
