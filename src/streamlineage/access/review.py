@@ -1,15 +1,17 @@
 """What a role's patterns come to, for whoever writes them."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from streamlineage.access.config import Role
 from streamlineage.access.sight import Level, Sight, sight_of
-from streamlineage.graph.model import Graph
 from streamlineage.reading.names import Names, NameSettings
+from streamlineage.records.aliases import joined_names
 
 Asset = tuple[str, str, str]
 
+TOPICS = "datasets", "jobs"
 _FIELDS = "hide", "hide_details", "details", "exists"
 
 
@@ -49,14 +51,21 @@ def judge(role: Role, names: NameSettings, assets: Iterable[Asset]) -> Iterator[
         yield Verdict(*asset, level.name.lower(), next(deciding, "no grant fits"))
 
 
-def warnings_for(role: Role, names: NameSettings, graph: Graph) -> list[str]:
-    """The two ways in which a role may see more than was meant."""
-    groups = [graph.names(node) for node in (*graph.datasets(include_dropped=True), *graph.jobs())]
-    return warnings_among(role, names, [[node[:3] for node in group] for group in groups])
+def name_groups(records: Callable[[str], Iterable[Mapping[str, Any]]]) -> list[list[Asset]]:
+    """The names of each job and dataset, former ones too. `records` gives those of a topic in `TOPICS`."""
+
+    def name_of(part: Mapping[str, Any]) -> tuple[str, str]:
+        return part["namespace"], part["name"]
+
+    links = ((name_of(found), name_of(other)) for found in records("datasets") for other in (found, *found["aliases"]))
+    datasets = defaultdict(list)
+    for name, least in joined_names(links).items():
+        datasets[least].append(("dataset", *name))
+    return [*datasets.values(), *([("job", *name_of(job))] for job in records("jobs"))]
 
 
-def warnings_among(role: Role, names: NameSettings, groups: Sequence[Sequence[Asset]]) -> list[str]:
-    """Each group has the names of one asset."""
+def warnings_for(role: Role, names: NameSettings, groups: Sequence[Sequence[Asset]]) -> list[str]:
+    """The two ways in which a role may not see what was meant."""
     sight, rules = sight_of(role, names) or Sight(), _rules(role, names)
     idle = [rule for rule in rules if not any(rule.fits(asset) for group in groups for asset in group)]
     joined = [

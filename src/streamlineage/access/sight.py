@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import IntEnum
+from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
 
 from streamlineage.access.config import Role
@@ -42,10 +43,16 @@ class Sight:
         return self._level(namespace, name)
 
     def withholds(self, namespace: str | None, name: str, details: bool = False) -> bool:
-        """Whether what was asked for is outside the grants, if it exists. A name may come as `namespace/name`."""
-        readings = [(namespace, name)] if namespace else [("", name), split(name)]
-        levels = [self._level(*reading) for reading in readings]
-        return max(levels) < (Level.DETAILS if details else Level.EXISTS)
+        """Whether a name that was asked for is outside the grants or, where it lacks its namespace, may be."""
+        needed = Level.DETAILS if details else Level.EXISTS
+        if not namespace and "://" in name:
+            namespace, name = split(name)
+        if namespace:
+            return self._level(namespace, name) < needed
+
+        granted = (self._level(split(each)[0] if "/" in each else "", name) for each in self.exists | self.details)
+        denied = (fnmatchcase(name.casefold(), split(each)[1] or each) for each in self.hide)
+        return max(granted) < needed or any(denied)
 
     @cached_property
     def _level(self) -> Callable[[str, str], Level]:

@@ -9,10 +9,10 @@ import click
 
 from streamlineage.access.config import Key, Role, checked_name
 from streamlineage.access.keys import hash_of, new_key
-from streamlineage.access.review import Verdict, judge, normalised, warnings_for
+from streamlineage.access.review import TOPICS, Verdict, judge, name_groups, normalised, warnings_for
 from streamlineage.cli.options import VARIABLE, format_option, option, with_settings
 from streamlineage.cli.output import note, print_json_lines, print_table
-from streamlineage.cli.sources import SOURCE, from_option, load_graph
+from streamlineage.cli.sources import SOURCE, from_option, open_records
 from streamlineage.errors import StreamlineageError
 from streamlineage.reading.names import matches
 from streamlineage.settings import Settings
@@ -102,10 +102,9 @@ def check(
         raise StreamlineageError(f"there is no role {role}; the roles are: {', '.join(settings.roles) or 'none'}")
     grants, warnings = settings.roles[role], []
     if namespace is None:
-        graph = load_graph(settings, files)
-        nodes = {each for node in (*graph.datasets(include_dropped=True), *graph.jobs()) for each in graph.names(node)}
-        assets = sorted(node[:3] for node in nodes if name is None or matches(name, node[1:3]))
-        warnings = warnings_for(grants, settings.names, graph)
+        groups = name_groups(open_records(settings, files, TOPICS))
+        assets = sorted(asset for group in groups for asset in group if name is None or matches(name, asset[1:]))
+        warnings = warnings_for(grants, settings.names, groups)
         if name and not assets:
             raise StreamlineageError(f"nothing in the graph fits {name}: add --namespace to judge it all the same")
     elif name is None:

@@ -90,7 +90,9 @@ class Guard:
             if message["type"] == "http.response.start":
                 started, status = True, message["status"]
                 is_read = _CALLER in scope and scope["path"] != "/metrics"
-                if (is_read or status in (401, 403)) and not self.record(request, status) and status < 400:
+                if status in (401, 403):
+                    self.record(request, status)
+                elif is_read and not self.record(request, status):
                     withheld = True
                     raise _UnauditedError
                 headers = MutableHeaders(scope=message)

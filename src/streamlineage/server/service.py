@@ -17,9 +17,16 @@ from streamlineage.access.keys import Keyring
 from streamlineage.health.coverage import ExpectedJob
 from streamlineage.health.sources.source import Source
 from streamlineage.kafka.sender import Sender
+from streamlineage.reading.names import Names
 from streamlineage.records.tags import PII, TagFilter
+from streamlineage.server import reference
+from streamlineage.server.api import lineage, nodes
 from streamlineage.server.api.changes import Streams
 from streamlineage.server.api.common import serve_catalogs
+from streamlineage.server.api.decisions import decisions_router
+from streamlineage.server.api.exports import export_router
+from streamlineage.server.api.health import health_router
+from streamlineage.server.api.runs import runs_router
 from streamlineage.server.app import create_app, listen
 from streamlineage.server.audit_log import AuditLog
 from streamlineage.server.backlog import BacklogWatch
@@ -32,6 +39,8 @@ from streamlineage.server.metrics import Metrics, registry_of
 from streamlineage.server.periodic import Periodic
 from streamlineage.server.probes import probes_router
 from streamlineage.server.reconciliation import ReconciliationWatch
+from streamlineage.server.surveyor import LOOK_EVERY, Surveyor
+from streamlineage.server.role_watch import RoleWatch
 from streamlineage.server.view import GraphMetrics, View
 from streamlineage.settings import Settings
 
@@ -78,7 +87,9 @@ class Service:
         self._closing = Event()
         self._options = options
         self._reconciliation = options.source and ReconciliationWatch(view, settings.cluster, options.source)
-        backlog, coverage = BacklogWatch(settings.cluster), CoverageWatch(view, self._expected_jobs, options.tag)
+        self.surveyor = surveyor = Surveyor(view, settings, self._expected_jobs, options.tag, options.coverage_every)
+        backlog, coverage = BacklogWatch(settings.cluster), CoverageWatch(view, surveyor)
+        look_every = min(LOOK_EVERY, options.coverage_every)
         sender = Sender(settings, options.push_timeout.total_seconds())
         ingest = Ingest(settings, self._keyring, sender)
         metrics: list[Metrics] = [GraphMetrics(view, settings), backlog, coverage, ingest]
@@ -88,16 +99,24 @@ class Service:
             Thread(name="delivering pushed events", target=sender.deliver, args=[stop], daemon=True),
             Periodic("reaching the input topic", sender.check, timedelta(seconds=0.5), stop, sender.in_doubt),
             Periodic("measuring the backlog", backlog.measure, options.backlog_every, stop),
-            Periodic("measuring coverage", coverage.measure, options.coverage_every, stop, self._coverage_can_run),
+            Periodic("measuring coverage", surveyor.take_those_due, look_every, stop, self._coverage_can_run),
         ]
         if watch := self._reconciliation:
             metrics.append(watch)
             self._threads.append(Periodic("reconciliation", watch.measure, options.reconcile_every, stop, view.ready))
+        if (roles := RoleWatch(view, settings)).has_work:
+            self._threads.append(Periodic("checking the roles", roles.check, timedelta(hours=1), stop, view.ready))
         self.registry = registry_of(metrics)
         routers = [
             probes_router(view.feed, self.registry),
-            coverage.router(),
             ingest.router(),
+            nodes.router,
+            lineage.router,
+            export_router(settings.names),
+            runs_router(view),
+            decisions_router(view, surveyor, Names(settings.names)),
+            health_router(view, surveyor, backlog, settings),
+            reference.router,
             Streams(self._closing).router(),
         ]
         self.app = create_app(routers)

@@ -1,0 +1,29 @@
+"""Tells the log of a denial that misses, which no user would ever report."""
+
+import logging
+
+from streamlineage.access.review import name_groups, warnings_for
+from streamlineage.server.view import View
+from streamlineage.settings import Settings
+
+_MOST_LOGGED = 20
+
+log = logging.getLogger(__name__)
+
+
+class RoleWatch:
+    def __init__(self, view: View, settings: Settings) -> None:
+        self._view = view
+        self._names = settings.names
+        self._roles = {name: role for name, role in settings.roles.items() if role.hide or role.hide_details}
+        self._told: dict[str, set[str]] = {}
+        self.has_work = bool(self._roles)
+
+    def check(self) -> None:
+        with self._view.whole():
+            groups = name_groups(lambda topic: self._view.tables[topic].records())
+        for name, role in self._roles.items():
+            warnings = warnings_for(role, self._names, groups)
+            for warning in [each for each in warnings if each not in self._told.get(name, ())][:_MOST_LOGGED]:
+                log.warning("in the role %s, %r: see `streamlineage keys check %s`", name, warning, name)
+            self._told[name] = set(warnings)
