@@ -14,6 +14,7 @@ from streamlineage.cli import (
     decisions,
     drift,
     events,
+    export,
     flush,
     harvest,
     keys,
@@ -66,6 +67,7 @@ from streamlineage.errors import StreamlineageError
         decisions.trace,
         decisions.copies,
         decisions.unused,
+        export.export,
     ],
 )
 @click.version_option(package_name="streamlineage", message="streamlineage %(version)s")

@@ -1,0 +1,151 @@
+"""What every export needs of a graph, in an order that depends on nothing but the records."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from streamlineage.graph.decisions.facts import ownership
+from streamlineage.graph.model import TOPICS, Graph
+from streamlineage.graph.parts import Hop, Link, Node, Source
+from streamlineage.graph.store import micros
+from streamlineage.records.keys import encode_key
+
+Record = Mapping[str, Any]
+
+
+@dataclass(slots=True)
+class Asset:
+    """A dataset under all its names, or a job."""
+
+    node: Node
+    names: list[Node]
+    records: list[dict[str, Any]]
+    """Its own name's first."""
+    contacts: list[str]
+    """Its owners, else its writers' or its pipeline's."""
+    into: list[Hop]
+    out: list[Hop] = field(default_factory=list)
+    """Only of a job."""
+    is_dropped: bool = False
+    successor: Node | None = None
+    """Of an earlier incarnation: the dataset that took its name."""
+
+    def first(self, name: str) -> Any:
+        return next(filter(None, (record.get(name) for record in self.records)), None)
+
+    def owners(self) -> list[tuple[str, str]]:
+        """Each with its type, which may be empty. Stewards are not among them."""
+        return sorted({(owner["name"], owner["type"] or "") for record in self.records for owner in record["owners"]})
+
+    def dropped_at(self) -> str | None:
+        times = (record["dropped_at"] for record in self.records if self.is_dropped)
+        return self.node.until or max(filter(None, times), default=None)
+
+
+class Proof(NamedTuple):
+    """An observed edge, with the dataset that had its name when the run read or wrote it."""
+
+    edge: Link
+    dataset: Node
+
+
+class Inventory:
+    """Assets are in order of name. Retired jobs are left out."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.jobs: dict[Node, Asset] = {}
+        self.proofs: dict[Node, list[Proof]] = {}
+        """By job."""
+        self.columns: dict[tuple[Node, Node], dict[str, tuple[Source, ...]]] = {}
+        """Column lineage, by job and the name that it writes."""
+        self.today: dict[Node, Node] = {}
+        """The dataset that each name of an edge stands for now."""
+        self.time = 0
+        """Of the newest evidence, declaration, DROP or retirement, in microseconds."""
+        datasets = set(graph.datasets(include_dropped=True))
+        for node in sorted(graph.jobs()):
+            job = _asset(graph, node)
+            job.out = graph.edges_from(node)
+            self._note_times(job.records, "retired_at")
+            if job.into or job.out or not job.first("retired"):
+                self.jobs[node] = job
+                self._note_edges(graph, job)
+                datasets.update(hop.node for hop in (*job.into, *job.out))
+                datasets.update(proof.dataset for proof in self.proofs[node])
+        self.datasets = {node: _asset(graph, node) for node in sorted(datasets)}
+        for node, dataset in self.datasets.items():
+            self._note_times(dataset.records, "dropped_at")
+            dataset.is_dropped = graph.is_dropped(node)
+            if node.until:
+                later = graph.resolve("dataset", node.namespace, node.name, micros(node.until) + 1)
+                dataset.successor = later if later in datasets else None
+        self._reads: dict[Node, dict[Node | None, list[Hop]]] = {}
+
+    def sources(self, dataset: Asset) -> list[Node]:
+        """The other datasets that it is made from: one step of `upstream`, through a job."""
+        found = {read.node for write in dataset.into for reads in self._feeding(write.edge) for read in reads}
+        return sorted(found - {dataset.node})
+
+    def derivations(self) -> int:
+        """No fewer than there are, and quick to count even where a job ties thousands of inputs to as many outputs."""
+        writes = (write.edge for job in self.jobs.values() for write in job.out)
+        return sum(len(reads) for write in writes for reads in self._feeding(write))
+
+    def _feeding(self, write: Link) -> Iterator[list[Hop]]:
+        """The reads for which `Link.feeds` holds, found without trying each read of a mapped task."""
+        reads = self.jobs[write.job].into
+        if write.fed_by is None or write.declared:
+            yield reads
+            return
+        if (by_name := self._reads.get(write.job)) is None:
+            by_name = self._reads[write.job] = {}
+            for read in reads:
+                by_name.setdefault(None if read.edge.declared else read.edge.dataset, []).append(read)
+        yield from (by_name.get(name, []) for name in (None, *write.fed_by))
+
+    def _note_edges(self, graph: Graph, job: Asset) -> None:
+        proofs = self.proofs[job.node] = []
+        for edge in (*links(job.into), *links(job.out)):
+            name = edge.dataset
+            self.time = max(self.time, edge.newest_time)
+            if name not in self.today:
+                self.today[name] = graph.resolve("dataset", name.namespace, name.name)
+            if edge.event_time is not None:
+                # A hop goes by the edge's newest time, which may be that of a declaration made after a DROP.
+                then = edge.event_time + (edge.operation == "RENAME")
+                proofs.append(Proof(edge, graph.resolve("dataset", name.namespace, name.name, then)))
+            if edge.kind == "write" and (lineage := graph.column_lineage(edge)):
+                self.columns[job.node, name] = lineage
+
+    def _note_times(self, records: Iterable[Record], name: str) -> None:
+        self.time = max([self.time, *(micros(record[name]) for record in records if record[name])])
+
+
+def graph_of(records: Callable[[str], Iterable[dict[str, Any]]]) -> Graph:
+    """From each topic's current records, which come without their keys."""
+    graph = Graph()
+    for topic in TOPICS:
+        for record in records(topic):
+            graph.apply(topic, encode_key(*_key(topic, record)), record)
+    return graph
+
+
+def _key(topic: str, record: Record) -> list[str]:
+    if topic == "edges":
+        return [record[end][part] for end in ("source", "target") for part in ("type", "namespace", "name")]
+    if topic == "columns":
+        return [*(record[end][part] for end in ("job", "dataset") for part in ("namespace", "name")), record["column"]]
+    return [record["namespace"], record["name"]]
+
+
+def links(hops: Iterable[Hop]) -> list[Link]:
+    """The edges behind one side of a job, in order. One edge may lead to two incarnations."""
+    by_name = {hop.edge.dataset: hop.edge for hop in hops}
+    return [by_name[name] for name in sorted(by_name)]
+
+
+def _asset(graph: Graph, node: Node) -> Asset:
+    asset = Asset(node, graph.names(node), graph.records(node), [], graph.edges_into(node))
+    if node.type == "dataset":
+        asset.contacts = sorted({name for name, _ in asset.owners()}) or ownership(graph, node)["owners"]
+    return asset
