@@ -5,8 +5,10 @@ whenever a path of a new quality reaches it, of which there are a handful. So "e
 cycles too, and no path is ever listed.
 """
 
+from collections.abc import Callable
+
 from streamlineage.graph.confidence import confidence_of
-from streamlineage.graph.flows import Flows
+from streamlineage.graph.flows import Flow, Flows
 from streamlineage.graph.identity import Identity
 from streamlineage.graph.parts import Node
 from streamlineage.graph.qualities import UNTOUCHED, Qualities, joined
@@ -16,11 +18,15 @@ from streamlineage.graph.store import Store
 
 
 def walk_columns(query: Query, column: str, store: Store, identity: Identity) -> list[Reached]:
-    """Each column once, and each job once, nearest first. The loop is one function because it is the hot one."""
+    """Each column once, and each job once, nearest first."""
     spellings = Spellings(store, identity)
     spellings.assume(query.start, column)
-    flows_of = Flows(query, store, identity, spellings).of
-    starts: dict[Place, Qualities] = {(query.start, name): UNTOUCHED for name in spellings.match(query.start, column)}
+    return follow_flows(query, spellings.match(query.start, column), Flows(query, store, identity, spellings).of)
+
+
+def follow_flows(query: Query, names: list[str], flows_of: Callable[[Node, str | None], list[Flow]]) -> list[Reached]:
+    """From the start's columns of these names. The loop is one function because it is the hot one."""
+    starts: dict[Place, Qualities] = {(query.start, name): UNTOUCHED for name in names}
     jobs: dict[Node, Reached] = {}
     columns: dict[Place, Reached] = {}
     left_before: set[Place] = set()

@@ -52,7 +52,7 @@ class Flows:
                 return flows
         if (table := self._tables.get(dataset)) is None:
             table = self._tables[dataset] = {}
-            for name, flow in self._all_out_of(dataset) if downstream else self._all_into(dataset):
+            for name, flow in self._all_out_of(dataset) if downstream else self.all_into(dataset):
                 table.setdefault(name, []).append(flow)
         if column is None or column == WHOLE_DATASET:
             return [flow for flows in table.values() for flow in flows]
@@ -133,7 +133,7 @@ class Flows:
             if own and not goes_on:
                 yield None, _flow(own[0], None, None, GAP)
 
-    def _all_into(self, dataset: Node) -> Iterator[tuple[str | None, Flow]]:
+    def all_into(self, dataset: Node) -> Iterator[tuple[str | None, Flow]]:
         """Each with the column that it ends at, or None for any."""
         for write in self._hops(dataset, False):
             lineage = self._store.lineage.get((write.node, write.edge.dataset), NO_LINEAGE)

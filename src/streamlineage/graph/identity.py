@@ -177,7 +177,7 @@ class Identity:
         if node.type == "job":
             for name in links:
                 if name in mentions and not self._is_plain(name):
-                    return sorted(chain.from_iterable(map(self.datasets_of, links.values())), key=_best_first)
+                    return sorted(chain.from_iterable(map(self.datasets_of, links.values())), key=best_first)
         elif node.until or (node in mentions and not (self._is_plain(node) and self._only_name_in(index, node))):
             return self.hops_among(node, (link for name in self.history(node) for link in index.get(name, {}).values()))
         return links if len(links) <= KEPT_SORTED else sorted(as_hops(links), key=_other_end)
@@ -187,7 +187,7 @@ class Identity:
         if not (dataset.until or dataset in self._mentions):
             return sorted([Hop(link.job, link) for link in links], key=_other_end)
         ends = (hop for link in links for hop in self.datasets_of(link) if hop.node == dataset)
-        return sorted((Hop(hop.edge.job, hop.edge, hop.before_drop) for hop in ends), key=_best_first)
+        return sorted((Hop(hop.edge.job, hop.edge, hop.before_drop) for hop in ends), key=best_first)
 
     def cited_reads(self, dataset: Node) -> list[Hop]:
         """To each job whose column lineage has the dataset as an input, once for each name that it uses."""
@@ -280,7 +280,7 @@ class Identity:
         return _Group(ordered, sorted(ends.items()), [rename.old for rename in arrivals], alive)
 
 
-def _best_first(hop: Hop) -> tuple[Any, ...]:
+def best_first(hop: Hop) -> tuple[Any, ...]:
     """Of several edges between two nodes, the best evidence comes first."""
     edge = hop.edge
     return hop.node, hop.before_drop, edge.event_time is None, -edge.newest_time, edge.dataset

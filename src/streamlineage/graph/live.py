@@ -5,6 +5,7 @@ from typing import Any
 
 import orjson
 
+from streamlineage.graph.adjacency import Adjacency
 from streamlineage.graph.directory import Directory
 from streamlineage.graph.model import Graph
 from streamlineage.graph.parts import Node
@@ -15,6 +16,7 @@ class LiveGraph(Graph):
 
     def __init__(self) -> None:
         super().__init__()
+        self.adjacency = Adjacency(self._store, self._identity)
         self.directory = Directory(self._store, self._identity)
 
     def apply(self, topic: str, key: bytes, record: dict[str, Any] | None) -> None:
@@ -40,6 +42,9 @@ class LiveGraph(Graph):
         for name, was_known in zip(names, known, strict=True):
             if not was_known or name not in store:
                 touch(store.node(name.type, name.namespace, name.name))
+
+    def is_empty(self) -> bool:
+        return not any(self._store)
 
     def _alike(self, name: str) -> Iterable[Node]:
         return self.directory.alike(name)

@@ -47,7 +47,7 @@ def _search(query: Query, goal: Node | None) -> tuple[dict[Node, Reached], list[
     """The last visit is to the goal, if that is reached. The loop is one function because it is the hot one."""
     start, downstream, deepest, exits_of, stale_before, since = query
     found: dict[Node, Reached] = {}
-    gates: dict[Node, _Gate] = {}
+    gates: dict[Node, Gate] = {}
     visits = [_Visit(start, exits_of(start, downstream))]
     for number, visit in enumerate(visits):
         place, depth, exits = (visit.node, None), visit.depth + 1, visit.exits
@@ -69,21 +69,21 @@ def _search(query: Query, goal: Node | None) -> tuple[dict[Node, Reached], list[
                 confidence = confidence_of(edge, before_drop, stale_before)
                 found[node] = Reached(node, depth, edge, confidence, before_drop, (place,))
                 onward = exits_of(node, downstream) if depth < deepest else []
-                if node.type == "job" and (_any_fed_by(onward) if downstream else edge.fed_by):
-                    gates[node] = _Gate(as_hops(onward))
+                if node.type == "job" and (any_fed_by(onward) if downstream else edge.fed_by):
+                    gates[node] = Gate(as_hops(onward))
                     onward = gates[node].open(edge)
                 visits.append(_Visit(node, onward, depth, edge, before_drop, number))
     return found, visits
 
 
-def _any_fed_by(writes: Exits) -> bool:
+def any_fed_by(writes: Exits) -> bool:
     for write in writes.values() if isinstance(writes, dict) else [hop.edge for hop in writes]:
         if write.fed_by:
             return True
     return False
 
 
-class _Gate:
+class Gate:
     """A job's exits that are not yet taken, indexed so that a thousand mapped copies cost a thousand steps."""
 
     def __init__(self, exits: list[Hop]) -> None:

@@ -43,6 +43,8 @@ class Catalog:
         self.sight = sight
         self.changes = ChangeLog()
         """Replaced when the topics are read again."""
+        self.version = 0
+        """Rises with each change that this sight may know of."""
         self._view = view
         self._graph = LiveGraph()
         self._lock = Lock()
@@ -126,6 +128,7 @@ class Catalog:
     def _apply_one(self, topic: str, key: bytes, after: Record | None, before: Record | None, is_news: bool) -> None:
         seen = self._seen(topic, after)
         if seen is not None or may_know(self.sight, topic, key):
+            self.version += 1
             self._graph.apply(topic, key, seen)
             if is_news and (event := event_for(self._graph, topic, key, self._seen(topic, before), seen)):
                 self.changes.add(event)

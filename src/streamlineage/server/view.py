@@ -17,6 +17,7 @@ from streamlineage.kafka.topics import META
 from streamlineage.records.times import now_micros
 from streamlineage.server.catalog import Catalog
 from streamlineage.server.feed import Consumer, Feed
+from streamlineage.server.letters import LetterTail
 from streamlineage.server.metrics import MAX_NAMESPACES, LabelCap, Metrics, Sample
 from streamlineage.server.relay import Relay
 from streamlineage.server.table import Table
@@ -39,11 +40,12 @@ class View:
         self.datasets = Table("datasets")
         self.jobs = Table("jobs")
         self.meta = Table(META)
+        self.letters = LetterTail()
         self.tables = {table.topic: table for table in (self.datasets, self.jobs, self.edges, self.columns)}
         self.catalogs = {sight: Catalog(sight, self) for sight in sights}
         keepers: list[Table | RunIndex] = [*self.tables.values(), self.runs]
         relays = [Relay(keeper, self.catalogs.values(), self._has_caught_up) for keeper in keepers]
-        self.consumers: list[Consumer] = [*relays, self.meta]
+        self.consumers: list[Consumer] = [*relays, self.meta, self.letters]
         self.feed = Feed(settings.cluster, self.consumers, stuck_after_seconds, stop)
         self._caught_up_in: int | None = None
 

@@ -79,7 +79,7 @@ def _joined(records: Iterable[Record], field: str) -> list[str]:
     return sorted({each for record in records for each in record.get(field, ())})
 
 
-def _columns(names: list[str], records: Sequence[Record]) -> list[Row]:
+def described_columns(names: list[str], records: Sequence[Record]) -> list[Row]:
     """The named ones, then those that only a note knows. A note meets its column in any letter case."""
     schema: list[Row] = next((record["columns"] for record in records if record["columns"]), [])
     declared = {column["name"]: column for column in schema}
@@ -127,7 +127,7 @@ def describe(graph: Graph, node: Node) -> Row:
             "other_names": [str(name) for name in graph.names(node)[1:]],
             "dropped": graph.is_dropped(node),
             "incarnation": first("incarnation"),
-            "columns": _columns(graph.columns(node), records),
+            "columns": described_columns(graph.columns(node), records),
             "checks": [check for record in records for check in record["checks"]],
         }
     return described | {

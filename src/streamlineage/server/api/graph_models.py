@@ -3,12 +3,11 @@
 from typing import Literal
 
 from streamlineage.graph.confidence import Confidence
+from streamlineage.graph.neighbourhood import Cut
 from streamlineage.graph.parts import NodeType
 from streamlineage.graph.qualities import Transformation
 from streamlineage.records.keys import Change
 from streamlineage.records.models import CodeLocation, DatasetTag, Named, Part, Status
-
-Cut = Literal["depth", "limit", "fold"]
 
 
 class Identified(Part):

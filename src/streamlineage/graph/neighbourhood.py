@@ -1,0 +1,97 @@
+"""As much of the graph around a node as can be drawn, and where it was cut short.
+
+It goes as `traversal.walk` does, with dropped datasets kept so that the picture holds together. But it stops at its
+bounds, both directions share them level by level, and it never lists a hub's neighbours.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from streamlineage.graph.adjacency import Adjacency
+from streamlineage.graph.parts import Hop, Link, Node, as_hops
+from streamlineage.graph.traversal import Gate, any_fed_by
+
+Cut = Literal["depth", "limit", "fold"]
+
+
+class Bounds(NamedTuple):
+    depth: int
+    limit: int
+    """The most nodes, the start included."""
+    fold: int
+    """A node from which the walk would go on to more neighbours than this is a hub. At most EXACT_UP_TO."""
+
+
+@dataclass
+class Neighbourhood:
+    start: Node
+    depths: dict[bool, dict[Node, int]] = field(default_factory=lambda: {False: {}, True: {}})
+    """What was reached, by whether it is downstream."""
+    cuts: dict[tuple[Node, bool], Cut] = field(default_factory=dict)
+    """Where the walk stopped, in which direction, though going on would have found more."""
+
+    def nodes(self) -> dict[Node, int]:
+        """Nearest first, each with its least depth."""
+        nodes = {self.start: 0}
+        for node, depth in sorted([*self.depths[False].items(), *self.depths[True].items()], key=lambda each: each[1]):
+            nodes.setdefault(node, depth)
+        return nodes
+
+
+def around(adjacency: Adjacency, start: Node, directions: Iterable[bool], bounds: Bounds) -> Neighbourhood:
+    """`directions` are False for upstream, and True for downstream."""
+    result, taken, ways = Neighbourhood(start), {start}, _Ways(adjacency, bounds.fold)
+    untaken: list[tuple[Node, bool, Cut, Iterable[Hop]]] = []
+    visits: list[tuple[Node, bool, int, Link | None]] = [(start, downstream, 0, None) for downstream in directions]
+    for node, downstream, depth, entry in visits:
+        found, (hops, is_hub) = result.depths[downstream], ways.on_from(node, downstream, entry)
+        if is_hub:
+            untaken.append((node, downstream, "fold", hops))
+            continue
+        left = []
+        for hop in hops:
+            if hop.node in found:
+                if hop.node.type == "job":  # Another way in may open other exits.
+                    visits.append((hop.node, downstream, depth + 1, hop.edge))
+            elif hop.node == start:
+                continue
+            elif depth < bounds.depth and (len(taken) < bounds.limit or hop.node in taken):
+                taken.add(hop.node)
+                found[hop.node] = depth + 1
+                visits.append((hop.node, downstream, depth + 1, hop.edge))
+            else:
+                left.append(hop)
+        if left:
+            untaken.append((node, downstream, "limit" if depth < bounds.depth else "depth", left))
+    for node, downstream, cut, hops in untaken:
+        found = result.depths[downstream]
+        if any(hop.node != start and (hop.node not in found or (hop.node, downstream) in ways.gates) for hop in hops):
+            result.cuts.setdefault((node, downstream), cut)
+    return result
+
+
+class _Ways:
+    """Gives each exit of a node once."""
+
+    def __init__(self, adjacency: Adjacency, fold: int) -> None:
+        self._adjacency, self._fold = adjacency, fold
+        self._left: set[tuple[Node, bool]] = set()
+        self.gates: dict[tuple[Node, bool], Gate] = {}
+
+    def on_from(self, node: Node, downstream: bool, entry: Link | None) -> tuple[Iterable[Hop], bool]:
+        """In order, unless they are a hub's, which the second part says."""
+        adjacency, side = self._adjacency, (node, downstream)
+        if side not in self._left:
+            self._left.add(side)
+            links = adjacency.links(node, downstream)
+            if entry and node.type == "job" and (any_fed_by(links) if downstream else entry.fed_by):
+                self.gates[side] = Gate(as_hops(links))
+            elif adjacency.count(node, downstream) > self._fold:
+                return adjacency.hops(node, downstream), True
+            else:
+                return adjacency.identity.hops(node, downstream), False
+        if entry is None or side not in self.gates:
+            return (), False
+        opened = adjacency.resolved(hop.edge for hop in self.gates[side].open(entry))
+        return opened, len({hop.node for hop in opened}) > self._fold

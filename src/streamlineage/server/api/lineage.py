@@ -1,0 +1,209 @@
+"""The graph around a node, and a hub's neighbours page by page."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from itertools import islice
+from typing import Annotated, Literal
+
+from fastapi import Query
+
+from streamlineage.errors import StreamlineageError
+from streamlineage.graph.adjacency import EXACT_UP_TO
+from streamlineage.graph.column_neighbourhood import MOST_STEPS, Step, Trail, follow, steps_among
+from streamlineage.graph.decisions.answer import Row
+from streamlineage.graph.live import LiveGraph
+from streamlineage.graph.lookup import UnknownNameError
+from streamlineage.graph.neighbourhood import Bounds, Neighbourhood, around
+from streamlineage.graph.parts import WHOLE_DATASET, Hop, Node, NodeType
+from streamlineage.graph.qualities import summed_up
+from streamlineage.graph.spellings import Spellings
+from streamlineage.records.times import format_time
+from streamlineage.server.api.common import Cursor, Limit, Name, Namespace, Seen, api_router, cursor_of, place_of
+from streamlineage.server.api.graph_models import Lineage, NeighbourPage
+from streamlineage.server.api.nodes import failed_checks, first
+from streamlineage.server.changes import identified, node_id
+
+router = api_router("graph")
+
+Type = Annotated[NodeType | None, Query(description="Needed only where a dataset and a job have the name.")]
+Until = Annotated[str | None, Query(description="A node's `until`, to start at an earlier incarnation.")]
+_SIDES = {False: "upstream", True: "downstream"}
+
+
+@router.get("/lineage")
+def lineage(
+    catalog: Seen,
+    name: Name,
+    namespace: Namespace = None,
+    type: Type = None,
+    until: Until = None,
+    direction: Literal["upstream", "downstream", "both"] = "both",
+    depth: Annotated[int, Query(ge=0, description="Edges to follow: a dataset's jobs are at 1.")] = 4,
+    limit: Annotated[int, Query(ge=1, le=5000, description="The most nodes, the start included.")] = 200,
+    fold: Annotated[int, Query(ge=1, le=EXACT_UP_TO, description="A node with more neighbours is a hub.")] = 50,
+    column: Annotated[str | None, Query(description="Follow this column of the dataset.")] = None,
+    columns: Annotated[bool, Query(description="Add the datasets' columns, and the steps between them.")] = False,
+) -> Lineage:
+    """What a dataset, job or column depends on and what depends on it, nearest first."""
+    directions = [downstream for downstream, side in _SIDES.items() if direction in (side, "both")]
+    bounds = Bounds(depth, limit, fold)
+    with catalog.graph() as graph:
+        adjacency, trails = graph.adjacency, list[Trail]()
+        start, spellings = (
+            _start(graph, name, namespace, type or ("dataset" if column else None), until),
+            adjacency.spellings(),
+        )
+        if not column:
+            found = around(adjacency, start, directions, bounds)
+        elif start.type == "job":
+            raise StreamlineageError(f"{start} is a job, and only a dataset has columns")
+        else:
+            found, trails = follow(adjacency, start, column, directions, bounds)
+            if not (found.cuts or any(trail.results for trail in trails)):
+                _refuse_slip(start, column, spellings.of(start))
+        depths = found.nodes()
+        hops = list(adjacency.among(depths))
+        shown = Counter(side for ends in {_ends(hop) for hop in hops} for side in zip(ends, (True, False), strict=True))
+        nodes = [_node(graph, found, node, at, shown, spellings if columns else None) for node, at in depths.items()]
+        steps = [step for trail in trails for step in trail.steps]
+        if columns and not column:
+            steps = list(islice(steps_among(adjacency, spellings, depths, hops), MOST_STEPS + 1))
+        # Column lineage may cite an input that no edge names.
+        edges = {_ends(hop): hop for hop in reversed([*hops, *(hop for trail in trails for hop in trail.hops)])}
+        reply = {
+            "start": node_id(start),
+            "nodes": nodes,
+            "edges": [_edge(graph, edges[ends]) for ends in sorted(edges)],
+        }
+    cuts: list[str] = sorted(set(found.cuts.values()))
+    if not column and len(steps) > MOST_STEPS:
+        cuts.append("columns")
+        steps.pop()
+    more = {"column_edges": _column_edges(steps), "followed": _followed(trails), "truncated_by": cuts}
+    return Lineage.model_validate(reply | more | {"truncated": bool(cuts)})
+
+
+@router.get("/neighbours")
+def neighbours(
+    catalog: Seen,
+    name: Name,
+    direction: Literal["upstream", "downstream"],
+    namespace: Namespace = None,
+    type: Type = None,
+    until: Until = None,
+    q: Annotated[str, Query(max_length=1000, description="Words that must all occur in NAMESPACE/NAME.")] = "",
+    limit: Limit = 50,
+    cursor: Cursor = None,
+) -> NeighbourPage:
+    """A node's direct neighbours on one side, by name. This opens a fold."""
+    after, downstream = place_of(cursor, Node), direction == "downstream"
+    with catalog.graph() as graph:
+        start = _start(graph, name, namespace, type, until)
+        hops, total = graph.adjacency.page(start, downstream, q, after, limit + 1)
+        found, items = Neighbourhood(start), []
+        for hop in hops[:limit]:
+            found.depths[downstream][hop.node] = 1
+            edge = hop if start.type == "job" else Hop(start, hop.edge, hop.before_drop)
+            node = _node(graph, found, hop.node, 1, {(hop.node, not downstream): 1}, None)
+            items.append({"node": node, "edge": _edge(graph, edge)})
+    following = cursor_of(hops[limit - 1].node) if hops[limit:] else None
+    return NeighbourPage.model_validate({"items": items, "next_cursor": following, "total": total})
+
+
+def _start(graph: LiveGraph, name: str, namespace: str | None, type: NodeType | None, until: str | None) -> Node:
+    if not until:
+        return graph.find(name, namespace, type)
+    node = Node("dataset", namespace or graph.find(name, None, "dataset").namespace, name, until)
+    if not any(graph.adjacency.count(node, downstream) for downstream in _SIDES):
+        raise UnknownNameError(f"no edge is left of a dataset {name!r} that was dropped at {until!r}")
+    return node
+
+
+def _refuse_slip(dataset: Node, column: str, known: list[str]) -> None:
+    """A schema may be partial, so an unknown column is followed. But a slip must not pass for an empty answer."""
+    if known and column.casefold() not in {WHOLE_DATASET, *map(str.casefold, known)}:
+        listed = ", ".join(known[:30]) + (", ..." if known[30:] else "")
+        raise UnknownNameError(f"{dataset} has no known column {column!r}: it has {listed}")
+
+
+def _ends(hop: Hop) -> tuple[Node, Node]:
+    """The source and the target of an edge that is seen from its job."""
+    return (hop.node, hop.edge.job) if hop.edge.kind == "read" else (hop.edge.job, hop.node)
+
+
+def _node(
+    graph: LiveGraph,
+    found: Neighbourhood,
+    node: Node,
+    depth: int,
+    shown: Mapping[tuple[Node, bool], int],
+    spellings: Spellings | None,
+) -> Row:
+    records = graph.records(node)
+    sides = [side for downstream, side in _SIDES.items() if node in found.depths[downstream]]
+    row = identified(node) | {
+        "until": node.until or None,
+        "side": "both" if len(sides) > 1 else sides[0] if sides else "start",
+        "depth": depth,
+        "kind": first(records, "type"),
+        "status": first(records, "status"),
+        "failed_checks": failed_checks(records),
+        "dropped": graph.is_dropped(node),
+        "columns": None,
+    }
+    for downstream, side in _SIDES.items():
+        total, cut = graph.adjacency.count(node, downstream), found.cuts.get((node, downstream))
+        row[side] = {"total": total, "more": total - shown.get((node, downstream), 0), "cut": cut}
+    if spellings and node.type == "dataset":
+        types = {column["name"]: column["type"] for record in reversed(records) for column in record["columns"]}
+        row["columns"] = [{"name": name, "type": types.get(name)} for name in spellings.of(node)]
+    return row
+
+
+def _edge(graph: LiveGraph, hop: Hop) -> Row:
+    link, (source, target), (confidence, reason) = hop.edge, _ends(hop), graph.confidence(hop)
+    observed = None
+    if link.event_time is not None:
+        observed = {
+            "run_id": link.run_id,
+            "event_time": format_time(link.event_time),
+            "producer": link.producer,
+            "operation": link.operation,
+            "dataset_version": link.dataset_version,
+            "code_version": link.code_version,
+            "conflicting_outcomes": link.conflicting_outcomes,
+            "fed_by": link.fed_by and [_named(read) for read in sorted(link.fed_by)],
+        }
+    return {
+        "source": node_id(source),
+        "target": node_id(target),
+        "kind": link.kind,
+        "confidence": confidence,
+        "reason": reason,
+        "dataset": _named(link.dataset),
+        "observed": observed,
+        "declared": [{"method": method, "event_time": format_time(time)} for method, time in link.declared],
+    }
+
+
+def _named(node: Node) -> Row:
+    return {"namespace": node.namespace, "name": node.name}
+
+
+def _column_edges(steps: Iterable[Step]) -> list[Row]:
+    joined: dict[tuple[str, str | None, str, str, str | None], int] = {}
+    for (source, before), job, (target, after), qualities in steps:
+        ends = node_id(source), before, node_id(job), node_id(target), after
+        joined[ends] = joined.get(ends, 0) | qualities
+    fields = "source", "source_column", "job", "target", "target_column", "transformation", "masked", "gap"
+    return [dict(zip(fields, (*ends, *summed_up(qualities)), strict=True)) for ends, qualities in joined.items()]
+
+
+def _followed(trails: Iterable[Trail]) -> list[Row]:
+    fields = "column", "depth", "transformation", "masked", "may_be_affected"
+    return [
+        {"node": node_id(each.node), "side": _SIDES[trail.downstream]} | {name: getattr(each, name) for name in fields}
+        for trail in trails
+        for each in trail.results
+        if each.type == "dataset"
+    ]

@@ -1,0 +1,124 @@
+"""Search, and one dataset or job."""
+
+from itertools import islice
+from typing import Annotated
+
+from fastapi import Query
+
+from streamlineage.graph.decisions.answer import Record, Row
+from streamlineage.graph.decisions.facts import described_columns, governance, ownership, tags_of
+from streamlineage.graph.directory import Mark
+from streamlineage.graph.live import LiveGraph
+from streamlineage.graph.parts import Node, NodeType
+from streamlineage.records.tags import TagFilter
+from streamlineage.records.times import format_time
+from streamlineage.server.api.common import Cursor, Limit, Name, Namespace, Seen, api_router, cursor_of, place_of
+from streamlineage.server.api.graph_models import DatasetDetails, JobDetails, SearchPage
+from streamlineage.server.changes import identified
+
+router = api_router("graph")
+
+
+@router.get("/search")
+def search(
+    catalog: Seen,
+    q: Annotated[str, Query(max_length=1000, description="Words that must all occur. Empty lists all.")] = "",
+    type: NodeType | None = None,
+    namespace: str | None = None,
+    tag: Annotated[str | None, Query(description="KEY or KEY=VALUE, on a column too.")] = None,
+    owner: Annotated[str | None, Query(description="The whole name of one of its own owners or stewards.")] = None,
+    include_dropped: bool = False,
+    limit: Limit = 50,
+    cursor: Cursor = None,
+) -> SearchPage:
+    """Find datasets and jobs by name, column, owner, steward, glossary term, tag, status or description."""
+    asked: list[Mark] = [
+        ("type", type),
+        ("namespace", namespace),
+        ("tag", tag and TagFilter.parse(tag)),
+        ("owner", owner and owner.casefold()),
+    ]
+    after = place_of(cursor, tuple[int, Node])
+    with catalog.graph() as graph:
+        found = graph.directory.search(q, [mark for mark in asked if mark[1]], after, include_dropped)
+        hits = list(islice(found, limit + 1))
+        items = [
+            _summary(graph, node, graph.records(node)) | {"matches": [{"field": f, "text": t} for f, t in matches]}
+            for _, node, matches in hits[:limit]
+        ]
+    following = cursor_of(hits[limit - 1][:2]) if hits[limit:] else None
+    return SearchPage.model_validate({"items": items, "next_cursor": following})
+
+
+@router.get("/dataset")
+def dataset(catalog: Seen, name: Name, namespace: Namespace = None) -> DatasetDetails:
+    """All that is known of a dataset, under any of its names."""
+    with catalog.graph() as graph:
+        node = graph.find(name, namespace, "dataset")
+        records = graph.records(node)
+        more = {
+            "other_names": _other_names(graph, node, records),
+            "incarnation": first(records, "incarnation"),
+            "columns": described_columns(graph.adjacency.spellings().of(node), records),
+            "checks": [check for record in records for check in record["checks"]],
+        }
+        return DatasetDetails.model_validate(_details(graph, node, records) | more)
+
+
+@router.get("/job")
+def job(catalog: Seen, name: Name, namespace: Namespace = None) -> JobDetails:
+    """All that is known of a job."""
+    with catalog.graph() as graph:
+        node = graph.find(name, namespace, "job")
+        records = graph.records(node)
+        more = {field: first(records, field) for field in ("integration", "pipeline", "code_location")}
+        more["retired"] = bool(first(records, "retired"))
+        return JobDetails.model_validate(_details(graph, node, records) | more)
+
+
+def first(records: list[Row], field: str) -> object:
+    return next((record[field] for record in records if record.get(field)), None)
+
+
+def failed_checks(records: list[Row]) -> list[str]:
+    failed = (check for record in records for check in record.get("checks", ()) if not check["success"])
+    return sorted({check["name"] + (f"({check['column']})" if check["column"] else "") for check in failed})
+
+
+def _summary(graph: LiveGraph, node: Node, records: list[Row]) -> Row:
+    sides = (False, True) if node.type == "job" else (False,)
+    times = [time for side in sides for hop in graph.adjacency.hops(node, side) if (time := hop.edge.event_time)]
+    return {
+        **identified(node),
+        **ownership(graph, node),
+        **governance(records),
+        "description": first(records, "description"),
+        "updated_at": format_time(max(times)) if times else None,
+        "failed_checks": failed_checks(records),
+        "dropped": graph.is_dropped(node),
+    }
+
+
+def _details(graph: LiveGraph, node: Node, records: list[Row]) -> Row:
+    return _summary(graph, node, records) | {
+        "kind": first(records, "type"),
+        "tags": tags_of(records),
+        "upstream_count": graph.adjacency.count(node, False),
+        "downstream_count": graph.adjacency.count(node, True),
+    }
+
+
+def _other_names(graph: LiveGraph, node: Node, records: list[Row]) -> list[Record]:
+    """With the former names that another dataset has taken since, which no longer lead here."""
+    renames: dict[tuple[str, str], str | None] = {(each.namespace, each.name): None for each in graph.names(node)}
+    for record in records:
+        told = [(alias, alias["renamed_at"]) for alias in record["aliases"]]
+        told += [(record, record["renamed_to"]["renamed_at"])] if record["renamed_to"] else []
+        for named, time in told:
+            if time:
+                renames[name] = max(time, renames.get(name := (named["namespace"], named["name"])) or "")
+    del renames[node.namespace, node.name]
+    return [
+        {"namespace": namespace, "name": name, "former": time is not None, "renamed_at": time}
+        for (namespace, name), time in sorted(renames.items())
+    ]
