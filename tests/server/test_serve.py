@@ -10,6 +10,7 @@ from streamlineage.kafka.meta import INPUT_LOSS, write_meta
 from streamlineage.kafka.publish import Publisher
 from streamlineage.kafka.topics import ensure_topics
 from streamlineage.local.broker import free_port
+from streamlineage.processor.advice import ADVICE
 from streamlineage.processor.replay import Replay
 from streamlineage.records.times import format_time, now_micros
 from streamlineage.settings import Settings
@@ -19,6 +20,10 @@ from tests.support.waiting import wait_for
 
 QUICK = ["--backlog-every", "0.3s", "--coverage-every", "0.3s", "--reconcile-every", "0.3s"]
 CLASSES = ("whole", "no_start", "no_end", "open")
+
+
+def api(server, route):
+    return json.loads(server.get(f"/api/v1/{route}")[1])
 
 
 def runs(server):
@@ -50,8 +55,9 @@ def test_withheld_events_are_reported_exactly_and_lag_grows_with_the_worker_dead
     wait_for(lambda: "there is no topic" in serve.get("/readyz")[1], "serve to miss the topics")
     assert (serve.get("/healthz")[0], serve.metric("serve_ready"), serve.metric("edges")) == (200, 0, None)
     assert serve.get("/api/v1/coverage")[0] == 503
+    assert "there is no topic" in api(serve, "status")["waiting_for"]
     worker = lineage.worker().ready()
-    lineage.process(events)
+    lineage.process([*events, {"eventType": "COMPLETE"}])
 
     classes = {"whole": 10, "no_start": 3, "no_end": 5, "open": 0}
     wait_for(lambda: runs(serve) == classes, "the gauges to show what was withheld")
@@ -59,6 +65,13 @@ def test_withheld_events_are_reported_exactly_and_lag_grows_with_the_worker_dead
     assert status["runs"] == classes
     assert serve.metric("event_completeness_ratio", namespace=SCHEDULER) == status["event_completeness"] == 10 / 18
     assert serve.metric("edges") == 2
+    assert status.keys() <= api(serve, "status").keys()
+    assert [api(serve, "status")[field] for field in ("runs", "event_completeness")] == [classes, 10 / 18]
+    wait_for(lambda: api(serve, "dead-letters")["total"] == 1, "the dead letter")
+    letter = json.loads(lineage.command("dead-letters", "--format", "jsonl").stdout)
+    assert api(serve, "dead-letters")["items"][0] | {"retry": "possible"} == letter | {
+        "advice": ADVICE["invalid-event"]
+    }
 
     findings = {"never_reported": 2, "no_start": 3, "no_end": 5, "wrong_outcome": 0, "unknown_run": 0}
     report = json.loads(lineage.command("reconcile", "--format", "json", *source).stdout)
@@ -71,7 +84,7 @@ def test_withheld_events_are_reported_exactly_and_lag_grows_with_the_worker_dead
     wait_for(lambda: serve.metric("coverage_missing", check="expected_jobs") == 1, "the job that never reported")
     assert serve.metric("coverage_checked", check="expected_jobs") == 2
     assert serve.metric("producer_silent", namespace=SCHEDULER) is not None
-    rows = json.loads(serve.get("/api/v1/coverage")[1])["rows"]
+    rows = api(serve, "coverage")["items"]
     assert [gap["name"] for row in rows if row["check"] == "expected_jobs" for gap in row["gaps"]] == ["absent"]
 
     failures = serve.metric("reconciliation_failures_total")
@@ -88,6 +101,7 @@ def test_withheld_events_are_reported_exactly_and_lag_grows_with_the_worker_dead
         wait_for(lambda waiting=waiting: serve.metric("consumer_lag_records") == waiting, "the lag to grow")
         earlier, age = age, serve.metric("backlog_age_seconds")
         assert age > earlier
+        assert api(serve, "status")["lag_records"] == waiting
     assert serve.stop() == 0
 
 

@@ -75,8 +75,6 @@ class RunIndex:
         self._generation = 0
         self._tally = RunTally()
         self._expire_from = _TIME
-        self.changes = 0
-        """Rises whenever a run comes, changes or goes."""
 
     def __len__(self) -> int:
         with self._lock:
@@ -133,7 +131,6 @@ class RunIndex:
                     self._tally.add(_namespace(key), _heard(value))
                     for place, marks in entry.listings.items():
                         batch.put(place, marks)
-            self.changes += len(changes)
             self._mark.positions = own
             self._write(batch)
 
@@ -147,7 +144,6 @@ class RunIndex:
         with self._lock:
             db, self._db = self._db, None
             self._generation += 1
-            self.changes += 1
             self._tally, self._expire_from = RunTally(), _TIME
             if db is not None:
                 with suppress(Exception):

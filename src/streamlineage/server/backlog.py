@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple
 from streamlineage.errors import KafkaUnavailableError
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.lag import Backlog, count_workers, measure_backlog
+from streamlineage.records.times import format_time
 from streamlineage.server.metrics import Metrics, Sample
 
 
@@ -47,7 +48,22 @@ class BacklogWatch(Metrics):
         if last := self._last:
             for (topic, partition), records in last.backlog.records.items():
                 yield "consumer_lag_records", (topic, str(partition)), records
-            # Once measuring fails, nothing says that the oldest record still waits.
-            yield "backlog_age_seconds", (), last.backlog.age_seconds if self._fresh else last.age_seconds
+            yield "backlog_age_seconds", (), self._age_seconds(last)
             yield "backlog_measured_timestamp_seconds", (), last.time
             yield "workers", (), last.workers
+
+    def summary(self) -> dict[str, object]:
+        """For the route `status`."""
+        if not (last := self._last):
+            return {"kafka_reachable": self._reachable}
+        return {
+            "kafka_reachable": self._reachable,
+            "lag_records": last.backlog.total,
+            "backlog_age_seconds": round(self._age_seconds(last), 3),
+            "workers": last.workers,
+            "backlog_measured_time": format_time(int(last.time * 1e6)),
+        }
+
+    def _age_seconds(self, last: _Measured) -> float:
+        """Once measuring fails, nothing says that the oldest record still waits."""
+        return last.backlog.age_seconds if self._fresh else last.age_seconds

@@ -1,22 +1,14 @@
-"""Coverage on a timer: as gauges, and with the names behind them at /api/v1/coverage."""
+"""The last survey's coverage, as gauges."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from typing import ClassVar, NamedTuple
+from collections.abc import Iterator
+from typing import ClassVar
 
-import orjson
-from fastapi import APIRouter, HTTPException, Response
-
-from streamlineage.health.coverage import Coverage, ExpectedJob, measure_coverage
-from streamlineage.records.tags import TagFilter
-from streamlineage.records.times import format_time, now_micros
+from streamlineage.access.sight import TOTAL
+from streamlineage.health.coverage import Coverage
 from streamlineage.server.metrics import MAX_NAMESPACES, MAX_PRODUCERS, LabelCap, Metrics, Sample
+from streamlineage.server.surveyor import Surveyor
 from streamlineage.server.view import View
-
-
-class _Measured(NamedTuple):
-    samples: list[Sample]
-    json: bytes
 
 
 class CoverageWatch(Metrics):
@@ -28,45 +20,15 @@ class CoverageWatch(Metrics):
         "coverage_measured_timestamp_seconds": ("When coverage was last measured.",),
     }
 
-    def __init__(self, view: View, expected_jobs: Callable[[], Iterable[ExpectedJob] | None], tag: TagFilter) -> None:
-        self._tag = tag
+    def __init__(self, view: View, surveyor: Surveyor) -> None:
         self._view = view
-        self._expected_jobs = expected_jobs
+        self._surveyor = surveyor
         self._namespaces, self._producers = LabelCap(MAX_NAMESPACES), LabelCap(MAX_PRODUCERS)
-        self._last: _Measured | None = None
 
-    def measure(self) -> None:
-        view, expected, now = self._view, self._expected_jobs(), now_micros()
-        with view.whole():
-            found = measure_coverage(
-                view.edges.records(),
-                view.columns.records(),
-                view.runs.runs(),
-                expected,
-                now,
-                datasets=view.datasets.records(),
-                jobs=view.jobs.records(),
-                tag=self._tag,
-            )
-        rows = [row.as_json() for row in found.rows]
-        samples = [*coverage_samples(found, self._namespaces, self._producers)]
-        samples.append(("coverage_measured_timestamp_seconds", (), now / 1e6))
-        self._last = _Measured(samples, orjson.dumps({"measured_time": format_time(now), "rows": rows}))
-
-    def samples(self) -> list[Sample]:
-        return self._last.samples if self._last and self._view.ready() else []
-
-    def router(self) -> APIRouter:
-        router = APIRouter()
-
-        @router.get("/api/v1/coverage")
-        def coverage() -> Response:
-            """The last measurement of coverage, with the names behind each count."""
-            if not (self._last and self._view.ready()):
-                raise HTTPException(503, self._view.feed.not_ready() or "coverage has not been measured yet")
-            return Response(self._last.json, media_type="application/json")
-
-        return router
+    def samples(self) -> Iterator[Sample]:
+        if self._view.ready() and (survey := self._surveyor.last(TOTAL)):
+            yield from coverage_samples(survey.coverage, self._namespaces, self._producers)
+            yield "coverage_measured_timestamp_seconds", (), survey.time / 1e6
 
 
 def coverage_samples(coverage: Coverage, namespace_cap: LabelCap, producer_cap: LabelCap) -> Iterator[Sample]:

@@ -1,0 +1,168 @@
+"""impact, trace, copies, unused and drift. They call what the commands call."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, HTTPException, Query
+
+from streamlineage.durations import format_duration, parse_duration
+from streamlineage.graph.decisions.activity import Activity
+from streamlineage.graph.decisions.answer import Answer, BlindSpot, Row, blind_spot, blind_spot_at
+from streamlineage.graph.decisions.copies import copies as find_copies
+from streamlineage.graph.decisions.impact import impact as find_impact
+from streamlineage.graph.decisions.indexed_history import IndexedHistory
+from streamlineage.graph.decisions.trace import read_moment, traced_name
+from streamlineage.graph.decisions.trace import trace as find_trace
+from streamlineage.graph.decisions.unused import unused as find_unused
+from streamlineage.health.drift import Comparison, Kind, compare
+from streamlineage.health.drift_choice import NO_DECLARATION, NOT_COMPARED, chosen_jobs, require_methods, wanted_rows
+from streamlineage.reading.names import Names
+from streamlineage.records.tags import TagFilter
+from streamlineage.records.times import now_micros
+from streamlineage.server.api.answering import Gate, Pages, Wanted
+from streamlineage.server.api.common import Name, Namespace, Seen, api_router
+from streamlineage.server.api.decision_models import Copies, Drift, Impact, Trace, Unused
+from streamlineage.server.shelf import Shelf
+from streamlineage.server.survey import Survey
+from streamlineage.server.surveyor import Surveyor
+from streamlineage.server.turns import in_turns
+from streamlineage.server.view import View
+
+_OLD_SECONDS = 30
+_MOST_CHOICES = 100
+_LENGTH = "A length of time such as 12h or 30d."
+
+
+def decisions_router(view: View, surveyor: Surveyor, names: Names) -> APIRouter:
+    router, pages = api_router("decisions"), Pages()
+    router.dependencies.append(Depends(Gate(), scope="function"))
+
+    @router.get("/impact", response_model=Impact)
+    def impact(
+        seen: Seen,
+        wanted: Wanted,
+        name: Name,
+        namespace: Namespace = None,
+        column: str | None = None,
+        active_within: Annotated[str | None, Query(description=f"Follow only edges proved since. {_LENGTH}")] = None,
+    ) -> Row:
+        """Who is affected by a change to a dataset or column, nearest first, with their owners and last real use."""
+        within = None if active_within is None else _length("active_within", active_within)
+        graph, survey = in_turns(seen), surveyor.freshest(seen.sight)
+
+        def find() -> Answer:
+            start = graph.find(name, namespace, "dataset")
+            return _dated(find_impact(graph, start, column, active_within=within, activity=_activity(survey)), survey)
+
+        return pages.page(seen.sight, wanted, survey, find)
+
+    @router.get("/trace", response_model=Trace)
+    def trace(
+        seen: Seen,
+        wanted: Wanted,
+        name: Name,
+        namespace: Namespace = None,
+        at: Annotated[str | None, Query(description="The data as it was then: a time, or an age such as 12h.")] = None,
+        run_id: Annotated[str | None, Query(description="The data as this run wrote it.")] = None,
+        forward: Annotated[bool, Query(description="List the runs that consumed it instead.")] = False,
+        depth: Annotated[int | None, Query(ge=1, description="The most runs in a chain after the first.")] = None,
+    ) -> Row:
+        """The run that wrote a dataset, and those behind its inputs, with failed runs and checks."""
+        if at is not None and run_id is not None:
+            raise HTTPException(422, "give at or run_id, not both")
+        try:
+            time = None if at is None else read_moment(at, now_micros())
+        except ValueError as problem:
+            raise HTTPException(422, f"at: {problem}") from None
+        survey = surveyor.required(seen.sight)
+
+        def find() -> Answer:
+            with seen.graph() as graph:
+                start = traced_name(graph, name, namespace)
+            with view.whole():
+                history = IndexedHistory(survey.naming, Shelf(view.runs, seen.sight), survey.runs.earliest)
+                answer = find_trace(history, start, at=time, run_id=run_id, forward=forward, depth=depth)
+            return _dated(answer, survey, "Renames, drops and symlinks")
+
+        return pages.page(seen.sight, wanted, survey, find)
+
+    @router.get("/copies", response_model=Copies)
+    def copies(
+        seen: Seen, wanted: Wanted, tag: Annotated[str, Query(min_length=1, description="KEY, or KEY=VALUE.")] = "pii"
+    ) -> Row:
+        """Everywhere that tagged columns flow, masked or not, the surest first."""
+        tags, survey = TagFilter.parse(tag), surveyor.freshest(seen.sight)
+
+        def find() -> Answer:
+            return _dated(find_copies(in_turns(seen), tags, activity=_activity(survey)), survey)
+
+        return pages.page(seen.sight, wanted, survey, find)
+
+    @router.get("/unused", response_model=Unused)
+    def unused(
+        seen: Seen,
+        wanted: Wanted,
+        period: Annotated[str, Query(alias="for", description=f"How long nothing has read them. {_LENGTH}")] = "90d",
+        namespace: Annotated[str | None, Query(description="Only in this namespace.")] = None,
+    ) -> Row:
+        """Candidates for retirement: the datasets that nothing but a test has read for a time."""
+        length, survey = _length("for", period), surveyor.required(seen.sight)
+
+        def find() -> Answer:
+            return _dated(find_unused(in_turns(seen), survey.activity, length, now_micros(), namespace), survey)
+
+        return pages.page(seen.sight, wanted, survey, find)
+
+    @router.get("/drift", response_model=Drift)
+    def drift(
+        seen: Seen,
+        wanted: Wanted,
+        job: Annotated[
+            tuple[str, ...], Query(max_length=_MOST_CHOICES, description="A name, NAMESPACE/NAME, or a pattern.")
+        ] = (),
+        namespace: Annotated[str | None, Query(description="Only the jobs of this namespace.")] = None,
+        kind: Annotated[tuple[Kind, ...], Query(description="By default, dormant and undeclared.")] = (),
+        method: Annotated[tuple[str, ...], Query(description="Count only these methods' declarations.")] = (),
+        dormant_for: Annotated[str | None, Query(description=f"Leave out branches that ran since. {_LENGTH}")] = None,
+    ) -> Row:
+        """Where declarations and runs disagree: dormant branches, and undeclared reads and writes."""
+        length = None if dormant_for is None else _length("dormant_for", dormant_for)
+        survey = surveyor.required(seen.sight)
+
+        def find() -> Answer:
+            jobs = chosen_jobs(survey.jobs, job, namespace, names)
+            require_methods(jobs, method)
+            compared = sorted(compare(jobs, survey.datasets, method))
+            rows = [row.as_json() for row in wanted_rows(compared, kind, length, now_micros())]
+            answer: Answer = {"subject": {}, "rows": rows, "blind_spots": _not_compared(compared, kind)}
+            return _dated(answer, survey, "Declarations and runs")
+
+        return pages.page(seen.sight, wanted, survey, find)
+
+    return router
+
+
+def _length(parameter: str, text: str) -> timedelta:
+    try:
+        return parse_duration(text)
+    except ValueError as problem:
+        raise HTTPException(422, f"{parameter}: {problem}") from None
+
+
+def _activity(survey: Survey | None) -> Activity | None:
+    return survey.activity if survey else None
+
+
+def _dated(answer: Answer, survey: Survey | None, surveyed: str = "Silent jobs and past reads") -> Answer:
+    if survey and (age := (now_micros() - survey.time) / 1e6) > _OLD_SECONDS:
+        answer["blind_spots"] += blind_spot("survey_age", f"{surveyed} are as they were {format_duration(age)} ago")
+    return answer
+
+
+def _not_compared(compared: Sequence[Comparison], listed: Sequence[Kind]) -> list[BlindSpot]:
+    spots = [] if compared else blind_spot("no_declaration", f"There is {NO_DECLARATION}")
+    for kind, meaning in NOT_COMPARED.items():
+        jobs = ("/".join(row.job) for row in compared if row.kind == kind and kind not in listed)
+        spots += blind_spot_at(kind, f"Not compared: jobs {meaning}", jobs)
+    return spots

@@ -1,0 +1,68 @@
+"""The runs of a job or dataset, and one run."""
+
+from collections.abc import Collection, Iterator, Sequence
+from heapq import merge
+from itertools import groupby, islice
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, HTTPException, Query
+
+from streamlineage.graph.decisions.answer import Record, Row
+from streamlineage.graph.parts import Node, NodeType
+from streamlineage.health.run_listings import Kind, Listing
+from streamlineage.health.survey import name_of
+from streamlineage.reading.times import read_run_id
+from streamlineage.records.models import Run
+from streamlineage.server.api.common import Cursor, Limit, Name, Namespace, Seen, api_router, cursor_of, place_of
+from streamlineage.server.api.health_models import Runs
+from streamlineage.server.shelf import Shelf
+from streamlineage.server.view import View
+
+State = Literal["UNKNOWN", "RUNNING", "COMPLETE", "ABORT", "FAIL"]
+
+
+def runs_router(view: View) -> APIRouter:
+    router = api_router("runs")
+
+    @router.get("/runs", response_model=Runs)
+    def runs(
+        seen: Seen,
+        name: Name,
+        namespace: Namespace = None,
+        type: NodeType | None = None,
+        state: Annotated[tuple[State, ...], Query(description="Only runs in one of these states.")] = (),
+        limit: Limit = 100,
+        cursor: Cursor = None,
+    ) -> Row:
+        """A job's runs, or those that used a dataset under any name. The last to begin, by event time, is first."""
+        until = place_of(cursor, bytes) or b"\xff"
+        with seen.graph() as graph:
+            names = graph.names(graph.find(name, namespace, type))
+        with view.whole():
+            found = list(islice(_newest_first(Shelf(view.runs, seen.sight), names, state, until), limit + 1))
+        next_cursor = cursor_of(found[limit - 1][0]) if len(found) > limit else None
+        return {"items": [run for _, run in found[:limit]], "next_cursor": next_cursor}
+
+    @router.get("/run", response_model=Run)
+    def run(seen: Seen, job: Name, run_id: str, namespace: Namespace = None) -> Record:
+        """One run, with its events in event-time order."""
+        with seen.graph() as graph:
+            node = graph.find(job, namespace, "job")
+        if found := seen.run((node.namespace, node.name), read_run_id(run_id)):
+            return found
+        raise HTTPException(404, f"the job {node} has no retained run {run_id!r}")
+
+    return router
+
+
+def _newest_first(
+    shelf: Shelf, names: Sequence[Node], states: Collection[str], until: bytes
+) -> Iterator[tuple[bytes, Record]]:
+    is_job, spellings = names[0].type == "job", {(each.namespace, each.name) for each in names}
+    kinds = [Kind.JOB] if is_job else [Kind.READ, Kind.OUTPUT, Kind.ATTEMPT]
+    listings = [shelf.listed(Listing(kind, spelling), high=until) for kind in kinds for spelling in spellings]
+    for each, _ in groupby(merge(*listings, reverse=True)):
+        if (states and each.state not in states) or not (run := shelf.at(each.key)):
+            continue
+        if is_job or any(name_of(use) in spellings for use in (*run["inputs"], *run["outputs"])):
+            yield each.place, run
