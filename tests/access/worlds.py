@@ -97,6 +97,7 @@ def history(secrets):
         dataset_event(described("shop.kpi", renamed_from=FORMER) if secrets else described("shop.kpi"), 7),
         *only(
             complete("h1", 8, job=JOB, inputs=["shop.orders", "shop.us"], outputs=[table, "shop.kpi", "crm.people"]),
+            job_event(8, job=JOB, method="manifest", inputs=[COPY], outputs=[TABLE]),
             fail("h2", 9, job=JOB, inputs=[TABLE], error=SECRET),
             start("h3", 9, job=JOB),
             complete("h4", 9, job=JOB, namespace=f"{SECRET}-{SCHEDULER}", outputs=[dataset("plain", VAULT)]),
