@@ -28,6 +28,7 @@ def record(run_id, job="load", *, ended=True, hours_ago=0, minute=0, **fields):
         "evidence_time": at(minute + 1) if ended else None,
         "outcomes": ["COMPLETE"] if ended else [],
         "state": "COMPLETE" if ended else "RUNNING",
+        "timeline": [{"event_time": at(minute)}],
         "inputs": [],
         "outputs": [],
         "streaming": False,

@@ -10,6 +10,8 @@ from streamlineage.graph.decisions.facts import governance, named, ownership, ta
 from streamlineage.graph.model import Graph
 from streamlineage.graph.parts import Node, NodeType
 from streamlineage.graph.store import micros
+from streamlineage.health.survey import name_of
+from streamlineage.records.keys import encode_key
 from streamlineage.records.tags import TagFilter
 
 RANKS = EXACT, IN_NAME, ELSEWHERE = range(3)
@@ -97,16 +99,16 @@ def newest_runs(
     kept = (
         run
         for run in runs
-        if (not states or run["state"] in states) and _last_event(run) >= since and (not of or _concerns(run, *of))
+        if (not states or run["state"] in states) and _last_event(run) >= since and (not of or concerns(run, *of))
     )
-    return nlargest(limit, kept, key=lambda run: (_last_event(run), run["run_id"], *run["job"].values()))
+    return nlargest(limit, kept, key=lambda run: (_last_event(run), encode_key(*name_of(run["job"]), run["run_id"])))
 
 
 def _last_event(run: Record) -> str:
     return str(run["timeline"][-1]["event_time"])
 
 
-def _concerns(run: Record, graph: Graph, node: Node) -> bool:
+def concerns(run: Record, graph: Graph, node: Node) -> bool:
     if node.type == "job":
         return (run["job"]["namespace"], run["job"]["name"]) == (node.namespace, node.name)
     time = micros(_last_event(run))

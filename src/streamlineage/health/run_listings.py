@@ -2,8 +2,7 @@
 
     KIND NAME TIME KEY    the run's state
 
-NAME is a JSON array, so no name is the start of another. TIME is when the run began, which stays put while it goes
-on. In the listings of writes it is when the output became available.
+NAME is a JSON array, so no name is the start of another. What TIME is depends on the kind.
 """
 
 from collections.abc import Iterator, Mapping
@@ -18,14 +17,17 @@ _TIME_BYTES = 8
 
 
 class Kind(bytes, Enum):
+    # By the run's last event.
     JOB = b"J"
+    DATASET = b"D"
+    # By when it began.
+    JOB_FAILURE = b"B"
     READ = b"R"
     STREAMED = b"S"
     FAILED_CHECK = b"F"
     READ_VERSION = b"U"
-    OUTPUT = b"O"
-    """Evidence of a write, by when it began."""
     ATTEMPT = b"A"
+    # By when its output became available.
     WRITE = b"W"
     WRITE_VERSION = b"V"
     RENAME = b"N"
@@ -74,9 +76,13 @@ def listings_of(key: bytes, run: Mapping[str, Any]) -> dict[bytes, bytes]:
 def _listings(run: Mapping[str, Any]) -> Iterator[tuple[Kind, tuple[str, ...], bytes]]:
     began = before(run["started_at"] or run["timeline"][0]["event_time"])
     available = run["evidence_time"] and (began if run["streaming"] else before(run["evidence_time"]))
-    yield Kind.JOB, (run["job"]["namespace"], run["job"]["name"]), began
+    job, last = (run["job"]["namespace"], run["job"]["name"]), before(run["timeline"][-1]["event_time"])
+    yield Kind.JOB, job, last
+    if run["state"] in ("FAIL", "ABORT"):
+        yield Kind.JOB_FAILURE, job, began
     for use in run["inputs"]:
         name = use["namespace"], use["name"]
+        yield Kind.DATASET, name, last
         yield Kind.READ, name, began
         if run["streaming"]:
             yield Kind.STREAMED, name, began
@@ -86,8 +92,10 @@ def _listings(run: Mapping[str, Any]) -> Iterator[tuple[Kind, tuple[str, ...], b
             yield Kind.READ_VERSION, (*name, use["version"]), began
     for use in run["outputs"]:
         name = use["namespace"], use["name"]
-        yield Kind.OUTPUT if available else Kind.ATTEMPT, name, began
-        if available:
+        yield Kind.DATASET, name, last
+        if not available:
+            yield Kind.ATTEMPT, name, began
+        else:
             yield Kind.WRITE, name, available
             if use["version"]:
                 yield Kind.WRITE_VERSION, (*name, use["version"]), available

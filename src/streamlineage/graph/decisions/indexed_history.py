@@ -42,7 +42,7 @@ class IndexedHistory(History):
 
     def wrote_or_tried(self, name: Name, run_id: str) -> list[PastRun]:
         ending = b"," + encode_key(run_id)[1:]
-        for kind in Kind.OUTPUT, Kind.ATTEMPT:
+        for kind in Kind.WRITE, Kind.ATTEMPT:
             self._fetch(kind, name, most=_NEWEST_NAMED, counts=self._writes_to(name))
             for spelling in self._naming.spellings(name):
                 for each in self._shelf.listed(Listing(kind, spelling)):
@@ -79,8 +79,7 @@ class IndexedHistory(History):
         low, high = after(writer.began) if writer else _START, before(until)
         self._fetch(Kind.ATTEMPT, name, low=low, high=high, most=_NEWEST_NAMED, counts=self._writes_to(name))
         if writer and writer.job:
-            runs = self._shelf.listed(Listing(Kind.JOB, writer.job), low, high)
-            failed = (each for each in runs if each.state in ("FAIL", "ABORT"))
+            failed = self._shelf.listed(Listing(Kind.JOB_FAILURE, writer.job), low, high)
             self._take(failed, _NEWEST_NAMED, lambda run: not run.outputs)
         return super().failures(name, writer, until)
 

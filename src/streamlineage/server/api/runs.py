@@ -1,6 +1,6 @@
 """The runs of a job or dataset, and one run."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from heapq import merge
 from itertools import groupby, islice
 from typing import Annotated, Literal
@@ -8,7 +8,9 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, HTTPException, Query
 
 from streamlineage.graph.decisions.answer import Record, Row
+from streamlineage.graph.model import Graph
 from streamlineage.graph.parts import Node, NodeType
+from streamlineage.graph.search import concerns
 from streamlineage.health.run_listings import Kind, Listing
 from streamlineage.health.survey import name_of
 from streamlineage.reading.times import read_run_id
@@ -16,6 +18,7 @@ from streamlineage.records.models import Run
 from streamlineage.server.api.common import Cursor, Limit, Name, Namespace, Seen, api_router, cursor_of, place_of
 from streamlineage.server.api.health_models import Runs
 from streamlineage.server.shelf import Shelf
+from streamlineage.server.turns import in_turns
 from streamlineage.server.view import View
 
 State = Literal["UNKNOWN", "RUNNING", "COMPLETE", "ABORT", "FAIL"]
@@ -34,12 +37,12 @@ def runs_router(view: View) -> APIRouter:
         limit: Limit = 100,
         cursor: Cursor = None,
     ) -> Row:
-        """A job's runs, or those that used a dataset under any name. The last to begin, by event time, is first."""
+        """A job's runs, or those that used a dataset under any name. The one with the newest event comes first."""
         until = place_of(cursor, bytes) or b"\xff"
-        with seen.graph() as graph:
-            names = graph.names(graph.find(name, namespace, type))
+        graph = in_turns(seen)
+        node = graph.find(name, namespace, type)
         with view.whole():
-            found = list(islice(_newest_first(Shelf(view.runs, seen.sight), names, state, until), limit + 1))
+            found = list(islice(_newest_first(Shelf(view.runs, seen.sight), graph, node, state, until), limit + 1))
         next_cursor = cursor_of(found[limit - 1][0]) if len(found) > limit else None
         return {"items": [run for _, run in found[:limit]], "next_cursor": next_cursor}
 
@@ -56,13 +59,23 @@ def runs_router(view: View) -> APIRouter:
 
 
 def _newest_first(
-    shelf: Shelf, names: Sequence[Node], states: Collection[str], until: bytes
+    shelf: Shelf, graph: Graph, node: Node, states: Collection[str], until: bytes
 ) -> Iterator[tuple[bytes, Record]]:
-    is_job, spellings = names[0].type == "job", {(each.namespace, each.name) for each in names}
-    kinds = [Kind.JOB] if is_job else [Kind.READ, Kind.OUTPUT, Kind.ATTEMPT]
-    listings = [shelf.listed(Listing(kind, spelling), high=until) for kind in kinds for spelling in spellings]
+    kind = Kind.JOB if node.type == "job" else Kind.DATASET
+    listings = [shelf.listed(Listing(kind, name), high=until) for name in _names_ever(graph, node)]
     for each, _ in groupby(merge(*listings, reverse=True)):
-        if (states and each.state not in states) or not (run := shelf.at(each.key)):
-            continue
-        if is_job or any(name_of(use) in spellings for use in (*run["inputs"], *run["outputs"])):
+        if (not states or each.state in states) and (run := shelf.at(each.key)) and concerns(run, graph, node):
             yield each.place, run
+
+
+def _names_ever(graph: Graph, node: Node) -> set[tuple[str, str]]:
+    """Also the former names that another dataset has taken since."""
+    found: set[tuple[str, str]] = set()
+    pending = [(node.namespace, node.name)]
+    while pending:
+        if (name := pending.pop()) not in found:
+            found.add(name)
+            named = Node(node.type, *name)
+            pending += [(each.namespace, each.name) for each in graph.names(named)]
+            pending += [name_of(alias) for record in graph.records(named) for alias in record.get("aliases", ())]
+    return found
