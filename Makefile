@@ -9,7 +9,7 @@ ENGINES ?= dbt spark airflow
 COMPOSE ?= docker compose
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test e2e e2e-dbt e2e-spark e2e-airflow test-airflow bench chaos lint schemas check-deploy
+.PHONY: help demo test e2e e2e-dbt e2e-spark e2e-airflow test-airflow bench chaos fuzz lint schemas check-deploy
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-14s%s\n", $$1, $$2 }' Makefile
@@ -39,6 +39,9 @@ bench: $(VENV)/.installed-dev ## Measure speed and memory; PARTS=throughput runs
 
 chaos: $(VENV)/.installed-dev ## Inject faults into real workers and brokers; SEED=2 picks another run (Linux)
 	$(BIN)/python -m tests.chaos --seed $(SEED)
+
+fuzz: $(VENV)/.installed-dev ## Send the HTTP API generated requests; SEED=2 picks another run
+	FUZZ_EXAMPLES=500 FUZZ_SEED=$(SEED) $(BIN)/pytest -rP --show-capture=stdout tests/server/test_fuzz.py
 
 lint: $(VENV)/.installed-dev ## Check style, formatting and types
 	$(BIN)/ruff check .
