@@ -3,6 +3,7 @@ from pydantic import ValidationError
 
 from streamlineage.access.config import Key, Role
 from streamlineage.access.keys import Keyring, hash_of
+from streamlineage.access.mentions import Context
 from streamlineage.access.sight import TOTAL, Level, sight_of
 from streamlineage.reading.names import Names, NameSettings
 
@@ -137,9 +138,9 @@ def test_text_loses_the_names_that_a_role_may_not_know(grants, text, expected):
 def test_text_keeps_visible_names_and_loses_its_own_records_hidden_ones(grants):
     masked = sight(**grants).mentions.masked
     assert masked("shop.public.orders repays") == "shop.public.orders repays"
-    assert masked("Pay, not_null_pay_id, repays", hidden=["shop.hr.pay"]) == "[hidden], [hidden], repays"
-    assert masked("see the Pay Report", hidden=["Pay Report"]) == "see the [hidden]"
-    assert masked("public.orders", seen=["shop.public.orders"]) == "public.orders"
+    assert masked("Pay, not_null_pay_id, repays", Context(hidden=["shop.hr.pay"])) == "[hidden], [hidden], repays"
+    assert masked("see the Pay Report", Context(hidden=["Pay Report"])) == "see the [hidden]"
+    assert masked("public.orders", Context(seen=["shop.public.orders"])) == "public.orders"
 
 
 def test_a_denied_name_with_spaces_is_masked():

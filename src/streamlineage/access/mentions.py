@@ -6,7 +6,7 @@ It goes by the role's patterns, not by the names that exist, so a mask proves no
 import re
 from collections.abc import Collection, Iterable, Iterator
 from fnmatch import translate
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from streamlineage.access.patterns import matcher, split
 
@@ -14,14 +14,56 @@ MASK = "[hidden]"
 
 _LONGEST_WORD = 500
 """A longer one is masked unread, as searching it takes quadratic time."""
+_CACHED = 10_000
 _QUOTES = str.maketrans("", "", '"`[]\\')
 _WORD = re.compile(r"""[^\s,;()<>{}'=|]+""")
 _EDGES = '.:!?"`[]*'
 _QUALIFIED = re.compile(r"\w[./]+\w")
 _HARMLESS = re.compile(r"v?[\d.:+/TZ-]+|\w(?:\.\w)+|[\w.+-]+@[\w.-]+|[\w.]+\.[A-Z]\w*(?:Exception|Error)")
 """Numbers and times, abbreviations, mail addresses and classes of errors."""
+_PART, _CORE = re.compile(r"[^\W_]+"), re.compile(r"[^\W_](?:.*[^\W_])?", re.DOTALL)
 _START, _END = r"(?<![^\W_])", r"(?![^\W_])"
 """An underscore parts words too: dbt builds a check's name from its tables'."""
+
+
+class Context:
+    """The names in a text's own record, of which there may be thousands."""
+
+    def __init__(self, seen: Collection[str] = (), hidden: Collection[str] = ()) -> None:
+        self._seen, self.hidden = seen, hidden
+
+    @cached_property
+    def shown(self) -> set[str]:
+        return {tail for name in self._seen for tail in _tails(name.casefold())}
+
+    def hides(self, word: str) -> bool:
+        """Whether a hidden name, or the end of one, is a part of the word."""
+        if not self.hidden:
+            return False
+        parts = list(_PART.finditer(word))
+        ends = {part.end() for part in parts}
+        return any(
+            part.start() + length in ends and word[part.start() : part.start() + length] in self._known
+            for part in parts
+            for length in self._lengths
+        )
+
+    def without_phrases(self, text: str) -> str:
+        return self._phrases.sub(MASK, text) if self.hidden else text
+
+    @cached_property
+    def _known(self) -> set[str]:
+        tails = {tail for name in self.hidden for tail in _tails(name.casefold())} - self.shown
+        return {core[0] for tail in tails if (core := _CORE.search(tail))}
+
+    @cached_property
+    def _lengths(self) -> set[int]:
+        return set(map(len, self._known))
+
+    @cached_property
+    def _phrases(self) -> re.Pattern[str]:
+        phrases = sorted((name for name in self._known if not _WORD.fullmatch(name)), key=len, reverse=True)
+        return re.compile("|".join(map(re.escape, phrases)) or "(?!)", re.IGNORECASE)
 
 
 class Mentions:
@@ -34,28 +76,26 @@ class Mentions:
         self._granted = matcher(
             each.casefold() for pattern in trusted for each in (pattern, *filter(_says_much, [_name_in(pattern)]))
         )
-        self._judged = lru_cache(10_000)(self._judge)
+        self._judged = lru_cache(_CACHED)(self._judge)
+        self._is_plain = lru_cache(_CACHED)(lambda text, wary: self._masked(text, Context(), wary) == text)
 
-    def masked(self, text: str, seen: Collection[str] = (), hidden: Collection[str] = (), wary: bool = True) -> str:
-        """`seen` and `hidden` are the names in the text's own record.
+    def masked(self, text: str, context: Context | None = None, wary: bool = True) -> str:
+        """Unless `wary`, a word is not masked merely for looking like a name that no grant covers."""
+        if not (context and context.hidden) and len(text) <= _LONGEST_WORD and self._is_plain(text, wary):
+            return text
+        return self._masked(text, context or Context(), wary)
 
-        Unless `wary`, a word is not masked merely for looking like a name that no grant covers.
-        """
-        shown = {tail for name in seen for tail in _tails(name.casefold())}
-        known = {tail for name in hidden for tail in _tails(name.casefold()) if _says_much(tail)} - shown
-        for phrase in sorted((name for name in known if not _WORD.fullmatch(name)), key=len, reverse=True):
-            text = re.sub(re.escape(phrase), MASK, text, flags=re.IGNORECASE)
-        text = self._denied_phrases.sub(MASK, text)
-
+    def _masked(self, text: str, context: Context, wary: bool) -> str:
         def mask(found: re.Match[str]) -> str:
             word = found[0].strip(_EDGES)
             plain = word.translate(_QUOTES)
-            folded = plain.casefold()
             denied, doubtful = self._judged(plain) if len(plain) <= _LONGEST_WORD else (True, True)
-            denied = denied or any(_holds(folded, name) for name in known)
-            return found[0].replace(word, MASK) if denied or (wary and doubtful and folded not in shown) else found[0]
+            folded = plain.casefold()
+            if denied or context.hides(folded) or (wary and doubtful and folded not in context.shown):
+                return found[0].replace(word, MASK)
+            return found[0]
 
-        return _WORD.sub(mask, text)
+        return _WORD.sub(mask, self._denied_phrases.sub(MASK, context.without_phrases(text)))
 
     def _judge(self, word: str) -> tuple[bool, bool]:
         """Whether a denial fits part of it, and whether it looks like a name that is not granted."""
@@ -77,10 +117,6 @@ def _tails(name: str) -> Iterator[str]:
 
 def _says_much(pattern: str) -> bool:
     return any(map(str.isalnum, pattern))
-
-
-def _holds(word: str, name: str) -> bool:
-    return name in word and bool(re.search(_START + re.escape(name) + _END, word))
 
 
 def _finder(patterns: Iterable[str]) -> re.Pattern[str]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import orjson
 
-from streamlineage.access.mentions import MASK
+from streamlineage.access.mentions import MASK, Context
 from streamlineage.access.sight import Level, Sight
 
 Record = dict[str, Any]
@@ -43,14 +43,15 @@ class _Text:
 
     def __init__(self, sight: Sight, datasets: Iterable[Record | None] = (), jobs: Iterable[Record | None] = ()):
         self._sight = sight
-        self._seen: list[str] = []
-        self._hidden: list[str] = []
+        seen: list[str] = []
+        hidden: list[str] = []
         for type, assets in ("dataset", datasets), ("job", jobs):
             for asset in filter(None, assets):
-                (self._seen if _level(sight, type, asset) else self._hidden).append(asset["name"])
+                (seen if _level(sight, type, asset) else hidden).append(asset["name"])
+        self._context = Context(seen, hidden)
 
     def label(self, text: str | None, wary: bool = True) -> str | None:
-        return text and self._sight.mentions.masked(text, self._seen, self._hidden, wary)
+        return text and self._sight.mentions.masked(text, self._context, wary)
 
     def labels(self, texts: Iterable[str]) -> list[str | None]:
         return [self.label(text) for text in texts]
@@ -178,7 +179,8 @@ def _dataset(sight: Sight, record: Record) -> Record | None:
             return None
         return _kept(alias, *_NAME, "renamed_at") | text.each(alias, "type")
 
-    life = _kept(record, "lifecycle", "incarnation", "dropped_at") | {"renamed_to": joined(record["renamed_to"])}
+    life = _kept(record, "lifecycle", "incarnation", "dropped_at")
+    life["renamed_to"] = joined(record["renamed_to"])
     if record["renamed_to"] and not life["renamed_to"]:
         # To whoever cannot see where it went, it was dropped.
         life["dropped_at"] = max(life["dropped_at"] or "", record["renamed_to"]["renamed_at"])

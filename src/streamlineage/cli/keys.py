@@ -17,7 +17,7 @@ from streamlineage.errors import StreamlineageError
 from streamlineage.reading.names import matches
 from streamlineage.settings import Settings
 
-_GRANTS = {"push": {"push": True}, "read": {"details": ["*"]}, "metrics": {"metrics": True}}
+_GRANTS: dict[str, dict[str, Any]] = {"push": {"push": True}, "read": {"details": ["*"]}, "metrics": {"metrics": True}}
 
 
 class _Label(click.ParamType):
