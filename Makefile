@@ -9,7 +9,7 @@ ENGINES ?= dbt spark airflow
 COMPOSE ?= docker compose
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test e2e e2e-dbt e2e-spark e2e-airflow test-airflow bench chaos fuzz lint schemas check-deploy
+.PHONY: help demo test e2e e2e-dbt e2e-spark e2e-airflow test-airflow bench chaos fuzz lint schemas vendor screenshot check-deploy
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-14s%s\n", $$1, $$2 }' Makefile
@@ -50,6 +50,12 @@ lint: $(VENV)/.installed-dev ## Check style, formatting and types
 
 schemas: $(VENV)/.installed ## Write schemas/ from the record models
 	$(BIN)/python -m streamlineage.records.schemas schemas
+
+vendor: | $(BIN)/pip ## Fetch the web page's libraries again, as tools/vendor.py pins them (needs npm)
+	$(BIN)/python tools/vendor.py
+
+screenshot: $(VENV)/.installed-dev ## Take the README's picture of the web page (needs Chromium)
+	$(BIN)/python -m tools.screenshot
 
 check-deploy: ## Validate docker-compose.yml (needs Docker Compose, but no engine)
 	$(COMPOSE) config --quiet

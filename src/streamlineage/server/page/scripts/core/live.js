@@ -1,0 +1,69 @@
+// Follows the server's changes. Views load again when `revision` rises, so a missed event loses nothing.
+import { request } from "./api.js";
+import { Store } from "./store.js";
+
+const RETRY_MS = [300, 1000, 2000, 4000];
+const SILENCE_MS = 45_000;
+const ROUTINE_MS = 2000;
+
+export const revision = new Store(0);
+/** connecting, live, catching-up or lost. */
+export const connection = new Store("connecting");
+
+let routineTimer;
+
+function rise() {
+  routineTimer = clearTimeout(routineTimer);
+  revision.set(revision.value + 1);
+}
+
+/** Returns a function that stops it. A hidden tab lets go, since a browser allows a server only six connections. */
+export function followChanges() {
+  let stop;
+  const restart = () => {
+    stop?.abort();
+    stop = new AbortController();
+    if (!document.hidden) stayConnected(stop.signal);
+  };
+  document.addEventListener("visibilitychange", restart);
+  restart();
+  return () => {
+    document.removeEventListener("visibilitychange", restart);
+    stop.abort();
+    connection.set("connecting");
+  };
+}
+
+async function stayConnected(signal) {
+  for (let failures = 0; !signal.aborted; failures++) {
+    const error = await listen(signal).catch((error) => error);
+    if (signal.aborted) return;
+    if (connection.value === "live") failures = 0;
+    // A stream that merely ended, as at a proxy's time limit, gets one try before the page cries out.
+    connection.set(error?.status === 503 ? "catching-up" : failures || error?.status ? "lost" : "connecting");
+    await new Promise((resolve) => setTimeout(resolve, RETRY_MS[Math.min(failures, RETRY_MS.length - 1)]));
+  }
+}
+
+/** Reads the stream with fetch, because EventSource cannot send a key. */
+async function listen(signal) {
+  const silent = new AbortController();
+  const watch = () => setTimeout(() => silent.abort(), SILENCE_MS);
+  let [watchdog, unread] = [watch(), ""];
+  try {
+    const reply = await request("changes", {}, { signal: AbortSignal.any([signal, silent.signal]) });
+    const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
+    for (let chunk; !(chunk = await reader.read()).done; ) {
+      clearTimeout(watchdog);
+      watchdog = watch();
+      const events = (unread + chunk.value).split(/\r?\n\r?\n/);
+      unread = events.pop();
+      const news = events.filter((event) => /^event: ?(?!\s|heartbeat)/m.test(event));
+      connection.set("live");
+      if (news.some((event) => !event.includes('"routine":true'))) rise();
+      else if (news.length) routineTimer ??= setTimeout(rise, ROUTINE_MS);
+    }
+  } finally {
+    clearTimeout(watchdog);
+  }
+}

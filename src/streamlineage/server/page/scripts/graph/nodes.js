@@ -1,0 +1,95 @@
+// The nodes as they are drawn. Only the active one is in the order of the Tab key; arrow keys reach the others.
+import { count, number } from "../core/format.js";
+import { go } from "../core/route.js";
+import { classes, html } from "../core/ui.js";
+import { Icon, Kind } from "../parts/icon.js";
+import { marksOf } from "../parts/marks.js";
+import { linkFollowing, linkSelecting, linkToggling, linkUnfolding } from "./address.js";
+import { LOOKS } from "./looks.js";
+import { DIRECTIONS } from "./walks.js";
+
+export const foldTitle = ({ of, hidden }) => count(hidden, of.type === "job" ? "dataset" : "job");
+
+export function GraphNode({ node, at, start, selected, active }) {
+  const tabindex = active ? 0 : -1;
+  const style = { left: `${at.x - node.width / 2}px`, top: `${at.y - node.height / 2}px`, width: `${node.width}px`, height: `${node.height}px` };
+  const names = classes("node", node.type, start && "start", selected && "selected", node.dropped && "dropped", node.doubted && "doubted");
+  return html`<div class=${names} style=${style} data-id=${node.id}>
+    <a
+      class="face"
+      href=${linkSelecting(node.id)}
+      tabindex=${tabindex}
+      draggable=${false}
+      aria-label=${describe(node)}
+      aria-current=${selected ? "true" : undefined}
+      title=${node.name && `${node.name}\n${node.namespace}`}
+    >
+      <${FACES[node.type]} node=${node} />
+    </a>
+    ${DIRECTIONS.map((direction) => node.handles[direction] && html`<${Handle} node=${node} direction=${direction} tabindex=${tabindex} />`)}
+    ${node.rows && html`<${Rows} node=${node} tabindex=${tabindex} />`}
+  </div>`;
+}
+
+function describe(node) {
+  if (node.type === "fold") return `List ${foldTitle(node)} ${node.direction} of ${node.of.name}`;
+  const sides = DIRECTIONS.map((direction) => `${number(node[direction].total)} ${direction}`);
+  return [`${node.type} ${node.name} in ${node.namespace}`, ...marksOf(node).map(([, , text]) => text), ...sides].join(", ");
+}
+
+const MarkIcons = ({ node }) => marksOf(node).map(([tone, icon, text]) => html`<span class="mark ${tone}" title=${text}><${Icon} name=${icon} /></span>`);
+
+const FACES = {
+  dataset: ({ node }) => html`
+    <${Kind} type="dataset" />
+    <span class="text"><span class="label"><bdi>${node.label}</bdi><${MarkIcons} node=${node} /></span><small>${node.space}</small></span>
+  `,
+  job: ({ node }) => html`<${Kind} type="job" /><span class="label">${node.label}</span><span class="marks"><${MarkIcons} node=${node} /></span>`,
+  fold: ({ node }) => html`<${Kind} icon="layers" /><span class="text"><span class="label">${foldTitle(node)}</span><small>Open the list</small></span>`,
+};
+
+function Handle({ node, direction, tabindex }) {
+  const handle = node.handles[direction];
+  const label = handle.hidden ? `Show ${number(handle.hidden)} more ${direction} of ${node.name}` : `Hide what is ${direction} of ${node.name}`;
+  return html`<button
+    type="button"
+    class=${classes("handle", direction, !handle.hidden && "open")}
+    tabindex=${tabindex}
+    aria-label=${label}
+    aria-expanded=${!handle.hidden}
+    title=${label}
+    onClick=${() => go(linkToggling(handle))}
+  >
+    ${handle.hidden ? `+${handle.hidden.toLocaleString("en", { notation: "compact" })}` : html`<${Icon} name="minus" />`}
+  </button>`;
+}
+
+/** What has become of a followed column by the time it is here: [look, text]. */
+function fateOf({ fate }) {
+  if (fate?.may_be_affected) return ["gap", "possibly"];
+  if (fate?.masked) return ["masked", "masked"];
+  return fate?.transformation === "INDIRECT" ? ["indirect", "indirect"] : null;
+}
+
+const Rows = ({ node, tabindex }) => html`
+  ${node.rows.map((row) => {
+    const [look, note] = fateOf(row) ?? [null, row.type];
+    const names = classes("row", row.chosen && "chosen", row.aside && "aside");
+    const noted = html`<small class=${look && `fate look-${look}`}>${note}</small>`;
+    if (row.name === "*") return html`<span key="*" class=${names} data-column="*"><em>every column</em>${noted}</span>`;
+    const label = `Follow the column ${row.name} of ${node.name}${look ? `, ${note}` : ""}`;
+    return html`<a key=${row.name} class=${names} data-column=${row.name} href=${linkFollowing(node, row.name)} tabindex=${tabindex} draggable=${false} aria-label=${label} title=${label}>
+      <bdi>${row.label}</bdi>${noted}
+    </a>`;
+  })}
+  ${node.spare > 0 &&
+  html`<a class="row spare" href=${linkUnfolding(node)} tabindex=${tabindex} draggable=${false}>
+    ${node.unfolded ? "Show fewer" : count(node.spare, node.rows.length ? "more column" : "column")}
+  </a>`}
+  ${node.via.map(
+    ({ job, edge, label }) => html`<a class="row via" href=${linkSelecting(job.id)} tabindex=${tabindex} draggable=${false} title="Written by ${job.name}: ${LOOKS[edge.look].label}">
+      <${Icon} name="cog" /><span class="unseen">Written by </span><bdi>${label}</bdi>
+      ${edge.look !== "observed" && html`<small class="fate look-${edge.look}">${edge.look}</small>`}
+    </a>`,
+  )}
+`;

@@ -1,0 +1,68 @@
+// What to draw: the walks joined, less what the user has collapsed. It touches no document.
+import { DIRECTIONS, sideKey } from "./walks.js";
+
+const ENDS = { upstream: ["target", "source"], downstream: ["source", "target"] };
+
+export const edgeId = (source, target) => `${source}>${target}`;
+
+/**
+ * Gives {start, known, nodes, edges}. A node has `handles` by direction: {key, hidden} to expand, or {key} to collapse.
+ * A hub's neighbours are one node of the type "fold". While a column is followed, nothing expands.
+ */
+export function buildScene(walks, collapsed, following) {
+  const known = new Map(walks.toReversed().flatMap(({ reply }) => reply.nodes.map((node) => [node.id, node])));
+  const allEdges = new Map(walks.flatMap(({ reply }) => reply.edges.map((edge) => [edgeId(edge.source, edge.target), edge])));
+  const routes = walks.map(routeOf);
+  const shut = new Set(following ? [] : collapsed);
+  const shown = following ? new Set(known.keys()) : reach(routes, shut);
+  const edges = [...allEdges]
+    .filter(([, edge]) => shown.has(edge.source) && shown.has(edge.target))
+    .map(([id, edge]) => ({ ...edge, id, look: edge.confidence }));
+  const drawn = Map.groupBy(edges.flatMap((edge) => DIRECTIONS.map((each) => sideKey(edge[ENDS[each][0]], each))), (key) => key);
+  const folded = new Set(walks.flatMap(foldedSides));
+  const nodes = [...shown].map((id) => ({ ...known.get(id), handles: {} }));
+
+  for (const node of [...nodes]) {
+    for (const direction of DIRECTIONS) {
+      const key = sideKey(node.id, direction);
+      const hidden = node[direction].total - (drawn.get(key)?.length ?? 0);
+      const isFolded = hidden > 0 && folded.has(key) && !shut.has(key);
+      if (isFolded) {
+        const [near, far] = ENDS[direction];
+        nodes.push({ type: "fold", id: key, of: node, direction, hidden, handles: {} });
+        edges.push({ id: `fold ${key}`, look: "fold", [near]: node.id, [far]: key });
+      }
+      if (following) continue;
+      if (hidden > 0 && !isFolded) node.handles[direction] = { key, hidden };
+      else if (isFolded || (drawn.has(key) && reach(routes, new Set([...shut, key])).size < shown.size)) node.handles[direction] = { key };
+    }
+  }
+  return { start: walks[0].reply.start, known, nodes, edges };
+}
+
+/** Hubs, and a side that was opened and still did not fit. */
+function foldedSides({ key, reply }) {
+  const hubs = reply.nodes.flatMap((node) => DIRECTIONS.filter((each) => node[each].cut === "fold").map((each) => sideKey(node.id, each)));
+  return key ? [key, ...hubs] : hubs;
+}
+
+function routeOf({ directions, reply }) {
+  const ways = directions.map((direction) => [direction, Map.groupBy(reply.edges, (edge) => edge[ENDS[direction][0]])]);
+  return { start: reply.start, ways };
+}
+
+/** The nodes that the walks come to without passing a side that is shut. */
+function reach(routes, shut) {
+  const shown = new Set([routes[0].start]);
+  const waiting = new Set(routes);
+  for (let route; (route = [...waiting].find(({ start }) => shown.has(start))); waiting.delete(route)) {
+    for (const [direction, exits] of route.ways) {
+      const seen = new Set([route.start]);
+      for (const id of seen) {
+        shown.add(id);
+        if (!shut.has(sideKey(id, direction))) exits.get(id)?.forEach((edge) => seen.add(edge[ENDS[direction][1]]));
+      }
+    }
+  }
+  return shown;
+}

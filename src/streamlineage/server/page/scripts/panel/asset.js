@@ -1,0 +1,54 @@
+// A dataset or a job, with its tabs.
+import { words } from "../core/format.js";
+import { useApi } from "../core/loading.js";
+import { linkToNode } from "../core/route.js";
+import { html } from "../core/ui.js";
+import { linkInPanel } from "../graph/address.js";
+import { Icon } from "../parts/icon.js";
+import { Marks } from "../parts/marks.js";
+import { Loaded } from "../parts/states.js";
+import { Choice, Notice, When } from "../parts/widgets.js";
+import { Impact } from "./impact.js";
+import { Overview } from "./overview.js";
+import { Head } from "./parts.js";
+import { RunDetails } from "./run.js";
+import { Runs } from "./runs.js";
+import { Schema } from "./schema.js";
+
+const TABS = {
+  dataset: { overview: Overview, schema: Schema, runs: Runs, impact: Impact },
+  job: { overview: Overview, runs: Runs },
+};
+
+export function AssetPanel({ node, scene, params, column }) {
+  const centre =
+    node.id !== scene.start &&
+    html`<a class="button" href=${linkToNode(node, { until: node.until, columns: params.get("columns") })} title="Draw the graph around this ${node.type}">
+      <${Icon} name="crosshair" />Focus
+    </a>`;
+  const under = `${words(node.kind || node.type)} in ${node.namespace}`;
+  const head = (tabs) => html`<${Head} type=${node.type} title=${node.name} under=${under} action=${centre}><${Marks} node=${node} />${tabs}<//>`;
+  if (node.restricted) {
+    return html`${head()}
+      <div class="panel-body">
+        <${Notice} icon="lock">Your key may know that this ${node.type} exists, but not its details or what is upstream of it.<//>
+      </div>`;
+  }
+  if (node.until) {
+    return html`${head()}
+      <div class="panel-body">
+        <${Notice} icon="ban">An earlier dataset of this name. It was dropped at <${When} time=${node.until} /><//>
+        <a href=${linkToNode(node)}>Go to today's ${node.name}</a>
+      </div>`;
+  }
+  const tabs = TABS[node.type];
+  const tab = Object.hasOwn(tabs, params.get("tab")) ? params.get("tab") : "overview";
+  const links = Object.keys(tabs).map((name) => [words(name), linkInPanel({ tab: name }), name === tab]);
+  return html`${head(html`<${Choice} look="tabs" label="Sections" of=${links} />`)}
+    <${Body} node=${node} Tab=${tab === "runs" && node.type === "job" && params.has("run") ? RunDetails : tabs[tab]} params=${params} column=${column} />`;
+}
+
+function Body({ node, Tab, ...rest }) {
+  const details = useApi(node.type, { namespace: node.namespace, name: node.name });
+  return html`<div class="panel-body"><${Loaded} from=${details}>${(asset) => html`<${Tab} asset=${asset} ...${rest} />`}<//></div>`;
+}

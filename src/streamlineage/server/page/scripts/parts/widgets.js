@@ -1,0 +1,101 @@
+// Small parts that every view uses.
+import { ago, count, exactly, words } from "../core/format.js";
+import { go, linkToNode, linkWith, route } from "../core/route.js";
+import { html, useLayoutEffect, useState } from "../core/ui.js";
+import { Icon, Kind } from "./icon.js";
+
+export function useTitle(title) {
+  useLayoutEffect(() => {
+    document.title = `${title} · streamlineage`;
+  }, [title]);
+}
+
+export const Badge = ({ tone = "", icon, children }) =>
+  html`<span class="badge ${tone}">${icon && html`<${Icon} name=${icon} />`}${children}</span>`;
+
+export const Notice = ({ tone = "", icon = "info", children }) =>
+  html`<div class="notice ${tone}"><${Icon} name=${icon} /><div>${children}</div></div>`;
+
+export const Ago = ({ time }) => html`<time datetime=${time} title=${exactly(time)}>${ago(time)}</time>`;
+
+export const When = ({ time }) =>
+  html`<time datetime=${time} title=${time}>${exactly(time)}</time> <span class="muted">· ${ago(time)}</span>`;
+
+export const IconButton = ({ icon, label, ...rest }) =>
+  html`<button type="button" class="button quiet" aria-label=${label} title=${label} ...${rest}><${Icon} name=${icon} /></button>`;
+
+export const Asset = ({ node, href = linkToNode(node), name = node.name, children }) => html`
+  <div class="asset">
+    <${Kind} type=${node.type} />
+    <div>
+      <a class="asset-name" href=${href}>${name}</a>
+      <small><span class="unseen">${node.type} in </span>${node.namespace}</small>
+      ${children}
+    </div>
+  </div>
+`;
+
+/** A list of [label, value], without the values that are missing. */
+export function Facts({ of }) {
+  const known = of.filter(([, value]) => value === 0 || (value && value.length !== 0));
+  return html`<dl class="facts">${known.map(([label, value]) => html`<dt>${label}</dt><dd>${value}</dd>`)}</dl>`;
+}
+
+/** Links of which one is chosen: [label, href, chosen]. */
+export const Choice = ({ label, of, look = "switch" }) => html`
+  <nav class=${look} aria-label=${label}>
+    ${of.map(([text, href, chosen]) => html`<a href=${href} aria-current=${chosen ? "true" : undefined}>${text}</a>`)}
+  </nav>
+`;
+
+const RUN_STATES = {
+  COMPLETE: ["good", "circle-check", "Complete"],
+  FAIL: ["bad", "circle-x", "Failed"],
+  ABORT: ["warn", "ban", "Aborted"],
+  RUNNING: ["info", "clock", "Running"],
+};
+
+export function RunState({ state }) {
+  const [tone, icon, text] = RUN_STATES[state] ?? ["", "circle-question-mark", words(state)];
+  return html`<${Badge} tone=${tone} icon=${icon}>${text}<//>`;
+}
+
+export const BlindSpots = ({ of }) =>
+  of.length > 0 &&
+  html`<details class="blind-spots">
+    <summary>${count(of.length, "reason")} why this may not be all</summary>
+    ${of.map(
+      (spot) => html`
+        <p>${spot.message}${spot.names.length ? ":" : "."}</p>
+        <ul class="muted">
+          ${spot.names.map((name) => html`<li>${name}</li>`)}
+          ${spot.more_names > 0 && html`<li>and ${spot.more_names} more</li>`}
+        </ul>
+      `,
+    )}
+  </details>`;
+
+export function Command({ text }) {
+  const [copied, setCopied] = useState(false);
+  const copy = () => navigator.clipboard.writeText(text).then(() => setCopied(true));
+  // Browsers offer the clipboard only on HTTPS and on localhost.
+  return html`<div class="command">
+    <pre><code>${text}</code></pre>
+    ${navigator.clipboard &&
+    html`<${IconButton} icon=${copied ? "check" : "copy"} label=${copied ? "Copied" : "Copy the command"} onClick=${copy} onBlur=${() => setCopied(false)} />`}
+  </div>`;
+}
+
+/** Whether it is open is kept in the address. */
+export function Disclosure({ id, summary, children }) {
+  const shown = route.value.params.getAll("show");
+  const open = shown.includes(id);
+  const onClick = (event) => {
+    event.preventDefault();
+    go(linkWith({ show: open ? shown.filter((each) => each !== id) : [...shown, id] }), { replace: true });
+  };
+  return html`<details open=${open}>
+    <summary onClick=${onClick}><${Icon} name="chevron-down" />${summary}</summary>
+    ${open && html`<div class="disclosed">${children}</div>`}
+  </details>`;
+}
