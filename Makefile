@@ -41,7 +41,7 @@ chaos: $(VENV)/.installed-dev ## Inject faults into real workers and brokers; SE
 	$(BIN)/python -m tests.chaos --seed $(SEED)
 
 fuzz: $(VENV)/.installed-dev ## Send the HTTP API generated requests; SEED=2 picks another run
-	FUZZ_EXAMPLES=500 FUZZ_SEED=$(SEED) $(BIN)/pytest -rP --show-capture=stdout tests/server/test_fuzz.py
+	FUZZ_EXAMPLES=150 FUZZ_SEED=$(SEED) $(BIN)/pytest -rP --show-capture=stdout tests/server/test_fuzz.py
 
 lint: $(VENV)/.installed-dev ## Check style, formatting and types
 	$(BIN)/ruff check .

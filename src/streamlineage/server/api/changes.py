@@ -29,13 +29,15 @@ Kind = Literal["edge", "column", "dataset", "job", "run"]
 
 
 class Streams:
-    def __init__(self, closing: Event) -> None:
-        self._closing = closing
-        self._open: Counter[Sight] = Counter()
+    def __init__(self) -> None:
+        self.closing = Event()
+        self.open: Counter[Sight] = Counter()
 
     def router(self) -> APIRouter:
         router = api_router("graph")
-        stream = {"content": {"text/event-stream": {"schema": {"type": "string"}}}}
+        fields = {"event": {"type": "string"}, "id": {"type": "string"}, "data": {"type": "string"}}
+        event = {"type": "object", "description": "Each event. Its data is JSON.", "properties": fields}
+        stream = {"content": {"text/event-stream": {"schema": event}}}
 
         # FastAPI's own form, a generator, could neither refuse a request nor drop a client that has stopped reading.
         @router.get("/changes", response_class=Response, responses={200: stream})
@@ -48,10 +50,10 @@ class Streams:
             """Each change from now on. The first event is `ready`, or `reload` if changes were missed."""
             log = catalog.changes
             catalog.check_ready()
-            if self._open[catalog.sight] >= MOST_STREAMS:
+            if self.open[catalog.sight] >= MOST_STREAMS:
                 raise HTTPException(503, f"{MOST_STREAMS} streams are open, which is the limit: close one", RETRY)
             start = log.position_of(last_event_id) if last_event_id else log.end
-            return _Stream(self._events(catalog, log, start, only, routine), self._open, catalog.sight)
+            return _Stream(self._events(catalog, log, start, only, routine), self.open, catalog.sight)
 
         return router
 
@@ -64,7 +66,7 @@ class Streams:
             return format_sse_event(event=name, id=log.id_of(position), data_str=to_json({"reason": reason}).decode())
 
         yield notice("reload", "unknown-id") if start is None else notice("ready")
-        while not self._closing.is_set():
+        while not self.closing.is_set():
             if (events := log.read(position, _AT_A_TIME)) is None or catalog.changes is not log:
                 position = log.end
                 yield notice("reload", "too-slow" if events is None else "restarted")
