@@ -8,6 +8,8 @@ from tempfile import TemporaryDirectory
 
 import click
 
+from benchmarks.api import api
+from benchmarks.exports import exports
 from benchmarks.graph import graph
 from benchmarks.latency import latency, recovery
 from benchmarks.push import push
@@ -18,7 +20,8 @@ from benchmarks.throughput import scale, throughput
 from streamlineage.local.broker import LocalBroker
 
 PARTS = {
-    part.__name__: part for part in (throughput, latency, recovery, shapes, large_events, scale, serve, push, graph)
+    part.__name__: part
+    for part in (throughput, latency, recovery, shapes, large_events, scale, serve, push, api, graph, exports)
 }
 
 

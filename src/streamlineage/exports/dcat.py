@@ -54,7 +54,7 @@ class _Catalog:
         attributions = [self._attribution(node, *each) for each in sorted(roles)]
         distributions = [self._distribution(node, name) for name in _present_names(dataset)]
         rights = iris.of(node, "access") if kept["access"] else None
-        kind = dataset.first("type")
+        kind, contacts = dataset.first("type"), self._inventory.contacts(dataset) + kept["stewards"]
         properties = {
             "dcterms:title": node.name,
             "dcterms:identifier": str(node),
@@ -63,7 +63,7 @@ class _Catalog:
             "dcterms:accessRights": rights,
             "dcat:keyword": [_keyword(tag["key"], tag["value"]) for tag in tags_of(dataset.records)],
             "dcat:theme": [self._theme(term) for term in kept["terms"]],
-            "dcat:contactPoint": [self._contact(name) for name in (*dataset.contacts, *kept["stewards"])],
+            "dcat:contactPoint": [self._contact(name) for name in contacts],
             "dcat:distribution": [each.iri for each in distributions],
             "prov:qualifiedAttribution": [each.iri for each in attributions],
             "adms:status": kept["status"] and self._concept("status", kept["status"]),

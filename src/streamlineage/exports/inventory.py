@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from streamlineage.graph.decisions.facts import ownership
@@ -12,6 +13,8 @@ from streamlineage.records.keys import encode_key
 
 Record = Mapping[str, Any]
 
+_RECORDS_CACHED = 256
+
 
 @dataclass(slots=True)
 class Asset:
@@ -19,16 +22,18 @@ class Asset:
 
     node: Node
     names: list[Node]
-    records: list[dict[str, Any]]
-    """Its own name's first."""
-    contacts: list[str]
-    """Its owners, else its writers' or its pipeline's."""
     into: list[Hop]
+    _records_of: Callable[[Node], list[dict[str, Any]]]
     out: list[Hop] = field(default_factory=list)
     """Only of a job."""
     is_dropped: bool = False
     successor: Node | None = None
     """Of an earlier incarnation: the dataset that took its name."""
+
+    @property
+    def records(self) -> list[dict[str, Any]]:
+        """Its own name's first. They are not kept: decoded, they are as large as the whole graph."""
+        return self._records_of(self.node)
 
     def first(self, name: str) -> Any:
         return next(filter(None, (record.get(name) for record in self.records)), None)
@@ -50,9 +55,11 @@ class Proof(NamedTuple):
 
 
 class Inventory:
-    """Assets are in order of name. Retired jobs are left out."""
+    """Assets are in order of name. Retired jobs are left out. The graph must not change while it is in use."""
 
     def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._records_of = lru_cache(_RECORDS_CACHED)(graph.records)
         self.jobs: dict[Node, Asset] = {}
         self.proofs: dict[Node, list[Proof]] = {}
         """By job."""
@@ -64,15 +71,15 @@ class Inventory:
         """Of the newest evidence, declaration, DROP or retirement, in microseconds."""
         datasets = set(graph.datasets(include_dropped=True))
         for node in sorted(graph.jobs()):
-            job = _asset(graph, node)
+            job = self._asset(node)
             job.out = graph.edges_from(node)
             self._note_times(job.records, "retired_at")
             if job.into or job.out or not job.first("retired"):
                 self.jobs[node] = job
-                self._note_edges(graph, job)
+                self._note_edges(job)
                 datasets.update(hop.node for hop in (*job.into, *job.out))
                 datasets.update(proof.dataset for proof in self.proofs[node])
-        self.datasets = {node: _asset(graph, node) for node in sorted(datasets)}
+        self.datasets = {node: self._asset(node) for node in sorted(datasets)}
         for node, dataset in self.datasets.items():
             self._note_times(dataset.records, "dropped_at")
             dataset.is_dropped = graph.is_dropped(node)
@@ -80,6 +87,10 @@ class Inventory:
                 later = graph.resolve("dataset", node.namespace, node.name, micros(node.until) + 1)
                 dataset.successor = later if later in datasets else None
         self._reads: dict[Node, dict[Node | None, list[Hop]]] = {}
+
+    def contacts(self, dataset: Asset) -> list[str]:
+        """Its owners, else its writers' or their pipelines'."""
+        return list(ownership(self._graph, dataset.node)["owners"])
 
     def sources(self, dataset: Asset) -> list[Node]:
         """The other datasets that it is made from: one step of `upstream`, through a job."""
@@ -103,7 +114,11 @@ class Inventory:
                 by_name.setdefault(None if read.edge.declared else read.edge.dataset, []).append(read)
         yield from (by_name.get(name, []) for name in (None, *write.fed_by))
 
-    def _note_edges(self, graph: Graph, job: Asset) -> None:
+    def _asset(self, node: Node) -> Asset:
+        return Asset(node, self._graph.names(node), self._graph.edges_into(node), self._records_of)
+
+    def _note_edges(self, job: Asset) -> None:
+        graph = self._graph
         proofs = self.proofs[job.node] = []
         for edge in (*links(job.into), *links(job.out)):
             name = edge.dataset
@@ -142,10 +157,3 @@ def links(hops: Iterable[Hop]) -> list[Link]:
     """The edges behind one side of a job, in order. One edge may lead to two incarnations."""
     by_name = {hop.edge.dataset: hop.edge for hop in hops}
     return [by_name[name] for name in sorted(by_name)]
-
-
-def _asset(graph: Graph, node: Node) -> Asset:
-    asset = Asset(node, graph.names(node), graph.records(node), [], graph.edges_into(node))
-    if node.type == "dataset":
-        asset.contacts = sorted({name for name, _ in asset.owners()}) or ownership(graph, node)["owners"]
-    return asset

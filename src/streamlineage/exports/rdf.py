@@ -15,7 +15,8 @@ from rdflib.term import IdentifiedNode, Node
 from streamlineage.exports.resources import PREFIXES, Iri, Resource, Time
 
 _BATCH = 200
-_SHORT: dict[Node, str] = {XSD.dateTime: "xsd:dateTime"}
+_TYPE, _TIME = RDF.type, XSD.dateTime
+_SHORT: dict[Node, str] = {_TYPE: "a", _TIME: "xsd:dateTime"}
 """The vocabulary's terms that have been used, as they are written."""
 
 
@@ -55,7 +56,7 @@ class _Turtle(TurtleSerializer):
 
     def label(self, node: Node, position: int) -> str:
         if not isinstance(node, Literal):
-            return "a" if node == RDF.type else _SHORT.get(node) or node.n3()
+            return _SHORT.get(node) or node.n3()
         # rdflib's form for text of several lines is not Turtle where the text ends in a backslash and a quote.
         # Every JSON string is a Turtle string.
         return orjson.dumps(str(node)).decode() + (f"^^{_SHORT[node.datatype]}" if node.datatype else "")
@@ -73,7 +74,7 @@ def _graph(resources: list[Resource]) -> Graph:
     for iri, types, properties in resources:
         subject = URIRef(iri)
         for name in types:
-            graph.add((subject, RDF.type, _term(name)))
+            graph.add((subject, _TYPE, _term(name)))
         for name, values in properties.items():
             for value in [values] if isinstance(values, str) else values or ():
                 graph.add((subject, _term(name), _value(value)))
@@ -90,4 +91,4 @@ def _term(name: str) -> URIRef:
 def _value(value: str) -> Node:
     if isinstance(value, Iri):
         return URIRef(value)
-    return Literal(str(value), datatype=XSD.dateTime, normalize=False) if isinstance(value, Time) else Literal(value)
+    return Literal(str(value), datatype=_TIME, normalize=False) if isinstance(value, Time) else Literal(value)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -74,6 +75,7 @@ class Iris:
         return Iri(self.base + "/".join(map(_segment, parts)))
 
 
+@lru_cache(maxsize=4096)
 def _segment(text: str) -> str:
     # A parser would resolve `.` and `..` away.
     return "%2E" * len(text) if text in (".", "..") else quote(text, safe="")
