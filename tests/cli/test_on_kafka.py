@@ -118,6 +118,10 @@ def test_the_demo_tells_its_story_keeps_running_and_cleans_up(tmp_path):
             assert f"Open http://127.0.0.1:{port}\n" in story
             with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as page:
                 assert page.get("/readyz").status_code == 200
+                assert page.get("/").headers["content-type"].startswith("text/html")
+                suggested = re.search(r"curl '(.+)'", story)[1]
+                wait_for(lambda: "marts.revenue" in page.get(suggested).text, "the company")
+                wait_for(lambda: "eventTime" in page.get("/api/v1/dead-letters").text, "the dead letter")
                 resting = int(re.search(r"events made (\d+) edges", story)[1])
                 wait_for(lambda: f"streamlineage_edges {resting + 1}.0" in page.get("/metrics").text, "a live edge")
                 lost = 'streamlineage_runs{completeness="no_end",namespace="airflow"} 1.0'

@@ -32,7 +32,7 @@ _PAGE_PORT = 8080
 _IMPATIENT = ("--coverage-every", "5s", "--run-timeout", "5s")
 _IDEAS = (
     "Search for marts.revenue, and follow its column euros back to the shop's database.",
-    "Open ingest.rates, whose last run failed, and staging.orders, which failed a check.",
+    "Find ingest.rates, whose last run failed, and staging.orders, which failed a check.",
     "Watch count_sales: its edge from shop.refunds comes and goes, about every 15 seconds.",
     "Look at the health view, for a run that never ended and an event that could not be read.",
 )
