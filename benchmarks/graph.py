@@ -34,7 +34,7 @@ def _measure():
     lineage, chance, edges = Graph(), random.Random(1), 0
     began = time.process_time()
     for domain in range(DOMAINS):
-        for topic, key, record in _domain(domain, chance):
+        for topic, key, record in domain_records(domain, chance):
             # Decoded anew, so that records share no text, as when they come from Kafka.
             lineage.apply(topic, key, orjson.loads(orjson.dumps(record)))
             edges += topic == "edges"
@@ -43,17 +43,17 @@ def _measure():
     gc.freeze()
 
     queries = {
-        "downstream": lambda: lineage.downstream(_table(7, 0)),
-        "upstream": lambda: lineage.upstream(_table(7, JOBS)),
-        "downstream, active within 30d": lambda: lineage.downstream(_table(7, 0), active_within="30d"),
-        "downstream of a column": lambda: lineage.downstream(_table(0, 0), column="column_0"),
-        "upstream of a column": lambda: lineage.upstream(_table(0, JOBS), column="column_0"),
+        "downstream": lambda: lineage.downstream(table_name(7, 0)),
+        "upstream": lambda: lineage.upstream(table_name(7, JOBS)),
+        "downstream, active within 30d": lambda: lineage.downstream(table_name(7, 0), active_within="30d"),
+        "downstream of a column": lambda: lineage.downstream(table_name(0, 0), column="column_0"),
+        "upstream of a column": lambda: lineage.upstream(table_name(0, JOBS), column="column_0"),
     }
     for title, query in queries.items():
         walls, cpus = [], []
         for number in range(ROUNDS):
-            lineage.apply(*_dataset(_table(7, 1), [f"alias.{title}.{number}"]))
-            lineage.apply(*_edge("write", _job(7, 1), _table(7, 1), chance))
+            lineage.apply(*_dataset(table_name(7, 1), [f"alias.{title}.{number}"]))
+            lineage.apply(*edge_record("write", job_name(7, 1), table_name(7, 1), chance))
             wall, cpu = time.perf_counter(), time.process_time()
             reached = query()
             walls.append(time.perf_counter() - wall)
@@ -68,35 +68,35 @@ def _measure():
     print(f"  peak memory {peak_bytes() / MEGABYTE:,.0f} MB", flush=True)
 
 
-def _domain(domain, chance):
+def domain_records(domain, chance):
     """One table in ten has a symlink, one in a hundred is written under another name, and domain 0 has columns."""
-    yield _dataset(_table(domain, 0))
+    yield _dataset(table_name(domain, 0))
     for before, number in pairwise(range(JOBS + 1)):
-        job, table = _job(domain, number), _table(domain, number)
+        job, table = job_name(domain, number), table_name(domain, number)
         others = chance.sample(range(before), min(before, READS - 1))
-        reads = [_table(domain, each) for each in (before, *others)]
+        reads = [table_name(domain, each) for each in (before, *others)]
         former = f"{table}_tmp" if number % 100 == 0 else None
         for read in reads:
-            yield _edge("read", job, read, chance)
-        yield _edge("write", job, former or table, chance)
+            yield edge_record("read", job, read, chance)
+        yield edge_record("write", job, former or table, chance)
         yield _dataset(table, [f"catalog.{table}"] if number % 10 == 0 else [], former)
         yield "jobs", encode_key(SCHEDULER, job), _job_record(job)
         for column in range(COLUMNS if domain == 0 else 0):
             yield _column(job, former or table, f"column_{column}", reads)
     # The first two jobs have too few tables before them, so a report makes up the count.
     for number in range(sum(range(READS))):
-        yield _edge("read", f"report_{domain}", f"report_{domain}.input_{number}", chance)
+        yield edge_record("read", f"report_{domain}", f"report_{domain}.input_{number}", chance)
 
 
-def _table(domain, number):
+def table_name(domain, number):
     return f"analytics.domain_{domain:02}.table_{number:05}"
 
 
-def _job(domain, number):
+def job_name(domain, number):
     return f"pipeline_{domain:02}.build_table_{number:05}"
 
 
-def _edge(kind, job, table, chance):
+def edge_record(kind, job, table, chance):
     ends = [("dataset", WAREHOUSE, table), ("job", SCHEDULER, job)][:: 1 if kind == "read" else -1]
     observed = {
         "run_id": str(UUID(int=chance.getrandbits(128))),

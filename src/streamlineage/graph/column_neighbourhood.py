@@ -61,6 +61,8 @@ class Trail:
             beyond.setdefault(job, set()).update([hop.node] if hop else [])
         for job, edge, before_drop, hop, name, qualities in flows:
             if not self._take(dataset, (job, None), depth + 1):
+                if hop and depth >= self._bounds.depth:  # The job may be known, and lead to a column that is not.
+                    self._untaken.append((dataset, "depth", (hop.node, name)))
                 continue
             self.hops.append(Hop(dataset, edge, before_drop))
             if hop and len(beyond[job]) > fold:

@@ -116,6 +116,11 @@ class Directory:
                         if found and found[0] == rank:
                             yield Hit(rank, entry.node, found[1])
 
+    def page(self, after: Node | None, most: int) -> list[Node]:
+        """The next nodes in order, dropped datasets too."""
+        self.settle()
+        return [entry.node for entry in islice(self._scan(lambda _: True, after), most)]
+
     def alike(self, name: str) -> set[Node]:
         """A few names among which to look for what a slip meant: those that share its longest start, or end."""
         self.settle()

@@ -39,8 +39,9 @@ from streamlineage.server.metrics import Metrics, registry_of
 from streamlineage.server.periodic import Periodic
 from streamlineage.server.probes import probes_router
 from streamlineage.server.reconciliation import ReconciliationWatch
-from streamlineage.server.surveyor import LOOK_EVERY, Surveyor
 from streamlineage.server.role_watch import RoleWatch
+from streamlineage.server.site import page_router
+from streamlineage.server.surveyor import LOOK_EVERY, Surveyor
 from streamlineage.server.view import GraphMetrics, View
 from streamlineage.settings import Settings
 
@@ -84,7 +85,7 @@ class Service:
         self._stop = stop = Event()
         self._keyring = Keyring(settings.keys, settings.roles, settings.names)
         self.view = view = View(settings, folder, options.stuck_after.total_seconds(), stop, self._keyring.sights())
-        self._closing = Event()
+        self.streams = Streams()
         self._options = options
         self._reconciliation = options.source and ReconciliationWatch(view, settings.cluster, options.source)
         self.surveyor = surveyor = Surveyor(view, settings, self._expected_jobs, options.tag, options.coverage_every)
@@ -117,7 +118,8 @@ class Service:
             decisions_router(view, surveyor, Names(settings.names)),
             health_router(view, surveyor, backlog, settings),
             reference.router,
-            Streams(self._closing).router(),
+            page_router(),
+            self.streams.router(),
         ]
         self.app = create_app(routers)
         serve_catalogs(self.app, view.catalogs)
@@ -134,7 +136,7 @@ class Service:
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=_STOP_SECONDS,
         )
-        return _Server(config, self._closing)
+        return _Server(config, self.streams.closing)
 
     def run(self, listener: socket.socket) -> None:
         """Call it on the main thread."""

@@ -4,6 +4,8 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from pydantic import ValidationError
+
 from streamlineage.errors import StreamlineageError, UnknownFormatError
 from streamlineage.kafka.follow import Partition, Received, describe_place
 from streamlineage.kafka.topics import Found
@@ -57,11 +59,21 @@ class Table:
 def _readable(record: Received) -> dict[str, Any] | None:
     try:
         value = record.decoded()
-        if value is not None and (missing := _REQUIRED.get(record.topic, set()) - value.keys()):
-            raise StreamlineageError(f"{describe_place(*record[:3])}, which lacks {', '.join(sorted(missing))}")
+        if value is not None and (wrong := _wrong_fields(record.topic, value)):
+            raise StreamlineageError(f"{describe_place(*record[:3])}: missing or malformed: {', '.join(sorted(wrong))}")
     except UnknownFormatError:
         raise
     except StreamlineageError as failure:
         log.error("skipped %s", failure)
         return None
     return value
+
+
+def _wrong_fields(topic: str, value: dict[str, Any]) -> set[str]:
+    """A graph keeps these two kinds whole, so a flaw would show only in some later query. The others fail at once."""
+    if topic in ("datasets", "jobs"):
+        try:
+            MODELS[topic].model_validate(value)
+        except ValidationError as failure:
+            return {str(problem["loc"][0]) for problem in failure.errors()}
+    return _REQUIRED.get(topic, set()) - value.keys()

@@ -1,4 +1,4 @@
-"""The replies of search, dataset, job, lineage and neighbours, and the events of changes."""
+"""The replies of search, dataset, job, lineage and neighbours."""
 
 from typing import Literal
 
@@ -6,7 +6,6 @@ from streamlineage.graph.confidence import Confidence
 from streamlineage.graph.neighbourhood import Cut
 from streamlineage.graph.parts import NodeType
 from streamlineage.graph.qualities import Transformation
-from streamlineage.records.keys import Change
 from streamlineage.records.models import CodeLocation, DatasetTag, Named, Part, Status
 
 
@@ -222,46 +221,3 @@ class NeighbourPage(Part):
     next_cursor: str | None
     total: int
     """Of those that match `q`."""
-
-
-class ChangeEvent(Part):
-    change: Change
-    routine: bool
-    """An update in which only the cited run, times and versions are new, as after any rerun."""
-
-
-class EdgeEvent(ChangeEvent):
-    """The event `edge`. Its ends are resolved as in /lineage."""
-
-    kind: Literal["read", "write"]
-    source: Identified
-    target: Identified
-
-
-class NodeEvent(ChangeEvent):
-    """The events `dataset` and `job`: the node's record changed."""
-
-    node: Identified
-
-
-class ColumnEvent(ChangeEvent):
-    """The event `column`: the lineage of an output column changed."""
-
-    job: Identified
-    dataset: Identified
-    column: str
-
-
-class RunEvent(ChangeEvent):
-    """The event `run`."""
-
-    job: Identified
-    run_id: str
-    state: str | None
-
-
-class StreamEvent(Part):
-    """The events `ready`, `heartbeat` and `reload`."""
-
-    reason: Literal["unknown-id", "too-slow", "restarted"] | None
-    """On `reload`: why changes were missed."""
