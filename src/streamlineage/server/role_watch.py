@@ -22,6 +22,8 @@ class RoleWatch:
     def check(self) -> None:
         with self._view.whole():
             groups = name_groups(lambda topic: self._view.tables[topic].records())
+        if not groups:
+            return
         for name, role in self._roles.items():
             warnings = warnings_for(role, self._names, groups)
             for warning in [each for each in warnings if each not in self._told.get(name, ())][:_MOST_LOGGED]:
