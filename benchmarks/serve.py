@@ -44,11 +44,22 @@ def serve(rig):
             report(f"{what}: one scrape", f"{scrape_seconds * 1000:.0f} ms")
             wait_for(lambda server=server: server.metric("coverage_checked"), "coverage to be measured", 600)
             report(f"{what}: CPU to measure coverage", f"{_cpu_seconds(server) - cpu:.1f} s")
+            _ask(server, what)
             peak = max(peak, peak_bytes(server) / MEGABYTE)
             server.kill()
         report("peak memory, coverage included", f"{peak:.0f} MB", f"under {MOST_MEGABYTES} MB", peak < MOST_MEGABYTES)
         disk = sum(file.stat().st_size for file in server.state_dir.rglob("*"))
         report("the index on disk", f"{disk / MEGABYTE:.0f} MB")
+
+
+def _ask(server, what):
+    """Every run reads `a` and `b` and writes `c`, so a request that read a dataset's runs would read them all."""
+    for route in "runs?name=pipeline.task7", "runs?name=c", "trace?name=c", "trace?name=c&at=3d", "unused", "status":
+        began = time.monotonic()
+        status, body = server.get(f"/api/v1/{route}")
+        if status != 200 or orjson.loads(body).get("items") == []:
+            raise SystemExit(f"{route} gave {status}: {body}")
+        report(f"{what}: {route}", f"{(time.monotonic() - began) * 1000:.0f} ms")
 
 
 def _cpu_seconds(server):

@@ -43,7 +43,7 @@ def _time_option(flag: str, default: str, meaning: str) -> Decorator:
 @_time_option("--push-timeout", "4s", "A pushed event that Kafka has not acknowledged by then gets a 503.")
 @_time_option("--stuck-after", "90s", "/healthz fails after a stall this long.")
 @_time_option("--backlog-every", "5s", "How often the workers' lag is measured.")
-@_time_option("--coverage-every", "5m", "How often coverage is measured.")
+@_time_option("--coverage-every", "5m", "The longest wait between two measurements of coverage.")
 @expected_jobs_option
 @tag_option
 @_time_option("--reconcile-every", "15m", "How often runs are compared with --airflow-url or --expected-runs.")

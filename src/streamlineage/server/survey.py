@@ -2,7 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from itertools import islice
 
 from streamlineage.graph.decisions.activity import Activity, note_gaps, noted
 from streamlineage.graph.decisions.naming import Naming
@@ -16,6 +18,9 @@ from streamlineage.rules.observation import Name
 from streamlineage.settings import Settings
 
 _UNDECLARED = JobFacts()
+_RUNS_A_TURN = 100
+
+Hold = Callable[[], AbstractContextManager[Graph]]
 
 
 @dataclass
@@ -39,7 +44,7 @@ class Survey:
 
 def take_survey(
     records: Callable[[str], Iterable[Record]],
-    graph: Graph | None,
+    graph: Hold | None,
     expected_jobs: Iterable[ExpectedJob],
     tag: TagFilter,
     settings: Settings,
@@ -48,7 +53,7 @@ def take_survey(
     """Without a graph, only its coverage is whole."""
     activity, totals = Activity(), RunTotals()
     runs = _counted(records("runs"), totals, settings, now)
-    runs = noted(graph, runs, activity) if graph else runs
+    runs = _noted_in_turns(graph, runs, activity) if graph else runs
     jobs = survey_jobs(records("edges"), records("columns"), runs, records("jobs"))
     datasets = survey_datasets(records("datasets"), tag)
     coverage = check_coverage(jobs, datasets, expected_jobs, now)
@@ -57,6 +62,13 @@ def take_survey(
         del job.seconds[:]
         jobs[name] = job if job.declared else _UNDECLARED
     return Survey(now, coverage, activity, totals, Naming(records("datasets") if graph else ()), jobs, datasets)
+
+
+def _noted_in_turns(hold: Hold, runs: Iterator[Record], activity: Activity) -> Iterator[Record]:
+    while batch := list(islice(runs, _RUNS_A_TURN)):
+        with hold() as graph:
+            batch = list(noted(graph, batch, activity))
+        yield from batch
 
 
 def _counted(runs: Iterable[Record], totals: RunTotals, settings: Settings, now: int) -> Iterator[Record]:

@@ -12,7 +12,6 @@ from streamlineage.health.survey import Record
 from streamlineage.records.tags import TagFilter
 from streamlineage.records.times import MICROSECOND, now_micros
 from streamlineage.server.survey import Survey, take_survey
-from streamlineage.server.turns import in_turns
 from streamlineage.server.view import NotReadyError, View
 from streamlineage.settings import Settings
 
@@ -103,7 +102,7 @@ class Surveyor:
     def _take(self, sight: Sight) -> None:
         view, catalog = self._view, self._view.catalogs.get(sight)
         reading, version, began = view.feed.readings, self._version(sight), time.thread_time()
-        records, graph = (catalog.records, in_turns(catalog)) if catalog else (self._all_records, None)
+        records, graph = (catalog.records, catalog.graph) if catalog else (self._all_records, None)
         expected = [job for job in self._expected_jobs() if _may_miss(sight, job)]
         with view.whole():
             survey = take_survey(records, graph, expected, self._tag, self._settings, now_micros())
