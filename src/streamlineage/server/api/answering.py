@@ -71,7 +71,7 @@ def blind_spots(sight: Sight, found: Sequence[BlindSpot] = (), most_names: int =
     ]
 
 
-async def _wanted(request: Request, limit: Limit = 100, cursor: Cursor = None, names: MostNames = 100) -> PageWanted:
+async def _wanted(request: Request, limit: Limit = 50, cursor: Cursor = None, names: MostNames = 100) -> PageWanted:
     asked = tuple(sorted(pair for pair in request.query_params.multi_items() if pair[0] not in _PAGING))
     first = place_of(cursor, Annotated[int, msgspec.Meta(ge=0)])  # type: ignore[arg-type]
     return PageWanted((request.scope["path"], asked), first or 0, limit, names)

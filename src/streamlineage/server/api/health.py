@@ -87,7 +87,7 @@ def health_router(view: View, surveyor: Surveyor, backlog: BacklogWatch, setting
     def dead_letters(
         seen: Seen,
         reason: Annotated[tuple[Reason, ...], Query(description="Only these.")] = (),
-        limit: Limit = 100,
+        limit: Limit = 50,
         cursor: Cursor = None,
     ) -> Row:
         """The events that could not be used, newest first. One may name anything, so a restricted role gets none."""

@@ -34,7 +34,7 @@ def runs_router(view: View) -> APIRouter:
         namespace: Namespace = None,
         type: NodeType | None = None,
         state: Annotated[tuple[State, ...], Query(description="Only runs in one of these states.")] = (),
-        limit: Limit = 100,
+        limit: Limit = 50,
         cursor: Cursor = None,
     ) -> Row:
         """A job's runs, or those that used a dataset under any name. The one with the newest event comes first."""
