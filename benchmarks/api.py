@@ -3,6 +3,7 @@
 The graph is benchmarks/graph.py's with a hub added, written straight to the topics. The events go through a worker.
 """
 
+import os
 import random
 import statistics
 import time
@@ -42,6 +43,7 @@ def api(rig, edges=EDGES):
         began, server = time.monotonic(), lineage.server("serve", "serve")
         wait_for(lambda: server.get("/readyz")[0] == 200 or server.process.poll() is not None, "serve", 1800)
         report(f"{written:,} edges: from start to ready", f"{time.monotonic() - began:.0f} s")
+        report("CPU used by then", f"{sum(psutil.Process(server.process.pid).cpu_times()[:2]):.0f} s")
         report("memory by then", f"{peak_bytes(server) / MEGABYTE:,.0f} MB")
         assert server.metric("edges") == written
         stop, url = Event(), f"http://127.0.0.1:{server.port}/api/v1/"
@@ -68,6 +70,7 @@ def api(rig, edges=EDGES):
         assert not heard["reload"], heard
         report("meanwhile: events published", f"{sent / published:.0f} a second")
         report("meanwhile: changes that a stream received", f"{heard.total() / published:.0f} a second")
+        report("meanwhile: load average", f"{os.getloadavg()[1]:.1f}")
         report("peak memory, coverage included", f"{peak_bytes(server) / MEGABYTE:,.0f} MB")
         report("memory at the end", f"{psutil.Process(server.process.pid).memory_info().rss / MEGABYTE:,.0f} MB")
 
@@ -194,9 +197,9 @@ def _others(client, domains, hub_readers, chance):
 def _report(title, timings, target=None):
     times, sizes = zip(*timings, strict=True)
     median, p95 = statistics.median(times), statistics.quantiles(times, n=20, method="inclusive")[18]
-    what = f"{title} ({len(times)} x {statistics.mean(sizes):.0f} results): median, p95, most"
+    what = f"{title} ({len(times)} x {statistics.mean(sizes):.0f} results)"
     goal = (f"p95 under {target} ms", p95 < target) if target else ()
-    report(what, f"{median:.0f}, {p95:.0f}, {max(times):.0f} ms", *goal)
+    report(what, f"median {median:.0f} ms, p95 {p95:.0f}, most {max(times):.0f}", *goal)
 
 
 @click.command(help=__doc__)

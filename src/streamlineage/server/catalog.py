@@ -49,22 +49,20 @@ class Catalog:
         self._graph = LiveGraph()
         self._lock = Lock()
         self._queued: deque[Update] = deque()
-        self._waiting: deque[None] = deque()
+        self._door = Lock()
+        """Held by the next in line. Python's locks are unfair: a loop of short holds would keep others out."""
         self._last_query_seconds = 0.0
 
     @contextmanager
     def graph(self) -> Iterator[LiveGraph]:
         """Holds the graph still. It blocks, so not on the event loop, and is not re-entrant. Raises NotReadyError."""
-        with self._view.whole():
-            self._waiting.append(None)
-            with self._lock:
-                self._waiting.pop()
-                self._apply(max(_TURN_SECONDS, self._last_query_seconds))
-                began = time.monotonic()
-                try:
-                    yield self._graph
-                finally:
-                    self._last_query_seconds = time.monotonic() - began
+        with self._view.whole(), self._in_turn():
+            self._apply(max(_TURN_SECONDS, self._last_query_seconds))
+            began = time.monotonic()
+            try:
+                yield self._graph
+            finally:
+                self._last_query_seconds = time.monotonic() - began
 
     def check_ready(self) -> None:
         with self._view.whole():
@@ -87,8 +85,9 @@ class Catalog:
         """For the feed, which calls it several times a second."""
         self._queued.extend(updates)
         while self._queued:
-            must = len(self._queued) > MOST_QUEUED or not self._queued_news()
-            if (self._waiting and not must) or not self._lock.acquire(blocking=must):
+            if len(self._queued) > MOST_QUEUED or not self._queued_news():
+                self._wait_for_turn()
+            elif not self._take_if_free():
                 return
             try:
                 self._apply(_TURN_SECONDS)
@@ -97,7 +96,7 @@ class Catalog:
 
     def tidy(self) -> None:
         """For the feed: a turn of work that makes searching quicker, if the graph is free."""
-        if not self._waiting and self._lock.acquire(blocking=False):
+        if self._take_if_free():
             try:
                 self._graph.directory.tidy(time.monotonic() + _TURN_SECONDS)
             finally:
@@ -105,9 +104,24 @@ class Catalog:
 
     def forget(self) -> None:
         """For the feed, before it reads the topics again."""
-        with self._lock:
+        with self._in_turn():
             self._queued.clear()
             self._graph, self.changes = LiveGraph(), ChangeLog()
+
+    @contextmanager
+    def _in_turn(self) -> Iterator[None]:
+        self._wait_for_turn()
+        try:
+            yield
+        finally:
+            self._lock.release()
+
+    def _wait_for_turn(self) -> None:
+        with self._door:
+            self._lock.acquire()
+
+    def _take_if_free(self) -> bool:
+        return not self._door.locked() and self._lock.acquire(blocking=False)
 
     def _queued_news(self) -> bool:
         try:
