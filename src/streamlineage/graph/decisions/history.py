@@ -58,6 +58,9 @@ class PastRun(NamedTuple):
 
 
 class History:
+    earliest: str | None = None
+    _naming: Naming
+
     def __init__(self, datasets: Iterable[Record], runs: Iterable[Record]) -> None:
         self._prepare(Naming(datasets))
         for record in runs:
@@ -72,7 +75,6 @@ class History:
             found.sort(key=_as_written)
 
     def _prepare(self, naming: Naming) -> None:
-        self.earliest: str | None = None
         self.identity = naming.identity
         self._naming = naming
         self._shared: dict[Any, Any] = {}
