@@ -64,7 +64,7 @@ class Directory:
         self._touched.add(name)
 
     def settle(self) -> None:
-        identity, stale, covered = self._identity, set(), set[Node]()
+        identity, stale, covered = self._identity, set[Node](), set[Node]()
         for touched in self._touched:
             if touched not in covered:
                 covered.update(identity.history(touched))
@@ -127,11 +127,11 @@ class Directory:
         wanted = name.casefold()
         if sum(len(block.nodes) for block in self._blocks) <= _BLOCK:
             return {*self._store, *self._identity}
-        found: list[Node] = []
-        for part in (lambda length: wanted[:length]), (lambda length: wanted[-length:]):
-            lengths = range(1, len(wanted) + 1)
-            if longest := bisect_left(lengths, True, key=lambda n, part=part: not self._named(part(n), 1)):  # type: ignore[misc]
-                found += self._named(part(longest), _MOST_ALIKE)
+        lengths = range(1, len(wanted) + 1)
+        start = bisect_left(lengths, True, key=lambda length: not self._named(wanted[:length], 1))
+        end = bisect_left(lengths, True, key=lambda length: not self._named(wanted[-length:], 1))
+        parts = filter(None, [wanted[:start], wanted[len(wanted) - end :]])
+        found = (node for part in parts for node in self._named(part, _MOST_ALIKE))
         return {name for node in found for name in self._identity.names(node)}
 
     def _named(self, part: str, most: int) -> list[Node]:

@@ -21,7 +21,7 @@ from streamlineage.server.changes import ChangeLog, Record, event_for
 if TYPE_CHECKING:
     from streamlineage.server.view import View
 
-MOST_QUEUED = 50_000
+MOST_QUEUED = 20_000
 """With more updates than this, the feed waits for the graph."""
 _TURN_SECONDS = 0.003
 

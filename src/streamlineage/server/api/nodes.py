@@ -116,7 +116,8 @@ def _other_names(graph: LiveGraph, node: Node, records: list[Row]) -> list[Recor
         told += [(record, record["renamed_to"]["renamed_at"])] if record["renamed_to"] else []
         for named, time in told:
             if time:
-                renames[name] = max(time, renames.get(name := (named["namespace"], named["name"])) or "")
+                name = named["namespace"], named["name"]
+                renames[name] = max(time, renames.get(name) or "")
     del renames[node.namespace, node.name]
     return [
         {"namespace": namespace, "name": name, "former": time is not None, "renamed_at": time}
