@@ -12,6 +12,7 @@ from streamlineage.cli.output import note, print_json_lines, print_table, printa
 from streamlineage.cli.sources import SOURCE, from_option, load_graph
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph import render
+from streamlineage.graph.lookup import doubt_about_column
 from streamlineage.graph.model import Graph
 from streamlineage.graph.parts import Node, NodeType
 from streamlineage.graph.results import Reached
@@ -130,10 +131,7 @@ def _traverse(
 
 def _doubt_column(graph: Graph, dataset: Node, column: str, refuse: bool) -> None:
     """A schema may be partial, so an unknown column is followed. But a slip must not pass for an empty answer."""
-    known = graph.columns(dataset)
-    if known and column.casefold() not in {"*", *map(str.casefold, known)}:
-        listed = ", ".join(known[:30]) + (", ..." if known[30:] else "")
-        doubt = f"{dataset} has no known column {column!r}: it has {listed}"
+    if doubt := doubt_about_column(dataset, column, graph.columns(dataset)):
         if refuse:
             raise StreamlineageError(doubt)
         note(doubt)

@@ -6,7 +6,7 @@ from heapq import nsmallest
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph.identity import Identity
-from streamlineage.graph.parts import Node, NodeType
+from streamlineage.graph.parts import WHOLE_DATASET, Node, NodeType
 from streamlineage.graph.store import Store
 
 _MOST_NAMED = 10
@@ -52,6 +52,14 @@ def find(
     where = "" if namespace is None else f" in the namespace {namespace!r}"
     hint = f": did you mean {_listed(similar)}?" if similar else ""
     raise UnknownNameError(f"there is no {' or '.join(types)} {name!r}{where}{hint}", similar)
+
+
+def doubt_about_column(dataset: Node, column: str, known: Sequence[str]) -> str | None:
+    """What to say if the dataset has known columns, and this is none of them."""
+    if not known or column.casefold() in {WHOLE_DATASET, *map(str.casefold, known)}:
+        return None
+    listed = ", ".join(known[:30]) + (", ..." if known[30:] else "")
+    return f"{dataset} has no known column {column!r}: it has {listed}"
 
 
 def _similar(name: str, nodes: Iterable[Node]) -> list[Node]:

@@ -12,9 +12,9 @@ from streamlineage.graph.adjacency import EXACT_UP_TO
 from streamlineage.graph.column_neighbourhood import MOST_STEPS, Step, Trail, follow, steps_among
 from streamlineage.graph.decisions.answer import Row
 from streamlineage.graph.live import LiveGraph
-from streamlineage.graph.lookup import UnknownNameError
+from streamlineage.graph.lookup import UnknownNameError, doubt_about_column
 from streamlineage.graph.neighbourhood import Bounds, Neighbourhood, around
-from streamlineage.graph.parts import WHOLE_DATASET, Hop, Node, NodeType
+from streamlineage.graph.parts import Hop, Node, NodeType
 from streamlineage.graph.qualities import summed_up
 from streamlineage.graph.spellings import Spellings
 from streamlineage.records.times import format_time
@@ -59,8 +59,10 @@ def lineage(
             raise StreamlineageError(f"{start} is a job, and only a dataset has columns")
         else:
             found, trails = follow(adjacency, start, column, directions, bounds)
-            if not (found.cuts or any(trail.results for trail in trails)):
-                _refuse_slip(start, column, spellings.of(start))
+            # A schema may be partial, so an unknown column is followed. But a slip must not pass for an empty answer.
+            is_empty = not (found.cuts or any(trail.results for trail in trails))
+            if is_empty and (doubt := doubt_about_column(start, column, spellings.of(start))):
+                raise UnknownNameError(doubt)
         depths = found.nodes()
         hops = list(adjacency.among(depths))
         shown = Counter(side for ends in {_ends(hop) for hop in hops} for side in zip(ends, (True, False), strict=True))
@@ -117,13 +119,6 @@ def _start(graph: LiveGraph, name: str, namespace: str | None, type: NodeType | 
     if not any(graph.adjacency.count(node, downstream) for downstream in _SIDES):
         raise UnknownNameError(f"no edge is left of a dataset {name!r} that was dropped at {until!r}")
     return node
-
-
-def _refuse_slip(dataset: Node, column: str, known: list[str]) -> None:
-    """A schema may be partial, so an unknown column is followed. But a slip must not pass for an empty answer."""
-    if known and column.casefold() not in {WHOLE_DATASET, *map(str.casefold, known)}:
-        listed = ", ".join(known[:30]) + (", ..." if known[30:] else "")
-        raise UnknownNameError(f"{dataset} has no known column {column!r}: it has {listed}")
 
 
 def _ends(hop: Hop) -> tuple[Node, Node]:
