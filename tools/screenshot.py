@@ -12,7 +12,11 @@ VIEW = "#/graph?name=staging.orders"
 
 
 def main() -> None:
-    with TemporaryDirectory() as folder, Served(Path(folder), company_events()) as served, running_chromium() as browser:
+    with (
+        TemporaryDirectory() as folder,
+        Served(Path(folder), company_events()) as served,
+        running_chromium() as browser,
+    ):
         page = browser.new_page(viewport={"width": 1600, "height": 820}, device_scale_factor=1.5)
         page.goto(f"{served.listen()}/{VIEW}")
         page.get_by_text("How to get access").wait_for()

@@ -1,10 +1,9 @@
 // Draws a scene, and keeps the viewport and the focus while the scene changes.
 import { classes, html, useLayoutEffect, useMemo, useRef, useState } from "../core/ui.js";
-import { marksOf } from "../parts/marks.js";
 import { IconButton } from "../parts/widgets.js";
 import { linkSelecting } from "./address.js";
 import { KEYS_HELP, pressed } from "./keys.js";
-import { arrange, measure, pathOf, shapeOf } from "./layout.js";
+import { arrange, gapsFor, measure, pathOf, shapeOf } from "./layout.js";
 import { Arrowheads, LOOKS, Token } from "./looks.js";
 import { GraphNode } from "./nodes.js";
 import { Viewport } from "./viewport.js";
@@ -13,15 +12,16 @@ const byId = (one, other) => (one.id < other.id ? -1 : 1);
 const placeOf = (target) => ({ id: target.closest("[data-id]")?.dataset.id, column: target.closest("[data-column]")?.dataset.column });
 
 /** The view is fitted afresh when `framing` changes, and at no other time. */
-export function Canvas({ scene, selected, mode, framing }) {
+export function Canvas({ scene, selected, columns, framing }) {
   const [frame, world, viewport] = [useRef(), useRef(), useRef()];
   const [focused, setFocused] = useState({});
   const [hovered, setHovered] = useState({});
   // Sorted, so that the layout is the same each time, and no element is moved and loses the focus.
-  const nodes = useMemo(() => new Map(measure(scene.nodes.toSorted(byId), marksOf).map((node) => [node.id, node])), [scene]);
+  const nodes = useMemo(() => new Map(measure(scene.nodes.toSorted(byId)).map((node) => [node.id, node])), [scene]);
   const edges = useMemo(() => scene.edges.toSorted(byId), [scene]);
   const active = [focused.id, selected, scene.start].find((id) => nodes.has(id));
-  const placed = useSteadyLayout([...nodes.values()], edges, mode, active);
+  const gaps = useMemo(() => gapsFor(scene.nodes, columns), [framing]);
+  const placed = useSteadyLayout([...nodes.values()], edges, gaps, active);
   const paths = useMemo(() => edges.map((edge) => pathOf(edge, nodes.get(edge.source), nodes.get(edge.target), placed)), [placed, scene]);
 
   const elementOf = (id) => [...world.current.querySelectorAll(".node")].find((each) => each.dataset.id === id);
@@ -68,7 +68,7 @@ export function Canvas({ scene, selected, mode, framing }) {
         </svg>
       </div>
     </div>
-    <p id="graph-keys" class="keys-help">${KEYS_HELP}</p>
+    <ul id="graph-keys" class="keys-help">${KEYS_HELP.map(([keys, deed]) => html`<li><kbd>${keys}</kbd> ${deed}</li>`)}</ul>
     <div class="zoom card">
       <${IconButton} icon="plus" label="Zoom in" onClick=${() => viewport.current.zoomBy(1.25)} />
       <${IconButton} icon="minus" label="Zoom out" onClick=${() => viewport.current.zoomBy(0.8)} />
@@ -78,12 +78,12 @@ export function Canvas({ scene, selected, mode, framing }) {
 }
 
 /** Lays out again only when the shape changes, and then leaves the node that the user is on where it was. */
-function useSteadyLayout(nodes, edges, mode, anchor) {
+function useSteadyLayout(nodes, edges, gaps, anchor) {
   const last = useRef();
   return useMemo(() => {
-    const placed = arrange(nodes, edges, mode, anchor, last.current?.centres.get(anchor));
-    return (last.current = placed);
-  }, [shapeOf(nodes, edges)]);
+    last.current = arrange(nodes, edges, gaps, anchor, last.current?.centres.get(anchor));
+    return last.current;
+  }, [shapeOf(nodes, edges), gaps]);
 }
 
 /** An end that is no single column counts as the node's own. */

@@ -2,9 +2,14 @@
 const PAN = 80;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
-export const KEYS_HELP =
-  "Arrow keys move between nodes, and Enter shows details. Left and right square brackets expand or collapse. " +
-  "Tab reaches a node's columns and edges. Plus and minus zoom, 0 fits, and Shift with an arrow pans.";
+export const KEYS_HELP = [
+  ["Arrows", "move"],
+  ["Enter", "details"],
+  ["[ ]", "expand or collapse"],
+  ["Tab", "edges"],
+  ["+ − 0", "zoom"],
+  ["Shift+Arrows", "pan"],
+];
 
 /** Says whether the key meant something. */
 export function pressed({ key, shiftKey, target }, { active, element, focus, centres, edges, viewport, fit }) {

@@ -39,3 +39,18 @@ function keep(letters, ...ranges) {
   const kept = (at) => ranges.some(([from, to]) => at >= from && at < to);
   return letters.map((letter, at) => (kept(at) ? letter : at === 0 || kept(at - 1) ? "…" : "")).join("");
 }
+
+/** Breaks a label that is too wide, after a separator if that fits. */
+export function inTwoLines(label, font, width) {
+  if (widthOf(label, font) <= width) return [label];
+  const splits = Array.from(graphemes.segment(label), ({ index }) => [label.slice(0, index), label.slice(index)]);
+  const widest = (lines) => Math.max(...lines.map((line) => widthOf(line, font)));
+  const neat = splits.filter((lines) => /[\s._/:…-]$/.test(lines[0]) && widest(lines) <= 1.1 * width);
+  return d3.least(neat.length ? neat : splits, widest);
+}
+
+/** A map from each namespace to its system and host, or to itself where those do not tell it from another. */
+export function briefly(namespaces) {
+  const groups = Map.groupBy(new Set(namespaces), (each) => each.replace(/^(\w+):\/\/(.+?)(:\d+)?$/, "$1 · $2"));
+  return new Map([...groups].flatMap(([brief, alike]) => alike.map((each) => [each, alike.length > 1 ? each : brief])));
+}

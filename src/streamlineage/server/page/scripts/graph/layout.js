@@ -1,50 +1,59 @@
 // Gives every node a box and every edge a path, from dagre's layered layout. The sizes agree with graph.css.
 import { Graph, layout } from "../../vendor/dagre.js";
-import { shorten, widthOf } from "./labels.js";
+import { briefly, inTwoLines, shorten, widthOf } from "./labels.js";
 
 const HEAD = 46;
 const ROW = 22;
 const DISC = 30;
-const RANK_GAP = { tables: 34, columns: 96 };
-const CARD = { font: "600 12.5px", small: "11px", frame: 52, least: 132, most: 250 };
-const JOB = { font: "11px", least: 76, most: 150, height: DISC + 2 * 17 };
-const MARK = 17;
+const BEND = 44;
+const FONTS = { name: "600 13px", small: "11px", job: "11.5px", column: "12px" };
+const CARD = { padding: 24, least: 108, leastWithRows: 184, most: 224, icon: 16 };
+const JOB = { least: 64, most: 104, height: 64 };
 
 const curve = d3.line().curve(d3.curveBumpX);
 
 /** Adds `label`, `width` and `height` to each node. */
-export function measure(nodes, marksOf) {
-  const names = (type) => nodes.filter((node) => node.type === type).map((node) => node.name);
-  const room = CARD.most - CARD.frame - MARK;
-  const datasets = shorten(names("dataset"), CARD.font, room);
-  const spaces = shorten(nodes.map((node) => node.namespace ?? ""), CARD.small, room);
-  const jobs = shorten(names("job"), JOB.font, JOB.most - 6);
-  const writers = shorten(nodes.flatMap((node) => node.via?.map(({ job }) => job.name) ?? []), JOB.font, 170);
+export function measure(nodes) {
+  const all = (type, field) => nodes.filter((node) => node.type === type).map((node) => node[field]);
+  const datasets = shorten(all("dataset", "name"), FONTS.name, CARD.most - CARD.padding);
+  const brief = briefly(all("dataset", "namespace"));
+  const spaces = shorten(brief.values(), FONTS.small, 140);
+  const jobs = shorten(all("job", "name"), FONTS.job, 1.8 * JOB.most);
+  const writers = shorten(nodes.flatMap((node) => node.via?.map(({ job }) => job.name) ?? []), FONTS.small, 160);
   return nodes.map((node) => {
-    if (node.type === "fold") return { ...node, width: 168, height: HEAD };
+    if (node.type === "fold") return { ...node, width: 140, height: HEAD };
     if (node.type === "job") {
-      const label = jobs.get(node.name);
-      return { ...node, label, width: Math.max(JOB.least, widthOf(label, JOB.font) + 6), height: JOB.height };
+      const lines = inTwoLines(jobs.get(node.name), FONTS.job, JOB.most);
+      return { ...node, lines, width: Math.max(JOB.least, ...lines.map((line) => widthOf(line, FONTS.job))), height: JOB.height };
     }
-    const [label, space] = [datasets.get(node.name), spaces.get(node.namespace)];
-    const text = Math.max(widthOf(label, CARD.font) + MARK * marksOf(node).length, widthOf(space, CARD.small));
-    const width = Math.max(node.rows ? 216 : CARD.least, text + CARD.frame);
-    const columns = shorten(node.rows?.map((row) => row.name) ?? [], "12px", width - 84);
-    const rows = node.rows?.map((row) => ({ ...row, label: columns.get(row.name) }));
+    const [label, space] = [datasets.get(node.name), spaces.get(brief.get(node.namespace))];
     const via = node.via?.map((each) => ({ ...each, label: writers.get(each.job.name) }));
+    const smalls = [space, ...(via ?? []).map((each) => each.label)].map((text) => widthOf(text, FONTS.small) + CARD.icon);
+    const columnsNeed = Math.min(CARD.most, d3.max(node.rows ?? [], (row) => widthOf(row.name, FONTS.column) + 90) ?? 0);
+    const least = node.rows?.length ? CARD.leastWithRows : CARD.least;
+    const width = Math.max(least, columnsNeed, Math.max(widthOf(label, FONTS.name), ...smalls) + CARD.padding);
+    const columns = shorten(node.rows?.map((row) => row.name) ?? [], FONTS.column, width - 90);
+    const rows = node.rows?.map((row) => ({ ...row, label: columns.get(row.name) }));
     const lines = (rows?.length ?? 0) + (node.spare ? 1 : 0) + (via?.length ?? 0);
     return { ...node, label, space, rows, via, width, height: HEAD + lines * ROW };
   });
+}
+
+/** A short graph gets room, and a long one is packed so that it stays legible. */
+export function gapsFor(nodes, columns) {
+  const layers = new Set(nodes.map(({ side, depth }) => `${side} ${depth}`)).size;
+  if (columns) return { ranksep: layers <= 5 ? 110 : 64, nodesep: 24 };
+  return { ranksep: layers <= 5 ? 64 : layers <= 7 ? 40 : 26, nodesep: 18 };
 }
 
 /** Equal for scenes that are laid out alike, so that fresh evidence alone moves nothing. */
 export const shapeOf = (nodes, edges) => JSON.stringify([nodes.map(({ id, width, height }) => [id, width, height]), edges.map(({ id }) => id)]);
 
 /** Gives the centre of each node, and the points that edges pass. With `at`, the head of the node `anchor` is put there. */
-export function arrange(nodes, edges, mode, anchor, at) {
-  const graph = new Graph().setGraph({ rankdir: "LR", ranksep: RANK_GAP[mode], nodesep: mode === "tables" ? 10 : 22, edgesep: 12 });
+export function arrange(nodes, edges, gaps, anchor, at) {
+  const graph = new Graph().setGraph({ rankdir: "LR", edgesep: 12, ...gaps });
   const numbers = new Map(nodes.map(({ id }, index) => [id, `n${index}`]));
-  for (const { id, width, height } of nodes) graph.setNode(numbers.get(id), { width, height });
+  for (const { id, type, width, height } of nodes) graph.setNode(numbers.get(id), { width, height, airy: type === "job" });
   for (const { source, target } of edges) if (source !== target) graph.setEdge(numbers.get(source), numbers.get(target), {});
   layout(graph);
 
@@ -52,7 +61,9 @@ export function arrange(nodes, edges, mode, anchor, at) {
   const [dx, dy] = at ? [at.x - fixed.x, at.y - fixed.y + (fixed.height - at.height) / 2] : [0, 0];
   const moved = (point) => ({ ...point, x: point.x + dx, y: point.y + dy });
   const centres = new Map(nodes.map(({ id }) => [id, moved(graph.node(numbers.get(id)))]));
-  const widths = d3.rollup(centres.values(), (layer) => d3.max(layer, (box) => box.width), (box) => Math.round(box.x));
+  // A job's box is mostly air, in which its edges may bend where the layers are close.
+  const solid = ({ airy, width }) => (airy ? Math.max(DISC + 16, width - 2 * Math.max(0, BEND - gaps.ranksep)) : width);
+  const widths = d3.rollup(centres.values(), (layer) => d3.max(layer, solid), (box) => Math.round(box.x));
   const halfRank = (x) => (widths.get(Math.round(x)) ?? 0) / 2;
   const passes = (source, target) =>
     graph.edge(numbers.get(source), numbers.get(target)).points.slice(1, -1).map(moved).filter(({ x }) => halfRank(x));

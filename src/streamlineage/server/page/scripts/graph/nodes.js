@@ -13,7 +13,7 @@ export const foldTitle = ({ of, hidden }) => count(hidden, of.type === "job" ? "
 export function GraphNode({ node, at, start, selected, active }) {
   const tabindex = active ? 0 : -1;
   const style = { left: `${at.x - node.width / 2}px`, top: `${at.y - node.height / 2}px`, width: `${node.width}px`, height: `${node.height}px` };
-  const names = classes("node", node.type, start && "start", selected && "selected", node.dropped && "dropped", node.doubted && "doubted");
+  const names = classes("node", node.type, start && "start", selected && "selected", node.dropped && "dropped");
   return html`<div class=${names} style=${style} data-id=${node.id}>
     <a
       class="face"
@@ -34,18 +34,18 @@ export function GraphNode({ node, at, start, selected, active }) {
 function describe(node) {
   if (node.type === "fold") return `List ${foldTitle(node)} ${node.direction} of ${node.of.name}`;
   const sides = DIRECTIONS.map((direction) => `${number(node[direction].total)} ${direction}`);
-  return [`${node.type} ${node.name} in ${node.namespace}`, ...marksOf(node).map(([, , text]) => text), ...sides].join(", ");
+  return [`${node.type} ${node.name} in ${node.namespace}`, ...marksOn(node).map(([, , text]) => text), ...sides].join(", ");
 }
 
-const MarkIcons = ({ node }) => marksOf(node).map(([tone, icon, text]) => html`<span class="mark ${tone}" title=${text}><${Icon} name=${icon} /></span>`);
+const marksOn = (node) => [...marksOf(node), ...(node.doubted ? [["warn", "circle-question-mark", "Possibly affected"]] : [])];
+
+const Marks = ({ node }) =>
+  html`<span class="marks">${marksOn(node).map(([tone, icon, text]) => html`<span class="mark ${tone}" title=${text}><${Icon} name=${icon} /></span>`)}</span>`;
 
 const FACES = {
-  dataset: ({ node }) => html`
-    <${Kind} type="dataset" />
-    <span class="text"><span class="label"><bdi>${node.label}</bdi><${MarkIcons} node=${node} /></span><small>${node.space}</small></span>
-  `,
-  job: ({ node }) => html`<${Kind} type="job" /><span class="label">${node.label}</span><span class="marks"><${MarkIcons} node=${node} /></span>`,
-  fold: ({ node }) => html`<${Kind} icon="layers" /><span class="text"><span class="label">${foldTitle(node)}</span><small>Open the list</small></span>`,
+  dataset: ({ node }) => html`<bdi class="label">${node.label}</bdi><small><${Icon} name="table-2" />${node.space}</small><${Marks} node=${node} />`,
+  job: ({ node }) => html`<${Kind} type="job" /><span class="label">${node.lines.map((line) => html`<span>${line}</span>`)}</span><${Marks} node=${node} />`,
+  fold: ({ node }) => html`<span class="label">${foldTitle(node)}</span><small><${Icon} name="layers" />Open the list</small>`,
 };
 
 function Handle({ node, direction, tabindex }) {
@@ -73,7 +73,7 @@ function fateOf({ fate }) {
 
 const Rows = ({ node, tabindex }) => html`
   ${node.rows.map((row) => {
-    const [look, note] = fateOf(row) ?? [null, row.type];
+    const [look, note] = fateOf(row) ?? [null, row.type?.replace(/\s*[(<].*/s, "")];
     const names = classes("row", row.chosen && "chosen", row.aside && "aside");
     const noted = html`<small class=${look && `fate look-${look}`}>${note}</small>`;
     if (row.name === "*") return html`<span key="*" class=${names} data-column="*"><em>every column</em>${noted}</span>`;

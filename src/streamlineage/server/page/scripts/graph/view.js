@@ -31,12 +31,12 @@ export function GraphView({ params, me }) {
   const framing = JSON.stringify([scene.start, data.columns, data.column, data.steps]);
   return html`<div class=${classes("explorer", panel && "with-panel")} aria-busy=${loading}>
     <${Toolbar} start=${scene.known.get(scene.start)} asked=${asked} panel=${panel} />
-    <${Canvas} scene=${scene} selected=${selected} mode=${data.columns ? "columns" : "tables"} framing=${framing} />
+    <${Canvas} scene=${scene} selected=${selected} columns=${data.columns} framing=${framing} />
     <footer class="graph-foot">
       <${Legend} edges=${scene.edges} columns=${data.columns} />
       <${Extent} scene=${scene} data=${data} />
     </footer>
-    ${panel && html`<${Panel} scene=${scene} selected=${selected} params=${params} column=${data.column} />`}
+    ${panel && html`<${Panel} scene=${scene} selected=${selected} params=${params} column=${data.column} me=${me} loading=${loading} />`}
   </div>`;
 }
 

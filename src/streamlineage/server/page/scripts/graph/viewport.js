@@ -1,6 +1,6 @@
 // Panning and zooming. Nothing here runs when the graph changes, so the view stays where the user left it.
-const MARGIN = 40;
-const LEGIBLE = 0.7;
+const MARGIN = 28;
+const LEGIBLE = 0.72;
 
 export class Viewport {
   #frame;
@@ -33,7 +33,7 @@ export class Viewport {
     const { width, height } = this.#frame.node().getBoundingClientRect();
     const span = (axis, size) => [d3.min(boxes, (box) => box[axis] - box[size] / 2), d3.max(boxes, (box) => box[axis] + box[size] / 2)];
     const [[left, right], [top, bottom]] = [span("x", "width"), span("y", "height")];
-    const whole = Math.min(1, (width - 2 * MARGIN) / (right - left), (height - 2 * MARGIN) / (bottom - top));
+    const whole = Math.min(1.1, (width - 2 * MARGIN) / (right - left), (height - 2 * MARGIN) / (bottom - top));
     const k = Math.max(whole, around ? LEGIBLE : 0.1);
     const centre = (low, high, room, wanted) => {
       const half = (room / 2 - MARGIN) / k;

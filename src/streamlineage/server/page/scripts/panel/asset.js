@@ -20,7 +20,7 @@ const TABS = {
   job: { overview: Overview, runs: Runs },
 };
 
-export function AssetPanel({ node, scene, params, column }) {
+export function AssetPanel({ node, scene, params, column, me }) {
   const centre =
     node.id !== scene.start &&
     html`<a class="button" href=${linkToNode(node, { until: node.until, columns: params.get("columns") })} title="Draw the graph around this ${node.type}">
@@ -28,16 +28,10 @@ export function AssetPanel({ node, scene, params, column }) {
     </a>`;
   const under = `${words(node.kind || node.type)} in ${node.namespace}`;
   const head = (tabs) => html`<${Head} type=${node.type} title=${node.name} under=${under} action=${centre}><${Marks} node=${node} />${tabs}<//>`;
-  if (node.restricted) {
-    return html`${head()}
-      <div class="panel-body">
-        <${Notice} icon="lock">Your key may know that this ${node.type} exists, but not its details or what is upstream of it.<//>
-      </div>`;
-  }
   if (node.until) {
     return html`${head()}
       <div class="panel-body">
-        <${Notice} icon="ban">An earlier dataset of this name. It was dropped at <${When} time=${node.until} /><//>
+        <${Notice} icon="ban">An earlier dataset of this name. It was dropped <${When} time=${node.until} /><//>
         <a href=${linkToNode(node)}>Go to today's ${node.name}</a>
       </div>`;
   }
@@ -45,10 +39,25 @@ export function AssetPanel({ node, scene, params, column }) {
   const tab = Object.hasOwn(tabs, params.get("tab")) ? params.get("tab") : "overview";
   const links = Object.keys(tabs).map((name) => [words(name), linkInPanel({ tab: name }), name === tab]);
   return html`${head(html`<${Choice} look="tabs" label="Sections" of=${links} />`)}
-    <${Body} node=${node} Tab=${tab === "runs" && node.type === "job" && params.has("run") ? RunDetails : tabs[tab]} params=${params} column=${column} />`;
+    <${Body} node=${node} Tab=${tab === "runs" && node.type === "job" && params.has("run") ? RunDetails : tabs[tab]} params=${params} column=${column} me=${me} />`;
 }
 
-function Body({ node, Tab, ...rest }) {
+/** The API answers alike for details that are withheld and for details that nobody has reported. */
+const isBare = (asset) =>
+  !(asset.upstream_count || asset.kind || asset.description || asset.access || asset.status) &&
+  [asset.owners, asset.stewards, asset.tags, asset.terms, asset.columns, asset.checks].every((list) => !list?.length);
+
+function Body({ node, Tab, me, ...rest }) {
   const details = useApi(node.type, { namespace: node.namespace, name: node.name });
-  return html`<div class="panel-body"><${Loaded} from=${details}>${(asset) => html`<${Tab} asset=${asset} ...${rest} />`}<//></div>`;
+  const content = (asset) => {
+    const bare = me.restricted && isBare(asset);
+    return html`
+      ${bare &&
+      html`<${Notice} icon="lock">
+        <strong>Your key shows only that this ${node.type} exists.</strong> Its details and what is upstream are withheld from the role ${me.role}, or were never reported.
+      <//>`}
+      ${!(bare && [Overview, Schema].includes(Tab)) && html`<${Tab} asset=${asset} ...${rest} />`}
+    `;
+  };
+  return html`<div class="panel-body"><${Loaded} from=${details}>${content}<//></div>`;
 }

@@ -7,6 +7,8 @@ import { edgeId } from "../graph/scene.js";
 import { Asset, Badge, Facts, Notice, When } from "../parts/widgets.js";
 import { code, Head, Section } from "./parts.js";
 
+const WITHHELD = "[hidden]";
+
 function Verdict({ edge, title, under }) {
   const { tone, icon, label } = LOOKS[edge.look];
   return html`<${Head} icon="arrow-right" title=${title} under=${under}><span class="badges"><${Badge} tone=${tone} icon=${icon}>${label}<//></span><//>`;
@@ -23,7 +25,7 @@ export function EdgePanel({ edge, known }) {
     <${Verdict} edge=${edge} title="${words(edge.kind)} edge" under="The job ${edge.kind}s the dataset" />
     <div class="panel-body">
       <ol class="ends"><${End} node=${source} /><${End} node=${target} /></ol>
-      ${edge.look !== "observed" && html`<${Notice} tone=${tone} icon=${icon}>${meaning} ${edge.look === "stale" && sentence(edge.reason)}<//>`}
+      ${edge.look !== "observed" && html`<${Notice} tone=${tone} icon=${icon}>${edge.look === "stale" ? `${sentence(edge.reason)} The edge may be gone.` : meaning}<//>`}
       ${renamed && html`<p class="muted">The job names the dataset ${edge.dataset.name}, in ${edge.dataset.namespace}.</p>`}
       ${edge.observed && html`<${Observed} job=${job} evidence=${edge.observed} />`}
       ${edge.declared.length > 0 &&
@@ -37,7 +39,7 @@ export function EdgePanel({ edge, known }) {
 function Observed({ job, evidence }) {
   const run = code(evidence.run_id);
   const facts = [
-    ["Run", job.restricted ? run : html`<a href=${linkSelecting(job.id, { tab: "runs", run: evidence.run_id })}>${run}</a>`],
+    ["Run", evidence.run_id === WITHHELD ? run : html`<a href=${linkSelecting(job.id, { tab: "runs", run: evidence.run_id })}>${run}</a>`],
     ["Event time", html`<${When} time=${evidence.event_time} />`],
     ["Operation", evidence.operation],
     ["Dataset version", code(evidence.dataset_version)],

@@ -1,19 +1,19 @@
 // What a change to a dataset, or to one of its columns, would affect.
-import { count } from "../core/format.js";
+import { ago, count } from "../core/format.js";
 import { useApi } from "../core/loading.js";
 import { go, linkWith } from "../core/route.js";
 import { html } from "../core/ui.js";
 import { LOOKS } from "../graph/looks.js";
 import { pageOf, Pager } from "../parts/pager.js";
 import { Loaded } from "../parts/states.js";
-import { Ago, Asset, Badge, BlindSpots } from "../parts/widgets.js";
+import { Asset, Badge, BlindSpots } from "../parts/widgets.js";
 
 const WHOLE = "*";
 
 export function Impact({ asset, params, column: followed }) {
   const [page, chosen] = [pageOf("page", 25), params.get("of") ?? (followed || WHOLE)];
   const column = chosen === WHOLE ? null : chosen;
-  const impact = useApi("impact", { namespace: asset.namespace, name: asset.name, column, ...page.query }, { live: false });
+  const impact = useApi("impact", { namespace: asset.namespace, name: asset.name, column, ...page.query }, { live: false, everyMs: 30_000 });
   return html`
     <label class="field">
       A change to
@@ -42,9 +42,9 @@ export function Impact({ asset, params, column: followed }) {
 function Affected({ row }) {
   const look = row.confidence !== "observed" && LOOKS[row.confidence];
   const columns = row.columns.map(({ name }) => (name === WHOLE ? "every column" : (name ?? "unknown columns")));
+  const note = [row.owners.join(", ") || "no owner", row.last_used && `used ${ago(row.last_used)}`].filter(Boolean).join(" · ");
   return html`<li>
-    <${Asset} node=${row}>
-      <small>${row.owners.join(", ") || "No owner"}${row.last_used && html` · used <${Ago} time=${row.last_used} />`}</small>
+    <${Asset} node=${row} note=${note}>
       <span class="badges">
         ${columns.map((name) => html`<${Badge} tone="info">${name}<//>`)}
         ${row.may_be_affected && html`<${Badge} tone="warn" icon="circle-question-mark">Possibly<//>`}

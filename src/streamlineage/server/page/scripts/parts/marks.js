@@ -12,8 +12,6 @@ export function marksOf(node) {
     node.status === "deprecated" && ["warn", "triangle-exclamation-point", "Deprecated"],
     node.status === "certified" && ["good", "badge-check", "Certified"],
     node.dropped && ["", "ban", "Dropped"],
-    node.retired && ["", "ban", "Retired"],
-    node.restricted && ["", "lock", "Restricted"],
   ].filter(Boolean);
 }
 

@@ -19,17 +19,17 @@ export const Notice = ({ tone = "", icon = "info", children }) =>
 export const Ago = ({ time }) => html`<time datetime=${time} title=${exactly(time)}>${ago(time)}</time>`;
 
 export const When = ({ time }) =>
-  html`<time datetime=${time} title=${time}>${exactly(time)}</time> <span class="muted">· ${ago(time)}</span>`;
+  html`${ago(time)} <time class="exact" datetime=${time} title=${time}>${exactly(time)}</time>`;
 
 export const IconButton = ({ icon, label, ...rest }) =>
   html`<button type="button" class="button quiet" aria-label=${label} title=${label} ...${rest}><${Icon} name=${icon} /></button>`;
 
-export const Asset = ({ node, href = linkToNode(node), name = node.name, children }) => html`
+export const Asset = ({ node, href = linkToNode(node), name = node.name, note, children }) => html`
   <div class="asset">
     <${Kind} type=${node.type} />
     <div>
       <a class="asset-name" href=${href}>${name}</a>
-      <small><span class="unseen">${node.type} in </span>${node.namespace}</small>
+      <small><span class="unseen">${node.type} in </span>${node.namespace}${note && ` · ${note}`}</small>
       ${children}
     </div>
   </div>

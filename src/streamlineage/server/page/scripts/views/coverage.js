@@ -1,6 +1,7 @@
 // The holes in the graph, by check.
 import { count, number, percent, words } from "../core/format.js";
 import { useLoaded } from "../core/loading.js";
+import { linkToNode } from "../core/route.js";
 import { html } from "../core/ui.js";
 import { Loaded } from "../parts/states.js";
 import { Ago, Badge, BlindSpots, Disclosure } from "../parts/widgets.js";
@@ -17,6 +18,15 @@ const CHECKS = {
   tagged_columns: "Tagged columns can be followed",
   exercised_edges: "Declared edges are seen in runs",
   declared_edges: "Observed edges are declared",
+};
+
+const LEADS_TO = {
+  active_jobs: "job",
+  written_datasets: "dataset",
+  two_sided_jobs: "job",
+  column_lineage: "job",
+  exercised_edges: "job",
+  declared_edges: "job",
 };
 
 async function load(get) {
@@ -61,10 +71,16 @@ function Check({ check, rows }) {
   <//>`;
 }
 
+/** The name of an edge begins with its job's. */
+function nameOf({ check, namespace }, { name }) {
+  const type = LEADS_TO[check];
+  return type ? html`<a href=${linkToNode({ type, namespace, name: name.split(/ (?:->|<-) /)[0] })}>${name}</a>` : name;
+}
+
 const Gaps = ({ row }) => html`<div class="gaps">
   <h3>${row.namespace} <span class="muted">· from ${row.producer} · ${number(row.missing)} of ${number(row.checked)}</span></h3>
   <ul>
-    ${row.gaps.map((gap) => html`<li><span>${gap.name}</span><span class="muted">${gap.problem}</span></li>`)}
+    ${row.gaps.map((gap) => html`<li><span>${nameOf(row, gap)}</span><span class="muted">${gap.problem}</span></li>`)}
     ${row.more_gaps > 0 && html`<li class="muted">and ${number(row.more_gaps)} more</li>`}
   </ul>
 </div>`;

@@ -29,7 +29,7 @@ const placeOf = ({ topic, partition, offset }) => `${topic}, partition ${partiti
 function Letter({ letter }) {
   const summary = html`
     <${Badge} tone="bad">${letter.reason}<//>
-    <span class="grows">${sentence(letter.message)}</span>
+    <span class="grows">${letter.message}</span>
     <span class="muted"><${Ago} time=${letter.observed_time} /></span>
   `;
   const facts = [

@@ -57,7 +57,7 @@ function tiles(status) {
     {
       label: "Completeness",
       value: ratio !== null && percent(ratio),
-      note: judged ? `${number(runs.whole)} of ${count(judged, "run")} sent a start and an end` : "No run can be judged yet",
+      note: judged ? `${number(runs.whole)} of ${count(judged, "run")} were whole` : "No run can be judged yet",
     },
     {
       label: "Dead letters",

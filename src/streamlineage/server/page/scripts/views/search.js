@@ -70,7 +70,7 @@ function Row({ row, words }) {
   const column = row.matches.some(({ field }) => field === "column");
   return html`<tr>
     <td>
-      <${Asset} node=${row} href=${linkToNode(row, { tab: column && "schema" })} name=${html`<${Found} text=${row.name} words=${words} />`}>
+      <${Asset} node=${row} href=${linkToNode(row, { tab: column && "schema" })} name=${html`<${Found} text=${row.name} words=${words} />`} note=${row.description}>
         ${found.length > 0 && html`<p class="matched">${found}</p>`}
       <//>
     </td>

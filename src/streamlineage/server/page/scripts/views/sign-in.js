@@ -19,8 +19,9 @@ export function SignIn({ me }) {
     const secret = input.current.value.trim();
     if (!/^[ -~]+$/.test(secret)) return setProblem(UNKNOWN);
     try {
-      if ((await get("me", {}, { secret })).may_read) key.set(secret);
-      else setProblem(BLIND);
+      if (!(await get("me", {}, { secret })).may_read) setProblem(BLIND);
+      else if (secret === key.value) location.reload();
+      else key.set(secret);
     } catch (error) {
       setProblem(error.status === 401 ? UNKNOWN : sentence(error.message));
     }
