@@ -25,7 +25,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:rdflib")
 
 def check_upstream(graph):
     rdf, compared = triples(graph, "prov"), 0
-    for start in graph.datasets(include_dropped=True):
+    earlier = {node for node in Inventory(graph).datasets if node.until}
+    for start in {*graph.datasets(include_dropped=True), *earlier}:
         assert (iri(start), RDF.type, PROV.Entity) in rdf
         found = {row.upstream for row in rdf.query(upstream_query(), initBindings={"start": iri(start)})}
         assert found == {iri(each.node) for each in graph.upstream(start)}, start
