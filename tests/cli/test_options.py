@@ -203,7 +203,8 @@ def test_every_flag_is_a_variable_and_a_file_key(call, monkeypatch, path, comman
         received.append(getattr(settings, key) if flag.name in fields else own)
 
     monkeypatch.setattr(command, "callback", record)
-    start = [*path, *("x" for parameter in command.params if isinstance(parameter, click.Argument))]
+    arguments = [parameter for parameter in command.params if isinstance(parameter, click.Argument)]
+    start = [*path, *(getattr(argument.type, "choices", "x")[0] for argument in arguments)]
     line = 'kafka.client.id = "3"' if key == "kafka" else f"{key} = {json.dumps(text)}"
     call(*start)
     typed = call(*start, flag.opts[0], *([] if flag.is_flag else [text]))
