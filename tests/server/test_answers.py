@@ -130,6 +130,7 @@ def test_long_lists_of_names_say_what_is_left_out(company):
         ("copies", {"tag": "=x"}, 400, "has no key"),
         ("copies", {"cursor": "LTE="}, 422, "cursor"),
         ("drift", {"method": "guess"}, 400, "declare nothing by the method guess"),
+        ("drift", {"job": "x" * 5000}, 400, "at most 4,096 characters"),
         ("coverage", {"check": "all"}, 422, "column_lineage"),
     ],
 )

@@ -8,6 +8,7 @@ from streamlineage.errors import StreamlineageError
 from streamlineage.health.survey import JobFacts
 from streamlineage.reading.names import Names
 from streamlineage.records.times import format_time
+from streamlineage.rules.limits import NAME_CHARACTERS
 from streamlineage.rules.observation import Name
 
 _PRODUCER = "urn:streamlineage:retire"
@@ -19,6 +20,8 @@ def find_job(jobs: Mapping[Name, JobFacts], given: str, namespace: str | None, n
     """`given` is a name as the graph has it, `namespace/name`, or a name as its producer sends it."""
     within = sorted(job for job in jobs if namespace in (None, job[0]))
     found = [job for job in within if given in (job[1], "/".join(job))]
+    if not found and len(given) > NAME_CHARACTERS:
+        raise StreamlineageError(f"there is no such job: a name has at most {NAME_CHARACTERS:,} characters")
     found = found or [job for job in within if names.job((job[0], given)) == job]
     if len(found) == 1:
         return found[0]
