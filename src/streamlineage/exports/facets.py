@@ -8,22 +8,11 @@ from streamlineage.exports.resources import is_uri
 from streamlineage.graph.decisions.facts import governance, tags_of
 from streamlineage.graph.parts import WHOLE_DATASET, Node, Source
 from streamlineage.reading.statements import STEWARD
+from streamlineage.records.openlineage import Producer, given
 
 Facets = dict[str, Any]
 
-PRODUCER = "urn:streamlineage:export"
-SPEC = "https://openlineage.io/spec/2-0-2/OpenLineage.json#/$defs/"
-_VERSIONS = {
-    "ColumnLineage": "1-2-0",
-    "DatasetType": "1-0-1",
-    "Documentation": "1-1-0",
-    "JobType": "2-0-4",
-    "Ownership": "1-0-1",
-    "Schema": "1-2-0",
-    "SourceCodeLocation": "1-1-0",
-    "Symlinks": "1-0-1",
-    "Tags": "1-0-0",
-}
+PRODUCER = Producer("urn:streamlineage:export")
 _UNKNOWN = "UNKNOWN"
 """For a field that the specification requires, and no producer reported."""
 
@@ -33,15 +22,18 @@ def named(node: Node) -> Facets:
 
 
 def of_job(job: Asset) -> Facets:
-    found = {"streamlineage_capture": _custom("Job", method="export", complete=True), **_common("Job", job)}
+    found = {
+        "streamlineage_capture": PRODUCER.custom_facet("Job", method="export", complete=True),
+        **_common("Job", job),
+    }
     kind, processing, integration = job.first("type"), job.first("processing_type"), job.first("integration")
     if job.out and (kind or "").upper() == "TEST":
         kind = None  # A test's outputs are no writes. These date from before it was called one.
     if kind or processing or integration:
         required = {"processingType": processing or "BATCH", "integration": integration or _UNKNOWN}
-        found["jobType"] = _facet("JobType", "Job", **required, **_given(jobType=kind))
+        found["jobType"] = PRODUCER.facet("JobType", "Job", **required, **given(jobType=kind))
     if (code := job.first("code_location")) and is_uri(code["url"] or ""):
-        found["sourceCodeLocation"] = _facet("SourceCodeLocation", "Job", type=_UNKNOWN, **_given(**code))
+        found["sourceCodeLocation"] = PRODUCER.facet("SourceCodeLocation", "Job", type=_UNKNOWN, **given(**code))
     return found
 
 
@@ -49,16 +41,16 @@ def of_dataset(dataset: Asset, name: Node, also_columns: Iterable[str] = ()) -> 
     """Under one of its names, with all the others as symlinks."""
     found = _common("Dataset", dataset)
     if kind := dataset.first("type"):
-        found["datasetType"] = _facet("DatasetType", "Dataset", datasetType=kind)
+        found["datasetType"] = PRODUCER.facet("DatasetType", "Dataset", datasetType=kind)
     if columns := dataset.first("columns"):
         listed = {WHOLE_DATASET, *(column["name"].lower() for column in columns)}
-        fields = [{"name": column["name"], **_given(**column)} for column in columns]
+        fields = [{"name": column["name"], **given(**column)} for column in columns]
         fields += [{"name": column} for column in sorted(also_columns) if column.lower() not in listed]
-        found["schema"] = _facet("Schema", "Dataset", fields=fields)
+        found["schema"] = PRODUCER.facet("Schema", "Dataset", fields=fields)
     aliases = (alias for record in dataset.records for alias in record["aliases"])
     types = {Node("dataset", alias["namespace"], alias["name"]): alias["type"] for alias in aliases}
     if others := [named(other) | {"type": types.get(other, "SYMLINK")} for other in dataset.names if other != name]:
-        found["symlinks"] = _facet("Symlinks", "Dataset", identifiers=others)
+        found["symlinks"] = PRODUCER.facet("Symlinks", "Dataset", identifiers=others)
     return found
 
 
@@ -66,49 +58,37 @@ def column_lineage(lineage: Mapping[str, tuple[Source, ...]]) -> Facets:
     if not lineage:
         return {}
     columns = {column: [_input_field(source) for source in lineage[column]] for column in sorted(lineage)}
-    whole = _given(dataset=columns.pop(WHOLE_DATASET, None))
+    whole = given(dataset=columns.pop(WHOLE_DATASET, None))
     fields = {column: {"inputFields": inputs} for column, inputs in columns.items()}
-    return {"columnLineage": _facet("ColumnLineage", "Dataset", fields=fields, **whole)}
+    return {"columnLineage": PRODUCER.facet("ColumnLineage", "Dataset", fields=fields, **whole)}
 
 
 def _input_field(source: Source) -> Facets:
     steps = [
-        {"type": kind or _UNKNOWN, **_given(subtype=subtype), **({} if masking is None else {"masking": masking})}
+        {"type": kind or _UNKNOWN, **given(subtype=subtype), **({} if masking is None else {"masking": masking})}
         for kind, subtype, masking in source.transformations
         if kind or subtype or masking is not None
     ]
-    return {**named(source.dataset), "field": source.column, **_given(transformations=steps)}
+    return {**named(source.dataset), "field": source.column, **given(transformations=steps)}
 
 
 def _common(kind: str, asset: Asset) -> Facets:
     found, kept = {}, governance(asset.records)
     if description := asset.first("description"):
-        found["documentation"] = _facet("Documentation", kind, description=description)
+        found["documentation"] = PRODUCER.facet("Documentation", kind, description=description)
     if owners := [*asset.owners(), *((name, STEWARD) for name in kept["stewards"])]:
-        found["ownership"] = _facet("Ownership", kind, owners=[_given(name=name, type=role) for name, role in owners])
+        found["ownership"] = PRODUCER.facet(
+            "Ownership", kind, owners=[given(name=name, type=role) for name, role in owners]
+        )
     if tags := tags_of(asset.records):
-        listed = [{"key": tag["key"], "value": tag["value"], **_given(field=tag["column"])} for tag in tags]
-        found["tags"] = _facet("Tags", kind, tags=listed)
+        listed = [{"key": tag["key"], "value": tag["value"], **given(field=tag["column"])} for tag in tags]
+        found["tags"] = PRODUCER.facet("Tags", kind, tags=listed)
     notes = [
-        _given(name=note["name"], description=note["description"], terms=note["terms"])
+        given(name=note["name"], description=note["description"], terms=note["terms"])
         for note in asset.first("column_notes") or ()
         if note["name"] and (note["description"] or note["terms"])
     ]
     status = {"status": kept["status"], "statusNote": kept["status_note"]}
-    if governed := _given(terms=kept["terms"], **status, access=kept["access"], columns=notes):
-        found["streamlineage_governance"] = _custom(kind, **governed)
+    if governed := given(terms=kept["terms"], **status, access=kept["access"], columns=notes):
+        found["streamlineage_governance"] = PRODUCER.custom_facet(kind, **governed)
     return found
-
-
-def _facet(facet: str, kind: str, /, **fields: Any) -> Facets:
-    schema = f"{facet}{kind}Facet"
-    url = f"https://openlineage.io/spec/facets/{_VERSIONS[facet]}/{schema}.json#/$defs/{schema}"
-    return {"_producer": PRODUCER, "_schemaURL": url, **fields}
-
-
-def _custom(kind: str, /, **fields: Any) -> Facets:
-    return {"_producer": PRODUCER, "_schemaURL": f"{SPEC}{kind}Facet", **fields}
-
-
-def _given(**fields: Any) -> Facets:
-    return {name: value for name, value in fields.items() if value}

@@ -22,11 +22,7 @@ _MOST_BYTES = limits.EVENT_BYTES * 3 // 4
 
 def lines(inventory: Inventory, names: Names) -> Iterator[bytes]:
     """`names` are the rules that the events will be read by."""
-    heading = {
-        "eventTime": format_time(inventory.time),
-        "producer": facets.PRODUCER,
-        "schemaURL": facets.SPEC + "JobEvent",
-    }
+    heading = {"eventTime": format_time(inventory.time), **facets.PRODUCER.event("Job")}
     for job in inventory.jobs.values():
         named = {"namespace": job.node.namespace, "name": _as_sent(job.node, names), "facets": facets.of_job(job)}
         for sides in _parts(_datasets(inventory, job)):
