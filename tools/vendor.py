@@ -25,9 +25,9 @@ SCRIPTS = {
     "swagger-ui.js": ("swagger-ui", "swagger-ui-bundle.js"),
 }
 ICONS = """
-    activity arrow-left arrow-right badge-check ban check chevron-down circle-check circle-exclamation-point
+    arrow-left arrow-right badge-check ban check chevron-down circle-check circle-exclamation-point
     circle-question-mark circle-x clock cog copy crosshair eye-off info key-round layers loader-circle lock log-out
-    maximize minus moon panel-right plug-zap plus route search sun table-2 triangle-exclamation-point users x
+    maximize minus moon panel-right plug-zap plus route search sun table-2 triangle-exclamation-point x
 """
 
 

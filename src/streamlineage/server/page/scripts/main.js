@@ -59,7 +59,10 @@ function Guarded({ view, ...props }) {
   return html`<${VIEWS.get(view) ?? Nowhere} ...${props} />`;
 }
 
-const Nowhere = () =>
-  html`<${State} icon="circle-question-mark" title="There is no such view"><a class="button" href="#/search">Go to search</a><//>`;
+const Nowhere = () => html`
+  <${State} icon="circle-question-mark" title="There is no such view">
+    <a class="button" href="#/search">Go to search</a>
+  <//>
+`;
 
 render(html`<${App} />`, document.getElementById("app"));

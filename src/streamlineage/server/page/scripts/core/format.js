@@ -33,13 +33,18 @@ export function duration(seconds) {
     [whole % 60, "s"],
   ];
   const first = parts.findIndex(([value]) => value);
-  return parts.slice(first, first + 2).filter(([value]) => value).map((part) => part.join(" ")).join(" ");
+  return parts
+    .slice(first, first + 2)
+    .filter(([value]) => value)
+    .map((part) => part.join(" "))
+    .join(" ");
 }
 
 export const between = (from, to) => duration((Date.parse(to) - Date.parse(from)) / 1000);
 
 export const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}${/[.?!]$/.test(text) ? "" : "."}`;
 
-export const words = (identifier) => identifier[0].toUpperCase() + identifier.slice(1).toLowerCase().replace(/[_-]/g, " ");
+export const words = (identifier) =>
+  identifier[0].toUpperCase() + identifier.slice(1).toLowerCase().replace(/[_-]/g, " ");
 
 export const tagText = ({ key, value }) => (!value || value === "true" ? key : `${key}=${value}`);

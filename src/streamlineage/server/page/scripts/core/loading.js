@@ -16,7 +16,11 @@ export function useLoaded(identity, load, { everyMs = 60_000, live = true } = {}
   useLayoutEffect(() => {
     const stop = new AbortController();
     keepLoading(load, everyMs, live, stop.signal, (result) =>
-      setState((old) => ({ data: old.identity === identity && result.error?.passes ? old.data : undefined, ...result, identity })),
+      setState((old) => ({
+        data: old.identity === identity && result.error?.passes ? old.data : undefined,
+        ...result,
+        identity,
+      })),
     );
     return () => stop.abort();
   }, [identity]);

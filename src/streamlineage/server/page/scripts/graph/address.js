@@ -5,7 +5,9 @@ export const STEPS = [1, 2, 3, 5, 10];
 const USUAL_STEPS = { tables: 2, columns: 1, following: 10 };
 
 export function readAddress(params) {
-  const [type, namespace, name, until, column] = ["type", "namespace", "name", "until", "column"].map((each) => params.get(each));
+  const [type, namespace, name, until, column] = ["type", "namespace", "name", "until", "column"].map((each) =>
+    params.get(each),
+  );
   const columns = params.has("columns") || Boolean(column);
   const usual = USUAL_STEPS[column ? "following" : columns ? "columns" : "tables"];
   const steps = STEPS.find((each) => String(each) === params.get("steps")) ?? usual;
@@ -25,8 +27,11 @@ export function linkUnfolding({ id, unfolded }) {
 }
 
 /** What the side panel keeps in the address goes when it turns to something else. */
-export const linkInPanel = (changes) => linkWith({ tab: null, run: null, state: null, of: null, filter: null, page: null, panel: null, ...changes });
+export const linkInPanel = (changes) =>
+  linkWith({ tab: null, run: null, state: null, of: null, filter: null, page: null, panel: null, ...changes });
 
 export const linkSelecting = (id, more) => linkInPanel({ select: id, ...more });
 
 export const linkFollowing = (node, column) => linkToNode(node, { until: node.until, column, tab: "schema" });
+
+export const linkAround = (node) => linkToNode(node, { until: node.until, columns: route.value.params.get("columns") });

@@ -3,6 +3,7 @@ import { DIRECTIONS, sideKey } from "./walks.js";
 import { edgeId } from "./scene.js";
 
 const MOST_ROWS = 12;
+const LANES = 22;
 
 function lookOf({ gap, masked, transformation }) {
   if (gap) return "gap";
@@ -14,25 +15,39 @@ export function withColumns(scene, walks, { column, unfolded }) {
   const shown = new Set(scene.nodes.map((node) => node.id));
   const byId = walks
     .flatMap(({ reply }) => reply.column_edges)
-    .map((step) => [JSON.stringify([step.source_column, step.target_column]) + step.source + step.job + step.target, step]);
+    .map((step) => [
+      JSON.stringify([step.source_column, step.target_column]) + step.source + step.job + step.target,
+      step,
+    ]);
   const steps = [...new Map(byId)]
     .filter(([, step]) => [step.source, step.job, step.target].every((id) => shown.has(id)))
     .map(([id, step]) => ({ ...step, id, look: lookOf(step) }));
+  // Steps between the same two datasets share a route, on which each has a lane.
+  for (const together of Map.groupBy(steps, (step) => edgeId(step.source, step.target)).values()) {
+    together.forEach(
+      (step, index) => (step.lane = (index - (together.length - 1) / 2) * Math.min(5, LANES / together.length)),
+    );
+  }
 
   // A job stays where steps do not account for all its edges, as when it writes nothing.
   const stepsOf = Map.groupBy(steps, (step) => step.job);
   const explained = new Set(steps.flatMap(({ source, job, target }) => [edgeId(source, job), edgeId(job, target)]));
   const loose = scene.edges.filter((edge) => !explained.has(edge.id) && (!column || edge.look === "fold"));
-  const kept = new Set([scene.start, ...loose.flatMap((edge) => [edge.source, edge.target])]);
+  const kept = new Set(loose.flatMap((edge) => [edge.source, edge.target]));
   const passed = new Map(scene.nodes.filter(({ id }) => stepsOf.has(id) && !kept.has(id)).map((job) => [job.id, job]));
   const followed = Map.groupBy(walks[0].reply.followed, (each) => each.node);
 
   const nodes = scene.nodes
     .filter((node) => !passed.has(node.id))
     .map((node) => {
-      if (node.type !== "dataset") return node;
+      if (node.type !== "dataset")
+        return { ...node, doubted: Boolean(column) && node.type === "job" && !stepsOf.has(node.id) };
       const asked = node.id === scene.start ? column : null;
-      const rows = rowsOf(node, steps, { followed: column && (followed.get(node.id) ?? []), asked, all: unfolded.includes(node.id) });
+      const rows = rowsOf(node, steps, {
+        followed: column && (followed.get(node.id) ?? []),
+        asked,
+        all: unfolded.includes(node.id),
+      });
       const via = scene.edges.filter((edge) => edge.target === node.id && passed.has(edge.source));
       const handles = column ? {} : handlesOf(node, scene.edges, passed);
       return { ...node, ...rows, handles, via: via.map((edge) => ({ job: passed.get(edge.source), edge })) };
@@ -44,10 +59,16 @@ export function withColumns(scene, walks, { column, unfolded }) {
 /** The columns that have steps are the last to be left out. While one is followed, the others are left out. */
 function rowsOf(node, steps, { followed, asked, all }) {
   const linked = new Set(
-    steps.flatMap((step) => [step.source === node.id && step.source_column, step.target === node.id && step.target_column]).filter(Boolean),
+    steps
+      .flatMap((step) => [step.source === node.id && step.source_column, step.target === node.id && step.target_column])
+      .filter(Boolean),
   );
   const types = new Map(node.columns?.map(({ name, type }) => [name, type]));
-  const chosen = asked && ([asked].find((name) => types.has(name)) ?? [...types.keys()].find((name) => name.toLowerCase() === asked.toLowerCase()) ?? asked);
+  const chosen =
+    asked &&
+    ([asked].find((name) => types.has(name)) ??
+      [...types.keys()].find((name) => name.toLowerCase() === asked.toLowerCase()) ??
+      asked);
   if (chosen) linked.add(chosen);
   const names = [...new Set([...types.keys(), ...linked])];
   const first = followed ? [...linked] : [...linked, ...names.filter((name) => !linked.has(name))];
@@ -70,10 +91,13 @@ function handlesOf(node, edges, passed) {
   const handles = { ...node.handles };
   for (const direction of DIRECTIONS) {
     const [near, far] = direction === "upstream" ? ["target", "source"] : ["source", "target"];
-    const beyond = edges.filter((edge) => edge[near] === node.id).map((edge) => passed.get(edge[far])?.handles[direction]);
+    const beyond = edges
+      .filter((edge) => edge[near] === node.id)
+      .map((edge) => passed.get(edge[far])?.handles[direction]);
     const sides = [handles[direction], ...beyond].filter((handle) => handle?.hidden);
     const hidden = sides.reduce((sum, handle) => sum + handle.hidden, 0);
-    if (hidden) handles[direction] = { key: sideKey(node.id, direction), hidden, reopens: sides.map((handle) => handle.key) };
+    if (hidden)
+      handles[direction] = { key: sideKey(node.id, direction), hidden, reopens: sides.map((handle) => handle.key) };
   }
   return handles;
 }

@@ -38,8 +38,12 @@ export function pressed({ key, shiftKey, target }, { active, element, focus, cen
 /** Sideways, a neighbour comes before any other node. Up and down keep to the layer. */
 function nearest(id, [dx, dy], centres, edges) {
   const here = centres.get(id);
-  const neighbours = new Set(edges.flatMap(({ source, target }) => (source === id ? [target] : target === id ? [source] : [])));
-  const ahead = [...centres].filter(([, { x, y }]) => (dx ? (x - here.x) * dx > 1 : Math.abs(x - here.x) < 1 && (y - here.y) * dy > 0));
+  const neighbours = new Set(
+    edges.flatMap(({ source, target }) => (source === id ? [target] : target === id ? [source] : [])),
+  );
+  const ahead = [...centres].filter(([, { x, y }]) =>
+    dx ? (x - here.x) * dx > 1 : Math.abs(x - here.x) < 1 && (y - here.y) * dy > 0,
+  );
   const joined = dx ? ahead.filter(([other]) => neighbours.has(other)) : [];
   return d3.least(joined.length ? joined : ahead, ([, { x, y }]) => Math.hypot(x - here.x, y - here.y))?.[0];
 }

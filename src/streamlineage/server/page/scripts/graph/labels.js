@@ -20,7 +20,10 @@ export function shorten(names, font, width) {
   const letters = (name) => Array.from(graphemes.segment(name), (each) => each.segment);
   for (const name of new Set(names)) {
     const all = widthOf(name, font) > width && letters(name);
-    labels.set(name, all ? fitted((size) => keep(all, [0, size / 3], [all.length - (2 * size) / 3, all.length])) : name);
+    labels.set(
+      name,
+      all ? fitted((size) => keep(all, [0, size / 3], [all.length - (2 * size) / 3, all.length])) : name,
+    );
   }
   for (const alike of Map.groupBy([...labels.keys()], (name) => labels.get(name)).values()) {
     if (alike.length === 1) continue;
@@ -28,7 +31,10 @@ export function shorten(names, font, width) {
     spelled.forEach((all, index) => {
       const shared = (other) => (other === all ? 0 : all.findIndex((letter, at) => letter !== other[at]));
       const at = Math.max(...spelled.map(shared));
-      labels.set(alike[index], fitted((size) => keep(all, [at - size / 3, at + size / 3], [all.length - size / 4, all.length])));
+      labels.set(
+        alike[index],
+        fitted((size) => keep(all, [at - size / 3, at + size / 3], [all.length - size / 4, all.length])),
+      );
     });
   }
   return labels;
@@ -51,6 +57,8 @@ export function inTwoLines(label, font, width) {
 
 /** A map from each namespace to its system and host, or to itself where those do not tell it from another. */
 export function briefly(namespaces) {
-  const groups = Map.groupBy(new Set(namespaces), (each) => each.replace(/^(\w+):\/\/(.+?)(:\d+)?$/, "$1 · $2"));
+  const groups = Map.groupBy(new Set(namespaces), (each) =>
+    each.replace(/^https?:\/\//, "").replace(/^(\w+):\/\/(.+?)(:\d+)?$/, "$1 · $2"),
+  );
   return new Map([...groups].flatMap(([brief, alike]) => alike.map((each) => [each, alike.length > 1 ? each : brief])));
 }

@@ -19,17 +19,30 @@ export function measure(nodes) {
   const brief = briefly(all("dataset", "namespace"));
   const spaces = shorten(brief.values(), FONTS.small, 140);
   const jobs = shorten(all("job", "name"), FONTS.job, 1.8 * JOB.most);
-  const writers = shorten(nodes.flatMap((node) => node.via?.map(({ job }) => job.name) ?? []), FONTS.small, 160);
+  const writers = shorten(
+    nodes.flatMap((node) => node.via?.map(({ job }) => job.name) ?? []),
+    FONTS.small,
+    160,
+  );
   return nodes.map((node) => {
     if (node.type === "fold") return { ...node, width: 140, height: HEAD };
     if (node.type === "job") {
       const lines = inTwoLines(jobs.get(node.name), FONTS.job, JOB.most);
-      return { ...node, lines, width: Math.max(JOB.least, ...lines.map((line) => widthOf(line, FONTS.job))), height: JOB.height };
+      return {
+        ...node,
+        lines,
+        width: Math.max(JOB.least, ...lines.map((line) => widthOf(line, FONTS.job))),
+        height: JOB.height,
+      };
     }
     const [label, space] = [datasets.get(node.name), spaces.get(brief.get(node.namespace))];
     const via = node.via?.map((each) => ({ ...each, label: writers.get(each.job.name) }));
-    const smalls = [space, ...(via ?? []).map((each) => each.label)].map((text) => widthOf(text, FONTS.small) + CARD.icon);
-    const columnsNeed = Math.min(CARD.most, d3.max(node.rows ?? [], (row) => widthOf(row.name, FONTS.column) + 90) ?? 0);
+    const noted = (via ?? []).map(({ label, edge }) => (edge.look === "observed" ? label : `${label}   ${edge.look}`));
+    const smalls = [space, ...noted].map((text) => widthOf(text, FONTS.small) + CARD.icon + 2);
+    const columnsNeed = Math.min(
+      CARD.most,
+      d3.max(node.rows ?? [], (row) => widthOf(row.name, FONTS.column) + 90) ?? 0,
+    );
     const least = node.rows?.length ? CARD.leastWithRows : CARD.least;
     const width = Math.max(least, columnsNeed, Math.max(widthOf(label, FONTS.name), ...smalls) + CARD.padding);
     const columns = shorten(node.rows?.map((row) => row.name) ?? [], FONTS.column, width - 90);
@@ -39,22 +52,25 @@ export function measure(nodes) {
   });
 }
 
-/** A short graph gets room, and a long one is packed so that it stays legible. */
+/** A long graph is packed so that it fits legibly, unless it is too big to fit in any case. */
 export function gapsFor(nodes, columns) {
   const layers = new Set(nodes.map(({ side, depth }) => `${side} ${depth}`)).size;
-  if (columns) return { ranksep: layers <= 5 ? 110 : 64, nodesep: 24 };
-  return { ranksep: layers <= 5 ? 64 : layers <= 7 ? 40 : 26, nodesep: 18 };
+  if (columns) return { ranksep: layers <= 5 ? 110 : 64, nodesep: 24, edgesep: 24 };
+  return { ranksep: layers <= 5 || nodes.length > 45 ? 64 : layers <= 7 ? 40 : 26, nodesep: 18, edgesep: 12 };
 }
 
 /** Equal for scenes that are laid out alike, so that fresh evidence alone moves nothing. */
-export const shapeOf = (nodes, edges) => JSON.stringify([nodes.map(({ id, width, height }) => [id, width, height]), edges.map(({ id }) => id)]);
+export const shapeOf = (nodes, edges) =>
+  JSON.stringify([nodes.map(({ id, width, height }) => [id, width, height]), edges.map(({ id }) => id)]);
 
-/** Gives the centre of each node, and the points that edges pass. With `at`, the head of the node `anchor` is put there. */
+/** Gives each node's centre, and the points that edges pass. With `at`, the head of `anchor` is put there. */
 export function arrange(nodes, edges, gaps, anchor, at) {
-  const graph = new Graph().setGraph({ rankdir: "LR", edgesep: 12, ...gaps });
+  const graph = new Graph().setGraph({ rankdir: "LR", ...gaps });
   const numbers = new Map(nodes.map(({ id }, index) => [id, `n${index}`]));
-  for (const { id, type, width, height } of nodes) graph.setNode(numbers.get(id), { width, height, airy: type === "job" });
-  for (const { source, target } of edges) if (source !== target) graph.setEdge(numbers.get(source), numbers.get(target), {});
+  for (const { id, type, width, height } of nodes)
+    graph.setNode(numbers.get(id), { width, height, airy: type === "job" });
+  for (const { source, target } of edges)
+    if (source !== target) graph.setEdge(numbers.get(source), numbers.get(target), {});
   layout(graph);
 
   const fixed = graph.node(numbers.get(anchor));
@@ -63,10 +79,18 @@ export function arrange(nodes, edges, gaps, anchor, at) {
   const centres = new Map(nodes.map(({ id }) => [id, moved(graph.node(numbers.get(id)))]));
   // A job's box is mostly air, in which its edges may bend where the layers are close.
   const solid = ({ airy, width }) => (airy ? Math.max(DISC + 16, width - 2 * Math.max(0, BEND - gaps.ranksep)) : width);
-  const widths = d3.rollup(centres.values(), (layer) => d3.max(layer, solid), (box) => Math.round(box.x));
+  const widths = d3.rollup(
+    centres.values(),
+    (layer) => d3.max(layer, solid),
+    (box) => Math.round(box.x),
+  );
   const halfRank = (x) => (widths.get(Math.round(x)) ?? 0) / 2;
   const passes = (source, target) =>
-    graph.edge(numbers.get(source), numbers.get(target)).points.slice(1, -1).map(moved).filter(({ x }) => halfRank(x));
+    graph
+      .edge(numbers.get(source), numbers.get(target))
+      .points.slice(1, -1)
+      .map(moved)
+      .filter(({ x }) => halfRank(x));
   return { centres, halfRank, passes };
 }
 
@@ -86,7 +110,10 @@ export function pathOf(edge, source, target, { centres, halfRank, passes }) {
   const half = (node) => (node.type === "job" ? DISC : node.width) / 2;
   if (source === target) {
     const x = from.x + half(source);
-    return { d: `M${x},${y1 - 4}C${x + 36},${y1 - 12} ${x + 36},${y2 + 12} ${x + 2},${y2 + 4}`, middle: [x + 27, (y1 + y2) / 2] };
+    return {
+      d: `M${x},${y1 - 4}C${x + 36},${y1 - 12} ${x + 36},${y2 + 12} ${x + 2},${y2 + 4}`,
+      middle: [x + 27, (y1 + y2) / 2],
+    };
   }
   const way = Math.sign(to.x - from.x);
   // An edge that leads back runs beside the one that leads there.
@@ -94,7 +121,9 @@ export function pathOf(edge, source, target, { centres, halfRank, passes }) {
   const points = [
     [from.x + way * half(source), y1 + aside],
     [from.x + way * halfRank(from.x), y1 + aside],
-    ...passes(source.id, target.id).flatMap(({ x, y }) => [-way, way].map((side) => [x + side * halfRank(x), y])),
+    ...passes(source.id, target.id).flatMap(({ x, y }) =>
+      [-way, way].map((side) => [x + side * halfRank(x), y + (edge.lane ?? 0)]),
+    ),
     [to.x - way * Math.max(halfRank(to.x), half(target) + 7), y2 + aside],
     [to.x - way * (half(target) + 1), y2 + aside],
   ];

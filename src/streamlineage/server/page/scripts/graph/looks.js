@@ -5,43 +5,95 @@ import { h, html } from "../core/ui.js";
 export const LOOKS = {
   observed: { label: "Observed", tone: "good", meaning: "A run proved this edge." },
   declared: { label: "Declared only", tone: "", meaning: "This edge is declared, and no current run proves it." },
-  stale: { label: "Stale", tone: "warn", icon: "clock", meaning: "This edge has no recent evidence, and may be gone." },
-  conflicting: { label: "Conflicting", tone: "bad", icon: "circle-exclamation-point", meaning: "Its run reported both success and failure." },
+  stale: {
+    label: "Stale",
+    tone: "warn",
+    icon: "clock",
+    meaning: "This edge has no recent evidence, and may be gone.",
+  },
+  conflicting: {
+    label: "Conflicting",
+    tone: "bad",
+    icon: "circle-exclamation-point",
+    meaning: "Its run reported both success and failure.",
+  },
   direct: { label: "Direct", tone: "info", meaning: "The value flows into the output column." },
-  masked: { label: "Masked", tone: "masked", icon: "eye-off", meaning: "The job masks the value, as by hashing it." },
-  indirect: { label: "Indirect", tone: "", meaning: "The value only influences the output, as in a filter or a join." },
-  unreported: { label: "Kind unknown", tone: "", meaning: "The job reports this step, but not what it does to the value." },
-  gap: { label: "Gap", tone: "warn", icon: "circle-question-mark", meaning: "The job's column lineage does not say, so this step is only possible." },
+  masked: {
+    label: "Masked",
+    tone: "masked",
+    icon: "eye-off",
+    meaning: "The job masks the value, as by hashing it.",
+  },
+  indirect: {
+    label: "Indirect",
+    tone: "",
+    meaning: "The value only influences the output, as in a filter or a join.",
+  },
+  unreported: {
+    label: "Kind unknown",
+    tone: "",
+    meaning: "The job reports this step, but not what it does to the value.",
+  },
+  gap: {
+    label: "Gap",
+    tone: "warn",
+    icon: "circle-question-mark",
+    meaning: "The job's column lineage does not say, so this step is only possible.",
+  },
 };
 
-export const Arrowheads = () => html`<defs>
-  ${[...Object.keys(LOOKS), "fold", "lit"].map(
-    (look) => html`<marker id="arrow-${look}" class="look-${look}" markerUnits="userSpaceOnUse" markerWidth="7" markerHeight="8" refX="6" refY="4" orient="auto">
-      <path d="M0,0.5L7,4L0,7.5Z" />
-    </marker>`,
-  )}
-</defs>`;
+export const Arrowheads = () => html`
+  <defs>
+    ${[...Object.keys(LOOKS), "fold", "lit"].map(
+      (look) => html`
+        <marker
+          id="arrow-${look}"
+          class="look-${look}"
+          markerUnits="userSpaceOnUse"
+          markerWidth="7"
+          markerHeight="8"
+          refX="6"
+          refY="4"
+          orient="auto"
+        >
+          <path d="M0,0.5L7,4L0,7.5Z" />
+        </marker>
+      `,
+    )}
+  </defs>
+`;
 
 export function Token({ look, at: [x, y] }) {
   const icon = LOOKS[look]?.icon;
   return (
     icon &&
-    html`<g class="token" transform="translate(${x} ${y})">
-      <circle r="8.5" />
-      <g transform="scale(0.56) translate(-12 -12)">${drawings[icon].map(([tag, attributes]) => h(tag, attributes))}</g>
-    </g>`
+    html`
+      <g class="token" transform="translate(${x} ${y})">
+        <circle r="8.5" />
+        <g transform="scale(0.56) translate(-12 -12)">
+          ${drawings[icon].map(([tag, attributes]) => h(tag, attributes))}
+        </g>
+      </g>
+    `
   );
 }
 
 export function Legend({ edges, columns }) {
   const usual = columns ? ["direct", "masked", "indirect", "gap"] : ["observed", "declared", "stale", "conflicting"];
   const looks = new Set([...usual, ...edges.map((edge) => edge.look).filter((look) => look in LOOKS)]);
-  return html`<ul class="legend" aria-label="Legend">
-    ${[...looks].map(
-      (look) => html`<li title=${LOOKS[look].meaning}>
-        <svg class="edge look-${look}" width="32" height="18" aria-hidden="true"><path class="line" d="M1,9H31" /><${Token} look=${look} at=${[16, 9]} /></svg>
-        ${LOOKS[look].label}
-      </li>`,
-    )}
-  </ul>`;
+  return html`
+    <ul class="legend" aria-label="Legend">
+      ${[...looks].map(
+        (look) => html`
+          <li title=${LOOKS[look].meaning}>
+            <svg class="edge look-${look}" width="32" height="18" aria-hidden="true">
+              <path class="line" d="M1,9H31" />
+              <${Token} look=${look} at=${[16, 9]} />
+            </svg>
+            ${LOOKS[look].label}
+          </li>
+        `,
+      )}
+    </ul>
+  `;
 }

@@ -11,14 +11,19 @@ export const edgeId = (source, target) => `${source}>${target}`;
  */
 export function buildScene(walks, collapsed, following) {
   const known = new Map(walks.toReversed().flatMap(({ reply }) => reply.nodes.map((node) => [node.id, node])));
-  const allEdges = new Map(walks.flatMap(({ reply }) => reply.edges.map((edge) => [edgeId(edge.source, edge.target), edge])));
+  const allEdges = new Map(
+    walks.flatMap(({ reply }) => reply.edges.map((edge) => [edgeId(edge.source, edge.target), edge])),
+  );
   const routes = walks.map(routeOf);
   const shut = new Set(following ? [] : collapsed);
   const shown = following ? new Set(known.keys()) : reach(routes, shut);
   const edges = [...allEdges]
     .filter(([, edge]) => shown.has(edge.source) && shown.has(edge.target))
     .map(([id, edge]) => ({ ...edge, id, look: edge.confidence }));
-  const drawn = Map.groupBy(edges.flatMap((edge) => DIRECTIONS.map((each) => sideKey(edge[ENDS[each][0]], each))), (key) => key);
+  const drawn = Map.groupBy(
+    edges.flatMap((edge) => DIRECTIONS.map((each) => sideKey(edge[ENDS[each][0]], each))),
+    (key) => key,
+  );
   const folded = new Set(walks.flatMap(foldedSides));
   const nodes = [...shown].map((id) => ({ ...known.get(id), handles: {} }));
 
@@ -34,7 +39,8 @@ export function buildScene(walks, collapsed, following) {
       }
       if (following) continue;
       if (hidden > 0 && !isFolded) node.handles[direction] = { key, hidden };
-      else if (isFolded || (drawn.has(key) && reach(routes, new Set([...shut, key])).size < shown.size)) node.handles[direction] = { key };
+      else if (isFolded || (drawn.has(key) && reach(routes, new Set([...shut, key])).size < shown.size))
+        node.handles[direction] = { key };
     }
   }
   return { start: walks[0].reply.start, known, nodes, edges };
@@ -42,7 +48,9 @@ export function buildScene(walks, collapsed, following) {
 
 /** Hubs, and a side that was opened and still did not fit. */
 function foldedSides({ key, reply }) {
-  const hubs = reply.nodes.flatMap((node) => DIRECTIONS.filter((each) => node[each].cut === "fold").map((each) => sideKey(node.id, each)));
+  const hubs = reply.nodes.flatMap((node) =>
+    DIRECTIONS.filter((each) => node[each].cut === "fold").map((each) => sideKey(node.id, each)),
+  );
   return key ? [key, ...hubs] : hubs;
 }
 

@@ -1,43 +1,68 @@
 // The graph around one node, with its controls and the panel beside it.
-import { count, sentence } from "../core/format.js";
+import { count } from "../core/format.js";
 import { useLoaded } from "../core/loading.js";
-import { go, linkTo, linkToNode, linkWith } from "../core/route.js";
+import { go, linkWith } from "../core/route.js";
 import { classes, html, useMemo } from "../core/ui.js";
 import { Panel } from "../panel/panel.js";
 import { Icon, Kind } from "../parts/icon.js";
-import { State, Trouble, Waiting } from "../parts/states.js";
-import { Asset, Choice, IconButton, useTitle } from "../parts/widgets.js";
+import { Trouble, Waiting } from "../parts/states.js";
+import { Choice, IconButton, useTitle } from "../parts/widgets.js";
 import { readAddress, STEPS } from "./address.js";
 import { Canvas } from "./canvas.js";
 import { withColumns } from "./columns.js";
 import { Legend } from "./looks.js";
 import { buildScene } from "./scene.js";
+import { Unknown } from "./unknown.js";
 import { DIRECTIONS, loadWalks } from "./walks.js";
 
 export function GraphView({ params, me }) {
   const asked = readAddress(params);
   useTitle(asked.start.name ?? "Graph");
-  const { data, error, loading } = useLoaded(JSON.stringify(asked), async (get) => ({ ...asked, walks: await loadWalks(get, asked) }));
+  const { data, error, loading } = useLoaded(JSON.stringify(asked), async (get) => ({
+    ...asked,
+    walks: await loadWalks(get, asked),
+  }));
   const [collapsed, unfolded] = [params.getAll("shut"), params.getAll("whole")];
   const scene = useMemo(() => {
     const tables = data && buildScene(data.walks, collapsed, Boolean(data.column));
     return data?.columns ? withColumns(tables, data.walks, { column: data.column, unfolded }) : tables;
   }, [data, JSON.stringify([collapsed, unfolded])]);
-  if (error?.candidates?.length || error?.status === 404) return html`<${Unknown} asked=${asked} error=${error} me=${me} />`;
+  if (error?.candidates?.length || error?.status === 404)
+    return html`<${Unknown} asked=${asked} error=${error} me=${me} />`;
   if (!scene) return error ? html`<${Trouble} error=${error} />` : html`<${Waiting} />`;
 
   const selected = params.get("select") ?? scene.start;
   const panel = !params.has("panel");
   const framing = JSON.stringify([scene.start, data.columns, data.column, data.steps]);
-  return html`<div class=${classes("explorer", panel && "with-panel")} aria-busy=${loading}>
-    <${Toolbar} start=${scene.known.get(scene.start)} asked=${asked} panel=${panel} />
-    <${Canvas} scene=${scene} selected=${selected} columns=${data.columns} framing=${framing} />
-    <footer class="graph-foot">
-      <${Legend} edges=${scene.edges} columns=${data.columns} />
-      <${Extent} scene=${scene} data=${data} />
-    </footer>
-    ${panel && html`<${Panel} scene=${scene} selected=${selected} params=${params} column=${data.column} me=${me} loading=${loading} />`}
-  </div>`;
+  return html`
+    <div class=${classes("explorer", panel && "with-panel")} aria-busy=${loading}>
+      <${Toolbar} start=${scene.known.get(scene.start)} asked=${asked} panel=${panel} />
+      <${Canvas}
+        scene=${scene}
+        selected=${selected}
+        columns=${data.columns}
+        framing=${framing}
+        opened=${data.opened.length}
+      />
+      <footer class="graph-foot">
+        <${Legend} edges=${scene.edges} columns=${data.columns} />
+        <${Extent} scene=${scene} data=${data} />
+      </footer>
+      ${
+        panel &&
+        html`
+          <${Panel}
+            scene=${scene}
+            selected=${selected}
+            params=${params}
+            column=${data.column}
+            me=${me}
+            loading=${loading}
+          />
+        `
+      }
+    </div>
+  `;
 }
 
 function Toolbar({ start, asked: { columns, column, steps }, panel }) {
@@ -45,26 +70,52 @@ function Toolbar({ start, asked: { columns, column, steps }, panel }) {
     ["Tables", linkWith({ columns: null, column: null, select: null }), !columns],
     ["Columns", linkWith({ columns: 1, column: null, select: null }), columns],
   ];
-  return html`<header class="toolbar">
-    <div class="subject"><${Kind} type=${start.type} /><h1 title=${start.name}>${start.name}</h1></div>
-    ${column &&
-    html`<a class="button following" href=${modes[1][1]} aria-label="Stop following ${column}" title="Stop following">
-      <span>Following <strong>${column}</strong></span><${Icon} name="x" />
-    </a>`}
-    <div class="tools">
-      <${Choice} label="Level of detail" of=${modes} />
-      <select aria-label="Depth" value=${steps} onChange=${({ target }) => go(linkWith({ steps: target.value, shut: null }))}>
-        ${STEPS.map((each) => html`<option value=${each}>${count(each, "step")}</option>`)}
-      </select>
-      <${IconButton} icon="panel-right" label=${panel ? "Hide the details" : "Show the details"} onClick=${() => go(linkWith({ panel: panel ? "off" : null }))} />
-    </div>
-  </header>`;
+  return html`
+    <header class="toolbar">
+      <div class="subject">
+        <${Kind} type=${start.type} />
+        <h1 title=${start.name}>${start.name}</h1>
+      </div>
+      ${
+        column &&
+        html`
+          <a
+            class="button following"
+            href=${modes[1][1]}
+            aria-label="Stop following ${column}"
+            title="Stop following"
+          >
+            <span>
+              Following <strong>${column}</strong>
+            </span>
+            <${Icon} name="x" />
+          </a>
+        `
+      }
+      <div class="tools">
+        <${Choice} label="Level of detail" of=${modes} />
+        <select
+          aria-label="Depth"
+          value=${steps}
+          onChange=${({ target }) => go(linkWith({ steps: target.value, shut: null }))}
+        >
+          ${STEPS.map((each) => html`<option value=${each}>${count(each, "step")}</option>`)}
+        </select>
+        <${IconButton}
+          icon="panel-right"
+          label=${panel ? "Hide the details" : "Show the details"}
+          onClick=${() => go(linkWith({ panel: panel ? "off" : null }))}
+        />
+      </div>
+    </header>
+  `;
 }
 
 /** How much is drawn, and whether there is more. */
 function Extent({ scene, data: { walks, column, steps, columns } }) {
   const cuts = new Set(walks.flatMap(({ reply }) => reply.truncated_by));
-  const unopened = (node) => DIRECTIONS.some((each) => node[each]?.cut === "depth" && (column || node.handles[each]?.hidden));
+  const unopened = (node) =>
+    DIRECTIONS.some((each) => node[each]?.cut === "depth" && (column || node.handles[each]?.hidden));
   const drawn = (type) => count(scene.nodes.filter((node) => node.type === type).length, type);
   const note = [
     cuts.has("limit") && "Cut short: too many nodes to draw them all",
@@ -74,24 +125,12 @@ function Extent({ scene, data: { walks, column, steps, columns } }) {
     columns && !walks.some(({ reply }) => reply.column_edges.length) && "No column lineage here",
   ].filter(Boolean);
   const grave = cuts.has("limit") || cuts.has("columns");
-  return html`<p class="extent" role="status">
-    ${drawn("dataset")}${!columns && `, ${drawn("job")}`}${note.map((text) => html` · <span class=${grave && "warn"}>${text}</span>`)}
-  </p>`;
-}
-
-function Unknown({ asked: { start, column }, error, me }) {
-  const { candidates } = error;
-  const several = error.status !== 404;
-  return html`<${State} icon="circle-question-mark" title=${several ? `Which ${start.name}?` : `“${start.name}” was not found`}>
-    <p>
-      ${several
-        ? "Several datasets or jobs have this name."
-        : column
-          ? sentence(error.message)
-          : `No event has named it${me.restricted ? ", or your key may not see it" : ""}. If one does, it appears here by itself.`}
-      ${!several && candidates.length > 0 && " These come close:"}
+  return html`
+    <p class="extent" role="status">
+      ${drawn("dataset")}${!columns && `, ${drawn("job")}`}${note.map(
+        (text) => html` · <span class=${grave && "warn"}>${text}</span>
+        `,
+      )}
     </p>
-    ${candidates.length > 0 && html`<ul class="card">${candidates.map((node) => html`<li><${Asset} node=${node} href=${linkToNode(node)} /></li>`)}</ul>`}
-    <a class="button" href=${linkTo("search", { q: start.name })}><${Icon} name="search" />Search for it</a>
-  <//>`;
+  `;
 }

@@ -31,7 +31,10 @@ export class Viewport {
   /** Shows all the boxes. With `around`, it stays legible, and shows as much around that one as it can. */
   fit(boxes, around) {
     const { width, height } = this.#frame.node().getBoundingClientRect();
-    const span = (axis, size) => [d3.min(boxes, (box) => box[axis] - box[size] / 2), d3.max(boxes, (box) => box[axis] + box[size] / 2)];
+    const span = (axis, size) => [
+      d3.min(boxes, (box) => box[axis] - box[size] / 2),
+      d3.max(boxes, (box) => box[axis] + box[size] / 2),
+    ];
     const [[left, right], [top, bottom]] = [span("x", "width"), span("y", "height")];
     const whole = Math.min(1.1, (width - 2 * MARGIN) / (right - left), (height - 2 * MARGIN) / (bottom - top));
     const k = Math.max(whole, around ? LEGIBLE : 0.1);
@@ -40,13 +43,17 @@ export class Viewport {
       return !around || high - low <= 2 * half ? (low + high) / 2 : Math.min(Math.max(wanted, low + half), high - half);
     };
     const [x, y] = [centre(left, right, width, around?.x), centre(top, bottom, height, around?.y)];
-    this.#frame.call(this.#zoom.transform, d3.zoomIdentity.translate(Math.round(width / 2 - k * x), Math.round(height / 2 - k * y)).scale(k));
+    this.#frame.call(
+      this.#zoom.transform,
+      d3.zoomIdentity.translate(Math.round(width / 2 - k * x), Math.round(height / 2 - k * y)).scale(k),
+    );
   }
 
   /** Pans just far enough to show a rectangle of the screen. */
   reveal(box) {
     const frame = this.#frame.node().getBoundingClientRect();
-    const shift = (low, high) => Math.max(frame[low] + MARGIN - box[low], Math.min(0, frame[high] - MARGIN - box[high]));
+    const shift = (low, high) =>
+      Math.max(frame[low] + MARGIN - box[low], Math.min(0, frame[high] - MARGIN - box[high]));
     this.panBy(shift("left", "right"), shift("top", "bottom"));
   }
 }

@@ -18,10 +18,14 @@ export async function loadWalks(get, { start, steps, columns, column, opened }) 
   // A side can be asked for only once an earlier walk has brought its node.
   for (let newest = walks; newest.length; walks.push(...newest)) {
     const nodes = newest.flatMap(({ reply }) => reply.nodes);
-    const sides = nodes.flatMap((node) => DIRECTIONS.map((direction) => ({ node, direction, key: sideKey(node.id, direction) })));
+    const sides = nodes.flatMap((node) =>
+      DIRECTIONS.map((direction) => ({ node, direction, key: sideKey(node.id, direction) })),
+    );
     const replies = sides
       .filter(({ key }) => wanted.delete(key))
-      .map(({ node, direction, key }) => ask(node, direction, 1).then((reply) => ({ key, directions: [direction], reply }), unlessGone));
+      .map(({ node, direction, key }) =>
+        ask(node, direction, 1).then((reply) => ({ key, directions: [direction], reply }), unlessGone),
+      );
     newest = (await Promise.all(replies)).filter(Boolean);
   }
   return walks;

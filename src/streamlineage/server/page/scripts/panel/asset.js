@@ -3,7 +3,7 @@ import { words } from "../core/format.js";
 import { useApi } from "../core/loading.js";
 import { linkToNode } from "../core/route.js";
 import { html } from "../core/ui.js";
-import { linkInPanel } from "../graph/address.js";
+import { linkAround, linkInPanel } from "../graph/address.js";
 import { Icon } from "../parts/icon.js";
 import { Marks } from "../parts/marks.js";
 import { Loaded } from "../parts/states.js";
@@ -23,23 +23,43 @@ const TABS = {
 export function AssetPanel({ node, scene, params, column, me }) {
   const centre =
     node.id !== scene.start &&
-    html`<a class="button" href=${linkToNode(node, { until: node.until, columns: params.get("columns") })} title="Draw the graph around this ${node.type}">
-      <${Icon} name="crosshair" />Focus
-    </a>`;
+    html`
+      <a class="button" href=${linkAround(node)} title="Draw the graph around this ${node.type}">
+        <${Icon} name="crosshair" />
+        Focus
+      </a>
+    `;
   const under = `${words(node.kind || node.type)} in ${node.namespace}`;
-  const head = (tabs) => html`<${Head} type=${node.type} title=${node.name} under=${under} action=${centre}><${Marks} node=${node} />${tabs}<//>`;
+  const head = (tabs) => html`
+    <${Head} type=${node.type} title=${node.name} under=${under} action=${centre}>
+      <${Marks} node=${node} />
+      ${tabs}
+    <//>
+  `;
   if (node.until) {
-    return html`${head()}
+    return html`
+      ${head()}
       <div class="panel-body">
-        <${Notice} icon="ban">An earlier dataset of this name. It was dropped <${When} time=${node.until} /><//>
+        <${Notice} icon="ban">
+          An earlier dataset of this name. It was dropped <${When} time=${node.until} />
+        <//>
         <a href=${linkToNode(node)}>Go to today's ${node.name}</a>
-      </div>`;
+      </div>
+    `;
   }
   const tabs = TABS[node.type];
   const tab = Object.hasOwn(tabs, params.get("tab")) ? params.get("tab") : "overview";
   const links = Object.keys(tabs).map((name) => [words(name), linkInPanel({ tab: name }), name === tab]);
-  return html`${head(html`<${Choice} look="tabs" label="Sections" of=${links} />`)}
-    <${Body} node=${node} Tab=${tab === "runs" && node.type === "job" && params.has("run") ? RunDetails : tabs[tab]} params=${params} column=${column} me=${me} />`;
+  return html`
+    ${head(html`<${Choice} look="tabs" label="Sections" of=${links} />`)}
+    <${Body}
+      node=${node}
+      Tab=${tab === "runs" && node.type === "job" && params.has("run") ? RunDetails : tabs[tab]}
+      params=${params}
+      column=${column}
+      me=${me}
+    />
+  `;
 }
 
 /** The API answers alike for details that are withheld and for details that nobody has reported. */
@@ -52,10 +72,15 @@ function Body({ node, Tab, me, ...rest }) {
   const content = (asset) => {
     const bare = me.restricted && isBare(asset);
     return html`
-      ${bare &&
-      html`<${Notice} icon="lock">
-        <strong>Your key shows only that this ${node.type} exists.</strong> Its details and what is upstream are withheld from the role ${me.role}, or were never reported.
-      <//>`}
+      ${
+        bare &&
+        html`
+          <${Notice} icon="lock">
+            <strong>Your key shows only that this ${node.type} exists.</strong>
+            ${" "}Its details and what is upstream are withheld from the role ${me.role}, or were never reported.
+          <//>
+        `
+      }
       ${!(bare && [Overview, Schema].includes(Tab)) && html`<${Tab} asset=${asset} ...${rest} />`}
     `;
   };

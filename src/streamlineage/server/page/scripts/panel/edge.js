@@ -11,10 +11,15 @@ const WITHHELD = "[hidden]";
 
 function Verdict({ edge, title, under }) {
   const { tone, icon, label } = LOOKS[edge.look];
-  return html`<${Head} icon="arrow-right" title=${title} under=${under}><span class="badges"><${Badge} tone=${tone} icon=${icon}>${label}<//></span><//>`;
+  return html`
+    <${Head} icon="arrow-right" title=${title} under=${under}>
+      <span class="badges"><${Badge} tone=${tone} icon=${icon}>${label}<//></span>
+    <//>
+  `;
 }
 
-const End = ({ node, children }) => html`<li><${Asset} node=${node} href=${linkSelecting(node.id)}>${children}<//></li>`;
+const End = ({ node, children }) =>
+  html`<li><${Asset} node=${node} href=${linkSelecting(node.id)}>${children}<//></li>`;
 
 export function EdgePanel({ edge, known }) {
   const [source, target] = [known.get(edge.source), known.get(edge.target)];
@@ -24,14 +29,35 @@ export function EdgePanel({ edge, known }) {
   return html`
     <${Verdict} edge=${edge} title="${words(edge.kind)} edge" under="The job ${edge.kind}s the dataset" />
     <div class="panel-body">
-      <ol class="ends"><${End} node=${source} /><${End} node=${target} /></ol>
-      ${edge.look !== "observed" && html`<${Notice} tone=${tone} icon=${icon}>${edge.look === "stale" ? `${sentence(edge.reason)} The edge may be gone.` : meaning}<//>`}
-      ${renamed && html`<p class="muted">The job names the dataset ${edge.dataset.name}, in ${edge.dataset.namespace}.</p>`}
+      <ol class="ends">
+        <${End} node=${source} />
+        <${End} node=${target} />
+      </ol>
+      ${
+        edge.look !== "observed" &&
+        html`
+          <${Notice} tone=${tone} icon=${icon}>
+            ${edge.look === "stale" ? `${sentence(edge.reason)} The edge may be gone.` : meaning}
+          <//>
+        `
+      }
+      ${
+        renamed &&
+        html`
+          <p class="muted">The job names the dataset ${edge.dataset.name}, in ${edge.dataset.namespace}.</p>
+        `
+      }
       ${edge.observed && html`<${Observed} job=${job} evidence=${edge.observed} />`}
-      ${edge.declared.length > 0 &&
-      html`<${Section} title="Declared by">
-        <${Facts} of=${edge.declared.map(({ method, event_time: time }) => [method, html`<${When} time=${time} />`])} />
-      <//>`}
+      ${
+        edge.declared.length > 0 &&
+        html`
+          <${Section} title="Declared by">
+            <${Facts}
+              of=${edge.declared.map(({ method, event_time: time }) => [method, html`<${When} time=${time} />`])}
+            />
+          <//>
+        `
+      }
     </div>
   `;
 }
@@ -39,7 +65,12 @@ export function EdgePanel({ edge, known }) {
 function Observed({ job, evidence }) {
   const run = code(evidence.run_id);
   const facts = [
-    ["Run", evidence.run_id === WITHHELD ? run : html`<a href=${linkSelecting(job.id, { tab: "runs", run: evidence.run_id })}>${run}</a>`],
+    [
+      "Run",
+      evidence.run_id === WITHHELD
+        ? run
+        : html`<a href=${linkSelecting(job.id, { tab: "runs", run: evidence.run_id })}>${run}</a>`,
+    ],
     ["Event time", html`<${When} time=${evidence.event_time} />`],
     ["Operation", evidence.operation],
     ["Dataset version", code(evidence.dataset_version)],
@@ -52,11 +83,19 @@ function Observed({ job, evidence }) {
 
 export function StepPanel({ edge, known }) {
   const { tone, icon, meaning } = LOOKS[edge.look];
-  const end = (id, column) => html`<${End} node=${known.get(id)}>
-    ${column && column !== "*"
-      ? html`<a class="badge info" href=${linkFollowing(known.get(id), column)} title="Follow this column">${column}</a>`
-      : html`<${Badge}>${column ? "every column" : "columns unknown"}<//>`}
-  <//>`;
+  const end = (id, column) => html`
+    <${End} node=${known.get(id)}>
+      ${
+        column && column !== "*"
+          ? html`
+              <a class="badge info" href=${linkFollowing(known.get(id), column)} title="Follow this column">
+                ${column}
+              </a>
+            `
+          : html`<${Badge}>${column ? "every column" : "columns unknown"}<//>`
+      }
+    <//>
+  `;
   const facts = [
     ["Transformation", edge.transformation && words(edge.transformation)],
     ["Masked", edge.masked === null ? "Not reported" : edge.masked ? "Yes" : "No"],
@@ -65,7 +104,11 @@ export function StepPanel({ edge, known }) {
   return html`
     <${Verdict} edge=${edge} title="Column step" under="From a column, through a job, to a column" />
     <div class="panel-body">
-      <ol class="ends">${end(edge.source, edge.source_column)}<${End} node=${known.get(edge.job)} />${end(edge.target, edge.target_column)}</ol>
+      <ol class="ends">
+        ${end(edge.source, edge.source_column)}
+        <${End} node=${known.get(edge.job)} />
+        ${end(edge.target, edge.target_column)}
+      </ol>
       <${Notice} tone=${tone} icon=${icon}>${meaning}<//>
       <${Facts} of=${facts} />
     </div>

@@ -18,12 +18,21 @@ export function FoldPanel({ fold: { of, direction }, params }) {
   return html`
     <${Head} icon="layers" title=${title} under="Directly ${direction} of ${name}" />
     <div class="panel-body">
-      <${FilterInput} aria-label="Filter the list" placeholder="Filter by name or namespace" value=${q} linkFor=${(filter) => linkWith({ filter, page: null })} />
+      <${FilterInput}
+        aria-label="Filter the list"
+        placeholder="Filter by name or namespace"
+        value=${q}
+        linkFor=${(filter) => linkWith({ filter, page: null })}
+      />
       <${Loaded} from=${useApi("neighbours", { type, namespace, name, until, direction, q, ...page.query })}>
         ${(reply, loading) => html`
-          <p class="muted" role="status">${q ? count(reply.total, "match", "matches") : "Too many to draw. Choose one to go to it."}</p>
+          <p class="muted" role="status">
+            ${q ? count(reply.total, "match", "matches") : "Too many to draw. Choose one to go to it."}
+          </p>
           <div>
-            <ul class="list" aria-label="Neighbours">${reply.items.map((each) => html`<${Neighbour} key=${each.node.id} ...${each} />`)}</ul>
+            <ul class="list" aria-label="Neighbours">
+              ${reply.items.map((each) => html`<${Neighbour} key=${each.node.id} ...${each} />`)}
+            </ul>
             <${Pager} page=${page} reply=${reply} loading=${loading} />
           </div>
         `}
@@ -32,7 +41,9 @@ export function FoldPanel({ fold: { of, direction }, params }) {
   `;
 }
 
-const Neighbour = ({ node, edge: { confidence } }) => html`<li class="spread">
-  <${Asset} node=${node} href=${linkToNode(node, { until: node.until })}><${Marks} node=${node} /><//>
-  ${confidence !== "observed" && html`<${Badge} tone=${LOOKS[confidence].tone}>${LOOKS[confidence].label}<//>`}
-</li>`;
+const Neighbour = ({ node, edge: { confidence } }) => html`
+  <li class="spread">
+    <${Asset} node=${node} href=${linkToNode(node, { until: node.until })}><${Marks} node=${node} /><//>
+    ${confidence !== "observed" && html`<${Badge} tone=${LOOKS[confidence].tone}>${LOOKS[confidence].label}<//>`}
+  </li>
+`;

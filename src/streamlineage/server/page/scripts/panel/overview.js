@@ -1,5 +1,5 @@
 // What a dataset or job is, who looks after it, and how it fares.
-import { count, tagText, words } from "../core/format.js";
+import { count, tagText } from "../core/format.js";
 import { linkTo, linkToNode } from "../core/route.js";
 import { html } from "../core/ui.js";
 import { Icon } from "../parts/icon.js";
@@ -9,7 +9,6 @@ import { code, Section } from "./parts.js";
 import { LatestRuns } from "./runs.js";
 
 const INHERITED = { writer: "from the job that writes it", pipeline: "from its pipeline" };
-
 
 export const plainTags = (tags, column) => tags.filter((tag) => tag.column === column && tag.key !== "classification");
 
@@ -22,8 +21,20 @@ export function Overview({ asset }) {
   const [other, one, two] = asset.type === "job" ? ["dataset", "Reads", "Writes"] : ["job", "Written by", "Read by"];
   const { url, path, version } = asset.code_location ?? {};
   const facts = [
-    [asset.type === "job" ? "Last proved" : "Updated", asset.updated_at ? html`<${When} time=${asset.updated_at} />` : html`<span class="muted">No run has proved it</span>`],
-    ["Owner", asset.owners.length ? html`<${Owners} names=${asset.owners} inherited=${inherited} /> <span class="muted">${inherited}</span>` : html`<span class="muted">Nobody is named</span>`],
+    [
+      asset.type === "job" ? "Last evidence" : "Updated",
+      asset.updated_at
+        ? html`<${When} time=${asset.updated_at} />`
+        : html`<span class="muted">No run has proved it</span>`,
+    ],
+    [
+      "Owner",
+      asset.owners.length
+        ? html`
+            <${Owners} names=${asset.owners} inherited=${inherited} /> <span class="muted">${inherited}</span>
+          `
+        : html`<span class="muted">Nobody is named</span>`,
+    ],
     ["Steward", asset.stewards.length > 0 && html`<${Owners} names=${asset.stewards} />`],
     ["Classification", row(searchLinks(asset.classifications, "q", "masked"))],
     ["Terms", row(searchLinks(asset.terms, "q", "info"))],
@@ -31,8 +42,11 @@ export function Overview({ asset }) {
     ["Namespace", html`<a href=${linkTo("search", { namespace: asset.namespace })}>${asset.namespace}</a>`],
     [one, count(asset.upstream_count, other)],
     [two, count(asset.downstream_count, other)],
-    ["Integration", asset.integration && words(asset.integration)],
-    ["Pipeline", asset.pipeline && html`<a href=${linkToNode({ type: "job", ...asset.pipeline })}>${asset.pipeline.name}</a>`],
+    ["Integration", asset.integration],
+    [
+      "Pipeline",
+      asset.pipeline && html`<a href=${linkToNode({ type: "job", ...asset.pipeline })}>${asset.pipeline.name}</a>`,
+    ],
     ["Repository", url && html`<${Linked} text=${url} />`],
     ["File", code(path)],
     ["Code version", code(version)],
@@ -41,14 +55,30 @@ export function Overview({ asset }) {
   const deprecated = asset.status === "deprecated";
   return html`
     ${asset.retired && html`<${Notice} icon="ban">This job is retired. It comes back if it runs again.<//>`}
-    ${asset.status_note &&
-    html`<${Notice} tone=${deprecated ? "warn" : "good"} icon=${deprecated ? "triangle-exclamation-point" : "badge-check"}>${asset.status_note}<//>`}
+    ${
+      asset.status_note &&
+      html`
+        <${Notice}
+          tone=${deprecated ? "warn" : "good"}
+          icon=${deprecated ? "triangle-exclamation-point" : "badge-check"}
+        >
+          ${asset.status_note}
+        <//>
+      `
+    }
     ${asset.description && html`<p class="prose">${asset.description}</p>`}
     <${Facts} of=${facts} />
     ${asset.type === "job" && html`<${LatestRuns} asset=${asset} />`}
     ${asset.checks?.length > 0 && html`<${Checks} checks=${asset.checks} />`}
     ${(asset.access || asset.type === "dataset") && html`<${Access} asset=${asset} />`}
-    ${asset.other_names && [true, false].map((former) => html`<${OtherNames} former=${former} names=${asset.other_names.filter((each) => each.former === former)} />`)}
+    ${
+      asset.other_names &&
+      [true, false].map(
+        (former) => html`
+          <${OtherNames} former=${former} names=${asset.other_names.filter((each) => each.former === former)} />
+        `,
+      )
+    }
   `;
 }
 
@@ -56,36 +86,70 @@ export function Overview({ asset }) {
 const Linked = ({ text }) =>
   text
     .split(/(https?:\/\/[^\s<>"]*[^\s<>".,;:!?)])/)
-    .map((part, index) => (index % 2 ? html`<a href=${part} target="_blank" rel="noopener noreferrer">${part}</a>` : part));
+    .map((part, index) =>
+      index % 2 ? html`<a href=${part} target="_blank" rel="noopener noreferrer">${part}</a>` : part,
+    );
 
 function Access({ asset: { access, owners, stewards } }) {
   const whom = [...new Set([...stewards, ...owners])].join(" or ");
-  return html`<${Section} title="How to get access">
-    ${access ? html`<p class="prose"><${Linked} text=${access} /></p>` : html`<p class="muted">Nobody has said.${whom && ` Ask ${whom}.`}</p>`}
-  <//>`;
+  return html`
+    <${Section} title="How to get access">
+      ${
+        access
+          ? html`<p class="prose"><${Linked} text=${access} /></p>`
+          : html`<p class="muted">Nobody has said.${whom && ` Ask ${whom}.`}</p>`
+      }
+    <//>
+  `;
 }
 
-const Checks = ({ checks }) => html`<${Section} title="Checks">
-  <ul class="lines">
-    ${checks.toSorted((one, other) => one.success - other.success).map(
-      (check) => html`<li>
-        <span class=${check.success ? "good" : "bad"}><${Icon} name=${check.success ? "circle-check" : "circle-x"} /></span>
-        <span class="grows">${check.name} ${check.column && html`<span class="muted">on</span> ${check.column}`}</span>
-        <span class=${check.success ? "muted" : "bad"}>${check.success ? "passed" : "failed"} <${Ago} time=${check.event_time} /></span>
-      </li>`,
-    )}
-  </ul>
-<//>`;
+const Checks = ({ checks }) => html`
+  <${Section} title="Checks">
+    <ul class="lines">
+      ${checks
+        .toSorted((one, other) => one.success - other.success)
+        .map(
+          (check) => html`
+            <li>
+              <span class=${check.success ? "good" : "bad"}>
+                <${Icon} name=${check.success ? "circle-check" : "circle-x"} />
+              </span>
+              <span class="grows">
+                ${check.name} ${check.column && html`<span class="muted">on</span> ${check.column}`}
+              </span>
+              <span class=${check.success ? "muted" : "bad"}>
+                ${check.success ? "passed" : "failed"} <${Ago} time=${check.event_time} />
+              </span>
+            </li>
+          `,
+        )}
+    </ul>
+  <//>
+`;
 
 const OtherNames = ({ former, names }) =>
   names.length > 0 &&
-  html`<${Section} title=${former ? "Former names" : "Also known as"}>
-    <ul class="lines">
-      ${names.map(
-        (each) => html`<li>
-          <span class="grows">${each.name}<small>${each.namespace}</small></span>
-          ${each.renamed_at && html`<span class="muted">renamed <${Ago} time=${each.renamed_at} /></span>`}
-        </li>`,
-      )}
-    </ul>
-  <//>`;
+  html`
+    <${Section} title=${former ? "Former names" : "Also known as"}>
+      <ul class="lines">
+        ${names.map(
+          (each) => html`
+            <li>
+              <span class="grows">
+                ${each.name}
+                <small>${each.namespace}</small>
+              </span>
+              ${
+                each.renamed_at &&
+                html`
+                  <span class="muted">
+                    renamed <${Ago} time=${each.renamed_at} />
+                  </span>
+                `
+              }
+            </li>
+          `,
+        )}
+      </ul>
+    <//>
+  `;

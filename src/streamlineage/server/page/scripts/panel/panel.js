@@ -21,15 +21,31 @@ export function Panel({ scene, selected, params, column, me, loading }) {
     const node = scene.known.get(selected) ?? scene.nodes.find(({ id }) => id === selected);
     const edge = [...scene.edges, ...(scene.tableEdges ?? [])].find(({ id }) => id === selected);
     if (node?.type === "fold") return html`<${FoldPanel} key=${selected} fold=${node} params=${params} />`;
-    if (node) return html`<${AssetPanel} key=${selected} node=${node} scene=${scene} params=${params} me=${me} column=${selected === scene.start && column} />`;
+    if (node)
+      return html`
+        <${AssetPanel}
+          key=${selected}
+          node=${node}
+          scene=${scene}
+          params=${params}
+          me=${me}
+          column=${selected === scene.start && column}
+        />
+      `;
     if (edge) return html`<${edge.job ? StepPanel : EdgePanel} edge=${edge} known=${scene.known} />`;
     if (loading) return html`<${Waiting} />`;
-    return html`<div class="panel-body">
-      <${Notice}>What was selected is no longer in this graph.<//>
-      <a href=${linkSelecting(null)}>Back to ${scene.known.get(scene.start).name}</a>
-    </div>`;
+    return html`
+      <div class="panel-body">
+        <${Notice}>What was selected is no longer in this graph.<//>
+        <a href=${linkSelecting(null)}>Back to ${scene.known.get(scene.start).name}</a>
+      </div>
+    `;
   }
-  return html`<aside ref=${panel} class="panel" aria-label="Details" tabindex="-1" data-landing onKeyDown=${backToGraph}>${content()}</aside>`;
+  return html`
+    <aside ref=${panel} class="panel" aria-label="Details" tabindex="-1" data-landing onKeyDown=${backToGraph}>
+      ${content()}
+    </aside>
+  `;
 }
 
 function backToGraph({ key, target }) {

@@ -13,8 +13,12 @@ const MOST_DATASETS = 100;
 const TONES = { COMPLETE: "good", FAIL: "bad", ABORT: "warn" };
 
 export const RunDetails = ({ asset, params }) => html`
-  <a href=${linkWith({ run: null })}><${Icon} name="arrow-left" /> All runs</a>
-  <${Loaded} from=${useApi("run", { namespace: asset.namespace, job: asset.name, run_id: params.get("run") })}>${(run) => html`<${Run} run=${run} />`}<//>
+  <a href=${linkWith({ run: null })}>
+    <${Icon} name="arrow-left" /> All runs
+  </a>
+  <${Loaded} from=${useApi("run", { namespace: asset.namespace, job: asset.name, run_id: params.get("run") })}>
+    ${(run) => html`<${Run} run=${run} />`}
+  <//>
 `;
 
 function Run({ run }) {
@@ -24,24 +28,37 @@ function Run({ run }) {
     ["Run", code(run.run_id)],
     ["Took", lengthOf(run)],
     ["Scheduled for", run.nominal_start_time && html`<${When} time=${run.nominal_start_time} />`],
-    ["Parent run", parent && (parent.job ? html`<a href=${linkToRun(parent.job, parent.run_id)}>${parent.job.name}</a>` : code(parent.run_id))],
+    [
+      "Parent run",
+      parent &&
+        (parent.job
+          ? html`<a href=${linkToRun(parent.job, parent.run_id)}>${parent.job.name}</a>`
+          : code(parent.run_id)),
+    ],
     ["Query", code(run.external_query_id)],
     ["Code version", code(run.code_version)],
     ["Tags", run.tags.map(tagText).join(", ")],
     ["Producer", run.producer],
   ];
   return html`
-    ${run.conflicting_outcomes && html`<${Notice} tone="bad" icon="circle-exclamation-point">This run reported ${run.outcomes.join(" and ")}.<//>`}
+    ${
+      run.conflicting_outcomes &&
+      html`
+        <${Notice} tone="bad" icon="circle-exclamation-point">This run reported ${run.outcomes.join(" and ")}.<//>
+      `
+    }
     <${Facts} of=${facts} />
     ${run.error && html`<${Section} title="Error"><pre class="error" tabindex="0">${run.error}</pre><//>`}
     <${Section} title="Timeline">
       <ol class="timeline" aria-label="Timeline">
         ${run.timeline.map(
-          ({ event_type: type, event_time: time }, index) => html`<li>
-            <strong class=${TONES[type]}>${type}</strong>
-            <time datetime=${time} title=${time}>${exactly(time)}</time>
-            <span class="muted">${index > 0 && `+${between(run.timeline[0].event_time, time)}`}</span>
-          </li>`,
+          ({ event_type: type, event_time: time }, index) => html`
+            <li>
+              <strong class=${TONES[type]}>${type}</strong>
+              <time datetime=${time} title=${time}>${exactly(time)}</time>
+              <span class="muted">${index > 0 && `+${between(run.timeline[0].event_time, time)}`}</span>
+            </li>
+          `,
         )}
       </ol>
     <//>
@@ -50,20 +67,31 @@ function Run({ run }) {
   `;
 }
 
+const circumstances = ({ namespace, operation, version }) =>
+  [namespace, operation, version && `version ${version}`].filter(Boolean).join(" · ");
+
 const Datasets = ({ title, of }) =>
   of.length > 0 &&
-  html`<${Section} title=${title}>
-    <ul class="lines">
-      ${of.slice(0, MOST_DATASETS).map(
-        (each) => html`<li>
-          <span class="grows">
-            <a href=${linkToNode({ ...each, type: "dataset" })}>${each.name}</a>
-            <small>${[each.namespace, each.operation, each.version && `version ${each.version}`].filter(Boolean).join(" · ")}</small>
-            <span class="badges">${each.failed_checks.map((check) => html`<${Badge} tone="bad" icon="circle-x">${check} failed<//>`)}</span>
-          </span>
-          ${each.row_count !== null && html`<span class="muted">${count(each.row_count, "row")}</span>`}
-        </li>`,
-      )}
-      ${of.length > MOST_DATASETS && html`<li class="muted">and ${count(of.length - MOST_DATASETS, "other")}</li>`}
-    </ul>
-  <//>`;
+  html`
+    <${Section} title=${title}>
+      <ul class="lines">
+        ${of.slice(0, MOST_DATASETS).map(
+          (each) => html`
+            <li>
+              <span class="grows">
+                <a href=${linkToNode({ ...each, type: "dataset" })}>${each.name}</a>
+                <small>
+                  ${circumstances(each)}
+                </small>
+                <span class="badges">
+                  ${each.failed_checks.map((check) => html`<${Badge} tone="bad" icon="circle-x">${check} failed<//>`)}
+                </span>
+              </span>
+              ${each.row_count !== null && html`<span class="muted">${count(each.row_count, "row")}</span>`}
+            </li>
+          `,
+        )}
+        ${of.length > MOST_DATASETS && html`<li class="muted">and ${count(of.length - MOST_DATASETS, "other")}</li>`}
+      </ul>
+    <//>
+  `;

@@ -23,34 +23,56 @@ export const lengthOf = (run) => run.started_at && run.ended_at && between(run.s
 export function Runs({ asset, params }) {
   const [page, state] = [pageOf("page", 20), params.get("state")];
   return html`
-    <div><${Choice} label="State" of=${STATES.map(([label, each]) => [label, linkWith({ state: each, page: null }), each === state])} /></div>
+    <div>
+      <${Choice}
+        label="State"
+        of=${STATES.map(([label, each]) => [label, linkWith({ state: each, page: null }), each === state])}
+      />
+    </div>
     <${Loaded} from=${useApi("runs", { ...named(asset), state, ...page.query })}>
-      ${(reply, loading) => html`<div><${RunList} asset=${asset} runs=${reply.items} /><${Pager} page=${page} reply=${reply} loading=${loading} /></div>`}
+      ${(reply, loading) => html`
+        <div>
+          <${RunList} asset=${asset} runs=${reply.items} />
+          <${Pager} page=${page} reply=${reply} loading=${loading} />
+        </div>
+      `}
     <//>
   `;
 }
 
-export const LatestRuns = ({ asset }) => html`<${Section} title="Latest runs">
-  <${Loaded} from=${useApi("runs", { ...named(asset), limit: 3 })}>
-    ${(reply) => html`<${RunList} asset=${asset} runs=${reply.items} />${reply.next_cursor && html`<a class="onward" href=${linkInPanel({ tab: "runs" })}>All runs</a>`}`}
+export const LatestRuns = ({ asset }) => html`
+  <${Section} title="Latest runs">
+    <${Loaded} from=${useApi("runs", { ...named(asset), limit: 3 })}>
+      ${(reply) => html`
+        <${RunList} asset=${asset} runs=${reply.items} />
+        ${reply.next_cursor && html`<a class="onward" href=${linkInPanel({ tab: "runs" })}>All runs</a>`}
+      `}
+    <//>
   <//>
-<//>`;
+`;
 
 function RunList({ asset, runs }) {
   if (!runs.length) return html`<p class="muted">No such run is on record.</p>`;
   const ofJob = asset.type === "job";
-  return html`<ol class="list runs" aria-label="Runs">
-    ${runs.map(
-      (run) => html`<li key=${JSON.stringify([run.job, run.run_id])}>
-        <a class="line" href=${ofJob ? linkWith({ tab: "runs", run: run.run_id }) : linkToRun(run.job, run.run_id)}>
-          <span class="grows">
-            <time>${exactly(run.timeline[0].event_time)}</time>
-            <small>${[ofJob ? run.run_id : run.job.name, lengthOf(run)].filter(Boolean).join(" · ")}</small>
-          </span>
-          ${run.conflicting_outcomes && html`<${Badge} tone="bad">Conflicting<//>`}
-          <${RunState} state=${run.state} />
-        </a>
-      </li>`,
-    )}
-  </ol>`;
+  return html`
+    <ol class="list runs" aria-label="Runs">
+      ${runs.map(
+        (run) => html`
+          <li key=${JSON.stringify([run.job, run.run_id])}>
+            <a
+              class="line"
+              href=${ofJob ? linkWith({ tab: "runs", run: run.run_id }) : linkToRun(run.job, run.run_id)}
+            >
+              <span class="grows">
+                <time>${exactly(run.timeline[0].event_time)}</time>
+                <small>${[ofJob ? run.run_id : run.job.name, lengthOf(run)].filter(Boolean).join(" · ")}</small>
+              </span>
+              ${run.conflicting_outcomes && html`<${Badge} tone="bad">Conflicting<//>`}
+              <${RunState} state=${run.state} />
+            </a>
+          </li>
+        `,
+      )}
+    </ol>
+  `;
 }

@@ -36,5 +36,15 @@ export function FilterInput({ value, linkFor, ...rest }) {
     apply();
     typing.link = null;
   }
-  return html`<input ref=${input} type="search" autocomplete="off" spellcheck=${false} onInput=${onInput} onKeyDown=${onKeyDown} ...${rest} />`;
+  return html`
+    <input
+      ref=${input}
+      type="search"
+      autocomplete="off"
+      spellcheck=${false}
+      onInput=${onInput}
+      onKeyDown=${onKeyDown}
+      ...${rest}
+    />
+  `;
 }

@@ -25,33 +25,47 @@ addEventListener("keydown", (event) => {
 export function Header({ me, view, params, state }) {
   const dark = useStore(theme) === "dark";
   const searching = view === "search";
-  const tab = (name, label) => html`<a href=${linkTo(name)} aria-current=${view === name ? "page" : undefined}>${label}</a>`;
-  return html`<header class="top">
-    <a class="brand" href=${linkTo("search")}><img src="page/logo.svg" alt="" width="24" height="24" /><span class="wide-only">streamlineage</span></a>
-    ${me?.may_read &&
-    html`
-      <nav aria-label="Views">${tab("search", "Catalog")}${tab("health", "Health")}</nav>
-      <div class="finder" role="search" onKeyDown=${toResults}>
-        <${Icon} name="search" />
-        <${FilterInput}
-          aria-label="Search"
-          placeholder="Search names, columns, owners, tags and terms"
-          value=${(searching && params.get("q")) || ""}
-          linkFor=${(q) => (searching ? linkWith({ q, page: null }) : linkTo("search", { q }))}
+  const tab = (name, label) =>
+    html`<a href=${linkTo(name)} aria-current=${view === name ? "page" : undefined}>${label}</a>`;
+  return html`
+    <header class="top">
+      <a class="brand" href=${linkTo("search")}>
+        <img src="page/logo.svg" alt="" width="24" height="24" />
+        <span class="wide-only">streamlineage</span>
+      </a>
+      ${
+        me?.may_read &&
+        html`
+          <nav aria-label="Views">${tab("search", "Catalog")}${tab("health", "Health")}</nav>
+          <div class="finder" role="search" onKeyDown=${toResults}>
+            <${Icon} name="search" />
+            <${FilterInput}
+              aria-label="Search"
+              placeholder="Search names, columns, owners, tags and terms"
+              value=${(searching && params.get("q")) || ""}
+              linkFor=${(q) => (searching ? linkWith({ q, page: null }) : linkTo("search", { q }))}
+            />
+            <kbd aria-hidden="true">/</kbd>
+          </div>
+        `
+      }
+      <div class="top-end">
+        ${me?.may_read && html`<span class="pulse ${state}" role="status">${PULSES[state]}</span>`}
+        <${IconButton}
+          icon=${dark ? "sun" : "moon"}
+          label=${dark ? "Use the light theme" : "Use the dark theme"}
+          onClick=${switchTheme}
         />
-        <kbd aria-hidden="true">/</kbd>
+        ${
+          me?.key_name &&
+          html`
+            <span class="muted wide-only" title="The role is ${me.role}">${me.key_name}</span>
+            <${IconButton} icon="log-out" label="Sign out" onClick=${() => key.set(null)} />
+          `
+        }
       </div>
-    `}
-    <div class="top-end">
-      ${me?.may_read && html`<span class="pulse ${state}" role="status">${PULSES[state]}</span>`}
-      <${IconButton} icon=${dark ? "sun" : "moon"} label=${dark ? "Use the light theme" : "Use the dark theme"} onClick=${switchTheme} />
-      ${me?.key_name &&
-      html`
-        <span class="muted wide-only" title="The role is ${me.role}">${me.key_name}</span>
-        <${IconButton} icon="log-out" label="Sign out" onClick=${() => key.set(null)} />
-      `}
-    </div>
-  </header>`;
+    </header>
+  `;
 }
 
 function toResults(event) {
@@ -62,5 +76,9 @@ function toResults(event) {
 
 export function Banner({ state }) {
   const [icon, text] = BANNERS[state] ?? [];
-  return html`<div class="banner" role="alert">${text && html`<${Notice} tone="warn" icon=${icon}>${text}<//>`}</div>`;
+  return html`
+    <div class="banner" role="alert">
+      ${text && html`<${Notice} tone="warn" icon=${icon}>${text}<//>`}
+    </div>
+  `;
 }

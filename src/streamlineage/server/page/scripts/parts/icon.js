@@ -10,4 +10,5 @@ export const Icon = ({ name }) => html`
 `;
 
 /** The mark of a dataset or a job, or any icon in the same frame. */
-export const Kind = ({ type = "other", icon = KINDS[type] }) => html`<span class="kind ${type}"><${Icon} name=${icon} /></span>`;
+export const Kind = ({ type = "other", icon = KINDS[type] }) =>
+  html`<span class="kind ${type}"><${Icon} name=${icon} /></span>`;

@@ -15,8 +15,11 @@ export function marksOf(node) {
   ].filter(Boolean);
 }
 
-export const Marks = ({ node }) =>
-  html`<span class="badges">${marksOf(node).map(([tone, icon, text]) => html`<${Badge} tone=${tone} icon=${icon}>${text}<//>`)}</span>`;
+export const Marks = ({ node }) => html`
+  <span class="badges">
+    ${marksOf(node).map(([tone, icon, text]) => html`<${Badge} tone=${tone} icon=${icon}>${text}<//>`)}
+  </span>
+`;
 
 /** Search finds a node by its own owners alone, so those that are `inherited` are no links. */
 export function Owners({ names, inherited }) {

@@ -21,7 +21,8 @@ export function Trouble({ error }) {
       <p>${sentence(error.message)}</p>
     <//>`;
   }
-  const [icon, title] = error.status === 403 ? ["lock", "Your key does not allow this"] : ["circle-x", "This cannot be shown"];
+  const [icon, title] =
+    error.status === 403 ? ["lock", "Your key does not allow this"] : ["circle-x", "This cannot be shown"];
   return html`<${State} icon=${icon} title=${title}><p>${sentence(error.message)}</p><//>`;
 }
 

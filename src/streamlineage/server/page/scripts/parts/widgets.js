@@ -10,26 +10,39 @@ export function useTitle(title) {
   }, [title]);
 }
 
-export const Badge = ({ tone = "", icon, children }) =>
-  html`<span class="badge ${tone}">${icon && html`<${Icon} name=${icon} />`}${children}</span>`;
+export const Badge = ({ tone = "", icon, children }) => html`
+  <span class="badge ${tone}">
+    ${icon && html`<${Icon} name=${icon} />`}${children}
+  </span>
+`;
 
-export const Notice = ({ tone = "", icon = "info", children }) =>
-  html`<div class="notice ${tone}"><${Icon} name=${icon} /><div>${children}</div></div>`;
+export const Notice = ({ tone = "", icon = "info", children }) => html`
+  <div class="notice ${tone}">
+    <${Icon} name=${icon} />
+    <div>${children}</div>
+  </div>
+`;
 
 export const Ago = ({ time }) => html`<time datetime=${time} title=${exactly(time)}>${ago(time)}</time>`;
 
 export const When = ({ time }) =>
   html`${ago(time)} <time class="exact" datetime=${time} title=${time}>${exactly(time)}</time>`;
 
-export const IconButton = ({ icon, label, ...rest }) =>
-  html`<button type="button" class="button quiet" aria-label=${label} title=${label} ...${rest}><${Icon} name=${icon} /></button>`;
+export const IconButton = ({ icon, label, ...rest }) => html`
+  <button type="button" class="button quiet" aria-label=${label} title=${label} ...${rest}>
+    <${Icon} name=${icon} />
+  </button>
+`;
 
 export const Asset = ({ node, href = linkToNode(node), name = node.name, note, children }) => html`
   <div class="asset">
     <${Kind} type=${node.type} />
     <div>
       <a class="asset-name" href=${href}>${name}</a>
-      <small><span class="unseen">${node.type} in </span>${node.namespace}${note && ` · ${note}`}</small>
+      <small>
+        <span class="unseen">${node.type} in </span>
+        ${node.namespace}${note && ` · ${note}`}
+      </small>
       ${children}
     </div>
   </div>
@@ -38,7 +51,16 @@ export const Asset = ({ node, href = linkToNode(node), name = node.name, note, c
 /** A list of [label, value], without the values that are missing. */
 export function Facts({ of }) {
   const known = of.filter(([, value]) => value === 0 || (value && value.length !== 0));
-  return html`<dl class="facts">${known.map(([label, value]) => html`<dt>${label}</dt><dd>${value}</dd>`)}</dl>`;
+  return html`
+    <dl class="facts">
+      ${known.map(
+        ([label, value]) => html`
+          <dt>${label}</dt>
+          <dd>${value}</dd>
+        `,
+      )}
+    </dl>
+  `;
 }
 
 /** Links of which one is chosen: [label, href, chosen]. */
@@ -62,28 +84,41 @@ export function RunState({ state }) {
 
 export const BlindSpots = ({ of }) =>
   of.length > 0 &&
-  html`<details class="blind-spots">
-    <summary>${count(of.length, "reason")} why this may not be all</summary>
-    ${of.map(
-      (spot) => html`
-        <p>${spot.message}${spot.names.length ? ":" : "."}</p>
-        <ul class="muted">
-          ${spot.names.map((name) => html`<li>${name}</li>`)}
-          ${spot.more_names > 0 && html`<li>and ${spot.more_names} more</li>`}
-        </ul>
-      `,
-    )}
-  </details>`;
+  html`
+    <details class="blind-spots">
+      <summary>${count(of.length, "reason")} why this may not be all</summary>
+      ${of.map(
+        (spot) => html`
+          <p>${spot.message}${spot.names.length ? ":" : "."}</p>
+          <ul class="muted">
+            ${spot.names.map((name) => html`<li>${name}</li>`)}
+            ${spot.more_names > 0 && html`<li>and ${spot.more_names} more</li>`}
+          </ul>
+        `,
+      )}
+    </details>
+  `;
 
 export function Command({ text }) {
   const [copied, setCopied] = useState(false);
   const copy = () => navigator.clipboard.writeText(text).then(() => setCopied(true));
   // Browsers offer the clipboard only on HTTPS and on localhost.
-  return html`<div class="command">
-    <pre><code>${text}</code></pre>
-    ${navigator.clipboard &&
-    html`<${IconButton} icon=${copied ? "check" : "copy"} label=${copied ? "Copied" : "Copy the command"} onClick=${copy} onBlur=${() => setCopied(false)} />`}
-  </div>`;
+  return html`
+    <div class="command">
+      <pre><code>${text}</code></pre>
+      ${
+        navigator.clipboard &&
+        html`
+          <${IconButton}
+            icon=${copied ? "check" : "copy"}
+            label=${copied ? "Copied" : "Copy the command"}
+            onClick=${copy}
+            onBlur=${() => setCopied(false)}
+          />
+        `
+      }
+    </div>
+  `;
 }
 
 /** Whether it is open is kept in the address. */
@@ -94,8 +129,13 @@ export function Disclosure({ id, summary, children }) {
     event.preventDefault();
     go(linkWith({ show: open ? shown.filter((each) => each !== id) : [...shown, id] }), { replace: true });
   };
-  return html`<details open=${open}>
-    <summary onClick=${onClick}><${Icon} name="chevron-down" />${summary}</summary>
-    ${open && html`<div class="disclosed">${children}</div>`}
-  </details>`;
+  return html`
+    <details open=${open}>
+      <summary onClick=${onClick}>
+        <${Icon} name="chevron-down" />
+        ${summary}
+      </summary>
+      ${open && html`<div class="disclosed">${children}</div>`}
+    </details>
+  `;
 }

@@ -39,23 +39,35 @@ async function load(get) {
   return reply;
 }
 
-export const Coverage = () => html`<section aria-labelledby="coverage">
-  <h2 id="coverage">Coverage holes</h2>
-  <${Loaded} from=${useLoaded("coverage", load, { everyMs: 15_000, live: false })}>
-    ${(reply) => html`
-      <p class="muted">
-        What the graph may be missing, measured <${Ago} time=${reply.measured_time} />. Not every hole is a fault: a true source has no writer.
-      </p>
-      <div class="card rows">
-        ${[...Map.groupBy(reply.items, (row) => row.check)].map(([check, rows]) => html`<${Check} key=${check} check=${check} rows=${rows} />`)}
-        ${!reply.items.length && html`<p class="muted">There was nothing to check.</p>`}
-      </div>
-      ${reply.next_cursor &&
-      html`<p class="muted">These are ${number(reply.items.length)} of ${count(reply.total, "row")}. <code>streamlineage coverage</code> lists all.</p>`}
-      <${BlindSpots} of=${reply.blind_spots} />
-    `}
-  <//>
-</section>`;
+export const Coverage = () => html`
+  <section aria-labelledby="coverage">
+    <h2 id="coverage">Coverage holes</h2>
+    <${Loaded} from=${useLoaded("coverage", load, { everyMs: 15_000, live: false })}>
+      ${(reply) => html`
+        <p class="muted">
+          What the graph may be missing, measured <${Ago} time=${reply.measured_time} />
+          . Not every hole is a fault: a true source has no writer.
+        </p>
+        <div class="card rows">
+          ${[...Map.groupBy(reply.items, (row) => row.check)].map(
+            ([check, rows]) => html`<${Check} key=${check} check=${check} rows=${rows} />`,
+          )}
+          ${!reply.items.length && html`<p class="muted">There was nothing to check.</p>`}
+        </div>
+        ${
+          reply.next_cursor &&
+          html`
+            <p class="muted">
+              These are ${number(reply.items.length)} of ${count(reply.total, "row")}.${" "}
+              <code>streamlineage coverage</code> lists all.
+            </p>
+          `
+        }
+        <${BlindSpots} of=${reply.blind_spots} />
+      `}
+    <//>
+  </section>
+`;
 
 function Check({ check, rows }) {
   const [checked, missing] = ["checked", "missing"].map((field) => rows.reduce((sum, row) => sum + row[field], 0));
@@ -63,12 +75,17 @@ function Check({ check, rows }) {
   const summary = html`
     <strong class="grows">${CHECKS[check] ?? words(check)}</strong>
     <${Badge} tone=${missing ? "warn" : "good"}>${missing ? count(missing, "hole") : "No holes"}<//>
-    <span class="figure"><meter value=${ratio} aria-hidden="true" /><span class="share">${percent(ratio)}</span></span>
+    <span class="figure">
+      <meter value=${ratio} aria-hidden="true" />
+      <span class="share">${percent(ratio)}</span>
+    </span>
   `;
-  return html`<${Disclosure} id=${check} summary=${summary}>
-    ${!missing && html`<p class="muted">${number(checked)} checked, and none missing.</p>`}
-    ${rows.filter((row) => row.missing).map((row) => html`<${Gaps} row=${row} />`)}
-  <//>`;
+  return html`
+    <${Disclosure} id=${check} summary=${summary}>
+      ${!missing && html`<p class="muted">${number(checked)} checked, and none missing.</p>`}
+      ${rows.filter((row) => row.missing).map((row) => html`<${Gaps} row=${row} />`)}
+    <//>
+  `;
 }
 
 /** The name of an edge begins with its job's. */
@@ -77,10 +94,22 @@ function nameOf({ check, namespace }, { name }) {
   return type ? html`<a href=${linkToNode({ type, namespace, name: name.split(/ (?:->|<-) /)[0] })}>${name}</a>` : name;
 }
 
-const Gaps = ({ row }) => html`<div class="gaps">
-  <h3>${row.namespace} <span class="muted">· from ${row.producer} · ${number(row.missing)} of ${number(row.checked)}</span></h3>
-  <ul>
-    ${row.gaps.map((gap) => html`<li><span>${nameOf(row, gap)}</span><span class="muted">${gap.problem}</span></li>`)}
-    ${row.more_gaps > 0 && html`<li class="muted">and ${number(row.more_gaps)} more</li>`}
-  </ul>
-</div>`;
+const Gaps = ({ row }) => html`
+  <div class="gaps">
+    <h3>
+      ${row.namespace}${" "}
+      <span class="muted">· from ${row.producer} · ${number(row.missing)} of ${number(row.checked)}</span>
+    </h3>
+    <ul>
+      ${row.gaps.map(
+        (gap) => html`
+          <li>
+            <span>${nameOf(row, gap)}</span>
+            <span class="muted">${gap.problem}</span>
+          </li>
+        `,
+      )}
+      ${row.more_gaps > 0 && html`<li class="muted">and ${number(row.more_gaps)} more</li>`}
+    </ul>
+  </div>
+`;

@@ -26,12 +26,17 @@ export function SignIn({ me }) {
       setProblem(error.status === 401 ? UNKNOWN : sentence(error.message));
     }
   }
-  return html`<${State} icon="key-round" title="This server needs a key">
-    <p>Whoever runs it makes one with <code>streamlineage keys new</code>. The key is kept in this tab alone, until you sign out or close it.</p>
-    <form class="sign-in" onSubmit=${onSubmit}>
-      <input ref=${input} type="password" aria-label="Key" placeholder="Your key" autocomplete="off" required />
-      <button class="button primary">Sign in</button>
-    </form>
-    <p class="bad" role="alert">${problem}</p>
-  <//>`;
+  return html`
+    <${State} icon="key-round" title="This server needs a key">
+      <p>
+        Whoever runs it makes one with <code>streamlineage keys new</code>
+        . The key is kept in this tab alone, until you sign out or close it.
+      </p>
+      <form class="sign-in" onSubmit=${onSubmit}>
+        <input ref=${input} type="password" aria-label="Key" placeholder="Your key" autocomplete="off" required />
+        <button class="button primary">Sign in</button>
+      </form>
+      <p class="bad" role="alert">${problem}</p>
+    <//>
+  `;
 }
