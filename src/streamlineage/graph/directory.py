@@ -41,6 +41,9 @@ class _Entry(Struct, gc=False):
     marks: frozenset[Mark]
 
 
+_Test = Callable[[_Entry], bool]
+
+
 class _Block:
     def __init__(self, nodes: list[Node], entries: list[_Entry]) -> None:
         self.nodes, self.entries = nodes, entries
@@ -106,9 +109,22 @@ class Directory:
                 return all(word in entry.names for word in words)
             return all(word in entry.words or word in entry.names for word in words)
 
+        in_names: dict[tuple[int, str], bool] = {}
+
+        def may_hold(whole: _Entry) -> bool:
+            """Names are most of the text, so a block's are searched once for all ranks."""
+            for word in words:
+                if rank > IN_NAME and word in whole.words:
+                    continue
+                if (place := (id(whole), word)) not in in_names:
+                    in_names[place] = word in whole.names
+                if not in_names[place]:
+                    return False
+            return fits(whole)
+
         for rank in RANKS if words else [IN_NAME]:
             if after is None or rank >= after[0]:
-                for entry in self._scan(fits, after[1] if after and after[0] == rank else None):
+                for entry in self._scan(fits, after[1] if after and after[0] == rank else None, may_hold):
                     if rank > IN_NAME and all(word in entry.names for word in words):
                         continue
                     if dropped or not self._identity.is_dropped(entry.node):
@@ -137,9 +153,9 @@ class Directory:
     def _named(self, part: str, most: int) -> list[Node]:
         return [entry.node for entry in islice(self._scan(lambda entry: part in entry.names, None), most)]
 
-    def _scan(self, fits: Callable[[_Entry], bool], after: Node | None) -> Iterator[_Entry]:
+    def _scan(self, fits: _Test, after: Node | None, may_hold: _Test | None = None) -> Iterator[_Entry]:
         for block in self._blocks[0 if after is None else bisect_right(self._starts, after) :]:
-            if block.whole is None or fits(block.whole):
+            if block.whole is None or (may_hold or fits)(block.whole):
                 yield from filter(fits, block.entries[0 if after is None else bisect_right(block.nodes, after) :])
 
     def _names_and_records(self, node: Node) -> tuple[list[Node], list[dict[str, Any]]]:

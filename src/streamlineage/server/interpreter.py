@@ -6,11 +6,14 @@ from collections.abc import Callable
 
 _SWITCH_SECONDS = 0.0005
 _GROWTH = 10_000
+_FULL_COLLECTION_EVERY = 1000
+"""In collections of the middle generation. At the default of 10, a survey's own tables are walked again and again."""
 
 
-def share_finely() -> None:
-    """A request gives up the GIL dozens of times, and by default waits 5 ms for each while another thread works."""
+def shorten_pauses() -> None:
+    # A request gives up the GIL dozens of times, and by default waits 5 ms for each while another thread works.
     sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.set_threshold(*gc.get_threshold()[:2], _FULL_COLLECTION_EVERY)
 
 
 class Freezer:
@@ -25,6 +28,6 @@ class Freezer:
 
     def freeze_growth(self) -> None:
         if abs((size := self._size()) - self._frozen_at) >= _GROWTH:
-            gc.collect()
+            gc.collect(1)  # Garbage cycles are young, and a full collection would walk a survey that is under way.
             gc.freeze()
             self._frozen_at = size

@@ -34,7 +34,7 @@ from streamlineage.server.coverage import CoverageWatch
 from streamlineage.server.directory import claimed_folder
 from streamlineage.server.guard import Guard
 from streamlineage.server.ingest import Ingest
-from streamlineage.server.interpreter import Freezer, share_finely
+from streamlineage.server.interpreter import Freezer, shorten_pauses
 from streamlineage.server.metrics import Metrics, registry_of
 from streamlineage.server.periodic import Periodic
 from streamlineage.server.probes import probes_router
@@ -141,7 +141,7 @@ class Service:
     def run(self, listener: socket.socket) -> None:
         """Call it on the main thread."""
         log.info("reading and pushing need %s", "no key" if self._keyring.is_open else "a key")
-        share_finely()
+        shorten_pauses()
         server = self.http_server()
         # uvicorn raises the signal again once it has stopped, which by default would kill the process.
         for number in signal.SIGTERM, signal.SIGINT:
