@@ -17,11 +17,10 @@ def main() -> None:
         Served(Path(folder), company_events()) as served,
         running_chromium() as browser,
     ):
-        page = browser.new_page(viewport={"width": 1600, "height": 800}, device_scale_factor=1.5)
+        page = browser.new_page(viewport={"width": 1600, "height": 720}, device_scale_factor=1.5)
         page.goto(f"{served.listen()}/{VIEW}")
-        for job in "model.marts_revenue", "model.marts_customer_activity":
-            page.get_by_role("button", name=f"more upstream of {job}").click()
-            page.get_by_role("button", name=f"Hide what is upstream of {job}").wait_for()
+        page.get_by_role("button", name="more upstream of model.marts_customer_activity").click()
+        page.get_by_role("link", name="dataset raw.refunds in").wait_for()
         page.get_by_role("link", name="dataset marts.revenue in").click()
         page.get_by_role("button", name="Fit the whole graph").click()
         page.mouse.move(0, 0)

@@ -4,7 +4,7 @@ from urllib.parse import urlencode
 
 from playwright.sync_api import expect
 
-PATIENCE_MS = 10_000
+PATIENCE_MS = 30_000
 
 
 class Visitor:

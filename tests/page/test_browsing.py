@@ -42,7 +42,15 @@ def test_a_result_opens_its_graph_which_expands_collapses_and_shows_evidence(com
     expect(user.edge("raw.orders", "model.staging_orders").locator(".line")).to_have_css("stroke-dasharray", "none")
 
     expect(user.node("raw.rates")).to_have_count(0)
+    readers = ["board_export", "close_books", "revenue_dashboard", "churn.features", "retention_dashboard"]
+
+    def from_the_top():
+        return sorted(readers, key=lambda job: user.node(job, "job").bounding_box()["y"])
+
+    order = from_the_top()
     user.button("Show 2 more upstream of model.marts_revenue").click()
+    expect(user.node("raw.rates")).to_be_in_viewport()
+    assert from_the_top() == order
     user.button("Show 1 more upstream of raw.rates").click()
     expect(user.node("rates.csv")).to_be_attached()
     user.button("Hide what is downstream of staging.orders").click()

@@ -23,6 +23,7 @@ export function Canvas({ scene, selected, columns, framing, opened }) {
   const nodes = useMemo(() => new Map(measure(scene.nodes.toSorted(byId)).map((node) => [node.id, node])), [scene]);
   const edges = useMemo(() => scene.edges.toSorted(byId), [scene]);
   const active = [focused.id, selected, scene.start, scene.nodes[0].id].find((id) => nodes.has(id));
+  // New gaps also make the layout forget the earlier one.
   const gaps = useMemo(() => gapsFor(scene.nodes, columns), [framing]);
   const placed = useSteadyLayout([...nodes.values()], edges, gaps, active);
   const paths = useMemo(
@@ -145,7 +146,8 @@ export function Canvas({ scene, selected, columns, framing, opened }) {
 function useSteadyLayout(nodes, edges, gaps, anchor) {
   const last = useRef();
   return useMemo(() => {
-    last.current = arrange(nodes, edges, gaps, anchor, last.current?.centres.get(anchor));
+    const earlier = last.current?.gaps === gaps ? last.current.centres : undefined;
+    last.current = { ...arrange(nodes, edges, gaps, anchor, earlier), gaps };
     return last.current;
   }, [shapeOf(nodes, edges), gaps]);
 }

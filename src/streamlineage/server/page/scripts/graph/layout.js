@@ -63,17 +63,24 @@ export function gapsFor(nodes, columns) {
 export const shapeOf = (nodes, edges) =>
   JSON.stringify([nodes.map(({ id, width, height }) => [id, width, height]), edges.map(({ id }) => id)]);
 
-/** Gives each node's centre, and the points that edges pass. With `at`, the head of `anchor` is put there. */
-export function arrange(nodes, edges, gaps, anchor, at) {
+/**
+ * Gives each node's centre, and the points that edges pass. Nodes keep the order that they had among the `earlier`
+ * centres, and the head of `anchor` keeps its place.
+ */
+export function arrange(nodes, edges, gaps, anchor, earlier = new Map()) {
   const graph = new Graph().setGraph({ rankdir: "LR", ...gaps });
   const numbers = new Map(nodes.map(({ id }, index) => [id, `n${index}`]));
   for (const { id, type, width, height } of nodes)
     graph.setNode(numbers.get(id), { width, height, airy: type === "job" });
   for (const { source, target } of edges)
     if (source !== target) graph.setEdge(numbers.get(source), numbers.get(target), {});
-  layout(graph);
+  const staying = d3.sort(earlier.keys(), (id) => earlier.get(id).y).filter((id) => numbers.has(id));
+  const constraints = d3
+    .groups(staying, (id) => Math.round(earlier.get(id).x))
+    .flatMap(([, layer]) => d3.pairs(layer, (left, right) => ({ left: numbers.get(left), right: numbers.get(right) })));
+  layout(graph, { constraints });
 
-  const fixed = graph.node(numbers.get(anchor));
+  const [fixed, at] = [graph.node(numbers.get(anchor)), earlier.get(anchor)];
   const [dx, dy] = at ? [at.x - fixed.x, at.y - fixed.y + (fixed.height - at.height) / 2] : [0, 0];
   const moved = (point) => ({ ...point, x: point.x + dx, y: point.y + dy });
   const centres = new Map(nodes.map(({ id }) => [id, moved(graph.node(numbers.get(id)))]));
