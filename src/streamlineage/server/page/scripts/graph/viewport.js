@@ -1,5 +1,6 @@
 // Panning and zooming. Nothing here runs when the graph changes, so the view stays where the user left it.
 const MARGIN = 28;
+const SMALLEST = 0.03;
 const LEGIBLE = 0.72;
 
 export class Viewport {
@@ -10,7 +11,7 @@ export class Viewport {
     this.#frame = d3.select(frame);
     this.#zoom = d3
       .zoom()
-      .scaleExtent([0.1, 2])
+      .scaleExtent([SMALLEST, 2])
       .clickDistance(4)
       .on("zoom", ({ transform: { x, y, k } }) => {
         world.style.transform = `translate(${x}px, ${y}px) scale(${k})`;
@@ -37,7 +38,7 @@ export class Viewport {
     ];
     const [[left, right], [top, bottom]] = [span("x", "width"), span("y", "height")];
     const whole = Math.min(1.1, (width - 2 * MARGIN) / (right - left), (height - 2 * MARGIN) / (bottom - top));
-    const k = Math.max(whole, around ? LEGIBLE : 0.1);
+    const k = Math.max(whole, around ? LEGIBLE : SMALLEST);
     const centre = (low, high, room, wanted) => {
       const half = (room / 2 - MARGIN) / k;
       return !around || high - low <= 2 * half ? (low + high) / 2 : Math.min(Math.max(wanted, low + half), high - half);

@@ -23,9 +23,7 @@ export function Overview({ asset }) {
   const facts = [
     [
       asset.type === "job" ? "Last evidence" : "Updated",
-      asset.updated_at
-        ? html`<${When} time=${asset.updated_at} />`
-        : html`<span class="muted">No run has proved it</span>`,
+      asset.updated_at ? html`<${When} time=${asset.updated_at} />` : html`<span class="muted">Not on record</span>`,
     ],
     [
       "Owner",

@@ -72,7 +72,7 @@ function tiles(status) {
           : lag
             ? `The oldest has waited ${duration(age ?? 0)}`
             : "Every event has been processed",
-      mark: lag !== null && (age > BEHIND_SECONDS ? ["warn", "Behind"] : ["good", "Current"]),
+      mark: status.kafka_reachable && lag !== null && (age > BEHIND_SECONDS ? ["warn", "Behind"] : ["good", "Current"]),
     },
     {
       label: "Workers",
