@@ -5,6 +5,7 @@ import pytest
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.local.company import company_events
+from tests.graph.building import dropped, ran
 from tests.support.events import (
     WAREHOUSE,
     complete,
@@ -14,6 +15,7 @@ from tests.support.events import (
     fail,
     input_field,
     job_event,
+    retirement,
     transformation,
 )
 from tests.support.installation import DATA
@@ -188,6 +190,13 @@ def test_search_and_runs_narrow_and_resolve_names(ask):
     completed = [f"ingest-rates-{night}" for night in (4, 3, 2, 1)]
     assert found("runs", "ingest.rates", "--state", "complete", field="run_id") == completed
     assert found("runs", "--state", "FAIL", "--namespace", "airflow", field="run_id") == ["ingest-rates-5"]
+
+
+def test_search_marks_what_is_retired_or_dropped(ask):
+    events = [ran("old", 1, ["kept"], ["gone"]), ran("new", 1, ["kept"]), retirement(2, job="old"), dropped("gone", 3)]
+    lines = ask(events, "search", "--include-dropped").stdout.splitlines()
+    marked = [line.rpartition("/")[2].strip() for line in lines if "(" in line]
+    assert marked == ["gone (dropped)", "old (retired)"]
 
 
 def test_the_suggested_setting_joins_what_the_real_engines_spell_differently(command, clock):

@@ -4,7 +4,7 @@ import pytest
 
 from streamlineage.server.api import lineage
 from tests.graph.building import dropped, ran, renamed
-from tests.support.events import WAREHOUSE, at, dataset, described, input_field, job_event, transformation
+from tests.support.events import WAREHOUSE, at, dataset, described, input_field, job_event, retirement, transformation
 from tests.support.serving import Served
 
 ODD = "päth/to:表 100%+?&#"
@@ -52,6 +52,14 @@ def test_search_ranks_filters_and_says_what_matched(served):
         assert names(served.get("search", **confined).json()["items"]) == ["orders"]
     assert names(served.get("search", q="new", type="dataset").json()["items"]) == ["newer"]
     assert names(served.get("search", namespace="db://other").json()["items"]) == ["twin"]
+
+
+def test_search_marks_a_retired_job(tmp_path):
+    events = [ran("old", 1, ["a"]), ran("new", 1, ["a"]), retirement(2, job="old")]
+    with Served(tmp_path, events) as served:
+        rows = served.get("search").json()["items"]
+        assert {row["name"]: row["retired"] for row in rows} == {"a": False, "new": False, "old": True}
+        assert served.get("job", name="old").json()["retired"]
 
 
 def test_a_dataset_has_its_schema_and_other_names(served):

@@ -173,7 +173,8 @@ def search(
 
 
 def _with_status(row: Row) -> str:
-    return named(row) + (f" ({row['status']})" if row["status"] else "")
+    marks = filter(None, [row["status"], *(state for state in ("dropped", "retired") if row[state])])
+    return named(row) + "".join(f" ({mark})" for mark in marks)
 
 
 def _match(match: Row) -> str:

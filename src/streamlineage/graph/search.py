@@ -6,7 +6,7 @@ from heapq import nlargest
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph.decisions.answer import Record, Row
-from streamlineage.graph.decisions.facts import governance, named, ownership, tags_of
+from streamlineage.graph.decisions.facts import ended, governance, named, ownership, tags_of
 from streamlineage.graph.model import Graph
 from streamlineage.graph.parts import Node, NodeType
 from streamlineage.graph.store import micros
@@ -53,6 +53,7 @@ def search(
         named(node)
         | ownership(graph, node)
         | governance(graph.records(node))
+        | ended(graph, node, graph.records(node))
         | {"matches": [{"field": field, "text": said} for field, said in hits]}
         for _, node, hits in sorted(found)[:limit]
     ]

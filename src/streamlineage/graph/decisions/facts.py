@@ -37,6 +37,11 @@ def is_test(graph: Graph, job: Node) -> bool:
     return any((record["type"] or "").upper() == "TEST" for record in graph.records(job))
 
 
+def ended(graph: Graph, node: Node, records: Iterable[Record]) -> Row:
+    """Whether it is a dropped dataset, or a retired job."""
+    return {"dropped": graph.is_dropped(node), "retired": any(record.get("retired") for record in records)}
+
+
 def real_reads(graph: Graph, dataset: Node) -> list[Hop]:
     """Not those of a test, nor of a job that reads the dataset only to write it again."""
     return [

@@ -35,6 +35,7 @@ class Summary(Identified):
     failed_checks: list[str]
     """Those whose latest result is a failure, as `name` or `name(column)`."""
     dropped: bool
+    retired: bool
 
 
 class Match(Part):
@@ -99,7 +100,6 @@ class JobDetails(Details):
     integration: str | None
     pipeline: Named | None
     code_location: CodeLocation | None
-    retired: bool
 
 
 class Side(Part):

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import Query
 
 from streamlineage.graph.decisions.answer import Record, Row
-from streamlineage.graph.decisions.facts import described_columns, governance, ownership, tags_of
+from streamlineage.graph.decisions.facts import described_columns, ended, governance, ownership, tags_of
 from streamlineage.graph.directory import Mark
 from streamlineage.graph.live import LiveGraph
 from streamlineage.graph.parts import Node, NodeType
@@ -72,7 +72,6 @@ def job(catalog: Seen, name: Name, namespace: Namespace = None) -> JobDetails:
         node = graph.find(name, namespace, "job")
         records = graph.records(node)
         more = {field: first(records, field) for field in ("integration", "pipeline", "code_location")}
-        more["retired"] = bool(first(records, "retired"))
         return JobDetails.model_validate(_details(graph, node, records) | more)
 
 
@@ -95,7 +94,7 @@ def _summary(graph: LiveGraph, node: Node, records: list[Row]) -> Row:
         "description": first(records, "description"),
         "updated_at": format_time(max(times)) if times else None,
         "failed_checks": failed_checks(records),
-        "dropped": graph.is_dropped(node),
+        **ended(graph, node, records),
     }
 
 
