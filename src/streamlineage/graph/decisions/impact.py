@@ -9,11 +9,10 @@ from streamlineage.graph.decisions import blind_spots
 from streamlineage.graph.decisions.activity import Activity
 from streamlineage.graph.decisions.answer import Answer, BlindSpot, Row, blind_spot, blind_spot_at
 from streamlineage.graph.decisions.facts import last_use, named, ownership
+from streamlineage.graph.lookup import doubt_about_column
 from streamlineage.graph.model import Graph
 from streamlineage.graph.parts import Node
 from streamlineage.graph.results import Reached
-
-_MOST_COLUMNS = 30
 
 
 def impact(
@@ -70,12 +69,10 @@ def _row(graph: Graph, reached: Sequence[Reached], activity: Activity | None) ->
 def _unknown_column(graph: Graph, dataset: Node, column: str, refuse: bool) -> list[BlindSpot]:
     """A schema may be partial, so an unknown column is followed. But a slip must not pass a check in CI."""
     known = graph.columns(dataset)
-    if column.casefold() in {"*", *map(str.casefold, known)}:
-        return []
-    if not known:
+    if not known and column != "*":
         return blind_spot("unknown_column", f"No column of {dataset} is known, so {column!r} could not be checked")
-    listed = ", ".join(known[:_MOST_COLUMNS]) + (", ..." if known[_MOST_COLUMNS:] else "")
-    doubt = f"{dataset} has no known column {column!r}: it has {listed}"
+    if not (doubt := doubt_about_column(dataset, column, known)):
+        return []
     if refuse:
         raise StreamlineageError(doubt)
     return blind_spot("unknown_column", doubt)
