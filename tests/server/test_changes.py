@@ -61,6 +61,14 @@ def edges(events):
     return [(data["change"], data["source"]["name"], data["routine"]) for name, data in events if name == "edge"]
 
 
+def test_a_name_with_a_unicode_line_break_stays_on_its_line(served):
+    name = "a\x85b\u2028c\u2029d"
+    with opened(served.listen(), only="edge") as stream:
+        stream.next()
+        served.send([ran("other", 2, [name])])
+        assert edges(stream.until("edge")) == [("added", name, False)]
+
+
 def test_a_stream_resumes_filters_and_says_when_it_cannot(served):
     url = served.listen()
     with opened(url) as stream:

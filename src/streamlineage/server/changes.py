@@ -52,7 +52,14 @@ def event_for(graph: Graph, topic: str, key: bytes, before: Record | None, after
         data |= {"job": node("job", *parts[:2]), "run_id": parts[2], "state": after and after["state"]}
     else:
         data["node"] = node("job" if name == "job" else "dataset", *parts)
-    return Event(name, routine, to_json(data | {"routine": routine}))
+    return Event(name, routine, _on_one_line(to_json(data | {"routine": routine})))
+
+
+def _on_one_line(data: bytes) -> bytes:
+    """JSON may hold these as they are, but clients such as httpx end a line at them."""
+    for mark in "\x85\u2028\u2029":
+        data = data.replace(mark.encode(), b"\\u%04x" % ord(mark))
+    return data
 
 
 def _alike(one: Any, other: Any, but_for: frozenset[str]) -> bool:
