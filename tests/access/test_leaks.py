@@ -33,7 +33,7 @@ ASKED = {
     "/api/v1/dataset": each("name", *DATASETS),
     "/api/v1/job": each("name", *JOBS),
     "/api/v1/lineage": [
-        *(node | {"depth": 5, "columns": True} for node in NODES),
+        *(node | {"depth": 5, "columns": True, "run_states": True} for node in NODES),
         *each("name", "shop.orders", "shop.kpi", "shop.load", depth=1, limit=2),
         *each("column", "email", "total", "amount", name="shop.orders"),
     ],

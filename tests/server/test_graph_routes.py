@@ -2,9 +2,21 @@
 
 import pytest
 
+from streamlineage.access.keys import hash_of
 from streamlineage.server.api import lineage
 from tests.graph.building import dropped, ran, renamed
-from tests.support.events import WAREHOUSE, at, dataset, described, input_field, job_event, retirement, transformation
+from tests.support.events import (
+    WAREHOUSE,
+    at,
+    complete,
+    dataset,
+    described,
+    fail,
+    input_field,
+    job_event,
+    retirement,
+    transformation,
+)
 from tests.support.serving import Served
 
 ODD = "päth/to:表 100%+?&#"
@@ -52,6 +64,35 @@ def test_search_ranks_filters_and_says_what_matched(served):
         assert names(served.get("search", **confined).json()["items"]) == ["orders"]
     assert names(served.get("search", q="new", type="dataset").json()["items"]) == ["newer"]
     assert names(served.get("search", namespace="db://other").json()["items"]) == ["twin"]
+
+
+def test_a_job_has_the_state_of_its_run_with_the_newest_event_unless_that_is_withheld(tmp_path):
+    events = [
+        fail("a", 9, job="broken"),
+        complete("b", 1, job="broken", inputs=["bare"]),
+        fail("b", 1, job="mended"),
+        complete("a", 9, job="mended", inputs=["bare"]),
+        complete("a", 1, job="sealed", inputs=["bare"], outputs=["sealed.out"]),
+        fail("b", 2, job="sealed"),
+        job_event(1, job="unrun", method="manual", inputs=["bare"]),
+    ]
+    roles = {"all": {"details": "*"}, "some": {"details": "*", "hide_details": "sealed*"}}
+    keys = {role: {"role": role, "hash": hash_of(f"slk_{role}")} for role in roles}
+
+    def states(rows):
+        return {row["name"]: row["latest_run_state"] for row in rows if row["latest_run_state"]}
+
+    with Served(tmp_path, events, roles=roles, keys=keys) as served:
+        for key, sealed in ("slk_all", {"sealed": "FAIL"}), ("slk_some", {}):
+            expected, asked = {"broken": "FAIL", "mended": "COMPLETE"} | sealed, {"name": "bare", "run_states": True}
+            assert states(served.get("search", key).json()["items"]) == expected
+            assert states(served.get("lineage", key, **asked).json()["nodes"]) == expected
+            neighbours = served.get("neighbours", key, **asked, direction="downstream").json()["items"]
+            assert states(item["node"] for item in neighbours) == expected
+            job = served.get("job", key, name="sealed").json()
+            assert (states([job]), job["details_withheld"]) == (sealed, not sealed)
+            assert served.get("dataset", key, name="sealed.out").json()["details_withheld"] == (not sealed)
+            assert served.get("dataset", key, name="bare").json()["details_withheld"] is False
 
 
 def test_search_marks_a_retired_job(tmp_path):
@@ -149,6 +190,9 @@ def test_an_earlier_incarnation_is_a_node_of_its_own(served):
         ("lineage", {"name": "load", "type": "job", "column": "id"}, 400, "only a dataset has columns"),
         ("lineage", {"name": "orders", "until": "never"}, 404, "dropped at 'never'"),
         ("lineage", {"name": "orders", "depth": -1}, 422, "depth: "),
+        ("search", {"query": "orders"}, 422, "query: no such parameter; this route takes q, type,"),
+        ("impact", {"name": "orders", "colum": "id"}, 422, "colum: no such parameter"),
+        ("status", {"limit": 1}, 422, "this route takes none"),
         ("search", {"tag": "=x"}, 400, "has no key"),
         ("search", {"cursor": "é"}, 422, "cursor: "),
         ("neighbours", {"name": "hub", "direction": "upstream", "cursor": "WzFd"}, 422, "cursor: "),

@@ -14,8 +14,9 @@ from threading import Lock
 from typing import TYPE_CHECKING, NamedTuple
 
 from streamlineage.access.redaction import may_know, redact
-from streamlineage.access.sight import Sight
+from streamlineage.access.sight import Level, Sight
 from streamlineage.graph.live import LiveGraph
+from streamlineage.health.run_listings import Kind, Listing
 from streamlineage.server.changes import ChangeLog, Record, event_for
 
 if TYPE_CHECKING:
@@ -80,6 +81,13 @@ class Catalog:
     def run(self, job: tuple[str, str], run_id: str) -> Record | None:
         with self._view.whole():
             return self._seen("runs", self._view.runs.get(*job, run_id))
+
+    def latest_run_state(self, job: tuple[str, str]) -> str | None:
+        """Of the run with the newest event. It needs no lock, and reads no run."""
+        if self.sight.level("job", *job) is not Level.DETAILS:
+            return None
+        with self._view.whole():
+            return next((run.state for run in self._view.runs.listed(Listing(Kind.JOB, job))), None)
 
     def take(self, updates: Iterable[Update]) -> None:
         """For the feed, which calls it several times a second."""

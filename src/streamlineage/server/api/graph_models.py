@@ -8,6 +8,8 @@ from streamlineage.graph.parts import NodeType
 from streamlineage.graph.qualities import Transformation
 from streamlineage.records.models import CodeLocation, DatasetTag, Named, Part, Status
 
+RunState = Literal["UNKNOWN", "RUNNING", "COMPLETE", "ABORT", "FAIL"]
+
 
 class Identified(Part):
     """A dataset or a job."""
@@ -36,6 +38,8 @@ class Summary(Identified):
     """Those whose latest result is a failure, as `name` or `name(column)`."""
     dropped: bool
     retired: bool
+    latest_run_state: RunState | None
+    """Of a job: the state of the retained run with the newest event."""
 
 
 class Match(Part):
@@ -55,6 +59,8 @@ class SearchPage(Part):
 
 
 class Details(Summary):
+    details_withheld: bool
+    """The key may only know that it exists, so an empty field says nothing."""
     kind: str | None
     """Such as TABLE or VIEW, or a job's TASK or MODEL."""
     access: str | None
@@ -127,6 +133,8 @@ class GraphNode(Identified):
     status: Status | None
     failed_checks: list[str]
     dropped: bool
+    latest_run_state: RunState | None
+    """Of a job, with `run_states=true`: the state of the retained run with the newest event."""
     upstream: Side
     downstream: Side
     columns: list[NodeColumn] | None

@@ -20,13 +20,14 @@ from streamlineage.graph.spellings import Spellings
 from streamlineage.records.times import format_time
 from streamlineage.server.api.common import Cursor, Limit, Name, Namespace, Seen, api_router, cursor_of, place_of
 from streamlineage.server.api.graph_models import Lineage, NeighbourPage
-from streamlineage.server.api.nodes import failed_checks, first
+from streamlineage.server.api.nodes import add_run_states, failed_checks, first
 from streamlineage.server.changes import identified, node_id
 
 router = api_router("graph")
 
 Type = Annotated[NodeType | None, Query(description="Needed only where a dataset and a job have the name.")]
 Until = Annotated[str | None, Query(description="A node's `until`, to start at an earlier incarnation.")]
+RunStates = Annotated[bool, Query(description="Add the state of each job's latest run.")]
 _SIDES = {False: "upstream", True: "downstream"}
 
 
@@ -43,6 +44,7 @@ def lineage(
     fold: Annotated[int, Query(ge=1, le=EXACT_UP_TO, description="A node with more neighbours is a hub.")] = 50,
     column: Annotated[str | None, Query(description="Follow this column of the dataset.")] = None,
     columns: Annotated[bool, Query(description="Add the datasets' columns, and the steps between them.")] = False,
+    run_states: RunStates = False,
 ) -> Lineage:
     """What a dataset, job or column depends on and what depends on it, nearest first."""
     directions = [downstream for downstream, side in _SIDES.items() if direction in (side, "both")]
@@ -77,6 +79,8 @@ def lineage(
             "nodes": nodes,
             "edges": [_edge(graph, edges[ends]) for ends in sorted(edges)],
         }
+    if run_states:
+        add_run_states(catalog, nodes)
     cuts: list[str] = sorted(set(found.cuts.values()))
     if not column and len(steps) > MOST_STEPS:
         cuts.append("columns")
@@ -94,6 +98,7 @@ def neighbours(
     type: Type = None,
     until: Until = None,
     q: Annotated[str, Query(max_length=1000, description="Words that must all occur in NAMESPACE/NAME.")] = "",
+    run_states: RunStates = False,
     limit: Limit = 50,
     cursor: Cursor = None,
 ) -> NeighbourPage:
@@ -108,6 +113,8 @@ def neighbours(
             edge = hop if start.type == "job" else Hop(start, hop.edge, hop.before_drop)
             node = _node(graph, found, hop.node, 1, {(hop.node, not downstream): 1}, None)
             items.append({"node": node, "edge": _edge(graph, edge)})
+    if run_states:
+        add_run_states(catalog, (item["node"] for item in items))
     following = cursor_of(hops[limit - 1].node) if hops[limit:] else None
     return NeighbourPage.model_validate({"items": items, "next_cursor": following, "total": total})
 
@@ -144,6 +151,7 @@ def _node(
         "status": first(records, "status"),
         "failed_checks": failed_checks(records),
         "dropped": graph.is_dropped(node),
+        "latest_run_state": None,
         "columns": None,
     }
     for downstream, side in _SIDES.items():

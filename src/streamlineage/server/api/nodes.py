@@ -1,10 +1,12 @@
 """Search, and one dataset or job."""
 
+from collections.abc import Iterable
 from itertools import islice
 from typing import Annotated
 
 from fastapi import Query
 
+from streamlineage.access.sight import Level
 from streamlineage.graph.decisions.answer import Record, Row
 from streamlineage.graph.decisions.facts import described_columns, ended, governance, ownership, tags_of
 from streamlineage.graph.directory import Mark
@@ -14,6 +16,7 @@ from streamlineage.records.tags import TagFilter
 from streamlineage.records.times import format_time
 from streamlineage.server.api.common import Cursor, Limit, Name, Namespace, Seen, api_router, cursor_of, place_of
 from streamlineage.server.api.graph_models import DatasetDetails, JobDetails, SearchPage
+from streamlineage.server.catalog import Catalog
 from streamlineage.server.changes import identified
 
 router = api_router("graph")
@@ -46,6 +49,7 @@ def search(
             _summary(graph, node, graph.records(node)) | {"matches": [{"field": f, "text": t} for f, t in matches]}
             for _, node, matches in hits[:limit]
         ]
+    add_run_states(catalog, items)
     following = cursor_of(hits[limit - 1][:2]) if hits[limit:] else None
     return SearchPage.model_validate({"items": items, "next_cursor": following})
 
@@ -62,7 +66,7 @@ def dataset(catalog: Seen, name: Name, namespace: Namespace = None) -> DatasetDe
             "columns": described_columns(graph.adjacency.spellings().of(node), records),
             "checks": [check for record in records for check in record["checks"]],
         }
-        return DatasetDetails.model_validate(_details(graph, node, records) | more)
+        return DatasetDetails.model_validate(_details(catalog, graph, node, records) | more)
 
 
 @router.get("/job")
@@ -72,7 +76,15 @@ def job(catalog: Seen, name: Name, namespace: Namespace = None) -> JobDetails:
         node = graph.find(name, namespace, "job")
         records = graph.records(node)
         more = {field: first(records, field) for field in ("integration", "pipeline", "code_location")}
-        return JobDetails.model_validate(_details(graph, node, records) | more)
+        more["latest_run_state"] = catalog.latest_run_state((node.namespace, node.name))
+        return JobDetails.model_validate(_details(catalog, graph, node, records) | more)
+
+
+def add_run_states(catalog: Catalog, rows: Iterable[Row]) -> None:
+    """Each job costs a look into the run index, so let go of the graph first."""
+    for row in rows:
+        if row["type"] == "job":
+            row["latest_run_state"] = catalog.latest_run_state((row["namespace"], row["name"]))
 
 
 def first(records: list[Row], field: str) -> object:
@@ -94,12 +106,14 @@ def _summary(graph: LiveGraph, node: Node, records: list[Row]) -> Row:
         "description": first(records, "description"),
         "updated_at": format_time(max(times)) if times else None,
         "failed_checks": failed_checks(records),
+        "latest_run_state": None,
         **ended(graph, node, records),
     }
 
 
-def _details(graph: LiveGraph, node: Node, records: list[Row]) -> Row:
+def _details(catalog: Catalog, graph: LiveGraph, node: Node, records: list[Row]) -> Row:
     return _summary(graph, node, records) | {
+        "details_withheld": catalog.sight.level(node.type, node.namespace, node.name) is not Level.DETAILS,
         "kind": first(records, "type"),
         "tags": tags_of(records),
         "upstream_count": graph.adjacency.count(node, False),

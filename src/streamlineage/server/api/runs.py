@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from heapq import merge
 from itertools import groupby, islice
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query
 
@@ -16,12 +16,11 @@ from streamlineage.health.survey import name_of
 from streamlineage.reading.times import read_run_id
 from streamlineage.records.models import Run
 from streamlineage.server.api.common import Cursor, Limit, Name, Namespace, Seen, api_router, cursor_of, place_of
+from streamlineage.server.api.graph_models import RunState
 from streamlineage.server.api.health_models import Runs
 from streamlineage.server.shelf import Shelf
 from streamlineage.server.turns import in_turns
 from streamlineage.server.view import View
-
-State = Literal["UNKNOWN", "RUNNING", "COMPLETE", "ABORT", "FAIL"]
 
 
 def runs_router(view: View) -> APIRouter:
@@ -33,7 +32,7 @@ def runs_router(view: View) -> APIRouter:
         name: Name,
         namespace: Namespace = None,
         type: NodeType | None = None,
-        state: Annotated[tuple[State, ...], Query(description="Only runs in one of these states.")] = (),
+        state: Annotated[tuple[RunState, ...], Query(description="Only runs in one of these states.")] = (),
         limit: Limit = 50,
         cursor: Cursor = None,
     ) -> Row:

@@ -169,6 +169,7 @@ const Rows = ({ node, selection, tabindex }) => html`
         <${Icon} name="cog" />
         <span class="unseen">Written by </span>
         <bdi>${label}</bdi>
+        ${job.latest_run_state === "FAIL" && html`<small class="fate look-conflicting">failed</small>`}
         ${edge.look !== "observed" && html`<small class="fate look-${edge.look}">${edge.look}</small>`}
       </a>
     `,

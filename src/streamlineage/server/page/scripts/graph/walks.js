@@ -9,8 +9,9 @@ export const sideKey = (id, direction) => `${direction === "upstream" ? "u" : "d
 const edgesFor = (type, steps) => 2 * steps - (type === "job" ? 1 : 0);
 
 export async function loadWalks(get, { start, steps, columns, column, opened }) {
+  const extras = { columns, column, run_states: true };
   const ask = ({ type, namespace, name, until }, direction, steps) =>
-    get("lineage", { type, namespace, name, until, direction, depth: edgesFor(type, steps), columns, column });
+    get("lineage", { type, namespace, name, until, direction, depth: edgesFor(type, steps), ...extras });
   let first = await ask(start, "both", steps);
   if (!start.type && first.nodes[0].type === "job") first = await ask(first.nodes[0], "both", steps);
   const walks = [{ directions: DIRECTIONS, reply: first }];

@@ -62,26 +62,20 @@ export function AssetPanel({ node, scene, params, column, me }) {
   `;
 }
 
-/** The API answers alike for details that are withheld and for details that nobody has reported. */
-const isBare = (asset) =>
-  !(asset.upstream_count || asset.kind || asset.description || asset.access || asset.status) &&
-  [asset.owners, asset.stewards, asset.tags, asset.terms, asset.columns, asset.checks].every((list) => !list?.length);
-
 function Body({ node, Tab, me, ...rest }) {
   const details = useApi(node.type, { namespace: node.namespace, name: node.name });
   const content = (asset) => {
-    const bare = me.restricted && isBare(asset);
     return html`
       ${
-        bare &&
+        asset.details_withheld &&
         html`
           <${Notice} icon="lock">
             <strong>Your key shows only that this ${node.type} exists.</strong>
-            ${" "}Its details and what is upstream are withheld from the role ${me.role}, or were never reported.
+            ${" "}Its details and what is upstream are withheld from the role ${me.role}.
           <//>
         `
       }
-      ${!(bare && [Overview, Schema].includes(Tab)) && html`<${Tab} asset=${asset} ...${rest} />`}
+      ${!(asset.details_withheld && [Overview, Schema].includes(Tab)) && html`<${Tab} asset=${asset} ...${rest} />`}
     `;
   };
   return html`<div class="panel-body"><${Loaded} from=${details}>${content}<//></div>`;

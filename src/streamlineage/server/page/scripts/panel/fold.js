@@ -15,6 +15,7 @@ export function FoldPanel({ fold: { of, direction }, params }) {
   const [page, q] = [pageOf("page", 25), params.get("filter") ?? ""];
   const { type, namespace, name, until } = of;
   const title = count(of[direction].total, type === "job" ? "dataset" : "job");
+  const query = { type, namespace, name, until, direction, q, run_states: true, ...page.query };
   return html`
     <${Head} icon="layers" title=${title} under="Directly ${direction} of ${name}" />
     <div class="panel-body">
@@ -24,7 +25,7 @@ export function FoldPanel({ fold: { of, direction }, params }) {
         value=${q}
         linkFor=${(filter) => linkWith({ filter, page: null })}
       />
-      <${Loaded} from=${useApi("neighbours", { type, namespace, name, until, direction, q, ...page.query })}>
+      <${Loaded} from=${useApi("neighbours", query)}>
         ${(reply, loading) => html`
           <p class="muted" role="status">
             ${q ? count(reply.total, "match", "matches") : "Too many to draw. Choose one to go to it."}

@@ -8,10 +8,13 @@ import { Badge } from "./widgets.js";
 export function marksOf(node) {
   const failed = node.failed_checks.length;
   return [
+    node.latest_run_state === "FAIL" && ["bad", "circle-x", "Last run failed"],
     failed > 0 && ["bad", "circle-x", count(failed, "failed check")],
+    node.latest_run_state === "ABORT" && ["warn", "ban", "Last run aborted"],
     node.status === "deprecated" && ["warn", "triangle-exclamation-point", "Deprecated"],
     node.status === "certified" && ["good", "badge-check", "Certified"],
     node.dropped && ["", "ban", "Dropped"],
+    node.retired && ["", "ban", "Retired"],
   ].filter(Boolean);
 }
 
