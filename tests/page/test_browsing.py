@@ -112,6 +112,9 @@ def test_a_dataset_shows_its_stewardship_checks_former_names_and_impact(company,
 def test_health_shows_completeness_holes_and_dead_letters(company, user):
     user.open(company, "health")
     expect(user.page.get_by_role("region", name="Completeness by namespace")).to_contain_text("airflow")
+    checks = user.page.get_by_role("region", name="Coverage holes").locator("summary .badge")
+    expect(checks.last).to_have_text("No holes")
+    expect(checks.first).not_to_have_text("No holes")
     user.page.get_by_text("invalid-event").click()
     user.page.get_by_text("Declared edges are seen in runs").click()
     user.page.reload()
@@ -162,8 +165,12 @@ def test_it_follows_the_theme_and_fits_a_narrow_window(company, user):
     assert background() == light
 
     size = user.page.viewport_size
-    user.page.set_viewport_size({"width": 360, "height": 700})
     try:
+        user.page.set_viewport_size({"width": 1280, "height": 760})
+        user.open(company, "graph", name="staging.orders")
+        for name in "shop.orders", "Board pack":
+            expect(user.node(name)).to_be_in_viewport(ratio=0.99)
+        user.page.set_viewport_size({"width": 360, "height": 700})
         for view, text in ("search", "marts.revenue"), ("health", "invalid-event"), ("graph", "How to get access"):
             user.open(company, view, name="marts.revenue")
             user.sees(text)

@@ -19,7 +19,8 @@ export function GraphNode({ node, at, start, selection, active }) {
     width: `${node.width}px`,
     height: `${node.height}px`,
   };
-  const names = classes("node", node.type, start && "start", selected && "selected", node.dropped && "dropped");
+  const fate = [node.dropped && "dropped", node.latest_run_state === "FAIL" && "failed"];
+  const names = classes("node", node.type, start && "start", selected && "selected", ...fate);
   return html`
     <div class=${names} style=${style} data-id=${node.id}>
       <a
@@ -170,6 +171,7 @@ const Rows = ({ node, selection, tabindex }) => html`
         <span class="unseen">Written by </span>
         <bdi>${label}</bdi>
         ${job.latest_run_state === "FAIL" && html`<small class="fate look-conflicting">failed</small>`}
+        ${job.latest_run_state === "ABORT" && html`<small class="fate look-stale">aborted</small>`}
         ${edge.look !== "observed" && html`<small class="fate look-${edge.look}">${edge.look}</small>`}
       </a>
     `,

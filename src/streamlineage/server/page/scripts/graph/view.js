@@ -116,7 +116,10 @@ function Extent({ scene, data: { walks, column, steps, columns } }) {
   const cuts = new Set(walks.flatMap(({ reply }) => reply.truncated_by));
   const unopened = (node) =>
     DIRECTIONS.some((each) => node[each]?.cut === "depth" && (column || node.handles[each]?.hidden));
-  const drawn = (type) => count(scene.nodes.filter((node) => node.type === type).length, type);
+  const drawn = (columns ? ["dataset"] : ["dataset", "job"]).flatMap((type) => {
+    const { length } = scene.nodes.filter((node) => node.type === type);
+    return length ? [count(length, type)] : [];
+  });
   const note = [
     cuts.has("limit") && "Cut short: too many nodes to draw them all",
     cuts.has("columns") && "Cut short: too many column edges, so follow one column",
@@ -127,7 +130,7 @@ function Extent({ scene, data: { walks, column, steps, columns } }) {
   const grave = cuts.has("limit") || cuts.has("columns");
   return html`
     <p class="extent" role="status">
-      ${drawn("dataset")}${!columns && `, ${drawn("job")}`}${note.map(
+      ${drawn.join(", ") || "No datasets"}${note.map(
         (text) => html` · <span class=${grave && "warn"}>${text}</span>
         `,
       )}

@@ -2,6 +2,8 @@
 const MARGIN = 28;
 const SMALLEST = 0.03;
 const LEGIBLE = 0.72;
+/** Slightly smaller text is better than a graph that just fails to fit. */
+const BEARABLE = 0.62;
 
 export class Viewport {
   #frame;
@@ -38,7 +40,7 @@ export class Viewport {
     ];
     const [[left, right], [top, bottom]] = [span("x", "width"), span("y", "height")];
     const whole = Math.min(1.1, (width - 2 * MARGIN) / (right - left), (height - 2 * MARGIN) / (bottom - top));
-    const k = Math.max(whole, around ? LEGIBLE : SMALLEST);
+    const k = Math.max(whole, around && whole < BEARABLE ? LEGIBLE : SMALLEST);
     const centre = (low, high, room, wanted) => {
       const half = (room / 2 - MARGIN) / k;
       return !around || high - low <= 2 * half ? (low + high) / 2 : Math.min(Math.max(wanted, low + half), high - half);

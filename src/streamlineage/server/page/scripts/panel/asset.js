@@ -64,6 +64,8 @@ export function AssetPanel({ node, scene, params, column, me }) {
 
 function Body({ node, Tab, me, ...rest }) {
   const details = useApi(node.type, { namespace: node.namespace, name: node.name });
+  // A dataset's readers, and their runs, are known through their own grants.
+  const tellsOfOthers = node.type === "dataset" && [Runs, Impact].includes(Tab);
   const content = (asset) => {
     return html`
       ${
@@ -75,7 +77,7 @@ function Body({ node, Tab, me, ...rest }) {
           <//>
         `
       }
-      ${!(asset.details_withheld && [Overview, Schema].includes(Tab)) && html`<${Tab} asset=${asset} ...${rest} />`}
+      ${(!asset.details_withheld || tellsOfOthers) && html`<${Tab} asset=${asset} ...${rest} />`}
     `;
   };
   return html`<div class="panel-body"><${Loaded} from=${details}>${content}<//></div>`;

@@ -39,6 +39,11 @@ async function load(get) {
   return reply;
 }
 
+function holesFirst(items) {
+  const isWhole = ([, rows]) => rows.every((row) => !row.missing);
+  return [...Map.groupBy(items, (row) => row.check)].sort((one, other) => isWhole(one) - isWhole(other));
+}
+
 export const Coverage = () => html`
   <section aria-labelledby="coverage">
     <h2 id="coverage">Coverage holes</h2>
@@ -49,7 +54,7 @@ export const Coverage = () => html`
           . Not every hole is a fault: a true source has no writer.
         </p>
         <div class="card rows">
-          ${[...Map.groupBy(reply.items, (row) => row.check)].map(
+          ${holesFirst(reply.items).map(
             ([check, rows]) => html`<${Check} key=${check} check=${check} rows=${rows} />`,
           )}
           ${!reply.items.length && html`<p class="muted">There was nothing to check.</p>`}

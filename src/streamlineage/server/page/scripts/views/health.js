@@ -88,7 +88,7 @@ function tiles(status) {
     {
       label: "Dead letters",
       value: dead !== null && number(dead),
-      note: dead === null ? "Not available" : "Events that could not be used",
+      note: dead === null ? "Not available" : `${dead === 1 ? "Event" : "Events"} that could not be used`,
       mark: dead > 0 && ["warn", "To look at"],
     },
   ];
