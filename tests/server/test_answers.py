@@ -208,10 +208,11 @@ def test_a_restricted_role_counts_only_what_it_may_see(tmp_path, role):
         assert (row["checked"], [gap["name"] for gap in row["gaps"]]) == (1, ["shop.absent"])
         assert served.get("runs", f"slk_{role}", name="shop.us", limit=1).json()["next_cursor"] is None
         for route in "impact", "trace", "copies", "unused", "drift", "coverage", "dead-letters":
-            reply = served.get(route, f"slk_{role}", name="shop.orders")
+            asked = {"name": "shop.orders"} if route in ("impact", "trace") else {}
+            reply = served.get(route, f"slk_{role}", **asked)
             assert "restricted" in spots(reply)
             assert SECRET not in reply.text
-            assert "restricted" not in spots(served.get(route, "slk_admin", name="shop.orders"))
+            assert "restricted" not in spots(served.get(route, "slk_admin", **asked))
 
 
 def test_a_small_graph_is_surveyed_for_the_request_and_a_large_one_only_by_the_timer(tmp_path, monkeypatch):

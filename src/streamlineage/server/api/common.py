@@ -3,11 +3,12 @@
 import asyncio
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections import defaultdict
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Annotated, Any, TypeVar
 
 import msgspec
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request
+from fastapi.dependencies.models import Dependant
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
@@ -47,7 +48,7 @@ _PROBLEMS = {
     403: "The key may not read.",
     404: "Nothing has that name.",
     409: "Several datasets or jobs have that name.",
-    422: "A parameter is missing or malformed.",
+    422: "A parameter is missing, unknown or malformed.",
     503: "The server is catching up, or is too busy. Try again.",
 }
 
@@ -59,7 +60,22 @@ def api_router(tag: str) -> APIRouter:
     return APIRouter(prefix="/api/v1", tags=[tag], responses=problems)
 
 
+def _parameters(taker: Dependant) -> Iterator[str]:
+    yield from (field.alias for field in taker.query_params)
+    for each in taker.dependencies:
+        yield from _parameters(each)
+
+
+def _refuse_unknown_parameters(request: Request) -> None:
+    """A misspelt one would be passed over, and the answer be to another question."""
+    known = dict.fromkeys(_parameters(request.scope["route"].dependant))
+    for name in request.query_params:
+        if name not in known:
+            raise HTTPException(422, f"{name}: no such parameter; this route takes {', '.join(known) or 'none'}")
+
+
 async def _seen(request: Request, caller: Annotated[Caller, Depends(reader)]) -> AsyncIterator[Catalog]:
+    _refuse_unknown_parameters(request)
     request.state.sight = caller.sight
     catalog: Catalog = request.app.state.catalogs[caller.sight]
     places: asyncio.Semaphore = request.app.state.places[caller.sight]
