@@ -1,3 +1,4 @@
+import signal
 import uuid
 
 import pytest
@@ -5,6 +6,11 @@ import pytest
 from streamlineage.kafka.cluster import Cluster
 from tests.support.installation import Installation
 from tests.support.kafka import running_kafka
+
+
+def pytest_configure():
+    # A shell starts background jobs with SIGINT ignored, which the commands that tests interrupt would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

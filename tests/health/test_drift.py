@@ -10,8 +10,8 @@ from streamlineage.health.drift import compare
 from streamlineage.health.survey import survey_datasets, survey_jobs
 from streamlineage.records.tags import PII
 from streamlineage.records.times import format_time, now_micros
-from streamlineage.server.coverage import coverage_samples
 from streamlineage.server.metrics import LabelCap
+from streamlineage.server.watching.coverage import coverage_samples
 from tests.support.events import WAREHOUSE, at, complete, described, fail, job_event, retirement, running, start
 from tests.support.installation import replayed
 

@@ -16,9 +16,10 @@ from streamlineage.health.run_index import RunIndex
 from streamlineage.kafka.topics import Found
 from streamlineage.local.company import company_events
 from streamlineage.records.times import now_micros
-from streamlineage.server import letters, surveyor, turns
 from streamlineage.server.api import answering, decisions
+from streamlineage.server.following import letters, turns
 from streamlineage.server.service import ServeOptions
+from streamlineage.server.watching import surveyor
 from tests.access.worlds import ACCESS, JOB, RESTRICTED, SECRET, history
 from tests.support.events import SCHEDULER, WAREHOUSE, complete, described, fail, start
 from tests.support.serving import Served

@@ -12,8 +12,8 @@ import pytest
 from streamlineage.access.keys import hash_of
 from streamlineage.access.sight import TOTAL
 from streamlineage.records.keys import encode_key
-from streamlineage.server import changes
 from streamlineage.server.api import changes as streaming
+from streamlineage.server.following import changes
 from tests.graph.building import ran
 from tests.support.events import WAREHOUSE
 from tests.support.serving import Served

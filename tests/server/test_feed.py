@@ -1,8 +1,8 @@
 from threading import Event
 
 from streamlineage.kafka.topics import ensure_topics
-from streamlineage.server.feed import Feed
-from streamlineage.server.table import Table
+from streamlineage.server.following.feed import Feed
+from streamlineage.server.following.table import Table
 from tests.support.waiting import wait_for
 
 

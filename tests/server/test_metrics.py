@@ -6,9 +6,9 @@ from streamlineage.health.coverage import Coverage, Row
 from streamlineage.health.reconcile import Terms
 from streamlineage.health.sources.source import Source
 from streamlineage.processor.metrics import WorkerMetrics
-from streamlineage.server.coverage import coverage_samples
 from streamlineage.server.metrics import MAX_NAMESPACES, MAX_PRODUCERS, LabelCap, Metrics
 from streamlineage.server.service import ServeOptions, Service
+from streamlineage.server.watching.coverage import coverage_samples
 from streamlineage.settings import Settings
 
 PAGE = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()

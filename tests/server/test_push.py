@@ -16,11 +16,11 @@ from streamlineage.processor.replay import Replay
 from streamlineage.records.times import now_micros
 from streamlineage.server.app import create_app
 from streamlineage.server.audit_log import AuditLog
-from streamlineage.server.bodies import Bodies
 from streamlineage.server.guard import Guard
-from streamlineage.server.ingest import Ingest
-from streamlineage.server.intake import BATCH_EVENTS, StandInTimes
-from streamlineage.server.refusals import RefusedError
+from streamlineage.server.push.bodies import Bodies
+from streamlineage.server.push.ingest import Ingest
+from streamlineage.server.push.intake import BATCH_EVENTS, StandInTimes
+from streamlineage.server.push.refusals import RefusedError
 from streamlineage.settings import Settings
 from tests.support.events import complete, encode
 from tests.support.installation import engine_events

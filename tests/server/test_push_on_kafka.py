@@ -38,7 +38,7 @@ def held(lineage):
 def test_openlineage_s_client_pushes_before_any_topic_exists(lineage):
     key, topic = new_key(), lineage.cluster.topic(INPUT)
     lineage.environment["STREAMLINEAGE_KEYS"] = json.dumps({"etl": {"role": "engine", "hash": hash_of(key)}})
-    lineage.environment["STREAMLINEAGE_ROLES"] = '{"engine": {"push": true}}'
+    lineage.environment["STREAMLINEAGE_ROLES"] = '{"engine": {"push": true, "metrics": true}}'
     serve = lineage.server("serve", "serve", "--partitions", "2", "--push-timeout", "20s")
     wait_for(lambda: serve.get("/readyz")[0] == 503, "serve to listen")
     url = f"http://127.0.0.1:{serve.port}"
@@ -74,7 +74,8 @@ def test_openlineage_s_client_pushes_before_any_topic_exists(lineage):
     assert len({time for time, _ in by_time[3:]}) == 4
 
     counts = {"accepted": 7, "unauthorized": 1, "too_large": 1, "unavailable": 0}
-    assert {outcome: serve.metric("pushed_events_total", outcome=outcome) for outcome in counts} == counts
+    scraped = httpx.get(f"{url}/metrics", headers={"Authorization": f"Bearer {key}"}).text.splitlines()
+    assert {f'streamlineage_pushed_events_total{{outcome="{name}"}} {n}.0' for name, n in counts.items()} <= {*scraped}
     assert serve.stop() == 0
     assert key not in serve.log
 

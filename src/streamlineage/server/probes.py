@@ -4,7 +4,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CollectorRegistry, generate_latest
 
-from streamlineage.server.feed import Feed
+from streamlineage.server.following.feed import Feed
 from streamlineage.server.guard import guard_of, scraper
 
 _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"

@@ -29,20 +29,20 @@ from streamlineage.server.api.health import health_router
 from streamlineage.server.api.runs import runs_router
 from streamlineage.server.app import create_app, listen
 from streamlineage.server.audit_log import AuditLog
-from streamlineage.server.backlog import BacklogWatch
-from streamlineage.server.coverage import CoverageWatch
 from streamlineage.server.directory import claimed_folder
+from streamlineage.server.following.view import GraphMetrics, View
 from streamlineage.server.guard import Guard
-from streamlineage.server.ingest import Ingest
 from streamlineage.server.interpreter import Freezer, shorten_pauses
 from streamlineage.server.metrics import Metrics, registry_of
 from streamlineage.server.periodic import Periodic
 from streamlineage.server.probes import probes_router
-from streamlineage.server.reconciliation import ReconciliationWatch
-from streamlineage.server.role_watch import RoleWatch
+from streamlineage.server.push.ingest import Ingest
 from streamlineage.server.site import page_router
-from streamlineage.server.surveyor import LOOK_EVERY, Surveyor
-from streamlineage.server.view import GraphMetrics, View
+from streamlineage.server.watching.backlog import BacklogWatch
+from streamlineage.server.watching.coverage import CoverageWatch
+from streamlineage.server.watching.reconciliation import ReconciliationWatch
+from streamlineage.server.watching.role_watch import RoleWatch
+from streamlineage.server.watching.surveyor import LOOK_EVERY, Surveyor
 from streamlineage.settings import Settings
 
 _STOP_SECONDS = 2

@@ -14,7 +14,7 @@ from streamlineage.graph.decisions.answer import Answer, BlindSpot, Row, blind_s
 from streamlineage.records.times import format_time
 from streamlineage.server.api.common import RETRY, WAIT_SECONDS, Cursor, Limit, cursor_of, place_of
 from streamlineage.server.guard import reader
-from streamlineage.server.survey import Survey
+from streamlineage.server.watching.survey import Survey
 
 AT_ONCE = 2
 MOST_WAITING = 50

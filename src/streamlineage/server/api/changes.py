@@ -15,8 +15,8 @@ from starlette.types import Message, Receive, Scope, Send
 from streamlineage.access.sight import Sight
 from streamlineage.records.keys import to_json
 from streamlineage.server.api.common import RETRY, Seen, api_router
-from streamlineage.server.catalog import Catalog
-from streamlineage.server.changes import ChangeLog
+from streamlineage.server.following.catalog import Catalog
+from streamlineage.server.following.changes import ChangeLog
 
 MOST_STREAMS = 100
 """For each Catalog, so that one role cannot use up another's."""

@@ -18,9 +18,9 @@ from streamlineage.errors import KafkaUnavailableError, StreamlineageError
 from streamlineage.graph.lookup import AmbiguousNameError, UnknownNameError
 from streamlineage.health.run_index import IndexUnavailableError
 from streamlineage.records.models import Node, Part
-from streamlineage.server.catalog import Catalog
+from streamlineage.server.following.catalog import Catalog
+from streamlineage.server.following.view import NotReadyError
 from streamlineage.server.guard import reader
-from streamlineage.server.view import NotReadyError
 
 T = TypeVar("T")
 

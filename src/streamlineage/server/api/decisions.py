@@ -23,11 +23,11 @@ from streamlineage.records.times import now_micros
 from streamlineage.server.api.answering import Gate, Pages, Wanted
 from streamlineage.server.api.common import Name, Namespace, Seen, api_router
 from streamlineage.server.api.decision_models import Copies, Drift, Impact, Trace, Unused
-from streamlineage.server.shelf import Shelf
-from streamlineage.server.survey import Survey
-from streamlineage.server.surveyor import Surveyor
-from streamlineage.server.turns import in_turns
-from streamlineage.server.view import View
+from streamlineage.server.following.shelf import Shelf
+from streamlineage.server.following.turns import in_turns
+from streamlineage.server.following.view import View
+from streamlineage.server.watching.survey import Survey
+from streamlineage.server.watching.surveyor import Surveyor
 
 _OLD_SECONDS = 30
 _MOST_CHOICES = 100

@@ -19,7 +19,7 @@ from streamlineage.exports.inventory import Inventory, graph_of
 from streamlineage.exports.resources import DEFAULT_BASE
 from streamlineage.reading.names import NameSettings
 from streamlineage.server.api.common import Problem, Seen, api_router
-from streamlineage.server.catalog import Catalog
+from streamlineage.server.following.catalog import Catalog
 
 MOST_EDGES = 100_000
 MOST_OTHER_RECORDS = 500_000

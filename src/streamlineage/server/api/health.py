@@ -21,10 +21,10 @@ from streamlineage.records.times import format_time, now_micros
 from streamlineage.server.api.answering import Wanted, blind_spots
 from streamlineage.server.api.common import Cursor, Limit, Seen, api_router, cursor_of, place_of
 from streamlineage.server.api.health_models import Coverage, DeadLetters, Status
-from streamlineage.server.backlog import BacklogWatch
-from streamlineage.server.catalog import Catalog
-from streamlineage.server.surveyor import Surveyor
-from streamlineage.server.view import NotReadyError, View
+from streamlineage.server.following.catalog import Catalog
+from streamlineage.server.following.view import NotReadyError, View
+from streamlineage.server.watching.backlog import BacklogWatch
+from streamlineage.server.watching.surveyor import Surveyor
 from streamlineage.settings import Settings
 
 _MOST_NAMESPACES = 1000

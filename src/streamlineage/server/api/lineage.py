@@ -21,7 +21,7 @@ from streamlineage.records.times import format_time
 from streamlineage.server.api.common import Cursor, Limit, Name, Namespace, Seen, api_router, cursor_of, place_of
 from streamlineage.server.api.graph_models import Lineage, NeighbourPage
 from streamlineage.server.api.nodes import add_run_states, failed_checks, first
-from streamlineage.server.changes import identified, node_id
+from streamlineage.server.following.changes import identified, node_id
 
 router = api_router("graph")
 

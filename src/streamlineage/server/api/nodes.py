@@ -16,8 +16,8 @@ from streamlineage.records.tags import TagFilter
 from streamlineage.records.times import format_time
 from streamlineage.server.api.common import Cursor, Limit, Name, Namespace, Seen, api_router, cursor_of, place_of
 from streamlineage.server.api.graph_models import DatasetDetails, JobDetails, SearchPage
-from streamlineage.server.catalog import Catalog
-from streamlineage.server.changes import identified
+from streamlineage.server.following.catalog import Catalog
+from streamlineage.server.following.changes import identified
 
 router = api_router("graph")
 

@@ -18,9 +18,9 @@ from streamlineage.records.models import Run
 from streamlineage.server.api.common import Cursor, Limit, Name, Namespace, Seen, api_router, cursor_of, place_of
 from streamlineage.server.api.graph_models import RunState
 from streamlineage.server.api.health_models import Runs
-from streamlineage.server.shelf import Shelf
-from streamlineage.server.turns import in_turns
-from streamlineage.server.view import View
+from streamlineage.server.following.shelf import Shelf
+from streamlineage.server.following.turns import in_turns
+from streamlineage.server.following.view import View
 
 
 def runs_router(view: View) -> APIRouter:

@@ -15,11 +15,11 @@ from fastapi.routing import APIRoute
 from streamlineage.access.keys import Keyring, NotGrantedError, UnknownCallerError
 from streamlineage.kafka.sender import Record, Sender
 from streamlineage.records.times import now_micros
-from streamlineage.server.bodies import Bodies
 from streamlineage.server.guard import guard_of
-from streamlineage.server.intake import Intake, StandInTimes
 from streamlineage.server.metrics import Metrics, Sample
-from streamlineage.server.refusals import STATUSES, RefusedError
+from streamlineage.server.push.bodies import Bodies
+from streamlineage.server.push.intake import Intake, StandInTimes
+from streamlineage.server.push.refusals import STATUSES, RefusedError
 from streamlineage.settings import Settings
 
 _INLINE_BYTES = 64 * 1024

@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from streamlineage.health.run_index import RunIndex
 from streamlineage.kafka.follow import Partition, Received
 from streamlineage.kafka.topics import Found
-from streamlineage.server.catalog import Catalog, Update
-from streamlineage.server.table import Table
+from streamlineage.server.following.catalog import Catalog, Update
+from streamlineage.server.following.table import Table
 
 
 class Relay:

@@ -6,9 +6,9 @@ from typing import ClassVar
 
 from streamlineage.access.sight import TOTAL
 from streamlineage.health.coverage import Coverage
+from streamlineage.server.following.view import View
 from streamlineage.server.metrics import MAX_NAMESPACES, MAX_PRODUCERS, LabelCap, Metrics, Sample
-from streamlineage.server.surveyor import Surveyor
-from streamlineage.server.view import View
+from streamlineage.server.watching.surveyor import Surveyor
 
 
 class CoverageWatch(Metrics):

@@ -11,8 +11,8 @@ from streamlineage.health.coverage import ExpectedJob
 from streamlineage.health.survey import Record
 from streamlineage.records.tags import TagFilter
 from streamlineage.records.times import MICROSECOND, now_micros
-from streamlineage.server.survey import Survey, take_survey
-from streamlineage.server.view import NotReadyError, View
+from streamlineage.server.following.view import NotReadyError, View
+from streamlineage.server.watching.survey import Survey, take_survey
 from streamlineage.settings import Settings
 
 FEW_RECORDS = 5000

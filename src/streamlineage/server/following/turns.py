@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from streamlineage.graph.model import Graph
 from streamlineage.graph.parts import Node
-from streamlineage.server.catalog import Catalog
+from streamlineage.server.following.catalog import Catalog
 
 _NODES_A_TURN = 2000
 

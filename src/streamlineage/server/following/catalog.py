@@ -17,10 +17,10 @@ from streamlineage.access.redaction import may_know, redact
 from streamlineage.access.sight import Level, Sight
 from streamlineage.graph.live import LiveGraph
 from streamlineage.health.run_listings import Kind, Listing
-from streamlineage.server.changes import ChangeLog, Record, event_for
+from streamlineage.server.following.changes import ChangeLog, Record, event_for
 
 if TYPE_CHECKING:
-    from streamlineage.server.view import View
+    from streamlineage.server.following.view import View
 
 MOST_QUEUED = 20_000
 """With more updates than this, the feed waits for the graph."""

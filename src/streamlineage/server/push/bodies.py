@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from starlette.requests import ClientDisconnect, Request
 
 from streamlineage.rules.limits import EVENT_BYTES
-from streamlineage.server.refusals import RefusedError
+from streamlineage.server.push.refusals import RefusedError
 
 HELD_BYTES = 2 * EVENT_BYTES
 BODY_SECONDS = 30.0

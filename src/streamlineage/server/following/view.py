@@ -15,12 +15,12 @@ from streamlineage.health.status import records_lost, window_start
 from streamlineage.kafka.meta import INPUT_LOSS
 from streamlineage.kafka.topics import META
 from streamlineage.records.times import now_micros
-from streamlineage.server.catalog import Catalog
-from streamlineage.server.feed import Consumer, Feed
-from streamlineage.server.letters import LetterTail
+from streamlineage.server.following.catalog import Catalog
+from streamlineage.server.following.feed import Consumer, Feed
+from streamlineage.server.following.letters import LetterTail
+from streamlineage.server.following.relay import Relay
+from streamlineage.server.following.table import Table
 from streamlineage.server.metrics import MAX_NAMESPACES, LabelCap, Metrics, Sample
-from streamlineage.server.relay import Relay
-from streamlineage.server.table import Table
 from streamlineage.settings import Settings
 
 

@@ -3,7 +3,7 @@
 import logging
 
 from streamlineage.access.review import name_groups, warnings_for
-from streamlineage.server.view import View
+from streamlineage.server.following.view import View
 from streamlineage.settings import Settings
 
 _MOST_LOGGED = 20

@@ -9,8 +9,8 @@ from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.lag import measure_backlog
 from streamlineage.records.times import now_micros
 from streamlineage.rules.observation import Name
+from streamlineage.server.following.view import View
 from streamlineage.server.metrics import Metrics, Sample
-from streamlineage.server.view import View
 
 
 class _Compared(NamedTuple):

@@ -14,7 +14,7 @@ from streamlineage.reading.secrets import masked
 from streamlineage.records.keys import encode_key
 from streamlineage.rules.limits import TooLargeError
 from streamlineage.rules.observation import Observation
-from streamlineage.server.refusals import Outcome, RefusedError
+from streamlineage.server.push.refusals import Outcome, RefusedError
 from streamlineage.settings import Settings
 
 BATCH_EVENTS = 10_000

@@ -1,0 +1,1 @@
+"""What the server knows: the output topics as they are followed, and a catalog of them for each set of grants."""
