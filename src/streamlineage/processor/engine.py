@@ -32,6 +32,7 @@ _FIRST_BATCH_RECORDS = 100
 _MOST_BATCH_RECORDS = 5000
 _BATCH_SECONDS = 1.0
 _BATCH_BYTES = 8 * _MIB
+_COMMIT_SECONDS_WHEN_BEHIND = 1.0
 
 Handler = Callable[[list[Message]], None]
 
@@ -214,7 +215,7 @@ class Engine(Application):
     def _process_message(self, _: object) -> None:
         self._producer.poll(0)
         by_topic: dict[str, list[Message]] = {}
-        batch, began = self._poll_batch(), time.monotonic()
+        (batch, is_full), began = self._poll_batch(), time.monotonic()
         for message in batch:
             by_topic.setdefault(message.topic(), []).append(message)
         for topic, messages in by_topic.items():
@@ -222,14 +223,17 @@ class Engine(Application):
             for partition, message in {message.partition(): message for message in messages}.items():
                 self._processing_context.store_offset(topic, partition, message.offset())
                 self._last_offsets[topic, partition] = message.offset()
+        # A commit writes each job's and dataset's state once, so a backlog goes faster in longer ones.
+        longer = min(_COMMIT_SECONDS_WHEN_BEHIND, self._transaction_seconds / 10) if is_full else 0
+        self._processing_context.checkpoint._commit_interval = max(self.config.commit_interval, longer)
         # A batch that outlasted its transaction would fail at every try, so its size follows what records cost.
         if (seconds := time.monotonic() - began) > _BATCH_SECONDS:
             self._batch_records = max(1, int(len(batch) * _BATCH_SECONDS / seconds))
         elif len(batch) == self._batch_records:
             self._batch_records = min(2 * len(batch), _MOST_BATCH_RECORDS)
 
-    def _poll_batch(self) -> list[Message]:
-        """Waits only for the first record. A rebalance can happen inside any poll, and empties the batch."""
+    def _poll_batch(self) -> tuple[list[Message], bool]:
+        """Also says if it is full. Waits only for the first record. A rebalance inside any poll empties the batch."""
         batch = self._batch = []
         poll, size = self._consumer._consumer.poll, 0
         message = poll(_POLL_SECONDS)
@@ -239,9 +243,9 @@ class Engine(Application):
             batch.append(message)
             size += len(message)
             if size >= _BATCH_BYTES or len(batch) >= self._batch_records:
-                break
+                return batch, True
             message = poll(0)
-        return batch
+        return batch, False
 
     def _observed(self, commit: Callable[..., None]) -> Callable[..., None]:
         def commit_and_report(positions: list[TopicPartition], group: Any, timeout: float | None) -> None:
