@@ -18,8 +18,9 @@ from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.follow import Follower
 from streamlineage.kafka.lag import measure_backlog
 from streamlineage.kafka.publish import Publisher
-from streamlineage.kafka.topics import GRAPH, INPUT, ensure_topics
+from streamlineage.kafka.topics import INPUT, ensure_topics
 from streamlineage.processor.replay import Replay
+from streamlineage.records.keys import GRAPH
 from streamlineage.settings import Settings
 from tests.support.installation import Installation
 from tests.support.records import without_observed_time

@@ -10,7 +10,8 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from streamlineage.kafka.lag import count_workers
 from streamlineage.kafka.offsets import group_offsets, stable_offsets
-from streamlineage.kafka.topics import GRAPH, INPUT, STATEFUL, changelog_of, describe_topics, internal_topics
+from streamlineage.kafka.topics import INPUT, STATEFUL, changelog_of, describe_topics, internal_topics
+from streamlineage.records.keys import GRAPH
 from tests.chaos.state_faults import copy_of, put_back
 from tests.support.waiting import wait_for
 

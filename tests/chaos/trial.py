@@ -11,9 +11,10 @@ from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.follow import Follower
 from streamlineage.kafka.lag import measure_backlog
 from streamlineage.kafka.offsets import first_offsets
-from streamlineage.kafka.topics import DEAD_LETTERS, DEFAULT_PARTITIONS, GRAPH, INPUT, STATEFUL
+from streamlineage.kafka.topics import DEAD_LETTERS, DEFAULT_PARTITIONS, INPUT, STATEFUL
 from streamlineage.local.broker import local_cluster
 from streamlineage.processor.replay import Replay
+from streamlineage.records.keys import GRAPH
 from tests.chaos.history import History
 from tests.chaos.stream import Stream
 from tests.support.installation import COMMAND, Installation

@@ -9,7 +9,8 @@ from openlineage.client.transport.kafka import KafkaConfig, KafkaTransport
 from openlineage.client.uuid import generate_new_uuid
 
 from streamlineage.kafka.offsets import end_offsets
-from streamlineage.kafka.topics import GRAPH, changelog_of, describe_topics
+from streamlineage.kafka.topics import changelog_of, describe_topics
+from streamlineage.records.keys import GRAPH
 from tests.support.events import SCHEDULER, WAREHOUSE, at, complete, encode, fail, start
 from tests.support.installation import engine_events, replayed
 from tests.support.records import read_key, write_key

@@ -6,9 +6,10 @@ import pytest
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.follow import Follower
 from streamlineage.kafka.publish import Publisher
-from streamlineage.kafka.topics import GRAPH, internal_topics
+from streamlineage.kafka.topics import internal_topics
 from streamlineage.processor import rebuild
 from streamlineage.processor.layout import prepare_layout
+from streamlineage.records.keys import GRAPH
 from tests.processor.state import LEAVES_SOON, ONE_PARTITION, changelog, logged_entries, open_transaction, stored_keys
 from tests.support.events import complete, dataset, input_field
 from tests.support.installation import replayed

@@ -16,9 +16,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from streamlineage.kafka.follow import Follower, snapshot
 from streamlineage.kafka.lag import measure_backlog
 from streamlineage.kafka.publish import Publisher
-from streamlineage.kafka.topics import GRAPH, INPUT, describe_topics, ensure_topics
+from streamlineage.kafka.topics import INPUT, describe_topics, ensure_topics
 from streamlineage.local.broker import free_port
 from streamlineage.processor.replay import Replay
+from streamlineage.records.keys import GRAPH
 from streamlineage.settings import Settings
 from tests.support.events import encode
 from tests.support.records import without_observed_time

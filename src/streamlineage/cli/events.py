@@ -10,11 +10,11 @@ from streamlineage.cli.output import counted, note, progress
 from streamlineage.cli.views import print_records
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.publish import Publisher
-from streamlineage.kafka.topics import DEAD_LETTERS, GRAPH, INPUT, ensure_topics
+from streamlineage.kafka.topics import DEAD_LETTERS, INPUT, ensure_topics
 from streamlineage.processor.replay import Replay
 from streamlineage.processor.stages import Stages, Tally
 from streamlineage.reading.files import FileEvent, read_events
-from streamlineage.records.keys import Output
+from streamlineage.records.keys import GRAPH, Output
 from streamlineage.records.times import now_micros
 from streamlineage.settings import Settings
 

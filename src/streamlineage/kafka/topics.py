@@ -9,12 +9,12 @@ from confluent_kafka.admin import ConfigResource, NewTopic
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.cluster import MAX_BATCH_BYTES, REQUEST_SECONDS, Cluster
-from streamlineage.records.keys import GRAPH as GRAPH
+from streamlineage.records.keys import BY_DATASET, BY_JOB, GRAPH
 from streamlineage.settings import Settings
 
 INPUT = "events"
 META = "meta"
-STATEFUL = ("by-job", "by-dataset")
+STATEFUL = (BY_JOB, BY_DATASET)
 """Internal topics that feed a stage with state. Each has a changelog."""
 DEAD_LETTERS = "dead-letters"
 HARVESTS = "harvests"

@@ -11,9 +11,6 @@ from streamlineage.rules.entries import pack, unpack
 from streamlineage.rules.observation import Observation
 from streamlineage.rules.reports import Report
 
-BY_JOB = "by-job"
-BY_DATASET = "by-dataset"
-
 Source = tuple[str, int, int]
 """An input record's topic, partition and offset."""
 Arrived = Iterable[tuple[bytes, bytes]]

@@ -10,7 +10,6 @@ from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.cluster import MAX_BATCH_BYTES, MAX_RECORD_BYTES
 from streamlineage.kafka.meta import LAYOUT, read_meta, write_meta
 from streamlineage.kafka.topics import (
-    GRAPH,
     INPUT,
     META,
     Found,
@@ -18,6 +17,7 @@ from streamlineage.kafka.topics import (
     ensure_topics,
     internal_topics,
 )
+from streamlineage.records.keys import GRAPH
 from streamlineage.settings import Settings
 
 REBUILD = "stop every worker and run `streamlineage rebuild`"

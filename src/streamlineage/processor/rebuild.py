@@ -12,8 +12,9 @@ from streamlineage.kafka.lag import count_workers
 from streamlineage.kafka.meta import LAYOUT, read_meta, write_meta
 from streamlineage.kafka.offsets import await_open_transactions, first_offsets
 from streamlineage.kafka.publish import Publisher
-from streamlineage.kafka.topics import GRAPH, INPUT, META, ensure_topics, internal_topics
+from streamlineage.kafka.topics import INPUT, META, ensure_topics, internal_topics
 from streamlineage.processor.layout import record_layout
+from streamlineage.records.keys import GRAPH
 from streamlineage.settings import Settings
 
 _LEAVING_SECONDS = 25

@@ -13,10 +13,10 @@ from typing import Any
 from msgspec import Struct
 
 from streamlineage.processor.failures import Failures
-from streamlineage.processor.forwarding import BY_DATASET, BY_JOB, Arrived, Group, Source, by_dataset, by_run, forward
+from streamlineage.processor.forwarding import Arrived, Group, Source, by_dataset, by_run, forward
 from streamlineage.reading.events import EventReader
 from streamlineage.records import codecs
-from streamlineage.records.keys import GRAPH, Output, encode_key
+from streamlineage.records.keys import BY_DATASET, BY_JOB, GRAPH, Output, encode_key
 from streamlineage.rules import limits
 from streamlineage.rules.datasets import merge
 from streamlineage.rules.entries import Entries

@@ -14,11 +14,12 @@ from functools import partial
 from confluent_kafka import Message
 from xxhash import xxh3_64_intdigest
 
-from streamlineage.kafka.topics import DEAD_LETTERS, GRAPH, INPUT, STATEFUL
+from streamlineage.kafka.topics import DEAD_LETTERS, INPUT, STATEFUL
 from streamlineage.processor.engine import Engine
 from streamlineage.processor.layout import Layout
 from streamlineage.processor.stages import Stages, Step
 from streamlineage.processor.store import Store
+from streamlineage.records.keys import GRAPH
 from streamlineage.records.times import MICROSECOND, now_micros
 from streamlineage.settings import Settings
 

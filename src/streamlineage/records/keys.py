@@ -7,6 +7,8 @@ from msgspec import Struct
 from msgspec.json import Encoder
 
 FORMAT_VERSION = 1
+BY_JOB, BY_DATASET = "by-job", "by-dataset"
+"""The internal topics."""
 GRAPH = ("edges", "columns", "runs", "datasets", "jobs")
 """The topics that hold the graph, by their names after the prefix."""
 to_json = Encoder().encode
