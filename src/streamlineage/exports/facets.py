@@ -6,9 +6,10 @@ from typing import Any
 from streamlineage.exports.inventory import Asset
 from streamlineage.exports.resources import is_uri
 from streamlineage.graph.decisions.facts import governance, tags_of
-from streamlineage.graph.parts import WHOLE_DATASET, Node, Source
+from streamlineage.graph.parts import Node, Source
 from streamlineage.reading.statements import STEWARD
 from streamlineage.records.openlineage import Producer, given
+from streamlineage.rules.columns import WHOLE_DATASET
 
 Facets = dict[str, Any]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from streamlineage.graph.decisions.facts import ownership
+from streamlineage.graph.decisions.facts import first, ownership
 from streamlineage.graph.model import TOPICS, Graph
 from streamlineage.graph.parts import Hop, Link, Node, Source
 from streamlineage.graph.store import micros
@@ -36,7 +36,7 @@ class Asset:
         return self._records_of(self.node)
 
     def first(self, name: str) -> Any:
-        return next(filter(None, (record.get(name) for record in self.records)), None)
+        return first(self.records, name)
 
     def owners(self) -> list[tuple[str, str]]:
         """Each with its type, which may be empty. Stewards are not among them."""

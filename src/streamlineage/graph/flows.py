@@ -14,11 +14,12 @@ from itertools import starmap
 from msgspec.structs import astuple
 
 from streamlineage.graph.identity import Identity
-from streamlineage.graph.parts import WHOLE_DATASET, Hop, Link, Node, as_hops
+from streamlineage.graph.parts import Hop, Link, Node, as_hops
 from streamlineage.graph.qualities import GAP, Qualities
 from streamlineage.graph.results import Query
 from streamlineage.graph.spellings import Spellings
 from streamlineage.graph.store import KEPT_SORTED, NO_LINEAGE, Lineage, Store
+from streamlineage.rules.columns import WHOLE_DATASET
 
 Flow = tuple[Node, Link, bool, Hop | None, str | None, Qualities]
 """The parts of the hop to a job, the hop on from it if the data goes further, the column there, and the qualities."""

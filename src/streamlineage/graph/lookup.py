@@ -6,8 +6,9 @@ from heapq import nsmallest
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph.identity import Identity
-from streamlineage.graph.parts import WHOLE_DATASET, Node, NodeType
+from streamlineage.graph.parts import Node, NodeType
 from streamlineage.graph.store import Store
+from streamlineage.rules.columns import WHOLE_DATASET
 
 _MOST_NAMED = 10
 _MOST_COMPARED = 2000

@@ -8,7 +8,6 @@ from streamlineage.graph.qualities import Qualities, Step
 from streamlineage.records.times import NEVER
 
 NodeType = Literal["dataset", "job"]
-WHOLE_DATASET = "*"
 
 
 class Node(Struct, frozen=True, order=True, cache_hash=True, gc=False):

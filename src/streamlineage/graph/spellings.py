@@ -3,8 +3,9 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from streamlineage.graph.identity import Identity
-from streamlineage.graph.parts import WHOLE_DATASET, Node
+from streamlineage.graph.parts import Node
 from streamlineage.graph.store import NO_LINEAGE, Lineage, Store
+from streamlineage.rules.columns import WHOLE_DATASET
 
 
 class Spellings:

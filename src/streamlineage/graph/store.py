@@ -9,9 +9,10 @@ from typing import Any
 import orjson
 from msgspec.structs import replace
 
-from streamlineage.graph.parts import WHOLE_DATASET, Link, Node, NodeType, Source
+from streamlineage.graph.parts import Link, Node, NodeType, Source
 from streamlineage.graph.qualities import Qualities, rated
 from streamlineage.records.times import to_micros
+from streamlineage.rules.columns import WHOLE_DATASET
 
 Uses = dict["Lineage", tuple[tuple[str, Qualities], ...]]
 """Where one column is used: the output columns that each lineage makes from it, in order."""

@@ -11,8 +11,8 @@ from streamlineage.graph.model import Graph
 from streamlineage.graph.parts import Node
 from streamlineage.graph.results import Place, Reached
 from streamlineage.records.tags import TagFilter
+from streamlineage.rules.columns import WHOLE_DATASET
 
-_EVERY_COLUMN = "*"
 _RELATIONS = ("tagged", "copy", "influenced", "possible")
 """The surest first."""
 
@@ -21,7 +21,7 @@ def copies(graph: Graph, tag: TagFilter, *, activity: Activity | None = None) ->
     """A row for each tagged column, each column that one flows to, and each job that takes one out of sight."""
     tags = {dataset: tags_of(graph.records(dataset)) for dataset in graph.datasets(include_dropped=True)}
     tagged = {
-        (dataset, found["column"] or _EVERY_COLUMN) for dataset in tags for found in tags[dataset] if tag.matches(found)
+        (dataset, found["column"] or WHOLE_DATASET) for dataset in tags for found in tags[dataset] if tag.matches(found)
     }
     flows: dict[Place, list[Reached]] = {place: [] for place in tagged}
     sources = defaultdict(list)

@@ -1,6 +1,7 @@
 """What the graph says of one node: whom to ask about it, and when it was last used."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from streamlineage.graph.decisions.answer import Record, Row
 from streamlineage.graph.model import Graph
@@ -62,6 +63,11 @@ def last_use(graph: Graph, node: Node) -> str | None:
     return newest_evidence([*graph.edges_into(node), *graph.edges_from(node)] if is_job else real_reads(graph, node))
 
 
+def first(records: Iterable[Record], field: str) -> Any:
+    """From the first of a node's records that says anything there."""
+    return next((record[field] for record in records if record.get(field)), None)
+
+
 def tags_of(records: Iterable[Record]) -> list[Row]:
     tags = {(tag.get("column") or "", tag["key"], tag["value"]) for record in records for tag in record["tags"]}
     return [{"key": key, "value": value, "column": column or None} for column, key, value in sorted(tags)]
@@ -114,24 +120,25 @@ def describe(graph: Graph, node: Node) -> Row:
     """All that is known of a node, under any of its names."""
     records = graph.records(node)
 
-    def first(field: str) -> object:
-        return next((record[field] for record in records if record[field]), None)
-
     def neighbours(hops: Iterable[Hop]) -> list[Row]:
         trusted = ((hop, *graph.confidence(hop)) for hop in hops)
         return [named(hop.node) | {"confidence": confidence, "reason": reason} for hop, confidence, reason in trusted]
 
-    described = named(node) | {"kind": first("type"), "description": first("description")} | ownership(graph, node)
+    described = (
+        named(node)
+        | {"kind": first(records, "type"), "description": first(records, "description")}
+        | ownership(graph, node)
+    )
     described |= {"tags": tags_of(records), "last_used": last_use(graph, node)}
     described |= governance(records)
     if node.type == "job":
-        described |= {field: first(field) for field in ("integration", "pipeline", "code_location")}
-        described["retired"] = bool(first("retired"))
+        described |= {field: first(records, field) for field in ("integration", "pipeline", "code_location")}
+        described["retired"] = bool(first(records, "retired"))
     else:
         described |= {
             "other_names": [str(name) for name in graph.names(node)[1:]],
             "dropped": graph.is_dropped(node),
-            "incarnation": first("incarnation"),
+            "incarnation": first(records, "incarnation"),
             "columns": described_columns(graph.columns(node), records),
             "checks": [check for record in records for check in record["checks"]],
         }

@@ -7,6 +7,7 @@ from typing import Any
 
 from streamlineage.local.company.parts import Facets, Job, Table
 from streamlineage.local.sample import Event
+from streamlineage.records.openlineage import given
 from streamlineage.rules.columns import WHOLE_DATASET
 
 _OURS = "streamlineage-demo"
@@ -28,7 +29,7 @@ class Run:
             "run": {"runId": f"{job.pipeline}-{self.number}"},
             "job": {"namespace": job.engine, "name": job.pipeline},
         }
-        facets = _given(parent=parent, errorMessage=error and {"message": error, "programmingLanguage": "python"})
+        facets = given(parent=parent, errorMessage=error and {"message": error, "programmingLanguage": "python"})
         return {
             "eventType": kind,
             "eventTime": time.isoformat(),
@@ -62,7 +63,7 @@ class Run:
 
 
 def declaration(job: Job, method: str, time: datetime) -> Event:
-    outputs = [job.writes.named() | {"facets": _given(columnLineage=_columns(job))}] if job.writes else []
+    outputs = [job.writes.named() | {"facets": given(columnLineage=_columns(job))}] if job.writes else []
     return {
         "eventTime": time.isoformat(),
         "producer": _OURS,
@@ -75,7 +76,7 @@ def declaration(job: Job, method: str, time: datetime) -> Event:
 def annotation(table: Table, time: datetime) -> Event:
     """What people know of a dataset, as `harvest manual` would send it."""
     tags = [{"key": "pii", "value": "true", "field": column} for column in table.pii]
-    facets = _given(
+    facets = given(
         streamlineage_capture={"method": "manual"},
         datasetType={"datasetType": table.kind},
         documentation=table.description and {"description": table.description},
@@ -88,7 +89,7 @@ def annotation(table: Table, time: datetime) -> Event:
 
 def _job(job: Job, **facets: Any) -> Facets:
     processing = "STREAMING" if job.engine == "flink" else "BATCH"
-    known = _given(
+    known = given(
         jobType={"jobType": job.kind, "integration": job.engine.upper(), "processingType": processing},
         documentation=job.description and {"description": job.description},
         ownership=_ownership(job.owner),
@@ -98,7 +99,7 @@ def _job(job: Job, **facets: Any) -> Facets:
 
 
 def _dataset(table: Table, **facets: Any) -> Facets:
-    return table.named() | {"facets": _given(schema=table.columns and {"fields": table.schema()}, **facets)}
+    return table.named() | {"facets": given(schema=table.columns and {"fields": table.schema()}, **facets)}
 
 
 def _code(job: Job, commit: str) -> Facets:
@@ -107,13 +108,9 @@ def _code(job: Job, commit: str) -> Facets:
 
 def _columns(job: Job) -> Facets:
     fields = {column: {"inputFields": steps} for column, steps in job.lineage.items() if column != WHOLE_DATASET}
-    return _given(fields=fields, dataset=job.lineage.get(WHOLE_DATASET))
+    return given(fields=fields, dataset=job.lineage.get(WHOLE_DATASET))
 
 
 def _ownership(owner: str, steward: str = "") -> Facets:
     people = [{"name": owner}, {"name": steward, "type": "STEWARD"}]
-    return _given(owners=[each for each in people if each["name"]])
-
-
-def _given(**fields: Any) -> Facets:
-    return {name: value for name, value in fields.items() if value}
+    return given(owners=[each for each in people if each["name"]])

@@ -15,6 +15,7 @@ from fastapi.responses import JSONResponse
 from streamlineage.access.keys import Caller
 from streamlineage.access.sight import Sight
 from streamlineage.errors import KafkaUnavailableError, StreamlineageError
+from streamlineage.graph.decisions.facts import named
 from streamlineage.graph.lookup import AmbiguousNameError, UnknownNameError
 from streamlineage.health.run_index import IndexUnavailableError
 from streamlineage.records.models import Node, Part
@@ -115,8 +116,7 @@ def serve_catalogs(app: FastAPI, catalogs: Mapping[Sight, Catalog]) -> None:
 
 async def _refused(request: Request, error: Exception) -> JSONResponse:
     if isinstance(error, UnknownNameError | AmbiguousNameError):
-        named = error.candidates[:_MOST_CANDIDATES]
-        candidates = [{"type": node.type, "namespace": node.namespace, "name": node.name} for node in named]
+        candidates = [named(node) for node in error.candidates[:_MOST_CANDIDATES]]
         status = 404 if isinstance(error, UnknownNameError) else 409
         return JSONResponse({"detail": str(error), "candidates": candidates}, status)
     if isinstance(error, NotReadyError | IndexUnavailableError | KafkaUnavailableError):

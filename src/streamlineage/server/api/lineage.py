@@ -11,6 +11,7 @@ from streamlineage.errors import StreamlineageError
 from streamlineage.graph.adjacency import EXACT_UP_TO
 from streamlineage.graph.column_neighbourhood import MOST_STEPS, Step, Trail, follow, steps_among
 from streamlineage.graph.decisions.answer import Row
+from streamlineage.graph.decisions.facts import first
 from streamlineage.graph.live import LiveGraph
 from streamlineage.graph.lookup import UnknownNameError, doubt_about_column
 from streamlineage.graph.neighbourhood import Bounds, Neighbourhood, around
@@ -20,7 +21,7 @@ from streamlineage.graph.spellings import Spellings
 from streamlineage.records.times import format_time
 from streamlineage.server.api.common import Cursor, Limit, Name, Namespace, Seen, api_router, cursor_of, place_of
 from streamlineage.server.api.graph_models import Lineage, NeighbourPage
-from streamlineage.server.api.nodes import add_run_states, failed_checks, first
+from streamlineage.server.api.nodes import add_run_states, failed_checks
 from streamlineage.server.following.changes import identified, node_id
 
 router = api_router("graph")

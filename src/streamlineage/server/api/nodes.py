@@ -8,7 +8,7 @@ from fastapi import Query
 
 from streamlineage.access.sight import Level
 from streamlineage.graph.decisions.answer import Record, Row
-from streamlineage.graph.decisions.facts import described_columns, ended, governance, ownership, tags_of
+from streamlineage.graph.decisions.facts import described_columns, ended, first, governance, ownership, tags_of
 from streamlineage.graph.directory import Mark
 from streamlineage.graph.live import LiveGraph
 from streamlineage.graph.parts import Node, NodeType
@@ -85,10 +85,6 @@ def add_run_states(catalog: Catalog, rows: Iterable[Row]) -> None:
     for row in rows:
         if row["type"] == "job":
             row["latest_run_state"] = catalog.latest_run_state((row["namespace"], row["name"]))
-
-
-def first(records: list[Row], field: str) -> object:
-    return next((record[field] for record in records if record.get(field)), None)
 
 
 def failed_checks(records: list[Row]) -> list[str]:
