@@ -43,10 +43,11 @@ chaos: $(VENV)/.installed-dev ## Inject faults into real workers and brokers; SE
 fuzz: $(VENV)/.installed-dev ## Send the HTTP API generated requests; SEED=2 picks another run
 	FUZZ_EXAMPLES=150 FUZZ_SEED=$(SEED) $(BIN)/pytest -rP --show-capture=stdout tests/server/test_fuzz.py
 
-lint: $(VENV)/.installed-dev ## Check style, formatting and types
+lint: $(VENV)/.installed-dev ## Check style, formatting, types and the direction of imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy src
+	$(BIN)/lint-imports --no-cache --no-logo
 
 schemas: $(VENV)/.installed ## Write schemas/ from the record models
 	$(BIN)/python -m streamlineage.records.schemas schemas

@@ -14,8 +14,8 @@ from streamlineage.durations import Duration
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.notify.config import Rule, Webhook, WebhookName
 from streamlineage.reading.names import NameSettings, matches
+from streamlineage.records.decoded import Name
 from streamlineage.records.times import MICROSECOND
-from streamlineage.rules.observation import Name
 
 PositiveDuration = Annotated[Duration, Field(gt=timedelta(0))]
 

@@ -2,9 +2,9 @@ import random
 
 import pytest
 
+from streamlineage.decisions.history import History
+from streamlineage.decisions.trace import trace
 from streamlineage.errors import StreamlineageError
-from streamlineage.graph.decisions.history import History
-from streamlineage.graph.decisions.trace import trace
 from streamlineage.reading.times import read_time
 from tests.support.events import WAREHOUSE, at, complete, dataset, dataset_event, described, fail, running, start
 from tests.support.installation import DATA, replayed

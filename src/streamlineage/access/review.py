@@ -8,6 +8,7 @@ from streamlineage.access.config import Role
 from streamlineage.access.sight import Level, Sight, sight_of
 from streamlineage.reading.names import Names, NameSettings
 from streamlineage.records.aliases import joined_names
+from streamlineage.records.decoded import name_of
 
 Asset = tuple[str, str, str]
 
@@ -53,9 +54,6 @@ def judge(role: Role, names: NameSettings, assets: Iterable[Asset]) -> Iterator[
 
 def name_groups(records: Callable[[str], Iterable[Mapping[str, Any]]]) -> list[list[Asset]]:
     """The names of each job and dataset, former ones too. `records` gives those of a topic in `TOPICS`."""
-
-    def name_of(part: Mapping[str, Any]) -> tuple[str, str]:
-        return part["namespace"], part["name"]
 
     links = ((name_of(found), name_of(other)) for found in records("datasets") for other in (found, *found["aliases"]))
     datasets = defaultdict(list)

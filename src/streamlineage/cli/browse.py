@@ -18,11 +18,11 @@ from streamlineage.cli.views import named, print_records, short_time
 from streamlineage.durations import format_duration
 from streamlineage.graph import search as finding
 from streamlineage.graph.aliases import alias_setting, suggest_aliases
-from streamlineage.graph.decisions.answer import Row
-from streamlineage.graph.decisions.facts import describe
+from streamlineage.graph.facts import describe
 from streamlineage.graph.parts import NodeType
 from streamlineage.graph.store import micros
 from streamlineage.reading.names import Names, NameSettings
+from streamlineage.records.decoded import Row, check_label
 from streamlineage.records.tags import CLASSIFICATION, TagFilter
 from streamlineage.records.times import MICROSECOND, format_time, now_micros
 from streamlineage.settings import Settings
@@ -114,8 +114,7 @@ def _tag(tag: Row) -> str:
 
 
 def _check(check: Row) -> str:
-    column = f"({check['column']})" if check["column"] else ""
-    return f"{check['name']}{column} {'passed' if check['success'] else 'FAILED'} {ago(check['event_time'])}"
+    return f"{check_label(check)} {'passed' if check['success'] else 'FAILED'} {ago(check['event_time'])}"
 
 
 def _neighbour(other: Row) -> str:

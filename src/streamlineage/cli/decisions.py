@@ -12,15 +12,16 @@ from streamlineage.cli.output import counted, note, print_json_lines, print_tabl
 from streamlineage.cli.sources import SOURCE, Records, from_option, load_with_runs
 from streamlineage.cli.traverse import active_within_option, column_option, namespace_option, stale_after_option
 from streamlineage.cli.views import named, short_time
-from streamlineage.graph.decisions.activity import Activity, survey_activity
-from streamlineage.graph.decisions.answer import Answer, BlindSpot, Row
-from streamlineage.graph.decisions.copies import copies as find_copies
-from streamlineage.graph.decisions.history import History
-from streamlineage.graph.decisions.impact import impact as find_impact
-from streamlineage.graph.decisions.trace import read_moment, traced_name
-from streamlineage.graph.decisions.trace import trace as find_trace
-from streamlineage.graph.decisions.unused import unused as find_unused
+from streamlineage.decisions.activity import Activity, survey_activity
+from streamlineage.decisions.answer import Answer, BlindSpot
+from streamlineage.decisions.copies import copies as find_copies
+from streamlineage.decisions.history import History
+from streamlineage.decisions.impact import impact as find_impact
+from streamlineage.decisions.trace import read_moment, traced_name
+from streamlineage.decisions.trace import trace as find_trace
+from streamlineage.decisions.unused import unused as find_unused
 from streamlineage.graph.model import Graph
+from streamlineage.records.decoded import Row
 from streamlineage.records.tags import TagFilter
 from streamlineage.records.times import now_micros
 from streamlineage.settings import Settings

@@ -15,8 +15,8 @@ from streamlineage.health.retirement import find_job, retirement_event, silent_j
 from streamlineage.health.survey import JobFacts, survey_jobs
 from streamlineage.kafka.publish import Publisher
 from streamlineage.reading.names import Names
+from streamlineage.records.decoded import Name
 from streamlineage.records.times import MICROSECOND, now_micros
-from streamlineage.rules.observation import Name
 from streamlineage.settings import Settings
 
 

@@ -1,12 +1,10 @@
 """Each kind of record as a row of a table."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable
 
 from streamlineage.cli.output import note, print_json_lines, print_table
 from streamlineage.durations import format_duration
-
-Record = Mapping[str, Any]
+from streamlineage.records.decoded import Record
 
 
 def named(node: Record) -> str:

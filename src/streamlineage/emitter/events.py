@@ -12,7 +12,7 @@ from streamlineage.errors import MissingExtraError
 from streamlineage.reading.names import DefaultRule, Names, NameSettings
 from streamlineage.reading.run_facts import tag_value
 from streamlineage.reading.secrets import MASK, masked
-from streamlineage.rules.observation import Name
+from streamlineage.records.decoded import Name
 
 try:
     from openlineage.client.event_v2 import Dataset, InputDataset, Job, OutputDataset, Run, RunEvent, RunState

@@ -25,7 +25,7 @@ from streamlineage.emitter.sender import Route, sender_for
 from streamlineage.emitter.spool import MOST_BYTES, default_root, digest
 from streamlineage.kafka.cluster import Cluster, kafka_variables
 from streamlineage.reading.secrets import SECRET_NAME, masked
-from streamlineage.rules.observation import Name
+from streamlineage.records.decoded import Name
 
 _PARENT, _ROOT = "OPENLINEAGE_PARENT_ID", "OPENLINEAGE_ROOT_PARENT_ID"
 _TAGS = "OPENLINEAGE__TAGS__RUN"

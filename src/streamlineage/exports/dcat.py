@@ -7,7 +7,7 @@ from urllib.parse import quote
 from streamlineage.exports import prov
 from streamlineage.exports.inventory import Asset, Inventory
 from streamlineage.exports.resources import Iri, Iris, Resource, is_uri, time_of
-from streamlineage.graph.decisions.facts import governance, newest_evidence, tags_of
+from streamlineage.graph.facts import governance, newest_evidence, tags_of
 from streamlineage.graph.parts import Node
 from streamlineage.records.aliases import joined_names
 from streamlineage.records.times import format_time

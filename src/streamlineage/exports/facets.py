@@ -5,7 +5,7 @@ from typing import Any
 
 from streamlineage.exports.inventory import Asset
 from streamlineage.exports.resources import is_uri
-from streamlineage.graph.decisions.facts import governance, tags_of
+from streamlineage.graph.facts import governance, tags_of
 from streamlineage.graph.parts import Node, Source
 from streamlineage.reading.statements import STEWARD
 from streamlineage.records.openlineage import Producer, given

@@ -1,17 +1,16 @@
 """What every export needs of a graph, in an order that depends on nothing but the records."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from streamlineage.graph.decisions.facts import first, ownership
+from streamlineage.graph.facts import first, ownership
 from streamlineage.graph.model import TOPICS, Graph
 from streamlineage.graph.parts import Hop, Link, Node, Source
 from streamlineage.graph.store import micros
+from streamlineage.records.decoded import Record
 from streamlineage.records.keys import encode_key
-
-Record = Mapping[str, Any]
 
 _RECORDS_CACHED = 256
 

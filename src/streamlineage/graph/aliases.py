@@ -9,12 +9,9 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import combinations
-from typing import Any, NamedTuple, TypedDict
+from typing import NamedTuple, TypedDict
 
-from streamlineage.health.survey import job_and_dataset, name_of
-from streamlineage.rules.observation import Name
-
-Record = Mapping[str, Any]
+from streamlineage.records.decoded import Name, Record, job_and_dataset, name_of
 
 _BUCKETS = {"s3", "gs", "abfs", "abfss", "wasb", "wasbs"}
 """What follows these schemes is no host, and has one spelling."""

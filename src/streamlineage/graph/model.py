@@ -68,7 +68,7 @@ class Graph:
 
         Events that would be dead letters are left out, with a warning in the log.
         """
-        from streamlineage.subscriber.files import replayed_records
+        from streamlineage.processor.files import replayed_records
 
         graph = cls(**more)
         files = [fspath(paths)] if isinstance(paths, str | PathLike) else [fspath(path) for path in paths]

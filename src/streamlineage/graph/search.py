@@ -5,12 +5,11 @@ from difflib import get_close_matches
 from heapq import nlargest
 
 from streamlineage.errors import StreamlineageError
-from streamlineage.graph.decisions.answer import Record, Row
-from streamlineage.graph.decisions.facts import ended, governance, named, ownership, tags_of
+from streamlineage.graph.facts import ended, governance, named, ownership, tags_of
 from streamlineage.graph.model import Graph
 from streamlineage.graph.parts import Node, NodeType
 from streamlineage.graph.store import micros
-from streamlineage.health.survey import name_of
+from streamlineage.records.decoded import Record, Row, name_of
 from streamlineage.records.keys import encode_key
 from streamlineage.records.tags import TagFilter
 

@@ -13,8 +13,8 @@ from streamlineage.harvest.ledger import Key, Kind
 from streamlineage.reading.events import EventReader
 from streamlineage.reading.names import Names, NameSettings
 from streamlineage.reading.problems import UnreadableError
+from streamlineage.records.decoded import Name
 from streamlineage.rules.limits import TooLargeError
-from streamlineage.rules.observation import Name
 
 Part = TypeVar("Part", FoundJob, FoundDataset, Governance)
 

@@ -5,10 +5,10 @@ from typing import Any
 from urllib.parse import quote
 
 from streamlineage.harvest.findings import FoundDataset, FoundJob, Governance, Lineage, Step
+from streamlineage.records.decoded import Name, name_fields
 from streamlineage.records.openlineage import Producer, given
 from streamlineage.records.times import format_time
 from streamlineage.rules.columns import WHOLE_DATASET
-from streamlineage.rules.observation import Name
 
 Event = dict[str, Any]
 
@@ -31,8 +31,8 @@ def job_event(method: str, name: Name, job: FoundJob) -> Event:
         facets["sourceCodeLocation"] = _PRODUCER.facet("SourceCodeLocation", "Job", **location)
     return _PRODUCER.event(
         "Job",
-        job={**_named(name), "facets": facets},
-        inputs=[_named(dataset) for dataset in sorted(job.inputs)],
+        job={**name_fields(name), "facets": facets},
+        inputs=[name_fields(dataset) for dataset in sorted(job.inputs)],
         outputs=[_output(dataset, job.outputs[dataset]) for dataset in sorted(job.outputs)],
     )
 
@@ -47,9 +47,9 @@ def dataset_event(method: str, name: Name, dataset: FoundDataset) -> Event:
             "Schema", "Dataset", fields=[given(**each._asdict()) for each in dataset.columns]
         )
     if dataset.symlinks:
-        links = [{**_named(link), "type": "TABLE"} for link in sorted(set(dataset.symlinks))]
+        links = [{**name_fields(link), "type": "TABLE"} for link in sorted(set(dataset.symlinks))]
         facets["symlinks"] = _PRODUCER.facet("Symlinks", "Dataset", identifiers=links)
-    return _PRODUCER.event("Dataset", dataset={**_named(name), "facets": facets})
+    return _PRODUCER.event("Dataset", dataset={**name_fields(name), "facets": facets})
 
 
 def _common_facets(kind: str, method: str, found: FoundJob | FoundDataset) -> dict[str, Any]:
@@ -79,21 +79,17 @@ def _governance(said: Governance) -> dict[str, Any]:
 def _output(name: Name, lineage: Lineage) -> dict[str, Any]:
     columns = {column: _input_fields(lineage[column].items()) for column in sorted(lineage) if lineage[column]}
     if not columns:
-        return _named(name)
+        return name_fields(name)
     whole = given(dataset=columns.pop(WHOLE_DATASET, None))
     fields = {column: {"inputFields": inputs} for column, inputs in columns.items()}
     return {
-        **_named(name),
+        **name_fields(name),
         "facets": {"columnLineage": _PRODUCER.facet("ColumnLineage", "Dataset", fields=fields, **whole)},
     }
 
 
 def _input_fields(inputs: Iterable[tuple[tuple[Name, str], set[Step]]]) -> list[dict[str, Any]]:
     return [
-        {**_named(dataset), "field": column, "transformations": [step._asdict() for step in sorted(steps)]}
+        {**name_fields(dataset), "field": column, "transformations": [step._asdict() for step in sorted(steps)]}
         for (dataset, column), steps in sorted(inputs, key=lambda each: each[0])
     ]
-
-
-def _named(name: Name) -> dict[str, Any]:
-    return {"namespace": name[0], "name": name[1]}

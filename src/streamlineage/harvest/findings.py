@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from streamlineage.rules.observation import Name
+from streamlineage.records.decoded import Name
 
 
 class Step(NamedTuple):

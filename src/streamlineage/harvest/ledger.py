@@ -8,8 +8,8 @@ import orjson
 
 from streamlineage.errors import UnknownFormatError
 from streamlineage.harvest.findings import FoundJob, Step
+from streamlineage.records.decoded import Name
 from streamlineage.records.keys import FORMAT_VERSION, to_json
-from streamlineage.rules.observation import Name
 
 Kind = Literal["dataset", "job"]
 

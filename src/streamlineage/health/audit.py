@@ -7,7 +7,7 @@ from math import sqrt
 from statistics import NormalDist
 from typing import NamedTuple
 
-from streamlineage.health.survey import Record, job_and_dataset
+from streamlineage.records.decoded import Record, job_and_dataset
 from streamlineage.records.keys import encode_key
 
 OBSERVED = "observed"

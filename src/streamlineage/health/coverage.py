@@ -13,10 +13,10 @@ from typing import NamedTuple
 from streamlineage.durations import format_duration
 from streamlineage.health.drift import Comparison, Kind, compare
 from streamlineage.health.rhythm import FEWEST_SAMPLES, Rhythm, find_rhythm
-from streamlineage.health.survey import DatasetFacts, JobFacts, Record, survey_datasets, survey_jobs
+from streamlineage.health.survey import DatasetFacts, JobFacts, survey_datasets, survey_jobs
+from streamlineage.records.decoded import Name, Record
 from streamlineage.records.tags import PII, TagFilter
 from streamlineage.records.times import format_time
-from streamlineage.rules.observation import Name
 
 ANY = "any"
 """The producer of expected jobs and tagged columns, and the namespace of a missing job that was given without."""

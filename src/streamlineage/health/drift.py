@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from streamlineage.health.survey import DatasetFacts, JobFacts, Proof
-from streamlineage.rules.observation import Name
+from streamlineage.records.decoded import Name
 
 Kind = Literal["dormant", "undeclared", "never_ran", "side_unreported", "side_undeclared", "agreed"]
 DRIFT: tuple[Kind, ...] = ("dormant", "undeclared")

@@ -9,8 +9,8 @@ from streamlineage.health.drift import DRIFT, Comparison
 from streamlineage.health.retirement import find_job
 from streamlineage.health.survey import JobFacts
 from streamlineage.reading.names import Names, matches
+from streamlineage.records.decoded import Name
 from streamlineage.records.times import EARLIEST, MICROSECOND, format_time
-from streamlineage.rules.observation import Name
 
 NO_DECLARATION = "nothing to compare: no job here has a declaration; `streamlineage harvest` makes them"
 NOT_COMPARED = {

@@ -15,8 +15,8 @@ from uuid import UUID
 
 from streamlineage.reading.names import Names, NameSettings, matches
 from streamlineage.reading.times import read_run_id
+from streamlineage.records.decoded import Name
 from streamlineage.records.times import EARLIEST, LATEST, MICROSECOND, format_time, to_micros
-from streamlineage.rules.observation import Name
 
 Kind = Literal["never_reported", "no_start", "no_end", "wrong_outcome", "unknown_run"]
 KINDS: tuple[Kind, ...] = get_args(Kind)

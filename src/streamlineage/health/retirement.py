@@ -7,9 +7,9 @@ from typing import Any
 from streamlineage.errors import StreamlineageError
 from streamlineage.health.survey import JobFacts
 from streamlineage.reading.names import Names
+from streamlineage.records.decoded import Name
 from streamlineage.records.times import format_time
 from streamlineage.rules.limits import NAME_CHARACTERS
-from streamlineage.rules.observation import Name
 
 _PRODUCER = "urn:streamlineage:retire"
 _SPEC = "https://openlineage.io/spec/2-0-2/OpenLineage.json#/$defs/"

@@ -5,15 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from streamlineage.health.producers import producer_label
 from streamlineage.health.rhythm import FEWEST_SAMPLES
 from streamlineage.records.aliases import joined_names
+from streamlineage.records.decoded import Name, Record, job_and_dataset, name_of
 from streamlineage.records.tags import TagFilter
-from streamlineage.rules.observation import Name
-
-Record = Mapping[str, Any]
 
 DECLARED = "declared"
 """Stands for the producer of a job that is known from declarations alone."""
@@ -84,15 +82,6 @@ class DatasetFacts(NamedTuple):
 
     def identity(self, name: Name) -> Name:
         return self.joined.get(name, name)
-
-
-def name_of(node: Record) -> Name:
-    return node["namespace"], node["name"]
-
-
-def job_and_dataset(edge: Record) -> tuple[Name, Name]:
-    source, target = name_of(edge["source"]), name_of(edge["target"])
-    return (target, source) if edge["kind"] == "read" else (source, target)
 
 
 def survey_jobs(

@@ -14,7 +14,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from streamlineage.durations import Duration
 from streamlineage.errors import StreamlineageError
 from streamlineage.reading.names import matches
-from streamlineage.rules.observation import Name
+from streamlineage.records.decoded import Name
 
 Kind = Literal["edge.added", "edge.removed", "schema.changed", "dataset.dropped", "run.failed"]
 Format = Literal["json", "signed", "slack"]

@@ -9,10 +9,11 @@ from streamlineage.reading.dbt import EPHEMERAL, name_ephemeral_models
 from streamlineage.reading.envelope import Dataset, DatasetFacets, UsageFacets
 from streamlineage.reading.names import Names
 from streamlineage.reading.statements import StatementReader, failed_checks
+from streamlineage.records.decoded import Name
 from streamlineage.rules import limits
 from streamlineage.rules.columns import overlay
 from streamlineage.rules.limits import TooLargeError
-from streamlineage.rules.observation import OTHER, Name, Observation, Value
+from streamlineage.rules.observation import OTHER, Observation, Value
 from streamlineage.rules.reports import Report, Reports
 from streamlineage.rules.stamps import stamp_of
 from streamlineage.rules.statements import NOTHING_ELSE, WRITER, Statements, voice_for

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from streamlineage.records.decoded import Name
 from streamlineage.rules.columns import Inputs, make_layer, read_layer
-from streamlineage.rules.observation import Name
 
 EPHEMERAL = "__dbt__cte__"
 

@@ -10,9 +10,9 @@ from pydantic import BaseModel, ConfigDict, model_validator
 
 from streamlineage.reading.problems import quoted
 from streamlineage.reading.secrets import SECRET_NAME
+from streamlineage.records.decoded import Name
 from streamlineage.rules import limits
 from streamlineage.rules.limits import TooLargeError
-from streamlineage.rules.observation import Name
 
 DefaultRule = Literal["spelling", "credentials", "paths", "snowflake", "dbt", "spark"]
 

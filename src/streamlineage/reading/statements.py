@@ -12,6 +12,7 @@ from streamlineage.reading.memo import Memo
 from streamlineage.reading.names import Names
 from streamlineage.reading.run_facts import tag_value
 from streamlineage.reading.secrets import masked
+from streamlineage.records.decoded import check_label
 from streamlineage.records.keys import to_json
 from streamlineage.rules import limits
 from streamlineage.rules.limits import TooLargeError
@@ -92,8 +93,7 @@ def pipeline(namespace: str, name: str) -> Statements:
 
 def failed_checks(said: Statements) -> tuple[str, ...]:
     checks = [orjson.loads(value) for name, value in said.items() if name.startswith("checks ")]
-    failed = [check for check in checks if not check["success"]]
-    return tuple(sorted(check["name"] + (f"({check['column']})" if check["column"] else "") for check in failed))
+    return tuple(sorted(check_label(check) for check in checks if not check["success"]))
 
 
 def _memo(names: str, reader: facets.Reader[T], state: Callable[[T], Statements], **options: int) -> Memo[Statements]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-Name = tuple[str, str]
+from streamlineage.records.decoded import Name
 
 
 def joined_names(links: Iterable[tuple[Name, Name]]) -> dict[Name, Name]:

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from streamlineage.records.decoded import Name
 from streamlineage.records.keys import FORMAT_VERSION, Change, Output, encode_key
 from streamlineage.rules.columns import MASKING, Inputs, Transformation, read_layer
-from streamlineage.rules.observation import Name
 
 Layers = tuple[bytes, dict[str, bytes]]
 """The observed layer, and each method's."""

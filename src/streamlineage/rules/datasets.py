@@ -7,13 +7,13 @@ from msgspec import Struct
 from msgspec.msgpack import Decoder
 from xxhash import xxh3_64_intdigest
 
+from streamlineage.records.decoded import Name
 from streamlineage.records.keys import FORMAT_VERSION, Output, encode_key
 from streamlineage.records.times import NEVER, format_time
 from streamlineage.rules import limits
 from streamlineage.rules.declarations import Seen, note_seen
 from streamlineage.rules.entries import Entries, encode, pack
 from streamlineage.rules.governance import column_notes, columns, governance
-from streamlineage.rules.observation import Name
 from streamlineage.rules.reports import Report
 from streamlineage.rules.stamps import day_of, time_of
 from streamlineage.rules.statements import READER, Heard, Standing, hear

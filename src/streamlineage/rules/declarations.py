@@ -3,9 +3,10 @@
 from msgspec import Struct, field
 from msgspec.msgpack import Decoder
 
+from streamlineage.records.decoded import Name
 from streamlineage.records.times import NEVER
 from streamlineage.rules.entries import Entries, pack
-from streamlineage.rules.observation import Name, Observation
+from streamlineage.rules.observation import Observation
 
 _KEY = b"method "
 _EVENTS_REMEMBERED = 50

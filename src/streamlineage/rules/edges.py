@@ -6,6 +6,7 @@ from msgspec import Struct, field
 from msgspec.msgpack import Decoder
 from xxhash import xxh3_64_intdigest
 
+from streamlineage.records.decoded import Name
 from streamlineage.records.keys import FORMAT_VERSION, Output, encode_key
 from streamlineage.records.times import format_time
 from streamlineage.rules import limits
@@ -14,7 +15,6 @@ from streamlineage.rules.entries import Entries, encode
 from streamlineage.rules.evidence import READS, Fact, read_citation
 from streamlineage.rules.feeds import Fed
 from streamlineage.rules.limits import TooLargeError
-from streamlineage.rules.observation import Name
 from streamlineage.rules.tables import Node, Table
 
 

@@ -20,8 +20,8 @@ from msgspec import Struct
 from msgspec.msgpack import Decoder, decode
 from xxhash import xxh3_128_hexdigest
 
+from streamlineage.records.decoded import Name
 from streamlineage.rules.entries import encode
-from streamlineage.rules.observation import Name
 from streamlineage.rules.runs import Run, Stamped, value_of
 from streamlineage.rules.tables import Bound, Node, Table
 

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
+from streamlineage.records.decoded import Name
 from streamlineage.rules import limits
 from streamlineage.rules.evidence import FEEDS, FEEDS_BUNDLE, IN_BUNDLE, about
 from streamlineage.rules.limits import TooLargeError
-from streamlineage.rules.observation import Name
 from streamlineage.rules.sides import Side, SideState
 from streamlineage.rules.tables import Bound
 

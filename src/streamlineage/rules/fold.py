@@ -15,13 +15,14 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
+from streamlineage.records.decoded import Name
 from streamlineage.records.keys import Output, encode_key
 from streamlineage.records.times import NEVER, format_time
 from streamlineage.rules.declarations import declare, note_job_event
 from streamlineage.rules.entries import Entries, pack
 from streamlineage.rules.evidence import evidence_of
 from streamlineage.rules.jobs import Job
-from streamlineage.rules.observation import Name, Observation
+from streamlineage.rules.observation import Observation
 from streamlineage.rules.runs import Run, load_run, run_key
 
 Digested = list[tuple[Observation, int]]

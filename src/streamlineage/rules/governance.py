@@ -1,13 +1,10 @@
 """The metadata that people keep, as the fields of a record. Notes on columns lie over whichever schema stands."""
 
-from typing import Any
-
 import orjson
 
+from streamlineage.records.decoded import Row
 from streamlineage.records.tags import CLASSIFICATION
 from streamlineage.rules.statements import READER, Standing
-
-Row = dict[str, Any]
 
 
 def governance(found: Standing, tags: list[Row]) -> Row:

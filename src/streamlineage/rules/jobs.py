@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct, field
 from msgspec.msgpack import Decoder
 
+from streamlineage.records.decoded import Name
 from streamlineage.records.keys import Output
 from streamlineage.records.times import NEVER
 from streamlineage.rules.columns import overlay
@@ -14,7 +15,7 @@ from streamlineage.rules.entries import Entries
 from streamlineage.rules.evidence import COLUMNS, READS, WRITES, Evidence, about
 from streamlineage.rules.families import Family
 from streamlineage.rules.feeds import Feeds, in_step
-from streamlineage.rules.observation import Name, Observation
+from streamlineage.rules.observation import Observation
 from streamlineage.rules.profiles import Profile
 from streamlineage.rules.sides import Side, SideState
 from streamlineage.rules.tables import save_entry

@@ -2,10 +2,9 @@
 
 from msgspec import Struct
 
+from streamlineage.records.decoded import Name
 from streamlineage.rules.statements import Statements, voice_for
 
-Name = tuple[str, str]
-"""Namespace and name."""
 Value = int | str | tuple[str, ...]
 
 EVENT_TYPES = ("START", "OTHER", "RUNNING", "COMPLETE", "ABORT", "FAIL")

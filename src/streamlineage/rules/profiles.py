@@ -3,11 +3,12 @@
 from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
+from streamlineage.records.decoded import Name
 from streamlineage.records.keys import FORMAT_VERSION, Output, encode_key
 from streamlineage.records.times import NEVER, format_time
 from streamlineage.rules.entries import encode
 from streamlineage.rules.governance import governance
-from streamlineage.rules.observation import Name, Observation, voice_of
+from streamlineage.rules.observation import Observation, voice_of
 from streamlineage.rules.stamps import stamp_of
 from streamlineage.rules.statements import NOTHING_ELSE, WRITER, Heard, Standing, hear
 

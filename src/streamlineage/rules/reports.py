@@ -2,8 +2,9 @@
 
 from msgspec import Struct
 
+from streamlineage.records.decoded import Name
 from streamlineage.records.times import NEVER
-from streamlineage.rules.observation import Name, Observation, voice_of
+from streamlineage.rules.observation import Observation, voice_of
 from streamlineage.rules.runs import Run
 from streamlineage.rules.stamps import DAY, day_of, stamp_of
 from streamlineage.rules.statements import READER, WRITER, Statements

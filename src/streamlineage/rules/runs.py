@@ -9,23 +9,14 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.msgpack import Decoder
 
+from streamlineage.records.decoded import Name
 from streamlineage.records.keys import FORMAT_VERSION
 from streamlineage.records.times import NEVER, format_time
 from streamlineage.rules import limits
 from streamlineage.rules.columns import overlay, shape_of
 from streamlineage.rules.entries import Entries, encode
 from streamlineage.rules.limits import TooLargeError
-from streamlineage.rules.observation import (
-    ABORT,
-    COMPLETE,
-    EVENT_TYPES,
-    FAIL,
-    RUNNING,
-    START,
-    Name,
-    Observation,
-    Value,
-)
+from streamlineage.rules.observation import ABORT, COMPLETE, EVENT_TYPES, FAIL, RUNNING, START, Observation, Value
 from streamlineage.rules.stamps import rank_of, stamp_of, time_of
 
 _TIMELINE_LENGTH = 50

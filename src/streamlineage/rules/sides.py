@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.msgpack import Decoder
 
+from streamlineage.records.decoded import Name
 from streamlineage.records.times import LATEST
 from streamlineage.rules.entries import Entries
 from streamlineage.rules.evidence import (
@@ -24,7 +25,6 @@ from streamlineage.rules.evidence import (
     supersedes,
 )
 from streamlineage.rules.families import Family
-from streamlineage.rules.observation import Name
 from streamlineage.rules.tables import Node, Table
 
 AgeKey = tuple[int, FactKey]

@@ -13,8 +13,8 @@ from streamlineage.harvest.sql.dialects import language
 from streamlineage.harvest.sql.flows import UnknownSqlError
 from streamlineage.harvest.sql.parsing import guarded, parse_text
 from streamlineage.harvest.sql.query import Analysis, analyse_query
+from streamlineage.records.decoded import Name
 from streamlineage.rules.columns import WHOLE_DATASET
-from streamlineage.rules.observation import Name
 
 METHOD = "crawler"
 

@@ -10,8 +10,8 @@ from streamlineage.harvest.findings import Lineage
 from streamlineage.harvest.sql.dialects import language
 from streamlineage.harvest.sql.query import Analysis, analyse_query
 from streamlineage.reading.dbt import EPHEMERAL
+from streamlineage.records.decoded import Name
 from streamlineage.rules.columns import WHOLE_DATASET
-from streamlineage.rules.observation import Name
 
 # By adapter, where sqlglot has another name for its dialect.
 _DIALECTS = {"glue": "spark", "greenplum": "postgres", "synapse": "tsql", "watsonx_presto": "presto"}

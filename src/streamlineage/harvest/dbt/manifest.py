@@ -12,7 +12,7 @@ from streamlineage.harvest.dbt.project import chosen_target, find_connection, fi
 from streamlineage.harvest.findings import ColumnNote, Findings, FoundDataset, FoundJob, Unknown
 from streamlineage.harvest.namespaces import without_login
 from streamlineage.reading.times import read_time
-from streamlineage.rules.observation import Name
+from streamlineage.records.decoded import Name
 
 _RELATIONS = ("model", "seed", "snapshot", "source")
 _DATASET_TYPES = {"view": "VIEW", "materialized_view": "VIEW", "ephemeral": "EPHEMERAL"}

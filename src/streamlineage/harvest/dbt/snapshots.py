@@ -4,8 +4,8 @@ import re
 
 from streamlineage.harvest.dbt.artifacts import Config
 from streamlineage.harvest.findings import Lineage, Step
+from streamlineage.records.decoded import Name
 from streamlineage.rules.columns import WHOLE_DATASET
-from streamlineage.rules.observation import Name
 
 Sources = dict[tuple[Name, str], set[Step]]
 

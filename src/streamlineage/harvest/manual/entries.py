@@ -20,9 +20,9 @@ from streamlineage.harvest.manual.document import Field
 from streamlineage.harvest.manual.shape import DatasetEntry, Direct, File, Governed, JobEntry, Labelled, Origin
 from streamlineage.reading.names import Names
 from streamlineage.reading.statements import STEWARD
+from streamlineage.records.decoded import Name
 from streamlineage.records.tags import CLASSIFICATION
 from streamlineage.rules import limits
-from streamlineage.rules.observation import Name
 
 T = TypeVar("T")
 

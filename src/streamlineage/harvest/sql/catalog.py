@@ -8,7 +8,7 @@ from typing import NamedTuple
 from streamlineage.harvest.sql.dialects import Language
 from streamlineage.harvest.sql.flows import UnknownSqlError
 from streamlineage.harvest.sql.names import PLACEHOLDER, Parts, is_template
-from streamlineage.rules.observation import Name
+from streamlineage.records.decoded import Name
 
 Columns = tuple[str, ...] | None
 Schema = dict[Name, Columns]

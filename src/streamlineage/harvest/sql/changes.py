@@ -11,7 +11,7 @@ from streamlineage.harvest.sql.scopes import Scope
 from streamlineage.harvest.sql.session import Content, Session
 from streamlineage.harvest.sql.sources import add_source
 from streamlineage.harvest.sql.tracer import Tracer
-from streamlineage.rules.observation import Name
+from streamlineage.records.decoded import Name
 
 Target = Name | Parts
 """A dataset, or the key of a temporary table."""

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from streamlineage.harvest.findings import Lineage, Step
-from streamlineage.rules.observation import Name
+from streamlineage.records.decoded import Name
 
 IDENTITY = Step("DIRECT", "IDENTITY")
 TRANSFORMATION = Step("DIRECT", "TRANSFORMATION")

@@ -16,7 +16,7 @@ from streamlineage.harvest.sql.logs import Entry, csv_rows, read_log
 from streamlineage.harvest.sql.parsing import TOO_LONG, UNCLOSED, UNPARSED
 from streamlineage.harvest.sql.scripts import Runner, Script
 from streamlineage.harvest.sql.session import Label, Session, Write
-from streamlineage.rules.observation import Name
+from streamlineage.records.decoded import Name
 
 METHOD = "sql"
 _SERVER = re.compile(r"(postgres(?:ql)?|mysql|redshift|trino)://(.*)", re.IGNORECASE)

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 from sqlglot import exp
 
 from streamlineage.harvest.sql.flows import UnknownSqlError
-from streamlineage.rules.observation import Name
+from streamlineage.records.decoded import Name
 
 PLACEHOLDER = "{{}}"
 """Stands where a template had an expression."""

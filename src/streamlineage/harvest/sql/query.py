@@ -9,7 +9,7 @@ from streamlineage.harvest.sql.names import Tables
 from streamlineage.harvest.sql.parsing import guarded, parse_text
 from streamlineage.harvest.sql.scopes import Scope
 from streamlineage.harvest.sql.tracer import Tracer
-from streamlineage.rules.observation import Name
+from streamlineage.records.decoded import Name
 
 __all__ = ["Analysis", "Tables", "analyse_query"]
 

@@ -12,7 +12,7 @@ from streamlineage.harvest.sql.dialects import Language
 from streamlineage.harvest.sql.logs import Entry
 from streamlineage.harvest.sql.session import Label, Session
 from streamlineage.harvest.sql.statements import Statement, statements
-from streamlineage.rules.observation import Name
+from streamlineage.records.decoded import Name
 
 MAX_ROUNDS = 30
 """Each round settles at least one more level of views that `select *` from views defined later."""

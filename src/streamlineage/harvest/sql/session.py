@@ -8,7 +8,7 @@ from streamlineage.harvest.sql.catalog import Catalog, Columns
 from streamlineage.harvest.sql.flows import NOTHING, Field, Flow, Origin, Relation, merged, through
 from streamlineage.harvest.sql.names import Parts
 from streamlineage.harvest.sql.scopes import Scope
-from streamlineage.rules.observation import Name
+from streamlineage.records.decoded import Name
 
 _TEMPORARY_SCHEMAS = {"pg_temp", "_session", "global_temp"}
 

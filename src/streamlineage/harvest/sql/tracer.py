@@ -20,7 +20,7 @@ from streamlineage.harvest.sql.names import Parts, Tables, is_template
 from streamlineage.harvest.sql.scopes import Aliases, Scope, either
 from streamlineage.harvest.sql.sources import add_source
 from streamlineage.harvest.sql.values import flow_of
-from streamlineage.rules.observation import Name
+from streamlineage.records.decoded import Name
 
 MAX_WORK = 2_000_000
 """Columns traced in one statement. Nested recursion and `select *, *` multiply them."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from streamlineage.health.reconcile import Report, Schedule, Terms, expected_jobs, reconcile
-from streamlineage.rules.observation import Name
+from streamlineage.records.decoded import Name
 
 
 class Source(NamedTuple):

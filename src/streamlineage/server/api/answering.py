@@ -10,7 +10,8 @@ import msgspec
 from fastapi import Depends, HTTPException, Query, Request
 
 from streamlineage.access.sight import Sight
-from streamlineage.graph.decisions.answer import Answer, BlindSpot, Row, blind_spot
+from streamlineage.decisions.answer import Answer, BlindSpot, blind_spot
+from streamlineage.records.decoded import Row
 from streamlineage.records.times import format_time
 from streamlineage.server.api.common import RETRY, WAIT_SECONDS, Cursor, Limit, cursor_of, place_of
 from streamlineage.server.guard import reader

@@ -15,7 +15,7 @@ from fastapi.responses import JSONResponse
 from streamlineage.access.keys import Caller
 from streamlineage.access.sight import Sight
 from streamlineage.errors import KafkaUnavailableError, StreamlineageError
-from streamlineage.graph.decisions.facts import named
+from streamlineage.graph.facts import named
 from streamlineage.graph.lookup import AmbiguousNameError, UnknownNameError
 from streamlineage.health.run_index import IndexUnavailableError
 from streamlineage.records.models import Node, Part

@@ -6,18 +6,19 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Query
 
+from streamlineage.decisions.activity import Activity
+from streamlineage.decisions.answer import Answer, BlindSpot, blind_spot, blind_spot_at
+from streamlineage.decisions.copies import copies as find_copies
+from streamlineage.decisions.impact import impact as find_impact
+from streamlineage.decisions.indexed_history import IndexedHistory
+from streamlineage.decisions.trace import read_moment, traced_name
+from streamlineage.decisions.trace import trace as find_trace
+from streamlineage.decisions.unused import unused as find_unused
 from streamlineage.durations import format_duration, parse_duration
-from streamlineage.graph.decisions.activity import Activity
-from streamlineage.graph.decisions.answer import Answer, BlindSpot, Row, blind_spot, blind_spot_at
-from streamlineage.graph.decisions.copies import copies as find_copies
-from streamlineage.graph.decisions.impact import impact as find_impact
-from streamlineage.graph.decisions.indexed_history import IndexedHistory
-from streamlineage.graph.decisions.trace import read_moment, traced_name
-from streamlineage.graph.decisions.trace import trace as find_trace
-from streamlineage.graph.decisions.unused import unused as find_unused
 from streamlineage.health.drift import Comparison, Kind, compare
 from streamlineage.health.drift_choice import NO_DECLARATION, NOT_COMPARED, chosen_jobs, require_methods, wanted_rows
 from streamlineage.reading.names import Names
+from streamlineage.records.decoded import Row
 from streamlineage.records.tags import TagFilter
 from streamlineage.records.times import now_micros
 from streamlineage.server.api.answering import Gate, Pages, Wanted

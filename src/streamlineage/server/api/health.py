@@ -8,7 +8,6 @@ from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query
 
-from streamlineage.graph.decisions.answer import Row
 from streamlineage.health.completeness import CLASSES, Class, completeness
 from streamlineage.health.coverage import CHECKS
 from streamlineage.health.coverage import Row as CoverageRow
@@ -17,6 +16,7 @@ from streamlineage.health.status import records_lost, window_start
 from streamlineage.kafka.meta import INPUT_LOSS
 from streamlineage.processor.advice import ADVICE
 from streamlineage.reading.problems import Reason
+from streamlineage.records.decoded import Row
 from streamlineage.records.times import format_time, now_micros
 from streamlineage.server.api.answering import Wanted, blind_spots
 from streamlineage.server.api.common import Cursor, Limit, Seen, api_router, cursor_of, place_of

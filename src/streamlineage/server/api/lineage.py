@@ -10,14 +10,14 @@ from fastapi import Query
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph.adjacency import EXACT_UP_TO
 from streamlineage.graph.column_neighbourhood import MOST_STEPS, Step, Trail, follow, steps_among
-from streamlineage.graph.decisions.answer import Row
-from streamlineage.graph.decisions.facts import first
+from streamlineage.graph.facts import first
 from streamlineage.graph.live import LiveGraph
 from streamlineage.graph.lookup import UnknownNameError, doubt_about_column
 from streamlineage.graph.neighbourhood import Bounds, Neighbourhood, around
 from streamlineage.graph.parts import Hop, Node, NodeType
 from streamlineage.graph.qualities import summed_up
 from streamlineage.graph.spellings import Spellings
+from streamlineage.records.decoded import Row
 from streamlineage.records.times import format_time
 from streamlineage.server.api.common import Cursor, Limit, Name, Namespace, Seen, api_router, cursor_of, place_of
 from streamlineage.server.api.graph_models import Lineage, NeighbourPage

@@ -7,11 +7,11 @@ from typing import Annotated
 from fastapi import Query
 
 from streamlineage.access.sight import Level
-from streamlineage.graph.decisions.answer import Record, Row
-from streamlineage.graph.decisions.facts import described_columns, ended, first, governance, ownership, tags_of
 from streamlineage.graph.directory import Mark
+from streamlineage.graph.facts import described_columns, ended, first, governance, ownership, tags_of
 from streamlineage.graph.live import LiveGraph
 from streamlineage.graph.parts import Node, NodeType
+from streamlineage.records.decoded import Record, Row, check_label
 from streamlineage.records.tags import TagFilter
 from streamlineage.records.times import format_time
 from streamlineage.server.api.common import Cursor, Limit, Name, Namespace, Seen, api_router, cursor_of, place_of
@@ -89,7 +89,7 @@ def add_run_states(catalog: Catalog, rows: Iterable[Row]) -> None:
 
 def failed_checks(records: list[Row]) -> list[str]:
     failed = (check for record in records for check in record.get("checks", ()) if not check["success"])
-    return sorted({check["name"] + (f"({check['column']})" if check["column"] else "") for check in failed})
+    return sorted(set(map(check_label, failed)))
 
 
 def _summary(graph: LiveGraph, node: Node, records: list[Row]) -> Row:

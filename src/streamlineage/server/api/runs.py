@@ -7,13 +7,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query
 
-from streamlineage.graph.decisions.answer import Record, Row
 from streamlineage.graph.model import Graph
 from streamlineage.graph.parts import Node, NodeType
 from streamlineage.graph.search import concerns
 from streamlineage.health.run_listings import Kind, Listing
-from streamlineage.health.survey import name_of
 from streamlineage.reading.times import read_run_id
+from streamlineage.records.decoded import Record, Row, name_of
 from streamlineage.records.models import Run
 from streamlineage.server.api.common import Cursor, Limit, Name, Namespace, Seen, api_router, cursor_of, place_of
 from streamlineage.server.api.graph_models import RunState

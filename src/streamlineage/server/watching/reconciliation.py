@@ -7,8 +7,8 @@ from streamlineage.health.reconcile import Kind, expected_jobs, reconcile
 from streamlineage.health.sources.source import Source
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.lag import measure_backlog
+from streamlineage.records.decoded import Name
 from streamlineage.records.times import now_micros
-from streamlineage.rules.observation import Name
 from streamlineage.server.following.view import View
 from streamlineage.server.metrics import Metrics, Sample
 

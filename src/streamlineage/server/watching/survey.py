@@ -6,15 +6,15 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from itertools import islice
 
-from streamlineage.graph.decisions.activity import Activity, note_gaps, noted
-from streamlineage.graph.decisions.naming import Naming
+from streamlineage.decisions.activity import Activity, note_gaps, noted
+from streamlineage.decisions.naming import Naming
 from streamlineage.graph.model import Graph
 from streamlineage.health.completeness import Class, Heard, classify
 from streamlineage.health.coverage import Coverage, ExpectedJob, check_coverage
 from streamlineage.health.status import window_start
-from streamlineage.health.survey import DatasetFacts, JobFacts, Record, survey_datasets, survey_jobs
+from streamlineage.health.survey import DatasetFacts, JobFacts, survey_datasets, survey_jobs
+from streamlineage.records.decoded import Name, Record
 from streamlineage.records.tags import TagFilter
-from streamlineage.rules.observation import Name
 from streamlineage.settings import Settings
 
 _UNDECLARED = JobFacts()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from streamlineage.access.sight import TOTAL, Level, Sight
 from streamlineage.health.coverage import ExpectedJob
-from streamlineage.health.survey import Record
+from streamlineage.records.decoded import Record
 from streamlineage.records.tags import TagFilter
 from streamlineage.records.times import MICROSECOND, now_micros
 from streamlineage.server.following.view import NotReadyError, View

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from streamlineage.graph.decisions import blind_spots
-from streamlineage.graph.decisions.activity import Activity
-from streamlineage.graph.decisions.answer import Answer, BlindSpot, Row, blind_spot, blind_spot_at
-from streamlineage.graph.decisions.facts import is_test, named, ownership, tags_of
+from streamlineage.decisions import blind_spots
+from streamlineage.decisions.activity import Activity
+from streamlineage.decisions.answer import Answer, BlindSpot, blind_spot, blind_spot_at
+from streamlineage.graph.facts import is_test, named, ownership, tags_of
 from streamlineage.graph.model import Graph
 from streamlineage.graph.parts import Node
 from streamlineage.graph.results import Place, Reached
+from streamlineage.records.decoded import Row
 from streamlineage.records.tags import TagFilter
 from streamlineage.rules.columns import WHOLE_DATASET
 

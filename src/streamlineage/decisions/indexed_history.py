@@ -7,13 +7,12 @@ from bisect import insort
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol
 
+from streamlineage.decisions.history import History, PastRun, Use
+from streamlineage.decisions.naming import Naming
 from streamlineage.errors import StreamlineageError
-from streamlineage.graph.decisions.answer import Record
-from streamlineage.graph.decisions.history import History, PastRun, Use
-from streamlineage.graph.decisions.naming import Naming
 from streamlineage.health.run_listings import Kind, Listed, Listing, after, before
+from streamlineage.records.decoded import Name, Record
 from streamlineage.records.keys import encode_key
-from streamlineage.rules.observation import Name
 
 MOST_FETCHED = 100_000
 """Runs, and the datasets that they name."""

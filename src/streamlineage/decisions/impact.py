@@ -4,15 +4,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
 
+from streamlineage.decisions import blind_spots
+from streamlineage.decisions.activity import Activity
+from streamlineage.decisions.answer import Answer, BlindSpot, blind_spot, blind_spot_at
 from streamlineage.errors import StreamlineageError
-from streamlineage.graph.decisions import blind_spots
-from streamlineage.graph.decisions.activity import Activity
-from streamlineage.graph.decisions.answer import Answer, BlindSpot, Row, blind_spot, blind_spot_at
-from streamlineage.graph.decisions.facts import last_use, named, ownership
+from streamlineage.graph.facts import last_use, named, ownership
 from streamlineage.graph.lookup import doubt_about_column
 from streamlineage.graph.model import Graph
 from streamlineage.graph.parts import Node
 from streamlineage.graph.results import Reached
+from streamlineage.records.decoded import Row
 
 
 def impact(

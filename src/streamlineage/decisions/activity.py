@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from streamlineage.graph.decisions.answer import Record
 from streamlineage.graph.model import Graph
 from streamlineage.graph.parts import Node
 from streamlineage.graph.store import micros
 from streamlineage.health.coverage import Coverage, measure_coverage
+from streamlineage.records.decoded import Record
 
 
 @dataclass

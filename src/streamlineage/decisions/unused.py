@@ -2,15 +2,16 @@
 
 from datetime import timedelta
 
+from streamlineage.decisions import blind_spots
+from streamlineage.decisions.activity import Activity
+from streamlineage.decisions.answer import Answer, BlindSpot, blind_spot, blind_spot_at
 from streamlineage.durations import format_duration
-from streamlineage.graph.decisions import blind_spots
-from streamlineage.graph.decisions.activity import Activity
-from streamlineage.graph.decisions.answer import Answer, BlindSpot, Row, blind_spot, blind_spot_at
-from streamlineage.graph.decisions.facts import is_test, named, newest_evidence, ownership, real_reads
+from streamlineage.graph.facts import is_test, named, newest_evidence, ownership, real_reads
 from streamlineage.graph.model import Graph
 from streamlineage.graph.parts import Node
 from streamlineage.graph.search import require_namespace
 from streamlineage.graph.store import micros
+from streamlineage.records.decoded import Row
 from streamlineage.records.times import MICROSECOND, format_time
 
 

@@ -1,10 +1,9 @@
 """What every decision returns."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, TypedDict
+from collections.abc import Iterable
+from typing import TypedDict
 
-Record = Mapping[str, Any]
-Row = dict[str, Any]
+from streamlineage.records.decoded import Row
 
 
 class BlindSpot(TypedDict):

@@ -13,10 +13,8 @@ from operator import attrgetter
 from sys import intern
 from typing import Any, NamedTuple, TypeVar
 
-from streamlineage.graph.decisions.answer import Record
-from streamlineage.graph.decisions.naming import Naming
-from streamlineage.health.survey import name_of
-from streamlineage.rules.observation import Name
+from streamlineage.decisions.naming import Naming
+from streamlineage.records.decoded import Name, Record, name_of
 
 T = TypeVar("T")
 _BEGAN, _AVAILABLE = attrgetter("began"), attrgetter("available")

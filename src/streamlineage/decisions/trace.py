@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from streamlineage.decisions.answer import Answer, blind_spot, blind_spot_at
+from streamlineage.decisions.history import History, PastRun, Use
 from streamlineage.durations import parse_duration
 from streamlineage.errors import StreamlineageError
-from streamlineage.graph.decisions.answer import Answer, Row, blind_spot, blind_spot_at
-from streamlineage.graph.decisions.history import History, PastRun, Use
 from streamlineage.graph.model import Graph
 from streamlineage.reading.times import read_run_id, read_time
+from streamlineage.records.decoded import Name, Row, name_fields
 from streamlineage.records.times import LATEST, MICROSECOND, format_time
-from streamlineage.rules.observation import Name
 
 _END_OF_TIME = format_time(LATEST)
 _MOST_FAILURES = 3
@@ -214,7 +214,7 @@ class _Walk:
 
 def _described(run: PastRun) -> Row:
     return {
-        "job": _named(run.job) if run.job else None,
+        "job": name_fields(run.job) if run.job else None,
         "run_id": run.run_id,
         "state": run.state,
         "conflicting_outcomes": run.conflicting_outcomes,
@@ -222,12 +222,8 @@ def _described(run: PastRun) -> Row:
         "last_event_time": run.ended,
         "code_version": run.code_version,
         "error": run.error,
-        "outputs": [_named(use.dataset) for use in run.outputs],
+        "outputs": [name_fields(use.dataset) for use in run.outputs],
     }
-
-
-def _named(name: Name) -> Row:
-    return {"namespace": name[0], "name": name[1]}
 
 
 def _label(run: PastRun) -> str:

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
+from streamlineage.decisions.activity import Activity
+from streamlineage.decisions.answer import BlindSpot, blind_spot, blind_spot_at
 from streamlineage.graph.aliases import same_host
-from streamlineage.graph.decisions.activity import Activity
-from streamlineage.graph.decisions.answer import BlindSpot, blind_spot, blind_spot_at
-from streamlineage.graph.decisions.facts import real_reads
+from streamlineage.graph.facts import real_reads
 from streamlineage.graph.model import Graph
 from streamlineage.graph.parts import Node
 from streamlineage.graph.results import Reached

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from streamlineage.graph.decisions.answer import Record, Row
 from streamlineage.graph.model import Graph
 from streamlineage.graph.parts import Hop, Node
+from streamlineage.records.decoded import Record, Row
 from streamlineage.records.times import format_time
 
 

@@ -3,10 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from streamlineage.graph.decisions.answer import Record
-from streamlineage.health.survey import name_of
 from streamlineage.records.aliases import joined_names
-from streamlineage.rules.observation import Name
+from streamlineage.records.decoded import Name, Record, name_of
 
 
 class Naming:

@@ -1,0 +1,27 @@
+"""Records as their readers hold them, and the names in them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+Record = Mapping[str, Any]
+Row = dict[str, Any]
+"""A record, or a line of an answer, that its holder may change."""
+Name = tuple[str, str]
+"""A namespace and a name."""
+
+
+def name_of(node: Record) -> Name:
+    return node["namespace"], node["name"]
+
+
+def name_fields(name: Name) -> Row:
+    return {"namespace": name[0], "name": name[1]}
+
+
+def job_and_dataset(edge: Record) -> tuple[Name, Name]:
+    source, target = name_of(edge["source"]), name_of(edge["target"])
+    return (target, source) if edge["kind"] == "read" else (source, target)
+
+
+def check_label(check: Record) -> str:
+    return f"{check['name']}({check['column']})" if check["column"] else str(check["name"])
