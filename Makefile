@@ -18,7 +18,7 @@ demo: $(VENV)/.installed ## Run the processor on sample events, with a local Kaf
 	$(BIN)/streamlineage demo
 
 test: $(VENV)/.installed-dev ## Run the tests, on real Kafka
-	$(BIN)/pytest -n 3
+	$(BIN)/pytest -n 3 --dist worksteal
 
 e2e: $(ENGINES:%=e2e-%) ## Run real engines, which it installs, and check their graph; ENGINES=dbt runs one
 
