@@ -5,7 +5,7 @@ from typing import Any
 
 from streamlineage.exports.inventory import Asset
 from streamlineage.exports.resources import is_uri
-from streamlineage.graph.facts import governance, tags_of
+from streamlineage.graph.facts import governance, tags_of, untyped
 from streamlineage.graph.parts import Node, Source
 from streamlineage.reading.statements import STEWARD
 from streamlineage.records.openlineage import Producer, given
@@ -16,10 +16,6 @@ Facets = dict[str, Any]
 PRODUCER = Producer("urn:streamlineage:export")
 _UNKNOWN = "UNKNOWN"
 """For a field that the specification requires, and no producer reported."""
-
-
-def named(node: Node) -> Facets:
-    return {"namespace": node.namespace, "name": node.name}
 
 
 def of_job(job: Asset) -> Facets:
@@ -50,7 +46,7 @@ def of_dataset(dataset: Asset, name: Node, also_columns: Iterable[str] = ()) -> 
         found["schema"] = PRODUCER.facet("Schema", "Dataset", fields=fields)
     aliases = (alias for record in dataset.records for alias in record["aliases"])
     types = {Node("dataset", alias["namespace"], alias["name"]): alias["type"] for alias in aliases}
-    if others := [named(other) | {"type": types.get(other, "SYMLINK")} for other in dataset.names if other != name]:
+    if others := [untyped(other) | {"type": types.get(other, "SYMLINK")} for other in dataset.names if other != name]:
         found["symlinks"] = PRODUCER.facet("Symlinks", "Dataset", identifiers=others)
     return found
 
@@ -70,7 +66,7 @@ def _input_field(source: Source) -> Facets:
         for kind, subtype, masking in source.transformations
         if kind or subtype or masking is not None
     ]
-    return {**named(source.dataset), "field": source.column, **given(transformations=steps)}
+    return {**untyped(source.dataset), "field": source.column, **given(transformations=steps)}
 
 
 def _common(kind: str, asset: Asset) -> Facets:

@@ -11,6 +11,7 @@ import orjson
 
 from streamlineage.exports import facets
 from streamlineage.exports.inventory import Asset, Inventory, links
+from streamlineage.graph.facts import untyped
 from streamlineage.graph.parts import Node
 from streamlineage.reading.names import Names
 from streamlineage.records.times import format_time
@@ -65,7 +66,7 @@ def _datasets(inventory: Inventory, job: Asset) -> Iterator[tuple[str, bytes]]:
 def _encoded(name: Node, described: dict[str, Any]) -> bytes:
     """A dataset that no event could hold loses its largest facets, so that its edge still arrives."""
     while True:
-        entry = orjson.dumps(facets.named(name) | ({"facets": described} if described else {}))
+        entry = orjson.dumps(untyped(name) | ({"facets": described} if described else {}))
         if len(entry) < _MOST_BYTES or not described:
             return entry
         del described[max(described, key=lambda facet: len(orjson.dumps(described[facet])))]

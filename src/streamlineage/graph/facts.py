@@ -13,6 +13,11 @@ def named(node: Node) -> Row:
     return {"type": node.type, "namespace": node.namespace, "name": node.name}
 
 
+def untyped(node: Node) -> Row:
+    """For where the place in a record says whether it is a job or a dataset."""
+    return {"namespace": node.namespace, "name": node.name}
+
+
 def ownership(graph: Graph, node: Node) -> Row:
     """Its own owners, else its writers', else their pipelines'. `owners_from` says which."""
     jobs = [node] if node.type == "job" else [hop.node for hop in graph.edges_into(node)]

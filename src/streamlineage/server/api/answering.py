@@ -1,19 +1,19 @@
 """What the routes that answer a whole question share: a limit on how many run at once, pages, and blind spots."""
 
-import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Hashable, Sequence
 from threading import Lock
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
-from fastapi import Depends, HTTPException, Query, Request
+from fastapi import Depends, Query, Request
 
 from streamlineage.access.sight import Sight
 from streamlineage.decisions.answer import Answer, BlindSpot, blind_spot
 from streamlineage.records.decoded import Row
 from streamlineage.records.times import format_time
-from streamlineage.server.api.common import RETRY, WAIT_SECONDS, Cursor, Limit, cursor_of, place_of
+from streamlineage.server.api.common import Cursor, Limit, cursor_of, place_of
+from streamlineage.server.api.places import Places
 from streamlineage.server.guard import reader
 from streamlineage.server.watching.survey import Survey
 
@@ -26,29 +26,15 @@ _PAGING = "cursor", "limit", "names"
 MostNames = Annotated[int, Query(ge=0, le=100_000, description="The most names in one blind spot, or gaps in one row.")]
 
 
-class Gate:
-    """A dependency that lets a few requests through. The others wait without a thread, which pushes and probes need."""
+def gate() -> Callable[..., AsyncIterator[None]]:
+    """A dependency. It asks for the key first, so that a caller who may not read takes no place."""
+    places = Places(AT_ONCE, "the server is busy with other long questions", MOST_WAITING)
 
-    def __init__(self) -> None:
-        self._places = asyncio.Semaphore(AT_ONCE)
-        self._waiting = 0
-
-    async def __call__(self, _: Annotated[object, Depends(reader)]) -> AsyncIterator[None]:
-        busy = HTTPException(503, "the server is busy with other long questions: try again", RETRY)
-        if self._waiting >= MOST_WAITING:
-            raise busy
-        self._waiting += 1
-        try:
-            async with asyncio.timeout(WAIT_SECONDS):
-                await self._places.acquire()
-        except TimeoutError:
-            raise busy from None
-        finally:
-            self._waiting -= 1
-        try:
+    async def enter(_: Annotated[object, Depends(reader)]) -> AsyncIterator[None]:
+        async with places.taken():
             yield
-        finally:
-            self._places.release()
+
+    return enter
 
 
 class PageWanted(NamedTuple):

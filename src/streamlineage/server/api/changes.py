@@ -14,7 +14,8 @@ from starlette.types import Message, Receive, Scope, Send
 
 from streamlineage.access.sight import Sight
 from streamlineage.records.keys import to_json
-from streamlineage.server.api.common import RETRY, Seen, api_router
+from streamlineage.server.api.common import Seen, api_router
+from streamlineage.server.api.places import RETRY
 from streamlineage.server.following.catalog import Catalog
 from streamlineage.server.following.changes import ChangeLog
 

@@ -1,6 +1,5 @@
 """What the routes share: the caller's Catalog, names in queries, paging, and errors as statuses."""
 
-import asyncio
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator, Mapping
@@ -19,17 +18,16 @@ from streamlineage.graph.facts import named
 from streamlineage.graph.lookup import AmbiguousNameError, UnknownNameError
 from streamlineage.health.run_index import IndexUnavailableError
 from streamlineage.records.models import Node, Part
+from streamlineage.server.api.places import RETRY, WAIT_SECONDS, Places
 from streamlineage.server.following.catalog import Catalog
 from streamlineage.server.following.view import NotReadyError
 from streamlineage.server.guard import reader
 
 T = TypeVar("T")
 
-WAIT_SECONDS = 30.0
 _AT_ONCE = 4
 """Requests of one Catalog that may have a thread. More would only wait for its graph, and leave /metrics none."""
 _MOST_CANDIDATES = 100
-RETRY = {"Retry-After": "1"}
 
 Name = Annotated[str, Query(min_length=1, description="Bare, or NAMESPACE/NAME. An alias or a former name will do.")]
 Namespace = Annotated[str | None, Query(description="Needed only where several namespaces have the name.")]
@@ -78,17 +76,8 @@ def _refuse_unknown_parameters(request: Request) -> None:
 async def _seen(request: Request, caller: Annotated[Caller, Depends(reader)]) -> AsyncIterator[Catalog]:
     _refuse_unknown_parameters(request)
     request.state.sight = caller.sight
-    catalog: Catalog = request.app.state.catalogs[caller.sight]
-    places: asyncio.Semaphore = request.app.state.places[caller.sight]
-    try:
-        async with asyncio.timeout(WAIT_SECONDS):
-            await places.acquire()
-    except TimeoutError:
-        raise HTTPException(503, f"other requests kept the graph for {WAIT_SECONDS:g} s: try again", RETRY) from None
-    try:
-        yield catalog
-    finally:
-        places.release()
+    async with request.app.state.places[caller.sight].taken():
+        yield request.app.state.catalogs[caller.sight]
 
 
 Seen = Annotated[Catalog, Depends(_seen, scope="function")]
@@ -109,7 +98,7 @@ def place_of(cursor: str | None, shape: type[T]) -> T | None:
 
 def serve_catalogs(app: FastAPI, catalogs: Mapping[Sight, Catalog]) -> None:
     app.state.catalogs = catalogs
-    app.state.places = defaultdict(lambda: asyncio.Semaphore(_AT_ONCE))
+    app.state.places = defaultdict(lambda: Places(_AT_ONCE, f"other requests kept the graph for {WAIT_SECONDS:g} s"))
     app.add_exception_handler(StreamlineageError, _refused)
     app.add_exception_handler(RequestValidationError, _malformed)
 

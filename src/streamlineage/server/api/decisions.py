@@ -21,7 +21,7 @@ from streamlineage.reading.names import Names
 from streamlineage.records.decoded import Row
 from streamlineage.records.tags import TagFilter
 from streamlineage.records.times import now_micros
-from streamlineage.server.api.answering import Gate, Pages, Wanted
+from streamlineage.server.api.answering import Pages, Wanted, gate
 from streamlineage.server.api.common import Name, Namespace, Seen, api_router
 from streamlineage.server.api.decision_models import Copies, Drift, Impact, Trace, Unused
 from streamlineage.server.following.shelf import Shelf
@@ -37,7 +37,7 @@ _LENGTH = "A length of time such as 12h or 30d."
 
 def decisions_router(view: View, surveyor: Surveyor, names: Names) -> APIRouter:
     router, pages = api_router("decisions"), Pages()
-    router.dependencies.append(Depends(Gate(), scope="function"))
+    router.dependencies.append(Depends(gate(), scope="function"))
 
     @router.get("/impact", response_model=Impact)
     def impact(

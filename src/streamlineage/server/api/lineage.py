@@ -10,7 +10,7 @@ from fastapi import Query
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph.adjacency import EXACT_UP_TO
 from streamlineage.graph.column_neighbourhood import MOST_STEPS, Step, Trail, follow, steps_among
-from streamlineage.graph.facts import first
+from streamlineage.graph.facts import first, untyped
 from streamlineage.graph.live import LiveGraph
 from streamlineage.graph.lookup import UnknownNameError, doubt_about_column
 from streamlineage.graph.neighbourhood import Bounds, Neighbourhood, around
@@ -176,7 +176,7 @@ def _edge(graph: LiveGraph, hop: Hop) -> Row:
             "dataset_version": link.dataset_version,
             "code_version": link.code_version,
             "conflicting_outcomes": link.conflicting_outcomes,
-            "fed_by": link.fed_by and [_named(read) for read in sorted(link.fed_by)],
+            "fed_by": link.fed_by and [untyped(read) for read in sorted(link.fed_by)],
         }
     return {
         "source": node_id(source),
@@ -184,14 +184,10 @@ def _edge(graph: LiveGraph, hop: Hop) -> Row:
         "kind": link.kind,
         "confidence": confidence,
         "reason": reason,
-        "dataset": _named(link.dataset),
+        "dataset": untyped(link.dataset),
         "observed": observed,
         "declared": [{"method": method, "event_time": format_time(time)} for method, time in link.declared],
     }
-
-
-def _named(node: Node) -> Row:
-    return {"namespace": node.namespace, "name": node.name}
 
 
 def _column_edges(steps: Iterable[Step]) -> list[Row]:
