@@ -5,8 +5,9 @@ import pytest
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.local.company import company_events
-from tests.graph.building import dropped, ran
+from tests.graph.building import dropped, ran, renamed
 from tests.support.events import (
+    SCHEDULER,
     WAREHOUSE,
     complete,
     dataset,
@@ -258,3 +259,36 @@ def test_a_table_that_was_written_only_later_is_not_called_a_source(ask):
     events = [copy("a", "b")]
     assert ask(events, "trace", "b", "--at", "9d").stdout.splitlines()[1].endswith("  no write is known by then")
     assert ask(events, "trace", "a").stdout.splitlines()[1].endswith("  source")
+
+
+def test_a_filter_on_a_tagged_column_does_not_unmask_a_hash(answer):
+    tagged = dataset_event(described("a", tags=[("pii", "true", "email"), ("pii", "true", "name")]))
+    columns = {
+        "hash": [input_field("a", "email", HASHED, FILTER), input_field("a", "name", FILTER)],
+        "clear": [input_field("a", "email", HASHED), input_field("a", "name", DIRECT)],
+        "count": [input_field("a", "email", FILTER)],
+    }
+    rows, _ = answer([tagged, ran("load", TODAY, ["a"], [dataset("b", columns=columns)])], "copies", "--tag", "pii")
+    assert {row["column"]: (row["relation"], row["masked"]) for row in rows if row["name"] == "b"} == {
+        "hash": ("copy", True),
+        "clear": ("copy", False),
+        "count": ("influenced", False),
+    }
+
+
+def test_a_table_that_was_swapped_in_is_in_use_by_the_readers_of_its_name(ask, answer):
+    events = [copy("final", "report"), renamed("final", "backup", TODAY + 1), renamed("tmp", "final", TODAY + 2)]
+    assert ask(events, "impact", "final", "--fail-if-affected").exit_code == 3
+    rows, spots = answer(events, "unused")
+    assert (names(rows), "former_readers" in spots) == (["report"], False)
+
+
+def test_what_a_reused_name_hides_is_a_blind_spot(answer):
+    events = [dataset_event(described("a", tags=[("pii", "true", "email")])), copy("a", "report")]
+    events.append(renamed("a", "b", TODAY + 1))
+    assert "reused_names" not in answer(events, "copies", "--tag", "pii")[1]
+    assert "former_readers" not in answer(events, "impact", "b")[1]
+    events.append(copy("other", "a", TODAY + 2))
+    assert answer(events, "copies", "--tag", "pii")[1]["reused_names"] == [f"{WAREHOUSE}/b"]
+    for words in ("impact", "a"), ("impact", "other"), ("unused",):
+        assert answer(events, *words)[1]["former_readers"] == [f"{SCHEDULER}/to_report"]

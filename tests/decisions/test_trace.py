@@ -6,7 +6,18 @@ from streamlineage.decisions.history import History
 from streamlineage.decisions.trace import trace
 from streamlineage.errors import StreamlineageError
 from streamlineage.reading.times import read_time
-from tests.support.events import WAREHOUSE, at, complete, dataset, dataset_event, described, fail, running, start
+from tests.support.events import (
+    SCHEDULER,
+    WAREHOUSE,
+    at,
+    complete,
+    dataset,
+    dataset_event,
+    described,
+    fail,
+    running,
+    start,
+)
 from tests.support.installation import DATA, replayed
 
 
@@ -156,3 +167,18 @@ def test_sparks_real_temporary_table_is_traced_to_its_source():
     answer = trace(history, ("file:/data/warehouse", "default.countries"))
     names = [row["name"].rpartition("/")[2] for row in answer["rows"]]
     assert (names[:3], names[-1]) == (["default.countries", "countries_tmp", "dim_customers"], "customers.csv")
+
+
+@pytest.mark.parametrize(
+    ("second", "operation", "doubted"), [("us1", None, True), ("us1", "OVERWRITE", False), ("eu2", None, False)]
+)
+def test_another_jobs_rows_may_outlast_a_write_that_does_not_replace_them(second, operation, doubted):
+    facets = {"lifecycleStateChange": {"lifecycleStateChange": operation}} if operation else {}
+    events = [
+        *ran("eu1", 0, 1, ["x"], ["a"]),
+        *ran(second, 2, 3, ["y"], [dataset("a", facets=facets)]),
+        *ran("sum1", 4, 5, ["a"], ["b"]),
+    ]
+    expected = [f"{WAREHOUSE}/a ({SCHEDULER}/eu, {SCHEDULER}/us)"] if doubted else None
+    assert doubts(traced(events, "b")).get("other_writers") == expected
+    assert doubts(traced(events, "a", run_id="eu1", forward=True)).get("other_writers") == expected

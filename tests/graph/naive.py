@@ -50,6 +50,9 @@ class Naive:
             while found[-1][1] and (reads or edge["declared"]):
                 [former] = found[-1][0]
                 found.append(self.dataset(former, found[-1][1], strictly=True))
+            aliases = self.datasets.get(name, {}).get("aliases", [])
+            if (reads or edge["declared"]) and any((each["renamed_at"] or "") >= time for each in aliases):
+                found = dict.fromkeys([*found, self.dataset(name, "9999")])
             for node in found:
                 yield (node, job, edge) if reads else (job, node, edge)
 

@@ -93,6 +93,32 @@ def test_write_then_rename_is_unbroken_run_after_run():
         assert [each.confidence for each in graph.path("raw", "read")] == ["observed"] * 3
 
 
+@pytest.mark.parametrize("drops_backup", [False, True])
+def test_a_reader_stays_downstream_of_a_table_that_is_swapped_each_night(drops_backup):
+    def night(start):
+        return [
+            ran("build", start + 1, ["raw"], [dataset("tmp", columns={"id": [input_field("raw", "key")]})]),
+            renamed("final", "backup", start + 2),
+            renamed("tmp", "final", start + 3),
+            *([dropped("backup", start + 4)] if drops_backup else []),
+        ]
+
+    def read(time):
+        return ran("read", time, ["final"], [dataset("report", columns={"n": [input_field("final", "id")]})])
+
+    events = [*night(0), read(5), *night(10)]
+    graph = graph_of(*events)
+    assert [(each.name, each.confidence) for each in graph.downstream("final")] == [
+        ("read", "stale"),
+        ("report", "observed"),
+    ]
+    assert ("report", "n") in [(each.name, each.column) for each in graph.downstream("raw", column="key")]
+    assert names(graph.upstream("read", depth=1)) == (["final"] if drops_backup else ["backup", "final"])
+    assert [(each.name, each.confidence) for each in graph_of(*events, read(15)).upstream("read", depth=1)] == [
+        ("final", "observed")
+    ]
+
+
 def test_a_rename_takes_the_edges_of_the_old_names_symlink():
     graph = graph_of(
         dataset_event(linked("old", "catalog.old")), ran("write", 1, ["raw"], ["catalog.old"]), renamed("old", "new", 2)
@@ -141,4 +167,4 @@ def test_a_writer_from_before_a_drop_does_not_feed_todays_table(reborn):
 def test_a_reader_from_before_a_drop_is_listed_as_stale(reborn):
     new, old = reborn.downstream("table", depth=1)
     assert (new.confidence, old.confidence) == ("observed", "stale")
-    assert old.reason.endswith("before the dataset was dropped and created again")
+    assert old.reason.endswith("before the dataset of that name was replaced")

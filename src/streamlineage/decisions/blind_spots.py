@@ -10,6 +10,7 @@ from streamlineage.graph.facts import real_reads
 from streamlineage.graph.model import Graph
 from streamlineage.graph.parts import Node
 from streamlineage.graph.results import Reached
+from streamlineage.graph.store import micros
 
 _WEAK_EDGES = {
     "declared": "These edges are only declared, and no run has proved them",
@@ -51,6 +52,18 @@ def unreported_readers(graph: Graph, datasets: Collection[Node]) -> list[BlindSp
     else:
         message = "People and tools that never report may query these namespaces"
     return blind_spot_at("unreported_readers", message, ends or (each.namespace for each in datasets))
+
+
+def former_readers(graph: Graph, datasets: Collection[Node]) -> list[BlindSpot]:
+    """Unless their code followed the rename, they will meet the name's new holder when they next run."""
+    jobs = set()
+    for dataset in datasets:
+        for away in filter(None, (record["renamed_to"] for record in graph.records(dataset))):
+            renamed = graph.resolve("dataset", away["namespace"], away["name"], micros(away["renamed_at"]) + 1)
+            names, known = graph.names(dataset), {read.node for read in graph.edges_from(dataset)}
+            jobs |= {read.node for read in graph.edges_from(renamed) if read.edge.dataset in names} - known
+    message = "These jobs last read an earlier dataset of the same name, since renamed, and may read this one next"
+    return blind_spot_at("former_readers", message, map(str, jobs))
 
 
 def other_spellings(graph: Graph, datasets: Collection[Node]) -> list[BlindSpot]:

@@ -1,7 +1,7 @@
 """Where do copies of this personal data live?"""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from streamlineage.decisions import blind_spots
 from streamlineage.decisions.activity import Activity
@@ -48,7 +48,9 @@ def copies(graph: Graph, tag: TagFilter, *, activity: Activity | None = None) ->
         *blind_spot_at(
             "dropped", "These held copies until they were dropped, and backups may still", map(str, dropped)
         ),
+        *_renamed_from_a_reused_name(graph, tags.keys() - datasets),
         *blind_spots.weak_edges(results),
+        *blind_spots.former_readers(graph, datasets),
         *blind_spots.other_spellings(graph, datasets),
         *blind_spots.unreported_readers(graph, datasets),
         *blind_spots.unheard_jobs(activity),
@@ -70,9 +72,24 @@ def _row(graph: Graph, place: Place, reached: Sequence[Reached], tagged: bool) -
     else:
         # Where the value may arrive through a gap, that matters more than a filter that surely uses it.
         relation = "influenced" if sure and all(each.transformation == "INDIRECT" for each in reached) else "possible"
-    maskings = {each.masked for each in reached}
+    carried = [each for each in reached if each.transformation != "INDIRECT"]
+    maskings = {each.masked for each in carried or reached}
     masked = False if False in maskings else True if maskings == {True} else None
     return named(place[0]) | {"column": place[1], "relation": relation, "masked": masked, **ownership(graph, place[0])}
+
+
+def _renamed_from_a_reused_name(graph: Graph, datasets: Iterable[Node]) -> list[BlindSpot]:
+    """Records and edges go by name, so those under the old name now tell of its new holder."""
+    found = (
+        str(dataset)
+        for dataset in datasets
+        for record in graph.records(dataset)
+        for alias in record["aliases"]
+        if alias["renamed_at"] and not graph.is_dropped(dataset)
+        if graph.resolve("dataset", alias["namespace"], alias["name"]) != dataset
+    )
+    message = "These had a name that another dataset has now, and may have lost the tags and sources known under it"
+    return blind_spot_at("reused_names", message, found)
 
 
 def _untagged(tag: TagFilter, tags: dict[Node, list[Row]], found_any: bool) -> list[BlindSpot]:

@@ -122,6 +122,10 @@ class History:
             return None
         return run
 
+    def next_writer(self, name: Name, writer: PastRun) -> PastRun | None:
+        following = self._next_write(name, writer)
+        return self.writer_at(name, following) if following else None
+
     def source_of(self, reader: PastRun, use: Use, time: str | None = None) -> tuple[PastRun | None, str]:
         """The run whose output this read saw, and whether that is known by `version` or by `time`."""
         time = time or reader.began

@@ -42,6 +42,7 @@ def impact(
         spots += _unreported_filters(graph, datasets, {*by_node, *inactive})
     spots += blind_spot_at("inactive", "These were left out as not recently active", map(str, inactive))
     spots += blind_spots.weak_edges(results)
+    spots += blind_spots.former_readers(graph, datasets)
     spots += blind_spots.other_spellings(graph, datasets)
     spots += blind_spots.unreported_readers(graph, datasets)
     spots += blind_spots.unheard_jobs(activity)

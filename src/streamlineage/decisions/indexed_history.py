@@ -82,6 +82,11 @@ class IndexedHistory(History):
             self._take(failed, _NEWEST_NAMED, lambda run: not run.outputs)
         return super().failures(name, writer, until)
 
+    def _next_write(self, name: Name, writer: PastRun) -> str | None:
+        low = after(writer.available)
+        self._fetch(Kind.WRITE, name, low=low, most=1, counts=self._writes_to(name), oldest_first=True)
+        return super()._next_write(name, writer)
+
     def _fetch_last_writes(self, name: Name, time: str) -> None:
         """Two, since one may be the reader itself."""
         self._fetch_renames(name)
@@ -92,9 +97,6 @@ class IndexedHistory(History):
         if not writer:
             self._fetch(kind, name)
             return
-        self._fetch(
-            Kind.WRITE, name, low=after(writer.available), most=1, counts=self._writes_to(name), oldest_first=True
-        )
         following = self._next_write(name, writer)
         self._fetch(kind, name, low=before(writer.available), high=after(following) if following else _END)
         self._fetch(Kind.STREAMED, name)

@@ -19,12 +19,14 @@ from streamlineage.records.times import LATEST, MICROSECOND, format_time
 
 _END_OF_TIME = format_time(LATEST)
 _MOST_FAILURES = 3
+_REPLACING = ("OVERWRITE", "CREATE", "TRUNCATE", "RENAME")
 _BLIND_SPOTS = {
     "no_writer": "No retained run wrote these by then, so they are sources, or their writers are silent or forgotten",
     "no_reader": "No retained run read these from that write, but people and tools that never report may have",
     "no_inputs": "These runs named no input, so the trace stops there",
     "no_start": "These runs sent no START, so the time of their reads is a guess",
     "overlap": "These were written again while their reader ran, and it may have seen either write",
+    "other_writers": "Several jobs write these in turn, and the rows of one may outlast the next one's write",
     "other_version": "No retained run wrote the version that was read of these, so the last write stands in",
     "more_failures": f"Only the newest {_MOST_FAILURES} failed runs are listed for these",
     "depth": "The depth limit stopped the trace at these runs",
@@ -137,6 +139,7 @@ class _Walk:
         name, failures = "/".join(use.dataset), self._history.failures(use.dataset, writer, time)
         if not writer:
             self.doubts["no_writer"].add(name)
+        self._doubt_the_rows(use.dataset, writer)
         if len(failures) > _MOST_FAILURES:
             self.doubts["more_failures"].add(name)
         return [
@@ -168,12 +171,23 @@ class _Walk:
                 for reader, use, matched_by in history.consumers(run, output.dataset)
                 if run or reader.ended >= self._since
             ]
+            if run:
+                self._doubt_the_rows(output.dataset, history.next_writer(output.dataset, run))
             if not found:
                 self.doubts["no_reader"].add("/".join(output.dataset))
             for child in found:
                 if child.run and child.matched_by == "time" and run:
                     self._doubt_the_time(child.run, child.use)
             yield from found
+
+    def _doubt_the_rows(self, name: Name, writer: PastRun | None) -> None:
+        """A trace takes each write to replace the one before, which is least likely where that is another job's."""
+        written = writer and self._history.use_of(writer.outputs, name)
+        if writer and writer.job and written and written.operation not in _REPLACING:
+            before = self._history.writer_at(name, writer.available, writer)
+            if before and before.job and before.job != writer.job:
+                jobs = ", ".join(sorted("/".join(job) for job in (before.job, writer.job)))
+                self.doubts["other_writers"].add(f"{'/'.join(name)} ({jobs})")
 
     def _doubt_the_time(self, reader: PastRun, use: Use) -> None:
         if not reader.has_start:

@@ -47,6 +47,7 @@ def unused(graph: Graph, activity: Activity, period: timedelta, now: int, namesp
             "People and tools that never report may query these namespaces, so check their access logs",
             namespaces & read_in,
         ),
+        *blind_spots.former_readers(graph, candidates),
         *blind_spots.other_spellings(graph, candidates),
         *blind_spots.unheard_jobs(activity),
     ]

@@ -59,7 +59,7 @@ class _Catalog:
             "dcterms:title": node.name,
             "dcterms:identifier": str(node),
             "dcterms:type": kind and self._concept("type", kind),
-            "dcterms:modified": time_of(newest_evidence(write for write in dataset.into if not write.before_drop)),
+            "dcterms:modified": time_of(newest_evidence(write for write in dataset.into if not write.superseded)),
             "dcterms:accessRights": rights,
             "dcat:keyword": [_keyword(tag["key"], tag["value"]) for tag in tags_of(dataset.records)],
             "dcat:theme": [self._theme(term) for term in kept["terms"]],

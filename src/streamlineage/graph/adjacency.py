@@ -40,7 +40,7 @@ class Adjacency:
             return chain.from_iterable(map(datasets_of, links))
         if self._is_simple(node):
             return (Hop(link.job, link) for link in links)
-        return (Hop(link.job, link, hop.before_drop) for link in links for hop in datasets_of(link) if hop.node == node)
+        return (Hop(link.job, link, hop.superseded) for link in links for hop in datasets_of(link) if hop.node == node)
 
     def resolved(self, links: Iterable[Link]) -> list[Hop]:
         """Some of a job's edges, as `Identity.hops` has them."""

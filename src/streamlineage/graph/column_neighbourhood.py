@@ -59,12 +59,12 @@ class Trail:
         flows, beyond = self._flows.of(dataset, column), dict[Node, set[Node]]()
         for job, _, _, hop, _, _ in flows:
             beyond.setdefault(job, set()).update([hop.node] if hop else [])
-        for job, edge, before_drop, hop, name, qualities in flows:
+        for job, edge, superseded, hop, name, qualities in flows:
             if not self._take(dataset, (job, None), depth + 1):
                 if hop and depth >= self._bounds.depth:  # The job may be known, and lead to a column that is not.
                     self._untaken.append((dataset, "depth", (hop.node, name)))
                 continue
-            self.hops.append(Hop(dataset, edge, before_drop))
+            self.hops.append(Hop(dataset, edge, superseded))
             if hop and len(beyond[job]) > fold:
                 self.cuts[job], hop = "fold", None
             elif hop and self._take(job, place := (hop.node, name), depth + 2):
@@ -74,7 +74,7 @@ class Trail:
                 self.steps.append(Step(source, job, target, qualities))
             else:
                 hop = None
-            shown.append((job, edge, before_drop, hop, name, qualities))
+            shown.append((job, edge, superseded, hop, name, qualities))
         return shown
 
     def _take(self, before: Node, place: Place, depth: int) -> bool:
@@ -123,7 +123,7 @@ def steps_among(
         if hop.edge.kind == "read":
             into.setdefault(hop.edge.job, []).append(hop)
         else:
-            into.setdefault(hop.node, []).append(Hop(hop.edge.job, hop.edge, hop.before_drop))
+            into.setdefault(hop.node, []).append(Hop(hop.edge.job, hop.edge, hop.superseded))
     for dataset in (node for node in nodes if node.type == "dataset"):
         query = _query(adjacency, dataset, False)._replace(exits=lambda node, _: into.get(node, []))
         flows = Flows(query, adjacency.store, adjacency.identity, spellings)

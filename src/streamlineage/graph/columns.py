@@ -39,12 +39,12 @@ def follow_flows(query: Query, names: list[str], flows_of: Callable[[Node, str |
         goes_on = depth + 2 <= deepest
         for origin, so_far in level.items():
             is_new = not left_before or origin not in left_before
-            for job, edge, before_drop, hop, name, qualities in flows_of(*origin):
+            for job, edge, superseded, hop, name, qualities in flows_of(*origin):
                 if so_far != UNTOUCHED:
                     qualities = joined(so_far, qualities)
                 if (known := jobs.get(job)) is None:
-                    trust = confidence_of(edge, before_drop, stale_before)
-                    known = jobs[job] = Reached(job, depth + 1, edge, trust, before_drop, (origin,), None, qualities)
+                    trust = confidence_of(edge, superseded, stale_before)
+                    known = jobs[job] = Reached(job, depth + 1, edge, trust, superseded, (origin,), None, qualities)
                     results.append(known)
                 else:
                     known._qualities |= qualities
@@ -61,8 +61,8 @@ def follow_flows(query: Query, names: list[str], flows_of: Callable[[Node, str |
                             reached_again.add(place)
                         following[place] = following.get(place, 0) | unseen
                 elif place not in starts:
-                    trust = confidence_of(hop.edge, hop.before_drop, stale_before)
-                    known = Reached(hop.node, depth + 2, hop.edge, trust, hop.before_drop, (origin,), name, qualities)
+                    trust = confidence_of(hop.edge, hop.superseded, stale_before)
+                    known = Reached(hop.node, depth + 2, hop.edge, trust, hop.superseded, (origin,), name, qualities)
                     columns[place], following[place] = known, qualities
                     beyond.append(known)
         results += beyond

@@ -8,8 +8,8 @@ from streamlineage.records.times import format_time
 Confidence = Literal["observed", "declared", "stale", "conflicting"]
 
 
-def confidence_of(edge: Link, before_drop: bool, stale_before: int) -> Confidence:
-    if before_drop:
+def confidence_of(edge: Link, superseded: bool, stale_before: int) -> Confidence:
+    if superseded:
         return "stale"
     if edge.event_time is None:
         return "declared"
@@ -18,13 +18,13 @@ def confidence_of(edge: Link, before_drop: bool, stale_before: int) -> Confidenc
     return "stale" if edge.event_time < stale_before else "observed"
 
 
-def reason_for(edge: Link, confidence: Confidence, before_drop: bool) -> str:
+def reason_for(edge: Link, confidence: Confidence, superseded: bool) -> str:
     if edge.event_time is None:
         said = f"declared by {', '.join(method for method, _ in edge.declared)}, and seen in no run"
     else:
         said = f"run {edge.run_id} at {format_time(edge.event_time)[:19]}Z"
-    if before_drop:
-        return f"{said}, before the dataset was dropped and created again"
+    if superseded:
+        return f"{said}, before the dataset of that name was replaced"
     if confidence == "conflicting":
         return f"{said} reported both success and failure"
     return f"no evidence since {said}" if confidence == "stale" else said

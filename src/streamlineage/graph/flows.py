@@ -26,7 +26,7 @@ Flow = tuple[Node, Link, bool, Hop | None, str | None, Qualities]
 
 
 def _flow(to_job: Hop, from_job: Hop | None, column: str | None, qualities: Qualities) -> Flow:
-    return to_job.node, to_job.edge, to_job.before_drop, from_job, column, qualities
+    return to_job.node, to_job.edge, to_job.superseded, from_job, column, qualities
 
 
 class _Write(Hop, gc=False):
@@ -175,7 +175,7 @@ class Flows:
             if query.active_since is None or query.follows(write.edge):
                 write.lineage = lineage = self._store.lineage.get((job, write.edge.dataset), NO_LINEAGE)
                 tidy = spellings.tidy(write.node)
-                write.is_plain = bool(tidy) and not write.before_drop
+                write.is_plain = bool(tidy) and not write.superseded
                 if not tidy or len(tidy) != len(lineage) - (WHOLE_DATASET in lineage):
                     write.uncovered = spellings.uncovered(write.node, lineage)
                 writes.append(write)

@@ -46,6 +46,8 @@ class _Group(NamedTuple):
     """In order, each with the new name, or None for the DROP."""
     former: list[Node]
     """The names that were renamed to one of these."""
+    taken_over: int
+    """The time of the newest of those renames."""
     alive: bool
     """Whether it was written after its last end."""
 
@@ -152,8 +154,9 @@ class Identity:
     def datasets_of(self, link: Link) -> list[Hop]:
         """Where an edge leads from its job.
 
-        That is one dataset, unless a read or a declaration dates from an earlier incarnation. It then leads to the
-        later one too, marked, since the job will find that one under the name when it next runs.
+        That is one dataset, unless a read or a declaration dates from an earlier incarnation, or from before another
+        dataset was swapped in. It then leads to the later one too, marked, since the job will find that one under the
+        name when it next runs.
         """
         if link.dataset not in self._mentions:
             return [Hop(link.dataset, link)]
@@ -163,7 +166,11 @@ class Identity:
             node = hops[0].node
             while node.until:
                 node = self.resolve(_plain(node), micros(node.until) + 1)
-                hops.append(Hop(node, link, before_drop=True))
+                hops.append(Hop(node, link, superseded=True))
+            if self._group(link.dataset).taken_over >= link.newest_time:
+                node = self.resolve(link.dataset)
+                if all(hop.node != node for hop in hops):
+                    hops.append(Hop(node, link, superseded=True))
         return hops
 
     def hops(self, node: Node, downstream: bool) -> list[Hop]:
@@ -187,7 +194,7 @@ class Identity:
         if not (dataset.until or dataset in self._mentions):
             return sorted([Hop(link.job, link) for link in links], key=_other_end)
         ends = (hop for link in links for hop in self.datasets_of(link) if hop.node == dataset)
-        return sorted((Hop(hop.edge.job, hop.edge, hop.before_drop) for hop in ends), key=best_first)
+        return sorted((Hop(hop.edge.job, hop.edge, hop.superseded) for hop in ends), key=best_first)
 
     def cited_reads(self, dataset: Node) -> list[Hop]:
         """To each job whose column lineage has the dataset as an input, once for each name that it uses."""
@@ -258,7 +265,7 @@ class Identity:
         renames = sorted({rename for teller in tellers for rename in self._facts[teller].renames})
         carriers = {name for name, facts in own.items() if facts.symlinks}
         if not renames and all(facts.dropped == NEVER for facts in own.values()):
-            return _Group([*sorted(carriers), *sorted(names - carriers)], [], [], alive=True)
+            return _Group([*sorted(carriers), *sorted(names - carriers)], [], [], NEVER, alive=True)
         arrivals = [rename for rename in renames if rename.new in names and rename.old not in names]
         departures = [rename for rename in renames if rename.old in names and rename.new not in names]
         # Of two ends at one time only one counts, and as in the dataset's record a rename outranks a DROP.
@@ -277,13 +284,14 @@ class Identity:
         moves = [rename for rename in renames if rename.old in names and rename.new in names]
         given_up = {name: name == move.old for move in moves for name in (move.old, move.new)}
         ordered = sorted(names, key=lambda name: (given_up.get(name, False), name not in carriers, name))
-        return _Group(ordered, sorted(ends.items()), [rename.old for rename in arrivals], alive)
+        taken_over = max((rename.time for rename in arrivals), default=NEVER)
+        return _Group(ordered, sorted(ends.items()), [rename.old for rename in arrivals], taken_over, alive)
 
 
 def best_first(hop: Hop) -> tuple[Any, ...]:
     """Of several edges between two nodes, the best evidence comes first."""
     edge = hop.edge
-    return hop.node, hop.before_drop, edge.event_time is None, -edge.newest_time, edge.dataset
+    return hop.node, hop.superseded, edge.event_time is None, -edge.newest_time, edge.dataset
 
 
 def _plain(node: Node) -> Node:

@@ -189,8 +189,8 @@ class Graph:
 
     def confidence(self, hop: Hop) -> tuple[Confidence, str]:
         """How far one of a node's edges can be trusted, and the reason."""
-        confidence = confidence_of(hop.edge, hop.before_drop, self._clock() - self._stale_after)
-        return confidence, reason_for(hop.edge, confidence, hop.before_drop)
+        confidence = confidence_of(hop.edge, hop.superseded, self._clock() - self._stale_after)
+        return confidence, reason_for(hop.edge, confidence, hop.superseded)
 
     def _alike(self, name: str) -> Iterable[Node]:
         return {*self._store, *self._identity}

@@ -58,8 +58,8 @@ class Hop(Struct, gc=False):
     node: Node
     """The other end, with aliases and renames resolved."""
     edge: Link
-    before_drop: bool = False
-    """The edge dates from before its dataset was dropped and created again."""
+    superseded: bool = False
+    """The edge dates from before this dataset took the name, after a DROP or in a swap."""
 
 
 Exits = dict[Node, Link] | list[Hop]

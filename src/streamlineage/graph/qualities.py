@@ -40,10 +40,15 @@ def joined(so_far: Qualities, step: Qualities) -> Qualities:
 
 @cache
 def summed_up(qualities: Qualities) -> tuple[Transformation | None, bool | None, bool]:
-    """The strongest transformation, whether every path is masked, and whether every path crosses a gap."""
+    """The strongest transformation, whether every path is masked, and whether every path crosses a gap.
+
+    A path that only influences cannot unmask a value: a hash of the rows that a filter kept is still a hash.
+    """
     if not qualities:
         return None, None, False
-    transformation, masking, gap = map(min, zip(*_members(qualities), strict=True))
+    paths = _members(qualities)
+    transformation, _, gap = map(min, zip(*paths, strict=True))
+    masking = min(masking for strength, masking, _ in paths if strength != _INDIRECT or transformation == _INDIRECT)
     return _STRONGEST_FIRST[transformation], _CLEAREST_FIRST[masking], bool(gap)
 
 

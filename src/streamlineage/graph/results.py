@@ -36,8 +36,8 @@ class Reached(Struct, gc=False):
     edge: Link
     confidence: Confidence
     """Of `edge`: observed, declared (only), stale or conflicting (outcomes). `reason` says it in words."""
-    before_drop: bool
-    """`edge` dates from before its dataset was dropped and created again."""
+    superseded: bool
+    """`edge` dates from before this dataset took the name, after a DROP or in a swap."""
     parents: Sequence[Place]
     """Each (node, column) that leads here, the shortest path's first. Between columns the job is passed over."""
     column: str | None = None
@@ -76,7 +76,7 @@ class Reached(Struct, gc=False):
 
     @property
     def reason(self) -> str:
-        return reason_for(self.edge, self.confidence, self.before_drop)
+        return reason_for(self.edge, self.confidence, self.superseded)
 
 
 def add_parent(reached: Reached, place: Place) -> None:

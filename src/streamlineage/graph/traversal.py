@@ -22,7 +22,7 @@ class _Visit(Struct, gc=False):
     exits: Exits
     depth: int = 0
     edge: Link | None = None
-    before_drop: bool = False
+    superseded: bool = False
     previous: int = 0
 
 
@@ -37,8 +37,8 @@ def shortest_path(query: Query, goal: Node) -> list[Reached]:
     path: list[Reached] = []
     visit = visits[-1]
     while (edge := visit.edge) and (path or visit.node == goal):
-        before, confidence = visits[visit.previous], confidence_of(edge, visit.before_drop, query.stale_before)
-        path.append(Reached(visit.node, visit.depth, edge, confidence, visit.before_drop, ((before.node, None),)))
+        before, confidence = visits[visit.previous], confidence_of(edge, visit.superseded, query.stale_before)
+        path.append(Reached(visit.node, visit.depth, edge, confidence, visit.superseded, ((before.node, None),)))
         visit = before
     return path[::-1]
 
@@ -56,23 +56,23 @@ def _search(query: Query, goal: Node | None) -> tuple[dict[Node, Reached], list[
         # The store's own edges are read in place. Only those that identity has a say in come as hops.
         hops = iter(exits) if isinstance(exits, list) else None
         for node, edge in exits.items() if isinstance(exits, dict) else [(hop.node, hop.edge) for hop in exits]:
-            before_drop = hops is not None and next(hops).before_drop
+            superseded = hops is not None and next(hops).superseded
             if since is not None and ((time := edge.event_time) is None or time < since):
                 continue
             if goal is not None and node == goal:
-                return found, [*visits, _Visit(node, [], depth, edge, before_drop, number)]
+                return found, [*visits, _Visit(node, [], depth, edge, superseded, number)]
             if (known := found.get(node)) is not None:
                 add_parent(known, place)
                 if gates and node in gates:
-                    visits.append(_Visit(node, gates[node].open(edge), depth, edge, before_drop, number))
+                    visits.append(_Visit(node, gates[node].open(edge), depth, edge, superseded, number))
             elif node != start:
-                confidence = confidence_of(edge, before_drop, stale_before)
-                found[node] = Reached(node, depth, edge, confidence, before_drop, (place,))
+                confidence = confidence_of(edge, superseded, stale_before)
+                found[node] = Reached(node, depth, edge, confidence, superseded, (place,))
                 onward = exits_of(node, downstream) if depth < deepest else []
                 if node.type == "job" and (any_fed_by(onward) if downstream else edge.fed_by):
                     gates[node] = Gate(as_hops(onward))
                     onward = gates[node].open(edge)
-                visits.append(_Visit(node, onward, depth, edge, before_drop, number))
+                visits.append(_Visit(node, onward, depth, edge, superseded, number))
     return found, visits
 
 

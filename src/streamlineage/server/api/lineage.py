@@ -111,7 +111,7 @@ def neighbours(
         found, items = Neighbourhood(start), []
         for hop in hops[:limit]:
             found.depths[downstream][hop.node] = 1
-            edge = hop if start.type == "job" else Hop(start, hop.edge, hop.before_drop)
+            edge = hop if start.type == "job" else Hop(start, hop.edge, hop.superseded)
             node = _node(graph, found, hop.node, 1, {(hop.node, not downstream): 1}, None)
             items.append({"node": node, "edge": _edge(graph, edge)})
     if run_states:
