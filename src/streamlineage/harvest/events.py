@@ -90,6 +90,10 @@ def _output(name: Name, lineage: Lineage) -> dict[str, Any]:
 
 def _input_fields(inputs: Iterable[tuple[tuple[Name, str], set[Step]]]) -> list[dict[str, Any]]:
     return [
-        {**name_fields(dataset), "field": column, "transformations": [step._asdict() for step in sorted(steps)]}
+        {**name_fields(dataset), "field": column, "transformations": [_step(each) for each in sorted(steps, key=str)]}
         for (dataset, column), steps in sorted(inputs, key=lambda each: each[0])
     ]
+
+
+def _step(step: Step) -> dict[str, Any]:
+    return {field: value for field, value in step._asdict().items() if value is not None}

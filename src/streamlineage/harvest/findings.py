@@ -11,7 +11,8 @@ class Step(NamedTuple):
 
     type: Literal["DIRECT", "INDIRECT"]
     subtype: str
-    masking: bool = False
+    masking: bool | None = False
+    """None where it masks, but the column has another origin that could not be told."""
 
 
 Lineage = dict[str, dict[tuple[Name, str], set[Step]]]

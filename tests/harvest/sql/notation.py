@@ -3,6 +3,7 @@
 from streamlineage.harvest.sql.harvest import Options, harvest_sql
 
 NAMESPACE = "postgres://db:5432"
+_MASKING = {True: " masked", False: "", None: " perhaps masked"}
 
 
 def short(name):
@@ -15,7 +16,7 @@ def short(name):
 
 def lines(lineage, prefix=""):
     return {
-        f"{prefix}{column} < {short(dataset)}.{field} {step.subtype}{' masked' * step.masking}"
+        f"{prefix}{column} < {short(dataset)}.{field} {step.subtype}{_MASKING[step.masking]}"
         for column, inputs in lineage.items()
         for (dataset, field), steps in inputs.items()
         for step in steps

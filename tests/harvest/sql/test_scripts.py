@@ -178,6 +178,57 @@ CASES = [
     ),
     (
         "postgres",
+        """create table y as select md5(c) c, c as clear, i from u; create table z as select i from y;
+        alter table y drop column c, drop column i; alter table y rename clear to c""",
+        "u y > y z",
+        "y.c < u.c IDENTITY; z.i < u.i IDENTITY",
+    ),
+    ("postgres", "create table y (p int, q int); alter table y drop column q", None, ""),
+    *(
+        (
+            "postgres",
+            f"create {kind} table y as select c from u; alter table y alter c type text using md5(c); {then}",
+            f"u > {table}",
+            f"{table}.c < u.c TRANSFORMATION masked",
+        )
+        for kind, then, table in [("", "", "y"), ("temp", "select * into z from y", "z")]
+    ),
+    ("postgres", "alter table u alter column c type text using md5(c)", "> u", "u.c < u.c TRANSFORMATION masked"),
+    (
+        "postgres",
+        """create table w as select c from u; create table one as select * from w; drop table w;
+        create table w as select a as c from t; create table two as select * from w""",
+        "t u w > one two w",
+        "one.c < u.c IDENTITY; w.c < t.a IDENTITY; two.c < w.c IDENTITY",
+    ),
+    (
+        "duckdb",
+        """create table w as select c from u; create view v as select c from w;
+        create or replace table w as select md5(c) as c from w""",
+        "u w > v w",
+        "w.c < u.c TRANSFORMATION masked; v.c < w.c IDENTITY",
+    ),
+    (
+        "mysql",
+        "insert into x (p, n) select md5(s.c), 1 from u s on duplicate key update p = s.c, n = n + 1",
+        "u > x",
+        "x.p < u.c IDENTITY; x.p < u.c TRANSFORMATION; x.n < x.n TRANSFORMATION",
+    ),
+    (
+        "spark",
+        "create temporary view p using csv options (path 's3://b/k'); insert into x (p) select mask(e) from p",
+        "s3://b /k > x",
+        "x.p < s3://b /k.e TRANSFORMATION masked",
+    ),
+    ("bigquery", "create table y as select as value s from u s", "u > y", "y.i < u.i IDENTITY; y.c < u.c IDENTITY"),
+    (
+        "bigquery",
+        "create table y as select as value struct(md5(c) as h, i) from u",
+        "u > y",
+        "y.h < u.c TRANSFORMATION masked; y.i < u.i IDENTITY",
+    ),
+    (
+        "postgres",
         """begin; set work_mem = '1GB'; create unique index n on t (i); grant select on t to reports;
         alter table only t add constraint k primary key (i); alter table t owner to ops; create schema s;
         comment on table t is 'select'; drop index n; analyze t; commit""",
@@ -375,3 +426,16 @@ def test_a_variable_that_is_set_from_a_query_is_no_column(harvest):
 def test_a_value_that_passes_through_a_variable_is_reported(harvest):
     found = harvest("select @m = max(id) from m;\ninsert into y (a) select @m from x", dialect="tsql")
     assert (found.edges, found.unknown_lines) == ({"job.sql": "m x > y"}, [1])
+
+
+def test_a_temporary_view_of_another_system_is_unknown_and_its_options_are_not_quoted(harvest):
+    sql = "create temporary view p using jdbc options (url 'jdbc:x://u:hunter2@db');\ninsert into x (p) select e from p"
+    found = harvest(sql, dialect="spark")
+    assert (found.edges, found.unknown_lines, found.jobs["job.sql"].is_whole) == ({"job.sql": "> x"}, [1, 2], False)
+    assert "hunter2" not in str(found.unknown)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_hash_does_not_mask_a_column_that_has_an_unknown_origin_too(harvest, order):
+    inserts = ["insert into x (p) select md5(c) from u", "insert into x (p) select c from y, z"]
+    assert harvest(";".join(inserts[::order])).columns == expected("x.p < u.c TRANSFORMATION perhaps masked")

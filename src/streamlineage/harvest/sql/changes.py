@@ -98,7 +98,8 @@ class Changes(Tracer):
     def _insert(self, node: exp.Insert, scope: Scope, given: Relation | None = None) -> Relation:
         table, names = table_and_columns(node.this)
         source = node.expression or node.args.get("source")
-        result = given or (self.query(source, scope.sibling()) if source else Relation())
+        selecting = scope.sibling()
+        result = given or (self.query(source, selecting) if source else Relation())
         if isinstance(table, exp.Directory):
             self.write(location(table.name), result)
             return result
@@ -110,7 +111,9 @@ class Changes(Tracer):
         if not node.args.get("by_name"):
             result = self._placed(result, names, target, {each.this.name for each in keys if isinstance(each, exp.EQ)})
         if conflict := node.args.get("conflict"):
-            result = self._on_conflict(conflict, table, target, result, scope.sibling())
+            # MySQL lets the assignments use the query's tables.
+            around = selecting.inner() if self.language.is_a("mysql") else scope.sibling()
+            result = self._on_conflict(conflict, table, target, result, around)
         self.write(target, result)
         self._enter(table, self.present(target), scope)
         if node.args.get("returning") and not isinstance(target, Parts):
@@ -121,6 +124,7 @@ class Changes(Tracer):
         self._enter(table, self.present(target), scope)
         proposed = replace(new, rest=new.rest or flows.NOTHING)
         scope.sources.append(((self.language.fold("excluded"),), proposed))
+        scope.own |= {self.language.key(each.this.name) for each in node.expressions}
         node = node.copy()
         for call in list(node.find_all(exp.Anonymous)):
             if call.name.upper() == "VALUES":

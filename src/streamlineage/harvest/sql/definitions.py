@@ -1,13 +1,14 @@
 """Runs one statement against a session. Those that define, rename and drop tables are here."""
 
 from dataclasses import replace
+from functools import partial
 
 from sqlglot import exp
 
 from streamlineage.harvest.sql.catalog import Alteration, Place
 from streamlineage.harvest.sql.changes import Changes, table_and_columns
 from streamlineage.harvest.sql.flows import NOTHING, Field, Relation, UnknownSqlError, doubt
-from streamlineage.harvest.sql.names import PLACEHOLDER, Parts, is_template, parts_of
+from streamlineage.harvest.sql.names import PLACEHOLDER, Parts, is_template, location, parts_of
 from streamlineage.harvest.sql.parsing import guarded
 from streamlineage.harvest.sql.scopes import Scope
 from streamlineage.harvest.sql.session import Content, Session
@@ -95,6 +96,12 @@ def _create(node: exp.Create, tracer: Changes, scope: Scope) -> None:
     properties = node.args["properties"].expressions if node.args.get("properties") else []
     is_temporary = any(isinstance(each, exp.TemporaryProperty | exp.VolatileProperty) for each in properties)
     source = node.expression or (node.args["clone"].this if node.args.get("clone") else None)
+    is_view, replaces = node.kind == "VIEW", node.kind == "TABLE" and bool(node.args.get("replace"))
+    if replaces and source is None and not is_temporary:
+        tracer.session.drop(tracer.session.catalog.name(*parts_of(table), is_new=True))
+    if source is None and is_temporary and node.find(exp.FileFormatProperty) and tracer.language.is_a("spark"):
+        _define(tracer, table, _external(node, names, tracer), is_temporary=True)
+        return
     if source is None:
         empty = _declared(node, names, properties, tracer.session)
         _define(
@@ -117,7 +124,21 @@ def _create(node: exp.Create, tracer: Changes, scope: Scope) -> None:
         tracer.inputs.clear()
         _define(tracer, table, _emptied(result), is_temporary=is_temporary, is_filled=False)
     else:
-        _define(tracer, table, result, is_temporary=is_temporary)
+        _define(tracer, table, result, is_temporary=is_temporary, is_view=is_view, replaces=replaces)
+
+
+def _external(node: exp.Create, names: list[str], tracer: Changes) -> Relation:
+    """What Spark's `CREATE TEMPORARY VIEW ... USING` shows."""
+    paths = [each.text("value") for each in node.find_all(exp.Property) if each.name.lower() == "path"]
+    try:
+        if not paths:
+            raise UnknownSqlError("a temporary view reads a source that is named by options other than a path")
+        file = location(paths[0])
+    except UnknownSqlError as error:
+        tracer.gaps.add(str(error))
+        return Relation(rest=doubt(str(error)))
+    tracer.inputs.add(file)
+    return Relation.of_dataset(file, names or None)
 
 
 def _declared(node: exp.Create, names: list[str], properties: list[exp.Expr], session: Session) -> Relation:
@@ -142,7 +163,9 @@ def _define(
     *,
     is_temporary: bool,
     is_filled: bool = True,
+    is_view: bool = False,
     may_exist: bool = False,
+    replaces: bool = False,
 ) -> None:
     session, parts = tracer.session, parts_of(table)
     content = Content(result, frozenset(tracer.inputs), frozenset(tracer.gaps))
@@ -151,11 +174,13 @@ def _define(
         return
     name = session.catalog.name(*parts, is_new=True)
     columns = tuple(each.name for each in result.fields if each.name)
+    if replaces:
+        content = session.replacing(name, content)
     if not may_exist:
         session.made[name] = session.label
     session.catalog.define(name, columns if result.rest is None and len(columns) == len(result.fields) else None)
     if is_filled:
-        session.write(name, content)
+        session.write(name, content, is_view=is_view)
 
 
 def _alter(node: exp.Alter, action: exp.Expr, tracer: Changes) -> None:
@@ -177,12 +202,15 @@ def _alter(node: exp.Alter, action: exp.Expr, tracer: Changes) -> None:
         if isinstance(target, Parts) or isinstance(other, Parts):
             raise UnknownSqlError("a swap with a temporary table is not followed")
         session.swap(target, other)
+    elif isinstance(action, exp.AlterColumn) and action.args.get("using"):
+        if not session.rework(target, partial(_converted, action, tracer)):
+            converted = _converted(action, tracer, tracer.present(target))
+            tracer.write(target, Relation((Scope(tracer.language).field_of(converted, action.name),)))
     else:
         for alteration in _alterations(action):
-            if isinstance(target, Parts):
-                content = session.temporaries[target]
-                session.temporaries[target] = replace(content, relation=_altered(content.relation, alteration, tracer))
-            else:
+            if isinstance(target, Parts) or alteration.old:
+                session.rework(target, partial(_altered, alteration, tracer))
+            if not isinstance(target, Parts):
                 session.catalog.alter(target, alteration)
 
 
@@ -201,11 +229,24 @@ def _alterations(action: exp.Expr) -> list[Alteration]:
     return [Alteration(None, None)]
 
 
-def _altered(relation: Relation, alteration: Alteration, tracer: Changes) -> Relation:
-    old, new = alteration
+def _altered(alteration: Alteration, tracer: Changes, relation: Relation) -> Relation:
+    (old, new), scope = alteration, Scope(tracer.language)
     if old is None:
         return replace(relation, fields=(*relation.fields, Field(new, NOTHING))) if new else relation
-    moved = Scope(tracer.language).field_of(relation, old)
-    fields = relation.fields if moved in relation.fields else (*relation.fields, moved)
-    renamed = (Field(new, each.flow) if each == moved else each for each in fields if new or each != moved)
-    return replace(relation, fields=tuple(renamed))
+    if relation.rest is None and not scope.listed(relation, old):
+        return relation
+    moved = scope.field_of(relation, old)
+    return _exchanged(relation, moved, Field(new, moved.flow) if new else None)
+
+
+def _converted(action: exp.AlterColumn, tracer: Changes, relation: Relation) -> Relation:
+    """`ALTER COLUMN ... USING` computes each value anew. Any other column is one that the job left empty."""
+    whole = replace(relation, rest=relation.rest or NOTHING)
+    scope = Scope(tracer.language, joined=whole)
+    old = scope.field_of(whole, action.name)
+    return _exchanged(relation, old, Field(old.name, tracer.flow(action.args["using"], scope)))
+
+
+def _exchanged(relation: Relation, old: Field, new: Field | None) -> Relation:
+    fields = relation.fields if old in relation.fields else (*relation.fields, old)
+    return replace(relation, fields=tuple(filter(None, (new if each == old else each for each in fields))))

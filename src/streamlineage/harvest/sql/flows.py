@@ -153,16 +153,20 @@ class Relation:
 def as_lineage(flows: Iterable[tuple[str, Flow]], known: Lineage | None = None) -> tuple[Lineage, list[str]]:
     """The lineage of these output columns, added to `known`, and the doubts about it."""
     lineage = known or {}
-    doubts = set()
+    doubts, doubted = set(), set()
     for column, flow in flows:
         for each in flow:
             if isinstance(each, str):
                 doubts.add(each)
+                doubted.add(column)
             elif each.column is not None:
                 lineage.setdefault(column, {}).setdefault((each.dataset, each.column), set()).add(each.step)
-    for inputs in lineage.values():
+    for column, inputs in lineage.items():
+        is_doubted = column in doubted or any(step.masking is None for steps in inputs.values() for step in steps)
         for origin, steps in inputs.items():
-            # A value that also arrives in the clear is not masked.
-            if any(step.type == "DIRECT" and not step.masking for step in steps):
+            # A value that also arrives in the clear is not masked, and one that may do so is not known to be.
+            if any(step.type == "DIRECT" and step.masking is False for step in steps):
                 inputs[origin] = {step._replace(masking=False) for step in steps}
+            elif is_doubted:
+                inputs[origin] = {step._replace(masking=None) if step.type == "DIRECT" else step for step in steps}
     return lineage, sorted(doubts)

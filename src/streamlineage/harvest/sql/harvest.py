@@ -134,14 +134,18 @@ def _collect(script: Script, session: Session, findings: Findings) -> None:
     for label, reads in session.reads.items():
         if label.name and reads:
             job_of(label).inputs |= reads
+    written: dict[tuple[Label, Name], list[tuple[str, Flow]]] = {}
     for write in session.writes:
-        job = job_of(write.label, write.target)
+        job, columns = job_of(write.label, write.target), list(_columns(write))
         job.inputs |= write.content.inputs
-        known = job.outputs.get(write.target, {})
-        job.outputs[write.target], doubts = as_lineage(_columns(write), known)
+        written.setdefault((write.label, write.target), []).extend(columns)
+        doubts = {each for _, flow in columns for each in flow if isinstance(each, str)}
         unknown += [Unknown(write.where, reason) for reason in doubts]
         if write.content.gaps or not all(isinstance(reason, Unlisted) for reason in doubts):
             job.is_whole = False
+    for (label, target), columns in written.items():
+        outputs = job_of(label, target).outputs
+        outputs[target], _ = as_lineage(columns, outputs.get(target))
     findings.unknown += sorted(set(unknown), key=lambda each: (int(each.where.rpartition(":")[2]), each.reason))
 
 

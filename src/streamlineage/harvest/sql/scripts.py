@@ -57,8 +57,9 @@ class Runner:
         rebuilt = frozenset(session.taken_out & session.made.keys())
         return self._run_once(script, schema, rebuilt) if rebuilt else session
 
-    def _run_once(self, script: Script, schema: Schema, lasting: frozenset[Name]) -> Session:
-        session = Session(Catalog(self._language, self._namespace, schema, self._place), script.label, lasting=lasting)
+    def _run_once(self, script: Script, schema: Schema, rebuilt: frozenset[Name]) -> Session:
+        catalog = Catalog(self._language, self._namespace, schema, self._place)
+        session = Session(catalog, script.label, rebuilt=rebuilt, repeats=script.is_log)
         for entry in script.entries:
             session.label, session.where = script.label, f"{script.path}:{entry.line}"
             if entry.problem:

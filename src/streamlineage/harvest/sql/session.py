@@ -1,5 +1,6 @@
 """What one script or one connection has written, with the tables that it only passed through taken out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -35,6 +36,7 @@ class Write:
     where: str
     target: Name
     content: Content
+    is_view: bool = False
 
 
 @dataclass
@@ -48,8 +50,10 @@ class Session:
     temporaries: dict[Parts, Content] = field(default_factory=dict)
     made: dict[Name, Label] = field(default_factory=dict)
     """The tables that it created, temporary ones aside."""
-    lasting: frozenset[Name] = frozenset()
-    """Those that are dropped only to be built again, and so are no scratch tables."""
+    rebuilt: frozenset[Name] = frozenset()
+    """Those that it drops, replaces or alters, and that are there at its end."""
+    repeats: bool = False
+    """A log holds run after run, so a table that is rebuilt there is no scratch table."""
     variables: set[str] = field(default_factory=set)
     taken_out: set[Name] = field(default_factory=set)
 
@@ -71,9 +75,9 @@ class Session:
             return Parts(None, None, self.catalog.name(*parts, is_new=True)[1])
         return parts
 
-    def write(self, target: Name | Parts, content: Content) -> None:
+    def write(self, target: Name | Parts, content: Content, *, is_view: bool = False) -> None:
         if not isinstance(target, Parts):
-            self.writes.append(Write(self.label, self.where, target, content))
+            self.writes.append(Write(self.label, self.where, target, content, is_view))
         else:
             self.temporaries[target] = self._together([self.temporaries.get(target, Content(Relation())), content])
 
@@ -109,19 +113,41 @@ class Session:
         if self._is_scratch(name):
             self._take_out(name)
 
+    def replacing(self, name: Name, content: Content) -> Content:
+        """Drops a table for this new content, which may be made from the old."""
+        if not self._is_scratch(name):
+            return content
+        old = self._take_out(name)
+        return self._bypassing(content, name, old) if name in content.inputs else content
+
+    def rework(self, target: Name | Parts, change: Callable[[Relation], Relation]) -> bool:
+        """Changes a table's columns in place. False if the job did not build it, so that its content is not known."""
+        if isinstance(target, Parts):
+            content = self.temporaries[target]
+            self.temporaries[target] = replace(content, relation=change(content.relation))
+        elif self._is_scratch(target) and any(write.target == target for write in self.writes):
+            content, columns, is_own = self._move_out(target)
+            self._move_in(target, replace(content, relation=change(content.relation)), columns, is_own)
+        else:
+            return False
+        return True
+
     def _is_scratch(self, name: Name) -> bool:
-        return self.made.get(name) == self.label and name not in self.lasting
+        return self.made.get(name) == self.label and not (self.repeats and name in self.rebuilt)
 
     def _take_out(self, name: Name) -> Content:
         """Forgets a table that the job made. What read it is now made from what it was made from."""
         del self.made[name]
         self.taken_out.add(name)
         self.catalog.defined.discard(name)
-        self.reads.get(self.label, set()).discard(name)
+        if name not in self.rebuilt:
+            self.reads.get(self.label, set()).discard(name)
         parts: list[Content] = []
         kept = []
         for write in self.writes:
-            if write.label == self.label and name in write.content.inputs | {write.target}:
+            # A view holds no rows, so it shows those of the table that is built next.
+            follows = write.is_view and name in self.rebuilt
+            if write.label == self.label and name in write.content.inputs | {write.target} and not follows:
                 write.content = self._bypassing(write.content, name, self._together(parts))
             if write.label == self.label and write.target == name:
                 parts.append(write.content)

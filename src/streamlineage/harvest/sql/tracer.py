@@ -148,7 +148,8 @@ class Tracer:
             scope.joined = Relation(rest=doubt("the columns of MATCH_RECOGNIZE are not followed"))
             scope.sources = [((node.args["match"].alias,), scope.joined)]
         scope.windows = {window.name: window for window in node.args.get("windows") or ()}
-        result = self.project(node.expressions, scope, is_lateral=is_lateral)
+        items = _members(node.expressions[0], scope) if node.text("kind") == "VALUE" else node.expressions
+        result = self.project(items, scope, is_lateral=is_lateral)
 
         rows = scope.joined.rows | self.filters(node, scope) | self._ordering(node, result, scope)
         if group := node.args.get("group"):
@@ -246,6 +247,18 @@ class Tracer:
             changes[key(each.this.name)] = Field(each.alias, old.flow)
         fields = [changes.pop(key(field.name), field) for field in fields]
         return Relation((*fields, *changes.values()), source.rest)
+
+
+def _members(value: exp.Expr, scope: Scope) -> list[exp.Expr]:
+    """BigQuery's SELECT AS VALUE makes a row or a struct the result's columns."""
+    if isinstance(value, exp.Struct):
+        return [
+            exp.alias_(each.expression, each.this) if isinstance(each, exp.PropertyEQ) else each
+            for each in value.expressions
+        ]
+    if isinstance(value, exp.Column) and not value.table and scope.source([value.name]):
+        return [exp.Column(this=exp.Star(), table=value.this.copy())]
+    return [value]
 
 
 def stacked(top: Relation, bottom: Relation, scope: Scope, *, by_name: bool) -> Relation:

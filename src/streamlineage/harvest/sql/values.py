@@ -27,6 +27,7 @@ _HASH = re.compile(
     r"md[245](_?(binary|digest|hex|number\w*))?|sha(\d+|3_\d+)?(_?(binary|digest|hex))?|crypt|digest|hmac(_\w+)?"
     r"|(farm_?|city|sip|xx|murmur|metro|fnv_?|ora_|standard_?)?hash(_?\d+)*(_?agg|bytes|text|textextended)?"
     r"|farm_?fingerprint(64)?|func_sha1|halfmd5|blake3|mask_hash|crc32c?|(binary_)?checksum(_agg)?"
+    r"|murmur3_32_hash|uuid_generate_v[35]|mask"
 )
 # The specification gives a count as its example of an aggregate that masks.
 _COUNTS = (exp.Count, exp.CountIf, exp.ApproxDistinct)
