@@ -178,3 +178,11 @@ def test_it_follows_the_theme_and_fits_a_narrow_window(company, user):
             assert user.page.evaluate(overflows) == [False, False], view
     finally:
         user.page.set_viewport_size(size)
+
+
+def test_a_column_that_is_not_known_is_followed_with_a_warning(company, user):
+    user.open(company, "graph", name="marts.revenue", column="nope")
+    user.sees("No column “nope” is known here")
+    user.open(company, "graph", name="marts.revenue", column="euros")
+    expect(user.step("staging.orders", "amount", "marts.revenue, column euros")).to_be_attached()
+    expect(user.page.locator(".extent")).not_to_contain_text("is known here")

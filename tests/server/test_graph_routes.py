@@ -188,6 +188,7 @@ def test_an_earlier_incarnation_is_a_node_of_its_own(served):
         ("dataset", {"name": "twin"}, 409, "ambiguous"),
         ("lineage", {"name": "raw", "direction": "upstream", "column": "nope"}, 404, "no known column 'nope'"),
         ("lineage", {"name": "load", "type": "job", "column": "id"}, 400, "only a dataset has columns"),
+        ("lineage", {"name": "load", "column": "id"}, 400, "only a dataset has columns"),
         ("lineage", {"name": "orders", "until": "never"}, 404, "dropped at 'never'"),
         ("lineage", {"name": "orders", "depth": -1}, 422, "depth: "),
         ("search", {"query": "orders"}, 422, "query: no such parameter; this route takes q, type,"),

@@ -40,7 +40,7 @@ def scenes() -> list[Scene]:
         }
 
     first_run = [
-        event("START", "clean", "clean-1", 60, reads="raw.orders"),
+        event("START", "clean", "clean-1", 60, reads="landing.orders"),
         event("COMPLETE", "clean", "clean-1", 55, writes="orders"),
     ]
     return [
@@ -66,7 +66,7 @@ def scenes() -> list[Scene]:
         Scene(
             "The first job runs again, on another input",
             [
-                event("START", "clean", "clean-2", 10, reads="raw.orders_v2"),
+                event("START", "clean", "clean-2", 10, reads="landing.orders_v2"),
                 event("COMPLETE", "clean", "clean-2", 5, writes="orders"),
             ],
             "The newest run decides, so the old input gets a tombstone.",

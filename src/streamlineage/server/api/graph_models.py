@@ -213,6 +213,8 @@ class Lineage(Part):
     """With `column`, the steps that were followed. Otherwise, with `columns=true`, all among the nodes."""
     followed: list[Followed]
     """With `column`."""
+    warning: str | None
+    """Says so if `column` is none of the dataset's known columns, and was followed all the same."""
     truncated: bool
     """False if no greater depth, limit or fold would give more."""
     truncated_by: list[Cut | Literal["columns"]]

@@ -12,7 +12,7 @@ from streamlineage.graph.adjacency import EXACT_UP_TO
 from streamlineage.graph.column_neighbourhood import MOST_STEPS, Step, Trail, follow, steps_among
 from streamlineage.graph.facts import first, untyped
 from streamlineage.graph.live import LiveGraph
-from streamlineage.graph.lookup import UnknownNameError, doubt_about_column
+from streamlineage.graph.lookup import AmbiguousNameError, UnknownNameError, doubt_about_column
 from streamlineage.graph.neighbourhood import Bounds, Neighbourhood, around
 from streamlineage.graph.parts import Hop, Node, NodeType
 from streamlineage.graph.qualities import summed_up
@@ -52,10 +52,13 @@ def lineage(
     bounds = Bounds(depth, limit, fold)
     with catalog.graph() as graph:
         adjacency, trails = graph.adjacency, list[Trail]()
-        start, spellings = (
-            _start(graph, name, namespace, type or ("dataset" if column else None), until),
-            adjacency.spellings(),
-        )
+        spellings, warning = adjacency.spellings(), None
+        try:
+            start = _start(graph, name, namespace, type, until)
+        except AmbiguousNameError:
+            if type or not column:
+                raise
+            start = _start(graph, name, namespace, "dataset", until)
         if not column:
             found = around(adjacency, start, directions, bounds)
         elif start.type == "job":
@@ -63,9 +66,9 @@ def lineage(
         else:
             found, trails = follow(adjacency, start, column, directions, bounds)
             # A schema may be partial, so an unknown column is followed. But a slip must not pass for an empty answer.
-            is_empty = not (found.cuts or any(trail.results for trail in trails))
-            if is_empty and (doubt := doubt_about_column(start, column, spellings.of(start))):
-                raise UnknownNameError(doubt)
+            warning = doubt_about_column(start, column, spellings.of(start))
+            if warning and not (found.cuts or any(trail.results for trail in trails)):
+                raise UnknownNameError(warning)
         depths = found.nodes()
         hops = list(adjacency.among(depths))
         shown = Counter(side for ends in {_ends(hop) for hop in hops} for side in zip(ends, (True, False), strict=True))
@@ -87,7 +90,7 @@ def lineage(
         cuts.append("columns")
         steps.pop()
     more = {"column_edges": _column_edges(steps), "followed": _followed(trails), "truncated_by": cuts}
-    return Lineage.model_validate(reply | more | {"truncated": bool(cuts)})
+    return Lineage.model_validate(reply | more | {"truncated": bool(cuts), "warning": warning})
 
 
 @router.get("/neighbours")

@@ -46,7 +46,7 @@ export function GraphView({ params, me }) {
       />
       <footer class="graph-foot">
         <${Legend} edges=${scene.edges} columns=${data.columns} />
-        <${Extent} scene=${scene} data=${data} />
+        <${Extent} scene=${scene} data=${data} me=${me} />
       </footer>
       ${
         panel &&
@@ -112,7 +112,7 @@ function Toolbar({ start, asked: { columns, column, steps }, panel }) {
 }
 
 /** How much is drawn, and whether there is more. */
-function Extent({ scene, data: { walks, column, steps, columns } }) {
+function Extent({ scene, data: { walks, column, steps, columns }, me }) {
   const cuts = new Set(walks.flatMap(({ reply }) => reply.truncated_by));
   const unopened = (node) =>
     DIRECTIONS.some((each) => node[each]?.cut === "depth" && (column || node.handles[each]?.hidden));
@@ -120,14 +120,17 @@ function Extent({ scene, data: { walks, column, steps, columns } }) {
     const { length } = scene.nodes.filter((node) => node.type === type);
     return length ? [count(length, type)] : [];
   });
+  const doubted = Boolean(walks[0].reply.warning);
   const note = [
+    doubted && `No column “${column}” is known here, so these steps are only possible`,
     cuts.has("limit") && "Cut short: too many nodes to draw them all",
     cuts.has("columns") && "Cut short: too many column edges, so follow one column",
     scene.nodes.some(unopened) && `Cut short at ${count(steps, "step")}`,
     scene.nodes.some((node) => node.type === "fold") && "A hub is folded",
     columns && !walks.some(({ reply }) => reply.column_edges.length) && "No column lineage here",
+    me.restricted && "Your key may not see all",
   ].filter(Boolean);
-  const grave = cuts.has("limit") || cuts.has("columns");
+  const grave = doubted || cuts.has("limit") || cuts.has("columns");
   return html`
     <p class="extent" role="status">
       ${drawn.join(", ") || "No datasets"}${note.map(

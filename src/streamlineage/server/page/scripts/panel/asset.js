@@ -77,7 +77,7 @@ function Body({ node, Tab, me, ...rest }) {
           <//>
         `
       }
-      ${(!asset.details_withheld || tellsOfOthers) && html`<${Tab} asset=${asset} ...${rest} />`}
+      ${(!asset.details_withheld || tellsOfOthers) && html`<${Tab} me=${me} asset=${asset} ...${rest} />`}
     `;
   };
   return html`<div class="panel-body"><${Loaded} from=${details}>${content}<//></div>`;

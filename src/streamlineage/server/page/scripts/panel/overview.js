@@ -15,11 +15,12 @@ export const plainTags = (tags, column) => tags.filter((tag) => tag.column === c
 export const searchLinks = (texts, parameter = "q", tone = "") =>
   texts.map((text) => html`<a class="badge ${tone}" href=${linkTo("search", { [parameter]: text })}>${text}</a>`);
 
-export function Overview({ asset }) {
+export function Overview({ asset, me }) {
   const row = (links) => links.length > 0 && html`<span class="badges">${links}</span>`;
   const inherited = INHERITED[asset.owners_from];
   const [other, one, two] = asset.type === "job" ? ["dataset", "Reads", "Writes"] : ["job", "Written by", "Read by"];
   const { url, path, version } = asset.code_location ?? {};
+  const seen = (number) => count(number, other) + (me.restricted ? " that your key can see" : "");
   const facts = [
     [
       asset.type === "job" ? "Last evidence" : "Updated",
@@ -38,8 +39,8 @@ export function Overview({ asset }) {
     ["Terms", row(searchLinks(asset.terms, "q", "info"))],
     ["Tags", row(searchLinks(plainTags(asset.tags, null).map(tagText), "tag"))],
     ["Namespace", html`<a href=${linkTo("search", { namespace: asset.namespace })}>${asset.namespace}</a>`],
-    [one, count(asset.upstream_count, other)],
-    [two, count(asset.downstream_count, other)],
+    [one, seen(asset.upstream_count)],
+    [two, seen(asset.downstream_count)],
     ["Integration", asset.integration],
     [
       "Pipeline",
