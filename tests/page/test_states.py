@@ -25,6 +25,7 @@ def test_a_key_is_asked_for_kept_in_the_tab_and_given_up(serve, user):
     user.is_live()
     expect(user.panel).to_contain_text("Written by")
     user.node("bare").click()
+    expect(user.panel).to_contain_text("Read by")
     expect(user.panel).to_contain_text("1 job that your key can see")
     user.sees("Your key may not see all")
     expect(user.panel).not_to_contain_text("Your key shows only")
