@@ -10,7 +10,7 @@ from streamlineage.graph.facts import is_test, named, ownership, tags_of
 from streamlineage.graph.model import Graph
 from streamlineage.graph.parts import Node
 from streamlineage.graph.results import Place, Reached
-from streamlineage.records.decoded import Row
+from streamlineage.records.decoded import Record, Row, name_of
 from streamlineage.records.tags import TagFilter
 from streamlineage.rules.columns import WHOLE_DATASET
 
@@ -20,7 +20,12 @@ _RELATIONS = ("tagged", "copy", "influenced", "possible")
 
 def copies(graph: Graph, tag: TagFilter, *, activity: Activity | None = None) -> Answer:
     """A row for each tagged column, each column that one flows to, and each job that takes one out of sight."""
-    tags = {dataset: tags_of(graph.records(dataset)) for dataset in graph.datasets(include_dropped=True)}
+    tags, displaced = {}, set()
+    for dataset in graph.datasets(include_dropped=True):
+        records = graph.records(dataset)
+        tags[dataset] = tags_of(records)
+        if _has_lost_a_name(graph, dataset, records):
+            displaced.add(dataset)
     tagged = {
         (dataset, found["column"] or WHOLE_DATASET) for dataset in tags for found in tags[dataset] if tag.matches(found)
     }
@@ -48,7 +53,11 @@ def copies(graph: Graph, tag: TagFilter, *, activity: Activity | None = None) ->
         *blind_spot_at(
             "dropped", "These held copies until they were dropped, and backups may still", map(str, dropped)
         ),
-        *_renamed_from_a_reused_name(graph, tags.keys() - datasets),
+        *blind_spot_at(
+            "reused_names",
+            "These had a name that another dataset has now, and may have lost the tags and sources known under it",
+            map(str, displaced - datasets),
+        ),
         *blind_spots.weak_edges(results),
         *blind_spots.former_readers(graph, datasets),
         *blind_spots.other_spellings(graph, datasets),
@@ -78,18 +87,11 @@ def _row(graph: Graph, place: Place, reached: Sequence[Reached], tagged: bool) -
     return named(place[0]) | {"column": place[1], "relation": relation, "masked": masked, **ownership(graph, place[0])}
 
 
-def _renamed_from_a_reused_name(graph: Graph, datasets: Iterable[Node]) -> list[BlindSpot]:
+def _has_lost_a_name(graph: Graph, dataset: Node, records: Iterable[Record]) -> bool:
     """Records and edges go by name, so those under the old name now tell of its new holder."""
-    found = (
-        str(dataset)
-        for dataset in datasets
-        for record in graph.records(dataset)
-        for alias in record["aliases"]
-        if alias["renamed_at"] and not graph.is_dropped(dataset)
-        if graph.resolve("dataset", alias["namespace"], alias["name"]) != dataset
-    )
-    message = "These had a name that another dataset has now, and may have lost the tags and sources known under it"
-    return blind_spot_at("reused_names", message, found)
+    former = (alias for record in records for alias in record["aliases"] if alias["renamed_at"])
+    is_taken = any(graph.resolve("dataset", *name_of(alias)) != dataset for alias in former)
+    return is_taken and not graph.is_dropped(dataset)
 
 
 def _untagged(tag: TagFilter, tags: dict[Node, list[Row]], found_any: bool) -> list[BlindSpot]:

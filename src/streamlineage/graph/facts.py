@@ -87,7 +87,7 @@ def governance(records: Sequence[Record]) -> Row:
         "terms": _joined(records, "terms"),
         "status": with_status.get("status"),
         "status_note": with_status.get("status_note"),
-        "access": next(filter(None, (record.get("access") for record in records)), None),
+        "access": first(records, "access"),
     }
 
 

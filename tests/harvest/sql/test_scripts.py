@@ -183,6 +183,12 @@ CASES = [
         "u y > y z",
         "y.c < u.c IDENTITY; z.i < u.i IDENTITY",
     ),
+    (
+        "duckdb",
+        "create table w as select c from u; create table y as select c from w; create or replace table w (c int)",
+        "u w > y",
+        "y.c < u.c IDENTITY",
+    ),
     ("postgres", "create table y (p int, q int); alter table y drop column q", None, ""),
     *(
         (

@@ -97,16 +97,13 @@ def _create(node: exp.Create, tracer: Changes, scope: Scope) -> None:
     is_temporary = any(isinstance(each, exp.TemporaryProperty | exp.VolatileProperty) for each in properties)
     source = node.expression or (node.args["clone"].this if node.args.get("clone") else None)
     is_view, replaces = node.kind == "VIEW", node.kind == "TABLE" and bool(node.args.get("replace"))
-    if replaces and source is None and not is_temporary:
-        tracer.session.drop(tracer.session.catalog.name(*parts_of(table), is_new=True))
     if source is None and is_temporary and node.find(exp.FileFormatProperty) and tracer.language.is_a("spark"):
         _define(tracer, table, _external(node, names, tracer), is_temporary=True)
         return
     if source is None:
         empty = _declared(node, names, properties, tracer.session)
-        _define(
-            tracer, table, empty, is_temporary=is_temporary, is_filled=False, may_exist=bool(node.args.get("exists"))
-        )
+        exists = bool(node.args.get("exists"))
+        _define(tracer, table, empty, is_temporary=is_temporary, is_filled=False, may_exist=exists, replaces=replaces)
         return
     tracer.bind_ctes(node, scope)
     result = tracer.query(source, scope)
@@ -130,13 +127,12 @@ def _create(node: exp.Create, tracer: Changes, scope: Scope) -> None:
 def _external(node: exp.Create, names: list[str], tracer: Changes) -> Relation:
     """What Spark's `CREATE TEMPORARY VIEW ... USING` shows."""
     paths = [each.text("value") for each in node.find_all(exp.Property) if each.name.lower() == "path"]
+    if not paths:
+        return tracer.unknown_source("a temporary view reads a source that is named by options other than a path")
     try:
-        if not paths:
-            raise UnknownSqlError("a temporary view reads a source that is named by options other than a path")
         file = location(paths[0])
     except UnknownSqlError as error:
-        tracer.gaps.add(str(error))
-        return Relation(rest=doubt(str(error)))
+        return tracer.unknown_source(str(error))
     tracer.inputs.add(file)
     return Relation.of_dataset(file, names or None)
 

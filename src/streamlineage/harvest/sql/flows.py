@@ -150,14 +150,17 @@ class Relation:
         return replace(self, fields=(*map(Field, names, flows), *self.fields[len(names) :]))
 
 
-def as_lineage(flows: Iterable[tuple[str, Flow]], known: Lineage | None = None) -> tuple[Lineage, list[str]]:
-    """The lineage of these output columns, added to `known`, and the doubts about it."""
+def doubts_in(flows: Iterable[tuple[str, Flow]]) -> set[str]:
+    return {each for _, flow in flows for each in flow if isinstance(each, str)}
+
+
+def as_lineage(flows: Iterable[tuple[str, Flow]], known: Lineage | None = None) -> Lineage:
+    """The lineage of these output columns, added to `known`."""
     lineage = known or {}
-    doubts, doubted = set(), set()
+    doubted = set()
     for column, flow in flows:
         for each in flow:
             if isinstance(each, str):
-                doubts.add(each)
                 doubted.add(column)
             elif each.column is not None:
                 lineage.setdefault(column, {}).setdefault((each.dataset, each.column), set()).add(each.step)
@@ -169,4 +172,4 @@ def as_lineage(flows: Iterable[tuple[str, Flow]], known: Lineage | None = None) 
                 inputs[origin] = {step._replace(masking=False) for step in steps}
             elif is_doubted:
                 inputs[origin] = {step._replace(masking=None) if step.type == "DIRECT" else step for step in steps}
-    return lineage, sorted(doubts)
+    return lineage

@@ -11,7 +11,7 @@ from streamlineage.harvest.findings import Findings, FoundJob, Unknown
 from streamlineage.harvest.sql.catalog import Catalog, Place, Schema, combined, first_place
 from streamlineage.harvest.sql.dialects import Language, language
 from streamlineage.harvest.sql.files import files_in, form_of, lasting_path, project_path, read_text
-from streamlineage.harvest.sql.flows import Flow, Unlisted, as_lineage, doubt
+from streamlineage.harvest.sql.flows import Flow, Unlisted, as_lineage, doubt, doubts_in
 from streamlineage.harvest.sql.logs import Entry, csv_rows, read_log
 from streamlineage.harvest.sql.parsing import TOO_LONG, UNCLOSED, UNPARSED
 from streamlineage.harvest.sql.scripts import Runner, Script
@@ -139,13 +139,13 @@ def _collect(script: Script, session: Session, findings: Findings) -> None:
         job, columns = job_of(write.label, write.target), list(_columns(write))
         job.inputs |= write.content.inputs
         written.setdefault((write.label, write.target), []).extend(columns)
-        doubts = {each for _, flow in columns for each in flow if isinstance(each, str)}
+        doubts = doubts_in(columns)
         unknown += [Unknown(write.where, reason) for reason in doubts]
         if write.content.gaps or not all(isinstance(reason, Unlisted) for reason in doubts):
             job.is_whole = False
     for (label, target), columns in written.items():
         outputs = job_of(label, target).outputs
-        outputs[target], _ = as_lineage(columns, outputs.get(target))
+        outputs[target] = as_lineage(columns, outputs.get(target))
     findings.unknown += sorted(set(unknown), key=lambda each: (int(each.where.rpartition(":")[2]), each.reason))
 
 

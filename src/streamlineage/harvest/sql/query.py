@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from streamlineage.harvest.findings import Lineage
 from streamlineage.harvest.sql.dialects import language
-from streamlineage.harvest.sql.flows import UnknownSqlError, as_lineage
+from streamlineage.harvest.sql.flows import UnknownSqlError, as_lineage, doubts_in
 from streamlineage.harvest.sql.names import Tables
 from streamlineage.harvest.sql.parsing import guarded, parse_text
 from streamlineage.harvest.sql.scopes import Scope
@@ -35,6 +35,6 @@ def analyse_query(sql: str, dialect: str, tables: Tables) -> Analysis:
     except UnknownSqlError as error:
         return Analysis(tracer.inputs, unknown=[str(error)])
     named = [(name or f"_col_{index}", flow) for index, (name, flow) in enumerate(result.fields)]
-    lineage, doubts = as_lineage([*named, ("*", result.rows | result.unnamed())])
+    flows = [*named, ("*", result.rows | result.unnamed())]
     columns = [name for name, _ in named] if result.rest is None else None
-    return Analysis(tracer.inputs, columns, lineage, sorted({*doubts, *tracer.gaps}), not tracer.gaps)
+    return Analysis(tracer.inputs, columns, as_lineage(flows), sorted(doubts_in(flows) | tracer.gaps), not tracer.gaps)

@@ -57,8 +57,7 @@ def add_source(tracer: "Tracer", node: exp.Expr, scope: Scope, join: exp.Expr | 
         except TooComplexError:
             raise
         except UnknownSqlError as error:
-            tracer.gaps.add(str(error))
-            relation = Relation(rest=doubt(str(error)))
+            relation = tracer.unknown_source(str(error))
     if not isinstance(node, exp.Unnest) and not isinstance(node.this, exp.Func):
         relation = relation.renamed(node.alias_column_names)
     called: tuple[str, ...] = (node.alias,) if node.alias else ()

@@ -45,6 +45,10 @@ class Tracer:
         self.inputs.add(name)
         return Relation.of_dataset(name, self.tables.columns(name) or None)
 
+    def unknown_source(self, reason: str) -> Relation:
+        self.gaps.add(reason)
+        return Relation(rest=doubt(reason))
+
     def change(self, node: exp.Expr, scope: Scope) -> Relation:
         """The result of a statement that stands where a query was expected."""
         raise UnknownSqlError("the statement is not a query")
