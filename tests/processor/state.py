@@ -21,6 +21,13 @@ THROUGH_KAFKA = [
     "from streamlineage.cli.main import main; main()",
 ]
 """A lone worker that uses the internal topics, as it would for another worker's partitions."""
+IMPATIENT = [
+    sys.executable,
+    "-c",
+    "from streamlineage.kafka import offsets; offsets.OPEN_TRANSACTION_SECONDS = 3\n"
+    "from streamlineage.cli.main import main; main()",
+]
+"""A worker that soon gives up waiting for an open transaction."""
 
 
 def changelog(lineage):

@@ -20,6 +20,7 @@ from streamlineage.processor.engine import Engine
 from streamlineage.processor.layout import prepare_layout
 from streamlineage.rules.entries import STATE_FORMAT
 from tests.processor.state import (
+    IMPATIENT,
     LEAVES_SOON,
     ONE_PARTITION,
     THROUGH_KAFKA,
@@ -56,6 +57,15 @@ def test_a_restore_waits_for_an_open_transaction_that_hides_committed_state(line
         wait_for(lambda: "waiting for Kafka to end" in worker.log or worker.get("/readyz")[0] == 200, "the handover")
     lineage.process(RUNS[2:3])
     assert lineage.graph() == replayed(RUNS[:3])
+
+
+def test_a_transaction_that_stays_open_is_named_in_the_log(lineage):
+    prepare_layout(lineage.settings)
+    with open_transaction(lineage, changelog(lineage)):
+        worker = lineage.worker(program=IMPATIENT)
+        wait_for(lambda: "(trying again)" in worker.log, "the worker to give up")
+        assert f"a transaction is still open on {changelog(lineage)}[0]" in worker.log
+    worker.ready()
 
 
 def test_lost_group_offsets_and_an_empty_directory_do_not_cost_the_state(lineage):

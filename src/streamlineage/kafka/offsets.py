@@ -45,7 +45,10 @@ def await_open_transactions(
             log.info("waiting for Kafka to end a transaction that is open on %s[%d]", *blocked[0])
             told = True
         if pause(0.25) or time.monotonic() > deadline:
-            raise KafkaUnavailableError("a transaction is still open on {}[{}]".format(*blocked[0]))
+            raise KafkaUnavailableError(
+                "a transaction is still open on {}[{}]; if that lasts, "
+                "look for it with `kafka-transactions.sh find-hanging`".format(*blocked[0])
+            )
 
 
 def group_offsets(cluster: Cluster, places: Iterable[Place]) -> dict[Place, int]:

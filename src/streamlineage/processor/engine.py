@@ -93,6 +93,19 @@ class Transaction:
         self._changes.delete(key, b"")
 
 
+def _callback(method: Callable[..., None]) -> Callable[..., None]:
+    """For what the Kafka client calls. The engine keeps the first failure, which the client may lose."""
+
+    def keeping_failure(engine: "Engine", *arguments: Any) -> None:
+        try:
+            method(engine, *arguments)
+        except BaseException as failure:
+            engine._callback_failure = engine._callback_failure or failure
+            raise
+
+    return keeping_failure
+
+
 class Engine(Application):
     """Runs once. After a failure, build another."""
 
@@ -100,6 +113,7 @@ class Engine(Application):
         passed: dict[str, Any] = {**settings.kafka, "allow.auto.create.topics": False}
         if "max.poll.interval.ms" in passed:
             passed["max.poll.interval.ms"] = int(passed["max.poll.interval.ms"])  # Quix does arithmetic with it.
+        self._callback_failure: BaseException | None = None
         super().__init__(
             broker_address=settings.brokers,
             consumer_group=settings.cluster.group,
@@ -119,7 +133,7 @@ class Engine(Application):
                 # librdkafka has announced another default, which Quix does not speak.
                 "group.protocol": "classic",
                 "statistics.interval.ms": 1000,
-                "stats_cb": hooks.ticked,
+                "stats_cb": self._on_tick,
             },
             producer_extra_config={
                 **_CLIENT_DEFAULTS,
@@ -160,6 +174,17 @@ class Engine(Application):
     @property
     def restoring(self) -> bool:
         return self._state_manager.recovery_required
+
+    def process(self) -> None:
+        """Until `stop`, or a failure."""
+        try:
+            self.run()
+            return
+        except SystemError:
+            # When one poll runs several callbacks, confluent-kafka raises this in place of what the first raised.
+            if self._callback_failure is None:
+                raise
+        raise self._callback_failure
 
     def handle(self, topic: str, handler: Handler, *, stateful: bool) -> None:
         """`handler` gets each batch of the topic's records."""
@@ -259,6 +284,11 @@ class Engine(Application):
     def _setup_signal_handlers(self) -> None:
         """The worker has its own, which outlive this engine."""
 
+    @_callback
+    def _on_tick(self, statistics: str) -> None:
+        self._hooks.ticked(statistics)
+
+    @_callback
     def _on_assign(self, consumer: Any, topic_partitions: list[TopicPartition]) -> None:
         starts = self._hooks.assigned(consumer, [(p.topic, p.partition) for p in topic_partitions])
         self._last_offsets = {place: start - 1 for place, start in starts.items()}
@@ -272,11 +302,13 @@ class Engine(Application):
             self._hooks.revoked(lost=True)
             raise
 
+    @_callback
     def _on_revoke(self, consumer: Any, topic_partitions: list[TopicPartition]) -> None:
         self._batch.clear()
         super()._on_revoke(consumer, topic_partitions)
         self._hooks.revoked(lost=False)
 
+    @_callback
     def _on_lost(self, consumer: Any, topic_partitions: list[TopicPartition]) -> None:
         super()._on_lost(consumer, topic_partitions)
         self._hooks.revoked(lost=True)

@@ -68,7 +68,7 @@ class Worker:
             directory.reclaim()
             self._session = Session(self._settings, directory, self._metrics, self._pause)
             if not self._stopping:
-                self._session.engine.run()
+                self._session.engine.process()
         except BaseException as raised:
             # No name may keep the failure: its traceback would keep the stores open, and locked.
             cause = self._report(_underlying(raised), directory)
