@@ -1,7 +1,7 @@
 # One Kafka node, one processor, and their monitoring. Nothing asks for a login, so ports are published on loopback only.
 services:
   kafka:
-    image: apache/kafka:4.4.0
+    image: apache/kafka:4.2.2
     restart: unless-stopped
     ports:
       - 127.0.0.1:9092:9092

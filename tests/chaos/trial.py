@@ -23,10 +23,8 @@ from tests.support.records import without_observed_time
 
 OUTPUTS = (*GRAPH, DEAD_LETTERS)
 PATIENCE_SECONDS = 120
-# A broker that times a transaction out while it is still starting skips the abort markers: see docs/guarantees.md.
-# With Kafka's own sweep of 10 s and a short wait to rejoin, it has started by then.
+# A killed broker may rejoin only when its session has run out.
 _BROKER_PROPERTIES = BROKER_PROPERTIES | {
-    "transaction.abort.timed.out.transaction.cleanup.interval.ms": "10000",
     "broker.session.timeout.ms": "4000",
     "broker.heartbeat.interval.ms": "500",
 }

@@ -13,7 +13,8 @@ from jgo.util.java import JavaLocator
 
 from streamlineage.errors import StreamlineageError
 
-KAFKA_VERSION = "4.4.0"
+# After a crash, 4.3.2 and 4.4.0 can leave a transaction open for ever (KAFKA-20734).
+KAFKA_VERSION = "4.2.2"
 JAVA_VERSION = 17
 
 # Without an slf4j binding the broker logs nothing.
