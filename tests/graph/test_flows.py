@@ -59,3 +59,14 @@ def test_flows_read_straight_from_the_store_are_those_of_the_full_table(seed, mo
     monkeypatch.setattr(Flows, "_out_of", lambda *_: None)
     monkeypatch.setattr(Flows, "_into", lambda *_: None)
     assert list(map(answers, graphs)) == straight
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_what_a_vertex_sums_up_follows_every_change(seed):
+    chance = random.Random(seed)
+    for _ in range(6):
+        before, after = records_of(list(history(chance))), records_of(list(history(chance)))
+        gone = {record[:2] for record in before} - {record[:2] for record in after}
+        changes = after + [(topic, key, None) for topic, key in sorted(gone)]
+        changed = graph_from(before + chance.sample(changes, len(changes)), now=12)
+        assert answers(changed) == answers(graph_from(after, now=12))

@@ -1,3 +1,6 @@
+import gc
+import sys
+
 import pytest
 
 from streamlineage import AmbiguousNameError, Graph, StreamlineageError, UnknownNameError
@@ -41,6 +44,16 @@ def test_tombstones_leave_nothing_behind():
     assert (list(graph.datasets()), list(graph.jobs())) == ([], [])
     with pytest.raises(UnknownNameError):
         graph.find("b")
+    assert graph._store._vertices == {}
+
+
+def test_a_graph_that_is_let_go_is_freed_though_its_vertices_form_cycles():
+    output = dataset("b", columns={"x": [input_field("a", "x")]})
+    graph = graph_of(ran("there", 1, ["a"], [output]), ran("back", 2, ["b"], ["a"]))
+    edges = [each.edge for each in graph.downstream("a", column="x") if each.name == "b"][:1]
+    del graph
+    gc.collect()
+    assert sys.getrefcount(edges.pop()) == sys.getrefcount([object()].pop())
 
 
 def test_a_nodes_record_columns_and_edges():

@@ -109,7 +109,8 @@ def test_a_hub_is_folded_without_a_look_at_its_readers():
         for number in range(300 if topic in ("edges", "columns") else 0):
             graph.apply(topic, key.replace(b"reader", b"reader%d" % number), record)
     hub, store, bounds = graph.find("hub"), graph.adjacency.store, WIDE._replace(fold=50)
-    store.out_of[hub], store.cited_by[hub] = Unlistable(store.out_of[hub]), Unlistable(store.cited_by[hub])
+    vertex = store.at(hub)
+    vertex.out_of, vertex.cited_by = Unlistable(vertex.out_of), Unlistable(vertex.cited_by)
     raw = graph.find("raw")
     for found in around(graph.adjacency, raw, [True], bounds), follow(graph.adjacency, raw, "x", [True], bounds)[0]:
         assert ([node.name for node in found.nodes()], found.cuts) == (["raw", "fill", "hub"], {(hub, True): "fold"})

@@ -7,7 +7,8 @@ from itertools import chain
 from streamlineage.graph.identity import Identity, best_first
 from streamlineage.graph.parts import Hop, Link, Node
 from streamlineage.graph.spellings import Spellings
-from streamlineage.graph.store import NO_LINEAGE, Store
+from streamlineage.graph.store import Store
+from streamlineage.graph.vertices import Vertex
 
 EXACT_UP_TO = 1000
 _MOST_CITING = 200
@@ -17,9 +18,10 @@ class Adjacency:
     def __init__(self, store: Store, identity: Identity) -> None:
         self.store, self.identity = store, identity
 
-    def links(self, name: Node, downstream: bool) -> dict[Node, Link]:
+    def links(self, name: Node, downstream: bool) -> dict[Vertex, Link]:
         """Under one name, unresolved. They are the store's own."""
-        return (self.store.out_of if downstream else self.store.into).get(name, {})
+        vertex = self.store.at(name)
+        return vertex.out_of if downstream else vertex.into
 
     def count(self, node: Node, downstream: bool) -> int:
         """Past EXACT_UP_TO it counts edges under any of the names, which is more where two join the same nodes."""
@@ -48,7 +50,8 @@ class Adjacency:
 
     def among(self, nodes: Collection[Node]) -> Iterator[Hop]:
         """Every edge with both ends among the nodes, seen from its job. Between two nodes, the best comes first."""
-        names = {name for node in nodes if node.type == "dataset" for name in self.identity.history(node)}
+        datasets = (node for node in nodes if node.type == "dataset")
+        names = {self.store.at(name) for node in datasets for name in self.identity.history(node)}
         for job in (node for node in nodes if node.type == "job"):
             for links in self.links(job, False), self.links(job, True):
                 yield from (
@@ -58,8 +61,9 @@ class Adjacency:
     def page(self, node: Node, downstream: bool, text: str, after: Node | None, most: int) -> tuple[list[Hop], int]:
         """The next neighbours in order, of those with every word in their name, and how many have them in all."""
         best: dict[Node, Hop] = {}
+        links = self.links(node, downstream)
         if is_simple := self._is_simple(node):
-            found: Collection[Node] = self.links(node, downstream)
+            found: Collection[Node] = [job.name for job in links]
         else:
             for hop in self.hops(node, downstream):
                 if (known := best.setdefault(hop.node, hop)) is not hop and best_first(hop) < best_first(known):
@@ -68,7 +72,7 @@ class Adjacency:
         for word in set(text.casefold().split()):
             found = [each for each in found if word in f"{each.namespace}/{each.name}".casefold()]
         chosen = nsmallest(most, found if after is None else filter(after.__lt__, found))
-        hops = [Hop(each, self.links(node, downstream)[each]) if is_simple else best[each] for each in chosen]
+        hops = [Hop(each, links[self.store.at(each)]) if is_simple else best[each] for each in chosen]
         return hops, len(found)
 
     def spellings(self) -> Spellings:
@@ -82,12 +86,12 @@ class _HubSpellings(Spellings):
     """Takes the columns that a hub's readers cite from the store's tally, and visits no reader."""
 
     def _sources(self, dataset: Node) -> Iterator[Sequence[str]]:
-        store, names = self._store, list(self._identity.history(dataset))
-        if sum(len(index.get(name, ())) for index in (store.cited_by, store.into) for name in names) <= _MOST_CITING:
+        names = list(map(self._store.at, self._identity.history(dataset)))
+        if sum(len(name.cited_by) + len(name.into) for name in names) <= _MOST_CITING:
             yield from super()._sources(dataset)
             return
         yield self._schema(dataset)
-        if sum(len(store.into.get(name, ())) for name in names) <= _MOST_CITING:
+        if sum(len(name.into) for name in names) <= _MOST_CITING:
             for write in self._identity.hops(dataset, downstream=False):
-                yield sorted(store.lineage.get((write.node, write.edge.dataset), NO_LINEAGE))
-        yield sorted({column for name in names for column in store.columns_named.get(name, ())})
+                yield sorted(self._store.lineage(write.node, write.edge.dataset))
+        yield sorted({column for name in names for column in name.columns})

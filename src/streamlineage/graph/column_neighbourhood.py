@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from streamlineage.graph.adjacency import Adjacency
@@ -12,6 +13,7 @@ from streamlineage.graph.parts import Hop, Node
 from streamlineage.graph.qualities import Qualities
 from streamlineage.graph.results import Place, Query, Reached
 from streamlineage.graph.spellings import Spellings
+from streamlineage.graph.vertices import Vertex
 
 MOST_STEPS = 20_000
 
@@ -42,13 +44,14 @@ class Trail:
         self.hops: list[Hop] = []
         """The edges that were crossed, each seen from its job."""
         self.results: list[Reached] = follow_flows(query._replace(depth=bounds.depth), starts, self._in_bounds)
-        for place in [*self._depths]:
-            self._in_bounds(*place)  # The walk does not look beyond its last level.
+        for node, name in [*self._depths]:
+            self._in_bounds(query.vertex(node), name)  # The walk does not look beyond its last level.
         for node, cut, (other, name) in self._untaken:
             if other not in self.nodes if other.type == "job" else (other, name) not in self._depths:
                 self.cuts.setdefault(node, cut)
 
-    def _in_bounds(self, dataset: Node, column: str | None) -> list[Flow]:
+    def _in_bounds(self, vertex: Vertex, column: str | None) -> list[Flow]:
+        dataset = vertex.name
         if (shown := self._shown.get(origin := (dataset, column))) is not None:
             return shown
         shown = self._shown[origin] = []
@@ -56,25 +59,25 @@ class Trail:
         if self._adjacency.count(dataset, self.downstream) > fold:
             self.cuts[dataset] = "fold"
             return shown
-        flows, beyond = self._flows.of(dataset, column), dict[Node, set[Node]]()
-        for job, _, _, hop, _, _ in flows:
-            beyond.setdefault(job, set()).update([hop.node] if hop else [])
-        for job, edge, superseded, hop, name, qualities in flows:
-            if not self._take(dataset, (job, None), depth + 1):
-                if hop and depth >= self._bounds.depth:  # The job may be known, and lead to a column that is not.
-                    self._untaken.append((dataset, "depth", (hop.node, name)))
+        flows, beyond = self._flows.of(vertex, column), dict[Vertex, set[Vertex]]()
+        for job, _, _, leg, _, _ in flows:
+            beyond.setdefault(job, set()).update([leg.vertex] if leg else [])
+        for job, edge, superseded, leg, name, qualities in flows:
+            if not self._take(dataset, (job.name, None), depth + 1):
+                if leg and depth >= self._bounds.depth:  # The job may be known, and lead to a column that is not.
+                    self._untaken.append((dataset, "depth", (leg.node, name)))
                 continue
             self.hops.append(Hop(dataset, edge, superseded))
-            if hop and len(beyond[job]) > fold:
-                self.cuts[job], hop = "fold", None
-            elif hop and self._take(job, place := (hop.node, name), depth + 2):
+            if leg and len(beyond[job]) > fold:
+                self.cuts[job.name], leg = "fold", None
+            elif leg and self._take(job.name, place := (leg.node, name), depth + 2):
                 self._depths.setdefault(place, depth + 2)
-                self.hops.append(hop)
+                self.hops.append(Hop(leg.node, leg.edge, leg.superseded))
                 source, target = (origin, place) if self.downstream else (place, origin)
-                self.steps.append(Step(source, job, target, qualities))
+                self.steps.append(Step(source, job.name, target, qualities))
             else:
-                hop = None
-            shown.append((job, edge, superseded, hop, name, qualities))
+                leg = None
+            shown.append((job, edge, superseded, leg, name, qualities))
         return shown
 
     def _take(self, before: Node, place: Place, depth: int) -> bool:
@@ -125,14 +128,15 @@ def steps_among(
         else:
             into.setdefault(hop.node, []).append(Hop(hop.edge.job, hop.edge, hop.superseded))
     for dataset in (node for node in nodes if node.type == "dataset"):
-        query = _query(adjacency, dataset, False)._replace(exits=lambda node, _: into.get(node, []))
+        query = _query(adjacency, dataset, False)._replace(exits=lambda vertex, _: into.get(vertex.name, []))
         flows = Flows(query, adjacency.store, adjacency.identity, spellings)
         for output, (job, _, _, read, name, qualities) in flows.all_into(dataset):
             if read and read.node in nodes:
                 for spelled in [None] if output is None else spellings.match(dataset, output):
-                    yield Step((read.node, name), job, (dataset, spelled), qualities)
+                    yield Step((read.node, name), job.name, (dataset, spelled), qualities)
 
 
 def _query(adjacency: Adjacency, start: Node, downstream: bool) -> Query:
     """Confidence is judged when an edge is shown, so nothing here is stale."""
-    return Query(start, downstream, math.inf, adjacency.identity.exits, 0, None)
+    identity = adjacency.identity
+    return Query(start, downstream, math.inf, cache(adjacency.store.at), identity.exits, identity.is_dropped, 0, None)

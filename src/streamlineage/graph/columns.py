@@ -5,16 +5,19 @@ whenever a path of a new quality reaches it, of which there are a handful. So "e
 cycles too, and no path is ever listed.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
 
 from streamlineage.graph.confidence import confidence_of
 from streamlineage.graph.flows import Flow, Flows
 from streamlineage.graph.identity import Identity
-from streamlineage.graph.parts import Node
 from streamlineage.graph.qualities import UNTOUCHED, Qualities, joined
-from streamlineage.graph.results import Place, Query, Reached, add_parent
+from streamlineage.graph.results import Query, Reached, add_parent
 from streamlineage.graph.spellings import Spellings
 from streamlineage.graph.store import Store
+from streamlineage.graph.vertices import Vertex
+
+_Column = tuple[Vertex, str | None]
 
 
 def walk_columns(query: Query, column: str, store: Store, identity: Identity) -> list[Reached]:
@@ -24,46 +27,51 @@ def walk_columns(query: Query, column: str, store: Store, identity: Identity) ->
     return follow_flows(query, spellings.match(query.start, column), Flows(query, store, identity, spellings).of)
 
 
-def follow_flows(query: Query, names: list[str], flows_of: Callable[[Node, str | None], list[Flow]]) -> list[Reached]:
+def follow_flows(query: Query, names: list[str], flows_of: Callable[[Vertex, str | None], list[Flow]]) -> list[Reached]:
     """From the start's columns of these names. The loop is one function because it is the hot one."""
-    starts: dict[Place, Qualities] = {(query.start, name): UNTOUCHED for name in names}
-    jobs: dict[Node, Reached] = {}
-    columns: dict[Place, Reached] = {}
-    left_before: set[Place] = set()
+    starts: dict[_Column, Qualities] = {(query.vertex(query.start), name): UNTOUCHED for name in names}
+    jobs: dict[Vertex, Reached] = {}
+    columns: defaultdict[str | None, dict[Vertex, Reached]] = defaultdict(dict)
+    left_before: set[_Column] = set()
     results: list[Reached] = []
     level, depth, deepest, stale_before = starts, 0, query.depth, query.stale_before
     while level and depth + 1 <= deepest:
-        following: dict[Place, Qualities] = {}
+        following: dict[_Column, Qualities] = {}
         beyond: list[Reached] = []
-        reached_again: set[Place] = set()
+        reached_again: set[_Column] = set()
         goes_on = depth + 2 <= deepest
-        for origin, so_far in level.items():
-            is_new = not left_before or origin not in left_before
-            for job, edge, superseded, hop, name, qualities in flows_of(*origin):
+        for (dataset, column), so_far in level.items():
+            origin, is_new = (dataset.name, column), not left_before or (dataset, column) not in left_before
+            last_job = None
+            for job, edge, superseded, leg, name, qualities in flows_of(dataset, column):
                 if so_far != UNTOUCHED:
                     qualities = joined(so_far, qualities)
-                if (known := jobs.get(job)) is None:
-                    trust = confidence_of(edge, superseded, stale_before)
-                    known = jobs[job] = Reached(job, depth + 1, edge, trust, superseded, (origin,), None, qualities)
-                    results.append(known)
-                else:
-                    known._qualities |= qualities
-                    if is_new:
-                        add_parent(known, origin)
-                if hop is None or not goes_on:
+                if job is not last_job:
+                    last_job = job
+                    if job not in jobs:
+                        trust = confidence_of(edge, superseded, stale_before)
+                        jobs[job] = passed = Reached(job.name, depth + 1, edge, trust, superseded, origin)
+                        results.append(passed)
+                    else:
+                        passed = jobs[job]
+                        if is_new:
+                            add_parent(passed, origin)
+                passed._qualities |= qualities
+                if leg is None or not goes_on:
                     continue
-                if (known := columns.get(place := (hop.node, name))) is not None:
+                if (known := columns[name].get(leg.vertex)) is not None:
                     if is_new:
                         add_parent(known, origin)
                     if unseen := qualities & ~known._qualities:
                         known._qualities |= unseen
-                        if place not in following:
+                        if (place := (leg.vertex, name)) not in following:
                             reached_again.add(place)
                         following[place] = following.get(place, 0) | unseen
-                elif place not in starts:
-                    trust = confidence_of(hop.edge, hop.superseded, stale_before)
-                    known = Reached(hop.node, depth + 2, hop.edge, trust, hop.superseded, (origin,), name, qualities)
-                    columns[place], following[place] = known, qualities
+                elif (place := (leg.vertex, name)) not in starts:
+                    node, trust = leg.vertex.name, confidence_of(leg.edge, leg.superseded, stale_before)
+                    dropped = leg.vertex.is_joined and query.is_dropped(node)
+                    known = Reached(node, depth + 2, leg.edge, trust, leg.superseded, origin, dropped, name, qualities)
+                    columns[name][leg.vertex], following[place] = known, qualities
                     beyond.append(known)
         results += beyond
         level, left_before, depth = following, reached_again, depth + 2

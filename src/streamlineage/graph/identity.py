@@ -14,12 +14,11 @@ from itertools import chain
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from streamlineage.graph.parts import Exits, Hop, Link, Node, as_hops
-from streamlineage.graph.results import Reached
-from streamlineage.graph.store import KEPT_SORTED, Store, micros
+from streamlineage.graph.parts import Hop, Link, Node
+from streamlineage.graph.store import Store, micros
+from streamlineage.graph.vertices import KEPT_SORTED, Exits, Vertex, as_hops, in_order
 from streamlineage.records.times import LATEST, NEVER, format_time
 
-_NO_LINKS: dict[Node, Link] = {}
 _other_end = attrgetter("node")
 
 
@@ -73,11 +72,12 @@ class Identity:
             self._mentions[other].remove(name)
             if not self._mentions[other]:
                 del self._mentions[other]
+                self._store.set_joined(other, False)
         if facts:
             self._facts[name] = facts
             for other in _mentioned(name, facts):
                 self._mentions.setdefault(other, set()).add(name)
-                self._store.namespaces.add(other.namespace)
+                self._store.set_joined(other, True)
         if before != facts:
             for told in filter(None, (before, facts)):
                 for other in _mentioned(name, told):
@@ -123,14 +123,6 @@ class Identity:
         """Whether it, or a symlink of it, was ever dropped or renamed away."""
         return name in self._mentions and bool(self._group(name).ends)
 
-    def mark_dropped(self, results: list[Reached]) -> bool:
-        """Says whether any is."""
-        mentions, marked = self._mentions, False
-        for each in results:
-            if (each.node.until or each.node in mentions) and self.is_dropped(each.node):
-                each.dropped = marked = True
-        return marked
-
     def names(self, node: Node) -> list[Node]:
         """Its own name, its symlinks, and the former names that nothing has taken since."""
         if node not in self._mentions:
@@ -175,19 +167,19 @@ class Identity:
 
     def hops(self, node: Node, downstream: bool) -> list[Hop]:
         """Sorted, so that no answer depends on the order in which records came."""
-        return as_hops(self.exits(node, downstream))
+        return as_hops(self.exits(self._store.at(node), downstream))
 
-    def exits(self, node: Node, downstream: bool) -> Exits:
+    def exits(self, vertex: Vertex, downstream: bool) -> Exits:
         """The same edges as `hops`, with no copy where the store has them right."""
-        index, mentions = self._store.out_of if downstream else self._store.into, self._mentions
-        links = index.get(node, _NO_LINKS)
-        if node.type == "job":
-            for name in links:
-                if name in mentions and not self._is_plain(name):
+        links = vertex.out_of if downstream else vertex.into
+        if vertex.is_job:
+            for other in links:
+                if other.is_joined and not self._is_plain(other.name):
                     return sorted(chain.from_iterable(map(self.datasets_of, links.values())), key=best_first)
-        elif node.until or (node in mentions and not (self._is_plain(node) and self._only_name_in(index, node))):
-            return self.hops_among(node, (link for name in self.history(node) for link in index.get(name, {}).values()))
-        return links if len(links) <= KEPT_SORTED else sorted(as_hops(links), key=_other_end)
+        elif vertex.is_joined and not self.has_one_name(node := vertex.name):
+            sides = (each.out_of if downstream else each.into for each in map(self._store.at, self.history(node)))
+            return self.hops_among(node, (link for side in sides for link in side.values()))
+        return links if len(links) <= KEPT_SORTED else in_order(links)
 
     def hops_among(self, dataset: Node, links: Iterable[Link]) -> list[Hop]:
         """From a dataset to jobs, over those of the links under its `history` that belong to it."""
@@ -200,8 +192,8 @@ class Identity:
         """To each job whose column lineage has the dataset as an input, once for each name that it uses."""
         store, links = self._store, dict[tuple[Node, Node], Link]()
         for name in self.history(dataset):
-            for job, output in sorted((each.job, each.output) for each in store.cited_by.get(name, ())):
-                if write := store.out_of.get(job, {}).get(output):
+            for job, output in sorted((each.job, each.output) for each in store.at(name).cited_by):
+                if write := store.at(job).out_of.get(store.at(output)):
                     links.setdefault((job, name), store.read_behind(name, write))
         return self.hops_among(dataset, links.values())
 
@@ -218,10 +210,6 @@ class Identity:
         """Whether a name that is in a group stands for itself at all times."""
         group = self._groups.get(name) or self._group(name)
         return not group.ends and group.names[0] == name
-
-    def _only_name_in(self, index: dict[Node, dict[Node, Link]], node: Node) -> bool:
-        group = self._group(node)
-        return not group.former and index.keys().isdisjoint(group.names[1:])
 
     def _read(self, name: Node, record: dict[str, Any]) -> _Facts | None:
         def named(alias: dict[str, Any]) -> Node:
@@ -273,7 +261,7 @@ class Identity:
         ends.pop(NEVER, None)
         ends.update((rename.time, rename.new) for rename in departures)
         last = max(ends, default=NEVER)
-        writes = (link.event_time for name in names for link in self._store.into.get(name, {}).values())
+        writes = (link.event_time for name in names for link in self._store.at(name).into.values())
         alive = (
             not ends
             or any(facts.written_after >= last for facts in own.values())

@@ -26,8 +26,8 @@ class LiveGraph(Graph):
             if self._identity.has_ended(names[1]):
                 touch(names[1])  # A write may bring a former name back.
         elif topic == "columns":
-            lineage = store.lineage.get((Node("job", *parts[:2]), Node("dataset", *parts[2:4])))
-            names = [source.dataset for source in lineage.get(parts[4], ())] if lineage else []
+            lineage = store.lineage(Node("job", *parts[:2]), Node("dataset", *parts[2:4]))
+            names = [source.dataset.name for source in lineage.get(parts[4], ())]
             names += [Node("dataset", each["namespace"], each["name"]) for each in (record["inputs"] if record else ())]
         elif topic in ("datasets", "jobs"):
             touch(name := store.node("job" if topic == "jobs" else "dataset", *parts))

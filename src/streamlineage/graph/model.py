@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from functools import cache
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, Self
 
@@ -142,9 +143,7 @@ class Graph:
     def path(self, source: Node | str, target: Node | str, *, active_within: Length | None = None) -> list[Reached]:
         """A shortest way that data takes: each node after `source`, dropped ones too. Empty if there is none."""
         query = self._query(self._node(source), True, None, active_within)
-        results = shortest_path(query, self._node(target))
-        self._identity.mark_dropped(results)
-        return results
+        return shortest_path(query, self._node(target))
 
     def datasets(self, *, include_dropped: bool = False) -> Iterator[Node]:
         """Each dataset once, whatever its names, in no particular order."""
@@ -185,7 +184,12 @@ class Graph:
 
     def column_lineage(self, write: Link) -> dict[str, tuple[Source, ...]]:
         """The inputs that a write edge's job reports for each output column. Empty if it reports none."""
-        return dict(self._store.lineage.get((write.job, write.dataset), {}))
+        return {
+            column: tuple(
+                Source(each.dataset.name, each.column, each.transformations, each.qualities) for each in inputs
+            )
+            for column, inputs in self._store.lineage(write.job, write.dataset).items()
+        }
 
     def confidence(self, hop: Hop) -> tuple[Confidence, str]:
         """How far one of a node's edges can be trusted, and the reason."""
@@ -211,7 +215,7 @@ class Graph:
             raise StreamlineageError(f"{start} is a job, and only a dataset has columns")
         else:
             results = walk_columns(query, column, self._store, self._identity)
-        return without_dropped(results) if self._identity.mark_dropped(results) and not dropped else results
+        return results if dropped else without_dropped(results)
 
     def _query(self, start: Node, downstream: bool, depth: int | None, active_within: Length | None) -> Query:
         if depth is not None and depth < 0:
@@ -219,7 +223,8 @@ class Graph:
         now = self._clock()
         since = None if active_within is None else now - _micros(active_within)
         deepest = math.inf if depth is None else depth
-        return Query(start, downstream, deepest, self._identity.exits, now - self._stale_after, since)
+        vertex, exits, is_dropped = cache(self._store.at), self._identity.exits, self._identity.is_dropped
+        return Query(start, downstream, deepest, vertex, exits, is_dropped, now - self._stale_after, since)
 
 
 def _micros(length: Length) -> int:

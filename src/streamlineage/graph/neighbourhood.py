@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from streamlineage.graph.adjacency import Adjacency
-from streamlineage.graph.parts import Hop, Link, Node, as_hops
-from streamlineage.graph.traversal import Gate, any_fed_by
+from streamlineage.graph.parts import Hop, Link, Node
+from streamlineage.graph.traversal import Gate
+from streamlineage.graph.vertices import as_hops
 
 Cut = Literal["depth", "limit", "fold"]
 
@@ -84,9 +85,8 @@ class _Ways:
         adjacency, side = self._adjacency, (node, downstream)
         if side not in self._left:
             self._left.add(side)
-            links = adjacency.links(node, downstream)
-            if entry and node.type == "job" and (any_fed_by(links) if downstream else entry.fed_by):
-                self.gates[side] = Gate(as_hops(links))
+            if entry and adjacency.store.at(node).tied_writes and (downstream or entry.fed_by):
+                self.gates[side] = Gate(as_hops(adjacency.links(node, downstream)))
             elif adjacency.count(node, downstream) > self._fold:
                 return adjacency.hops(node, downstream), True
             else:

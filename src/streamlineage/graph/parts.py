@@ -62,14 +62,6 @@ class Hop(Struct, gc=False):
     """The edge dates from before this dataset took the name, after a DROP or in a swap."""
 
 
-Exits = dict[Node, Link] | list[Hop]
-"""A node's edges on one side, in order. A dictionary is the store's own, and must not be changed."""
-
-
-def as_hops(exits: Exits) -> list[Hop]:
-    return exits if isinstance(exits, list) else [Hop(node, edge) for node, edge in exits.items()]
-
-
 class Source(Struct, frozen=True, gc=False):
     """An input of an output column, named as its record names it."""
 

@@ -6,8 +6,9 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from streamlineage.graph.confidence import Confidence, reason_for
-from streamlineage.graph.parts import Exits, Link, Node, NodeType
+from streamlineage.graph.parts import Link, Node, NodeType
 from streamlineage.graph.qualities import Qualities, Transformation, summed_up
+from streamlineage.graph.vertices import Exits, Vertex
 
 Place = tuple[Node, str | None]
 """A node, and its column if there is one."""
@@ -18,8 +19,11 @@ class Query(NamedTuple):
     start: Node
     downstream: bool
     depth: float
-    exits: Callable[[Node, bool], Exits]
+    vertex: Callable[[Node], Vertex]
+    """The same one each time, also for a node under which nothing is stored."""
+    exits: Callable[[Vertex, bool], Exits]
     """A node's edges in a direction."""
+    is_dropped: Callable[[Node], bool]
     stale_before: int
     active_since: int | None
 
@@ -38,14 +42,19 @@ class Reached(Struct, gc=False):
     """Of `edge`: observed, declared (only), stale or conflicting (outcomes). `reason` says it in words."""
     superseded: bool
     """`edge` dates from before this dataset took the name, after a DROP or in a swap."""
-    parents: Sequence[Place]
-    """Each (node, column) that leads here, the shortest path's first. Between columns the job is passed over."""
+    _first_parent: Place
+    dropped: bool = False
     column: str | None = None
     """`*` is every column, through a filter, join or sort. None on a job, and where the column is not known."""
     _qualities: Qualities = 0
-    dropped: bool = False
+    _later_parents: Sequence[Place] = ()
     through: Node | None = None
     """The dropped dataset that was left out just before this."""
+
+    @property
+    def parents(self) -> Sequence[Place]:
+        """Each (node, column) that leads here, the shortest path's first. Between columns the job is passed over."""
+        return tuple(dict.fromkeys((self._first_parent, *self._later_parents)))
 
     @property
     def type(self) -> NodeType:
@@ -81,11 +90,13 @@ class Reached(Struct, gc=False):
 
 def add_parent(reached: Reached, place: Place) -> None:
     """A few are kept in a tuple. Lists would set off full garbage collections, each of which walks the whole graph."""
-    if (parents := reached.parents)[-1] is not place:
+    if not (parents := reached._later_parents):
+        reached._later_parents = (place,)
+    elif parents[-1] is not place:
         if type(parents) is list:
             parents.append(place)
         else:
-            reached.parents = (*parents, place) if len(parents) < _FEW else [*parents, place]
+            reached._later_parents = (*parents, place) if len(parents) < _FEW else [*parents, place]
 
 
 def without_dropped(results: Sequence[Reached]) -> list[Reached]:
@@ -95,11 +106,11 @@ def without_dropped(results: Sequence[Reached]) -> list[Reached]:
         return list(results)
     kept = []
     for each in results:
-        place = each.node, each.column
-        if not hidden.keys().isdisjoint(each.parents):
-            each.through = each.parents[0][0] if each.parents[0] in hidden else None
-            leads = (lead for parent in each.parents for lead in hidden.get(parent, [parent]))
-            each.parents = tuple(lead for lead in dict.fromkeys(leads) if lead != place)
+        place, first = (each.node, each.column), each._first_parent
+        if first in hidden or not hidden.keys().isdisjoint(each._later_parents):
+            each.through = first[0] if first in hidden else None
+            leads = [lead for parent in each.parents for lead in hidden.get(parent, [parent]) if lead != place]
+            each._first_parent, each._later_parents = leads[0], tuple(leads[1:])
         if each.dropped:
             hidden[place] = each.parents
         else:

@@ -4,34 +4,19 @@ from collections.abc import Iterator
 from datetime import datetime
 from functools import lru_cache
 from sys import intern
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 from msgspec.structs import replace
 
-from streamlineage.graph.parts import Link, Node, NodeType, Source
+from streamlineage.graph.parts import Link, Node, NodeType
 from streamlineage.graph.qualities import Qualities, rated
+from streamlineage.graph.vertices import KEPT_SORTED, NO_LINEAGE, NOTHING, Input, Lineage, Vertex, in_order
 from streamlineage.records.times import to_micros
 from streamlineage.rules.columns import WHOLE_DATASET
 
-Uses = dict["Lineage", tuple[tuple[str, Qualities], ...]]
-"""Where one column is used: the output columns that each lineage makes from it, in order."""
-KEPT_SORTED = 16
-"""A node with at most this many edges on a side has them in order, which spares a query most of its sorting."""
-
-
-class Lineage(dict[str, tuple[Source, ...]]):
-    """One job's column lineage for one output, by output column. As a key it stands for itself, which is quick."""
-
-    __slots__ = ("job", "output")
-    __hash__ = object.__hash__  # type: ignore[assignment]
-    __eq__ = object.__eq__
-
-    def __init__(self, job: Node, output: Node) -> None:
-        self.job, self.output = job, output
-
-
-NO_LINEAGE = Lineage(Node("job", "", ""), Node("dataset", "", ""))
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 
 
 @lru_cache(maxsize=4096)
@@ -41,93 +26,94 @@ def micros(time: str) -> int:
 
 class Store:
     def __init__(self) -> None:
-        self.into: dict[Node, dict[Node, Link]] = {}
-        self.out_of: dict[Node, dict[Node, Link]] = {}
-        self.lineage: dict[tuple[Node, Node], Lineage] = {}
-        """By job and output."""
-        self.cited_by: dict[Node, dict[Lineage, int]] = {}
-        """How often each lineage names a dataset as an input."""
-        self.uses: dict[Node, dict[str, Uses]] = {}
-        """The lineage turned round: by input and column."""
-        self.columns_named: dict[Node, dict[str, int]] = {}
-        """For each dataset that lineage has named: how often lineage and the schema name each of its columns."""
-        self.oddly_named: set[Node] = set()
-        """Those of them that have had a column with a dot or a capital letter."""
-        self.schemas: dict[Node, tuple[str, ...]] = {}
-        """The column names in each record that has any, so that a query decodes no record."""
         self.namespaces: set[str] = set()
-        self._records: dict[Node, bytes] = {}
-        self._shared: dict[Node, Node] = {}
+        self._vertices: dict[Node, Vertex] = {}
+
+    def __del__(self) -> None:
+        for vertex in self._vertices.values():
+            vertex.clear()
 
     def __contains__(self, name: Node) -> bool:
-        return name in self._records or name in self.into or name in self.out_of or name in self.cited_by
+        return (vertex := self._vertices.get(name)) is not None and vertex.is_named
 
     def __iter__(self) -> Iterator[Node]:
-        return iter(self._shared)
+        return (name for name, vertex in self._vertices.items() if vertex.is_named)
+
+    def at(self, name: Node) -> Vertex:
+        """If nothing is stored under the name, a blank one that is not kept."""
+        return self._vertices.get(name) or Vertex.blank(name)
 
     def record(self, name: Node) -> dict[str, Any] | None:
-        return orjson.loads(self._records[name]) if name in self._records else None
+        return orjson.loads(record) if (record := self.at(name).record) else None
+
+    def lineage(self, job: Node, output: Node) -> Lineage:
+        return self.at(job).lineage.get(self.at(output), NO_LINEAGE)
 
     def set_record(self, name: Node, record: dict[str, Any] | None) -> None:
-        before = self.schemas.pop(name, ())
-        if record is None:
-            self._records.pop(name, None)
-            self._release(name)
-        else:
-            # orjson's own result keeps a buffer of a kilobyte or more.
-            self._records[self._share(name)] = bytes(memoryview(orjson.dumps(record)))
-            if columns := record.get("columns"):
-                self.schemas[name] = _first_equal(tuple(intern(column["name"]) for column in columns))
-        if name in self.columns_named and before != (now := self.schemas.get(name, ())):
-            for schema, change in (now, 1), (before, -1):
+        vertex = self._keep(name)
+        before, columns = vertex.schema, record.get("columns") if record else None
+        # orjson's own result keeps a buffer of a kilobyte or more.
+        vertex.record = None if record is None else bytes(memoryview(orjson.dumps(record)))
+        vertex.schema = _first_equal(tuple(intern(column["name"]) for column in columns)) if columns else ()
+        if vertex.columns and before != vertex.schema:
+            for schema, change in (vertex.schema, 1), (before, -1):
                 for column in {*schema} - {WHOLE_DATASET}:
-                    self._name_column(name, column, change)
+                    _name_column(vertex, column, change)
+        self._release(vertex)
+
+    def set_joined(self, name: Node, is_joined: bool) -> None:
+        vertex = self._keep(name)
+        vertex.is_joined = is_joined
+        vertex.sum_up_columns()
+        self._release(vertex)
 
     def set_edge(self, source: Node, target: Node, record: dict[str, Any] | None) -> None:
-        if record is None:
-            _discard(self.out_of, source, target)
-            _discard(self.into, target, source)
-            self._release(source)
-            self._release(target)
-        else:
-            source, target = self._share(source), self._share(target)
-            link = self._link(source, target, record)
-            self.out_of.setdefault(source, {})[target] = self.into.setdefault(target, {})[source] = link
-        for index, node in ((self.out_of, source), (self.into, target)):
-            if 1 < len(index.get(node, ())) <= KEPT_SORTED:
-                index[node] = {other: index[node][other] for other in sorted(index[node])}
+        start, end = self._keep(source), self._keep(target)
+        before, link = start.out_of.get(end), None if record is None else self._link(start.name, end.name, record)
+        start.out_of, end.into = _with_edge(start.out_of, end, link), _with_edge(end.into, start, link)
+        start.tied_writes += bool(link and link.fed_by) - bool(before and before.fed_by)
+        start.sum_up_writes()
+        if link is None:
+            self._release(start)
+            self._release(end)
 
     def set_column(self, job: Node, output: Node, column: str, record: dict[str, Any] | None) -> None:
-        place = self._shared.get(job, job), self._shared.get(output, output)
-        column = intern(column)
-        lineage = self.lineage.setdefault(place, Lineage(*place))
+        writer, written, column = self._keep(job), self._keep(output), intern(column)
+        if (lineage := writer.lineage.get(written)) is None:
+            lineage = Lineage(writer.name, written.name)
+            writer.lineage = _with(writer.lineage, written, lineage)
+            written.described_by += 1
         before = lineage.pop(column, None)
         for source in before or ():
-            self._uncite(source, lineage, column)
+            _uncite(source, lineage, column)
         if record is not None:
-            lineage[column] = tuple(self._source(entry, column) for entry in record["inputs"])
+            lineage[column] = tuple(self._input(entry, column) for entry in record["inputs"])
             for source in lineage[column]:
-                self._cite(source, lineage, column)
+                _cite(source, lineage, column)
         elif not lineage:
-            del self.lineage[place]
-        self._count_column(place[1], column, (record is not None) - (before is not None))
+            writer.lineage = _with(writer.lineage, written, None)
+            written.described_by -= 1
+        writer.sum_up_writes()
+        _count_column(written, column, (record is not None) - (before is not None))
+        for vertex in writer, written, *(source.dataset for source in before or ()):
+            self._release(vertex)
 
     def columns_used(self, name: Node) -> dict[Lineage, list[str]]:
         """The columns of an input that each lineage cites, in order."""
         used: dict[Lineage, list[str]] = {}
-        for column, uses in sorted(self.uses.get(name, {}).items()):
+        for column, uses in sorted(self.at(name).uses.items()):
             for lineage in uses:
                 used.setdefault(lineage, []).append(column)
         return used
 
     def read_behind(self, name: Node, write: Link) -> Link:
         """Column lineage may name an input that no edge does. The write's run then stands as evidence of the read."""
-        read = self.into.get(write.job, {}).get(name)
+        read = self.at(write.job).into.get(self.at(name))
         return read or replace(write, kind="read", dataset=name, fed_by=None, operation=None, dataset_version=None)
 
     def node(self, type: NodeType, namespace: str, name: str) -> Node:
-        node = Node(type, intern(namespace), name)
-        return self._shared.get(node, node)
+        node = Node("job" if type == "job" else "dataset", intern(namespace), name)
+        return vertex.name if (vertex := self._vertices.get(node)) else node
 
     def _link(self, source: Node, target: Node, record: dict[str, Any]) -> Link:
         job, dataset = (source, target) if source.type == "job" else (target, source)
@@ -150,48 +136,51 @@ class Store:
             _interned(seen["producer"]),
         )
 
-    def _source(self, entry: dict[str, Any], output: str) -> Source:
+    def _input(self, entry: dict[str, Any], output: str) -> Input:
         steps = tuple((step["type"], step["subtype"], step["masking"]) for step in entry["transformations"])
-        dataset = self._share(self.node("dataset", entry["namespace"], entry["name"]))
-        return Source(dataset, intern(entry["column"]), _first_equal(steps), rated(steps, output == WHOLE_DATASET))
+        dataset = self._keep(Node("dataset", intern(entry["namespace"]), entry["name"]))
+        return Input(dataset, intern(entry["column"]), rated(steps, output == WHOLE_DATASET), _first_equal(steps))
 
-    def _cite(self, source: Source, lineage: Lineage, output: str) -> None:
-        uses = self.uses.setdefault(source.dataset, {}).setdefault(source.column, {})
-        uses[lineage] = _first_equal(tuple(sorted([*uses.get(lineage, ()), (output, source.qualities)])))
-        _count(self.cited_by, source.dataset, lineage, 1)
-        self._count_column(source.dataset, source.column, 1)
+    def _keep(self, name: Node) -> Vertex:
+        if (vertex := self._vertices.get(name)) is None:
+            vertex = self._vertices[name] = Vertex.blank(name)
+            self.namespaces.add(name.namespace)
+        return vertex
 
-    def _uncite(self, source: Source, lineage: Lineage, output: str) -> None:
-        uses = self.uses.get(source.dataset, {}).get(source.column, {})
-        if others := tuple(use for use in uses.pop(lineage, ()) if use[0] != output):
-            uses[lineage] = others
-        elif not uses:
-            _discard(self.uses, source.dataset, source.column)
-        _count(self.cited_by, source.dataset, lineage, -1)
-        self._count_column(source.dataset, source.column, -1)
-        self._release(source.dataset)
+    def _release(self, vertex: Vertex) -> None:
+        if not (vertex.is_named or vertex.is_joined or vertex.lineage or vertex.described_by):
+            self._vertices.pop(vertex.name, None)
 
-    def _count_column(self, dataset: Node, column: str, change: int) -> None:
-        if change and column != WHOLE_DATASET:
-            if dataset not in self.columns_named:
-                for name in {*self.schemas.get(dataset, ())} - {WHOLE_DATASET}:
-                    self._name_column(dataset, name, 1)
-            self._name_column(dataset, column, change)
 
-    def _name_column(self, dataset: Node, column: str, change: int) -> None:
-        _count(self.columns_named, dataset, column, change)
-        if dataset not in self.columns_named:
-            self.oddly_named.discard(dataset)
-        elif "." in column or column != column.casefold():
-            self.oddly_named.add(dataset)
+def _cite(source: Input, lineage: Lineage, output: str) -> None:
+    uses = source.dataset.uses.get(source.column, NOTHING).get(lineage, ())
+    _set_uses(source, lineage, _first_equal(tuple(sorted([*uses, (output, source.qualities)]))), 1)
 
-    def _share(self, name: Node) -> Node:
-        self.namespaces.add(name.namespace)
-        return self._shared.setdefault(name, name)
 
-    def _release(self, name: Node) -> None:
-        if name not in self:
-            self._shared.pop(name, None)
+def _uncite(source: Input, lineage: Lineage, output: str) -> None:
+    uses = source.dataset.uses.get(source.column, NOTHING).get(lineage, ())
+    _set_uses(source, lineage, tuple(use for use in uses if use[0] != output), -1)
+
+
+def _set_uses(source: Input, lineage: Lineage, uses: tuple[tuple[str, Qualities], ...], change: int) -> None:
+    dataset, column = source.dataset, source.column
+    dataset.uses = _with(dataset.uses, column, _with(dataset.uses.get(column, NOTHING), lineage, uses or None) or None)
+    dataset.cited_by = _counted(dataset.cited_by, lineage, change)
+    _count_column(dataset, column, change)
+
+
+def _count_column(dataset: Vertex, column: str, change: int) -> None:
+    if change and column != WHOLE_DATASET:
+        if not dataset.columns:
+            for name in {*dataset.schema} - {WHOLE_DATASET}:
+                _name_column(dataset, name, 1)
+        _name_column(dataset, column, change)
+
+
+def _name_column(dataset: Vertex, column: str, change: int) -> None:
+    dataset.columns = _counted(dataset.columns, column, change)
+    dataset.is_odd = bool(dataset.columns) and (dataset.is_odd or "." in column or column != column.casefold())
+    dataset.sum_up_columns()
 
 
 @lru_cache(maxsize=1024)
@@ -203,15 +192,22 @@ def _interned(text: str | None) -> str | None:
     return text and intern(text)
 
 
-def _count(index: dict[Node, dict[Any, int]], dataset: Node, item: object, change: int) -> None:
-    if count := index.get(dataset, {}).get(item, 0) + change:
-        index.setdefault(dataset, {})[item] = count
+def _with(index: dict[Key, Value], key: Key, value: Value | None) -> dict[Key, Value]:
+    """The index with the key set, or for None without it. Use the result: an empty index is shared."""
+    if value is None:
+        index.pop(key, None)
+    elif index:
+        index[key] = value
     else:
-        _discard(index, dataset, item)
+        return {key: value}
+    return index or NOTHING
 
 
-def _discard(index: dict[Any, dict[Any, Any]], outer: object, inner: object) -> None:
-    if outer in index:
-        index[outer].pop(inner, None)
-        if not index[outer]:
-            del index[outer]
+def _with_edge(edges: dict[Vertex, Link], other: Vertex, link: Link | None) -> dict[Vertex, Link]:
+    before = len(edges)
+    edges = _with(edges, other, link)
+    return in_order(edges) if len(edges) != before and 1 < len(edges) <= KEPT_SORTED else edges
+
+
+def _counted(counts: dict[Key, int], key: Key, change: int) -> dict[Key, int]:
+    return _with(counts, key, counts.get(key, 0) + change or None)

@@ -9,21 +9,23 @@ from collections.abc import Collection
 from msgspec import Struct
 
 from streamlineage.graph.confidence import confidence_of
-from streamlineage.graph.parts import Exits, Hop, Link, Node, as_hops
+from streamlineage.graph.parts import Hop, Link, Node
 from streamlineage.graph.results import Query, Reached, add_parent
+from streamlineage.graph.vertices import Exits, Vertex, as_hops
 
 _UNTIED: list[Node | None] = [None]
 
 
 class _Visit(Struct, gc=False):
-    """A node, the exits that this way into it opens, and that way: the edge and the number of the visit it left."""
+    """A way into a vertex: the edge, and the number of the visit that it left."""
 
-    node: Node
-    exits: Exits
+    vertex: Vertex
     depth: int = 0
     edge: Link | None = None
     superseded: bool = False
     previous: int = 0
+    exits: Exits | None = None
+    """Those that this way opens. None for all."""
 
 
 def walk(query: Query) -> list[Reached]:
@@ -33,54 +35,55 @@ def walk(query: Query) -> list[Reached]:
 
 def shortest_path(query: Query, goal: Node) -> list[Reached]:
     """The nodes after the start, up to the goal. A job is there twice if the data passes through it twice."""
-    visits = _search(query, goal)[1]
+    visits = _search(query, query.vertex(goal))[1]
     path: list[Reached] = []
     visit = visits[-1]
-    while (edge := visit.edge) and (path or visit.node == goal):
-        before, confidence = visits[visit.previous], confidence_of(edge, visit.superseded, query.stale_before)
-        path.append(Reached(visit.node, visit.depth, edge, confidence, visit.superseded, ((before.node, None),)))
+    while (edge := visit.edge) and (path or visit.vertex.name == goal):
+        node, before = visit.vertex.name, visits[visit.previous]
+        trust, parent = confidence_of(edge, visit.superseded, query.stale_before), (before.vertex.name, None)
+        path.append(Reached(node, visit.depth, edge, trust, visit.superseded, parent, query.is_dropped(node)))
         visit = before
     return path[::-1]
 
 
-def _search(query: Query, goal: Node | None) -> tuple[dict[Node, Reached], list[_Visit]]:
+def _search(query: Query, goal: Vertex | None) -> tuple[dict[Vertex, Reached], list[_Visit]]:
     """The last visit is to the goal, if that is reached. The loop is one function because it is the hot one."""
-    start, downstream, deepest, exits_of, stale_before, since = query
-    found: dict[Node, Reached] = {}
-    gates: dict[Node, Gate] = {}
-    visits = [_Visit(start, exits_of(start, downstream))]
+    _, downstream, deepest, vertex_of, exits_of, is_dropped, stale_before, since = query
+    start = vertex_of(query.start)
+    found: dict[Vertex, Reached] = {}
+    gates: dict[Vertex, Gate] = {}
+    visits = [_Visit(start)]
     for number, visit in enumerate(visits):
-        place, depth, exits = (visit.node, None), visit.depth + 1, visit.exits
+        place, depth = (visit.vertex.name, None), visit.depth + 1
         if depth > deepest:
             break
+        if (exits := visit.exits) is None:
+            exits = exits_of(visit.vertex, downstream)
         # The store's own edges are read in place. Only those that identity has a say in come as hops.
-        hops = iter(exits) if isinstance(exits, list) else None
-        for node, edge in exits.items() if isinstance(exits, dict) else [(hop.node, hop.edge) for hop in exits]:
+        if isinstance(exits, dict):
+            hops, edges = None, iter(exits.items())
+        else:
+            hops, edges = iter(exits), iter([(vertex_of(hop.node), hop.edge) for hop in exits])
+        for vertex, edge in edges:
             superseded = hops is not None and next(hops).superseded
             if since is not None and ((time := edge.event_time) is None or time < since):
                 continue
-            if goal is not None and node == goal:
-                return found, [*visits, _Visit(node, [], depth, edge, superseded, number)]
-            if (known := found.get(node)) is not None:
+            if vertex is goal:
+                return found, [*visits, _Visit(vertex, depth, edge, superseded, number)]
+            if (known := found.get(vertex)) is not None:
                 add_parent(known, place)
-                if gates and node in gates:
-                    visits.append(_Visit(node, gates[node].open(edge), depth, edge, superseded, number))
-            elif node != start:
-                confidence = confidence_of(edge, superseded, stale_before)
-                found[node] = Reached(node, depth, edge, confidence, superseded, (place,))
-                onward = exits_of(node, downstream) if depth < deepest else []
-                if node.type == "job" and (any_fed_by(onward) if downstream else edge.fed_by):
-                    gates[node] = Gate(as_hops(onward))
-                    onward = gates[node].open(edge)
-                visits.append(_Visit(node, onward, depth, edge, superseded, number))
+                if vertex in gates:
+                    visits.append(_Visit(vertex, depth, edge, superseded, number, gates[vertex].open(edge)))
+            elif vertex is not start:
+                trust = confidence_of(edge, superseded, stale_before)
+                dropped = vertex.is_joined and is_dropped(vertex.name)
+                found[vertex] = Reached(vertex.name, depth, edge, trust, superseded, place, dropped)
+                opened = None
+                if vertex.tied_writes and (downstream or edge.fed_by) and depth < deepest:
+                    gates[vertex] = Gate(as_hops(exits_of(vertex, downstream)))
+                    opened = gates[vertex].open(edge)
+                visits.append(_Visit(vertex, depth, edge, superseded, number, opened))
     return found, visits
-
-
-def any_fed_by(writes: Exits) -> bool:
-    for write in writes.values() if isinstance(writes, dict) else [hop.edge for hop in writes]:
-        if write.fed_by:
-            return True
-    return False
 
 
 class Gate:
