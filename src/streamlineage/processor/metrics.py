@@ -1,7 +1,11 @@
 """A worker's metrics. Counts of events move only when their transaction commits, so work that is redone counts once."""
 
+import math
+from bisect import bisect_right
 from collections import Counter as Occurrences
+from collections.abc import Iterator
 from importlib.metadata import version
+from operator import add
 from typing import get_args
 
 from prometheus_client import (
@@ -13,6 +17,8 @@ from prometheus_client import (
     ProcessCollector,
     disable_created_metrics,
 )
+from prometheus_client.core import HistogramMetricFamily
+from prometheus_client.registry import Collector
 
 from streamlineage.kafka.offsets import Place
 from streamlineage.processor.stages import Tally
@@ -21,6 +27,28 @@ from streamlineage.records.keys import Change
 
 _LAG_BUCKETS = (0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 6 * 3600, 24 * 3600, 7 * 24 * 3600)
 _COMMIT_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
+
+
+class _HarvestLag(Collector):
+    """A histogram that takes a commit's events at once. The library's takes a lock or two for each."""
+
+    def __init__(self) -> None:
+        self._totals = [0] * (len(_LAG_BUCKETS) + 1), 0
+        """The count up to each bound, and the sum. They are replaced together, since another thread reads them."""
+
+    def observe(self, micros: list[int]) -> None:
+        lags, (counts, total) = sorted(micros), self._totals
+        added = [bisect_right(lags, bound * 1e6) for bound in (*_LAG_BUCKETS, math.inf)]
+        self._totals = list(map(add, counts, added)), total + sum(lags[bisect_right(lags, 0) :])
+
+    def collect(self) -> Iterator[HistogramMetricFamily]:
+        counts, total = self._totals
+        yield HistogramMetricFamily(
+            "streamlineage_harvest_lag_seconds",
+            "From an event's own time until the processor applied it.",
+            buckets=list(zip([*(str(float(bound)) for bound in _LAG_BUCKETS), "+Inf"], counts, strict=True)),
+            sum_value=total / 1e6,
+        )
 
 
 class WorkerMetrics:
@@ -37,11 +65,12 @@ class WorkerMetrics:
         self._edge_changes = self._counter("edge_changes", "Records of the edges topic.", "change", get_args(Change))
         self._dead_letters = self._counter("dead_letters", "Dead letters.", "reason", get_args(Reason))
         self._skipped = self._counter("skipped_facets", "Null or malformed facets, of those that are read.", "facet")
-        self._harvest_lag = self._histogram(
-            "harvest_lag_seconds", "From an event's own time until the processor applied it.", _LAG_BUCKETS
-        )
+        self._harvest_lag = _HarvestLag()
+        self.registry.register(self._harvest_lag)
         self._commits = self._counter("commits", "Transactions committed.")
-        self._commit_seconds = self._histogram("commit_duration_seconds", "Time to commit.", _COMMIT_BUCKETS)
+        self._commit_seconds = Histogram(
+            "streamlineage_commit_duration_seconds", "Time to commit.", buckets=_COMMIT_BUCKETS, registry=self.registry
+        )
         self._last_commit = self._gauge("last_commit_timestamp_seconds", "When work was last committed.")
         self.last_poll = self._gauge("last_poll_timestamp_seconds", "When the processing loop last came round.")
         self.rebalances = self._counter(
@@ -70,8 +99,7 @@ class WorkerMetrics:
         ):
             for label, count in Occurrences(labels).items():
                 counter.labels(label).inc(count)
-        for micros in tally.harvest_lags:
-            self._harvest_lag.observe(max(0, micros) / 1e6)
+        self._harvest_lag.observe(tally.harvest_lags)
 
     def show_progress(self, lag: dict[Place, int], restore: dict[Place, int]) -> None:
         """Partitions that are no longer this worker's leave its metrics."""
@@ -90,6 +118,3 @@ class WorkerMetrics:
 
     def _gauge(self, name: str, meaning: str, *labels: str) -> Gauge:
         return Gauge(f"streamlineage_{name}", meaning, labels, registry=self.registry)
-
-    def _histogram(self, name: str, meaning: str, buckets: tuple[float, ...]) -> Histogram:
-        return Histogram(f"streamlineage_{name}", meaning, buckets=buckets, registry=self.registry)

@@ -9,7 +9,7 @@ from streamlineage.reading.envelope import Envelope, Job, JobFacets, Run, RunFac
 from streamlineage.reading.memo import Memo
 from streamlineage.reading.names import Names, NameSettings
 from streamlineage.reading.problems import UnreadableError, invalid, quoted
-from streamlineage.reading.run_facts import add_run_facts
+from streamlineage.reading.run_facts import RunFactReader
 from streamlineage.reading.secrets import masked
 from streamlineage.reading.short import expand_short_event
 from streamlineage.reading.statements import StatementReader, pipeline
@@ -32,6 +32,7 @@ class EventReader:
         self._names = Names(names)
         self._statements = StatementReader(self._names)
         self._datasets = DatasetReader(self._names, self._statements)
+        self._run_facts = RunFactReader(self._names)
         self._job_type = Memo(facets.job_type)
         self._default_namespace = default_namespace
 
@@ -99,7 +100,7 @@ class EventReader:
         if rank == START and event.streaming:
             event.declares = Declaration("start")
         if type(run.facets) is RunFacets:
-            add_run_facts(event, run.facets, self._names, skipped)
+            self._run_facts.add(event, run.facets, skipped)
             parent = event.facts.get("parent")
             if isinstance(parent, tuple) and parent[2] and parent[1:] != event.job:
                 event.said_of_job = event.said_of_job | pipeline(*parent[1:])

@@ -1,7 +1,10 @@
 """What an event's run facets say."""
 
+from msgspec import Raw
+
 from streamlineage.reading import facets
 from streamlineage.reading.envelope import RunFacets
+from streamlineage.reading.memo import Memo
 from streamlineage.reading.names import Names
 from streamlineage.reading.secrets import MASK, SECRET_NAME, masked
 from streamlineage.reading.times import read_run_id, read_time
@@ -9,33 +12,50 @@ from streamlineage.rules import limits
 from streamlineage.rules.observation import Observation, Value
 
 _ERROR_CHARACTERS = 2000
+_MEMO_BYTES = 500_000
 
 
-def add_run_facts(event: Observation, own: RunFacets, names: Names, skipped: list[str]) -> None:
-    facts = event.facts
-    # Old Airflow integrations call the facet parentRun.
-    if (raw := own.parent or own.parent_run) and (parent := facets.parent(raw, skipped)):
-        facts["parent"] = ancestor = _ancestor(parent, names)
-        event.parents = ancestor[:1]
-        if "root" in parent:
-            facts["root"] = _ancestor(parent["root"], names)
-    if (raw := own.airflow or own.airflow_dag_run) and (airflow := facets.airflow(raw, skipped)):
-        dag_run = airflow.get("dagRun")
-        if dag_run and (dag_run_id := dag_run.get("run_id")):
-            facts["scheduler_run_id"] = dag_run_id
-            if own.airflow:
-                event.parents = tuple(sorted({*event.parents, read_run_id(dag_run_id)}))
-    if own.nominal_time and (nominal := facets.nominal_time(own.nominal_time, skipped)):
-        if (time := read_time(nominal["nominalStartTime"])) is None:
-            skipped.append("nominalTime")
-        else:
+class RunFactReader:
+    def __init__(self, names: Names) -> None:
+        self._names = names
+        # These come again with the run's other events and with its siblings, and then never.
+        self._ancestors = Memo(self._read_ancestors, most_bytes=_MEMO_BYTES)
+        self._nominal_time = Memo(_nominal_time, most_bytes=_MEMO_BYTES)
+
+    def add(self, event: Observation, own: RunFacets, skipped: list[str]) -> None:
+        facts = event.facts
+        # Old Airflow integrations call the facet parentRun.
+        if (raw := own.parent or own.parent_run) and (ancestors := self._ancestors(raw, skipped)):
+            facts |= ancestors
+            event.parents = ancestors["parent"][:1]
+        if (raw := own.airflow or own.airflow_dag_run) and (airflow := facets.airflow(raw, skipped)):
+            dag_run = airflow.get("dagRun")
+            if dag_run and (dag_run_id := dag_run.get("run_id")):
+                facts["scheduler_run_id"] = dag_run_id
+                if own.airflow:
+                    event.parents = tuple(sorted({*event.parents, read_run_id(dag_run_id)}))
+        if own.nominal_time and (time := self._nominal_time(own.nominal_time, skipped)) is not None:
             facts["nominal_start_time"] = time
-    if own.error_message and (error := facets.error_message(own.error_message, skipped)):
-        facts["error"] = masked(error["message"], _ERROR_CHARACTERS)
-    if own.external_query and (query := facets.external_query(own.external_query, skipped)):
-        facts["external_query_id"] = query["externalQueryId"]
-    if own.tags and (tags := facets.tags(own.tags, skipped)):
-        event.tags = _by_key(tags["tags"])
+        if own.error_message and (error := facets.error_message(own.error_message, skipped)):
+            facts["error"] = masked(error["message"], _ERROR_CHARACTERS)
+        if own.external_query and (query := facets.external_query(own.external_query, skipped)):
+            facts["external_query_id"] = query["externalQueryId"]
+        if own.tags and (tags := facets.tags(own.tags, skipped)):
+            event.tags = _by_key(tags["tags"])
+
+    def _read_ancestors(self, raw: Raw, skipped: list[str]) -> dict[str, tuple[str, ...]]:
+        if not (parent := facets.parent(raw, skipped)):
+            return {}
+        root = {"root": _ancestor(parent["root"], self._names)} if "root" in parent else {}
+        return {"parent": _ancestor(parent, self._names), **root}
+
+
+def _nominal_time(raw: Raw, skipped: list[str]) -> int | None:
+    if not (nominal := facets.nominal_time(raw, skipped)):
+        return None
+    if (time := read_time(nominal["nominalStartTime"])) is None:
+        skipped.append("nominalTime")
+    return time
 
 
 def tag_value(tag: facets.Tag) -> str:

@@ -1,6 +1,7 @@
 """Descriptive facets, as statements. Each value is the JSON that a record will show, with free text masked and cut."""
 
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import orjson
@@ -87,7 +88,9 @@ class StatementReader:
         return pipeline(*name) if name else {}
 
 
+@lru_cache(maxsize=4096)
 def pipeline(namespace: str, name: str) -> Statements:
+    """The result is shared, and must not be changed."""
     return {"pipeline": to_json({"namespace": namespace, "name": name})}
 
 
