@@ -38,8 +38,8 @@ class Forgetful:
 
 def test_only_the_job_and_its_declarations_are_kept():
     job = Forgetful(job_event(inputs=["d"]), *[complete(f"r{n}", n, inputs=["a"], parent=f"p{n}") for n in range(50)])
-    assert len(job.state) == 102
-    assert job.forget().state.keys() == {b"job", b"method job-event"}
+    assert len(job.state) == 103
+    assert job.forget().state.keys() == {b"job", b"edges", b"method job-event"}
 
 
 def test_replaying_forgotten_runs_changes_no_edge():

@@ -12,9 +12,10 @@ from streamlineage.records.times import format_time
 from streamlineage.rules import limits
 from streamlineage.rules.column_records import column_changes
 from streamlineage.rules.entries import Entries, encode
-from streamlineage.rules.evidence import READS, Fact, read_citation
+from streamlineage.rules.evidence import READS, Fact
 from streamlineage.rules.feeds import Fed
 from streamlineage.rules.limits import TooLargeError
+from streamlineage.rules.proofs import read_citation
 from streamlineage.rules.tables import Node, Table
 
 
@@ -61,6 +62,10 @@ class Published:
     def is_observed(self, dataset: Name) -> bool:
         return self.get(dataset).observed
 
+    def has_declared(self) -> bool:
+        """True too where it would take more than the root to tell."""
+        return bool(self.table.root.children) or any(edge.declared for edge in self.table.root.values)
+
     def datasets(self) -> list[Name]:
         return [dataset for dataset, _ in self.table.items()]
 
@@ -82,7 +87,7 @@ class Published:
                 return
             self.table.put(dataset, after)
             if digest != before.digest:
-                record = self._record(dataset, cited, declared, fed)
+                record = edge_record(self._kind, self._job, dataset, self._now, cited, declared, fed)
                 self._outputs.append(
                     Output("edges", self._key(dataset), record, "added" if before is ABSENT else "updated")
                 )
@@ -111,26 +116,33 @@ class Published:
                     sizes[size] = edges
 
     def _key(self, dataset: Name) -> bytes:
-        if self._kind == READS:
-            return encode_key("dataset", *dataset, "job", *self._job)
-        return encode_key("job", *self._job, "dataset", *dataset)
+        return edge_key(self._kind, self._job, dataset)
 
-    def _record(self, dataset: Name, cited: Fact | None, declared: dict[str, int], fed: Fed) -> dict[str, Any]:
-        job_node = {"type": "job", "namespace": self._job[0], "name": self._job[1]}
-        dataset_node = {"type": "dataset", "namespace": dataset[0], "name": dataset[1]}
-        reads = self._kind == READS
-        return {
-            "format_version": FORMAT_VERSION,
-            "kind": "read" if reads else "write",
-            "source": dataset_node if reads else job_node,
-            "target": job_node if reads else dataset_node,
-            "observed": cited
-            and {
-                "run_id": cited[1],
-                "event_time": format_time(cited[0]),
-                "observed_time": self._now,
-                **read_citation(cited[3]),
-                "fed_by": fed.listed and [{"namespace": namespace, "name": name} for namespace, name in fed.listed],
-            },
-            "declared": [{"method": method, "event_time": format_time(time)} for method, time in declared.items()],
-        }
+
+def edge_key(kind: int, job: Name, dataset: Name) -> bytes:
+    if kind == READS:
+        return encode_key("dataset", *dataset, "job", *job)
+    return encode_key("job", *job, "dataset", *dataset)
+
+
+def edge_record(
+    kind: int, job: Name, dataset: Name, now: str, cited: Fact | None, declared: dict[str, int], fed: Fed
+) -> dict[str, Any]:
+    job_node = {"type": "job", "namespace": job[0], "name": job[1]}
+    dataset_node = {"type": "dataset", "namespace": dataset[0], "name": dataset[1]}
+    reads = kind == READS
+    return {
+        "format_version": FORMAT_VERSION,
+        "kind": "read" if reads else "write",
+        "source": dataset_node if reads else job_node,
+        "target": job_node if reads else dataset_node,
+        "observed": cited
+        and {
+            "run_id": cited[1],
+            "event_time": format_time(cited[0]),
+            "observed_time": now,
+            **read_citation(cited[3]),
+            "fed_by": fed.listed and [{"namespace": namespace, "name": name} for namespace, name in fed.listed],
+        },
+        "declared": [{"method": method, "event_time": format_time(time)} for method, time in declared.items()],
+    }

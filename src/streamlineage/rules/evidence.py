@@ -13,16 +13,13 @@ A run with many inputs and many outputs would give too many FEEDS. Its outputs f
     FEEDS_BUNDLE   a bundle, an input
 """
 
-from functools import lru_cache
-from typing import Any
-
 from msgspec import Struct
-from msgspec.msgpack import Decoder, decode
+from msgspec.msgpack import Decoder
 from xxhash import xxh3_128_hexdigest
 
 from streamlineage.records.decoded import Name
 from streamlineage.rules.entries import encode
-from streamlineage.rules.runs import Run, Stamped, value_of
+from streamlineage.rules.proofs import Proof
 from streamlineage.rules.tables import Bound, Node, Table
 
 READS, WRITES, FEEDS, COLUMNS, IN_BUNDLE, FEEDS_BUNDLE = range(6)
@@ -35,8 +32,6 @@ Fact = tuple[int, str, int, bytes]
 FactNode = Node[FactKey, Fact]
 FactTable = Table[FactKey, Fact]
 fact_decoder = Decoder(FactNode)
-
-_CITED = ("producer", "spec_version", "code_version", "job_type")
 
 
 class Facts(Struct, gc=False):
@@ -55,35 +50,22 @@ class Evidence(Struct, gc=False):
     """Every kind but READS."""
 
 
-def evidence_of(run: Run, run_id: str, time: int) -> Evidence:
-    about_run = [*[value_of(run.facts, name) for name in _CITED], len(run.outcomes()) > 1]
-    plain = (time, run_id, 0, encode([*about_run, None, None]))
-
-    def cite(facts: Stamped) -> Fact:
-        if "version" not in facts and "operation" not in facts:
-            return plain
-        return time, run_id, 0, encode([*about_run, value_of(facts, "version"), value_of(facts, "operation")])
-
-    inputs, outputs = sorted(run.inputs), sorted(run.outputs)
-    reads = Facts([(READS, *name, "", "") for name in inputs], [cite(run.inputs[name]) for name in inputs])
+def evidence_of(proof: Proof) -> Evidence:
+    time, run_id, inputs, outputs = proof.time, proof.run_id, proof.inputs, proof.outputs
+    reads = Facts([(READS, *name, "", "") for name in inputs], [(time, run_id, 0, cited) for cited in inputs.values()])
     bare = (time, run_id, 0, b"")
-    writes: dict[FactKey, Fact] = {(WRITES, *name, "", ""): cite(run.outputs[name]) for name in outputs}
+    writes: dict[FactKey, Fact] = {(WRITES, *name, "", ""): (time, run_id, 0, cited) for name, cited in outputs.items()}
     if min(len(inputs), len(outputs)) <= _MOST_UNBUNDLED:
         writes.update({(FEEDS, *output, *name): bare for output in outputs for name in inputs})
     else:
-        bundle = xxh3_128_hexdigest(encode(outputs))
+        bundle = xxh3_128_hexdigest(encode(list(outputs)))
         writes.update({(IN_BUNDLE, *output, bundle, ""): bare for output in outputs})
         writes.update({(FEEDS_BUNDLE, bundle, "", *name): bare for name in inputs})
-    for output, layers in run.columns.items():
+    for output, layers in proof.columns.items():
         for shape, (stamp, layer) in layers.items():
             writes[COLUMNS, *output, shape, ""] = (time, run_id, stamp, layer)
     keys = sorted(writes)
-    return Evidence(time, run_id, run.parents, reads, Facts(keys, [writes[key] for key in keys]))
-
-
-@lru_cache(maxsize=1024)
-def read_citation(payload: bytes) -> dict[str, Any]:
-    return dict(zip((*_CITED, "conflicting_outcomes", "dataset_version", "operation"), decode(payload), strict=True))
+    return Evidence(time, run_id, proof.parents, reads, Facts(keys, [writes[key] for key in keys]))
 
 
 def about(kind: int, subject: Name) -> tuple[Bound, Bound]:

@@ -17,6 +17,7 @@ from streamlineage.rules.evidence import (
     fact_decoder,
     merge,
 )
+from streamlineage.rules.proofs import proof_of
 from streamlineage.rules.runs import load_run
 from streamlineage.rules.tables import Node, Table, save_entry
 
@@ -36,8 +37,12 @@ class Family:
             self._table = self._open(stored)
         elif stored and stored != run_id and (first := load_run(entries, stored)):
             self._table = self._open(Node())
-            _add(self._table, evidence_of(first, stored, first.evidence_time()))
+            _add(self._table, evidence_of(proof_of(first, stored, first.evidence_time())))
         self.is_new = self._table is None and stored != run_id
+
+    @property
+    def has_others(self) -> bool:
+        return self._table is not None
 
     def facts(self, side: int, newer_than: int) -> Facts:
         """Those of the run in hand may be left out."""
@@ -47,9 +52,12 @@ class Family:
         current = [item for item in items if item[1][0] > newer_than]
         return Facts([key for key, _ in current], [fact for _, fact in current])
 
+    def add_first(self, run_id: str) -> None:
+        self._entries.save(self._key, pack(run_id), expires=True)
+
     def add(self, evidence: Evidence) -> None:
         if self._table is None:
-            self._entries.save(self._key, pack(evidence.run_id), expires=True)
+            self.add_first(evidence.run_id)
         else:
             _add(self._table, evidence)
             save_entry(self._entries, self._key, self._table.root, [self._table], expires=True)

@@ -5,7 +5,8 @@ A job's state is a handful of entries:
     run ID       a run, merged from its events                         expires
     parent ID    the facts of the job's evidence runs under a parent   expires
     method NAME  what one capture method declares
-    job          the runs that count on each side, what is said of the job, and what is published
+    job          what is said of the job, and the run that gives all its edges if one does
+    edges        the runs that count on each side, and what is published
     N#TABLE      a page of a table that outgrew its entry
 
 An event reads and writes its own run, that run's parents and the job. Nothing walks the job's history.
@@ -20,9 +21,9 @@ from streamlineage.records.keys import Output, encode_key
 from streamlineage.records.times import NEVER, format_time
 from streamlineage.rules.declarations import declare, note_job_event
 from streamlineage.rules.entries import Entries, pack
-from streamlineage.rules.evidence import evidence_of
 from streamlineage.rules.jobs import Job
 from streamlineage.rules.observation import Observation
+from streamlineage.rules.proofs import proof_of
 from streamlineage.rules.runs import Run, load_run, run_key
 
 Digested = list[tuple[Observation, int]]
@@ -59,7 +60,7 @@ def fold(events: Digested, entries: Entries, now: int, keep_edges_for: Callable[
     if first.retires:
         job.retire(first.time)
     if run and first.run_id is not None and evidence_time != NEVER and (run.inputs or run.outputs):
-        job.count(evidence_of(run, first.run_id, evidence_time))
+        job.count(proof_of(run, first.run_id, evidence_time))
     job.describe(folded.accepted, evidence_time)
     job.publish()
     return folded

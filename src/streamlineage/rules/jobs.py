@@ -1,6 +1,9 @@
-"""One job during one event: it takes in evidence, declarations and retirement, then publishes the difference."""
+"""One job during one event. Its edges are opened only if the event may change which they are.
 
-from collections.abc import Iterable
+Most runs are *reruns*: one run gives all of the job's edges, and the next has the same datasets and column lineage.
+A rerun only publishes the edges again in its own name. It is counted when the edges are next opened, if it is still
+the newest.
+"""
 
 from msgspec import Struct, field
 from msgspec.msgpack import Decoder
@@ -8,155 +11,106 @@ from msgspec.msgpack import Decoder
 from streamlineage.records.decoded import Name
 from streamlineage.records.keys import Output
 from streamlineage.records.times import NEVER
-from streamlineage.rules.columns import overlay
 from streamlineage.rules.declarations import Redeclared
-from streamlineage.rules.edges import UNFED, Published, PublishedEdge, PublishedState
-from streamlineage.rules.entries import Entries
-from streamlineage.rules.evidence import COLUMNS, READS, WRITES, Evidence, about
+from streamlineage.rules.edges import UNFED, edge_key, edge_record
+from streamlineage.rules.entries import Entries, encode, pack
+from streamlineage.rules.evidence import READS, WRITES, Evidence, evidence_of
 from streamlineage.rules.families import Family
-from streamlineage.rules.feeds import Feeds, in_step
+from streamlineage.rules.job_edges import JobEdges
 from streamlineage.rules.observation import Observation
 from streamlineage.rules.profiles import Profile
-from streamlineage.rules.sides import Side, SideState
-from streamlineage.rules.tables import save_entry
+from streamlineage.rules.proofs import Proof
 
 _KEY = b"job"
+_PROOF_BYTES = 8192
+"""The entry is not paged, so a larger proof is not kept."""
 
 
 class JobState(Struct, array_like=True, gc=False):
     retired: int = NEVER
-    reads: SideState = field(default_factory=SideState)
-    writes: SideState = field(default_factory=SideState)
-    read_edges: PublishedState = field(default_factory=PublishedState)
-    write_edges: PublishedState = field(default_factory=PublishedState)
     profile: Profile = field(default_factory=Profile)
+    only_run: Proof | None = None
+    """Set while all that is published of the edges comes from one run."""
+    is_uncounted: bool = False
+    """That run is a rerun, and the stored edges still have an earlier one."""
 
 
 _decoder = Decoder(JobState)
 
 
 class Job:
+    __slots__ = ("_counted", "_edges", "_entries", "_keep", "_name", "_now", "_outputs", "_rerun", "_state")
+
     def __init__(self, name: Name, entries: Entries, keep: int, now: str, outputs: list[Output]) -> None:
-        self._name = name
-        self._entries = entries
-        self._outputs = outputs
-        self._state = state = entries.load(_KEY, _decoder) or JobState()
-        self._was_in_step = in_step(state.reads, state.writes)
-        self._reads = Side(state.reads, READS, keep, entries)
-        self._writes = Side(state.writes, WRITES, keep, entries)
-        self._read_edges = Published(state.read_edges, READS, name, entries, now, outputs)
-        self._write_edges = Published(state.write_edges, WRITES, name, entries, now, outputs)
-        self._method = ""
-        self._redeclared: tuple[Redeclared, Redeclared] = ({}, {})
-        self._layers: dict[Name, bytes] = {}
+        self._name, self._entries, self._keep, self._now, self._outputs = name, entries, keep, now, outputs
+        self._state = entries.load(_KEY, _decoder) or JobState()
+        self._edges: JobEdges | None = None
+        self._counted: tuple[Proof, Evidence] | None = None
+        self._rerun: Proof | None = None
 
     def describe(self, events: list[Observation], evidence_time: int) -> None:
         if record := self._state.profile.update(self._name, events, evidence_time, self._state.retired):
             self._outputs.append(record)
 
-    def count(self, evidence: Evidence) -> None:
-        retired = self._state.retired
-        if evidence.time <= retired:
-            return
-        families = {parent: Family(self._entries, parent, evidence.run_id) for parent in evidence.parents}
-        if evidence.reads.keys:
-            self._reads.count(evidence, evidence.reads, families, retired)
-        if evidence.writes.keys:
-            self._writes.count(evidence, evidence.writes, families, retired)
-        for family in families.values():
-            family.add(evidence)
-
     def declare(self, method: str, redeclared: tuple[Redeclared, Redeclared], layers: dict[Name, bytes]) -> None:
-        self._method, self._redeclared, self._layers = method, redeclared, layers
-        self._reads.touched.update(redeclared[READS])
-        self._writes.touched.update(redeclared[WRITES])
+        self._opened().declare(method, redeclared, layers)
 
     def retire(self, time: int) -> None:
         if time > self._state.retired:
+            self._opened().retire(time)
             self._state.retired = time
-            self._reads.retire(time)
-            self._writes.retire(time)
+
+    def count(self, proof: Proof) -> None:
+        """At most once, and after any declaration or retirement."""
+        state = self._state
+        if proof.time <= state.retired:
+            return
+        families = {parent: Family(self._entries, parent, proof.run_id) for parent in proof.parents}
+        if self._changes_no_edge(proof, families):
+            if proof != state.only_run:
+                self._rerun, state.only_run, state.is_uncounted = proof, proof, True
+            for family in families.values():
+                family.add_first(proof.run_id)
+        else:
+            self._counted = proof, evidence_of(proof)
+            self._opened().count(self._counted[1], families)
 
     def publish(self) -> None:
-        for side, edges in (self._reads, self._read_edges), (self._writes, self._write_edges):
-            if side.all_touched:
-                side.touched.update(edges.datasets())
-        count_before = self._state.read_edges.observed_count
-        reads_changed = self._publish_reads()
-        count = self._state.read_edges.observed_count
-        all_current = in_step(self._state.reads, self._state.writes)
-        feeds = Feeds(self._writes, count, all_current, self._read_edges.is_observed)
-        fed_sizes = self._publish_writes(sorted(self._writes.touched), feeds)
-        if reads_changed and self._other_writes_may_change(all_current, {count_before} ^ {count}, fed_sizes):
-            self._publish_writes(
-                [name for name in self._write_edges.datasets() if name not in self._writes.touched], feeds
-            )
-        self._read_edges.check_limit()
-        self._write_edges.check_limit()
-        tables = [
-            *self._reads.stored_tables(),
-            *self._writes.stored_tables(),
-            self._read_edges.table,
-            self._write_edges.table,
-        ]
-        save_entry(self._entries, _KEY, self._state, tables, expires=False)
+        if self._edges:
+            self._edges.publish()
+            if self._counted and self._edges.rest_on(self._counted[1]) and _is_small(self._counted[0]):
+                self._state.only_run = self._counted[0]
+        elif self._rerun:
+            self._publish_again(self._rerun)
+        self._entries.save(_KEY, pack(self._state), expires=False)
 
-    def _publish_reads(self) -> bool:
-        """True if a dataset joined or left the observed reads."""
-        changed = False
-        for dataset in sorted(self._reads.touched):
-            before = self._read_edges.get(dataset)
-            cited = self._reads.newest((READS, *dataset, "", ""))
-            changed |= before.observed != (cited is not None)
-            self._read_edges.update(dataset, before, cited, self._declared(READS, dataset, before.declared))
-        return changed
+    def _changes_no_edge(self, proof: Proof, families: dict[str, Family]) -> bool:
+        """But for the run that the edges cite."""
+        last = self._state.only_run
+        if last is None or self._keep or any(family.has_others for family in families.values()):
+            return False
+        return (proof.repeats(last) and _is_small(proof)) or proof == last
 
-    def _publish_writes(self, datasets: Iterable[Name], feeds: Feeds) -> list[int]:
-        """Returns how many reads feed each of the observed ones."""
-        fed_sizes = []
-        for dataset in datasets:
-            before = self._write_edges.get(dataset)
-            declared = self._declared(WRITES, dataset, before.declared)
-            layers = self._declared_columns(dataset, before, declared) if declared else {}
-            if cited := self._writes.newest((WRITES, *dataset, "", "")):
-                fed = feeds.of(dataset)
-                fed_sizes.append(fed.size)
-                self._write_edges.update(dataset, before, cited, declared, fed, self._columns(dataset), layers)
-            else:
-                self._write_edges.update(dataset, before, None, declared, UNFED, b"", layers)
-        return fed_sizes
+    def _publish_again(self, proof: Proof) -> None:
+        """One run names every read, so no write has `fed_by`."""
+        job = self._name
+        for kind, citations in (READS, proof.inputs), (WRITES, proof.outputs):
+            for dataset, citation in citations.items():
+                record = edge_record(kind, job, dataset, self._now, (proof.time, proof.run_id, 0, citation), {}, UNFED)
+                self._outputs.append(Output("edges", edge_key(kind, job, dataset), record, "updated"))
 
-    def _other_writes_may_change(self, all_current: bool, read_counts: set[int], published_sizes: list[int]) -> bool:
-        """Whether a change in the reads can reach a write edge that this event did not touch.
+    def _opened(self) -> JobEdges:
+        if self._edges is None:
+            state = self._state
+            if state.only_run and state.is_uncounted:
+                # Its records are out already, and it had neither siblings nor a window.
+                behind = JobEdges(self._name, self._entries, state.retired, 0, self._now, outputs=[])
+                behind.count(evidence_of(state.only_run), {})
+                behind.publish()
+            state.only_run, state.is_uncounted = None, False
+            self._edges = JobEdges(self._name, self._entries, state.retired, self._keep, self._now, self._outputs)
+        return self._edges
 
-        While the sides are in step such an edge keeps its feeds. Only "all of the reads" can start or stop being true
-        of them, and only if their number is the old or the new number of reads.
-        """
-        if not (all_current and self._was_in_step):
-            return True
-        sizes = self._state.write_edges.fed_sizes
-        return any(sizes.get(count, 0) > published_sizes.count(count) for count in read_counts)
 
-    def _declared(self, side: int, dataset: Name, before: dict[str, int]) -> dict[str, int]:
-        redeclared = self._redeclared[side]
-        if not before and dataset not in redeclared:
-            return before
-        times = {**before, self._method: redeclared[dataset]} if dataset in redeclared else before
-        retired = self._state.retired
-        return {method: time for method, time in sorted(times.items()) if time is not None and time > retired}
-
-    def _declared_columns(self, dataset: Name, before: PublishedEdge, declared: dict[str, int]) -> dict[str, bytes]:
-        """A method's lineage is replaced along with its edge, and at equal times joined."""
-        layers, method = before.declared_columns, self._method
-        if (time := self._redeclared[WRITES].get(dataset)) is not None:
-            same_time = layers.get(method, b"") if before.declared.get(method) == time else b""
-            layers = layers | {method: overlay([(0, same_time), (0, self._layers.get(dataset, b""))])}
-        return {method: layers[method] for method in declared if layers.get(method)}
-
-    def _columns(self, dataset: Name) -> bytes:
-        span = about(COLUMNS, dataset)
-        facts = [fact for table in self._writes.tables for _, fact in table.items(*span)]
-        layers = {fact[3] for fact in facts}
-        if len(layers) > 1:
-            return overlay((fact[:3], fact[3]) for fact in facts)
-        return layers.pop() if layers else b""
+def _is_small(proof: Proof) -> bool:
+    return len(encode(proof)) <= _PROOF_BYTES

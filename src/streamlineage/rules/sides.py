@@ -128,6 +128,10 @@ class Side:
         if self._window:
             self._window.drop_before(time + 1)
 
+    def holds_only(self, facts: Facts) -> bool:
+        root = self.state.siblings
+        return not (self._window or root.children) and root.keys == facts.keys and root.values == facts.values
+
     def stored_tables(self) -> list[Table[Any, Any]]:
         return [*self.tables, self._window.by_age] if self._window else self.tables
 
