@@ -58,6 +58,8 @@ def test_flows_read_straight_from_the_store_are_those_of_the_full_table(seed, mo
     straight = list(map(answers, graphs))
     monkeypatch.setattr(Flows, "_out_of", lambda *_: None)
     monkeypatch.setattr(Flows, "_into", lambda *_: None)
+    table = Flows._table
+    monkeypatch.setattr(Flows, "_table", lambda flows, dataset, _: table(flows, dataset, None))
     assert list(map(answers, graphs)) == straight
 
 

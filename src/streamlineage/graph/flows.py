@@ -21,6 +21,9 @@ from streamlineage.rules.columns import WHOLE_DATASET
 
 Flow = tuple[Vertex, Link, bool, Leg | None, str | None, Qualities]
 """The parts of the leg to a job, the leg on from it if the data goes further, the column there, and the qualities."""
+_Table = dict[str | None, list[Flow]]
+_Wanted = tuple[str, ...] | None
+"""The columns whose reported flows are needed. None for all."""
 
 
 class Flows:
@@ -31,25 +34,36 @@ class Flows:
         self._as_stored = query.active_since is None and not spellings.is_assuming
         """Whether a vertex's own summaries hold for this query."""
         self._met: set[Vertex] = set()
-        self._tables: dict[Vertex, dict[str | None, list[Flow]]] = {}
+        self._tables: dict[Vertex, _Table] = {}
         self._writes: dict[Vertex, tuple[Write, ...]] = {}
 
     def of(self, dataset: Vertex, column: str | None) -> list[Flow]:
-        downstream, spellings = self._query.downstream, self._spellings
-        # At a second meeting, the table is the cheaper way.
-        if column is not None and column != WHOLE_DATASET and dataset not in self._met and spellings.is_plain(dataset):
-            self._met.add(dataset)
-            if (flows := self._out_of(dataset, column) if downstream else self._into(dataset, column)) is not None:
-                return flows
-        if (table := self._tables.get(dataset)) is None:
-            table = self._tables[dataset] = {}
-            for name, flow in self._all_out_of(dataset.name) if downstream else self.all_into(dataset.name):
-                table.setdefault(name, []).append(flow)
+        spellings = self._spellings
         if column is None or column == WHOLE_DATASET:
-            return [flow for flows in table.values() for flow in flows]
+            return [flow for flows in self._whole_table(dataset).values() for flow in flows]
+        # At a second meeting, the whole table is the cheaper way.
+        if is_first := dataset not in self._met:
+            self._met.add(dataset)
+            if (dataset.plain_columns and self._as_stored) or spellings.is_plain(dataset):
+                flows = self._out_of(dataset, column) if self._query.downstream else self._into(dataset, column)
+                if flows is not None:
+                    return flows
         if column in spellings.tidy(dataset):
+            table = self._table(dataset, (column, WHOLE_DATASET)) if is_first else self._whole_table(dataset)
             return [flow for name in (column, WHOLE_DATASET, None) for flow in table.get(name, ())]
+        table = self._whole_table(dataset)
         return [flow for name in table if spellings.bears_on(dataset.name, name, column) for flow in table[name]]
+
+    def _whole_table(self, dataset: Vertex) -> _Table:
+        if dataset not in self._tables:
+            self._tables[dataset] = self._table(dataset, None)
+        return self._tables[dataset]
+
+    def _table(self, dataset: Vertex, wanted: _Wanted) -> _Table:
+        table: _Table = {}
+        for name, flow in (self._all_out_of if self._query.downstream else self.all_into)(dataset.name, wanted):
+            table.setdefault(name, []).append(flow)
+        return table
 
     def _out_of(self, dataset: Vertex, column: str) -> list[Flow] | None:
         """None if spellings differ after all, or if lineage cites the dataset where no edge does."""
@@ -107,7 +121,7 @@ class Flows:
                     flows.append((job, edge, False, Leg(other, read), None, GAP))
         return flows
 
-    def _all_out_of(self, dataset: Node) -> Iterator[tuple[str | None, Flow]]:
+    def _all_out_of(self, dataset: Node, wanted: _Wanted) -> Iterator[tuple[str | None, Flow]]:
         """Each with the column that it starts at, or None for any."""
         cited = {name: self._store.columns_used(name) for name in self._identity.history(dataset)}
         for reader, (own, names) in self._readers(dataset).items():
@@ -117,6 +131,8 @@ class Flows:
                 for name, read in names.items():
                     for column in cited[name].get(write.lineage, ()):
                         used = goes_on = True
+                        if wanted and column not in wanted:
+                            continue
                         for output, qualities in self._store.at(name).uses[column][write.lineage]:
                             for spelled in self._spellings.match(write.node, output):
                                 yield column, self._flow(read, write, spelled, qualities)
@@ -128,7 +144,7 @@ class Flows:
             if own and not goes_on:
                 yield None, self._flow(own[0], None, None, GAP)
 
-    def all_into(self, dataset: Node) -> Iterator[tuple[str | None, Flow]]:
+    def all_into(self, dataset: Node, wanted: _Wanted = None) -> Iterator[tuple[str | None, Flow]]:
         """Each with the column that it ends at, or None for any."""
         for write in self._hops(dataset, False):
             lineage = self._store.lineage(write.node, write.edge.dataset)
@@ -136,7 +152,7 @@ class Flows:
             for name in {source.dataset.name for sources in lineage.values() for source in sources}:
                 link = self._store.read_behind(name, write.edge)
                 reads[name] = self._identity.datasets_of(link) if self._query.follows(link) else []
-            for output in sorted(lineage):
+            for output in sorted(lineage.keys() & wanted if wanted else lineage):
                 for source in lineage[output]:
                     for read in reads[source.dataset.name]:
                         for spelled in self._spellings.match(read.node, source.column):
