@@ -185,6 +185,13 @@ CASES = [
     ),
     (
         "duckdb",
+        """create table x as select a from t; create or replace table x as select c from u with no data;
+        insert into x select c from v""",
+        "v > x",
+        "x.c < v.c IDENTITY",
+    ),
+    (
+        "duckdb",
         "create table w as select c from u; create table y as select c from w; create or replace table w (c int)",
         "u w > y",
         "y.c < u.c IDENTITY",

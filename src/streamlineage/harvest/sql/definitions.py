@@ -119,7 +119,7 @@ def _create(node: exp.Create, tracer: Changes, scope: Scope) -> None:
         node.kind == "TABLE"
     ):
         tracer.inputs.clear()
-        _define(tracer, table, _emptied(result), is_temporary=is_temporary, is_filled=False)
+        _define(tracer, table, _emptied(result), is_temporary=is_temporary, is_filled=False, replaces=replaces)
     else:
         _define(tracer, table, result, is_temporary=is_temporary, is_view=is_view, replaces=replaces)
 
