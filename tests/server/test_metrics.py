@@ -24,7 +24,8 @@ def registered(registry):
     for collector in registry._collector_to_names:
         for family in collector.describe() if hasattr(collector, "describe") else ():
             name = family.name.removeprefix("streamlineage_") + SUFFIXES.get(family.type, "")
-            labels = collector.declared[name][1:] if isinstance(collector, Metrics) else collector._labelnames
+            own = isinstance(collector, Metrics)
+            labels = collector.declared[name][1:] if own else getattr(collector, "_labelnames", ())
             yield name + (f"{{{','.join(labels)}}}" if labels else ""), family.type
 
 

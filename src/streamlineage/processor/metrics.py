@@ -50,6 +50,10 @@ class _HarvestLag(Collector):
             sum_value=total / 1e6,
         )
 
+    def describe(self) -> Iterator[HistogramMetricFamily]:
+        """Tells the registry the names, which a scrape may select by."""
+        return self.collect()
+
 
 class WorkerMetrics:
     def __init__(self) -> None:
