@@ -187,7 +187,7 @@ CASES = [
         "duckdb",
         """create table x as select a from t; create or replace table x as select c from u with no data;
         insert into x select c from v""",
-        "v > x",
+        "t v > x",
         "x.c < v.c IDENTITY",
     ),
     (
