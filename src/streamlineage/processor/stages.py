@@ -102,9 +102,9 @@ class Stages:
         entries = Entries(read_state)
         try:
             folded = fold(group.items, entries, now, self._kept_micros)
-            if folded.accepted:
+            if folded.applied:
                 step = self._checked(group.key, folded.outputs, entries)
-                reports = self._reporter.reports(folded.accepted, folded.run)
+                reports = self._reporter.reports(folded.applied, folded.run)
                 step.records += self._reported(reports.values(), group.sources[0])
         except Exception as error:
             self._reporter.forget()
@@ -112,7 +112,7 @@ class Stages:
             return
         tally = self.tally
         tally.count(len(group.items), [event.time for event in folded.accepted], now)
-        if folded.accepted:
+        if folded.applied:
             self._failures.in_a_row[BY_JOB].clear()
             tally.late += folded.late
             tally.edge_changes += [output.change for output in folded.outputs if output.topic == "edges"]

@@ -33,9 +33,11 @@ Digested = list[tuple[Observation, int]]
 class Folded(Struct, gc=False):
     outputs: list[Output] = []
     accepted: list[Observation] = []
-    """The events that were no duplicates."""
+    """The events that count as new. Past a bound a new one may be missing, so only counters may go by this."""
     late: int = 0
     """How many of those were older than one that their run already had."""
+    applied: list[Observation] = []
+    """All but the certain duplicates."""
     run: Run | None = None
 
 
@@ -49,19 +51,19 @@ def fold(events: Digested, entries: Entries, now: int, keep_edges_for: Callable[
     if first.run_id is not None:
         _fold_run(first.job, first.run_id, events, entries, observed_time, folded)
     elif note_job_event(entries, first, digest):
-        folded.accepted.append(first)
-    if not folded.accepted:
+        folded.accepted = folded.applied = [first]
+    if not folded.applied:
         return folded
 
     job, run = Job(first.job, entries, keep_edges_for(first.job), observed_time, folded.outputs), folded.run
     evidence_time = run.evidence_time() if run else NEVER
-    if declaring := [event for event in folded.accepted if event.declares]:
+    if declaring := [event for event in folded.applied if event.declares]:
         job.declare(*declare(entries, declaring), first.columns if first.run_id is None else {})
     if first.retires:
         job.retire(first.time)
-    if run and first.run_id is not None and evidence_time != NEVER and (run.inputs or run.outputs):
+    if run and first.run_id and folded.accepted and evidence_time != NEVER and (run.inputs or run.outputs):
         job.count(proof_of(run, first.run_id, evidence_time))
-    job.describe(folded.accepted, evidence_time)
+    job.describe(folded.applied, evidence_time)
     job.publish()
     return folded
 
@@ -69,6 +71,9 @@ def fold(events: Digested, entries: Entries, now: int, keep_edges_for: Callable[
 def _fold_run(job: Name, run_id: str, events: Digested, entries: Entries, now: str, folded: Folded) -> None:
     folded.run = run = load_run(entries, run_id) or Run()
     for event, digest in events:
+        if run.knows(event, digest):
+            continue
+        folded.applied.append(event)
         late = event.time < max(run.newest)
         if run.add(event, digest):
             folded.accepted.append(event)

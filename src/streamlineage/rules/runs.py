@@ -47,14 +47,14 @@ class Run(Struct, array_like=True, gc=False):
     """The time of the newest event that drops each."""
     renames: list[tuple[Name, Name]] = []
 
+    def knows(self, event: Observation, digest: int) -> bool:
+        """True only for a duplicate. A full timeline cannot know each of its events again."""
+        return digest in self.timeline.get(stamp_of(event.time, event.rank), ())
+
     def add(self, event: Observation, digest: int) -> bool:
-        """False for a duplicate."""
+        """False if the run is as it was. The event may still be news to its job and its datasets."""
         stamp = stamp_of(event.time, event.rank)
-        digests = self.timeline.get(stamp, ())
-        if digest in digests:
-            return False
-        # A full timeline cannot know each of its events again. There, one that adds nothing is a repeat.
-        full = len(self.timeline) == _TIMELINE_LENGTH or len(digests) == _DIGESTS_PER_STAMP
+        full = len(self.timeline) >= _TIMELINE_LENGTH or len(self.timeline.get(stamp, ())) >= _DIGESTS_PER_STAMP
         before = encode(self) if full else None
         self._note(stamp, digest)
         self._merge(event, stamp)
