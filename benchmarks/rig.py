@@ -110,7 +110,7 @@ def check_graph(lineage, payloads):
     replay, expected, found = Replay(Settings(), topics=()), {}, {}
     for payload in payloads:
         for output in replay.apply(payload):
-            _note(expected, output.topic, output.key, output.value)
+            _note(expected, output.topic, output.key, output.decoded())
     with Follower(lineage.cluster, [*GRAPH, "dead-letters"]) as follower:
         for record in follower.until_caught_up():
             _note(found, record.topic, record.key, record.decoded())

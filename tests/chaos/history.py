@@ -58,7 +58,7 @@ class History:
         for payload in sorted((p for p in payloads if p and b'"columnLineage"' in p), key=_event_time):
             for output in replay.apply(payload):
                 if output.topic == "columns" and output.value:
-                    in_order[output.key].append(without_observed_time(orjson.loads(orjson.dumps(output.value))))
+                    in_order[output.key].append(without_observed_time(output.decoded()))
         for key, seen in self._column_values.items():
             later = iter(in_order[key])
             if not all(value in later for value in seen):

@@ -24,7 +24,7 @@ def violations(topic, *lives):
     for payloads in lives:
         replay = Replay(Settings())
         for output in (output for payload in payloads for output in replay.apply(payload) if output.topic == topic):
-            value = output.value and orjson.dumps(output.value)
+            value = output.value and orjson.dumps(output.decoded())
             history.add(Received(topic, 0, 0, output.key, value, output.change, 0))
     history.check_columns(Settings(), [FIRST, SECOND])
     return "\n".join(history.violations)

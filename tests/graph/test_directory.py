@@ -59,7 +59,7 @@ def test_the_index_follows_every_change(seed):
         for output in replay.apply(encode(event)):
             if output.topic in TOPICS:
                 keys.add((output.topic, output.key))
-                apply(output.topic, output.key, output.value)
+                apply(output.topic, output.key, output.decoded())
     for text in TEXTS:
         hits = check(graph, text)
         for at, hit in enumerate(hits):

@@ -134,7 +134,7 @@ def test_answers_depend_on_neither_the_order_of_records_nor_earlier_queries(seed
         for event in chance.sample(events, len(events)):
             for output in replay.apply(encode(event)):
                 if output.topic in TOPICS:
-                    queues.setdefault((output.topic, output.key), []).append(output.value)
+                    queues.setdefault((output.topic, output.key), []).append(output.decoded())
         # As from Kafka: every value and tombstone, in order for each key alone.
         turns = [place for place, values in queues.items() for _ in values]
         for place in chance.sample(turns, len(turns)):

@@ -51,7 +51,7 @@ def check(payloads):
     replay = send()
     for payload in payloads:
         for output in replay.apply(payload):
-            topic, record = output.topic, output.value
+            topic, record = output.topic, output.decoded()
             if record is not None:
                 assert record.get("reason") != "internal-error", payload[:2000]
                 as_json, as_avro = (codecs.encoder(topic, form)(record) for form in ("json", "avro"))

@@ -9,9 +9,11 @@ import pytest
 from jsonschema import Draft202012Validator
 from pydantic import BaseModel
 
+from streamlineage.records import structs
 from streamlineage.records.codecs import avro_fingerprint
 from streamlineage.records.models import MODELS, Edge, Named, Time
 from streamlineage.records.schemas import avro_schema, json_schema
+from streamlineage.records.struct_source import struct_source
 from tests.support.edge_writer import edge_value
 
 SCHEMAS = Path(__file__).parents[2] / "schemas"
@@ -35,7 +37,11 @@ def schemas_in(directory):
 def test_the_committed_schemas_are_those_of_the_models(tmp_path):
     subprocess.run([sys.executable, "-m", "streamlineage.records.schemas", tmp_path], check=True)
     assert len(schemas_in(tmp_path)) == 2 * len(MODELS)
-    assert schemas_in(SCHEMAS) == schemas_in(tmp_path), "run: python -m streamlineage.records.schemas schemas"
+    assert schemas_in(SCHEMAS) == schemas_in(tmp_path), "run: make schemas"
+
+
+def test_the_committed_structs_are_those_of_the_models():
+    assert Path(structs.__file__).read_text() == struct_source(), "run: make schemas"
 
 
 @pytest.mark.parametrize("topic", MODELS)

@@ -31,8 +31,8 @@ def deliver(topics, output):
         assert held is not None, "a tombstone for nothing"
         assert output.change == "removed"
         return
-    assert MODELS[output.topic].model_validate(output.value).model_dump(mode="json") == output.value
-    value = topics[output.topic][output.key] = without_observed_time(output.value)
+    assert MODELS[output.topic].model_validate(output.decoded()).model_dump(mode="json") == output.decoded()
+    value = topics[output.topic][output.key] = without_observed_time(output.decoded())
     if output.topic == "runs":
         # Run records carry no `change` header.
         assert output.change is None

@@ -22,7 +22,9 @@ class Forgetful:
             [group] = by_run([(output.key, forwarded)])
             for step in self.stages.fold(group, lambda name: self.state.get(name, [None])[0], now):
                 self.state.update(step.writes)
-                self.edges.update({output.key: output.value for output, _ in step.records if output.topic == "edges"})
+                self.edges.update(
+                    {output.key: output.decoded() for output, _ in step.records if output.topic == "edges"}
+                )
                 published += [
                     (output.topic, output.key) for output, _ in step.records if output.topic in ("edges", "columns")
                 ]

@@ -17,7 +17,7 @@ def test_the_graph_and_the_stream_follow_the_topics(lineage):
         """As a worker would, without waiting for one to start."""
         with Publisher(lineage.cluster) as publisher:
             for output in replay.apply(encode(event)):
-                value = output.value and orjson.dumps(output.value)
+                value = output.value and orjson.dumps(output.decoded())
                 publisher.send(lineage.cluster.topic(output.topic), value, "a test", key=output.key, partition=0)
 
     def upstream():

@@ -58,7 +58,7 @@ class Served:
         """Dictionaries or bytes. When it returns, every reply and stream has them."""
         for event in events:
             outputs = self.replay.apply(event if isinstance(event, bytes) else encode(event))
-            self.write((output.topic, output.key, output.value) for output in outputs)
+            self.write((output.topic, output.key, output.decoded()) for output in outputs)
 
     def write(self, records):
         """Each is a topic, a key and a dictionary or None, as if the processor had published it."""

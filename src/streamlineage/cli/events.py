@@ -15,6 +15,7 @@ from streamlineage.processor.replay import Replay
 from streamlineage.processor.stages import Stages, Tally
 from streamlineage.reading.files import FileEvent, read_events
 from streamlineage.records.keys import GRAPH, Output
+from streamlineage.records.structs import DeadLetter
 from streamlineage.records.times import now_micros
 from streamlineage.settings import Settings
 
@@ -32,10 +33,10 @@ class Complaints:
         self._quiet = quiet
 
     def hear(self, event: FileEvent, output: Output) -> None:
-        if output.topic == DEAD_LETTERS and output.value:
+        if isinstance(output.value, DeadLetter):
             self.count += 1
             if self.count <= _MOST_NAMED and not self._quiet:
-                note(f"{event.file}:{event.line}: {output.value['reason']}: {output.value['message']}")
+                note(f"{event.file}:{event.line}: {output.value.reason}: {output.value.message}")
 
     def conclude(self, strict: bool) -> None:
         if self.count > _MOST_NAMED and not self._quiet:

@@ -7,7 +7,8 @@ from streamlineage.errors import StreamlineageError
 from streamlineage.processor.forwarding import Source
 from streamlineage.reading.problems import Reason, UnreadableError
 from streamlineage.reading.secrets import masked
-from streamlineage.records.keys import FORMAT_VERSION, Output, encode_key
+from streamlineage.records.keys import Output, encode_key
+from streamlineage.records.structs import DeadLetter
 from streamlineage.records.times import format_time
 from streamlineage.rules.limits import TooLargeError
 
@@ -31,16 +32,15 @@ class Failures:
     ) -> Output:
         """Raises instead if the fault is not the event's."""
         reason, message = self._judge(stage, culprit, error, source)
-        record = {
-            "format_version": FORMAT_VERSION,
-            "reason": reason,
-            "message": masked(message, _PAYLOAD_CHARACTERS),
-            "topic": source[0],
-            "partition": source[1],
-            "offset": source[2],
-            "payload": masked(payload[:_PAYLOAD_CHARACTERS].decode(errors="replace"), _PAYLOAD_CHARACTERS),
-            "observed_time": format_time(now),
-        }
+        record = DeadLetter(
+            reason=reason,
+            message=masked(message, _PAYLOAD_CHARACTERS),
+            topic=source[0],
+            partition=source[1],
+            offset=source[2],
+            payload=masked(payload[:_PAYLOAD_CHARACTERS].decode(errors="replace"), _PAYLOAD_CHARACTERS),
+            observed_time=format_time(now),
+        )
         return Output("dead-letters", encode_key(*source), record)
 
     def _judge(self, stage: str, culprit: object, error: Exception, source: Source) -> tuple[Reason, str]:

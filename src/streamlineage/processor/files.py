@@ -4,9 +4,9 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from streamlineage.kafka.topics import DEAD_LETTERS
 from streamlineage.processor.replay import Replay
 from streamlineage.reading.files import read_events
+from streamlineage.records.structs import DeadLetter
 from streamlineage.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -20,8 +20,8 @@ def replayed_records(
     for file in files:
         for event in read_events(file):
             for output in replay.apply(event.payload, (event.file, 0, event.line)):
-                if output.topic == DEAD_LETTERS and output.value:
-                    log.warning("%s:%d is left out: %s", event.file, event.line, output.value["message"])
+                if isinstance(output.value, DeadLetter):
+                    log.warning("%s:%d is left out: %s", event.file, event.line, output.value.message)
     for topic in topics:
         for key, record in replay.records(topic).items():
             yield topic, key, record

@@ -10,6 +10,7 @@ from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.cluster import MAX_BATCH_BYTES, MAX_RECORD_BYTES
 from streamlineage.kafka.meta import LAYOUT, read_meta, write_meta
 from streamlineage.kafka.topics import (
+    DEAD_LETTERS,
     INPUT,
     META,
     Found,
@@ -17,9 +18,12 @@ from streamlineage.kafka.topics import (
     ensure_topics,
     internal_topics,
 )
+from streamlineage.records.codecs import Encoder, encoder
 from streamlineage.records.keys import GRAPH
 from streamlineage.settings import Settings
 
+GENERATION = 2
+"""Rises when a release keeps something from the first event on that earlier ones did not. The first recorded none."""
 REBUILD = "stop every worker and run `streamlineage rebuild`"
 _LEAST_BATCH_BYTES = 32 * 1024
 """Room for any dead letter, which has nowhere else to go."""
@@ -33,6 +37,10 @@ class Layout(NamedTuple):
     """How many partitions of each topic are written to. Those added later stay empty, so that no key ever moves."""
     batch_bytes: int
     """The most that every topic that we write takes."""
+    encoders: Mapping[str, Encoder]
+    """By the name of each output topic after the prefix."""
+    generation: int
+    """The GENERATION of the release that began this graph, at its first start or its last rebuild."""
 
     @property
     def record_bytes(self) -> int:
@@ -72,6 +80,8 @@ def prepare_layout(settings: Settings) -> Layout:
         {name: found[name] for name in topics},
         {name: topics.get(name, topic._asdict())["partitions"] for name, topic in found.items()},
         batch_bytes,
+        {topic: encoder(topic, settings.value_format) for topic in (*GRAPH, DEAD_LETTERS)},
+        recorded.get("generation", 1) if recorded else GENERATION,
     )
 
 
@@ -81,7 +91,7 @@ def record_layout(settings: Settings, found: Mapping[str, Found], earlier: Mappi
     for name in [*internal_topics(cluster), *map(cluster.topic, GRAPH)]:
         same = name in earlier and earlier[name]["id"] == found[name].id
         topics[name] = earlier[name] if same else {"id": found[name].id, "partitions": found[name].partitions}
-    write_meta(cluster, LAYOUT, {"topics": topics, "rules": _rules_digest(settings)})
+    write_meta(cluster, LAYOUT, {"topics": topics, "rules": _rules_digest(settings), "generation": GENERATION})
     return topics
 
 

@@ -17,6 +17,7 @@ from streamlineage.processor.forwarding import Arrived, Group, Source, by_datase
 from streamlineage.reading.events import EventReader
 from streamlineage.records import codecs
 from streamlineage.records.keys import BY_DATASET, BY_JOB, GRAPH, Output, encode_key
+from streamlineage.records.structs import DeadLetter
 from streamlineage.rules import limits
 from streamlineage.rules.datasets import merge
 from streamlineage.rules.entries import Entries
@@ -167,6 +168,6 @@ class Stages:
         return Step(records, entries.writes)
 
     def _sent(self, letter: Output) -> Step:
-        assert letter.value is not None
-        self.tally.dead_letters.append(letter.value["reason"])
+        assert isinstance(letter.value, DeadLetter)
+        self.tally.dead_letters.append(letter.value.reason)
         return Step([(letter, self._encoders[letter.topic](letter.value))])

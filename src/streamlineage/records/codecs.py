@@ -9,19 +9,20 @@ from io import BytesIO
 from typing import Any, Literal
 
 import orjson
+from msgspec import Struct, to_builtins
 
 from streamlineage.errors import StreamlineageError, UnknownFormatError
 from streamlineage.records.keys import FORMAT_VERSION, to_json
 
 ValueFormat = Literal["json", "avro"]
-Encoder = Callable[[dict[str, Any]], bytes]
+Encoder = Callable[[Struct | dict[str, Any]], bytes]
 
 _AVRO_MARKER = b"\xc3\x01"
 _AVRO_HEADER_BYTES = len(_AVRO_MARKER) + 8
 
 
 def encoder(topic: str, value_format: ValueFormat) -> Encoder:
-    """Encodes dictionaries in the JSON shape of a topic's model. `topic` is the name after the prefix."""
+    """Encodes a topic's records, or dictionaries of their shape. `topic` is the name after the prefix."""
     if value_format == "json":
         return to_json
     if value_format == "avro":
@@ -71,11 +72,11 @@ def _avro_encoder(topic: str) -> Encoder:
     schema = _parsed_schema(topic)
     header = _AVRO_MARKER + avro_fingerprint(topic)
 
-    def encode(record: dict[str, Any]) -> bytes:
+    def encode(record: Struct | dict[str, Any]) -> bytes:
         buffer = BytesIO()
         buffer.write(header)
         # A tuple is an array, as it is in JSON, and not fastavro's way to name a union's branch.
-        schemaless_writer(buffer, schema, record, disable_tuple_notation=True)
+        schemaless_writer(buffer, schema, to_builtins(record), disable_tuple_notation=True)
         return buffer.getvalue()
 
     return encode

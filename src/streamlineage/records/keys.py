@@ -1,10 +1,13 @@
 """Record keys. They are compact UTF-8 JSON arrays in every value format, because compaction compares bytes."""
 
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import orjson
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 from msgspec.json import Encoder
+
+if TYPE_CHECKING:
+    from streamlineage.records.structs import Record
 
 FORMAT_VERSION = 1
 BY_JOB, BY_DATASET = "by-job", "by-dataset"
@@ -32,8 +35,12 @@ class Output(Struct, gc=False):
     topic: str
     """The topic's name after the prefix."""
     key: bytes
-    value: dict[str, Any] | None
+    value: "Record | None"
     change: Change | None = None
+
+    def decoded(self) -> dict[str, Any] | None:
+        """The value as a reader of the topic would get it."""
+        return None if self.value is None else dict(to_builtins(self.value))
 
 
 def encode_key(*parts: str | int) -> bytes:

@@ -1,6 +1,6 @@
 """The published records, as subscribers get them.
 
-The rules build the same shapes as plain dictionaries, which is several times faster; tests hold the two equal.
+Each field is declared here alone. `make schemas` derives the structs that the rules build, JSON Schema and Avro.
 Unknown fields are ignored, so that a subscriber keeps working when a later release adds some.
 """
 
@@ -14,6 +14,8 @@ from streamlineage.records.times import format_time, to_micros
 
 Time = Annotated[datetime, PlainSerializer(lambda moment: format_time(to_micros(moment)), when_used="json")]
 EventType = Literal["START", "OTHER", "RUNNING", "COMPLETE", "ABORT", "FAIL"]
+RunState = Literal["UNKNOWN", "RUNNING", "COMPLETE", "ABORT", "FAIL"]
+Lifecycle = Literal["active", "dropped", "renamed"]
 Status = Literal["certified", "deprecated"]
 
 
@@ -154,7 +156,7 @@ class Run(Record):
     run_id: str
     reported_job: str
     """The job's name as it was sent."""
-    state: Literal["UNKNOWN", "RUNNING", "COMPLETE", "ABORT", "FAIL"]
+    state: RunState
     outcomes: list[EventType]
     """The types of the terminal events seen."""
     conflicting_outcomes: bool
@@ -240,7 +242,7 @@ class Dataset(Record):
 
     namespace: str
     name: str
-    lifecycle: Literal["active", "dropped", "renamed"]
+    lifecycle: Lifecycle
     incarnation: Time | None
     """The DROP or rename after which this name was written again. Null if there was none, and while not active."""
     dropped_at: Time | None

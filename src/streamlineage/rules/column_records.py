@@ -3,8 +3,9 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from streamlineage.records import structs
 from streamlineage.records.decoded import Name
-from streamlineage.records.keys import FORMAT_VERSION, Change, Output, encode_key
+from streamlineage.records.keys import Change, Output, encode_key
 from streamlineage.rules.columns import MASKING, Inputs, Transformation, read_layer
 
 Layers = tuple[bytes, dict[str, bytes]]
@@ -16,20 +17,16 @@ def column_changes(job: Name, dataset: Name, published: Layers, current: Layers)
     for column in before:
         if column not in after:
             yield Output("columns", encode_key(*job, *dataset, column), None, "removed")
-    named = {
-        "format_version": FORMAT_VERSION,
-        "job": {"namespace": job[0], "name": job[1]},
-        "dataset": {"namespace": dataset[0], "name": dataset[1]},
-    }
+    by, of = structs.Named(namespace=job[0], name=job[1]), structs.Named(namespace=dataset[0], name=dataset[1])
     for column, inputs in after.items():
         if before.get(column) != inputs:
-            record = {**named, "column": column, "inputs": [_record(*each) for each in inputs]}
+            record = structs.ColumnLineage(job=by, dataset=of, column=column, inputs=[_input(*each) for each in inputs])
             change: Change = "updated" if column in before else "added"
             yield Output("columns", encode_key(*job, *dataset, column), record, change)
 
 
 def _described(observed_layer: bytes, declared: dict[str, bytes]) -> dict[str, tuple[tuple[Any, ...], ...]]:
-    """Each input as the arguments of `_record`, without the last two if they are as usual."""
+    """Each input as the arguments of `_input`, without the last two if they are as usual."""
     observed = read_layer(observed_layer)
     described: dict[str, tuple[tuple[Any, ...], ...]] = dict(observed)
     by_column: dict[str, list[tuple[str, Inputs]]] = {}
@@ -68,22 +65,22 @@ def _as_observed(declared: Collection[str], observed: Collection[str]) -> dict[s
     return {name: name if name in observed else others.get(name.casefold(), name) for name in declared}
 
 
-def _record(
+def _input(
     namespace: str,
     name: str,
     column: str,
     transformations: tuple[Transformation, ...],
     observed: bool = True,
     declared: Collection[str] = (),
-) -> dict[str, Any]:
-    return {
-        "namespace": namespace,
-        "name": name,
-        "column": column,
-        "transformations": [
-            {"type": kind or None, "subtype": subtype or None, "masking": MASKING[masking]}
+) -> structs.InputColumn:
+    return structs.InputColumn(
+        namespace=namespace,
+        name=name,
+        column=column,
+        transformations=[
+            structs.Transformation(type=kind or None, subtype=subtype or None, masking=MASKING[masking])
             for kind, subtype, masking in transformations
         ],
-        "observed": observed,
-        "declared": list(declared),
-    }
+        observed=observed,
+        declared=list(declared),
+    )

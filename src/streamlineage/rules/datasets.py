@@ -1,22 +1,21 @@
 """MERGE: a dataset's record, from the reports of every job and dataset event that names it."""
 
-from typing import Any
-
 import orjson
 from msgspec import Struct
 from msgspec.msgpack import Decoder
 from xxhash import xxh3_64_intdigest
 
+from streamlineage.records import structs
 from streamlineage.records.decoded import Name
-from streamlineage.records.keys import FORMAT_VERSION, Output, encode_key
+from streamlineage.records.keys import Output, encode_key
 from streamlineage.records.times import NEVER, format_time
 from streamlineage.rules import limits
 from streamlineage.rules.declarations import Seen, note_seen
 from streamlineage.rules.entries import Entries, encode, pack
-from streamlineage.rules.governance import column_notes, columns, governance
+from streamlineage.rules.governance import column_notes, columns, governance, owners
 from streamlineage.rules.reports import Report
 from streamlineage.rules.stamps import day_of, time_of
-from streamlineage.rules.statements import READER, Heard, Standing, hear
+from streamlineage.rules.statements import READER, Heard, Said, Standing, hear
 
 _KEY = b"dataset"
 _SCHEMAS_IN_A_DAY = 50
@@ -58,7 +57,7 @@ class Dataset(Struct, array_like=True, gc=False):
             self.renamed_to = report.renamed_to
         return differs
 
-    def lifecycle(self) -> tuple[str, int | None]:
+    def lifecycle(self) -> tuple[structs.Lifecycle, int | None]:
         """The state, and the time that names this incarnation if it is not the first."""
         renamed = self.renamed_to[0] if self.renamed_to else NEVER
         ended = max(self.dropped, renamed)
@@ -112,34 +111,42 @@ def _publish(name: Name, dataset: Dataset) -> list[Output]:
     return [Output("datasets", encode_key(*name), record, "updated" if before else "added")]
 
 
-def _record(name: Name, dataset: Dataset, state: str, incarnation: int | None, found: Standing) -> dict[str, Any]:
+def _record(
+    name: Name, dataset: Dataset, state: structs.Lifecycle, incarnation: int | None, found: Standing
+) -> structs.Dataset:
     symlinks = {said.item: said.value for said in reversed(found.get("symlinks", []))}
     tags = found.tags()
-    return {
-        "format_version": FORMAT_VERSION,
-        "namespace": name[0],
-        "name": name[1],
-        "lifecycle": state,
-        "incarnation": None if incarnation is None else format_time(incarnation),
-        "dropped_at": None if dataset.dropped == NEVER else format_time(dataset.dropped),
-        "aliases": [
-            *({**orjson.loads(symlinks[item]), "renamed_at": None} for item in sorted(symlinks)),
+    return structs.Dataset(
+        namespace=name[0],
+        name=name[1],
+        lifecycle=state,
+        incarnation=None if incarnation is None else format_time(incarnation),
+        dropped_at=None if dataset.dropped == NEVER else format_time(dataset.dropped),
+        aliases=[
+            *(_symlink(symlinks[item]) for item in sorted(symlinks)),
             *(_renamed(former, time) for former, time in sorted(dataset.renamed_from.items())),
         ],
-        "renamed_to": dataset.renamed_to and _renamed(dataset.renamed_to[1], dataset.renamed_to[0]),
-        "type": found.highest("type"),
-        "columns": columns(found),
-        "description": found.highest("description"),
-        "owners": found.highest("owners", []),
-        "tags": tags,
+        renamed_to=_renamed(dataset.renamed_to[1], dataset.renamed_to[0]) if dataset.renamed_to else None,
+        type=found.highest("type"),
+        columns=columns(found),
+        description=found.highest("description"),
+        owners=owners(found),
+        tags=[structs.DatasetTag(key=tag["key"], value=tag["value"], column=tag["column"]) for tag in tags],
         **governance(found, tags),
-        "column_notes": column_notes(found, tags),
-        "checks": [
-            {**orjson.loads(value), "event_time": format_time(time_of(stamp))}
-            for _, _, stamp, value in sorted(found.get("checks", []))
-        ],
-    }
+        column_notes=column_notes(found, tags),
+        checks=[_check(said) for said in sorted(found.get("checks", []))],
+    )
 
 
-def _renamed(name: Name, time: int) -> dict[str, Any]:
-    return {"namespace": name[0], "name": name[1], "type": "RENAME", "renamed_at": format_time(time)}
+def _symlink(value: bytes) -> structs.Alias:
+    link = orjson.loads(value)
+    return structs.Alias(namespace=link["namespace"], name=link["name"], type=link["type"], renamed_at=None)
+
+
+def _renamed(name: Name, time: int) -> structs.Alias:
+    return structs.Alias(namespace=name[0], name=name[1], type="RENAME", renamed_at=format_time(time))
+
+
+def _check(said: Said) -> structs.Check:
+    check, time = orjson.loads(said.value), format_time(time_of(said.stamp))
+    return structs.Check(name=check["name"], column=check["column"], success=check["success"], event_time=time)

@@ -1,13 +1,12 @@
 """The edges that are published for one side of a job, and the records that bring them up to date."""
 
-from typing import Any
-
 from msgspec import Struct, field
 from msgspec.msgpack import Decoder
 from xxhash import xxh3_64_intdigest
 
+from streamlineage.records import structs
 from streamlineage.records.decoded import Name
-from streamlineage.records.keys import FORMAT_VERSION, Output, encode_key
+from streamlineage.records.keys import Output, encode_key
 from streamlineage.records.times import format_time
 from streamlineage.rules import limits
 from streamlineage.rules.column_records import column_changes
@@ -127,22 +126,33 @@ def edge_key(kind: int, job: Name, dataset: Name) -> bytes:
 
 def edge_record(
     kind: int, job: Name, dataset: Name, now: str, cited: Fact | None, declared: dict[str, int], fed: Fed
-) -> dict[str, Any]:
-    job_node = {"type": "job", "namespace": job[0], "name": job[1]}
-    dataset_node = {"type": "dataset", "namespace": dataset[0], "name": dataset[1]}
+) -> structs.Edge:
+    job_node = structs.Node(type="job", namespace=job[0], name=job[1])
+    dataset_node = structs.Node(type="dataset", namespace=dataset[0], name=dataset[1])
     reads = kind == READS
-    return {
-        "format_version": FORMAT_VERSION,
-        "kind": "read" if reads else "write",
-        "source": dataset_node if reads else job_node,
-        "target": job_node if reads else dataset_node,
-        "observed": cited
-        and {
-            "run_id": cited[1],
-            "event_time": format_time(cited[0]),
-            "observed_time": now,
-            **read_citation(cited[3]),
-            "fed_by": fed.listed and [{"namespace": namespace, "name": name} for namespace, name in fed.listed],
-        },
-        "declared": [{"method": method, "event_time": format_time(time)} for method, time in declared.items()],
-    }
+    return structs.Edge(
+        kind="read" if reads else "write",
+        source=dataset_node if reads else job_node,
+        target=job_node if reads else dataset_node,
+        observed=_observed(cited, now, fed) if cited else None,
+        declared=[structs.Declared(method=method, event_time=format_time(time)) for method, time in declared.items()]
+        if declared
+        else [],
+    )
+
+
+def _observed(cited: Fact, now: str, fed: Fed) -> structs.Observed:
+    citation, reads = read_citation(cited[3]), fed.listed
+    return structs.Observed(
+        run_id=cited[1],
+        event_time=format_time(cited[0]),
+        observed_time=now,
+        producer=citation.producer,
+        spec_version=citation.spec_version,
+        code_version=citation.code_version,
+        job_type=citation.job_type,
+        conflicting_outcomes=citation.conflicting_outcomes,
+        dataset_version=citation.dataset_version,
+        operation=citation.operation,
+        fed_by=None if reads is None else [structs.Named(namespace=namespace, name=name) for namespace, name in reads],
+    )

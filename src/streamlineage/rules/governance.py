@@ -1,13 +1,31 @@
 """The metadata that people keep, as the fields of a record. Notes on columns lie over whichever schema stands."""
 
+from typing import TypedDict
+
 import orjson
 
+from streamlineage.records import structs
 from streamlineage.records.decoded import Row
 from streamlineage.records.tags import CLASSIFICATION
 from streamlineage.rules.statements import READER, Standing
 
 
-def governance(found: Standing, tags: list[Row]) -> Row:
+class Governance(TypedDict):
+    """The fields that a job's record and a dataset's share."""
+
+    stewards: list[str]
+    classifications: list[str]
+    terms: list[str]
+    status: structs.Status | None
+    status_note: str | None
+    access: str | None
+
+
+def owners(found: Standing) -> list[structs.Owner]:
+    return [structs.Owner(name=owner["name"], type=owner["type"]) for owner in found.highest("owners", [])]
+
+
+def governance(found: Standing, tags: list[Row]) -> Governance:
     status, note = found.highest("status", (None, None))
     return {
         "stewards": found.highest("stewards", []),
@@ -19,7 +37,7 @@ def governance(found: Standing, tags: list[Row]) -> Row:
     }
 
 
-def columns(found: Standing) -> list[Row]:
+def columns(found: Standing) -> list[structs.Column]:
     """The winning schema, each column with the best description that anyone but a mere reader gave it."""
     schemas = found.get("schema")
     if not schemas:
@@ -37,10 +55,10 @@ def columns(found: Standing) -> list[Row]:
                 if description:
                     best[names.get(name) or names.get(name.casefold())] = description
         rows = [(name, kind, best.get(name)) for name, kind, _ in rows]
-    return [{"name": name, "type": kind or None, "description": text or None} for name, kind, text in rows]
+    return [structs.Column(name=name, type=kind or None, description=text or None) for name, kind, text in rows]
 
 
-def column_notes(found: Standing, tags: list[Row]) -> list[Row]:
+def column_notes(found: Standing, tags: list[Row]) -> list[structs.ColumnNote]:
     """Also of columns that no schema lists: a spreadsheet has none, and a column may be described before it exists."""
     if not tags and "column_notes" not in found:
         return []
@@ -54,12 +72,12 @@ def column_notes(found: Standing, tags: list[Row]) -> list[Row]:
             if description:
                 descriptions[name] = description
     return [
-        {
-            "name": name,
-            "description": descriptions.get(name),
-            "classifications": classifications.get(name, []),
-            "terms": terms.get(name, []),
-        }
+        structs.ColumnNote(
+            name=name,
+            description=descriptions.get(name),
+            classifications=classifications.get(name, []),
+            terms=terms.get(name, []),
+        )
         for name in sorted({*terms, *descriptions, *filter(None, classifications)})
     ]
 

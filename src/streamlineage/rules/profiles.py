@@ -3,11 +3,12 @@
 from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
+from streamlineage.records import structs
 from streamlineage.records.decoded import Name
-from streamlineage.records.keys import FORMAT_VERSION, Output, encode_key
+from streamlineage.records.keys import Output, encode_key
 from streamlineage.records.times import NEVER, format_time
 from streamlineage.rules.entries import encode
-from streamlineage.rules.governance import governance
+from streamlineage.rules.governance import governance, owners
 from streamlineage.rules.observation import Observation, voice_of
 from streamlineage.rules.stamps import stamp_of
 from streamlineage.rules.statements import NOTHING_ELSE, WRITER, Heard, Standing, hear
@@ -39,22 +40,28 @@ class Profile(Struct, array_like=True, gc=False):
         if not differs:
             return None
         found = Standing(self.heard)
-        self.is_unsettled, tags = found.is_unsettled, found.tags()
-        record = {
-            "format_version": FORMAT_VERSION,
-            "namespace": job[0],
-            "name": job[1],
-            **found.highest("type", _NO_TYPE),
-            "pipeline": found.highest("pipeline"),
-            "description": found.highest("description"),
-            "owners": found.highest("owners", []),
-            "tags": [{"key": tag["key"], "value": tag["value"]} for tag in tags],
-            **governance(found, tags),
-            "code_location": found.highest("code_location"),
-            "retired": retired != NEVER and self.active <= retired,
-            "retired_at": None if retired == NEVER else format_time(retired),
-        }
+        self.is_unsettled = found.is_unsettled
+        record = self._record(job, found, retired)
         before, self.published = self.published, xxh3_64_intdigest(encode(record))
         if self.published == before:
             return None
         return Output("jobs", encode_key(*job), record, "updated" if before else "added")
+
+    def _record(self, job: Name, found: Standing, retired: int) -> structs.Job:
+        tags, kind = found.tags(), found.highest("type", _NO_TYPE)
+        pipeline, code = found.highest("pipeline"), found.highest("code_location")
+        return structs.Job(
+            namespace=job[0],
+            name=job[1],
+            type=kind["type"],
+            processing_type=kind["processing_type"],
+            integration=kind["integration"],
+            pipeline=pipeline and structs.Named(namespace=pipeline["namespace"], name=pipeline["name"]),
+            description=found.highest("description"),
+            owners=owners(found),
+            tags=[structs.Tag(key=tag["key"], value=tag["value"]) for tag in tags],
+            **governance(found, tags),
+            code_location=code and structs.CodeLocation(url=code["url"], path=code["path"], version=code["version"]),
+            retired=retired != NEVER and self.active <= retired,
+            retired_at=None if retired == NEVER else format_time(retired),
+        )

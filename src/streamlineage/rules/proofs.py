@@ -1,10 +1,9 @@
 """What one evidence run proves, in brief: its datasets, what their edges cite of it, and its column lineage."""
 
 from functools import lru_cache
-from typing import Any
 
 from msgspec import Struct
-from msgspec.msgpack import decode
+from msgspec.msgpack import Decoder
 
 from streamlineage.records.decoded import Name
 from streamlineage.rules.entries import encode
@@ -53,6 +52,16 @@ def proof_of(run: Run, run_id: str, time: int) -> Proof:
     return Proof(time, run_id, run.parents, cited(run.inputs), cited(run.outputs), run.columns)
 
 
-@lru_cache(maxsize=1024)
-def read_citation(payload: bytes) -> dict[str, Any]:
-    return dict(zip((*_CITED, "conflicting_outcomes", "dataset_version", "operation"), decode(payload), strict=True))
+class Citation(Struct, array_like=True, frozen=True, gc=False):
+    """What an edge cites of a run. Edges are compared by its encoding."""
+
+    producer: str | None
+    spec_version: str | None
+    code_version: str | None
+    job_type: str | None
+    conflicting_outcomes: bool
+    dataset_version: str | None
+    operation: str | None
+
+
+read_citation = lru_cache(maxsize=1024)(Decoder(Citation).decode)

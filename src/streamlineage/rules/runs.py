@@ -4,13 +4,13 @@ Every field is a maximum, a minimum or a union, which is why order and repeats c
 A *stamp* orders a run's events: the time, then the type's rank, in one integer.
 """
 
-from typing import Any
+from typing import Any, cast
 
 from msgspec import Struct, field
 from msgspec.msgpack import Decoder
 
+from streamlineage.records import structs
 from streamlineage.records.decoded import Name
-from streamlineage.records.keys import FORMAT_VERSION
 from streamlineage.records.times import NEVER, format_time
 from streamlineage.rules import limits
 from streamlineage.rules.columns import overlay, shape_of
@@ -27,6 +27,8 @@ _DIGESTS_PER_STAMP = 16
 Stamped = dict[str, tuple[int, Value]]
 """Each fact with the stamp of the event that it came from."""
 _UNSET = (0, None)
+_TYPES = cast(tuple[structs.EventType, ...], EVENT_TYPES)
+_ENDED_AS: dict[int, structs.RunState] = {COMPLETE: "COMPLETE", ABORT: "ABORT", FAIL: "FAIL"}
 
 
 class Run(Struct, array_like=True, gc=False):
@@ -69,51 +71,50 @@ class Run(Struct, array_like=True, gc=False):
     def outcomes(self) -> list[int]:
         return [rank for rank in (COMPLETE, ABORT, FAIL) if self.newest[rank] != NEVER]
 
-    def state(self, outcomes: list[int]) -> tuple[str, int | None]:
+    def state(self, outcomes: list[int]) -> tuple[structs.RunState, int | None]:
         """The state, and the time at which the run ended in it."""
         newest = self.newest
         if not outcomes:
             return ("UNKNOWN" if newest[START] == newest[RUNNING] == NEVER else "RUNNING"), None
         last = max(reversed(outcomes), key=newest.__getitem__)
         retried = last != COMPLETE and newest[START] > newest[last]
-        return ("RUNNING", None) if retried else (EVENT_TYPES[last], newest[last])
+        return ("RUNNING", None) if retried else (_ENDED_AS[last], newest[last])
 
-    def record(self, job: Name, run_id: str, now: str) -> dict[str, Any]:
-        facts = {name: value for name, (_, value) in self.facts.items()}
+    def record(self, job: Name, run_id: str, now: str) -> structs.Run:
+        facts: dict[str, Any] = {name: value for name, (_, value) in self.facts.items()}
         fact = facts.get
         outcomes = self.outcomes()
         state, ended = self.state(outcomes)
         evidence, nominal = self.evidence_time(), fact("nominal_start_time")
-        return {
-            "format_version": FORMAT_VERSION,
-            "job": {"namespace": job[0], "name": job[1]},
-            "run_id": run_id,
-            "reported_job": facts["reported_job"],
-            "state": state,
-            "outcomes": [EVENT_TYPES[rank] for rank in outcomes],
-            "conflicting_outcomes": len(outcomes) > 1,
-            "streaming": self.streaming,
-            "started_at": None if self.started is None else format_time(self.started),
-            "ended_at": None if ended is None else format_time(ended),
-            "evidence_time": None if evidence == NEVER else format_time(evidence),
-            "nominal_start_time": None if nominal is None else format_time(nominal),
-            "parent": _described_parent(fact("parent")),
-            "root": _described_parent(fact("root")),
-            "scheduler_run_id": fact("scheduler_run_id"),
-            "tags": _described_tags(self.tags) if self.tags else [],
-            "inputs": _described_datasets(self.inputs),
-            "outputs": _described_datasets(self.outputs),
-            "external_query_id": fact("external_query_id"),
-            "error": fact("error"),
-            "producer": fact("producer"),
-            "job_type": fact("job_type"),
-            "code_version": fact("code_version"),
-            "observed_time": now,
-            "timeline": [
-                {"event_time": format_time(time_of(stamp)), "event_type": EVENT_TYPES[rank_of(stamp)]}
+        return structs.Run(
+            job=structs.Named(namespace=job[0], name=job[1]),
+            run_id=run_id,
+            reported_job=facts["reported_job"],
+            state=state,
+            outcomes=[_TYPES[rank] for rank in outcomes],
+            conflicting_outcomes=len(outcomes) > 1,
+            streaming=self.streaming,
+            started_at=None if self.started is None else format_time(self.started),
+            ended_at=None if ended is None else format_time(ended),
+            evidence_time=None if evidence == NEVER else format_time(evidence),
+            nominal_start_time=None if nominal is None else format_time(nominal),
+            parent=_described_parent(fact("parent")),
+            root=_described_parent(fact("root")),
+            scheduler_run_id=fact("scheduler_run_id"),
+            tags=_described_tags(self.tags) if self.tags else [],
+            inputs=_described_datasets(self.inputs),
+            outputs=_described_datasets(self.outputs),
+            external_query_id=fact("external_query_id"),
+            error=fact("error"),
+            producer=fact("producer"),
+            job_type=fact("job_type"),
+            code_version=fact("code_version"),
+            observed_time=now,
+            timeline=[
+                structs.TimelineEntry(event_time=format_time(time_of(stamp)), event_type=_TYPES[rank_of(stamp)])
                 for stamp in sorted(self.timeline)
             ],
-        }
+        )
 
     def _merge(self, event: Observation, stamp: int) -> None:
         if event.time > self.newest[event.rank]:
@@ -187,26 +188,26 @@ def _keep_newest(known: Stamped, facts: dict[str, Value], stamp: int) -> None:
             known[name] = offered
 
 
-def _described_parent(parent: Any) -> dict[str, Any] | None:
+def _described_parent(parent: Any) -> structs.ParentRun | None:
     if parent is None:
         return None
     run_id, namespace, name = parent
-    return {"run_id": run_id, "job": {"namespace": namespace, "name": name} if name else None}
+    return structs.ParentRun(run_id=run_id, job=structs.Named(namespace=namespace, name=name) if name else None)
 
 
-def _described_tags(tags: dict[str, tuple[int, Any]]) -> list[dict[str, str]]:
-    return [{"key": key, "value": value} for key in sorted(tags) for value in tags[key][1]]
+def _described_tags(tags: dict[str, tuple[int, Any]]) -> list[structs.Tag]:
+    return [structs.Tag(key=key, value=value) for key in sorted(tags) for value in tags[key][1]]
 
 
-def _described_datasets(datasets: dict[Name, dict[str, tuple[int, Any]]]) -> list[dict[str, Any]]:
+def _described_datasets(datasets: dict[Name, dict[str, tuple[int, Any]]]) -> list[structs.RunDataset]:
     return [
-        {
-            "namespace": namespace,
-            "name": name,
-            "version": facts.get("version", _UNSET)[1],
-            "row_count": facts.get("row_count", _UNSET)[1],
-            "operation": facts.get("operation", _UNSET)[1],
-            "failed_checks": list(facts["failed_checks"][1]) if "failed_checks" in facts else [],
-        }
+        structs.RunDataset(
+            namespace=namespace,
+            name=name,
+            version=facts.get("version", _UNSET)[1],
+            row_count=facts.get("row_count", _UNSET)[1],
+            operation=facts.get("operation", _UNSET)[1],
+            failed_checks=list(facts["failed_checks"][1]) if "failed_checks" in facts else [],
+        )
         for (namespace, name), facts in sorted(datasets.items())
     ]
