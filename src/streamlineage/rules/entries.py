@@ -14,6 +14,8 @@ from streamlineage.errors import UnknownFormatError
 STATE_FORMAT = 1
 """The first byte of every value. It stays within 1 to 254: the engine takes 0 and 255 for the start of a timestamp."""
 _PREFIX = bytes([STATE_FORMAT])
+REMINDER = b"reminder"
+"""When the entry of this name expires, its job or dataset is handed to `rules.forgetting`."""
 
 T = TypeVar("T")
 encode = Encoder().encode
