@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 import pytest
 
-from tests.chaos.plan import FAULTS, run
+from tests.chaos.plan import FAULTS, LOADS, run
 
 
 def _names(context, parameter, text):
@@ -24,15 +24,16 @@ def _names(context, parameter, text):
 @click.command()
 @click.option("--seed", default=1, show_default=True, help="Decides the events, the order, the victims and the delays.")
 @click.option("--faults", metavar="A,B", callback=_names, help=f"Only these, in this order: {', '.join(FAULTS)}.")
+@click.option("--load", type=click.Choice(LOADS), help="Only at 50 events a second, or only under a backlog.")
 @click.option("--short", is_flag=True, help="A few faults, with short timeouts, as in `make test`.")
-def main(seed, faults, short):
+def main(seed, faults, load, short):
     """Publish a stream to real workers and brokers, inject faults, and compare the topics with a replay."""
     directory, began = Path(tempfile.mkdtemp(prefix="streamlineage-chaos-")), time.monotonic()
     print(f"seed {seed}, in {directory}", flush=True)
     # As with Ctrl-C, the workers and brokers are then stopped.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        run(directory, seed, faults, short)
+        run(directory, seed, faults, [load] if load else LOADS, short)
     except (Exception, pytest.fail.Exception):
         print(flush=True)
         traceback.print_exc()

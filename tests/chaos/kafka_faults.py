@@ -12,6 +12,7 @@ from streamlineage.kafka.lag import count_workers
 from streamlineage.kafka.offsets import group_offsets, stable_offsets
 from streamlineage.kafka.topics import INPUT, STATEFUL, changelog_of, describe_topics, internal_topics
 from streamlineage.records.keys import GRAPH
+from tests.chaos.backlog import speed_up
 from tests.chaos.state_faults import copy_of, put_back
 from tests.support.waiting import wait_for
 
@@ -31,7 +32,8 @@ def broker_absent(trial):
 def broker_restart(trial, longest_seconds=20):
     (broker,) = trial.brokers
     seconds, pid = trial.chance.uniform(0, longest_seconds), broker.pid
-    broker.kill()
+    with trial.striking():
+        broker.kill()
     time.sleep(seconds)
     broker.start()
     assert broker.pid not in (None, pid)
@@ -45,11 +47,12 @@ def broker_loss(trial):
     node = cluster.admin.describe_consumer_groups([cluster.group])[cluster.group].result().coordinator.id
     led = sum(partition.leader == node for partition in _partitions(cluster))
     assert led, f"broker {node} leads nothing"
-    trial.brokers[node - 1].kill()
+    with trial.striking():
+        trial.brokers[node - 1].kill()
     trial.wait(lambda: all(node not in each.isrs for each in _partitions(cluster)), "Kafka to drop the broker")
     trial.verify()
-    name = trial.victim()
-    trial.kill(name)
+    with trial.striking() as name:
+        trial.kill(name)
     trial.start(name)
     trial.verify()
     trial.brokers[node - 1].start()
@@ -58,7 +61,8 @@ def broker_loss(trial):
 
 
 def more_input_partitions(trial):
-    count = _grow(trial.cluster, trial.cluster.topic(INPUT), 2)
+    with trial.striking():
+        count = _grow(trial.cluster, trial.cluster.topic(INPUT), 2)
     trial.wait(lambda: sum(sent.partition >= count - 2 for sent in trial.stream.sent) > 30, "events on new partitions")
     return f"events went to all {count} partitions"
 
@@ -66,7 +70,8 @@ def more_input_partitions(trial):
 def compaction(trial):
     """Afterwards one worker restores from nothing, and the other finds a copy that has missed tombstones."""
     cluster = trial.cluster
-    directory = trial.kill(trial.victim()).state_dir
+    with trial.striking() as name:
+        directory = trial.kill(name).state_dir
     copy = copy_of(directory)
     trial.start(directory.name)
     trial.await_workers()
@@ -126,6 +131,7 @@ def lost_offsets(trial):
     trial.start(*stopped)
     trial.await_workers()
     assert any("was lost or rewound" in trial.log(name) for name in stopped), "no worker noticed"
+    speed_up(trial)
     trial.stream.hold()
     trial.lineage.settle()
     trial.stream.release()

@@ -17,8 +17,8 @@ DAMAGE = {
 
 
 def delete_state(trial):
-    name = trial.victim()
-    directory = trial.kill(name).state_dir
+    with trial.striking() as name:
+        directory = trial.kill(name).state_dir
     assert store_ids(directory), "there was no state to delete"
     shutil.rmtree(directory)
     trial.start(name)
@@ -27,10 +27,10 @@ def delete_state(trial):
 
 
 def delete_state_in_use(trial):
-    name = trial.victim()
-    directory = trial.workers[name].state_dir
-    before, logged = store_ids(directory), len(trial.log(name))
-    shutil.rmtree(directory)
+    with trial.striking() as name:
+        directory = trial.workers[name].state_dir
+        before, logged = store_ids(directory), len(trial.log(name))
+        shutil.rmtree(directory)
     trial.wait(lambda: store_ids(directory) - before, "the worker to make its stores again")
     assert "is damaged" in trial.log(name)[logged:], "the worker did not report it"
     assert (directory / "worker-id").exists(), "the worker no longer locks its directory"
@@ -40,14 +40,16 @@ def delete_state_in_use(trial):
 def old_copy(trial):
     name = trial.victim()
     partitions = trial.wait(lambda: trial.partitions(name), "the worker to be ready")
-    directory = trial.kill(name).state_dir
+    with trial.striking(name):
+        directory = trial.kill(name).state_dir
     copy = copy_of(directory)
     ids = store_ids(copy)
     trial.start(name)
     trial.await_workers()
     trial.flow(250)
-    assert trial.workers[name].metric("events_total", outcome="accepted"), "the copy is not out of date"
-    trial.kill(name)
+    trial.wait(lambda: trial.workers[name].metric("events_total", outcome="accepted"), "the copy to be out of date")
+    with trial.striking(name):
+        trial.kill(name)
     put_back(copy, directory)
     with trial.returning(name, partitions):
         assert store_ids(directory) >= ids, "the old stores were not the ones opened"
@@ -58,8 +60,9 @@ def corrupt(trial, kind):
     pattern, how = DAMAGE[kind]
     name = trial.victim()
     partitions = trial.wait(lambda: trial.partitions(name), "the worker to be ready")
-    # A clean stop moves everything from the write-ahead log into tables.
-    directory = (trial.stop if pattern == "*.sst" else trial.kill)(name).state_dir
+    with trial.striking(name):
+        # A clean stop moves everything from the write-ahead log into tables.
+        directory = (trial.stop if pattern == "*.sst" else trial.kill)(name).state_dir
     files = sorted(file for file in directory.rglob(pattern) if file.stat().st_size)
     assert files, f"there is no {pattern} to damage"
     if kind == "sst-blocks":
@@ -96,7 +99,8 @@ def full_disk(trial):
     process = psutil.Process(worker.process.pid)
     usual, failures = process.rlimit(resource.RLIMIT_FSIZE), worker.metric("restarts_total", cause="disk")
     limit = trial.chance.choice((0, 4096))
-    process.rlimit(resource.RLIMIT_FSIZE, (limit, usual[1]))
+    with trial.striking(name):
+        process.rlimit(resource.RLIMIT_FSIZE, (limit, usual[1]))
     trial.wait(lambda: worker.metric("restarts_total", cause="disk") >= failures + 2, "two failures to write")
     assert "make room" in trial.log(name), "the worker did not say that its disk is full"
     process.rlimit(resource.RLIMIT_FSIZE, usual)

@@ -71,7 +71,7 @@ class Stream:
         self.failures = []
         self._topic = cluster.topic(INPUT)
         self._producer = cluster.producer(message_timeout_ms=0, topic_metadata_refresh_interval_ms=1000)
-        self._payloads = payloads(seed)
+        self._payloads = enumerate(payloads(seed))
         self._sending = threading.Lock()
         self._held = self._closed = False
         self._thread = threading.Thread(target=self._publish, daemon=True)
@@ -100,21 +100,26 @@ class Stream:
             for sent in self.sent[:: len(self.sent) // most + 1]:
                 self._producer.produce(self._topic, sent.payload, on_delivery=self._delivered)
 
-    def _publish(self):
-        for number, payload in enumerate(self._payloads):
-            while not self._offer(number, payload):
-                if self._closed:
-                    return
-        self.failures.append("the stream ran out of events")
-
-    def _offer(self, number, payload):
-        time.sleep(1 / EVENTS_PER_SECOND)
+    def burst(self, events):
+        """Sends the next events at once."""
         with self._sending:
-            if self._held or self._closed:
-                return False
+            self._send(events)
+            assert not self._producer.flush(90), "Kafka did not acknowledge the burst"
+
+    def _publish(self):
+        while not self._closed and not self.failures:
+            time.sleep(1 / EVENTS_PER_SECOND)
+            with self._sending:
+                if not self._held:
+                    self._send(1)
+
+    def _send(self, events):
+        batch = list(islice(self._payloads, events))
+        if len(batch) < events:
+            self.failures.append("the stream ran out of events")
+        for number, payload in batch:
             self._producer.produce(self._topic, payload, b"%d" % number, on_delivery=self._delivered)
-            self._producer.poll(0)
-            return True
+        self._producer.poll(0)
 
     def _delivered(self, error, message):
         if error:

@@ -2,6 +2,8 @@
 
 import random
 import re
+import signal
+import sys
 import threading
 import time
 from contextlib import ExitStack, contextmanager
@@ -14,22 +16,26 @@ from streamlineage.kafka.offsets import first_offsets
 from streamlineage.kafka.topics import DEAD_LETTERS, DEFAULT_PARTITIONS, INPUT, STATEFUL
 from streamlineage.local.broker import local_cluster
 from streamlineage.processor.replay import Replay
+from streamlineage.records import codecs
 from streamlineage.records.keys import GRAPH
+from tests.chaos import backlog
+from tests.chaos import worker as program
 from tests.chaos.history import History
 from tests.chaos.stream import Stream
-from tests.support.installation import COMMAND, Installation
+from tests.support.installation import Installation
 from tests.support.kafka import BROKER_PROPERTIES
 from tests.support.records import without_observed_time
 
 OUTPUTS = (*GRAPH, DEAD_LETTERS)
 PATIENCE_SECONDS = 120
+_ENCODERS = {topic: codecs.encoder(topic, "json") for topic in OUTPUTS}
 # A killed broker may rejoin only when its session has run out.
 _BROKER_PROPERTIES = BROKER_PROPERTIES | {
     "broker.session.timeout.ms": "4000",
     "broker.heartbeat.interval.ms": "500",
 }
 # The log passes through another process, so that a limit on the worker's file sizes does not silence it.
-_PROGRAM = ["bash", "-c", 'exec "$@" 2> >(cat >&2)', "worker", *COMMAND]
+_PROGRAM = ["bash", "-c", 'exec "$@" 2> >(cat >&2)', "worker", sys.executable, "-P", program.__file__]
 
 
 @contextmanager
@@ -51,6 +57,9 @@ class Trial:
         self.lost = set()
         """The partition and offset of each event that Kafka deleted unread."""
         self.arguments = arguments
+        self.under_backlog = False
+        self.strikes = []
+        """For each under a backlog, the worker and how many records it was behind."""
         self._held = held
         self._log_starts = {}
         self._reading = threading.Lock()
@@ -63,11 +72,11 @@ class Trial:
         self._held.enter_context(self.stream)
         self.flow()
 
-    def start(self, *names):
+    def start(self, *names, arguments=()):
         for name in names:
             log = self.lineage.directory / f"{name}.log"
             self._log_starts[name] = len(log.read_text()) if log.exists() else 0
-            self.workers[name] = self.lineage.worker(*self.arguments, name=name, program=_PROGRAM)
+            self.workers[name] = self.lineage.worker(*self.arguments, *arguments, name=name, program=_PROGRAM)
 
     def kill(self, name):
         worker = self.workers.pop(name)
@@ -77,11 +86,30 @@ class Trial:
 
     def stop(self, name):
         worker = self.workers.pop(name)
-        assert worker.stop() == 0, f"worker {name} did not stop cleanly"
+        worker.signal(signal.SIGTERM)
+        worker.signal(signal.SIGCONT)
+        assert worker.process.wait(PATIENCE_SECONDS) == 0, f"worker {name} did not stop cleanly"
         return worker
 
     def stop_all(self):
-        return {name: self.stop(name) for name in sorted(self.workers)}
+        with self.striking() as first:
+            stopped = {first: self.stop(first)}
+        return stopped | {name: self.stop(name) for name in sorted(self.workers)}
+
+    @contextmanager
+    def striking(self, name=None):
+        """Around the moment of a fault. Yields the victim's name.
+
+        Under a backlog the victim stands still meanwhile, behind and in the middle of a transaction. The workers then
+        stay slow until the next `verify`, so that they recover under the backlog too.
+        """
+        name = name or self.victim()
+        worker = self.workers[name]
+        if self.under_backlog:
+            self.await_workers()
+            self.strikes.append((name, backlog.catch_at_work(self, name)))
+        yield name
+        worker.signal(signal.SIGCONT)
 
     def victim(self):
         return self.chance.choice(sorted(self.workers))
@@ -90,12 +118,16 @@ class Trial:
         """Since the worker was last started."""
         return self.workers[name].log[self._log_starts[name] :]
 
+    def places(self, name):
+        """The topics and partitions that the worker is processing."""
+        worker = self.workers[name]
+        lines = worker.get("/metrics")[1].splitlines() if worker.get("/readyz")[0] == 200 else []
+        lags = [line for line in lines if line.startswith("streamlineage_consumer_lag_records")]
+        return {(re.search(r'topic="(.+?)"', lag)[1], int(re.search(r'partition="(\d+)"', lag)[1])) for lag in lags}
+
     def partitions(self, name):
         """The partitions of state that the worker has ready."""
-        worker, topic = self.workers[name], f'topic="{self.cluster.topic(STATEFUL[0])}"'
-        lines = worker.get("/metrics")[1].splitlines() if worker.get("/readyz")[0] == 200 else []
-        lags = [line for line in lines if line.startswith("streamlineage_consumer_lag_records") and topic in line]
-        return {re.search(r'partition="(\d+)"', line)[1] for line in lags}
+        return {number for topic, number in self.places(name) if topic == self.cluster.topic(STATEFUL[0])}
 
     @contextmanager
     def returning(self, name, partitions):
@@ -135,13 +167,10 @@ class Trial:
         """Holds the stream until the subscriber has what a replay gives. A fresh one then has to agree."""
         self.await_workers()
         self.flow(20)
+        backlog.speed_up(self)
         self.stream.hold()
-        for sent in self.stream.sent[self._replayed :]:
-            if sent[:2] not in self.lost:
-                self._replay.apply(sent.payload, (self.cluster.topic(INPUT), *sent[:2]))
-        self._replayed = len(self.stream.sent)
-        expected = {topic: without_observed_time(self._replay.records(topic)) for topic in OUTPUTS}
-        expected[DEAD_LETTERS] |= self._earlier_letters
+        self._replay_the_rest()
+        expected = self._expected
 
         def difference():
             with self._reading:
@@ -153,10 +182,13 @@ class Trial:
             self.wait(self._idle, "the workers to catch up")
             found = _difference(expected, {topic: self.lineage.records(topic) for topic in OUTPUTS})
             assert not found, f"a fresh subscriber disagrees with a replay: {found}"
-            with self._reading:
-                self.history.check_columns(self.lineage.settings, [sent.payload for sent in self.stream.sent])
-            self._check()
         self.stream.release()
+
+    def finish(self):
+        self.verify(fresh=True)
+        self.stream.hold()
+        self._check_columns()
+        self._check()
 
     def deleted_input(self):
         topic = self.cluster.topic(INPUT)
@@ -169,8 +201,9 @@ class Trial:
         self.history.withdrawing = True
         yield
         self.wait(lambda: not any(self.history.current[topic] for topic in GRAPH), "the graph to be withdrawn")
+        backlog.speed_up(self)
+        self._check_columns()
         with self._reading:
-            self.history.check_columns(self.lineage.settings, [sent.payload for sent in self.stream.sent])
             self.history.start_over()
             self._expect_nothing()
         self.lost = self.deleted_input()
@@ -188,8 +221,26 @@ class Trial:
             assert worker.process.poll() is None, f"worker {name} exited: {self.log(name)[-2000:]}"
 
     def _expect_nothing(self):
-        self._replay, self._replayed = Replay(self.lineage.settings), 0
-        self._earlier_letters = dict(self.history.current[DEAD_LETTERS])
+        self._replay, self._replayed = Replay(self.lineage.settings, ()), 0
+        self._expected = {topic: {} for topic in GRAPH} | {DEAD_LETTERS: dict(self.history.current[DEAD_LETTERS])}
+
+    def _replay_the_rest(self):
+        """Only the events that are new since the last time are folded, and only what they change is decoded."""
+        changed = {}
+        for sent in self.stream.sent[self._replayed :]:
+            self._replayed += 1
+            if sent[:2] not in self.lost:
+                for output in self._replay.apply(sent.payload, (self.cluster.topic(INPUT), *sent[:2])):
+                    changed[output.topic, output.key] = output.value and _ENCODERS[output.topic](output.value)
+        for (topic, key), value in changed.items():
+            if value:
+                self._expected[topic][key] = without_observed_time(codecs.decode(value))
+            else:
+                self._expected[topic].pop(key, None)
+
+    def _check_columns(self):
+        with self._reading:
+            self.history.check_columns(self.lineage.settings, [sent.payload for sent in self.stream.sent])
 
     @contextmanager
     def _subscribed(self):
