@@ -70,7 +70,7 @@ def _try(current, faults):
         seen = fault(current)
         if load == BACKLOG:
             assert current.strikes, "the fault struck no worker that was behind"
-            seen += f" [in a transaction: {', '.join(f'{who} {count:,} behind' for who, count in current.strikes)}]"
+            seen += f" [{'; '.join(current.strikes)}]"
         current.verify()
         print(f"{time.monotonic() - began:3.0f} s  {seen}", flush=True)
         current.flow(20)

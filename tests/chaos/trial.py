@@ -59,7 +59,7 @@ class Trial:
         self.arguments = arguments
         self.under_backlog = False
         self.strikes = []
-        """For each under a backlog, the worker and how many records it was behind."""
+        """How each victim stood when a fault struck it under a backlog."""
         self._held = held
         self._log_starts = {}
         self._reading = threading.Lock()
@@ -100,14 +100,14 @@ class Trial:
     def striking(self, name=None):
         """Around the moment of a fault. Yields the victim's name.
 
-        Under a backlog the victim stands still meanwhile, behind and in the middle of a transaction. The workers then
+        Under a backlog the victim stands still meanwhile, behind and in the middle of work. The workers then
         stay slow until the next `verify`, so that they recover under the backlog too.
         """
         name = name or self.victim()
         worker = self.workers[name]
         if self.under_backlog:
             self.await_workers()
-            self.strikes.append((name, backlog.catch_at_work(self, name)))
+            self.strikes.append(backlog.catch_at_work(self, name))
         yield name
         worker.signal(signal.SIGCONT)
 

@@ -10,8 +10,10 @@ from pathlib import Path
 
 SLOW = "slow"
 """While this file exists, each step on a job's or a dataset's state takes `_STEP_SECONDS` longer."""
+IN_STEP = ".in-step"
+"""A file with the state directory's name and this suffix exists during such a step."""
 HANG = ".hang"
-"""While a file with the state directory's name and this suffix exists, such a step does not end."""
+"""While one with this suffix exists, a step does not end."""
 _STEP_SECONDS = 0.008
 
 
@@ -19,11 +21,15 @@ def main():
     from streamlineage.cli import main as cli
     from streamlineage.rules.entries import Entries
 
-    hang, begin_step = Path(sys.argv[sys.argv.index("--state-dir") + 1]).with_suffix(HANG), Entries.__init__
+    directory, begin_step = Path(sys.argv[sys.argv.index("--state-dir") + 1]), Entries.__init__
+    in_step, hang = directory.with_suffix(IN_STEP), directory.with_suffix(HANG)
+    in_step.unlink(missing_ok=True)
 
     def delayed(*arguments, **options):
         if os.path.exists(SLOW):
+            in_step.touch()
             time.sleep(_STEP_SECONDS)
+            in_step.unlink()
         while hang.exists():
             time.sleep(0.1)
         begin_step(*arguments, **options)
