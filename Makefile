@@ -9,13 +9,16 @@ ENGINES ?= dbt spark airflow
 COMPOSE ?= docker compose
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test e2e e2e-dbt e2e-spark e2e-airflow test-airflow bench chaos fuzz lint schemas vendor screenshot check-deploy
+.PHONY: help demo quick test e2e e2e-dbt e2e-spark e2e-airflow test-airflow bench chaos fuzz lint schemas vendor screenshot check-deploy
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-14s%s\n", $$1, $$2 }' Makefile
 
 demo: $(VENV)/.installed ## Run the processor on sample events, with a local Kafka
 	$(BIN)/streamlineage demo
+
+quick: $(VENV)/.installed-dev ## Run the tests that need no Kafka, browser or other server, in about a minute
+	$(BIN)/pytest -n 2 --dist worksteal --quick
 
 test: $(VENV)/.installed-dev ## Run the tests, on real Kafka
 	$(BIN)/pytest -n 3 --dist worksteal
@@ -37,8 +40,8 @@ test-airflow: $(VENV)/.installed-dev $(AIRFLOW_VENV)/.installed ## Reconcile wit
 bench: $(VENV)/.installed-dev ## Measure speed and memory; PARTS=throughput runs one part (Linux)
 	$(BIN)/python -m benchmarks $(PARTS)
 
-chaos: $(VENV)/.installed-dev ## Inject faults into real workers and brokers; SEED=2 picks another run (Linux)
-	$(BIN)/python -m tests.chaos --seed $(SEED)
+chaos: $(VENV)/.installed-dev ## Inject faults into real workers and brokers; SEED=2 picks another run, LOAD=backlog one load (Linux)
+	$(BIN)/python -m tests.chaos --seed $(SEED) $(LOAD:%=--load %)
 
 fuzz: $(VENV)/.installed-dev ## Send the HTTP API generated requests; SEED=2 picks another run
 	FUZZ_EXAMPLES=150 FUZZ_SEED=$(SEED) $(BIN)/pytest -rP --show-capture=stdout tests/server/test_fuzz.py

@@ -1,4 +1,8 @@
+import pytest
+
 from tests.chaos.plan import run
+
+pytestmark = pytest.mark.server
 
 
 def test_faults_leave_the_graph_as_a_replay_gives_it(tmp_path):

@@ -15,6 +15,8 @@ from tests.support.installation import COMMAND, Installation, environment
 from tests.support.records import read_key, without_observed_time, write_key
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.server
+
 
 def lines(*events):
     return "".join(encode(event).decode() + "\n" for event in events)

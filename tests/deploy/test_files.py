@@ -37,12 +37,14 @@ def container_of(stateful_set):
 
 
 @pytest.mark.parametrize("name", ["prometheus.yml", "kubernetes.yml"])
+@pytest.mark.server
 def test_promtool_accepts_the_configuration(name, tmp_path):
     shutil.copytree(DEPLOY / "prometheus", tmp_path, dirs_exist_ok=True)
     (tmp_path / "streamlineage.key").write_text("slk_scraper")
     promtool("check", "config", tmp_path / name)
 
 
+@pytest.mark.server
 def test_each_alert_fires_when_it_should_and_not_before():
     promtool("test", "rules", RULE_TESTS)
     checks = [check for test in load(RULE_TESTS)["tests"] for check in test["alert_rule_test"]]

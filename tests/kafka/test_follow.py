@@ -146,6 +146,7 @@ def test_an_unreachable_kafka_is_named():
         read_all(Cluster(address))
 
 
+@pytest.mark.server
 def test_an_outage_is_an_error_before_catching_up_and_only_a_pause_after(tmp_path, monkeypatch):
     monkeypatch.setattr(follow, "OPEN_TRANSACTION_SECONDS", 0.5)
     monkeypatch.setattr(follow, "SILENCE_SECONDS", 1)

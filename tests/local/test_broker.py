@@ -15,6 +15,8 @@ from streamlineage.kafka.cluster import Cluster
 from streamlineage.local.broker import LocalBroker
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.server
+
 
 def write_note(address, value):
     cluster = Cluster(address)

@@ -1,9 +1,12 @@
+import pytest
 from confluent_kafka.admin import NewTopic
 
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.offsets import stable_offsets
 from streamlineage.local.broker import LocalBroker
 from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.server
 
 # The coordinator then aborts while the killed broker's partitions still have no leader.
 _EARLY_SWEEP = {

@@ -19,6 +19,8 @@ from tests.support.installation import Installation, environment
 from tests.support.kafka import BROKER_PROPERTIES
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.server
+
 SCRIPT = Path(__file__).parents[2] / "deploy" / "kafka-acls.sh"
 ROLES = ("producer", "harvester", "subscriber", "reader", "serve", "worker", "rebuild")
 PREFIX = "secured"

@@ -11,6 +11,8 @@ from streamlineage.harvest.findings import Step
 from tests.harvest.database.crawling import datasets, dry_run, reads
 from tests.support.postgres import OWNER, PASSWORD, running_postgres
 
+pytestmark = pytest.mark.server
+
 SECRET = "p@ss/w0rd:%#"
 SHOP = f"""
 create role crawler login password '{SECRET}';
