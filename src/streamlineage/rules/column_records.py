@@ -12,17 +12,30 @@ Layers = tuple[bytes, dict[str, bytes]]
 """The observed layer, and each method's."""
 
 
+class ColumnChange(Output, gc=False):
+    mentions: dict[Name, int] = {}
+    """1 for each dataset that the record now has among its inputs and had not, and -1 for the reverse."""
+
+
 def column_changes(job: Name, dataset: Name, published: Layers, current: Layers) -> Iterator[Output]:
     before, after = _described(*published), _described(*current)
     for column in before:
         if column not in after:
-            yield Output("columns", encode_key(*job, *dataset, column), None, "removed")
+            yield ColumnChange(
+                "columns", encode_key(*job, *dataset, column), None, "removed", _mentions(before[column], ())
+            )
     by, of = structs.Named(namespace=job[0], name=job[1]), structs.Named(namespace=dataset[0], name=dataset[1])
     for column, inputs in after.items():
         if before.get(column) != inputs:
             record = structs.ColumnLineage(job=by, dataset=of, column=column, inputs=[_input(*each) for each in inputs])
             change: Change = "updated" if column in before else "added"
-            yield Output("columns", encode_key(*job, *dataset, column), record, change)
+            mentions = _mentions(before.get(column, ()), inputs)
+            yield ColumnChange("columns", encode_key(*job, *dataset, column), record, change, mentions)
+
+
+def _mentions(before: tuple[tuple[Any, ...], ...], after: tuple[tuple[Any, ...], ...]) -> dict[Name, int]:
+    old, new = {each[:2] for each in before}, {each[:2] for each in after}
+    return dict.fromkeys(old - new, -1) | dict.fromkeys(new - old, 1)
 
 
 def _described(observed_layer: bytes, declared: dict[str, bytes]) -> dict[str, tuple[tuple[Any, ...], ...]]:

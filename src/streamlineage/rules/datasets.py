@@ -1,51 +1,77 @@
 """MERGE: a dataset's record, from the reports of every job and dataset event that names it."""
 
 import orjson
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.msgpack import Decoder
-from xxhash import xxh3_64_intdigest
 
 from streamlineage.records import structs
 from streamlineage.records.decoded import Name
-from streamlineage.records.keys import Output, encode_key
+from streamlineage.records.keys import Output
 from streamlineage.records.times import NEVER, format_time
 from streamlineage.rules import limits
 from streamlineage.rules.declarations import Seen, note_seen
-from streamlineage.rules.entries import Entries, encode, pack
+from streamlineage.rules.entries import REMINDER, Entries, pack, unpack
 from streamlineage.rules.governance import column_notes, columns, governance, owners
+from streamlineage.rules.publishing import republished
+from streamlineage.rules.read_schemas import ReadSchemas, SchemaNode
 from streamlineage.rules.reports import Report
-from streamlineage.rules.stamps import day_of, time_of
-from streamlineage.rules.statements import READER, Heard, Said, Standing, hear
+from streamlineage.rules.stamps import time_of
+from streamlineage.rules.statements import (
+    OF_RUNS,
+    READER,
+    Heard,
+    Said,
+    Standing,
+    hear,
+    keep_newest_items,
+    of_facets,
+    shrunk,
+)
+from streamlineage.rules.tables import Node
 
-_KEY = b"dataset"
-_SCHEMAS_IN_A_DAY = 50
+KEY = b"dataset"
+_READ_SCHEMA = READER + "schema"
+_LASTING = ("symlinks", "tags")
+"""Answers need these of a dropped dataset: its other names, and whether it held personal data."""
 
 
 class Dataset(Struct, array_like=True, gc=False):
     heard: Heard = {}
-    read_schemas: dict[bytes, int] = {}
-    """The schemas that readers gave on the newest day, each with its first stamp on that day."""
+    unpaged_schemas: dict[bytes, int] = {}
+    """Where the first release kept `read_schemas`, each with its first stamp."""
     written: int = NEVER
     dropped: int = NEVER
     renamed_from: dict[Name, int] = {}
     renamed_to: tuple[int, Name] | None = None
     seen: Seen = []
     published: int = 0
-    """The digest of the record."""
+    """The digest of the record, or 0 while there is none."""
     is_unsettled: bool = False
+    read_schemas: SchemaNode = field(default_factory=Node)
+    mentions: int | None = None
+    """How many current edges and column records name it. None if some may have gone uncounted."""
+    is_linked: bool = False
+    """Whether it was ever given as a symlink."""
+    forgotten: int = NEVER
+    """The drop that outlasted `run_retention`. What runs say up to then is ignored, but for `_LASTING`."""
 
-    def add(self, report: Report) -> bool:
+    def add(self, report: Report, schemas: ReadSchemas) -> bool:
         """False if it only repeats, at another time, what was known."""
-        differs = bool(report.renamed_from)
+        differs = bool(report.renamed_from) or not (self.published or report.is_aside)
         for voice, stamp, statements in report.said:
+            if self.forgotten != NEVER and voice in OF_RUNS and time_of(stamp) <= self.forgotten:
+                statements = of_facets(statements, _LASTING)
             if voice == READER and "schema" in statements:
-                self._read_schema(stamp, statements["schema"])
+                self._read_schema(stamp, statements["schema"], schemas)
                 statements, differs = {name: value for name, value in statements.items() if name != "schema"}, True
             differs |= hear(self.heard, voice, stamp, statements)
         if len(self.heard) > limits.STATEMENTS_PER_DATASET:
-            items = sorted((stamp, key) for key, (stamp, _) in self.heard.items() if " " in key)
-            for _, key in items[: len(self.heard) - limits.STATEMENTS_PER_DATASET]:
-                del self.heard[key]
+            keep_newest_items(self.heard, limits.STATEMENTS_PER_DATASET)
+        if report.mentions is not None and self.mentions is not None:
+            self.mentions += report.mentions
+        elif report.event_time is None:
+            self.mentions = None
+        self.is_linked |= report.is_linked
         self.written = max(self.written, report.written)
         self.dropped = max(self.dropped, report.dropped)
         for name in report.renamed_from:
@@ -68,16 +94,18 @@ class Dataset(Struct, array_like=True, gc=False):
         # A DROP IF EXISTS after a rename finds nothing to drop, but that cannot be told from one that does.
         return ("dropped" if self.dropped > renamed else "renamed"), None
 
-    def _read_schema(self, stamp: int, schema: bytes) -> None:
-        """Of the newest day's schemas, the last to appear wins. So a reader need only report once a day."""
-        day = max(map(day_of, self.read_schemas.values()), default=day_of(stamp))
-        if day_of(stamp) < day:
-            return
-        schemas = self.read_schemas if day_of(stamp) == day else {}
-        schemas[schema] = min(stamp, schemas.get(schema, stamp))
-        newest = sorted((first, value) for value, first in schemas.items())[-_SCHEMAS_IN_A_DAY:]
-        self.read_schemas = {value: first for first, value in newest}
-        self.heard[READER + "schema"] = newest[-1]
+    def is_needed(self, found: Standing) -> bool:
+        """Whether an answer may depend on its record. Without one, a name that something uses would seem alive."""
+        if self.forgotten == NEVER or self.dropped > self.forgotten or self.written > self.dropped:
+            return True
+        return bool(found or self.mentions != 0 or self.is_linked or self.renamed_from or self.renamed_to)
+
+    def _read_schema(self, stamp: int, schema: bytes, schemas: ReadSchemas) -> None:
+        winner = None if self.unpaged_schemas else self.heard.get(_READ_SCHEMA)
+        for value, first in self.unpaged_schemas.items():
+            winner = schemas.add((first, value), winner)
+        self.unpaged_schemas = {}
+        self.heard[_READ_SCHEMA] = schemas.add((stamp, schema), winner)
 
 
 _decoder = Decoder(Dataset)
@@ -88,27 +116,51 @@ def merge(reports: list[tuple[Report, int]], entries: Entries) -> tuple[list[Out
 
     Returns its record if that changed, and the times of the dataset events that were no duplicates.
     """
-    dataset = entries.load(_KEY, _decoder) or Dataset()
-    events, differs = [], not dataset.published
+    dataset = entries.load(KEY, _decoder) or Dataset(mentions=0)
+    schemas = ReadSchemas(dataset.read_schemas, entries)
+    events, differs = [], False
     for report, digest in reports:
-        differs |= dataset.add(report)
+        differs |= dataset.add(report, schemas)
         if report.event_time is not None and note_seen(dataset.seen, report.event_time, digest):
             events.append(report.event_time)
     has_ended = dataset.dropped != NEVER or dataset.renamed_to
     outputs = _publish(reports[0][0].dataset, dataset) if differs or has_ended or dataset.is_unsettled else []
-    entries.save(_KEY, pack(dataset), expires=False)
+    schemas.save_pages()
+    if dataset.published or has_ended or dataset.is_linked or dataset.mentions != 0:
+        entries.save(KEY, pack(dataset), expires=False)
+    else:
+        # Only column lineage ever named it, and that has gone.
+        entries.delete(KEY)
+    if has_ended and dataset.lifecycle()[0] == "dropped":
+        entries.save(REMINDER, pack(None), expires=True)
     return outputs, events
+
+
+def is_dropped(stored: bytes) -> bool:
+    return unpack(stored, _decoder).lifecycle()[0] == "dropped"
+
+
+def forget(name: Name, entries: Entries) -> list[Output]:
+    """Forgets what runs said of a dropped dataset, unless lineage is known to name it, or a capture method spoke."""
+    dataset = entries.load(KEY, _decoder)
+    if dataset is None or dataset.lifecycle()[0] != "dropped" or dataset.mentions:
+        return []
+    if (kept := shrunk(dataset.heard, _LASTING)) is None:
+        return []
+    ReadSchemas(dataset.read_schemas, entries).clear()
+    dataset.heard, dataset.unpaged_schemas, dataset.seen, dataset.forgotten = kept, {}, [], dataset.dropped
+    outputs = _publish(name, dataset)
+    entries.save(KEY, pack(dataset), expires=False)
+    return outputs
 
 
 def _publish(name: Name, dataset: Dataset) -> list[Output]:
     state, incarnation = dataset.lifecycle()
     found = Standing(dataset.heard, incarnation)
     dataset.is_unsettled = found.is_unsettled
-    record = _record(name, dataset, state, incarnation, found)
-    before, dataset.published = dataset.published, xxh3_64_intdigest(encode(record))
-    if dataset.published == before:
-        return []
-    return [Output("datasets", encode_key(*name), record, "updated" if before else "added")]
+    record = _record(name, dataset, state, incarnation, found) if dataset.is_needed(found) else None
+    dataset.published, output = republished("datasets", name, dataset.published, record)
+    return [output] if output else []
 
 
 def _record(

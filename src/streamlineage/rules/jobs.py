@@ -11,17 +11,18 @@ from msgspec.msgpack import Decoder
 from streamlineage.records.decoded import Name
 from streamlineage.records.keys import Output
 from streamlineage.records.times import NEVER
-from streamlineage.rules.declarations import Redeclared
+from streamlineage.rules.declarations import Method, Redeclared
 from streamlineage.rules.edges import UNFED, edge_key, edge_record
-from streamlineage.rules.entries import Entries, encode, pack
+from streamlineage.rules.entries import REMINDER, Entries, encode, pack, unpack
 from streamlineage.rules.evidence import READS, WRITES, Evidence, evidence_of
 from streamlineage.rules.families import Family
 from streamlineage.rules.job_edges import JobEdges
 from streamlineage.rules.observation import Observation
 from streamlineage.rules.profiles import Profile
 from streamlineage.rules.proofs import Proof
+from streamlineage.rules.statements import methods_in
 
-_KEY = b"job"
+KEY = b"job"
 _PROOF_BYTES = 8192
 """The entry is not paged, so a larger proof is not kept."""
 
@@ -33,9 +34,12 @@ class JobState(Struct, array_like=True, gc=False):
     """Set while all that is published of the edges comes from one run."""
     is_uncounted: bool = False
     """That run is a rerun, and the stored edges still have an earlier one."""
+    methods: tuple[str, ...] = ()
+    """The capture methods that have an entry, since entries cannot be listed."""
 
 
 _decoder = Decoder(JobState)
+_method_decoder = Decoder(Method)
 
 
 class Job:
@@ -43,7 +47,7 @@ class Job:
 
     def __init__(self, name: Name, entries: Entries, keep: int, now: str, outputs: list[Output]) -> None:
         self._name, self._entries, self._keep, self._now, self._outputs = name, entries, keep, now, outputs
-        self._state = entries.load(_KEY, _decoder) or JobState()
+        self._state = entries.load(KEY, _decoder) or JobState()
         self._edges: JobEdges | None = None
         self._counted: tuple[Proof, Evidence] | None = None
         self._rerun: Proof | None = None
@@ -53,6 +57,8 @@ class Job:
             self._outputs.append(record)
 
     def declare(self, method: str, redeclared: tuple[Redeclared, Redeclared], layers: dict[Name, bytes]) -> None:
+        if method not in self._state.methods:
+            self._state.methods = tuple(sorted((*self._state.methods, method)))
         self._opened().declare(method, redeclared, layers)
 
     def retire(self, time: int) -> None:
@@ -82,7 +88,9 @@ class Job:
                 self._state.only_run = self._counted[0]
         elif self._rerun:
             self._publish_again(self._rerun)
-        self._entries.save(_KEY, pack(self._state), expires=False)
+        self._entries.save(KEY, pack(self._state), expires=False)
+        if self._state.profile.is_retired(self._state.retired):
+            self._entries.save(REMINDER, pack(None), expires=True)
 
     def _changes_no_edge(self, proof: Proof, families: dict[str, Family]) -> bool:
         """But for the run that the edges cite."""
@@ -110,6 +118,32 @@ class Job:
             state.only_run, state.is_uncounted = None, False
             self._edges = JobEdges(self._name, self._entries, state.retired, self._keep, self._now, self._outputs)
         return self._edges
+
+
+def is_retired(stored: bytes) -> bool:
+    state = unpack(stored, _decoder)
+    return state.profile.is_retired(state.retired)
+
+
+def forget(name: Name, entries: Entries) -> list[Output]:
+    """Leaves a retired job only its own entry, and any withdrawal that is newer than its retirement."""
+    state = entries.load(KEY, _decoder)
+    if state is None or not state.profile.is_retired(state.retired):
+        return []
+    kept = []
+    # State from before `methods` existed names a method only if that has spoken of the job.
+    for method in sorted({*state.methods, *methods_in(state.profile.heard), "job-event", "start", "manual"}):
+        key = b"method " + method.encode()
+        if declared := entries.load(key, _method_decoder):
+            if max(declared.reads.time, declared.writes.time) > state.retired:
+                kept.append(method)
+            else:
+                entries.delete(key)
+    # Retirement has emptied its tables, so it has no pages.
+    entries.delete(b"edges")
+    output = state.profile.forget(name, state.retired)
+    entries.save(KEY, pack(JobState(state.retired, state.profile, methods=tuple(kept))), expires=False)
+    return [output] if output else []
 
 
 def _is_small(proof: Proof) -> bool:

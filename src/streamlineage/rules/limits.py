@@ -14,7 +14,7 @@ TAGS_PER_RUN = 1000
 FED_BY_PER_EVENT = 1_000_000
 """Entries in the `fed_by` lists of all the edges that one event changes."""
 STATEMENTS_PER_DATASET = 2000
-"""Past this, the oldest checks and symlinks are forgotten."""
+"""Of checks, and as many of symlinks. Past this, the oldest are forgotten."""
 FORMER_NAMES = 100
 """Past this, a dataset forgets the oldest."""
 

@@ -1,17 +1,16 @@
 """A job's own record: what kind of job it is, who owns it, and whether it is retired."""
 
 from msgspec import Struct
-from xxhash import xxh3_64_intdigest
 
 from streamlineage.records import structs
 from streamlineage.records.decoded import Name
-from streamlineage.records.keys import Output, encode_key
+from streamlineage.records.keys import Output
 from streamlineage.records.times import NEVER, format_time
-from streamlineage.rules.entries import encode
 from streamlineage.rules.governance import governance, owners
 from streamlineage.rules.observation import Observation, voice_of
+from streamlineage.rules.publishing import republished
 from streamlineage.rules.stamps import stamp_of
-from streamlineage.rules.statements import NOTHING_ELSE, WRITER, Heard, Standing, hear
+from streamlineage.rules.statements import NOTHING_ELSE, WRITER, Heard, Standing, hear, shrunk
 
 _NO_TYPE = {"type": None, "processing_type": None, "integration": None}
 
@@ -21,8 +20,10 @@ class Profile(Struct, array_like=True, gc=False):
     active: int = NEVER
     """The time of the newest evidence or declaration."""
     published: int = 0
-    """The digest of the record."""
+    """The digest of the record, or 0 while there is none."""
     is_unsettled: bool = False
+    forgotten: int = NEVER
+    """The retirement that outlasted `run_retention`. What runs say up to then is ignored."""
 
     def update(self, job: Name, events: list[Observation], evidence_time: int, retired: int) -> Output | None:
         """Returns the record, if it has changed."""
@@ -36,16 +37,26 @@ class Profile(Struct, array_like=True, gc=False):
                     said = said | NOTHING_ELSE
                 if event.inputs or event.outputs:
                     self.active = max(self.active, event.time)
-            differs |= hear(self.heard, voice, stamp_of(event.time, event.rank), said)
-        if not differs:
+            if event.time > self.forgotten or voice != WRITER:
+                differs |= hear(self.heard, voice, stamp_of(event.time, event.rank), said)
+        return self._publish(job, retired) if differs else None
+
+    def is_retired(self, retired: int) -> bool:
+        return retired != NEVER and self.active <= retired
+
+    def forget(self, job: Name, retired: int) -> Output | None:
+        if (kept := shrunk(self.heard)) is None:
             return None
+        self.heard, self.forgotten = kept, retired
+        return self._publish(job, retired)
+
+    def _publish(self, job: Name, retired: int) -> Output | None:
         found = Standing(self.heard)
         self.is_unsettled = found.is_unsettled
-        record = self._record(job, found, retired)
-        before, self.published = self.published, xxh3_64_intdigest(encode(record))
-        if self.published == before:
-            return None
-        return Output("jobs", encode_key(*job), record, "updated" if before else "added")
+        is_needed = found or retired != self.forgotten or not self.is_retired(retired)
+        record = self._record(job, found, retired) if is_needed else None
+        self.published, output = republished("jobs", job, self.published, record)
+        return output
 
     def _record(self, job: Name, found: Standing, retired: int) -> structs.Job:
         tags, kind = found.tags(), found.highest("type", _NO_TYPE)
@@ -62,6 +73,6 @@ class Profile(Struct, array_like=True, gc=False):
             tags=[structs.Tag(key=tag["key"], value=tag["value"]) for tag in tags],
             **governance(found, tags),
             code_location=code and structs.CodeLocation(url=code["url"], path=code["path"], version=code["version"]),
-            retired=retired != NEVER and self.active <= retired,
+            retired=self.is_retired(retired),
             retired_at=None if retired == NEVER else format_time(retired),
         )

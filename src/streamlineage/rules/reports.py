@@ -1,5 +1,6 @@
 """What a job's events tell the datasets that they name. Reports merge by maximum, so sending one again is harmless."""
 
+import orjson
 from msgspec import Struct
 
 from streamlineage.records.decoded import Name
@@ -13,7 +14,7 @@ _READINGS_REMEMBERED = 200_000
 _NOTHING: Statements = {}
 
 
-class Report(Struct, array_like=True, gc=False):
+class Report(Struct, array_like=True, omit_defaults=True, gc=False):
     dataset: Name
     said: list[tuple[str, int, Statements]] = []
     """Voice, stamp and statements."""
@@ -24,6 +25,12 @@ class Report(Struct, array_like=True, gc=False):
     renamed_to: tuple[int, Name] | None = None
     event_time: int | None = None
     """Set where the report is a dataset event of its own."""
+    mentions: int | None = None
+    """How many more edges and column records name the dataset: the one field that adds up. None if nobody counted."""
+    is_linked: bool = False
+    """The name was given as a symlink."""
+    is_aside: bool = False
+    """It tells only of mentions or of a link, and so gives the name no record."""
 
 
 class Reports(dict[Name, Report]):
@@ -32,7 +39,12 @@ class Reports(dict[Name, Report]):
         return report
 
     def say(self, dataset: Name, voice: str, stamp: int, statements: Statements) -> None:
-        said = self[dataset].said
+        report = self[dataset]
+        said, report.is_aside = report.said, False
+        for name in statements:
+            if name.startswith("symlinks "):
+                link = tuple(orjson.loads(name.removeprefix("symlinks ")))
+                self.setdefault(link, Report(link, is_aside=True)).is_linked = True
         for name in statements:
             if name.startswith("checks"):
                 # The latest check stands, whoever made it.

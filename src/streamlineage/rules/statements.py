@@ -6,13 +6,14 @@ A higher tier outranks a lower one whatever the times, and within a tier the new
 
 Runs share two voices, WRITER and READER. Each capture method has its own, because a harvester speaks only when its
 source changes: what a run wrote over would never be said again, and a withdrawal must take back the method's alone.
-Nothing is erased. What has been withdrawn, deleted or voided is told from the stamps, so order cannot matter.
+What has been withdrawn, deleted or voided is not erased but told from the stamps, so order cannot matter.
 """
 
+from collections.abc import Container
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import orjson
 
@@ -61,6 +62,42 @@ def hear(heard: Heard, voice: str, stamp: int, statements: Statements) -> bool:
             heard[voice + name] = offered
             differs |= known is None or value != known[1]
     return differs
+
+
+def keep_newest_items(heard: Heard, most: int) -> None:
+    """Of each facet that has items. They are counted apart, so that checks cannot push out a symlink."""
+    items: dict[str, list[tuple[int, str]]] = {}
+    for key, (stamp, _) in heard.items():
+        facet, has_item, _ = key.partition("|")[2].partition(" ")
+        if has_item:
+            items.setdefault(facet, []).append((stamp, key))
+    for found in items.values():
+        for _, key in sorted(found)[:-most]:
+            del heard[key]
+
+
+def of_facets(statements: Statements, facets: Container[str]) -> Statements:
+    return {name: value for name, value in statements.items() if name.partition(" ")[0] in facets}
+
+
+def shrunk(heard: Heard, lasting: Container[str] = ()) -> Heard | None:
+    """Only the withdrawals, and what runs said of the `lasting` facets.
+
+    None if a person or a harvest said something that it has not withdrawn. Then nothing may go: a deletion by a run
+    bears on it.
+    """
+    kept: Heard = {}
+    for key, (stamp, value) in heard.items():
+        voice, name = _voice_and_name(key)
+        if name == _COMPLETE or (voice in OF_RUNS and name.partition(" ")[0] in lasting):
+            kept[key] = stamp, value
+        elif voice not in OF_RUNS and not _is_withdrawn(heard, voice, stamp):
+            return None
+    return kept
+
+
+def methods_in(heard: Heard) -> set[str]:
+    return {unquote(voice[2:-1]) for voice, _ in map(_voice_and_name, heard) if voice not in OF_RUNS}
 
 
 class Standing(dict[str, list[Said]]):
@@ -122,10 +159,23 @@ def _precedence(said: Said) -> tuple[int, int, bytes]:
 
 def _is_taken_back(heard: Heard, voice: str, facet: str, stamp: int) -> bool:
     """By its own method. Statements of the same time as a complete event are joined with it, as edges are."""
-    own = voice if voice == MANUAL else WRITER[0] + voice[1:]
-    if (complete := heard.get(own + _COMPLETE)) and stamp < complete[0]:
+    if _is_withdrawn(heard, voice, stamp):
         return True
     if voice == MANUAL:
         return False
-    deletions = (heard.get(speaker + facet) for speaker in {own, voice})
+    deletions = (heard.get(speaker + facet) for speaker in {_as_writer(voice), voice})
     return any(found and found[1] == DELETED and stamp <= found[0] for found in deletions)
+
+
+def _is_withdrawn(heard: Heard, voice: str, stamp: int) -> bool:
+    complete = heard.get(_as_writer(voice) + _COMPLETE)
+    return complete is not None and stamp < complete[0]
+
+
+def _as_writer(voice: str) -> str:
+    return voice if voice == MANUAL else WRITER[0] + voice[1:]
+
+
+def _voice_and_name(key: str) -> tuple[str, str]:
+    voice, bar, name = key.partition("|")
+    return voice + bar, name
