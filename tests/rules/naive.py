@@ -14,8 +14,8 @@ TERMINAL = RANK[3:]
 SIDES = ["inputs", "outputs"]
 
 
-def records(events, keep_edges_for=lambda job_name: timedelta(0)):
-    """What each topic holds, by key, without `observed_time`."""
+def records(events, keep_edges_for=lambda job_name: timedelta(0), timeline=(10, 40)):
+    """What each topic holds, by key, without `observed_time`. A run shows its earliest and newest `timeline` events."""
     topics = {"edges": {}, "columns": {}, "runs": {}}
     for job, job_events in grouped(events, lambda event: identity(event["job"])).items():
         by_run = grouped([event for event in job_events if "run" in event], lambda event: event["run"]["runId"])
@@ -24,7 +24,7 @@ def records(events, keep_edges_for=lambda job_name: timedelta(0)):
         evidence = [run for run in runs if run.evidence_time and run.evidence_time > retired]
         deciding = {side: deciding_runs(evidence, side, keep_edges_for(job[1])) for side in SIDES}
         standing = [event for event in job_events if event["eventTime"] > retired]
-        topics["runs"] |= {key(*job, run.id): run.record() for run in runs}
+        topics["runs"] |= {key(*job, run.id): run.record(*timeline) for run in runs}
         topics["edges"] |= edges(job, deciding, standing)
         topics["columns"] |= columns(job, deciding["outputs"], standing)
     return topics
@@ -120,9 +120,9 @@ class Run:
             "operation": seen["operation"],
         }
 
-    def record(self):
+    def record(self, earliest, newest):
         state, ended_at = self.state_and_end()
-        timeline = sorted({*self.timeline[:10], *self.timeline[-40:]})
+        timeline = sorted({*self.timeline[:earliest], *self.timeline[-newest:]})
         return self.shared_facts() | {
             "format_version": 1,
             "job": name_of(self.job),

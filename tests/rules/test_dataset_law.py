@@ -1,15 +1,19 @@
 """Order, repeats and a restart make no difference to any topic, on histories that are rich in dataset facts."""
 
+from contextlib import nullcontext
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamlineage.records.models import MODELS
 from tests.rules.folding import Graph
 from tests.rules.test_law import seeded
+from tests.support.bounds import shrunk_bounds
 from tests.support.events import dataset_event, described, input_field, job_event, retirement, run_event
 
 NAMES = st.sampled_from(["a", "b", "c"])
 WORDS = st.sampled_from(["x", "y"])
+BOUNDS = st.sampled_from([nullcontext, shrunk_bounds])
 JOBS = st.sampled_from(["load", "copy"])
 # Few times, over two days.
 MINUTES = st.sampled_from([0, 1, 2, 3, 1440, 1441])
@@ -88,8 +92,13 @@ def lifecycles(history):
 
 
 @settings(seeded, max_examples=120)
-@given(st.lists(events, min_size=2, max_size=12), st.randoms(use_true_random=True))
-def test_datasets_jobs_and_columns_depend_only_on_the_set_of_events(history, chance):
+@given(st.lists(events, min_size=2, max_size=12), st.randoms(use_true_random=True), BOUNDS)
+def test_datasets_jobs_and_columns_depend_only_on_the_set_of_events(history, chance, bounds):
+    with bounds():
+        check_the_law(history, chance)
+
+
+def check_the_law(history, chance):
     graph = Graph(sorted(history, key=lambda event: event["eventTime"]))
     expected = graph.topics()
     assert expected["dead-letters"] == {}

@@ -2,7 +2,6 @@
 
 from datetime import timedelta
 
-import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -11,10 +10,10 @@ from streamlineage.processor.replay import Replay
 from streamlineage.processor.stages import Stages
 from streamlineage.records.models import MODELS
 from streamlineage.records.times import now_micros
-from streamlineage.rules import tables
 from streamlineage.settings import Settings
 from tests.rules import naive
 from tests.rules.histories import histories
+from tests.support.bounds import TIMELINE_EARLIEST, TIMELINE_NEWEST, shrunk_bounds
 from tests.support.events import encode
 from tests.support.records import without_observed_time
 
@@ -41,7 +40,7 @@ def deliver(topics, output):
         assert value != held, "published again unchanged"
 
 
-def check_the_law(history, keep_minutes):
+def check_the_law(history, keep_minutes, **bounds):
     replay = Replay(Settings(keep_edges_for={"fan*": f"{keep_minutes}m"}))
     keep = {"fan": timedelta(minutes=keep_minutes), "load": timedelta(0)}
     topics = {"edges": {}, "columns": {}, "runs": {}}
@@ -55,7 +54,7 @@ def check_the_law(history, keep_minutes):
         assert len({(output.topic, output.key) for output in outputs}) == len(outputs), "a key published twice"
         for output in outputs:
             deliver(topics, output)
-        assert topics == naive.records(received, keep.get)
+        assert topics == naive.records(received, keep.get, **bounds)
 
     for event in history:
         assert replay.apply(encode(event)) == []
@@ -68,12 +67,11 @@ def test_after_each_event_the_topics_hold_what_the_set_so_far_gives(history, kee
     check_the_law(history, keep_minutes)
 
 
-@settings(seeded, max_examples=150)
+@settings(seeded, max_examples=100)
 @given(histories(), KEEP_MINUTES)
-def test_the_law_holds_when_state_is_split_over_many_pages(history, keep_minutes):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tables, "PAGE_BYTES", 80)
-        check_the_law(history, keep_minutes)
+def test_the_law_holds_past_every_bound(history, keep_minutes):
+    with shrunk_bounds():
+        check_the_law(history, keep_minutes, timeline=(TIMELINE_EARLIEST, TIMELINE_NEWEST))
 
 
 @settings(seeded, max_examples=150)

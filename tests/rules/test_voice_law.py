@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from streamlineage.records.models import Dataset, Job
 from tests.rules.folding import Graph
+from tests.rules.test_dataset_law import BOUNDS
 from tests.rules.test_law import seeded
 from tests.support.events import complete, dataset, dataset_event, job_event
 
@@ -83,8 +84,13 @@ def status(history, of_job, incarnation=None):
 
 
 @settings(seeded, max_examples=80)
-@given(histories(), st.randoms(use_true_random=True))
-def test_metadata_depends_only_on_the_set_of_events(history, chance):
+@given(histories(), st.randoms(use_true_random=True), BOUNDS)
+def test_metadata_depends_only_on_the_set_of_events(history, chance, bounds):
+    with bounds():
+        check_the_law(history, chance)
+
+
+def check_the_law(history, chance):
     expected = Graph(history).topics()
     assert expected["dead-letters"] == {}
     for topic, model in ("datasets", Dataset), ("jobs", Job):
