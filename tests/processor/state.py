@@ -17,7 +17,7 @@ LEAVES_SOON = ("-X", "session.timeout.ms=3000")
 THROUGH_KAFKA = [
     sys.executable,
     "-c",
-    "from streamlineage.processor.engine import Engine; Engine.owns = lambda *_: False\n"
+    "from streamlineage.processor.backends.quix import QuixBackend; QuixBackend.owned = ()\n"
     "from streamlineage.cli.main import main; main()",
 ]
 """A lone worker that uses the internal topics, as it would for another worker's partitions."""

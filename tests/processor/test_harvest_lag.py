@@ -1,7 +1,7 @@
 from prometheus_client import CollectorRegistry, Histogram
 
 from streamlineage.processor.metrics import _LAG_BUCKETS, WorkerMetrics
-from streamlineage.processor.stages import Tally
+from streamlineage.processor.tally import Tally
 
 NAME = "streamlineage_harvest_lag_seconds"
 

@@ -1,5 +1,4 @@
 import json
-from itertools import count
 
 import pytest
 
@@ -12,26 +11,15 @@ from streamlineage.reading.events import EventReader
 from streamlineage.records.times import now_micros
 from streamlineage.settings import Settings
 from tests.support.events import complete, encode, start
+from tests.support.memory import InMemory
 
 NOW = now_micros()
 
 
-class Pipeline:
-    def __init__(self):
-        self.stages = Stages(Settings())
-        self.state = {}
-        self.sources = (("events", 3, offset) for offset in count(7))
-
+class Pipeline(InMemory):
     def send(self, *events):
         """One batch. Returns its dead letter, if there is one."""
-        steps = [self.stages.read(encode(event), NOW, next(self.sources), NOW) for event in events]
-        records = [record for step in steps for record in step.records]
-        forwarded = [(output.key, value) for output, value in records if output.topic == "by-job"]
-        for group in by_run(forwarded):
-            for step in self.stages.fold(group, self.state.get, NOW):
-                self.state |= {name: value for name, (value, _) in step.writes.items()}
-                records += step.records
-        letters = [json.loads(value) for output, value in records if output.topic == "dead-letters"]
+        letters = [record.decoded() for record in self.process(events) if record.topic == "dead-letters"]
         assert len(letters) <= 1
         return letters[0] if letters else None
 
@@ -53,7 +41,7 @@ def pipeline(request, monkeypatch):
 
 def test_an_unexpected_exception_is_a_dead_letter_and_leaves_no_state(pipeline, caplog):
     letter = pipeline.send(complete("poison", inputs=["a"]))
-    assert (letter["reason"], letter["partition"], letter["offset"]) == ("internal-error", 3, 7)
+    assert (letter["reason"], letter["partition"], letter["offset"]) == ("internal-error", 0, 0)
     assert "ZeroDivisionError" in letter["message"]
     assert "hunter2" not in json.dumps(letter)
     assert "Traceback" in caplog.text
@@ -74,7 +62,7 @@ def test_only_an_unbroken_streak_stops_the_worker(pipeline):
         assert pipeline.send(complete(f"good{streak}")) is None
         for n in range(FAILURES_IN_A_ROW - 1):
             assert pipeline.send(complete(f"poison{n}", job=f"job{n}"))["reason"] == "internal-error"
-    with pytest.raises(BrokenBuildError, match=r"in a row failed unexpectedly, the last from events\[3\] at offset 27"):
+    with pytest.raises(BrokenBuildError, match=r"in a row failed unexpectedly, the last from events\[0\] at offset 20"):
         pipeline.send(complete("poison"))
 
 
@@ -86,7 +74,7 @@ def test_bad_input_makes_no_streak():
 def test_state_in_an_unknown_format_is_no_fault_of_the_event():
     pipeline = Pipeline()
     pipeline.send(complete("r1", inputs=["a"]))
-    pipeline.state = {name: b"\x63" + value[1:] for name, value in pipeline.state.items()}
+    pipeline.state.update({name: b"\x63" + value[1:] for name, value in pipeline.state.items()})
     with pytest.raises(UnknownFormatError, match="format 99"):
         pipeline.send(complete("r2", inputs=["a"]))
 

@@ -5,8 +5,9 @@ from contextlib import closing, contextmanager
 import pytest
 from quixstreams.state.rocksdb import RocksDBStorePartition
 
-from streamlineage.processor.engine import Transaction
+from streamlineage.processor.backends.quix import StoredOnDisk
 from streamlineage.processor.store import Store
+from streamlineage.rules.entries import REMINDER
 
 RETENTION = 6400
 OWNER = b'["job"]'
@@ -20,10 +21,14 @@ def partition(tmp_path):
 
 @contextmanager
 def batch(partition, now):
+    changes = {}
+    store = Store(StoredOnDisk(partition), changes, now, RETENTION)
+    yield store
+    store.expire()
+    store.finish()
     with partition.begin() as transaction:
-        store = Store(Transaction(transaction), now, RETENTION)
-        yield store
-        store.finish()
+        for key, value in changes.items():
+            transaction.set_bytes(key, value, b"") if value else transaction.delete(key, b"")
 
 
 def write(partition, now, names, expires=True):
@@ -68,3 +73,13 @@ def test_a_large_backlog_is_swept_a_part_at_a_time(partition):
         left.append(len(on_disk(partition)))
     assert 10_000 > left[0] > 5000
     assert left[-1] == 1
+
+
+def test_a_reminder_names_its_owner_once_when_it_is_due(partition):
+    write(partition, 1000, [REMINDER, b'run x"]' + REMINDER])
+    write(partition, 2000, [REMINDER])
+    due = []
+    for now in 1000 + RETENTION, 2000 + RETENTION, 3000 + RETENTION:
+        with batch(partition, now) as store:
+            due.append(store.expire())
+    assert due == [[], [OWNER], []]

@@ -1,7 +1,7 @@
 import pytest
 
 from streamlineage.errors import StreamlineageError
-from streamlineage.processor.engine import PartitionsLostError
+from streamlineage.processor.backends.quix import PartitionsLostError
 from streamlineage.processor.worker import _passing_cause, _underlying
 
 

@@ -84,9 +84,9 @@ def test_the_law_holds_for_any_batch_size(history, keep_minutes, size):
     for first in range(0, len(arrived), size):
         for group in by_run(arrived[first : first + size]):
             state = states.setdefault(group.key, {})
-            for step in stages.fold(group, state.get, now):
-                state.update({name: value for name, (value, _) in step.writes.items()})
-                for output, _ in step.records:
-                    deliver(topics, output)
+            step = stages.fold(group, state.get, now)
+            state.update({name: value for name, (value, _) in step.writes.items()})
+            for output, _ in step.records:
+                deliver(topics, output)
     assert topics == naive.records(history, lambda job: timedelta(minutes=keep_minutes))
     assert stages.tally.outcomes.total() == len(history)

@@ -20,14 +20,12 @@ class Forgetful:
         for event in events:
             [(output, forwarded)] = self.stages.read(encode(event), now, ("", 0, 0), now).records
             [group] = by_run([(output.key, forwarded)])
-            for step in self.stages.fold(group, lambda name: self.state.get(name, [None])[0], now):
-                self.state.update(step.writes)
-                self.edges.update(
-                    {output.key: output.decoded() for output, _ in step.records if output.topic == "edges"}
-                )
-                published += [
-                    (output.topic, output.key) for output, _ in step.records if output.topic in ("edges", "columns")
-                ]
+            step = self.stages.fold(group, lambda name: self.state.get(name, [None])[0], now)
+            self.state.update(step.writes)
+            self.edges.update({output.key: output.decoded() for output, _ in step.records if output.topic == "edges"})
+            published += [
+                (output.topic, output.key) for output, _ in step.records if output.topic in ("edges", "columns")
+            ]
         return published
 
     def forget(self):

@@ -12,7 +12,8 @@ from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.publish import Publisher
 from streamlineage.kafka.topics import DEAD_LETTERS, INPUT, ensure_topics
 from streamlineage.processor.replay import Replay
-from streamlineage.processor.stages import Stages, Tally
+from streamlineage.processor.stages import Stages
+from streamlineage.processor.tally import Tally
 from streamlineage.reading.files import FileEvent, read_events
 from streamlineage.records.keys import GRAPH, Output
 from streamlineage.records.structs import DeadLetter

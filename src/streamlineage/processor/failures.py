@@ -28,13 +28,13 @@ class Failures:
         """The culprits of unexpected ones, by stage. A stage clears its own when an event goes through."""
 
     def dead_letter(
-        self, stage: str, culprit: object, error: Exception, source: Source, payload: bytes, now: int
+        self, stage: str, culprit: object, error: Exception, source: Source, payload: bytes, now: int, missing: str = ""
     ) -> Output:
-        """Raises instead if the fault is not the event's."""
+        """`missing` names what is left out, if that is not the whole event. Raises if the fault is not the event's."""
         reason, message = self._judge(stage, culprit, error, source)
         record = DeadLetter(
             reason=reason,
-            message=masked(message, _PAYLOAD_CHARACTERS),
+            message=masked(f"{message}; {missing}" if missing else message, _PAYLOAD_CHARACTERS),
             topic=source[0],
             partition=source[1],
             offset=source[2],

@@ -17,7 +17,18 @@ Arrived = Iterable[tuple[bytes, bytes]]
 """Keys and values."""
 T = TypeVar("T")
 
-_envelope_decoder = Decoder(tuple[Source, str | None, Raw])
+_MOST_TOGETHER = 100
+"""A batch can end only between two groups."""
+
+
+class _Envelope(Struct, array_like=True, gc=False):
+    source: Source
+    together: str | None
+    """The records of one key that agree in this may be applied as one. None stands alone."""
+    item: Raw
+
+
+_envelope_decoder = Decoder(_Envelope)
 _observation_decoder = Decoder(Observation)
 _report_decoder = Decoder(Report)
 
@@ -29,13 +40,19 @@ class Group(Struct, Generic[T], gc=False):
     items: list[tuple[T, int]]
     """Each with a hash of all that it says."""
     sources: list[Source]
-
-    def singly(self) -> list["Group[T]"]:
-        return [Group(self.key, [item], [source]) for item, source in zip(self.items, self.sources, strict=True)]
+    values: list[bytes]
+    """The records as they came."""
 
 
 def forward(item: Observation | Report, source: Source) -> bytes:
     return pack((source, item.run_id if isinstance(item, Observation) else "", item))
+
+
+def alone(value: bytes) -> bytes:
+    """The same record, never to be grouped with another."""
+    envelope = unpack(value, _envelope_decoder)
+    envelope.together = None
+    return pack(envelope)
 
 
 def by_run(arrived: Arrived) -> Iterator[Group[Observation]]:
@@ -48,12 +65,23 @@ def by_dataset(arrived: Arrived) -> Iterator[Group[Report]]:
 
 
 def _grouped(arrived: Arrived, decoder: Decoder[T]) -> Iterator[Group[T]]:
-    groups: dict[tuple[bytes, object], list[tuple[Source, Raw]]] = {}
+    groups: list[tuple[bytes, list[_Envelope], list[bytes]]] = []
+    growing: dict[tuple[bytes, str | None], tuple[bytes, list[_Envelope], list[bytes]]] = {}
     for key, value in arrived:
-        source, run_id, raw = unpack(value, _envelope_decoder)
-        groups.setdefault((key, len(groups) if run_id is None else run_id), []).append((source, raw))
+        envelope = unpack(value, _envelope_decoder)
+        group = growing.get(identity := (key, envelope.together))
+        if group is None or envelope.together is None or len(group[1]) == _MOST_TOGETHER:
+            groups.append(group := (key, [], []))
+            growing[identity] = group
+        group[1].append(envelope)
+        group[2].append(value)
     # Each group is decoded only when its turn comes, while it still fits the processor's cache.
     return (
-        Group(key, [(decoder.decode(raw), xxh3_64_intdigest(raw)) for _, raw in held], [source for source, _ in held])
-        for (key, _), held in groups.items()
+        Group(
+            key,
+            [(decoder.decode(each.item), xxh3_64_intdigest(each.item)) for each in envelopes],
+            [each.source for each in envelopes],
+            values,
+        )
+        for key, envelopes, values in groups
     )

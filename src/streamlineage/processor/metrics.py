@@ -21,7 +21,7 @@ from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
 
 from streamlineage.kafka.offsets import Place
-from streamlineage.processor.stages import Tally
+from streamlineage.processor.tally import Tally
 from streamlineage.reading.problems import Reason
 from streamlineage.records.keys import Change
 

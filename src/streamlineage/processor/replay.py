@@ -1,11 +1,15 @@
-"""The processor's stages over a dictionary. It needs no broker, and forgets nothing."""
+"""The batch loop over memory, an event at a time. It needs no broker, and forgets nothing."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from typing import Any
 
+from streamlineage.kafka.topics import INPUT
+from streamlineage.processor.backends.interface import Outgoing
+from streamlineage.processor.backends.memory import MemoryBackend, MemoryCluster
 from streamlineage.processor.forwarding import Source
-from streamlineage.processor.stages import Encoded, Stages, Tally
+from streamlineage.processor.loop import BatchLoop
+from streamlineage.processor.stages import Stages
 from streamlineage.records import codecs
 from streamlineage.records.keys import Output
 from streamlineage.records.times import now_micros
@@ -15,50 +19,36 @@ from streamlineage.settings import Settings
 class Replay:
     def __init__(self, settings: Settings, topics: Collection[str] | None = None) -> None:
         """Only the records of `topics` are kept, if it is given."""
-        self._stages = Stages(settings)
         self._topics = topics
-        self._states: dict[tuple[str, bytes], dict[bytes, bytes]] = {}
-        self._records: dict[str, dict[bytes, bytes]] = {}
-        self._count = 0
-        self._now = 0
+        self._records: dict[str, dict[bytes, bytes]] = defaultdict(dict)
+        self._count = self._now = 0
+        self._cluster = MemoryCluster(1, self._keep)
+        self._stages = Stages(settings)
+        backend = MemoryBackend(self._cluster)
+        backend.assign(self._cluster.waiting)
+        self._loop = BatchLoop(backend, self._stages, defaultdict(lambda: 1), clock=lambda: self._now)
         self.outcomes: Counter[str] = Counter()
         self.late = 0
 
     def apply(self, payload: bytes, source: Source | None = None) -> list[Output]:
         """Takes one event, and returns what it would publish."""
         self._count += 1
-        self._now = now = max(now_micros(), self._now + 1)
-        pending = list(self._stages.read(payload, now, source or ("", 0, self._count), now).records)
-        published = []
-        for output, value in pending:
-            if output.topic in self._stages.stateful:
-                assert value is not None
-                pending += self._apply_stateful(output.topic, output.key, value)
-                continue
-            published.append(output)
-            if self._topics is None or output.topic in self._topics:
-                _write(self._records.setdefault(output.topic, {}), output.key, value)
-        tally, self._stages.tally = self._stages.tally, Tally()
+        self._now = max(now_micros(), self._now + 1)
+        self._cluster.append((INPUT, 0), b"", payload, self._now, source or ("", 0, self._count))
+        published: list[Output] = []
+        tally, self._loop.on_output = self._stages.tally, published.append
+        self._loop.turn()
         self.outcomes.update(tally.outcomes)
         self.late += tally.late
         return published
 
     def records(self, topic: str) -> dict[bytes, dict[str, Any]]:
         """What the topic would hold after compaction."""
-        return {key: codecs.decode(value) for key, value in self._records.get(topic, {}).items()}
+        return {key: codecs.decode(value) for key, value in self._records[topic].items()}
 
-    def _apply_stateful(self, topic: str, key: bytes, value: bytes) -> Encoded:
-        stage, state, records = self._stages.stateful[topic], self._states.setdefault((topic, key), {}), []
-        [group] = stage.group([(key, value)])
-        for step in stage.apply(group, state.get, self._now):
-            for name, (stored, _) in step.writes.items():
-                _write(state, name, stored)
-            records += step.records
-        return records
-
-
-def _write(table: dict[bytes, bytes], key: bytes, value: bytes | None) -> None:
-    if value is None:
-        table.pop(key, None)
-    else:
-        table[key] = value
+    def _keep(self, record: Outgoing) -> None:
+        topic, _, key, value, _, _ = record
+        if value is None:
+            self._records[topic].pop(key, None)
+        elif self._topics is None or topic in self._topics:
+            self._records[topic][key] = value

@@ -4,75 +4,107 @@ import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from datetime import timedelta
 from typing import Any
 
 import orjson
 from confluent_kafka import TopicPartition
 
 from streamlineage.kafka.offsets import Place
+from streamlineage.kafka.topics import DEAD_LETTERS, STATEFUL
+from streamlineage.processor.backends.interface import Work
+from streamlineage.processor.backends.quix import QuixBackend
 from streamlineage.processor.directory import StateDirectory
-from streamlineage.processor.engine import Engine
 from streamlineage.processor.handover import Handover
 from streamlineage.processor.layout import prepare_layout
+from streamlineage.processor.loop import BatchLoop, Pace
 from streamlineage.processor.metrics import WorkerMetrics
-from streamlineage.processor.stages import Stages, Tally
+from streamlineage.processor.stages import Stages
 from streamlineage.processor.store import StoreError
-from streamlineage.processor.topology import Topology
+from streamlineage.processor.watchdog import Watchdog
+from streamlineage.records.keys import GRAPH
 from streamlineage.settings import Settings
 
+_BATCH_SECONDS = 1.0
 _UPKEEP_SECONDS = 10
 _PROGRESS_SECONDS = 10
+_TICKS_TO_BE_IDLE = 3
 
 log = logging.getLogger(__name__)
 
 
 class Session:
     def __init__(
-        self, settings: Settings, directory: StateDirectory, metrics: WorkerMetrics, pause: Callable[[float], bool]
+        self,
+        settings: Settings,
+        directory: StateDirectory,
+        metrics: WorkerMetrics,
+        watchdog: Watchdog,
+        pause: Callable[[float], bool],
     ) -> None:
         """`pause` waits for some seconds, shows that the loop is alive, and says whether the worker is stopping."""
         self.not_ready: str | None = "joining the consumer group"
-        self.has_committed = False
+        self.has_committed = self._just_committed = False
         self._cluster = settings.cluster
         self._directory = directory
         self._metrics = metrics
+        self._watchdog = watchdog
         self._pause = pause
         self._layout = layout = prepare_layout(settings)
         self._handover = Handover(settings, layout, directory, metrics.input_lost.inc, pause)
-        self._stages = Stages(settings, layout.record_bytes)
-        self.engine = Engine(settings, directory.path, directory.worker_id, layout.batch_bytes, self)
-        Topology(self.engine, self._stages, settings, layout)
+        self.backend = backend = QuixBackend(settings, directory.path, directory.worker_id, layout.batch_bytes, self)
+        self._loop = BatchLoop(
+            backend,
+            Stages(settings, layout.record_bytes, layout.encoders),
+            {topic: layout.partitions[self._cluster.topic(topic)] for topic in (*STATEFUL, *GRAPH, DEAD_LETTERS)},
+            settings.run_retention // timedelta(milliseconds=1),
+            _pace(settings, backend.transaction_seconds),
+        )
+        watchdog.least_patience_seconds = 2 * backend.session_seconds
         self._places: list[Place] | None = None
         self._processed: dict[Place, int] = {}
         self._upkeep_at = self._progress_at = time.monotonic()
-        self._events_since_progress = 0
+        self._events_since_progress = self._idle_ticks = 0
 
     def assigned(self, consumer: Any, places: list[Place]) -> dict[Place, int]:
-        self.not_ready = "restoring state"
+        self.not_ready, self._watchdog.expects_progress = "restoring state", True
         self._metrics.rebalances.labels("assigned").inc()
         starts = self._handover.take(consumer, places) if places else {}
         self._places = places
-        self._stages.start_over()
+        self._loop.start_over()
         return starts
 
+    def turn(self) -> None:
+        self._loop.turn()
+        if self._pause(0):
+            self._loop.commit()
+            self.backend.stop()
+        elif self._just_committed and not self._loop.has_uncommitted_work:
+            self._just_committed = False
+            self._watchdog.progressed()
+
+    def revoking(self) -> None:
+        self._loop.commit()
+
     def revoked(self, lost: bool) -> None:
-        self._places, self.not_ready = None, "rebalancing"
+        self._places, self.not_ready, self._watchdog.expects_progress = None, "rebalancing", False
         self._metrics.rebalances.labels("lost" if lost else "revoked").inc()
 
-    def committed(self, offsets: dict[Place, int], seconds: float) -> None:
-        self.has_committed = True
-        tally, self._stages.tally = self._stages.tally, Tally()
-        self._metrics.committed(tally, seconds)
-        self._events_since_progress += tally.outcomes.total()
-        self._processed.update({place: at for place, at in offsets.items() if place[0] in self._handover.changelogs})
+    def committed(self, work: Work, seconds: float) -> None:
+        self.has_committed = self._just_committed = True
+        self._metrics.committed(work.tally, seconds)
+        self._events_since_progress += work.tally.outcomes.total()
+        for (topic, number), offset in work.offsets.items():
+            if topic in STATEFUL:
+                self._processed[self._cluster.topic(topic), number] = offset + 1
 
     def ticked(self, statistics: str) -> None:
-        if self._pause(0):
-            self.engine.stop()
+        changelogs, restoring = self._handover.changelogs.values(), self.backend.restoring
+        if self._pause(0) and restoring:
+            self.backend.stop()
         if self._places is None:
             self._metrics.show_progress({}, {})
             return
-        changelogs, restoring = self._handover.changelogs.values(), self.engine.restoring
         behind = _records_behind(statistics, self._places)
         lag = {place: count for place, count in behind.items() if place[0] not in changelogs}
         restore = {place: count * restoring for place, count in behind.items() if place[0] in changelogs}
@@ -80,6 +112,13 @@ class Session:
         if self.not_ready and not restoring:
             log.info("processing %d partitions of events and state", len(lag))
             self.not_ready = None
+        # The first figures after a handover are of partitions that nothing has been fetched from yet.
+        is_idle = not (restoring or any(lag.values()) or self._loop.has_uncommitted_work)
+        self._idle_ticks = self._idle_ticks + 1 if is_idle else 0
+        if self._idle_ticks >= _TICKS_TO_BE_IDLE:
+            self._watchdog.progressed()
+        elif remaining := sum(restore.values()):
+            self._watchdog.restoring(remaining)
         now = time.monotonic()
         if now - self._progress_at >= _PROGRESS_SECONDS:
             self._log_progress(sum(lag.values()), sum(restore.values()))
@@ -87,7 +126,7 @@ class Session:
             self._upkeep(self._places)
 
     def _log_progress(self, lag: int, restore: int) -> None:
-        if self.engine.restoring:
+        if self.backend.restoring:
             log.info("restoring state: about %s changelog records to go", f"{restore:,}")
         elif self._events_since_progress and lag > 1000:
             rate = self._events_since_progress / (time.monotonic() - self._progress_at)
@@ -108,6 +147,12 @@ class Session:
             self._processed = {}
             for answer in self._cluster.admin.delete_records(done).values():
                 answer.add_done_callback(_warn_if_failed)
+
+
+def _pace(settings: Settings, transaction_seconds: float) -> Pace:
+    """What is done between two commits has to be sent within one transaction's time."""
+    most_seconds = min(_BATCH_SECONDS, transaction_seconds / 10)
+    return Pace(most_seconds, settings.commit_interval.total_seconds(), most_seconds)
 
 
 def _warn_if_failed(answer: Future[Any]) -> None:

@@ -5,23 +5,29 @@ reports to the datasets that it names. MERGE applies those reports, and dataset 
 Any of them may give a dead letter instead. None does any I/O but through the function that reads state.
 """
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
+import orjson
 from msgspec import Struct
+from msgspec.structs import replace
 
+from streamlineage.errors import StreamlineageError
 from streamlineage.processor.failures import Failures
-from streamlineage.processor.forwarding import Arrived, Group, Source, by_dataset, by_run, forward
+from streamlineage.processor.forwarding import Arrived, Group, Source, alone, by_dataset, by_run, forward
+from streamlineage.processor.tally import Tally
 from streamlineage.reading.events import EventReader
 from streamlineage.records import codecs
+from streamlineage.records.decoded import Name
 from streamlineage.records.keys import BY_DATASET, BY_JOB, GRAPH, Output, encode_key
 from streamlineage.records.structs import DeadLetter
 from streamlineage.rules import limits
 from streamlineage.rules.datasets import merge
 from streamlineage.rules.entries import Entries
 from streamlineage.rules.fold import fold
+from streamlineage.rules.forgetting import forget_dataset, forget_job
 from streamlineage.rules.limits import TooLargeError
 from streamlineage.rules.observation import Observation
 from streamlineage.rules.reports import Report, Reporter
@@ -29,6 +35,11 @@ from streamlineage.settings import Settings
 
 ReadState = Callable[[bytes], bytes | None]
 Encoded = list[tuple[Output, bytes | None]]
+
+_GROWTH = 8
+"""A dataset's record and state are never this many times the size of the report that they come from."""
+
+log = logging.getLogger(__name__)
 
 
 class Step(Struct, gc=False):
@@ -40,47 +51,39 @@ class Step(Struct, gc=False):
 
 
 class Stateful(Struct):
-    """A stage with state. Each step that `apply` gives must be carried out before the next is taken."""
+    """A stage with state. Each step must be carried out before the next is taken."""
 
     group: Callable[[Arrived], Iterable[Group[Any]]]
-    apply: Callable[[Group[Any], ReadState, int], Iterator[Step]]
-
-
-@dataclass(slots=True)
-class Tally:
-    """What happened since it was last taken."""
-
-    outcomes: Counter[str] = field(default_factory=Counter)
-    late: int = 0
-    edge_changes: list[str | None] = field(default_factory=list)
-    harvest_lags: list[int] = field(default_factory=list)
-    dead_letters: list[str] = field(default_factory=list)
-    skipped_facets: list[str] = field(default_factory=list)
-
-    def count(self, events: int, accepted_times: list[int], now: int) -> None:
-        if accepted_times:
-            self.outcomes["accepted"] += len(accepted_times)
-            self.harvest_lags += [now - time for time in accepted_times]
-        if events > len(accepted_times):
-            self.outcomes["duplicate"] += events - len(accepted_times)
+    apply: Callable[[Group[Any], ReadState, int], Step]
+    remind: Callable[[bytes, ReadState, int], Step]
+    """For a key whose reminder is due."""
 
 
 class Stages:
-    def __init__(self, settings: Settings, record_bytes: int = limits.EVENT_BYTES) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        record_bytes: int = limits.EVENT_BYTES,
+        encoders: Mapping[str, codecs.Encoder] | None = None,
+    ) -> None:
         """`record_bytes` is the size of the largest record that the topics take."""
         self.tally = Tally()
-        self.stateful = {BY_JOB: Stateful(by_run, self.fold), BY_DATASET: Stateful(by_dataset, self.merge)}
+        self.stateful = {
+            BY_JOB: Stateful(by_run, self.fold, partial(self._forget, forget_job)),
+            BY_DATASET: Stateful(by_dataset, self.merge, partial(self._forget, forget_dataset)),
+        }
         """By the topic that feeds each."""
         self._reader = EventReader(settings.names, settings.default_namespace)
         self._reporter = Reporter()
         self._failures = Failures()
         self._kept_micros = settings.kept_micros
         self._record_bytes = record_bytes
-        self._encoders = {topic: codecs.encoder(topic, settings.value_format) for topic in (*GRAPH, "dead-letters")}
+        self._encoders = encoders or {
+            topic: codecs.encoder(topic, settings.value_format) for topic in (*GRAPH, "dead-letters")
+        }
 
     def start_over(self) -> None:
-        """Forgets what was done since the last commit, which may have been aborted."""
-        self.tally = Tally()
+        """For when work since the last commit may have been lost."""
         self._reporter.forget()
 
     def read(self, payload: bytes | None, record_time: int, source: Source, now: int) -> Step:
@@ -90,66 +93,101 @@ class Stages:
                 self.tally.outcomes["ignored"] += 1
                 return Step([])
             if isinstance(event, Observation):
-                records: Encoded = [self._forwarded(BY_JOB, encode_key(*event.job), event, source)]
+                records: Encoded = [self._forwarded(event, source)]
+                if self._is_large(records[0][1]):
+                    self._try_alone(report for _, report in Reporter().reports([event], None))
             else:
-                records = self._reported(event, source)
+                records = [self._forwarded(report, source) for report in event]
+                self._try_alone(event if len(event) > 1 else ())
         except Exception as error:
             self.tally.outcomes["dead_letter"] += 1
-            return self._sent(self._failures.dead_letter("read", source, error, source, payload or b"", now))
+            return Step([self._letter(self._failures.dead_letter("read", source, error, source, payload or b"", now))])
         self._failures.in_a_row["read"].clear()
         return Step(records)
 
-    def fold(self, group: Group[Observation], read_state: ReadState, now: int) -> Iterator[Step]:
-        entries = Entries(read_state)
+    def fold(self, group: Group[Observation], read_state: ReadState, now: int) -> Step:
+        entries, events, sources = Entries(read_state), [event for event, _ in group.items], group.sources
         try:
             folded = fold(group.items, entries, now, self._kept_micros)
-            if folded.applied:
-                step = self._checked(group.key, folded.outputs, entries)
-                reports = self._reporter.reports(folded.applied, folded.run)
-                step.records += self._reported(reports.values(), group.sources[0])
+            step = self._checked(group.key, folded.outputs, entries)
+            # A duplicate reports too, so that sending an event again supplies what a dataset once refused.
+            reports = self._reporter.reports(events, folded.run, again=len(folded.applied) < len(events))
+            step.records += [self._forwarded(report, sources[place]) for place, report in reports]
+            step.records += [self._forwarded(item, sources[0]) for item in folded.forwarded]
         except Exception as error:
             self._reporter.forget()
-            yield from self._failed(BY_JOB, error, group, read_state, now)
-            return
+            if len(events) > 1:
+                return _one_by_one(BY_JOB, group)
+            self.tally.outcomes["dead_letter"] += 1
+            # A run's events come side by side. One bad run counts once to a streak.
+            culprit = group.key, events[0].run_id or sources[0]
+            return Step([self._letter(self._failures.dead_letter(BY_JOB, culprit, error, sources[0], group.key, now))])
         tally = self.tally
-        tally.count(len(group.items), [event.time for event in folded.accepted], now)
+        tally.count(len(events), [event.time for event in folded.accepted], now)
         if folded.applied:
             self._failures.in_a_row[BY_JOB].clear()
             tally.late += folded.late
             tally.edge_changes += [output.change for output in folded.outputs if output.topic == "edges"]
-            yield step
+        return step
 
-    def merge(self, group: Group[Report], read_state: ReadState, now: int) -> Iterator[Step]:
-        entries = Entries(read_state)
+    def merge(self, group: Group[Report], read_state: ReadState, now: int) -> Step:
         try:
-            outputs, accepted_times = merge(group.items, entries)
-            step = self._checked(group.key, outputs, entries)
+            step, accepted_times = self._merged(group.key, group.items, read_state)
         except Exception as error:
-            yield from self._failed(BY_DATASET, error, group, read_state, now)
-            return
+            if len(group.items) > 1:
+                return _one_by_one(BY_DATASET, group)
+            return self._refused(group, error, read_state, now)
         self._failures.in_a_row[BY_DATASET].clear()
         if events := sum(report.event_time is not None for report, _ in group.items):
             self.tally.count(events, accepted_times, now)
-        yield step
+        return step
 
-    def _failed(self, topic: str, error: Exception, group: Group[Any], read: ReadState, now: int) -> Iterator[Step]:
-        if len(group.items) > 1:
-            # One by one, so that only the event at fault becomes a dead letter.
-            for single in group.singly():
-                yield from self.stateful[topic].apply(single, read, now)
-            return
-        item, source = group.items[0][0], group.sources[0]
-        # The event behind a job's report was counted when it was folded.
-        self.tally.outcomes["dead_letter"] += isinstance(item, Observation) or item.event_time is not None
-        # A run's events, and a dataset's reports, come side by side. One bad run or dataset counts once to a streak.
-        culprit = (group.key, item.run_id or source) if isinstance(item, Observation) else group.key
-        yield self._sent(self._failures.dead_letter(topic, culprit, error, source, group.key, now))
+    def _merged(self, key: bytes, reports: list[tuple[Report, int]], read_state: ReadState) -> tuple[Step, list[int]]:
+        entries = Entries(read_state)
+        outputs, accepted_times = merge(reports, entries)
+        return self._checked(key, outputs, entries), accepted_times
 
-    def _reported(self, reports: Iterable[Report], source: Source) -> Encoded:
-        return [self._forwarded(BY_DATASET, encode_key(*report.dataset), report, source) for report in reports]
+    def _refused(self, group: Group[Report], error: Exception, read_state: ReadState, now: int) -> Step:
+        [(report, digest)], step, missing = group.items, Step([]), ""
+        if report.event_time is not None:
+            self.tally.outcomes["dead_letter"] += 1
+        else:
+            # The rest of the event has taken effect, and is counted. So as little as possible is left out here.
+            facets = sorted({name.partition(" ")[0] for _, _, statements in report.said for name in statements})
+            try:
+                step = self._merged(group.key, [(replace(report, said=[]), digest)], read_state)[0]
+            except Exception:
+                facets.append("lifecycle")
+            missing = f"the event was applied, except for the {', '.join(facets)} of {'/'.join(report.dataset)}"
+        letter = self._failures.dead_letter(BY_DATASET, group.key, error, group.sources[0], group.key, now, missing)
+        step.records.append(self._letter(letter))
+        return step
 
-    def _forwarded(self, topic: str, key: bytes, item: Observation | Report, source: Source) -> tuple[Output, bytes]:
-        value = forward(item, source)
+    def _forget(
+        self, forget: Callable[[Name, Entries, int], list[Output]], key: bytes, read_state: ReadState, now: int
+    ) -> Step:
+        entries, (namespace, name) = Entries(read_state), orjson.loads(key)
+        try:
+            return self._checked(key, forget((namespace, name), entries, now), entries)
+        except StreamlineageError:
+            raise
+        except Exception:
+            log.exception("keeping %s, which could not be forgotten", key.decode())
+            return Step([])
+
+    def _try_alone(self, reports: Iterable[Report]) -> None:
+        """Raises if a dataset would refuse a report even as its first, while no part of the event has been applied."""
+        for report in reports:
+            output, value = self._forwarded(report, ("", 0, 0))
+            if self._is_large(value):
+                self._merged(output.key, [(report, 0)], lambda _: None)
+
+    def _is_large(self, value: bytes | None) -> bool:
+        return len(value or b"") * _GROWTH > self._record_bytes
+
+    def _forwarded(self, item: Observation | Report, source: Source) -> tuple[Output, bytes]:
+        topic, name = (BY_JOB, item.job) if isinstance(item, Observation) else (BY_DATASET, item.dataset)
+        key, value = encode_key(*name), forward(item, source)
         if len(key) + len(value) > self._record_bytes:
             raise TooLargeError("bytes in what is read from the event", len(key) + len(value), self._record_bytes)
         return Output(topic, key, None), value
@@ -167,7 +205,12 @@ class Stages:
                 raise TooLargeError("bytes in an entry of the state", size, limit)
         return Step(records, entries.writes)
 
-    def _sent(self, letter: Output) -> Step:
+    def _letter(self, letter: Output) -> tuple[Output, bytes]:
         assert isinstance(letter.value, DeadLetter)
         self.tally.dead_letters.append(letter.value.reason)
-        return Step([(letter, self._encoders[letter.topic](letter.value))])
+        return letter, self._encoders[letter.topic](letter.value)
+
+
+def _one_by_one(topic: str, group: Group[Any]) -> Step:
+    """Sends the records round again singly, so that only the one at fault becomes a dead letter."""
+    return Step([(Output(topic, group.key, None), alone(value)) for value in group.values])

@@ -7,6 +7,8 @@ import os
 import random
 import signal
 import time
+import traceback
+from functools import partial
 from typing import Literal
 
 from confluent_kafka import KafkaError, KafkaException
@@ -19,6 +21,7 @@ from streamlineage.processor.metrics import WorkerMetrics
 from streamlineage.processor.probes import serving_probes
 from streamlineage.processor.session import Session
 from streamlineage.processor.store import StoreError
+from streamlineage.processor.watchdog import Watchdog, leave_group
 from streamlineage.settings import Settings
 
 _LONGEST_BACKOFF_SECONDS = 15
@@ -35,22 +38,23 @@ log = logging.getLogger(__name__)
 class Worker:
     def __init__(self, settings: Settings, stuck_after_seconds: float) -> None:
         self._settings = settings
-        self._stuck_after_seconds = stuck_after_seconds
+        self._watchdog = Watchdog(stuck_after_seconds)
         self._metrics = WorkerMetrics()
         self._session: Session | None = None
         self._waiting_for = "starting"
         self._stopping = False
-        self._alive_at = time.monotonic()
 
     def run(self, http_host: str, http_port: int | None) -> None:
         """Call it on the main thread. SIGTERM or SIGINT makes it commit and return."""
         for number in signal.SIGTERM, signal.SIGINT:
             signal.signal(number, self._stop)
-        checks = {"/healthz": self._unhealthy, "/readyz": self._not_ready}
+        checks = {"/healthz": self._watchdog.problem, "/readyz": self._not_ready}
         with (
             StateDirectory(self._settings.state_dir, self._settings.cluster.group) as directory,
             serving_probes(http_host, http_port, self._metrics.registry, checks),
+            self._watchdog.watching(),
         ):
+            self._watchdog.leave = partial(leave_group, self._settings.cluster, directory.worker_id)
             self._metrics.state_size.set_function(directory.size_bytes)
             self._metrics.ready.set_function(lambda: self._not_ready() is None)
             backoff = 0.5
@@ -59,6 +63,8 @@ class Worker:
                     backoff = 0.5
                 self._pause(backoff * random.uniform(1, 1.5))
                 backoff = min(backoff * 2, _LONGEST_BACKOFF_SECONDS / 1.5)
+                while (seconds := self._watchdog.seconds_to_stay_away) and not self._pause(min(seconds, 1)):
+                    self._watchdog.expects_progress = False
         log.info("stopped")
 
     def _try_session(self, directory: StateDirectory) -> bool:
@@ -66,20 +72,26 @@ class Worker:
         cause = None
         try:
             directory.reclaim()
-            self._session = Session(self._settings, directory, self._metrics, self._pause)
+            self._session = Session(self._settings, directory, self._metrics, self._watchdog, self._pause)
+            self._watchdog.expects_progress = False
             if not self._stopping:
-                self._session.engine.process()
+                self._session.backend.process()
         except BaseException as raised:
-            # No name may keep the failure: its traceback would keep the stores open, and locked.
             cause = self._report(_underlying(raised), directory)
+            _release_frames(raised)
         session, self._session = self._session, None
-        progressed = session is not None and session.has_committed
+        had_session, progressed = session is not None, session is not None and session.has_committed
         # The clients and RocksDB let go of their threads and files only when they are collected.
         del session
         gc.collect()
         if cause == "damaged_state":
             directory.drop_all()
         self._metrics.show_progress({}, {})
+        if cause == "kafka" and not had_session:
+            # Without Kafka no worker can do better, and no restart helps.
+            self._watchdog.excuse()
+        elif cause and not self._stopping:
+            self._watchdog.failed()
         # Kafka's commit comes before the write to disk, so a session on a full disk commits once too.
         return progressed and cause != "disk"
 
@@ -99,25 +111,29 @@ class Worker:
         self._stopping = True
         # A second Ctrl-C does not wait.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-        if self._session:
-            self._session.engine.stop()
 
     def _pause(self, seconds: float) -> bool:
         deadline = time.monotonic() + seconds
         while True:
-            self._alive_at = now = time.monotonic()
+            now = time.monotonic()
+            self._watchdog.came_round()
             self._metrics.last_poll.set_to_current_time()
             if self._stopping or now >= deadline:
                 return self._stopping
             time.sleep(min(0.1, deadline - now))
 
-    def _unhealthy(self) -> str | None:
-        silent = time.monotonic() - self._alive_at
-        return f"the processing loop has been stuck for {silent:.0f} s" if silent > self._stuck_after_seconds else None
-
     def _not_ready(self) -> str | None:
         session = self._session
-        return self._unhealthy() or (session.not_ready if session else self._waiting_for)
+        return self._watchdog.problem() or (session.not_ready if session else self._waiting_for)
+
+
+def _release_frames(failure: BaseException | None) -> None:
+    """The Kafka client can keep a failure for good. A handle of RocksDB's in its frames would keep a store locked."""
+    seen = set()
+    while failure and id(failure) not in seen:
+        seen.add(id(failure))
+        traceback.clear_frames(failure.__traceback__)
+        failure = failure.__cause__ or failure.__context__
 
 
 def _underlying(raised: BaseException) -> BaseException:

@@ -11,8 +11,12 @@ from msgspec.msgpack import Decoder, Encoder
 
 from streamlineage.errors import UnknownFormatError
 
-STATE_FORMAT = 1
-"""The first byte of every value. It stays within 1 to 254: the engine takes 0 and 255 for the start of a timestamp."""
+STATE_FORMAT = 2
+"""The first byte of every value. It stays within 1 to 254: the engine takes 0 and 255 for the start of a timestamp.
+
+An older format is read as it stands, because a format only adds fields, with defaults, at the end of a struct. The
+number stops older releases, which would drop those fields without a word.
+"""
 _PREFIX = bytes([STATE_FORMAT])
 REMINDER = b"reminder"
 """When the entry of this name expires, its job or dataset is handed to `rules.forgetting`."""
@@ -26,9 +30,9 @@ def pack(value: object) -> bytes:
 
 
 def unpack(stored: bytes, decoder: Decoder[T]) -> T:
-    if stored[0] != STATE_FORMAT:
+    if not 1 <= stored[0] <= STATE_FORMAT:
         raise UnknownFormatError(
-            f"found state in format {stored[0]}, and this release reads format {STATE_FORMAT}: "
+            f"found state in format {stored[0]}, and this release reads format {STATE_FORMAT} and older: "
             "upgrade streamlineage, or recompute the graph with `streamlineage rebuild`"
         )
     return decoder.decode(stored[1:])

@@ -39,6 +39,8 @@ class Folded(Struct, gc=False):
     applied: list[Observation] = []
     """All but the certain duplicates."""
     run: Run | None = None
+    forwarded: list[Observation] = []
+    """For the folds of other jobs."""
 
 
 def fold(events: Digested, entries: Entries, now: int, keep_edges_for: Callable[[Name], int]) -> Folded:

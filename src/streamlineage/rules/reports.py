@@ -52,10 +52,7 @@ class Reports(dict[Name, Report]):
                 said.append((WRITER, stamp, checks))
                 statements = {name: value for name, value in statements.items() if name not in checks}
                 break
-        if said and said[-1][2] == statements and said[-1][0] == voice != READER:
-            # A run's events mostly repeat each other, and only the newest time counts.
-            said[-1] = (voice, max(stamp, said[-1][1]), statements)
-        elif statements:
+        if statements:
             said.append((voice, stamp, statements))
 
     def rename(self, former: Name, dataset: Name, time: int) -> None:
@@ -73,30 +70,45 @@ class Reporter:
         """Call it whenever reports that it gave may not have been delivered."""
         self._readings.clear()
 
-    def reports(self, events: list[Observation], run: Run | None) -> Reports:
-        reports = Reports()
-        for event in events:
-            stamp = stamp_of(event.time, event.rank)
+    def reports(self, events: list[Observation], run: Run | None, again: bool = False) -> list[tuple[int, Report]]:
+        """Each with the place in `events` of the one that would give it again. `again` spares no repeat of a read."""
+        stamps = sorted([(stamp_of(event.time, event.rank), place) for place, event in enumerate(events)])
+        by_event = [Reports() for _ in events]
+        # A run's events mostly repeat each other, and of a writer's only the newest time counts.
+        said: dict[Name, tuple[str, Statements]] = {}
+        for stamp, place in reversed(stamps):
+            event, reports = events[place], by_event[place]
             voice = voice_of(event, WRITER)
             for dataset in *event.outputs, *event.drops:
-                reports.say(dataset, voice, stamp, event.said_of_outputs.get(dataset, _NOTHING))
-            # A later day is news, and so is an earlier time on the same day.
-            rank = stamp - stamp % DAY * 2 + DAY - 1
-            for dataset in event.inputs:
-                statements = event.said_of_inputs.get(dataset, _NOTHING)
-                if voice != WRITER:
-                    reports.say(dataset, voice_of(event, READER), stamp, statements)
-                elif self._readings.get(reading := hash((dataset, *statements.items())), rank - 1) < rank:
-                    self._remember(reading, rank, statements)
-                    self._report_read(reports, dataset, stamp, statements)
+                statements = event.said_of_outputs.get(dataset, _NOTHING)
+                if dataset not in said or (statements and said[dataset] != (voice, statements)):
+                    said[dataset] = voice, statements
+                    reports.say(dataset, voice, stamp, statements)
+        for stamp, place in stamps:
+            self._add_reads(by_event[place], events[place], stamp, again)
         if run and (time := run.evidence_time()) != NEVER:
+            reports = by_event[stamps[-1][1]]
             for dataset in run.outputs:
                 reports[dataset].written = time
             for dataset, dropped in run.drops.items():
                 reports[dataset].dropped = dropped
             for former, dataset in run.renames:
                 reports.rename(former, dataset, time)
-        return reports
+        return [(place, report) for place, reports in enumerate(by_event) for report in reports.values()]
+
+    def _add_reads(self, reports: Reports, event: Observation, stamp: int, again: bool) -> None:
+        voice = voice_of(event, READER)
+        # A later day is news, and so is an earlier time on the same day.
+        rank = stamp - stamp % DAY * 2 + DAY - 1
+        for dataset in event.inputs:
+            statements = event.said_of_inputs.get(dataset, _NOTHING)
+            if voice != READER:
+                reports.say(dataset, voice, stamp, statements)
+            elif self._readings.get(reading := hash((dataset, *statements.items())), rank - 1) < rank:
+                self._remember(reading, rank, statements)
+                self._report_read(reports, dataset, stamp, statements)
+            elif again:
+                self._report_read(reports, dataset, stamp, statements)
 
     def _remember(self, reading: int, rank: int, statements: Statements) -> None:
         """Schemas and symlinks come with every read, and are reported daily. Anything else is reported each time."""
