@@ -52,8 +52,8 @@ lint: $(VENV)/.installed-dev ## Check style, formatting, types and the direction
 	$(BIN)/mypy src
 	$(BIN)/lint-imports --no-cache --no-logo
 
-schemas: $(VENV)/.installed ## Write schemas/ and the rules' structs from the record models
-	$(BIN)/python -m streamlineage.records.struct_source
+schemas: $(VENV)/.installed ## Write schemas/, the rules' structs and the readers' defaults from the record models
+	$(BIN)/python -m streamlineage.records.generate
 	$(BIN)/python -m streamlineage.records.schemas schemas
 
 vendor: | $(BIN)/pip ## Fetch the web page's libraries again, as tools/vendor.py pins them (needs npm)

@@ -44,7 +44,7 @@ subscriber)
     acl deny prefixed topic "$prefix.by-" Read
     ;;
 notifier)
-    for topic in edges datasets runs; do acl allow literal topic "$prefix.$topic" Read DescribeConfigs; done
+    for topic in edges datasets runs schemas; do acl allow literal topic "$prefix.$topic" Read DescribeConfigs; done
     acl allow prefixed group "$prefix.reader." Describe
     ;;
 reader)

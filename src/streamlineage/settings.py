@@ -60,6 +60,8 @@ class Settings(BaseModel):
     """Where state is kept on disk. Each process needs its own."""
     value_format: Literal["json", "avro"] = "json"
     """How the values of output records are written."""
+    avro_schemas: Literal["auto", "first", "newest"] = "auto"
+    """Which Avro schemas are written. `auto` keeps the first in a graph that the first release began."""
     commit_interval: Annotated[PositiveDuration, Field(le=timedelta(seconds=5))] = timedelta(seconds=0.2)
     """How often work is committed and becomes visible."""
     partitions: int | None = Field(default=None, ge=1)

@@ -11,6 +11,7 @@ from confluent_kafka import KafkaError, TopicPartition, admin
 from cryptography.hazmat.primitives import serialization
 
 from streamlineage.kafka.cluster import Cluster
+from streamlineage.kafka.follow import snapshot
 from streamlineage.kafka.offsets import first_offsets
 from streamlineage.local.broker import LocalBroker, free_port
 from tests.processor.state import THROUGH_KAFKA
@@ -22,7 +23,7 @@ from tests.support.waiting import wait_for
 pytestmark = pytest.mark.server
 
 SCRIPT = Path(__file__).parents[2] / "deploy" / "kafka-acls.sh"
-ROLES = ("producer", "harvester", "subscriber", "reader", "serve", "worker", "rebuild")
+ROLES = ("producer", "harvester", "subscriber", "notifier", "reader", "serve", "worker", "rebuild")
 PREFIX = "secured"
 
 
@@ -167,7 +168,9 @@ def test_each_role_can_do_its_work_and_no_more(kafka, acting_as):
     assert worker.metric("restarts_total") == 0
     assert password_of("worker") not in worker.get("/metrics")[1]
     assert worker.stop() == 0
-    restored = acting_as("worker").worker(*quick, name="restored").ready()
+    restored = acting_as("worker").worker(*quick, "--value-format", "avro", name="restored").ready()
+    for role in "subscriber", "notifier":
+        assert len(snapshot(kafka.cluster(role), "schemas")) == 6
     assert restored.metric("restarts_total") == 0
     assert restored.stop() == 0
     lineage = acting_as("rebuild")

@@ -8,6 +8,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from streamlineage.errors import StreamlineageError, UnknownFormatError
+from streamlineage.records.avro import learn
 from streamlineage.records.codecs import decode, encoder
 from streamlineage.records.models import MODELS
 from streamlineage.records.schemas import json_schema, schema_files
@@ -67,6 +68,12 @@ def test_an_unknown_format_version_is_named(value_format):
         decode(encoder("edges", value_format)(edge_value("orders") | {"format_version": 99}))
 
 
+@pytest.mark.parametrize("value", [None, b"", b"[]", b"{}", b'{"schema": 5}', b'{"schema": {"type": "record"}}'])
+def test_a_stray_record_in_the_schemas_topic_is_passed_over(value):
+    learn(value)
+    assert decode(AVRO_EDGE) == edge_value("orders")
+
+
 def test_an_unknown_fingerprint_is_named():
     with pytest.raises(UnknownFormatError, match="0102030405060708"):
         decode(b"\xc3\x01" + bytes(range(1, 9)) + AVRO_EDGE[10:])
@@ -103,6 +110,7 @@ def test_an_unknown_value_format_is_named():
 def test_json_needs_neither_fastavro_nor_pydantic():
     program = (
         "import sys; from streamlineage.records.codecs import decode, encoder;"
-        "decode(encoder('edges', 'json')({})); print({'fastavro', 'pydantic', 'confluent_kafka'} & set(sys.modules))"
+        "decode(encoder('edges', 'json')({}), 'edges');"
+        "print({'fastavro', 'pydantic', 'confluent_kafka'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"

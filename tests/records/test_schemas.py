@@ -7,18 +7,18 @@ from typing import Literal
 import fastavro
 import pytest
 from jsonschema import Draft202012Validator
-from pydantic import BaseModel
+from pydantic import BaseModel, create_model
 
-from streamlineage.records import structs
-from streamlineage.records.codecs import avro_fingerprint
-from streamlineage.records.models import MODELS, Edge, Named, Time
+from streamlineage.records.avro import fingerprint, schema_of
+from streamlineage.records.generate import fields_by_path, generated_files
+from streamlineage.records.keys import OUTPUTS
+from streamlineage.records.models import MODELS, Declared, Edge, Named, Time
 from streamlineage.records.schemas import avro_schema, json_schema
-from streamlineage.records.struct_source import struct_source
 from tests.support.edge_writer import edge_value
 
 SCHEMAS = Path(__file__).parents[2] / "schemas"
 
-FINGERPRINTS = {
+FIRST_FINGERPRINTS = {
     "edges": "330827bc20a94366",
     "columns": "ac847d826dcbf755",
     "runs": "72c6fbdd4c5f7a2f",
@@ -26,6 +26,10 @@ FINGERPRINTS = {
     "jobs": "f99967592a08381c",
     "dead-letters": "5858da5e0853354a",
 }
+
+
+BORN_WITH = {}
+"""By topic, the paths of the fields without a default in a part that the first schemas lack, such as `gaps.name`."""
 
 
 def schemas_in(directory):
@@ -40,17 +44,60 @@ def test_the_committed_schemas_are_those_of_the_models(tmp_path):
     assert schemas_in(SCHEMAS) == schemas_in(tmp_path), "run: make schemas"
 
 
-def test_the_committed_structs_are_those_of_the_models():
-    assert Path(structs.__file__).read_text() == struct_source(), "run: make schemas"
+def test_the_committed_structs_and_defaults_are_those_of_the_models():
+    assert set(OUTPUTS) == set(MODELS)
+    for path, text in generated_files().items():
+        assert path.read_text() == text, "run: make schemas"
 
 
 @pytest.mark.parametrize("topic", MODELS)
-def test_an_avro_fingerprint_does_not_change_by_accident(topic):
-    found = avro_fingerprint(topic).hex()
-    assert found == FINGERPRINTS.get(topic), (
-        f"the Avro schema of {topic} is now {found}. Topics keep old values, so a released schema must stay readable: "
-        "if the old one was released, add it to _readable_schemas in records/codecs.py. Then pin the new one here."
+def test_the_first_schemas_never_change(topic):
+    assert fingerprint(schema_of(topic, "first")).hex() == FIRST_FINGERPRINTS[topic]
+
+
+def required_paths(schema, definitions, within=""):
+    """From the JSON Schema, since Avro gives every field that may be null a default."""
+    if "$ref" in schema:
+        schema = definitions[schema["$ref"].rpartition("/")[2]]
+    yield from (within + name for name in schema.get("required", ()))
+    for name, field in schema.get("properties", {}).items():
+        yield from required_paths(field, definitions, f"{within}{name}.")
+    for inner in [*schema.get("anyOf", ()), *([schema["items"]] if "items" in schema else ())]:
+        yield from required_paths(inner, definitions, within)
+
+
+def outline(kind):
+    """An Avro type, without what its records hold."""
+    match kind:
+        case list():
+            return [outline(branch) for branch in kind]
+        case {"items": items}:
+            return {"items": outline(items)}
+        case {"name": name}:
+            return name
+    return kind
+
+
+def breaks(topic, model):
+    """The fields of a model that an older writer's records, or the first schemas, could not do with."""
+    first, now = fields_by_path(schema_of(topic, "first")), fields_by_path(avro_schema(model))
+    described = json_schema(model)
+    undefaulted = set(required_paths(described, described.get("$defs"))) - first.keys() - {*BORN_WITH.get(topic, ())}
+    changed = {path for path in first if path not in now or outline(now[path]["type"]) != outline(first[path]["type"])}
+    return undefaulted | changed
+
+
+@pytest.mark.parametrize("topic", MODELS)
+def test_a_model_only_gains_fields_and_each_has_a_default(topic):
+    assert not breaks(topic, MODELS[topic]), "see 'Adding a field' in docs/records.md"
+
+
+def test_a_field_without_a_default_or_with_another_type_is_caught():
+    declared = create_model("Declared", __base__=Declared, by=(str | None, ...), note=(str, ""))
+    grown = create_model(
+        "Edge", __base__=Edge, weight=(int, ...), tags=(list[str], []), kind=(int, ...), declared=(list[declared], ...)
     )
+    assert breaks("edges", grown) == {"weight", "declared.by", "kind"}
 
 
 def test_the_json_schema_tells_an_edge_from_a_near_miss():

@@ -36,7 +36,15 @@ http_host_option = option("--http-host", default="127.0.0.1", show_default=True,
     "--stuck-after", type=Length(), default="90s", show_default=True, help="/healthz fails after a stall this long."
 )
 @with_settings(
-    *KAFKA, "state_dir", *RULES, "run_retention", "value_format", "commit_interval", *NEW_TOPICS, log_level="info"
+    *KAFKA,
+    "state_dir",
+    *RULES,
+    "run_retention",
+    "value_format",
+    "avro_schemas",
+    "commit_interval",
+    *NEW_TOPICS,
+    log_level="info",
 )
 def run(settings: Settings, http_port: int | None, http_host: str, stuck_after: timedelta) -> None:
     """Run the processor. Start more, each with its own --state-dir, to share the work.

@@ -122,7 +122,7 @@ class RunIndex:
                     batch.delete(_RUN + key)
                     batch.delete(_TIME + old[:_TIME_BYTES] + key)
                     self._tally.remove(_namespace(key), _heard(old))
-                    for place in listings_of(key, decode(old[_HEARD.size :])):
+                    for place in listings_of(key, _run(old)):
                         batch.delete(place)
                 if entry:
                     value = entry.value
@@ -160,7 +160,7 @@ class RunIndex:
         """By its key in the topic."""
         with self._using() as db:
             entry = db.get(_RUN + key)
-        return decode(entry[_HEARD.size :]) if entry else None
+        return _run(entry) if entry else None
 
     def listed(
         self, listing: Listing, low: bytes = b"", high: bytes = b"\xff", *, oldest_first: bool = False
@@ -172,11 +172,11 @@ class RunIndex:
 
     def of_job(self, namespace: str, job: str) -> Iterator[dict[str, Any]]:
         """In the order of their ids."""
-        return (decode(entry[_HEARD.size :]) for _, entry in self._scan(_RUN + encode_key(namespace, job)[:-1] + b","))
+        return (_run(entry) for _, entry in self._scan(_RUN + encode_key(namespace, job)[:-1] + b","))
 
     def runs(self) -> Iterator[dict[str, Any]]:
         """Every run once, job by job. Writing goes on meanwhile."""
-        return (decode(entry[_HEARD.size :]) for _, entry in self._scan(_RUN))
+        return (_run(entry) for _, entry in self._scan(_RUN))
 
     def _load(self, topic: Found, ends: Mapping[Partition, int]) -> str | None:
         """Says why the index on disk will not do, if it will not."""
@@ -281,7 +281,7 @@ def _entry(record: Received, horizon: int) -> _Entry | None:
     if record.value is None:
         return None
     try:
-        run = decode(record.value)
+        run = decode(record.value, record.topic)
         if record.key != encode_key(run["job"]["namespace"], run["job"]["name"], run["run_id"]):
             raise ValueError("its key is not that of its run")
         heard, listings = Heard.of(run), listings_of(record.key, run)
@@ -291,6 +291,10 @@ def _entry(record: Received, horizon: int) -> _Entry | None:
         log.error("skipped %s, which is no run: %r", describe_place(*record[:3]), failure)
         return None
     return _Entry(_HEARD.pack(*heard) + record.value, listings) if heard.time >= horizon else None
+
+
+def _run(entry: bytes) -> dict[str, Any]:
+    return decode(entry[_HEARD.size :], RunIndex.topic)
 
 
 def _heard(entry: bytes) -> Heard:

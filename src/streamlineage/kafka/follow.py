@@ -19,7 +19,9 @@ from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 from streamlineage.errors import KafkaUnavailableError, StreamlineageError
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.offsets import Place, end_offsets, first_offsets, stable_offsets
+from streamlineage.records import avro
 from streamlineage.records.codecs import decode
+from streamlineage.records.keys import OUTPUTS, SCHEMAS
 
 OPEN_TRANSACTION_SECONDS = 5.0
 SILENCE_SECONDS = 20.0
@@ -48,7 +50,7 @@ class Received(NamedTuple):
     def decoded(self) -> dict[str, Any] | None:
         """The value as a dictionary. An error says which record it is about."""
         try:
-            return None if self.value is None else decode(self.value)
+            return None if self.value is None else decode(self.value, self.topic)
         except StreamlineageError as failure:
             raise type(failure)(f"{describe_place(self.topic, self.partition, self.offset)}: {failure}") from None
 
@@ -69,7 +71,7 @@ class Follower:
     """Committed records of some output topics, in order within each partition. Use it in `with`, on one thread.
 
     Until it has caught up, a Kafka that stays silent raises KafkaUnavailableError. After that it waits out any outage.
-    `start` takes the `positions` of an earlier follower.
+    `start` takes the `positions` of an earlier follower. A value's Avro schema is fetched before it is handed out.
     """
 
     def __init__(self, cluster: Cluster, topics: Sequence[str], start: Mapping[Partition, int] | None = None) -> None:
@@ -83,6 +85,9 @@ class Follower:
         self._progress_at = 0.0
         self._stalled_seconds = 0.0
         self._failure: KafkaError | None = None
+        self._may_hold_avro = any(topic in OUTPUTS for topic in topics)
+        self._held: list[Message] = []
+        """A batch that waits for its schemas."""
 
     def __enter__(self) -> Self:
         partitions = [
@@ -94,6 +99,7 @@ class Follower:
         self._targets = self._offsets(partitions, end_offsets)
         self._positions = {partition: self._first_offset(partition, earliest[partition]) for partition in partitions}
         self._caught_up = not self.remaining
+        self._held = []
         self._consumer = self._cluster.reader()
         self._consumer.assign(
             [TopicPartition(self._cluster.topic(topic), number, at) for (topic, number), at in self._positions.items()]
@@ -149,13 +155,29 @@ class Follower:
 
         remaining = self.remaining
         # consume() alone would wait for a full batch.
-        first = self._consumer.poll(timeout)
-        batch = [] if first is None else self._receive([first, *self._consumer.consume(BATCH_RECORDS - 1, 0)])
+        if not self._held and (first := self._consumer.poll(timeout)) is not None:
+            self._held = [first, *self._consumer.consume(BATCH_RECORDS - 1, 0)]
+        if self._may_hold_avro and not self._await_schemas():
+            return []
+        messages, self._held = self._held, []
+        batch = self._receive(messages)
         if self.remaining < remaining:
             self._progress_at = time.monotonic()
         self._stalled_seconds = time.monotonic() - self._progress_at
         self._caught_up = not self.remaining
         return batch
+
+    def _await_schemas(self) -> bool:
+        """False during an outage that is to be waited out."""
+        try:
+            if avro.unknown_schemas(message.value() for message in self._held):
+                fetch_schemas(self._cluster)
+        except KafkaUnavailableError as outage:
+            if not self._caught_up:
+                raise
+            log.warning("%s (trying again)", outage)
+            return False
+        return True
 
     def _receive(self, messages: Iterable[Message]) -> list[Received]:
         batch = []
@@ -219,6 +241,14 @@ class Follower:
     ) -> dict[Partition, int]:
         found = ask(self._cluster, [(self._cluster.topic(topic), number) for topic, number in partitions])
         return {(self._short_names[topic], number): offset for (topic, number), offset in found.items()}
+
+
+def fetch_schemas(cluster: Cluster) -> None:
+    """Learns every writer's Avro schema. A graph that has only held JSON has no such topic."""
+    if cluster.topic(SCHEMAS) in cluster.partition_counts():
+        with Follower(cluster, [SCHEMAS]) as follower:
+            for record in follower.until_caught_up():
+                avro.learn(record.value)
 
 
 def snapshot(cluster: Cluster, topic: str) -> dict[bytes, dict[str, Any]]:

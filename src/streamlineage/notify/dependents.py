@@ -16,10 +16,10 @@ class Dependents:
         self._writes = writes
         self._graph = Graph()
         for topic, key, value in entries:
-            self._graph.apply(topic, key, decode(value))
+            self._graph.apply(topic, key, decode(value, topic))
 
     def apply(self, topic: str, key: bytes, value: bytes | None) -> None:
-        self._graph.apply(topic, key, None if value is None else decode(value))
+        self._graph.apply(topic, key, None if value is None else decode(value, topic))
         self._writes[topic, key] = value
 
     def of(self, subjects: list[Subject]) -> dict[str, Any]:

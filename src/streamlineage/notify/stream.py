@@ -14,7 +14,8 @@ from typing import Any
 
 from streamlineage.errors import KafkaUnavailableError, MissingExtraError, StreamlineageError
 from streamlineage.kafka.cluster import Cluster
-from streamlineage.kafka.follow import Partition, Received, change_header
+from streamlineage.kafka.follow import Partition, Received, change_header, fetch_schemas
+from streamlineage.records.avro import unknown_schemas
 
 try:
     import faust
@@ -89,6 +90,14 @@ async def _run(app: faust.App) -> BaseException:
     except Exception as error:
         return error
     return app.crash_reason or StreamlineageError("Faust stopped by itself: run with --log-level debug to see why")
+
+
+async def _await_schemas(cluster: Cluster) -> None:
+    """It waits out an outage, which the session reports."""
+    while True:
+        with suppress(KafkaUnavailableError):
+            return await asyncio.to_thread(fetch_schemas, cluster)
+        await asyncio.sleep(_FETCH_SECONDS)
 
 
 class _Feed:
@@ -187,6 +196,8 @@ class _FedConsumer(Consumer):
                 if self._positions:
                     feed.reading.on_positions(self._positions)
                 records, self._positions = await self._thread.call_thread(self._thread.fetch)
+                if unknown_schemas(record.value for batch in records.values() for record in batch):
+                    await _await_schemas(feed.reading.cluster)
                 feed.unhandled = sum(map(len, records.values()))
                 feed.handled_all.clear()
                 return records

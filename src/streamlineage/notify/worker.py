@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from streamlineage.errors import KafkaUnavailableError
-from streamlineage.kafka.follow import Partition, Received, snapshot
+from streamlineage.kafka.follow import Partition, Received, fetch_schemas, snapshot
 from streamlineage.notify.bookmarks import ends_of, may_have_missed_removals, resume, topic_ids
 from streamlineage.notify.config import Receiver
 from streamlineage.notify.decider import Decider, Policy
@@ -56,6 +56,8 @@ class _Session:
         remembered = max(settings.run_retention, settings.input_retention)
         policy = Policy(settings.prefix, settings.rules, settings.settle // MICROSECOND, remembered // MICROSECOND)
         history = {partition: at.history for partition, at in self._bookmarks.items() if at.position < at.history}
+        # The store keeps values as the topics held them.
+        fetch_schemas(self._cluster)
         self._decider = Decider(policy, history, store.entries())
         if may_have_missed_removals(self._cluster, self._bookmarks, now):
             log.warning("the state is older than the edges topic keeps removals: comparing it with the current edges")

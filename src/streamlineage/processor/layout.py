@@ -9,8 +9,9 @@ from xxhash import xxh3_64_hexdigest
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.cluster import MAX_BATCH_BYTES, MAX_RECORD_BYTES
 from streamlineage.kafka.meta import LAYOUT, read_meta, write_meta
+from streamlineage.kafka.offsets import end_offsets
+from streamlineage.kafka.schemas import publish_schemas
 from streamlineage.kafka.topics import (
-    DEAD_LETTERS,
     INPUT,
     META,
     Found,
@@ -18,8 +19,9 @@ from streamlineage.kafka.topics import (
     ensure_topics,
     internal_topics,
 )
+from streamlineage.records.avro import AvroSchemas, schema_of
 from streamlineage.records.codecs import Encoder, encoder
-from streamlineage.records.keys import GRAPH
+from streamlineage.records.keys import GRAPH, OUTPUTS
 from streamlineage.settings import Settings
 
 GENERATION = 2
@@ -65,7 +67,8 @@ def prepare_layout(settings: Settings) -> Layout:
     if len({found[name].partitions for name in internal_topics(cluster)}) > 1:
         counts = ", ".join(f"{name} has {found[name].partitions}" for name in internal_topics(cluster))
         raise StreamlineageError(f"the internal topics need equal partition counts, but {counts}: {REBUILD}")
-    topics = recorded["topics"] if recorded else record_layout(settings, found, {})
+    recorded = recorded or _first_layout(settings, found)
+    topics = recorded["topics"]
     unwritten = (cluster.topic(INPUT), cluster.topic(META))
     limits = {
         f"max.message.bytes of the topic {name}": int(topic.config["max.message.bytes"])
@@ -80,19 +83,50 @@ def prepare_layout(settings: Settings) -> Layout:
         {name: found[name] for name in topics},
         {name: topics.get(name, topic._asdict())["partitions"] for name, topic in found.items()},
         batch_bytes,
-        {topic: encoder(topic, settings.value_format) for topic in (*GRAPH, DEAD_LETTERS)},
-        recorded.get("generation", 1) if recorded else GENERATION,
+        _encoders(settings, recorded),
+        recorded.get("generation", 1),
     )
 
 
-def record_layout(settings: Settings, found: Mapping[str, Found], earlier: Mapping[str, Any]) -> dict[str, Any]:
-    cluster = settings.cluster
+def record_layout(
+    settings: Settings, found: Mapping[str, Found], earlier: Mapping[str, Any], generation: int = GENERATION
+) -> dict[str, Any]:
+    """`earlier` is the layout before. Its subscribers may still be running, so its Avro schemas stay."""
+    cluster, before = settings.cluster, earlier.get("topics", {})
     topics = {}
     for name in [*internal_topics(cluster), *map(cluster.topic, GRAPH)]:
-        same = name in earlier and earlier[name]["id"] == found[name].id
-        topics[name] = earlier[name] if same else {"id": found[name].id, "partitions": found[name].partitions}
-    write_meta(cluster, LAYOUT, {"topics": topics, "rules": _rules_digest(settings), "generation": GENERATION})
-    return topics
+        same = name in before and before[name]["id"] == found[name].id
+        topics[name] = before[name] if same else {"id": found[name].id, "partitions": found[name].partitions}
+    layout = {
+        "topics": topics,
+        "rules": _rules_digest(settings),
+        "generation": generation,
+        "avro_schemas": usual_schemas(earlier),
+    }
+    write_meta(cluster, LAYOUT, layout)
+    return layout
+
+
+def usual_schemas(recorded: Mapping[str, Any]) -> AvroSchemas:
+    """Those of a graph whose operator has not chosen. The first release recorded none."""
+    return "newest" if recorded.get("avro_schemas") == "newest" else "first"
+
+
+def _first_layout(settings: Settings, found: Mapping[str, Found]) -> dict[str, Any]:
+    cluster = settings.cluster
+    places = [(name, number) for name in map(cluster.topic, GRAPH) for number in range(found[name].partitions)]
+    if not any(end_offsets(cluster, places).values()):
+        return record_layout(settings, found, {"avro_schemas": "newest"})
+    # Either another worker has just begun the graph, or the meta topic was lost and any release may have.
+    return read_meta(cluster).get(LAYOUT) or record_layout(settings, found, {}, generation=1)
+
+
+def _encoders(settings: Settings, recorded: Mapping[str, Any]) -> dict[str, Encoder]:
+    which = usual_schemas(recorded) if settings.avro_schemas == "auto" else settings.avro_schemas
+    if settings.value_format == "avro":
+        log.info("writing Avro with the %s schemas", which)
+        publish_schemas(settings, {topic: schema_of(topic, which) for topic in OUTPUTS})
+    return {topic: encoder(topic, settings.value_format, which) for topic in OUTPUTS}
 
 
 def check_unchanged(settings: Settings, recorded: Mapping[str, Mapping[str, Any]]) -> None:

@@ -13,7 +13,7 @@ from streamlineage.kafka.meta import LAYOUT, read_meta, write_meta
 from streamlineage.kafka.offsets import await_open_transactions, first_offsets
 from streamlineage.kafka.publish import Publisher
 from streamlineage.kafka.topics import INPUT, META, ensure_topics, internal_topics
-from streamlineage.processor.layout import record_layout
+from streamlineage.processor.layout import record_layout, usual_schemas
 from streamlineage.records.keys import GRAPH
 from streamlineage.settings import Settings
 
@@ -33,7 +33,7 @@ def reset_graph(settings: Settings) -> int:
     cluster = settings.cluster
     _await_no_workers(cluster)
     recorded = read_meta(cluster).get(LAYOUT, {})
-    earlier = recorded.get("topics", {})
+    earlier = {"topics": recorded.get("topics", {}), "avro_schemas": usual_schemas(recorded)}
     counts = cluster.partition_counts()
     # A killed worker's last transaction hides the records behind it, and may hold offsets of the group.
     graph = [(name, number) for name in map(cluster.topic, GRAPH) for number in range(counts.get(name, 0))]
@@ -44,7 +44,7 @@ def reset_graph(settings: Settings) -> int:
         settings.partitions or recorded.get("partitions") or max(map(counts.__getitem__, internal), default=None)
     )
     ensure_topics(settings, [cluster.topic(META)])
-    write_meta(cluster, LAYOUT, {"rebuilding": True, "partitions": partitions, "topics": earlier})
+    write_meta(cluster, LAYOUT, {"rebuilding": True, "partitions": partitions, **earlier})
     _forget_offsets(cluster)
     _delete_topics(cluster, internal)
     found = ensure_topics(settings.model_copy(update={"partitions": partitions}))

@@ -14,6 +14,10 @@ BY_JOB, BY_DATASET = "by-job", "by-dataset"
 """The internal topics."""
 GRAPH = ("edges", "columns", "runs", "datasets", "jobs")
 """The topics that hold the graph, by their names after the prefix."""
+OUTPUTS = (*GRAPH, "dead-letters")
+"""Every topic whose records have a model."""
+SCHEMAS = "schemas"
+"""The topic that holds each Avro schema that a worker has written with."""
 to_json = Encoder().encode
 """orjson gives the same bytes, but keeps 4 KB of spare room with each result."""
 

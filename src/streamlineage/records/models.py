@@ -1,6 +1,7 @@
 """The published records, as subscribers get them.
 
 Each field is declared here alone. `make schemas` derives the structs that the rules build, JSON Schema and Avro.
+A new field needs a default, which readers give to the records of older writers.
 Unknown fields are ignored, so that a subscriber keeps working when a later release adds some.
 """
 

@@ -1,6 +1,6 @@
 """The JSON Schema and the Avro schema of each published record, derived from its model.
 
-`python -m streamlineage.records.schemas DIR` writes them. `make schemas` also writes structs.py.
+`python -m streamlineage.records.schemas DIR` writes them.
 """
 
 import inspect

@@ -5,19 +5,33 @@ consumer of ours, which touches one private attribute of aiokafka; the `faust` e
 """
 
 import asyncio
+import logging
 from typing import Any
 
 from streamlineage.errors import MissingExtraError, StreamlineageError
 from streamlineage.kafka.follow import change_header, describe_place
-from streamlineage.records.keys import Change, EdgeKey
+from streamlineage.records import avro
+from streamlineage.records.keys import SCHEMAS, Change, EdgeKey
 from streamlineage.subscriber.changes import EdgeChange, read_edge
 
 try:
+    from aiokafka import AIOKafkaConsumer, TopicPartition
+    from aiokafka.errors import KafkaConnectionError, KafkaError
     from faust import Schema
-    from faust.transport.drivers.aiokafka import AIOKafkaConsumerThread, Consumer, Transport
-    from faust.types import AppT, Message, TopicT
+    from faust.transport.drivers.aiokafka import (
+        AIOKafkaConsumerThread,
+        Consumer,
+        Transport,
+        credentials_to_aiokafka_auth,
+        server_list,
+    )
+    from faust.types import TP, AppT, Message, TopicT
 except ImportError as failure:
     raise MissingExtraError("A Faust subscriber", "faust") from failure
+
+_RETRY_SECONDS = 1.0
+
+log = logging.getLogger(__name__)
 
 
 def edge_topic(app: AppT, *, prefix: str = "lineage") -> TopicT:
@@ -34,7 +48,7 @@ def edge_topic(app: AppT, *, prefix: str = "lineage") -> TopicT:
     if (consumer := getattr(app, "_consumer", None)) is not None:
         _require_committed(consumer)
     name = f"{prefix}.edges"
-    vars(transport).setdefault("edge_topics", set()).add(name)
+    vars(transport).setdefault("edge_topics", {})[name] = f"{prefix}.{SCHEMAS}"
     # Faust shares a decoded record among the channels of one value type, so ours needs a type of its own.
     return app.topic(name, schema=_ChangeSchema(value_type=EdgeChange))  # type: ignore[arg-type]
 
@@ -75,7 +89,7 @@ class _CommittedThread(AIOKafkaConsumerThread):
     async def on_start(self) -> None:
         await super().on_start()
         # Subscribing to a missing topic could make the broker create it, without compaction.
-        missing = vars(self.transport)["edge_topics"] - await self._ensure_consumer().topics()
+        missing = vars(self.transport)["edge_topics"].keys() - await self._ensure_consumer().topics()
         if missing:
             raise StreamlineageError(
                 f"there is no topic {min(missing)}: start `streamlineage run` once, or check the prefix"
@@ -85,3 +99,44 @@ class _CommittedThread(AIOKafkaConsumerThread):
 class _CommittedConsumer(Consumer):
     def _new_consumer_thread(self) -> AIOKafkaConsumerThread:
         return _CommittedThread(self, loop=self.loop, beacon=self.beacon)
+
+    async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> Any:
+        """Faust decodes without waiting, so a batch's schemas are fetched before it is handed on."""
+        records = await super()._getmany(active_partitions, timeout)
+        schema_topics = vars(self.transport)["edge_topics"]
+        for place, batch in records.items():
+            if place.topic in schema_topics and avro.unknown_schemas(record.value for record in batch):
+                await self._await_schemas(schema_topics[place.topic])
+        return records
+
+    async def _await_schemas(self, topic: str) -> None:
+        while True:
+            try:
+                return await _fetch_schemas(self.app, topic)
+            except KafkaError as error:
+                if not (error.retriable or isinstance(error, KafkaConnectionError)):
+                    raise StreamlineageError(f"cannot read {topic}: {error}") from None
+                log.warning("cannot read %s: %s (trying again)", topic, error)
+                await asyncio.sleep(_RETRY_SECONDS)
+
+
+async def _fetch_schemas(app: AppT, topic: str) -> None:
+    """With the app's own login, which librdkafka could not use."""
+    consumer = AIOKafkaConsumer(
+        bootstrap_servers=server_list(app.transport.url, Transport.default_port),
+        auto_offset_reset="earliest",
+        **credentials_to_aiokafka_auth(app.conf.broker_credentials, app.conf.ssl_context),
+    )
+    try:
+        await consumer.start()
+        # Asking for a missing topic could make the broker create it.
+        if topic not in await consumer.topics():
+            return
+        places = [TopicPartition(topic, number) for number in consumer.partitions_for_topic(topic) or [0]]
+        consumer.assign(places)
+        for place, end in (await consumer.end_offsets(places)).items():
+            while await consumer.position(place) < end:
+                for record in (await consumer.getmany(place, timeout_ms=500)).get(place, ()):
+                    avro.learn(record.value)
+    finally:
+        await consumer.stop()

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from streamlineage.errors import KafkaUnavailableError, StreamlineageError
 from streamlineage.kafka.cluster import Cluster
-from streamlineage.kafka.follow import Follower, Partition, Received
+from streamlineage.kafka.follow import Follower, Partition, Received, fetch_schemas
 from streamlineage.kafka.offsets import stable_offsets
 from streamlineage.kafka.topics import Found, describe_topics
 
@@ -81,6 +81,8 @@ class Feed(Thread):
     def _follow(self) -> None:
         current_at = asked_at = time.time()
         topics, ends = self._look()
+        # The run index keeps values as the topic held them.
+        fetch_schemas(self._cluster)
         self._waiting_for = "opening the run index"
         self.readings += 1
         start: dict[Partition, int] = {}

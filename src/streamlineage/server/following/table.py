@@ -30,10 +30,10 @@ class Table:
         return len(self._values)
 
     def records(self, key_prefix: bytes = b"") -> Iterator[dict[str, Any]]:
-        return (decode(value) for key, value in self._values.copy().items() if key.startswith(key_prefix))
+        return (decode(value, self.topic) for key, value in self._values.copy().items() if key.startswith(key_prefix))
 
     def at(self, key: bytes) -> dict[str, Any] | None:
-        return decode(value) if (value := self._values.get(key)) else None
+        return decode(value, self.topic) if (value := self._values.get(key)) else None
 
     def begin(self, topic: Found, ends: Mapping[Partition, int]) -> Mapping[Partition, int]:
         self._values = {}

@@ -1,9 +1,10 @@
-"""The source text of `structs.py`, derived from the models.
+"""Writes the files of this package that are derived from the models: structs.py and defaults.json.
 
 The rules need structs, which are several times faster than pydantic's models, and type checkers need both as source.
 """
 
 import json
+from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 from types import NoneType, UnionType
@@ -12,6 +13,8 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel
 
 from streamlineage.records import models
+from streamlineage.records.avro import Schema, schema_of
+from streamlineage.records.defaults import DEFAULTS_FILE
 
 _HEAD = '''"""The published records as the rules build them. Times are text, as `format_time` gives it.
 
@@ -39,7 +42,40 @@ _JSON_ORDER = {
 _ALIASES = {value: name for name, value in vars(models).items() if get_origin(value) is Literal}
 
 
-def struct_source() -> str:
+def generated_files() -> dict[Path, str]:
+    added = {topic: _added_defaults(topic) for topic in models.MODELS}
+    return {Path(__file__).with_name("structs.py"): _struct_source(), DEFAULTS_FILE: json.dumps(added, indent=2) + "\n"}
+
+
+def fields_by_path(schema: Schema) -> dict[str, Schema]:
+    """Every field of an Avro schema, at any depth."""
+    return dict(_fields(schema, "", {}))
+
+
+def _fields(kind: Any, within: str, records: dict[str, Schema]) -> Iterator[tuple[str, Schema]]:
+    match kind:
+        case list():
+            for branch in kind:
+                yield from _fields(branch, within, records)
+        case str() if kind in records:
+            yield from _fields(records[kind], within, records)
+        case {"items": items}:
+            yield from _fields(items, within, records)
+        case {"values": values} if any(_fields(values, within, records)):
+            raise TypeError(f"{within[:-1]} is a map of records, whose new fields would get no defaults: use a list")
+        case {"fields": fields}:
+            records[kind["name"]] = kind
+            for field in fields:
+                yield within + field["name"], field
+                yield from _fields(field["type"], f"{within}{field['name']}.", records)
+
+
+def _added_defaults(topic: str) -> dict[str, Any]:
+    first, newest = fields_by_path(schema_of(topic, "first")), fields_by_path(schema_of(topic, "newest"))
+    return {path: field["default"] for path, field in newest.items() if path not in first and "default" in field}
+
+
+def _struct_source() -> str:
     classes: dict[type[BaseModel], str] = {}
     for model in models.MODELS.values():
         _spelled(model, classes)
@@ -79,4 +115,5 @@ def _literal(annotation: Any) -> str:
 
 
 if __name__ == "__main__":
-    Path(__file__).with_name("structs.py").write_text(struct_source(), encoding="utf-8")
+    for path, text in generated_files().items():
+        path.write_text(text, encoding="utf-8")

@@ -1,0 +1,126 @@
+"""Avro's single-object encoding, and the writers' schemas that this process knows.
+
+A value is read with the schema that wrote it, which its fingerprint names. The package holds the first release's
+schemas and its own. Any other is learnt from the schemas topic, once for the whole process.
+
+fastavro and the models are imported on first use, so that a program that only meets JSON starts quickly.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import cache
+from io import BytesIO
+from pathlib import Path
+from typing import Any, Literal
+
+import orjson
+from msgspec import Struct, to_builtins
+
+from streamlineage.errors import StreamlineageError, UnknownFormatError
+from streamlineage.records.keys import FORMAT_VERSION, OUTPUTS, SCHEMAS, encode_key, to_json
+
+AvroSchemas = Literal["first", "newest"]
+"""The first release's subscribers read the first schemas alone, so those never change."""
+Schema = dict[str, Any]
+
+MARKER = b"\xc3\x01"
+_HEADER_BYTES = len(MARKER) + 8
+
+_known: dict[bytes, Any] = {}
+"""Parsed schemas, by the header of their values."""
+
+
+@cache
+def schema_of(topic: str, which: AvroSchemas) -> Schema:
+    """`topic` is the name after the prefix."""
+    if which == "first":
+        return dict(orjson.loads((Path(__file__).with_name("first_schemas") / f"{topic}.avsc").read_bytes()))
+    from streamlineage.records.models import MODELS
+    from streamlineage.records.schemas import avro_schema
+
+    return avro_schema(MODELS[topic])
+
+
+def fingerprint(schema: Schema) -> bytes:
+    """Its CRC-64-AVRO, little-endian, as it stands in each value."""
+    from fastavro.schema import fingerprint, to_parsing_canonical_form
+
+    return bytes.fromhex(fingerprint(to_parsing_canonical_form(schema), "CRC-64-AVRO"))
+
+
+def encoder(schema: Schema) -> Callable[[Struct | dict[str, Any]], bytes]:
+    """Fields that the schema lacks are left out."""
+    from fastavro import parse_schema, schemaless_writer
+
+    parsed, header = parse_schema(schema), MARKER + fingerprint(schema)
+
+    def encode(record: Struct | dict[str, Any]) -> bytes:
+        buffer = BytesIO()
+        buffer.write(header)
+        # A tuple is an array, as it is in JSON, and not fastavro's way to name a union's branch.
+        schemaless_writer(buffer, parsed, to_builtins(record), disable_tuple_notation=True)
+        return buffer.getvalue()
+
+    return encode
+
+
+def decode(value: bytes) -> dict[str, Any]:
+    from fastavro import schemaless_reader
+
+    damaged = "the Avro value is cut short or damaged: check what else writes to this topic"
+    if len(value) < _HEADER_BYTES:
+        raise StreamlineageError(damaged)
+    if (schema := _find(value[:_HEADER_BYTES])) is None:
+        raise UnknownFormatError(
+            f"the value has Avro schema fingerprint {value[len(MARKER) : _HEADER_BYTES].hex()}, which was not found in "
+            f"the {SCHEMAS} topic: check that this principal may read that topic; if it was deleted, restart a worker"
+        )
+    body = BytesIO(value[_HEADER_BYTES:])
+    try:
+        record = schemaless_reader(body, schema)
+    except (EOFError, IndexError, OverflowError, ValueError):
+        raise StreamlineageError(damaged) from None
+    if body.read(1) or not isinstance(record, dict):
+        raise StreamlineageError(damaged)
+    return record
+
+
+def unknown_schemas(values: Iterable[bytes | None]) -> set[bytes]:
+    """The headers of those values that cannot be read until their schemas are learnt."""
+    headers = {value[:_HEADER_BYTES] for value in values if value and value.startswith(MARKER)}
+    return {header for header in headers if _find(header) is None}
+
+
+def schema_record(topic: str, schema: Schema) -> tuple[bytes, bytes]:
+    """The key and the value that publish it in the schemas topic."""
+    value = {"format_version": FORMAT_VERSION, "topic": topic, "schema": schema}
+    return encode_key(fingerprint(schema).hex()), to_json(value)
+
+
+def learn(value: bytes | None) -> None:
+    """Takes a value of the schemas topic. One that holds no schema names no fingerprint, and so misleads nobody."""
+    from fastavro.schema import SchemaParseException
+
+    try:
+        _add(orjson.loads(value or b"")["schema"])
+    except (AttributeError, LookupError, RecursionError, SchemaParseException, TypeError, ValueError):
+        return
+
+
+def _find(header: bytes) -> Any:
+    if header not in _known:
+        _add_own("first")
+    if header not in _known:
+        _add_own("newest")
+    return _known.get(header)
+
+
+@cache
+def _add_own(which: AvroSchemas) -> None:
+    for topic in OUTPUTS:
+        _add(schema_of(topic, which))
+
+
+def _add(schema: Schema) -> None:
+    from fastavro import parse_schema
+
+    _known.setdefault(MARKER + fingerprint(schema), parse_schema(schema))
