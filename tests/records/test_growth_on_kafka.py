@@ -5,8 +5,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from streamlineage import EdgeSubscriber, UnknownFormatError
-from streamlineage.kafka.follow import snapshot
+from streamlineage import EdgeSubscriber, KafkaUnavailableError, UnknownFormatError
+from streamlineage.kafka.follow import Follower, snapshot
 from streamlineage.kafka.meta import LAYOUT, read_meta, write_meta
 from streamlineage.kafka.publish import Publisher
 from streamlineage.processor.layout import prepare_layout
@@ -100,3 +100,19 @@ def test_a_schema_that_kafka_does_not_hold_is_named(cluster):
         pytest.raises(UnknownFormatError, match=r"offset 0: .* 0102030405060708, which was not found in the schemas"),
     ):
         subscriber.snapshot()
+
+
+def test_a_batch_waits_while_its_schema_cannot_be_fetched(cluster, monkeypatch):
+    attempts = []
+
+    def fetch(_):
+        attempts.append(follower.positions)
+        if len(attempts) < 3:
+            raise KafkaUnavailableError("Kafka is away")
+
+    monkeypatch.setattr("streamlineage.kafka.follow.fetch_schemas", fetch)
+    writer = EdgeWriter(cluster, partitions=1)
+    with Follower(cluster, ["edges"]) as follower:
+        writer.send(b"key", b"\xc3\x01" + bytes(range(1, 12))).commit()
+        assert [record.key for record in wait_for(follower.poll, "the record")] == [b"key"]
+    assert attempts == [{("edges", 0): 0}] * 3
