@@ -54,7 +54,8 @@ def test_publish_fails_if_kafka_refuses_an_event(lineage):
     lineage.cluster.admin.create_topics([NewTopic(topic, 1, config={"max.message.bytes": "1000"})])[topic].result()
     large = complete("r1", inputs=[f"table-{n}" for n in range(100)])
     failed = lineage.command("publish", "-", "-X", "compression.type=none", input=lines(large), status=1)
-    assert "acknowledged only 0 of 1 records (-:1: larger than" in failed.stderr
+    assert "acknowledged only 0 of 1 records (-:1: it is " in failed.stderr
+    assert f"larger than max.message.bytes of the topic {topic} (1,000)" in failed.stderr
 
 
 def test_watch_prints_the_snapshot_and_then_each_change(lineage):

@@ -25,6 +25,7 @@ from streamlineage.cli import (
     retire,
     serve,
     subscribe,
+    topics,
     traverse,
 )
 from streamlineage.cli.logs import logs_are_json, without_secrets
@@ -39,6 +40,7 @@ from streamlineage.errors import StreamlineageError
         local.demo,
         local.broker,
         operate.run,
+        topics.topics,
         serve.serve,
         keys.keys,
         notify.notify,

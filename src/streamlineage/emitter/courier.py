@@ -11,6 +11,7 @@ from confluent_kafka import KafkaError, KafkaException, Message
 
 from streamlineage.emitter.spool import Parcel
 from streamlineage.kafka.cluster import Cluster
+from streamlineage.kafka.sizes import SMALL_BATCH_BYTES, TOO_LARGE, too_large
 
 _DELIVERY_MS = 15_000
 _MOST_IN_FLIGHT = 500
@@ -28,6 +29,7 @@ class Courier:
         self.failure: str | None = None
         self._on_done = on_done
         self._in_flight = 0
+        self._cluster = cluster
         self._topic = cluster.topic("events")
         # The client would repeat each failed connection in the job's own log.
         quiet = {"log_level": "0", **cluster.settings}
@@ -37,6 +39,7 @@ class Courier:
             acks="all",
             message_timeout_ms=_DELIVERY_MS,
             linger_ms=1,
+            batch_size=SMALL_BATCH_BYTES,
             topic_metadata_propagation_max_ms=1000,
         )
 
@@ -69,15 +72,16 @@ class Courier:
             self._refuse(parcel, f"it cannot be read: {error.strerror}")
             return
         self._in_flight += 1
+        answered = partial(self._answered, parcel, len(event))
         try:
-            self._producer.produce(self._topic, event, parcel.key, on_delivery=partial(self._answered, parcel))
+            self._producer.produce(self._topic, event, parcel.key, on_delivery=answered)
         except BufferError:
             self._in_flight -= 1
             self.failure = self.failure or "the client's queue is full: raise queue.buffering.max.*"
         except KafkaException as failure:
-            self._answered(parcel, failure.args[0], None)
+            answered(failure.args[0], None)
 
-    def _answered(self, parcel: Parcel, error: KafkaError | None, _: Message | None) -> None:
+    def _answered(self, parcel: Parcel, size: int, error: KafkaError | None, _: Message | None) -> None:
         self._in_flight -= 1
         if error is None:
             self.sent += 1
@@ -85,8 +89,8 @@ class Courier:
                 with suppress(OSError):
                     parcel.content.unlink()
             self._on_done(parcel)
-        elif error.code() == KafkaError.MSG_SIZE_TOO_LARGE:
-            self._refuse(parcel, f"it is larger than max.message.bytes of {self._topic}")
+        elif error.code() in TOO_LARGE:
+            self._refuse(parcel, f"it {too_large(self._cluster, self._topic, size)}")
         elif error.code() in (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC):
             self.failure = self.failure or f"there is no topic {self._topic}"
         else:

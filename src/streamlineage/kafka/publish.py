@@ -9,6 +9,7 @@ from confluent_kafka import KafkaError, KafkaException, Message
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.cluster import Cluster
+from streamlineage.kafka.sizes import SMALL_BATCH_BYTES, TOO_LARGE, too_large, topic_limit
 
 Acknowledged = Callable[[int, int], None]
 """Takes the partition and offset."""
@@ -24,7 +25,9 @@ class Publisher:
         self.sent = 0
         self.acknowledged = 0
         self._cluster = cluster
-        self._producer = cluster.producer(message_timeout_ms=_DELIVERY_MS, queue_buffering_max_kbytes=_QUEUE_KBYTES)
+        self._producer = cluster.producer(
+            batch_size=SMALL_BATCH_BYTES, message_timeout_ms=_DELIVERY_MS, queue_buffering_max_kbytes=_QUEUE_KBYTES
+        )
         self._first_failure: str | None = None
         self._given_up = False
         self._last_untimed_ms = 0
@@ -51,29 +54,39 @@ class Publisher:
         if self._given_up:
             raise self._failure()
         self.sent += 1
+        delivered = partial(self._delivered, topic, len(value or b""), origin, then)
         while True:
             try:
-                self._producer.produce(topic, value, on_delivery=partial(self._delivered, origin, then), **fields)
+                self._producer.produce(topic, value, on_delivery=delivered, **fields)
                 break
             except BufferError:
                 self._producer.poll(0.1)
             except KafkaException as failure:
-                self._delivered(origin, None, failure.args[0], None)
+                delivered(failure.args[0], None)
                 break
         self._producer.poll(0)
 
     def _delivered(
-        self, origin: str, then: Acknowledged | None, error: KafkaError | None, message: Message | None
+        self,
+        topic: str,
+        size: int,
+        origin: str,
+        then: Acknowledged | None,
+        error: KafkaError | None,
+        message: Message | None,
     ) -> None:
         if error is None:
             self.acknowledged += 1
             if then and message is not None:
                 then(message.partition(), message.offset())
             return
-        too_large = error.code() == KafkaError.MSG_SIZE_TOO_LARGE
-        self._given_up |= not too_large
-        cause = "larger than the topic's max.message.bytes" if too_large else error.str()
-        self._first_failure = self._first_failure or f"{origin}: {cause}"
+        is_too_large = error.code() in TOO_LARGE
+        self._given_up |= not is_too_large
+        if self._first_failure is None:
+            cause = error.str()
+            if is_too_large:
+                cause = f"it {too_large(self._cluster, topic, size, topic_limit(self._cluster, topic))}"
+            self._first_failure = f"{origin}: {cause}"
 
     def _failure(self) -> StreamlineageError:
         return StreamlineageError(

@@ -15,12 +15,11 @@ from typing import NamedTuple
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from streamlineage.errors import KafkaUnavailableError, StreamlineageError
+from streamlineage.kafka.sizes import SMALL_BATCH_BYTES, TOO_LARGE, too_large, topic_limit
 from streamlineage.kafka.topics import INPUT, ensure_topics
 from streamlineage.settings import Settings
 
 _QUEUE_KBYTES = 96 * 1024
-_BATCH_BYTES = 64 * 1024
-"""Kafka refuses a batch whole. A larger event travels alone, so that its refusal costs no neighbour."""
 _CHECK_SECONDS = 2.0
 _POLL_SECONDS = 0.1
 
@@ -90,7 +89,11 @@ class Sender:
         except TimeoutError:
             pass
         late = KafkaError(KafkaError._MSG_TIMED_OUT)
-        return [self._verdict(answers.errors.get(index, late)) for index in range(len(records))]
+        errors, limit = [answers.errors.get(index, late) for index in range(len(records))], None
+        if any(error is not None and error.code() in TOO_LARGE for error in errors):
+            # Asked for each time, as an administrator may have changed it.
+            limit = await asyncio.to_thread(topic_limit, self._settings.cluster, self._topic)
+        return [self._verdict(error, len(record.value), limit) for error, record in zip(errors, records, strict=True)]
 
     def deliver(self, stop: Event) -> None:
         while not stop.is_set():
@@ -131,7 +134,7 @@ class Sender:
         self._spoiled = False
         self._producer = cluster.producer(
             linger_ms=0,
-            batch_size=_BATCH_BYTES,
+            batch_size=SMALL_BATCH_BYTES,
             message_timeout_ms=max(1, int(self._timeout_seconds * 1000)),
             queue_buffering_max_kbytes=_QUEUE_KBYTES,
             reconnect_backoff_max_ms=1000,
@@ -145,11 +148,11 @@ class Sender:
             await asyncio.sleep(_POLL_SECONDS / 5)
         raise KafkaUnavailableError(self._outage)
 
-    def _verdict(self, error: KafkaError | None) -> Undelivered | None:
+    def _verdict(self, error: KafkaError | None, size: int, limit: int | None) -> Undelivered | None:
         if error is None:
             return None
-        if error.code() == KafkaError.MSG_SIZE_TOO_LARGE:
-            return Undelivered(f"the event is larger than max.message.bytes of the topic {self._topic}", True)
+        if error.code() in TOO_LARGE:
+            return Undelivered(f"the event {too_large(self._settings.cluster, self._topic, size, limit)}", True)
         self._doubted = True
         if error.code() == KafkaError._MSG_TIMED_OUT:
             return Undelivered(f"Kafka did not acknowledge the event within {self._timeout_seconds:g} s")

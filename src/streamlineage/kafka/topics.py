@@ -1,14 +1,18 @@
 """The topics of one installation: what each must be like, and how they are made."""
 
+import logging
+import math
 from collections.abc import Collection, Mapping
 from datetime import timedelta
+from functools import cache
 from typing import NamedTuple
 
-from confluent_kafka import KafkaError, KafkaException, TopicCollection
-from confluent_kafka.admin import ConfigResource, NewTopic
+from confluent_kafka import TopicCollection
+from confluent_kafka.admin import ConfigResource
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.cluster import MAX_BATCH_BYTES, REQUEST_SECONDS, Cluster
+from streamlineage.kafka.creation import Plan, create_topics
 from streamlineage.records.keys import BY_DATASET, BY_JOB, GRAPH
 from streamlineage.settings import Settings
 
@@ -20,9 +24,14 @@ DEAD_LETTERS = "dead-letters"
 HARVESTS = "harvests"
 """The ledger of `harvest`, which creates it. Workers never touch it."""
 DEFAULT_PARTITIONS = 4
+DEFAULT_REPLICAS = 3
 
 _BINDING = ("cleanup.policy",)
 _FOREVER = {"retention.ms": "-1", "retention.bytes": "-1"}
+_ASSUMED = {"max.message.bytes": "1048588", "retention.ms": "604800000", "delete.retention.ms": "86400000"}
+"""Apache Kafka's defaults for the settings that we read. They stand in where a cluster hides its own."""
+
+log = logging.getLogger(__name__)
 
 
 class Wanted(NamedTuple):
@@ -36,6 +45,13 @@ class Found(NamedTuple):
     id: str
     partitions: int
     config: dict[str, str]
+    assumed: frozenset[str] = frozenset()
+    """The settings in `config` that the cluster did not show."""
+
+    def kept_seconds(self, setting: str) -> float:
+        """One of the retention times. A negative one means for ever."""
+        millis = int(self.config[setting])
+        return math.inf if millis < 0 else millis / 1000
 
 
 def changelog_of(cluster: Cluster, topic: str) -> str:
@@ -66,27 +82,31 @@ def wanted_topics(settings: Settings) -> dict[str, Wanted]:
     return wanted
 
 
+def planned_topics(settings: Settings, partitions: int, replicas: int) -> list[Plan]:
+    """Every topic that any command creates."""
+    durable = {"min.insync.replicas": "2"} if replicas >= 3 else {}
+    return [
+        Plan(name, topic.partitions or partitions, replicas, topic.config | durable, topic.binding)
+        for name, topic in _every_topic(settings).items()
+    ]
+
+
 def ensure_topics(settings: Settings, names: Collection[str] | None = None) -> dict[str, Found]:
     """Creates those that are missing, and refuses those that are wrong. By default, all that workers need."""
     cluster = settings.cluster
-    wanted = wanted_topics(settings)
-    if names is not None:
-        wanted[cluster.topic(HARVESTS)] = wanted[cluster.topic(META)]
-        wanted = {name: topic for name, topic in wanted.items() if name in names}
+    if names is None:
+        names = wanted_topics(settings)
+    wanted = {name: topic for name, topic in _every_topic(settings).items() if name in names}
     counts = cluster.partition_counts()
-    if missing := {name: topic for name, topic in wanted.items() if name not in counts}:
+    if missing := wanted.keys() - counts.keys():
         # The stateful topics and their changelogs must agree, so one that exists sets the count.
         existing = [counts[name] for name in internal_topics(cluster) if name in counts]
         _create(settings, missing, existing[0] if existing else settings.partitions or DEFAULT_PARTITIONS)
     found = describe_topics(cluster, wanted)
     for name, topic in wanted.items():
         for setting in topic.binding:
-            actual, needed = found[name].config[setting], topic.config[setting]
-            if sorted(actual.replace(" ", "").split(",")) != needed.split(","):
-                raise StreamlineageError(
-                    f"the topic {name} has {setting}={actual} and needs {needed}: run kafka-configs.sh "
-                    f"--bootstrap-server {cluster.brokers} --alter --topic {name} --add-config '{setting}=[{needed}]'"
-                )
+            _check_binding(cluster, name, found[name], setting, topic.config[setting])
+    _tell_size_limits(cluster, found)
     return found
 
 
@@ -100,28 +120,54 @@ def _describe(cluster: Cluster, names: Collection[str]) -> dict[str, Found]:
     found = {}
     for resource, answer in cluster.admin.describe_configs(resources, request_timeout=REQUEST_SECONDS).items():
         topic = topics[resource.name].result()
-        config = {setting: entry.value for setting, entry in answer.result().items()}
-        found[resource.name] = Found(str(topic.topic_id), len(topic.partitions), config)
+        shown = {setting: entry.value for setting, entry in answer.result().items() if entry.value}
+        assumed = frozenset(_ASSUMED.keys() - shown.keys())
+        found[resource.name] = Found(str(topic.topic_id), len(topic.partitions), _ASSUMED | shown, assumed)
     return found
 
 
-def _create(settings: Settings, missing: Mapping[str, Wanted], partitions: int) -> None:
+def _every_topic(settings: Settings) -> dict[str, Wanted]:
+    wanted, cluster = wanted_topics(settings), settings.cluster
+    return wanted | {cluster.topic(HARVESTS): wanted[cluster.topic(META)]}
+
+
+def _create(settings: Settings, missing: Collection[str], partitions: int) -> None:
     cluster = settings.cluster
     with cluster.asking("list the brokers"):
         brokers = len(cluster.admin.list_topics(timeout=REQUEST_SECONDS).brokers)
-    replicas = settings.replication_factor or min(3, brokers)
-    durable = {"min.insync.replicas": "2"} if replicas >= 3 else {}
-    requests = [
-        NewTopic(name, topic.partitions or partitions, replicas, config=topic.config | durable)
-        for name, topic in missing.items()
-    ]
-    for name, answer in cluster.admin.create_topics(requests, request_timeout=REQUEST_SECONDS).items():
-        with cluster.asking(f"create the topic {name}"):
-            try:
-                answer.result()
-            except KafkaException as failure:
-                if failure.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                    raise
+    replicas = settings.replication_factor or min(DEFAULT_REPLICAS, brokers)
+    create_topics(cluster, [plan for plan in planned_topics(settings, partitions, replicas) if plan.name in missing])
+
+
+def _check_binding(cluster: Cluster, name: str, topic: Found, setting: str, needed: str) -> None:
+    actual = None if setting in topic.assumed else topic.config.get(setting)
+    if actual is None:
+        _warn_once(f"Kafka does not show {setting} of the topic {name}: make sure that it is {needed}")
+    elif sorted(actual.replace(" ", "").split(",")) != needed.split(","):
+        raise StreamlineageError(
+            f"the topic {name} has {setting}={actual} and needs {needed}: run kafka-configs.sh "
+            f"--bootstrap-server {cluster.brokers} --alter --topic {name} --add-config '{setting}=[{needed}]'"
+        )
+
+
+def _tell_size_limits(cluster: Cluster, found: Mapping[str, Found]) -> None:
+    limits = {name: int(topic.config["max.message.bytes"]) for name, topic in found.items()}
+    events = cluster.topic(INPUT)
+    written = limits.keys() - {events, cluster.topic(META), cluster.topic(HARVESTS)}
+    tightest = min(sorted(written), key=limits.__getitem__, default=None)
+    parts = []
+    for name, what in (events, "an event, once compressed,"), (tightest, "a record that an event causes"):
+        if name in limits and limits[name] < MAX_BATCH_BYTES:
+            guess = ", which Kafka hides, so this is a guess" if "max.message.bytes" in found[name].assumed else ""
+            parts.append(f"{what} must be under {limits[name]:,} bytes (max.message.bytes of {name}{guess})")
+    if parts:
+        _warn_once(f"the event limit on this cluster is less than the usual 32 MiB: {', and '.join(parts)}")
+
+
+@cache
+def _warn_once(message: str) -> None:
+    """A worker checks its topics again after each outage."""
+    log.warning("%s", message)
 
 
 def _millis(length: timedelta) -> str:

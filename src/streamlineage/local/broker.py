@@ -2,10 +2,11 @@
 
 import base64
 import fcntl
+import os
 import socket
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -39,7 +40,8 @@ _JVM_OPTIONS = (
 class LocalBroker:
     """Keeps its data and its log in `directory`. It can be started again after a stop or a kill.
 
-    `properties` are Kafka's own broker settings, and win over ours.
+    `properties` are Kafka's own broker settings, and win over ours. `plugins` are jars or folders of the classes that
+    they name.
     """
 
     def __init__(
@@ -48,6 +50,7 @@ class LocalBroker:
         port: int | None = None,
         *,
         properties: Mapping[str, str] | None = None,
+        plugins: Sequence[Path] = (),
         _quorum: "_Quorum | None" = None,
         _node_id: int = 1,
     ) -> None:
@@ -60,6 +63,7 @@ class LocalBroker:
         self.port = port or self._quorum.spare_ports[_node_id]
         self.address = f"{HOST}:{self.port}"
         self._properties = dict(properties or {})
+        self._plugins = [str(path.absolute()) for path in plugins]
         self._process: TetheredProcess | None = None
         self._held = ExitStack()
 
@@ -144,7 +148,8 @@ class LocalBroker:
         raise self._failure(f"did not start within {START_SECONDS:.0f} s")
 
     def _launch(self, main_class: str, *arguments: str) -> TetheredProcess:
-        command = (*java_with_kafka(), *_JVM_OPTIONS, main_class, *arguments)
+        *java, classpath = java_with_kafka()
+        command = (*java, os.pathsep.join([classpath, *self._plugins]), *_JVM_OPTIONS, main_class, *arguments)
         self._process = TetheredProcess(command, directory=self.directory, log_path=self.log_path)
         return self._process
 

@@ -43,7 +43,9 @@ class LetterTail:
     def begin(self, topic: Found, ends: Mapping[Partition, int]) -> Mapping[Partition, int]:
         reach = MOST_KEPT * _OFFSETS_A_LETTER
         start = {where: end - reach for where, end in ends.items() if where[0] == self.topic and end > reach}
-        self._kept, self._retention_ms, self.truncated = {}, int(topic.config.get("retention.ms", -1)), bool(start)
+        self._kept, self.truncated = {}, bool(start)
+        # A guess at the retention could hide letters that Kafka still holds.
+        self._retention_ms = -1 if "retention.ms" in topic.assumed else int(topic.config.get("retention.ms", -1))
         return start
 
     def apply(self, records: Sequence[Received], positions: Mapping[Partition, int]) -> None:
