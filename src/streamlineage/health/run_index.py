@@ -31,6 +31,7 @@ from streamlineage.health.completeness import Class, Heard, RunTally
 from streamlineage.health.run_listings import Listed, Listing, listings_of
 from streamlineage.kafka.follow import Partition, Received, describe_place
 from streamlineage.kafka.topics import Found
+from streamlineage.kafka.trust import doubt_about
 from streamlineage.records.codecs import decode
 from streamlineage.records.keys import encode_key
 from streamlineage.records.times import MICROSECOND, now_micros
@@ -186,12 +187,10 @@ class RunIndex:
             if orjson.loads(stored).get("format") != INDEX_FORMAT:
                 return "is not in this release's format"
             self._mark = mark = msgspec.json.decode(stored, type=_Mark)
-            if mark.topic_id != topic.id:
-                return "is of another topic, or of one that was recreated"
+            if doubt := doubt_about(topic, mark.topic_id, time.time() - mark.current_at):
+                return doubt
             if any(offset > ends.get((self.topic, number), 0) for number, offset in mark.positions.items()):
                 return "is ahead of its topic"
-            if (time.time() - mark.current_at) * 1000 > int(topic.config["delete.retention.ms"]):
-                return "is older than the topic's delete.retention.ms, so it may have missed a deletion"
             if mark.retention_seconds < self._retention.total_seconds():
                 return "was kept under a shorter run_retention"
             for key, flags in self._scan(_TIME):

@@ -7,7 +7,8 @@ from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.follow import Partition
 from streamlineage.kafka.offsets import end_offsets, first_offsets
-from streamlineage.kafka.topics import describe_topics
+from streamlineage.kafka.topics import Found, describe_topics
+from streamlineage.kafka.trust import Doubt, doubt_about
 from streamlineage.notify.decider import TOPICS
 from streamlineage.notify.store import Bookmark, Store
 
@@ -16,9 +17,7 @@ log = logging.getLogger(__name__)
 
 def topic_ids(cluster: Cluster) -> dict[Partition, str]:
     """Every partition that is to be read, with the id of its topic."""
-    partitions = [(topic, number) for topic in TOPICS for number in cluster.partitions(cluster.topic(topic))]
-    found = describe_topics(cluster, [cluster.topic(topic) for topic in TOPICS])
-    return {(topic, number): found[cluster.topic(topic)].id for topic, number in partitions}
+    return {partition: topic.id for partition, topic in _topics(cluster).items()}
 
 
 def ends_of(cluster: Cluster, partitions: Mapping[Partition, object]) -> dict[Partition, int]:
@@ -28,16 +27,16 @@ def ends_of(cluster: Cluster, partitions: Mapping[Partition, object]) -> dict[Pa
 
 def resume(cluster: Cluster, store: Store, now: int) -> dict[Partition, Bookmark]:
     """At first start it records where history ends, before anything is read."""
-    stored, ids = store.bookmarks(), topic_ids(cluster)
-    ends = ends_of(cluster, ids)
-    firsts = first_offsets(cluster, [(cluster.topic(topic), number) for topic, number in ids])
+    stored, topics = store.bookmarks(), _topics(cluster)
+    ends = ends_of(cluster, topics)
+    firsts = first_offsets(cluster, [(cluster.topic(topic), number) for topic, number in topics])
     bookmarks = {}
-    for partition, topic_id in ids.items():
+    for partition, found in topics.items():
         name, end = cluster.topic(partition[0]), ends[partition]
         first = firsts[name, partition[1]]
         # A partition that was added later has no history.
-        bookmark = stored.get(partition) or Bookmark(topic_id, 0 if stored else end, first, now)
-        if bookmark.topic_id != topic_id or bookmark.position > end:
+        bookmark = stored.get(partition) or Bookmark(found.id, 0 if stored else end, first, now)
+        if _doubt(found, bookmark, now) is Doubt.OTHER_TOPIC or bookmark.position > end:
             raise StreamlineageError(
                 f"{name} is not the topic that the state in {store.folder} was read from: check --brokers and "
                 "--prefix, or delete that folder to start afresh"
@@ -52,7 +51,16 @@ def resume(cluster: Cluster, store: Store, now: int) -> dict[Partition, Bookmark
 
 
 def may_have_missed_removals(cluster: Cluster, bookmarks: Mapping[Partition, Bookmark], now: int) -> bool:
-    """Compaction drops a tombstone after delete.retention.ms."""
     name = cluster.topic("edges")
-    kept_ms = int(describe_topics(cluster, [name])[name].config["delete.retention.ms"])
-    return any(now - bookmark.saved > kept_ms * 1000 for bookmark in bookmarks.values())
+    edges = describe_topics(cluster, [name])[name]
+    return any(_doubt(edges, bookmark, now) for (topic, _), bookmark in bookmarks.items() if topic == "edges")
+
+
+def _doubt(topic: Found, bookmark: Bookmark, now: int) -> Doubt | None:
+    return doubt_about(topic, bookmark.topic_id, (now - bookmark.saved) / 1e6)
+
+
+def _topics(cluster: Cluster) -> dict[Partition, Found]:
+    partitions = [(topic, number) for topic in TOPICS for number in cluster.partitions(cluster.topic(topic))]
+    found = describe_topics(cluster, [cluster.topic(topic) for topic in TOPICS])
+    return {(topic, number): found[cluster.topic(topic)] for topic, number in partitions}

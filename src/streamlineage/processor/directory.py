@@ -13,6 +13,7 @@ from typing import Self
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.offsets import Place
 from streamlineage.kafka.topics import Found
+from streamlineage.kafka.trust import doubt_about
 
 _ID_FILE = "worker-id"
 
@@ -66,11 +67,11 @@ class StateDirectory:
         return self._lock.read(32)
 
     def drop_if_stale(self, place: Place, changelog: Found) -> None:
-        """Compaction drops a tombstone after delete.retention.ms. A store that missed it would keep the key."""
+        """Deletes a store that its changelog can no longer bring up to date."""
         try:
             mark = json.loads(self._mark(place).read_bytes())
-            age_ms = (time.time() - mark["time"]) * 1000
-            fresh = mark["changelog"] == changelog.id and age_ms < int(changelog.config["delete.retention.ms"]) / 2
+            # Its age counts double, which leaves as long again for the restore to reach the tombstones.
+            fresh = not doubt_about(changelog, mark["changelog"], 2 * (time.time() - mark["time"]))
         except (OSError, ValueError, KeyError, TypeError):
             fresh = False
         if not fresh:

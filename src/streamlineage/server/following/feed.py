@@ -1,6 +1,7 @@
 """The one thread that follows the output topics, and hands their records to consumers."""
 
 import logging
+import math
 import time
 from collections.abc import Mapping, Sequence
 from threading import Event, Thread
@@ -11,6 +12,7 @@ from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.follow import Follower, Partition, Received, fetch_schemas
 from streamlineage.kafka.offsets import stable_offsets
 from streamlineage.kafka.topics import Found, describe_topics
+from streamlineage.kafka.trust import doubt_about
 
 CHECK_SECONDS = 5.0
 _LONGEST_BACKOFF_SECONDS = 5.0
@@ -121,11 +123,12 @@ class Feed(Thread):
             topics, ends = self._look()
         except KafkaUnavailableError:
             return None
+        age_seconds = behind_seconds if behind_seconds > _SHORTEST_TOMBSTONE_SECONDS else -math.inf
         for name, topic in topics.items():
-            if (topic.id, topic.partitions) != (known[name].id, known[name].partitions):
-                raise StreamlineageError(f"the topic {self._topics[name]} was recreated or given more partitions")
-            if behind_seconds > max(int(topic.config["delete.retention.ms"]) / 1000, _SHORTEST_TOMBSTONE_SECONDS):
-                raise StreamlineageError(f"{self._topics[name]} went unread for longer than its delete.retention.ms")
+            if doubt := doubt_about(topic, known[name].id, age_seconds):
+                raise StreamlineageError(f"what was read of {self._topics[name]} {doubt}")
+            if topic.partitions != known[name].partitions:
+                raise StreamlineageError(f"the topic {self._topics[name]} was given more partitions")
         return ends
 
     def _look(self) -> tuple[dict[str, Found], dict[Partition, int]]:
