@@ -207,7 +207,7 @@ def test_bodies_that_are_refused(body, headers, status):
     ("chunk", "headers", "most"),
     [
         (bytes(LIMIT // 4), {}, 5),
-        (gzip.compress(bytes(LIMIT * 2)), GZIP, 1),
+        (gzip.compress(bytes(LIMIT // 4), 0), GZIP, 4),
         (b"x", {"Content-Length": str(LIMIT + 1)}, 0),
     ],
     ids=["chunked", "gzip", "announced"],
@@ -221,6 +221,12 @@ def test_reading_stops_at_the_limit(chunk, headers, most):
             yield chunk
 
     assert (Pushing().post(long_body(), headers=headers).status_code, len(taken)) == (413, most)
+
+
+def test_unzipping_stops_at_the_limit():
+    # Were it all unzipped first, the memory of all requests would run out, and the reply be a 503.
+    reply = Pushing(Bodies(LIMIT, held_bytes=2 * LIMIT)).post(gzip.compress(bytes(10 * LIMIT)), headers=GZIP)
+    assert (reply.status_code, "once unzipped" in reply.text) == (413, True)
 
 
 def test_waiting_requests_share_a_budget_that_every_ending_gives_back():

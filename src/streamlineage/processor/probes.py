@@ -2,10 +2,13 @@
 
 import errno
 import logging
+import socket
+import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from socketserver import ThreadingMixIn
-from threading import Thread
+from threading import Lock, Thread
 from typing import Any
 from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
 
@@ -14,6 +17,9 @@ from prometheus_client import CollectorRegistry, make_wsgi_app
 from streamlineage.errors import StreamlineageError
 
 DEFAULT_PORT = 9464
+MOST_CONNECTIONS = 64
+"""Each costs a thread, and a file that the state may need."""
+CONNECTION_SECONDS = 15.0
 
 Check = Callable[[], str | None]
 """Says what is wrong, if anything is."""
@@ -22,12 +28,42 @@ log = logging.getLogger(__name__)
 
 
 class _Server(ThreadingMixIn, WSGIServer):
+    """A connection serves one request. The oldest is cut when its time is up, or when a newcomer needs its place."""
+
     daemon_threads = True
+    request_queue_size = 1024
+
+    def __init__(self, *arguments: Any) -> None:
+        self._deadlines: dict[socket.socket, float] = {}
+        self._lock = Lock()
+        super().__init__(*arguments)
+
+    def process_request(self, request: Any, client_address: Any) -> None:
+        with self._lock:
+            self._deadlines[request] = time.monotonic() + CONNECTION_SECONDS
+        super().process_request(request, client_address)
+
+    def service_actions(self) -> None:
+        """Called after each new connection, and several times a second."""
+        with self._lock:
+            for connection, deadline in list(self._deadlines.items()):
+                if len(self._deadlines) <= MOST_CONNECTIONS and time.monotonic() < deadline:
+                    break
+                del self._deadlines[connection]
+                with suppress(OSError):
+                    connection.shutdown(socket.SHUT_RDWR)  # It wakes the thread, which closes it.
+
+    def shutdown_request(self, request: Any) -> None:
+        with self._lock:
+            self._deadlines.pop(request, None)
+        super().shutdown_request(request)
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(sys.exception(), OSError):
+            log.exception("could not answer a probe")
 
 
 class _Handler(WSGIRequestHandler):
-    timeout = 30
-
     def log_message(self, format: str, *args: Any) -> None:
         """Probes come every few seconds, and would drown the log."""
 

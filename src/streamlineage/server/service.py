@@ -29,6 +29,7 @@ from streamlineage.server.api.health import health_router
 from streamlineage.server.api.runs import runs_router
 from streamlineage.server.app import create_app, listen
 from streamlineage.server.audit_log import AuditLog
+from streamlineage.server.connections import ACCEPTED_AT_ONCE, KEEP_ALIVE_SECONDS, Connections
 from streamlineage.server.directory import claimed_folder
 from streamlineage.server.following.view import GraphMetrics, View
 from streamlineage.server.guard import Guard
@@ -46,8 +47,7 @@ from streamlineage.server.watching.surveyor import LOOK_EVERY, Surveyor
 from streamlineage.settings import Settings
 
 _STOP_SECONDS = 2
-_KEEP_ALIVE_SECONDS = 75
-"""Longer than clients and load balancers keep a connection: a POST that meets our closing of one may be lost."""
+_QUEUED_CONNECTIONS = 2048
 
 log = logging.getLogger(__name__)
 
@@ -67,13 +67,18 @@ class ServeOptions:
 
 
 class _Server(uvicorn.Server):
-    """uvicorn waits for replies before it tells the application to stop, and a stream never ends by itself."""
-
     def __init__(self, config: uvicorn.Config, closing: Event) -> None:
         super().__init__(config)
         self._closing = closing
 
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        # asyncio has one number for how many it accepts at once and how many the kernel queues.
+        for listener in sockets or ():
+            listener.listen(_QUEUED_CONNECTIONS)
+
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # uvicorn waits for replies before it tells the application to stop, and a stream never ends by itself.
         self._closing.set()
         await super().shutdown(sockets)
 
@@ -128,12 +133,12 @@ class Service:
     def http_server(self) -> uvicorn.Server:
         config = uvicorn.Config(
             self.app,
-            # With httptools, uvicorn drops the body of a POST that offers HTTP/2, as Java's own HttpClient does.
-            http="h11",
+            http=Connections().protocol,  # type: ignore[arg-type]
+            backlog=ACCEPTED_AT_ONCE,
             ws="none",
             log_config=None,
             access_log=False,
-            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=_STOP_SECONDS,
         )
         return _Server(config, self.streams.closing)
