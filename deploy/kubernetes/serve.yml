@@ -1,4 +1,4 @@
-# For clients: only pods that have caught up.
+# For clients. It has the pod as soon as that listens, since pushing needs no graph.
 apiVersion: v1
 kind: Service
 metadata:
@@ -58,14 +58,17 @@ spec:
             - {name: http, containerPort: 8080}
           startupProbe:
             httpGet: {path: /healthz, port: http}
-            periodSeconds: 2
-            failureThreshold: 60
+            periodSeconds: 1
+            failureThreshold: 120
           # /healthz stays up while Kafka is down, because a restart would not help.
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
+          # Not /readyz, which would keep pushes out until the graph is read. Until then, serve refuses reads itself.
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            failureThreshold: 15
             timeoutSeconds: 5
           resources:
             # For about 250,000 edges and one set of read grants: see docs/performance.md.

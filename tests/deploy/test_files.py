@@ -11,6 +11,7 @@ import pytest
 
 from streamlineage.access.exposure import check_exposure
 from streamlineage.access.keys import hash_of
+from streamlineage.kafka.topics import INPUT, ensure_topics
 from streamlineage.local.broker import free_port
 from tests.deploy.prometheus import promtool
 from tests.deploy.shipped import (
@@ -138,3 +139,31 @@ def test_the_manifests_commands_run_and_answer_their_probes(lineage):
         assert server.stop() == 0
         assert {json.loads(line).get("level") for line in server.log.splitlines()} >= {"INFO"}
     assert '"route": "/metrics", "asked": {}, "status": 401' in serve.log
+
+
+def test_the_service_has_serve_while_it_catches_up_and_that_takes_pushes_but_no_reads(lineage):
+    ensure_topics(lineage.settings.model_copy(update={"partitions": 1}))
+    # Batches of one record, fetched one at a time and each after a wait, take minutes on any machine.
+    producer = lineage.cluster.producer(batch_num_messages=1)
+    for number in range(1000):
+        producer.produce(lineage.cluster.topic("runs"), None, f'["a","b","{number}"]')
+    assert producer.flush(60) == 0
+    slowly = ("max.partition.fetch.bytes=1", "fetch.min.bytes=1000000", "fetch.wait.max.ms=400")
+    serve = lineage.server("serve", "serve", "--push-timeout", "20s", *(f"-X{setting}" for setting in slowly))
+    wait_for(lambda: "catching up" in serve.get("/readyz")[1], "serve to begin reading")
+
+    for probe in "startupProbe", "livenessProbe", "readinessProbe":
+        assert serve.get(container_of(STATEFUL_SETS[1])[probe]["httpGet"]["path"])[0] == 200
+    with httpx.Client(base_url=f"http://127.0.0.1:{serve.port}", trust_env=False, timeout=30) as client:
+        assert client.post("/api/v1/lineage", json=complete("r1", outputs=["b"])).status_code == 200
+        answered = set()
+        for path, methods in client.get("/openapi.json").json()["paths"].items():
+            if "get" in methods:
+                needed = [each for each in methods["get"].get("parameters", ()) if each["required"]]
+                values = {each["name"]: each["schema"].get("enum", ["b"])[0] for each in needed}
+                reply = client.get(path.format(**values), params=values)
+                if (reply.status_code, "retry-after" in reply.headers) != (503, True):
+                    answered.add((path, reply.status_code))
+        assert answered == {("/api/v1/me", 200), ("/api/v1/status", 200)}
+        assert client.get("/api/v1/status").json()["ready"] is False
+    assert (serve.metric("serve_ready"), serve.metric("edges"), len(lineage.history(INPUT))) == (0, None, 1)
