@@ -10,6 +10,7 @@ from pathlib import Path
 import httpx
 
 from streamlineage.local.broker import free_port
+from tests.support.documented import python_transport
 from tests.support.waiting import wait_for
 
 NAMESPACE = "airflow"
@@ -17,7 +18,7 @@ PASSWORDS = {"admin": "admin-password", "viewer": "viewer-password"}
 
 
 def kafka_transport(brokers, topic):
-    return {"type": "kafka", "topic": topic, "config": {"bootstrap.servers": brokers}, "flush": True}
+    return python_transport("docs/engines/airflow.md", brokers, topic)
 
 
 @contextmanager

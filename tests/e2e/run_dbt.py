@@ -9,6 +9,7 @@ from streamlineage.kafka.topics import INPUT
 from tests.e2e.dbt import Shop
 from tests.e2e.receiving import Received, open_destination
 from tests.harvest.dbt.shop import PROFILES, STEPS, UNREPORTED, carried, check_one_graph, short, steps
+from tests.support.documented import python_transport
 
 CONTENTS = """
 import duckdb, json
@@ -38,7 +39,7 @@ def shop(tmp_path):
 def connect(shop, lineage, transport):
     to = open_destination(lineage, transport)
     if transport == "kafka":
-        shop.send_to(type="kafka", topic=to.topic, config={"bootstrap.servers": to.brokers}, flush=True)
+        shop.send_to(**python_transport("docs/engines/dbt.md", to.brokers, to.topic))
     else:
         shop.send_to(type="http", url=to.url, compression="gzip", auth={"type": "api_key", "apiKey": to.key})
 
