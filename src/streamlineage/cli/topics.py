@@ -17,7 +17,7 @@ from streamlineage.settings import Settings
 @format_option("table", "commands", "json")
 @option(
     "--max-message-bytes",
-    type=click.IntRange(32 * 1024, MAX_BATCH_BYTES),
+    type=click.IntRange(1, MAX_BATCH_BYTES),
     metavar="N",
     default=MAX_BATCH_BYTES,
     show_default=True,
