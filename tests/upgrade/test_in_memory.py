@@ -1,0 +1,138 @@
+"""Today's rules over the entries of a release's changelogs, with no Kafka: the fast check for a change to the state."""
+
+import re
+from collections import defaultdict
+from datetime import timedelta
+
+import pytest
+
+from streamlineage.kafka.topics import DEAD_LETTERS, INPUT, STATEFUL
+from streamlineage.processor.backends.memory import MemoryBackend, MemoryCluster
+from streamlineage.processor.loop import BatchLoop
+from streamlineage.processor.stages import Stages
+from streamlineage.records import codecs
+from streamlineage.records.keys import GRAPH
+from streamlineage.records.times import MICROSECOND, now_micros
+from streamlineage.settings import Settings
+from tests.support.records import without_observed_time
+from tests.upgrade.saved import PREFIX, RELEASES, differences, load
+
+KINDS = {
+    "runs": rb'.*"\]run ',
+    "parents": rb'.*"\]parent ',
+    "methods": rb'.*"\]method ',
+    "jobs": rb'.*"\]job$',
+    "edges": rb'.*"\]edges$',
+    "datasets": rb'.*"\]dataset$',
+    **{f"pages of {table}": rb'.*"\]\d+#' + table.encode() for table in ("parent", "edges", "siblings", "kept", "age")},
+}
+"""The keys of a8a7b31's entries."""
+
+
+class Upgraded:
+    """One worker, which has restored the changelogs."""
+
+    def __init__(self, release):
+        self.saved = saved = load(release)
+        self.topics = defaultdict(dict)
+        self.published = []
+        self.now, self._seconds = now_micros(), 0
+        count = len(saved.topics[f"{PREFIX}.{INPUT}"].partitions)
+        self.cluster = MemoryCluster(count, self._keep)
+        for number in range(count):
+            for topic in GRAPH:
+                for record in saved.topics[f"{PREFIX}.{topic}"].partitions[number].records:
+                    _write(self.topics[topic], record.key, record.value)
+            for topic in STATEFUL:
+                changelog = saved.topics[f"changelog__{PREFIX}.processor--{PREFIX}.{topic}--default"]
+                for record in changelog.partitions[number].records:
+                    _write(self.cluster.states[topic, number], record.key, record.value)
+                for record in saved.topics[f"{PREFIX}.{topic}"].partitions[number].waiting:
+                    self.cluster.append((topic, number), record.key, record.value, self.now)
+        settings, backend = Settings(**saved.settings), MemoryBackend(self.cluster)
+        backend.assign(self.cluster.waiting)
+        self.retention = settings.run_retention
+        self._loop = BatchLoop(
+            backend,
+            Stages(settings),
+            defaultdict(lambda: count),
+            self.retention // timedelta(milliseconds=1),
+            clock=lambda: self.now,
+            stopwatch=lambda: self._seconds,
+        )
+
+    def process(self, payloads=()):
+        """Takes what waits, and then these. Returns the graph."""
+        for batch in (), payloads:
+            for payload in batch:
+                self.cluster.append((INPUT, 0), b"", payload, self.now)
+            while any(self.cluster.waiting.values()):
+                self._turn()
+        decoded = {topic: {key: codecs.decode(value) for key, value in self.topics[topic].items()} for topic in GRAPH}
+        return without_observed_time(decoded)
+
+    def idle(self, length):
+        self.now += length // MICROSECOND
+        for _ in range(5):
+            self._turn()
+
+    def keys(self, kind):
+        states = self.cluster.states.values()
+        return [(state, key) for state in states for key in state if re.match(KINDS[kind], key)]
+
+    def _turn(self):
+        self._seconds += 10
+        self._loop.turn()
+
+    def _keep(self, record):
+        topic, _, key, value, _, _ = record
+        _write(self.topics[topic], key, value)
+        self.published.append((topic, key))
+
+
+def _write(table, key, value):
+    if value is None:
+        table.pop(key, None)
+    else:
+        table[key] = value
+
+
+@pytest.fixture(params=RELEASES)
+def worker(request):
+    return Upgraded(request.param)
+
+
+def test_waiting_records_and_later_events_give_what_the_release_gave(worker):
+    assert {topic for (topic, _), records in worker.cluster.waiting.items() if records} == set(STATEFUL)
+    assert not differences(worker.saved.graph_after_waiting, worker.process())
+    assert not differences(worker.saved.graph_after_later, worker.process(worker.saved.later_events))
+
+
+def test_the_order_of_later_events_makes_no_difference(worker):
+    graph = worker.process([*worker.saved.events, *worker.saved.later_events][::-1])
+    assert not differences(worker.saved.graph_after_later, graph)
+
+
+def test_events_that_the_release_had_are_still_duplicates(worker):
+    worker.process()
+    worker.published.clear()
+    worker.process(worker.saved.events)
+    assert [record for record in worker.published if record[0] != DEAD_LETTERS] == []
+
+
+def test_the_releases_runs_expire_in_their_time_and_the_edges_stay(worker):
+    edges, runs = worker.process()["edges"], len(worker.keys("runs"))
+    worker.idle(timedelta(days=1))
+    assert len(worker.keys("runs")) == runs > 0
+    worker.idle(worker.retention * 1.1)
+    assert not worker.keys("runs") + worker.keys("parents") + worker.keys("pages of parent")
+    assert worker.process()["edges"] == edges
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_comparison_notices_when_a_kind_of_entry_is_lost(kind):
+    worker = Upgraded("a8a7b31")
+    for state, key in worker.keys(kind):
+        del state[key]
+    assert differences(worker.saved.graph_after_later, worker.process(worker.saved.later_events))
