@@ -38,7 +38,7 @@ SHORT = {
     "full-disk": state_faults.full_disk,
     "broker-restart": partial(kafka_faults.broker_restart, longest_seconds=0),
 }
-_SHORT_UNDER_BACKLOG = {"kill"}
+_SHORT_UNDER_BACKLOG = {"pause"}
 _SHORT_TIMEOUTS = ("-X", "session.timeout.ms=6000", "-X", "transaction.timeout.ms=6000")
 
 
