@@ -9,6 +9,8 @@ import subprocess, sys
 import pytest
 from streamlineage.local.broker import LocalBroker
 
+pytestmark = pytest.mark.slow
+
 @pytest.fixture
 def brokers(): ...
 @pytest.fixture

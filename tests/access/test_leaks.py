@@ -115,6 +115,7 @@ def test_every_route_is_covered(worlds):
 
 @pytest.mark.parametrize("path", ASKED)
 @pytest.mark.parametrize("role", RESTRICTED)
+@pytest.mark.slow
 def test_a_restricted_key_finds_no_hidden_name_and_cannot_tell_the_worlds_apart(worlds, role, path):
     with_secrets, without = (list(replies(served, role, path)) for served in worlds)
     assert first_leak(with_secrets) is None

@@ -192,6 +192,7 @@ def sample_text(flag):
 
 
 @pytest.mark.parametrize(("path", "command", "flag"), [each for each in FLAGS if each.values[2].name != "config"])
+@pytest.mark.slow
 def test_every_flag_is_a_variable_and_a_file_key(call, monkeypatch, path, command, flag):
     key, text = flag.opts[0].removeprefix("--").replace("-", "_"), sample_text(flag)
     fields = [parameter.name for parameter in command.params if parameter.name in Settings.model_fields]

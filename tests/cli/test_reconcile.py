@@ -7,6 +7,8 @@ from streamlineage.kafka.cluster import Cluster
 from tests.support.events import complete, fail, start
 from tests.support.installation import Installation
 
+pytestmark = pytest.mark.slow
+
 FILES = ["--expected-runs", "runs.csv", "--from", "events.jsonl"]
 
 

@@ -9,6 +9,8 @@ import pytest
 from streamlineage.cli.main import streamlineage
 from tests.support.installation import COMMAND, environment
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 SAMPLE = ROOT / "examples" / "events.jsonl"
 GOOD = '{"job": "export", "finished_at": "2025-03-04T02:00:00Z", "inputs": ["orders"]}\n'

@@ -85,6 +85,7 @@ def test_replayed_it_gives_the_same_edges_and_column_lineage(name):
     assert column_inputs(round_trip(records)) == column_inputs(records)
 
 
+@pytest.mark.slow
 def test_random_histories_give_the_same_edges_and_columns():
     for seed in range(40):
         records = random_records(seed)

@@ -38,6 +38,7 @@ def test_the_documented_query_agrees_with_upstream_on_real_events():
     assert sum(check_upstream(sample(name)) for name in SAMPLES) > 500
 
 
+@pytest.mark.slow
 def test_the_documented_query_agrees_with_upstream_on_random_histories():
     assert sum(check_upstream(graph_from(random_records(seed))) for seed in range(30)) > 500
 

@@ -82,6 +82,7 @@ def test_defaults_and_the_base(export, served):
     assert (reply.text, reply.headers["content-type"]) == (text, "text/turtle; charset=utf-8")
 
 
+@pytest.mark.slow
 def test_another_process_gives_the_same_bytes(tmp_path):
     file = write_events(tmp_path / "events.jsonl", *EVENTS)
     arguments = [sys.executable, "-m", "streamlineage", "export", "prov", "--format", "jsonld", "--from", file]

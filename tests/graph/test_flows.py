@@ -52,6 +52,7 @@ def answers(graph):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_flows_read_straight_from_the_store_are_those_of_the_full_table(seed, monkeypatch):
     chance = random.Random(seed)
     graphs = [graph_from(records_of(list(history(chance))), now=12) for _ in range(8)]
@@ -64,6 +65,7 @@ def test_flows_read_straight_from_the_store_are_those_of_the_full_table(seed, mo
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_what_a_vertex_sums_up_follows_every_change(seed):
     chance = random.Random(seed)
     for _ in range(6):

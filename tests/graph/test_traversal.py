@@ -58,6 +58,7 @@ def test_results_keep_their_order_as_a_node_gains_and_loses_edges():
         graph.apply(topic, key, None)
 
 
+@pytest.mark.slow
 def test_a_chain_100_000_deep():
     graph, record = Graph(), {"observed": None, "declared": [{"method": "sql", "event_time": "2026-01-05T10:00:00Z"}]}
     for number in range(50_000):
@@ -100,6 +101,7 @@ def history(chance, anything):
 
 
 @pytest.mark.parametrize("seed", range(10))
+@pytest.mark.slow
 def test_traversal_agrees_with_a_naive_one(seed):
     chance = random.Random(seed)
     for _ in range(15):
@@ -127,6 +129,7 @@ def answers(graph):
 
 
 @pytest.mark.parametrize("seed", range(10))
+@pytest.mark.slow
 def test_answers_depend_on_neither_the_order_of_records_nor_earlier_queries(seed):
     chance = random.Random(seed)
     for _ in range(4):

@@ -140,6 +140,7 @@ def test_a_missing_topic_is_named(cluster):
         read_all(cluster)
 
 
+@pytest.mark.slow
 def test_an_unreachable_kafka_is_named():
     address = f"127.0.0.1:{free_port()}"
     with pytest.raises(KafkaUnavailableError, match=address):

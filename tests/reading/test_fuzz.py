@@ -11,6 +11,8 @@ from streamlineage.records.models import MODELS
 from tests.reading.sending import send, with_raw
 from tests.support.events import at, complete, dataset, input_field, job_event, parent_run, transformation
 
+pytestmark = pytest.mark.slow
+
 ENGINES = sorted((Path(__file__).parents[1] / "data" / "engines").glob("*.jsonl"))
 ODD = [
     *b'null true 0 -1 1.5 1e999 NaN "" [] {} [null] [[]] [{}] {"name":null} "x" "://" "a://:@" "/"'.split(),

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -69,6 +70,7 @@ def test_after_each_event_the_topics_hold_what_the_set_so_far_gives(history, kee
 
 @settings(seeded, max_examples=100)
 @given(histories(), KEEP_MINUTES)
+@pytest.mark.slow
 def test_the_law_holds_past_every_bound(history, keep_minutes):
     with shrunk_bounds():
         check_the_law(history, keep_minutes, timeline=(TIMELINE_EARLIEST, TIMELINE_NEWEST))
@@ -76,6 +78,7 @@ def test_the_law_holds_past_every_bound(history, keep_minutes):
 
 @settings(seeded, max_examples=150)
 @given(histories(), KEEP_MINUTES, st.integers(2, 40))
+@pytest.mark.slow
 def test_the_law_holds_for_any_batch_size(history, keep_minutes, size):
     stages, now = Stages(Settings(keep_edges_for=f"{keep_minutes}m")), now_micros()
     steps = [stages.read(encode(event), now, ("", 0, 0), now) for event in history]

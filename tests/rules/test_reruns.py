@@ -54,6 +54,7 @@ def reruns(monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_the_law_holds_among_reruns(seed, reruns):
     chance = Random(seed)
     for _ in range(15):
@@ -73,6 +74,7 @@ def published(history, seed):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_the_short_way_and_the_long_agree_though_runs_are_forgotten_and_settings_change(seed, reruns, monkeypatch):
     chance = Random(seed)
     histories = [list(routine(chance)) for _ in range(40)]

@@ -2,6 +2,7 @@
 
 from itertools import permutations, product
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -85,6 +86,7 @@ def status(history, of_job, incarnation=None):
 
 @settings(seeded, max_examples=80)
 @given(histories(), st.randoms(use_true_random=True), BOUNDS)
+@pytest.mark.slow
 def test_metadata_depends_only_on_the_set_of_events(history, chance, bounds):
     with bounds():
         check_the_law(history, chance)

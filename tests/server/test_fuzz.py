@@ -22,6 +22,8 @@ from tests.access.worlds import ACCESS, JOB, TABLE, history
 from tests.support.events import SCHEDULER, WAREHOUSE, complete
 from tests.support.serving import Served
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 2))
 SEED = int(os.environ.get("FUZZ_SEED", 1))
 MODES = list(GenerationMode) if EXAMPLES > 10 else [GenerationMode.POSITIVE]

@@ -4,6 +4,7 @@ import json
 import socket
 
 import orjson
+import pytest
 
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.meta import INPUT_LOSS, write_meta
@@ -139,6 +140,7 @@ def test_runs_and_lost_input_leave_the_window(lineage):
     assert serve.metric("event_completeness_ratio") is None
 
 
+@pytest.mark.slow
 def test_without_kafka_it_is_healthy_but_not_ready_and_stops_with_0(tmp_path):
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))

@@ -28,6 +28,7 @@ def simulate(seed, least_faults):
     return faults
 
 
+@pytest.mark.slow
 def test_after_a_thousand_faults_every_topic_equals_a_plain_fold():
     print(f"SIMULATION_SEED={SEED}")
     faults = simulate(SEED, FAULTS)
@@ -64,6 +65,7 @@ def let_a_paused_worker_commit(patch):
         (let_a_paused_worker_commit, "came twice|and was|went back"),
     ],
 )
+@pytest.mark.slow
 def test_it_catches_a_planted_bug(plant, finding, monkeypatch):
     plant(monkeypatch)
     with pytest.raises(AssertionError, match=finding):
