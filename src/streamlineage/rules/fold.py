@@ -7,6 +7,7 @@ A job's state is a handful of entries:
     method NAME  what one capture method declares
     job          what is said of the job, and the run that gives all its edges if one does
     edges        the runs that count on each side, and what is published
+    reminder     asks for a retired job to be shrunk                   expires
     N#TABLE      a page of a table that outgrew its entry
 
 An event reads and writes its own run, that run's parents and the job. Nothing walks the job's history.
@@ -22,8 +23,10 @@ from streamlineage.records.times import NEVER, format_time
 from streamlineage.rules.declarations import declare, note_job_event
 from streamlineage.rules.entries import Entries, pack
 from streamlineage.rules.jobs import Job
+from streamlineage.rules.mentions import mention_reports
 from streamlineage.rules.observation import Observation
 from streamlineage.rules.proofs import proof_of
+from streamlineage.rules.reports import Report
 from streamlineage.rules.runs import Run, load_run, run_key
 
 Digested = list[tuple[Observation, int]]
@@ -39,8 +42,8 @@ class Folded(Struct, gc=False):
     applied: list[Observation] = []
     """All but the certain duplicates."""
     run: Run | None = None
-    forwarded: list[Observation] = []
-    """For the folds of other jobs."""
+    forwarded: list[Observation | Report] = []
+    """For the folds of other jobs, and for datasets."""
 
 
 def fold(events: Digested, entries: Entries, now: int, keep_edges_for: Callable[[Name], int]) -> Folded:
@@ -67,6 +70,7 @@ def fold(events: Digested, entries: Entries, now: int, keep_edges_for: Callable[
         job.count(proof_of(run, first.run_id, evidence_time))
     job.describe(folded.applied, evidence_time)
     job.publish()
+    folded.forwarded += mention_reports(folded.outputs)
     return folded
 
 

@@ -61,7 +61,7 @@ class Reports(dict[Name, Report]):
 
 
 class Reporter:
-    """Remembers the reads that it has reported, only to spare the repeats. Forgetting is always safe."""
+    """Remembers the reads and links that it has reported, only to spare the repeats. Forgetting is always safe."""
 
     def __init__(self) -> None:
         self._readings: dict[int, int] = {}
@@ -94,7 +94,16 @@ class Reporter:
                 reports[dataset].dropped = dropped
             for former, dataset in run.renames:
                 reports.rename(former, dataset, time)
-        return [(place, report) for place, reports in enumerate(by_event) for report in reports.values()]
+        placed = [(place, report) for place, reports in enumerate(by_event) for report in reports.values()]
+        for _, report in placed:
+            report.mentions = 0
+        return [(place, report) for place, report in placed if not (report.is_aside and self._repeats_link(report))]
+
+    def _repeats_link(self, report: Report) -> bool:
+        reading = hash((report.dataset, "link"))
+        is_known = reading in self._readings
+        self._remember(reading, 0, _NOTHING)
+        return is_known and report == Report(report.dataset, mentions=0, is_linked=True, is_aside=True)
 
     def _add_reads(self, reports: Reports, event: Observation, stamp: int, again: bool) -> None:
         voice = voice_of(event, READER)
