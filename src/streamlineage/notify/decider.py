@@ -34,7 +34,7 @@ from streamlineage.notify.news import (
 from streamlineage.notify.records import read_record
 from streamlineage.records.keys import FORMAT_VERSION
 from streamlineage.records.models import Dataset, Run
-from streamlineage.records.times import format_time
+from streamlineage.records.times import format_time, to_micros
 
 TOPICS = ("edges", "datasets", "runs")
 NEWS_AT_ONCE = 500
@@ -107,8 +107,10 @@ class Decider:
                 self._dependents.apply(record.topic, record.key, record.value)
         elif record.topic == "datasets":
             self._dependents.apply(record.topic, record.key, record.value)
-            # Only a rebuild withdraws a dataset, and what it then repeats is held against the old baseline.
+            # A tombstone is no news: a rebuild sends them, and so does a dataset that was dropped long ago.
+            # If the record comes back, it is held against the old baseline.
             if isinstance(value, Dataset):
+                is_history |= record.change == "added" and self._was_dropped_long_ago(value, record)
                 self._observe(_DROPPED + record.key, value.lifecycle == "dropped", record, is_history, now)
                 self._observe_schema(value, record, is_history, now)
         elif isinstance(value, Run) and "FAIL" in value.outcomes:
@@ -144,6 +146,12 @@ class Decider:
 
     def _settled(self, change: Pending, horizon: int) -> bool:
         return change.noticed + self._policy.settle_micros <= horizon
+
+    def _was_dropped_long_ago(self, dataset: Dataset, record: Received) -> bool:
+        """A late edge brings back a forgotten dataset's record, perhaps to a notifier that never saw it."""
+        if dataset.lifecycle != "dropped" or dataset.dropped_at is None:
+            return False
+        return to_micros(dataset.dropped_at) + self._policy.remember_runs_micros < record.timestamp_ms * 1000
 
     def _observe_schema(self, dataset: Dataset, record: Received, is_history: bool, now: int) -> None:
         if not dataset.columns:

@@ -17,4 +17,4 @@ def mention_reports(outputs: list[Output]) -> list[Report]:
         elif output.topic == "edges" and output.change != "updated":
             key = decode_edge_key(output.key)
             counts[key[1:3] if key.source_type == "dataset" else key[4:]] += 1 if output.change == "added" else -1
-    return [Report(dataset, mentions=count, is_aside=True) for dataset, count in counts.items() if count]
+    return [Report(dataset, mentions=count, is_aside=True) for dataset, count in sorted(counts.items()) if count]
