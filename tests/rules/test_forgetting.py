@@ -16,7 +16,7 @@ from streamlineage.rules import datasets
 from streamlineage.rules.entries import REMINDER, Entries, unpack
 from streamlineage.rules.forgetting import forget_dataset, forget_job, wants_reminder
 from streamlineage.rules.stamps import time_of
-from tests.rules import test_dataset_law
+from tests.rules import test_dataset_law, test_voice_law
 from tests.rules.driving import Driver
 from tests.rules.histories import histories
 from tests.rules.test_law import seeded
@@ -251,9 +251,9 @@ def lineage(driver):
     return edges, columns, {name: (node, graph.is_dropped(node)) for name, node in nodes.items()}
 
 
-@settings(seeded, max_examples=60)
+@settings(seeded, max_examples=80)
 @given(
-    histories() | st.lists(test_dataset_law.events, min_size=4, max_size=12),
+    histories() | test_voice_law.histories() | st.lists(test_dataset_law.events, min_size=4, max_size=12),
     st.integers(0, 2**32),
     test_dataset_law.BOUNDS,
 )
