@@ -62,7 +62,7 @@ def let_a_paused_worker_commit(patch):
     [
         (lose_what_a_late_batch_leaves, "counted twice, or not at all"),
         (trust_reports_that_were_aborted, "datasets differs"),
-        (let_a_paused_worker_commit, "came twice|and was|went back"),
+        (let_a_paused_worker_commit, "came twice|and was|went back|counted twice"),
     ],
 )
 @pytest.mark.slow

@@ -13,7 +13,7 @@ from confluent_kafka.admin import ConfigResource
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.cluster import MAX_BATCH_BYTES, REQUEST_SECONDS, Cluster
 from streamlineage.kafka.creation import Plan, create_topics
-from streamlineage.records.keys import BY_DATASET, BY_JOB, GRAPH
+from streamlineage.records.keys import BY_DATASET, BY_JOB, GRAPH, SCHEMAS
 from streamlineage.settings import Settings
 
 INPUT = "events"
@@ -128,7 +128,7 @@ def _describe(cluster: Cluster, names: Collection[str]) -> dict[str, Found]:
 
 def _every_topic(settings: Settings) -> dict[str, Wanted]:
     wanted, cluster = wanted_topics(settings), settings.cluster
-    return wanted | {cluster.topic(HARVESTS): wanted[cluster.topic(META)]}
+    return wanted | {cluster.topic(topic): wanted[cluster.topic(META)] for topic in (HARVESTS, SCHEMAS)}
 
 
 def _create(settings: Settings, missing: Collection[str], partitions: int) -> None:
@@ -153,7 +153,7 @@ def _check_binding(cluster: Cluster, name: str, topic: Found, setting: str, need
 def _tell_size_limits(cluster: Cluster, found: Mapping[str, Found]) -> None:
     limits = {name: int(topic.config["max.message.bytes"]) for name, topic in found.items()}
     events = cluster.topic(INPUT)
-    written = limits.keys() - {events, cluster.topic(META), cluster.topic(HARVESTS)}
+    written = limits.keys() - {events, *map(cluster.topic, (META, HARVESTS, SCHEMAS))}
     tightest = min(sorted(written), key=limits.__getitem__, default=None)
     parts = []
     for name, what in (events, "an event, once compressed,"), (tightest, "a record that an event causes"):
