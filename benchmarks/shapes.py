@@ -60,6 +60,17 @@ def _many_datasets(size):
     return complete("r", inputs=[f"in{n}" for n in range(size // 2)], outputs=[f"out{n}" for n in range(size // 2)])
 
 
+def _reads_after_writes(width):
+    """The cost of a small run that changes the reads of a job with `width` write edges."""
+    replay = Replay(Settings(), ["edges"])
+    runs = [complete(f"r{n}", n, inputs=["a" if n % 2 else f"in{n}"]) for n in range(2, 604)]
+    # The first small run builds the job's index.
+    _cost(replay, [complete("w", inputs=["a"], outputs=[f"out{n}" for n in range(width)]), *runs[:2]])
+    cost = _cost(replay, runs[2:]) / len(runs[2:])
+    assert len(replay.records("edges")) == width + 1
+    return cost
+
+
 def _many_columns(size):
     columns = {f"c{n}": [input_field("a", f"c{n}")] for n in range(size)}
     return complete("r", inputs=["a"], outputs=[dataset("b", columns=columns)])
@@ -73,6 +84,9 @@ def shapes(rig):
         assert len(replay.records("edges")) == edges, name
         growth = costs[-1] / costs[1]
         report(f"{name}: last tenth against second", f"{growth:.2f} ({costs[-1] * 1e6:.0f} µs)", *_bounded(growth))
+    narrow, wide = map(_reads_after_writes, (2000, 20_000))
+    name = "600 runs that change the reads of a job with 20,000 write edges: against a tenth"
+    report(name, f"{wide / narrow:.2f} ({wide * 1e6:.0f} µs)", *_bounded(wide / narrow))
     for name, event, size, topic in (
         ("datasets", _many_datasets, 5000, "edges"),
         ("columns", _many_columns, 2000, "columns"),

@@ -4,17 +4,17 @@ The fields named here are the allow-list. Every other facet, however large, is s
 a Python object. Facets stay as bytes so that a malformed one can be skipped alone.
 """
 
-import json
-import math
 from typing import Annotated, Any, TypeVar
 
 from msgspec import DecodeError, Meta, Raw, Struct, ValidationError, field
 from msgspec.json import Decoder
 
+from streamlineage.reading.json_text import as_strict_json
 from streamlineage.reading.problems import UnreadableError, invalid
+from streamlineage.rules import limits
+from streamlineage.rules.limits import TooLargeError
 
 Text = Annotated[str, Meta(min_length=1)]
-NotAnObject = list[Any] | str | int | float | bool | None
 _ABSENT = Raw()
 T = TypeVar("T")
 
@@ -65,21 +65,21 @@ class UsageFacets(Struct, gc=False, rename="camel"):
 
 class Run(Struct, gc=False, rename="camel"):
     run_id: Text | int
-    facets: RunFacets | NotAnObject = None
+    facets: RunFacets | None = None
 
 
 class Job(Struct, gc=False):
     namespace: Text
     name: Text
-    facets: JobFacets | NotAnObject = None
+    facets: JobFacets | None = None
 
 
 class Dataset(Struct, gc=False, rename="camel"):
     namespace: Text
     name: Text
-    facets: DatasetFacets | NotAnObject = None
-    input_facets: UsageFacets | NotAnObject = None
-    output_facets: UsageFacets | NotAnObject = None
+    facets: DatasetFacets | None = None
+    input_facets: UsageFacets | None = None
+    output_facets: UsageFacets | None = None
 
 
 class Envelope(Struct, gc=False, rename="camel"):
@@ -90,58 +90,121 @@ class Envelope(Struct, gc=False, rename="camel"):
     dataset: Dataset | None = None
     inputs: list[Dataset] | None = None
     outputs: list[Dataset] | None = None
-    producer: Any = None
-    schema_url: Any = field(default=None, name="schemaURL")
+    producer: str | None = None
+    schema_url: str | None = field(default=None, name="schemaURL")
+
+
+class _LooseRun(Struct, gc=False, rename="camel"):
+    run_id: Text | int
+    facets: Raw = _ABSENT
+
+
+class _LooseNamed(Struct, gc=False, rename="camel"):
+    namespace: Text
+    name: Text
+    facets: Raw = _ABSENT
+    input_facets: Raw = _ABSENT
+    output_facets: Raw = _ABSENT
+
+
+class _LooseEnvelope(Struct, gc=False, rename="camel"):
+    """Keeps as bytes each part that may have the wrong type without spoiling the event."""
+
+    event_type: str | None = None
+    event_time: str | None = None
+    run: _LooseRun | None = None
+    job: _LooseNamed | None = None
+    dataset: _LooseNamed | None = None
+    inputs: list[_LooseNamed] | None = None
+    outputs: list[_LooseNamed] | None = None
+    producer: Raw = _ABSENT
+    schema_url: Raw = field(default=_ABSENT, name="schemaURL")
+
+
+class ShortFields(Struct, gc=False, omit_defaults=True):
+    """As in a full event, what sits in a field that we do not read cannot spoil it."""
+
+    job: Raw = _ABSENT
+    namespace: Raw = _ABSENT
+    run_id: Raw = _ABSENT
+    started_at: Raw = _ABSENT
+    finished_at: Raw = _ABSENT
+    inputs: Raw = _ABSENT
+    outputs: Raw = _ABSENT
+    rows_written: Raw = _ABSENT
 
 
 _envelope_decoder = Decoder(Envelope)
-_fields_decoder = Decoder(dict[str, Raw])
+_loose_decoder = Decoder(_LooseEnvelope)
+_short_decoder = Decoder(ShortFields)
+_PARTS: dict[type, Decoder[Any]] = {
+    kind: Decoder(kind | None) for kind in (RunFacets, JobFacets, DatasetFacets, UsageFacets, str)
+}
 
 
-def open_envelope(payload: bytes) -> Envelope | None:
-    """None for a short event."""
-    try:
-        return _decode(payload, _envelope_decoder)
-    except ValidationError as error:
-        problem, _, path = str(error).partition(" - at ")
-    try:
-        if bytes(top_fields(payload).get("job", _ABSENT)).startswith(b'"'):
-            return None
-    except ValidationError:
-        raise invalid(f"an event is one JSON object: {problem.lower()}") from None
-    raise invalid(f"{path.strip('`').removeprefix('$.')}: {problem[0].lower()}{problem[1:]}")
-
-
-def top_fields(payload: bytes) -> dict[str, Raw]:
-    return _decode(payload, _fields_decoder)
-
-
-def _decode(payload: bytes, decoder: Decoder[T]) -> T:
+def open_envelope(payload: bytes, skipped: list[str]) -> Envelope | ShortFields:
+    """`skipped` gains an item for each set of facets that is no object."""
     try:
         try:
-            return decoder.decode(payload)
-        except ValidationError:
-            raise
+            return _open(payload, skipped)
         except DecodeError:
-            return decoder.decode(_as_strict_json(payload))
+            pass
+        return _open(as_strict_json(payload), skipped)
     except RecursionError:
         raise UnreadableError("too-large", "the JSON is nested deeper than the limit of 500 levels") from None
-    except ValidationError:
-        raise
     except (DecodeError, ValueError) as error:
         raise UnreadableError("not-json", f"the record is not JSON in UTF-8: {error}") from None
 
 
-def _as_strict_json(payload: bytes) -> bytes:
-    """Python's clients write NaN in quality metrics, and Java's cut text inside a surrogate pair.
-
-    Neither is JSON, but neither should cost an event when it sits in a facet. NaN becomes null, and a lone surrogate
-    becomes bytes that only fail where they are read.
-    """
-    event = json.loads(payload.decode("utf-8-sig"), parse_constant=lambda _: None, parse_float=_finite)
-    return json.dumps(event, ensure_ascii=False).encode(errors="surrogatepass")
+def check_datasets(side: str, count: int) -> None:
+    if count > limits.DATASETS_PER_RUN:
+        raise TooLargeError(f"datasets in {side}", count, limits.DATASETS_PER_RUN)
 
 
-def _finite(text: str) -> float | None:
-    number = float(text)
-    return number if math.isfinite(number) else None
+def _open(payload: bytes, skipped: list[str]) -> Envelope | ShortFields:
+    try:
+        return _envelope_decoder.decode(payload)
+    except ValidationError as error:
+        problem = str(error)
+    try:
+        short = _short_decoder.decode(payload)
+    except ValidationError:
+        raise invalid(f"an event is one JSON object: {problem.partition(' - at ')[0].lower()}") from None
+    if bytes(short.job).startswith(b'"'):
+        return short
+    try:
+        return _tightened(_loose_decoder.decode(payload), skipped)
+    except ValidationError as error:
+        problem, _, path = str(error).partition(" - at ")
+    raise invalid(f"{path.strip('`').removeprefix('$.')}: {problem[0].lower()}{problem[1:]}")
+
+
+def _tightened(loose: _LooseEnvelope, skipped: list[str]) -> Envelope:
+    def part(raw: Raw, kind: type[T]) -> T | None:
+        try:
+            return _PARTS[kind].decode(raw) if raw else None
+        except ValidationError:
+            if kind is not str:
+                skipped.append("facets")
+            return None
+
+    def dataset(sent: _LooseNamed) -> Dataset:
+        usage = part(sent.input_facets, UsageFacets), part(sent.output_facets, UsageFacets)
+        return Dataset(sent.namespace, sent.name, part(sent.facets, DatasetFacets), *usage)
+
+    def datasets(side: str, sent: list[_LooseNamed]) -> list[Dataset]:
+        check_datasets(side, len(sent))
+        return [dataset(each) for each in sent]
+
+    run, job = loose.run, loose.job
+    return Envelope(
+        loose.event_type,
+        loose.event_time,
+        Run(run.run_id, part(run.facets, RunFacets)) if run else None,
+        Job(job.namespace, job.name, part(job.facets, JobFacets)) if job else None,
+        dataset(loose.dataset) if loose.dataset else None,
+        datasets("inputs", loose.inputs or []),
+        datasets("outputs", loose.outputs or []),
+        part(loose.producer, str),
+        part(loose.schema_url, str),
+    )

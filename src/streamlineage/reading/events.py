@@ -4,8 +4,9 @@ import re
 from functools import lru_cache
 
 from streamlineage.reading import facets
+from streamlineage.reading.budget import Budget
 from streamlineage.reading.datasets import DatasetReader
-from streamlineage.reading.envelope import Envelope, Job, JobFacets, Run, RunFacets, open_envelope
+from streamlineage.reading.envelope import Envelope, Job, JobFacets, Run, ShortFields, open_envelope
 from streamlineage.reading.memo import Memo
 from streamlineage.reading.names import Names, NameSettings
 from streamlineage.reading.problems import UnreadableError, invalid, quoted
@@ -16,9 +17,12 @@ from streamlineage.reading.statements import StatementReader, pipeline
 from streamlineage.reading.times import read_run_id, read_time
 from streamlineage.records.times import EARLIEST, LATEST, format_time
 from streamlineage.rules import limits
+from streamlineage.rules.entries import encode
 from streamlineage.rules.limits import TooLargeError
-from streamlineage.rules.observation import EVENT_TYPES, OTHER, START, Declaration, Observation, Value
+from streamlineage.rules.observation import EVENT_TYPES, OTHER, START, Declaration, Observation, Value, voice_of
 from streamlineage.rules.reports import Report
+from streamlineage.rules.statements import WRITER
+from streamlineage.rules.work import Work
 
 _RANKS = {name: rank for rank, name in enumerate(EVENT_TYPES)}
 _FUTURE_MICROS = 24 * 3600 * 1_000_000
@@ -34,6 +38,7 @@ class EventReader:
         self._datasets = DatasetReader(self._names, self._statements)
         self._run_facts = RunFactReader(self._names)
         self._job_type = Memo(facets.job_type)
+        self._location = Memo(facets.source_code_location)
         self._default_namespace = default_namespace
 
     def read(self, payload: bytes | None, record_time: int, skipped: list[str]) -> Observation | list[Report] | None:
@@ -45,51 +50,50 @@ class EventReader:
             raise UnreadableError("not-json", "the record has no value")
         if len(payload) > limits.EVENT_BYTES:
             raise TooLargeError("bytes in the event", len(payload), limits.EVENT_BYTES)
-        envelope = open_envelope(payload)
-        if envelope is None:
-            return self.read(expand_short_event(payload, self._default_namespace), record_time, skipped)
+        envelope = open_envelope(payload, skipped)
+        if isinstance(envelope, ShortFields):
+            return self.read(expand_short_event(envelope, self._default_namespace), record_time, skipped)
+        budget = Budget(skipped, is_small=len(payload) <= limits.SMALL_EVENT_BYTES)
         if envelope.job:
-            return self._job_or_run_event(
-                envelope, envelope.job, _event_time(envelope.event_time, record_time), skipped
-            )
+            time = _event_time(envelope.event_time, record_time)
+            return self._job_or_run_event(envelope, envelope.job, time, budget)
         if envelope.dataset:
-            return self._datasets.dataset_event(
-                envelope.dataset, _event_time(envelope.event_time, record_time), skipped
-            )
+            return self._datasets.dataset_event(envelope.dataset, _event_time(envelope.event_time, record_time), budget)
         raise invalid("job: missing; an event names a job, or a dataset alone")
 
-    def _job_or_run_event(self, envelope: Envelope, job: Job, time: int, skipped: list[str]) -> Observation | None:
+    def _job_or_run_event(self, envelope: Envelope, job: Job, time: int, budget: Budget) -> Observation | None:
         name = self._names.job((job.namespace, job.name))
         if name is None:
             return None
-        own = job.facets
-        if type(own) is not JobFacets:
-            if own is not None:
-                skipped.append("facets")
-            own = _NO_JOB_FACETS
+        own = job.facets or _NO_JOB_FACETS
         facts = _origin(envelope, job)
-        kind: facets.JobType = (own.job_type and self._job_type(own.job_type, skipped)) or {}
+        kind: facets.JobType = (own.job_type and self._job_type(own.job_type, budget)) or {}
         if job_type := kind.get("jobType"):
             facts["job_type"] = job_type
-        location = own.source_code_location and facets.source_code_location(own.source_code_location, skipped)
+        location = own.source_code_location and self._location(own.source_code_location, budget)
         if location and (code_version := location.get("version")):
             facts["code_version"] = code_version
 
-        event = Observation(name, time, {}, {}, facts, said_of_job=self._statements.of_job(own, skipped))
+        event = Observation(name, time, {}, {}, facts, said_of_job=self._statements.of_job(own, budget))
         if envelope.inputs:
-            self._datasets.add_inputs(event, envelope.inputs, skipped)
+            self._datasets.add_inputs(event, envelope.inputs, budget)
         if envelope.outputs and (job_type or "").upper() != "TEST":
-            self._datasets.add_outputs(event, envelope.outputs, skipped)
+            self._datasets.add_outputs(event, envelope.outputs, budget)
         if envelope.run:
             event.streaming = (kind.get("processingType") or "").upper() in ("STREAMING", "SERVICE")
-            self._add_run(event, envelope.run, envelope.event_type, skipped)
+            self._add_run(event, envelope.run, envelope.event_type, budget)
         else:
-            capture: facets.Capture = (own.capture and facets.capture(own.capture, skipped)) or {}
+            capture: facets.Capture = (own.capture and facets.capture(own.capture, budget)) or {}
             event.declares = Declaration(capture.get("method") or "job-event", bool(capture.get("complete")))
-            event.retires = bool(own.retired) and facets.retired(own.retired, skipped) is not None
+            event.retires = bool(own.retired) and facets.retired(own.retired, budget) is not None
+            budget.count_voice(
+                voice_of(event, WRITER), [*event.said_of_inputs.values(), *event.said_of_outputs.values()]
+            )
+        if not budget.is_small:
+            _check_edges(event)
         return event
 
-    def _add_run(self, event: Observation, run: Run, event_type: str | None, skipped: list[str]) -> None:
+    def _add_run(self, event: Observation, run: Run, event_type: str | None, budget: Budget) -> None:
         event.run_id = read_run_id(str(run.run_id))
         if len(event.run_id) > limits.NAME_CHARACTERS:
             raise TooLargeError("characters in run.runId", len(event.run_id), limits.NAME_CHARACTERS)
@@ -99,13 +103,18 @@ class EventReader:
         event.rank = rank
         if rank == START and event.streaming:
             event.declares = Declaration("start")
-        if type(run.facets) is RunFacets:
-            self._run_facts.add(event, run.facets, skipped)
+        if run.facets:
+            self._run_facts.add(event, run.facets, budget)
             parent = event.facts.get("parent")
             if isinstance(parent, tuple) and parent[2] and parent[1:] != event.job:
                 event.said_of_job = event.said_of_job | pipeline(*parent[1:])
-        elif run.facets is not None:
-            skipped.append("facets")
+
+
+def _check_edges(event: Observation) -> None:
+    """Each edge repeats the job's name and what it cites of the run, so the job would refuse too many of them."""
+    cited = [event.facts.get(name) for name in ("producer", "code_version", "job_type")]
+    repeated = len(encode((event.job, event.run_id, event.declares, cited)))
+    Work().count(0, repeated * (len(event.inputs) + len(event.outputs)))
 
 
 def _event_time(text: str | None, record_time: int) -> int:
@@ -127,9 +136,9 @@ def _event_time(text: str | None, record_time: int) -> int:
 
 def _origin(envelope: Envelope, job: Job) -> dict[str, Value]:
     facts: dict[str, Value] = {"reported_job": job.name}
-    if type(envelope.producer) is str and envelope.producer:
+    if envelope.producer:
         facts["producer"] = _producer(envelope.producer[:_URL_CHARACTERS])
-    if type(envelope.schema_url) is str and (version := _spec_version(envelope.schema_url[:_URL_CHARACTERS])):
+    if envelope.schema_url and (version := _spec_version(envelope.schema_url[:_URL_CHARACTERS])):
         facts["spec_version"] = version
     return facts
 

@@ -6,11 +6,14 @@ from msgspec import Raw
 from pydantic import ConfigDict, Field, OnErrorOmit, StringConstraints, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
+from streamlineage.reading.budget import Budget, check_values
 from streamlineage.rules import limits
 
 Text = Annotated[str, StringConstraints(max_length=limits.NAME_CHARACTERS)]
 Word = Annotated[str, StringConstraints(min_length=1, max_length=limits.NAME_CHARACTERS)]
 T = TypeVar("T")
+Items = Annotated[list[T], Field(fail_fast=True)]
+"""The first bad item settles it, where an error for each would cost far more than the items."""
 
 
 class Facet(TypedDict):
@@ -66,7 +69,7 @@ class Tag(Facet):
 
 
 class Tags(Facet):
-    tags: list[Tag]
+    tags: Items[Tag]
 
 
 class JobType(Facet, total=False):
@@ -104,7 +107,7 @@ class Symlink(Named):
 
 
 class Symlinks(Facet):
-    identifiers: list[Symlink]
+    identifiers: Items[Symlink]
 
 
 class DatasetType(Facet):
@@ -121,21 +124,21 @@ class Owner(Facet):
 
 
 class Ownership(Facet, total=False):
-    owners: list[Owner] | None
+    owners: Items[Owner] | None
 
 
 class ColumnNote(Facet):
     name: Word
     description: NotRequired[str | None]
-    terms: NotRequired[list[Word] | None]
+    terms: NotRequired[Items[Word] | None]
 
 
 class Governance(Facet, total=False):
-    terms: list[Word] | None
+    terms: Items[Word] | None
     status: Literal["certified", "deprecated"] | None
     statusNote: str | None
     access: str | None
-    columns: list[ColumnNote] | None
+    columns: Items[ColumnNote] | None
 
 
 class Assertion(Facet):
@@ -147,7 +150,7 @@ class Assertion(Facet):
 
 
 class Assertions(Facet):
-    assertions: list[Assertion]
+    assertions: Items[Assertion]
 
 
 class Deletion(Facet):
@@ -162,11 +165,11 @@ class SchemaField(Facet):
     name: Text
     type: NotRequired[OnErrorOmit[str]]
     description: NotRequired[OnErrorOmit[str]]
-    fields: NotRequired[list["SchemaField"] | None]
+    fields: NotRequired[Items["SchemaField"] | None]
 
 
 class Schema(Facet, total=False):
-    fields: list[SchemaField] | None
+    fields: Items[SchemaField] | None
 
 
 class Transformation(Facet, total=False):
@@ -177,28 +180,36 @@ class Transformation(Facet, total=False):
 
 class InputField(Named):
     field: Text
-    transformations: NotRequired[list[Transformation] | None]
+    transformations: NotRequired[Items[Transformation] | None]
 
 
 class OutputColumn(Facet, total=False):
-    inputFields: list[InputField] | None
+    inputFields: Items[InputField] | None
     transformationType: Text | None
 
 
 class Reader(Generic[T]):
     """Reads one kind of facet."""
 
-    def __init__(self, name: str, shape: type[T]) -> None:
+    def __init__(self, name: str, shape: type[T], is_counted: bool = True) -> None:
+        """`is_counted` says that the caller has counted the facet toward the budget, as a memo does."""
+        self._is_counted = is_counted
         self.name = name
+        self._where = f"the {name} facet"
         self._validate = TypeAdapter(shape).validator.validate_json
 
-    def __call__(self, raw: Raw, skipped: list[str]) -> T | None:
-        """None for a facet that is null or malformed, whose name then joins `skipped`."""
+    def __call__(self, raw: Raw, budget: Budget) -> T | None:
+        """None for a facet that is null or malformed, which the budget then lists as skipped."""
+        text = bytes(raw)
+        if not budget.is_small:
+            check_values(text, self._where)
+            if not self._is_counted:
+                budget.count_facet(text)
         try:
-            return self._validate(bytes(raw))  # type: ignore[no-any-return]
+            return self._validate(text)  # type: ignore[no-any-return]
         except ValidationError:
             if not is_deleted(raw):
-                skipped.append(self.name)
+                budget.skipped.append(self.name)
             return None
 
 
@@ -206,8 +217,11 @@ _validate_deletion = TypeAdapter(Deletion).validate_json
 
 
 def is_deleted(raw: Raw) -> bool:
+    if b'"_deleted"' not in (text := bytes(raw)):
+        return False
+    check_values(text, "a facet")
     try:
-        return b'"_deleted"' in (text := bytes(raw)) and bool(_validate_deletion(text))
+        return bool(_validate_deletion(text))
     except ValidationError:
         return False
 
@@ -220,19 +234,19 @@ ownership = Reader("ownership", Ownership)
 governance = Reader("streamlineage_governance", Governance)
 assertions = Reader("dataQualityAssertions", Assertions)
 parent = Reader("parent", Parent)
-airflow = Reader("airflow", Airflow)
+airflow = Reader("airflow", Airflow, is_counted=False)
 nominal_time = Reader("nominalTime", NominalTime)
-error_message = Reader("errorMessage", ErrorMessage)
-external_query = Reader("externalQuery", ExternalQuery)
+error_message = Reader("errorMessage", ErrorMessage, is_counted=False)
+external_query = Reader("externalQuery", ExternalQuery, is_counted=False)
 tags = Reader("tags", Tags)
 job_type = Reader("jobType", JobType)
 source_code_location = Reader("sourceCodeLocation", SourceCodeLocation)
-capture = Reader("streamlineage_capture", Capture)
-retired = Reader("streamlineage_retired", Facet)
-version = Reader("version", Version)
-lifecycle = Reader("lifecycleStateChange", Lifecycle)
-input_statistics = Reader("inputStatistics", Statistics)
-output_statistics = Reader("outputStatistics", Statistics)
+capture = Reader("streamlineage_capture", Capture, is_counted=False)
+retired = Reader("streamlineage_retired", Facet, is_counted=False)
+version = Reader("version", Version, is_counted=False)
+lifecycle = Reader("lifecycleStateChange", Lifecycle, is_counted=False)
+input_statistics = Reader("inputStatistics", Statistics, is_counted=False)
+output_statistics = Reader("outputStatistics", Statistics, is_counted=False)
 schema = Reader("schema", Schema)
 output_column = Reader("columnLineage", OutputColumn)
-input_fields = Reader("columnLineage", list[InputField])
+input_fields = Reader("columnLineage", Items[InputField])

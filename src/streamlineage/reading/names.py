@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from fnmatch import translate
 from functools import lru_cache
+from itertools import filterfalse
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
@@ -24,7 +25,7 @@ _SPARK_WRITE = re.compile(r"\.(?:adaptive_spark_plan|execute_insert_into_hadoop_
 # A password may hold `/`, `?` and `@`, so it ends at the last `@` before a query. A colon and digits alone are a port.
 _LOGIN = re.compile(r"[^/?;:\[]*:(?!\d*(?:[/?;]|$))(?:(?![?;]\w+=).)*@|[^/?;]*@", re.DOTALL)
 _NAMES_CACHED = 100_000
-_LONGEST_CACHED = 256
+_LONGEST_CACHED = 400
 
 
 class _Section(BaseModel):
@@ -112,7 +113,8 @@ class Names:
             return namespace
         if "credentials" not in self._off:
             address, *properties = _without_login(namespace).partition("?")[0].split(";")
-            namespace = ";".join([address, *[p for p in properties if not SECRET_NAME.search(p.partition("=")[0])]])
+            secrets = {each for each in set(properties) if SECRET_NAME.search(each.partition("=")[0])}
+            namespace = ";".join([address, *filterfalse(secrets.__contains__, properties)])
         if "spelling" in self._off:
             return namespace
         scheme, _, rest = namespace.partition("://")
@@ -130,17 +132,27 @@ def _remember(cache: dict[Name, Name | None], sent: Name, normalise: Callable[[s
     name = normalise(*sent)
     if name == sent:
         name = sent
-    if longest <= _LONGEST_CACHED:
+    # Other text takes up to four bytes a character, and a rule can make a name longer.
+    if _is_short(sent) and (name is None or name is sent or _is_short(name)):
         if len(cache) >= _NAMES_CACHED:
             cache.clear()
         cache[sent] = name
     return name
 
 
+def _is_short(name: Name) -> bool:
+    text = name[0] + name[1]
+    return len(text) * (1 if text.isascii() else 4) <= _LONGEST_CACHED
+
+
 def _finished(namespace: str, name: str, rewrites: tuple[Rewrite, ...], ignored: tuple[str, ...]) -> Name | None:
     for rewrite in rewrites:
         if _glob(rewrite.namespace)(namespace):
             name = rewrite.pattern.sub(rewrite.replacement, name) or name
+            if len(name) > limits.NAME_CHARACTERS:
+                raise TooLargeError(
+                    f"characters in the rewritten name {quoted(name)}", len(name), limits.NAME_CHARACTERS
+                )
     return None if any(matches(pattern, (namespace, name)) for pattern in ignored) else (namespace, name)
 
 
@@ -153,7 +165,7 @@ def _without_login(url: str) -> str:
 
 
 def _trimmed_path(path: str) -> str:
-    folders = path.split("/")
+    folders = path.rstrip("/").split("/")
     while folders and (not folders[-1] or folders[-1].find("=") > 0):
         folders.pop()
     return "/".join(folders) or "/"

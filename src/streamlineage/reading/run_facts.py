@@ -3,6 +3,7 @@
 from msgspec import Raw
 
 from streamlineage.reading import facets
+from streamlineage.reading.budget import Budget
 from streamlineage.reading.envelope import RunFacets
 from streamlineage.reading.memo import Memo
 from streamlineage.reading.names import Names
@@ -21,40 +22,41 @@ class RunFactReader:
         # These come again with the run's other events and with its siblings, and then never.
         self._ancestors = Memo(self._read_ancestors, most_bytes=_MEMO_BYTES)
         self._nominal_time = Memo(_nominal_time, most_bytes=_MEMO_BYTES)
+        self._tags = Memo(_tags_by_key, most_bytes=_MEMO_BYTES)
 
-    def add(self, event: Observation, own: RunFacets, skipped: list[str]) -> None:
+    def add(self, event: Observation, own: RunFacets, budget: Budget) -> None:
         facts = event.facts
         # Old Airflow integrations call the facet parentRun.
-        if (raw := own.parent or own.parent_run) and (ancestors := self._ancestors(raw, skipped)):
+        if (raw := own.parent or own.parent_run) and (ancestors := self._ancestors(raw, budget)):
             facts |= ancestors
             event.parents = ancestors["parent"][:1]
-        if (raw := own.airflow or own.airflow_dag_run) and (airflow := facets.airflow(raw, skipped)):
+        if (raw := own.airflow or own.airflow_dag_run) and (airflow := facets.airflow(raw, budget)):
             dag_run = airflow.get("dagRun")
             if dag_run and (dag_run_id := dag_run.get("run_id")):
                 facts["scheduler_run_id"] = dag_run_id
                 if own.airflow:
                     event.parents = tuple(sorted({*event.parents, read_run_id(dag_run_id)}))
-        if own.nominal_time and (time := self._nominal_time(own.nominal_time, skipped)) is not None:
+        if own.nominal_time and (time := self._nominal_time(own.nominal_time, budget)) is not None:
             facts["nominal_start_time"] = time
-        if own.error_message and (error := facets.error_message(own.error_message, skipped)):
+        if own.error_message and (error := facets.error_message(own.error_message, budget)):
             facts["error"] = masked(error["message"], _ERROR_CHARACTERS)
-        if own.external_query and (query := facets.external_query(own.external_query, skipped)):
+        if own.external_query and (query := facets.external_query(own.external_query, budget)):
             facts["external_query_id"] = query["externalQueryId"]
-        if own.tags and (tags := facets.tags(own.tags, skipped)):
-            event.tags = _by_key(tags["tags"])
+        if own.tags:
+            event.tags = self._tags(own.tags, budget)
 
-    def _read_ancestors(self, raw: Raw, skipped: list[str]) -> dict[str, tuple[str, ...]]:
-        if not (parent := facets.parent(raw, skipped)):
+    def _read_ancestors(self, raw: Raw, budget: Budget) -> dict[str, tuple[str, ...]]:
+        if not (parent := facets.parent(raw, budget)):
             return {}
         root = {"root": _ancestor(parent["root"], self._names)} if "root" in parent else {}
         return {"parent": _ancestor(parent, self._names), **root}
 
 
-def _nominal_time(raw: Raw, skipped: list[str]) -> int | None:
-    if not (nominal := facets.nominal_time(raw, skipped)):
+def _nominal_time(raw: Raw, budget: Budget) -> int | None:
+    if not (nominal := facets.nominal_time(raw, budget)):
         return None
     if (time := read_time(nominal["nominalStartTime"])) is None:
-        skipped.append("nominalTime")
+        budget.skipped.append("nominalTime")
     return time
 
 
@@ -65,14 +67,20 @@ def tag_value(tag: facets.Tag) -> str:
     return MASK if SECRET_NAME.search(tag["key"]) else masked(value or "", limits.NAME_CHARACTERS)
 
 
+def count_tag(tag: facets.Tag, budget: Budget) -> None:
+    budget.count_text(len(tag["key"]) + len(str(tag.get("value"))))
+
+
 def _ancestor(ancestor: facets.Ancestor, names: Names) -> tuple[str, ...]:
     job = ancestor.get("job")
     name = job and names.job((job["namespace"], job["name"]))
     return read_run_id(ancestor["run"]["runId"]), *(name or ("", ""))
 
 
-def _by_key(tags: list[facets.Tag]) -> dict[str, Value]:
+def _tags_by_key(raw: Raw, budget: Budget) -> dict[str, Value]:
     values: dict[str, set[str]] = {}
-    for tag in tags:
+    facet = facets.tags(raw, budget)
+    for tag in facet["tags"] if facet else ():
+        count_tag(tag, budget)
         values.setdefault(tag["key"], set()).add(tag_value(tag))
     return {key: tuple(sorted(values[key])) for key in sorted(values)}

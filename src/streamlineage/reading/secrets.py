@@ -34,9 +34,13 @@ _NAMED_PAIR = re.compile(
 _BEARER = re.compile(r"\b(bearer\s+)(?!auth(?:enticat|orizat)ion\b)(?:[\w.~+/=-]{8,}|[\w.~+/=-]+$)", re.IGNORECASE)
 
 
+def _masked_match(match: re.Match[str]) -> str:
+    return match[1] + MASK
+
+
 def masked(text: str, limit: int) -> str:
     """The first `limit` characters, without what looks like a credential."""
     text = text[:limit]
     for pattern in _IN_URL, _IN_ORACLE_URL, _NAMED_PAIR, _ASSIGNED, _BEARER:
-        text = pattern.sub(rf"\1{MASK}", text)
+        text = pattern.sub(_masked_match, text)
     return text

@@ -3,9 +3,18 @@
 from typing import Annotated, Any
 
 from msgspec.json import encode
-from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+)
 
-from streamlineage.reading.envelope import top_fields
+from streamlineage.reading.budget import check_values
+from streamlineage.reading.envelope import ShortFields, check_datasets
 from streamlineage.reading.problems import first_problem, invalid, quoted
 from streamlineage.reading.times import read_time
 
@@ -28,7 +37,14 @@ class ShortDataset(_Short):
         return dataset if rows is None else {**dataset, "outputFacets": {"outputStatistics": {"rowCount": rows}}}
 
 
-Datasets = list[Annotated[ShortDataset, BeforeValidator(lambda d: {"name": d} if isinstance(d, str) else d)]] | None
+def _as_objects(datasets: object, info: ValidationInfo) -> object:
+    if not isinstance(datasets, list):
+        return datasets
+    check_datasets(info.field_name or "", len(datasets))
+    return [{"name": dataset} if isinstance(dataset, str) else dataset for dataset in datasets]
+
+
+Datasets = Annotated[list[ShortDataset], Field(fail_fast=True), BeforeValidator(_as_objects)] | None
 
 
 class ShortEvent(_Short):
@@ -42,11 +58,11 @@ class ShortEvent(_Short):
     rows_written: Any = None
 
 
-def expand_short_event(payload: bytes, default_namespace: str) -> bytes:
-    # As in a full event, what sits in a field that we do not read cannot spoil it.
-    known = {name: raw for name, raw in top_fields(payload).items() if name in ShortEvent.model_fields}
+def expand_short_event(fields: ShortFields, default_namespace: str) -> bytes:
+    known = encode(fields)
+    check_values(known, "a short event")
     try:
-        short = ShortEvent.model_validate_json(encode(known))
+        short = ShortEvent.model_validate_json(known)
     except ValidationError as error:
         raise invalid(first_problem(error)) from None
     for field, text in ("started_at", short.started_at), ("finished_at", short.finished_at):

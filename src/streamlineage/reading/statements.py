@@ -1,6 +1,6 @@
 """Descriptive facets, as statements. Each value is the JSON that a record will show, with free text masked and cut."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -8,11 +8,11 @@ import orjson
 from msgspec import Raw
 
 from streamlineage.reading import facets
+from streamlineage.reading.budget import Budget
 from streamlineage.reading.envelope import DatasetFacets, JobFacets
 from streamlineage.reading.memo import Memo
 from streamlineage.reading.names import Names
-from streamlineage.reading.run_facts import tag_value
-from streamlineage.reading.secrets import masked
+from streamlineage.reading.run_facts import count_tag, tag_value
 from streamlineage.records.decoded import check_label
 from streamlineage.records.keys import to_json
 from streamlineage.rules import limits
@@ -36,7 +36,7 @@ class StatementReader:
         self.checks = _memo("checks", facets.assertions, _checks)
         self._schema = _memo("schema", facets.schema, _whole("schema", _columns), most_bytes=24_000_000)
         self._symlinks = _memo("symlinks", facets.symlinks, self._aliases)
-        self._dataset_type = _memo("type", facets.dataset_type, _whole("type", lambda f: f["datasetType"].upper()))
+        self._dataset_type = _memo("type", facets.dataset_type, _whole("type", lambda f, _: f["datasetType"].upper()))
         self._description = _memo("description", facets.documentation, _whole("description", _description))
         self._owners = _memo("owners stewards", facets.ownership, _ownership)
         self._governance = _memo("terms status access column_notes", facets.governance, _governance)
@@ -45,50 +45,54 @@ class StatementReader:
         self._location = _memo("code_location", facets.source_code_location, _whole("code_location", _location))
         self._pipeline = _memo("pipeline", facets.parent_job, self._parent_job)
 
-    def of_dataset(self, own: DatasetFacets, skipped: list[str]) -> Statements:
-        said = self._schema(own.schema, skipped) if own.schema else {}
+    def of_dataset(self, own: DatasetFacets, budget: Budget) -> Statements:
+        said = self._schema(own.schema, budget) if own.schema else {}
         if own.symlinks:
-            said = said | self._symlinks(own.symlinks, skipped)
+            said = said | self._symlinks(own.symlinks, budget)
         if own.dataset_type:
-            said = said | self._dataset_type(own.dataset_type, skipped)
+            said = said | self._dataset_type(own.dataset_type, budget)
         if own.data_quality_assertions:
-            said = said | self.checks(own.data_quality_assertions, skipped)
+            said = said | self.checks(own.data_quality_assertions, budget)
         if own.governance:
-            said = said | self._governance(own.governance, skipped)
-        return self._with_common(said, own, skipped) if own.documentation or own.ownership or own.tags else said
+            said = said | self._governance(own.governance, budget)
+        return self._with_common(said, own, budget) if own.documentation or own.ownership or own.tags else said
 
-    def of_job(self, own: JobFacets, skipped: list[str]) -> Statements:
+    def of_job(self, own: JobFacets, budget: Budget) -> Statements:
         # The event's reader has counted these two if they are malformed.
-        said = self._job_type(own.job_type, []) if own.job_type else {}
+        skipped = len(budget.skipped)
+        said = self._job_type(own.job_type, budget) if own.job_type else {}
         if own.source_code_location:
-            said = said | self._location(own.source_code_location, [])
+            said = said | self._location(own.source_code_location, budget)
+        del budget.skipped[skipped:]
         if own.parent:
-            said = said | self._pipeline(own.parent, skipped)
+            said = said | self._pipeline(own.parent, budget)
         if own.governance:
-            said = said | self._governance(own.governance, skipped)
-        return self._with_common(said, own, skipped) if own.documentation or own.ownership or own.tags else said
+            said = said | self._governance(own.governance, budget)
+        return self._with_common(said, own, budget) if own.documentation or own.ownership or own.tags else said
 
-    def _with_common(self, said: Statements, own: DatasetFacets | JobFacets, skipped: list[str]) -> Statements:
+    def _with_common(self, said: Statements, own: DatasetFacets | JobFacets, budget: Budget) -> Statements:
         for raw, read in (own.documentation, self._description), (own.ownership, self._owners), (own.tags, self._tags):
             if raw:
-                said = said | read(raw, skipped)
+                said = said | read(raw, budget)
         return said
 
-    def _aliases(self, symlinks: facets.Symlinks) -> Statements:
+    def _aliases(self, symlinks: facets.Symlinks, budget: Budget) -> Statements:
         aliases = {}
+        budget.count_symlinks(len(symlinks["identifiers"]))
         for link in symlinks["identifiers"]:
             name = self._names.dataset((link["namespace"], link["name"]))
             if name and not link["name"].startswith(_SESSION_CATALOG):
+                budget.count_names(len(name[0]) + len(name[1]))
                 alias = {"namespace": name[0], "name": name[1], "type": (link.get("type") or "SYMLINK").upper()}
                 aliases["symlinks " + to_json(name).decode()] = to_json(alias)
         return dict(sorted(aliases.items()))
 
-    def _parent_job(self, parent: facets.ParentJob) -> Statements:
+    def _parent_job(self, parent: facets.ParentJob, _: Budget) -> Statements:
         name = self._names.job((parent["job"]["namespace"], parent["job"]["name"]))
         return pipeline(*name) if name else {}
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def pipeline(namespace: str, name: str) -> Statements:
     """The result is shared, and must not be changed."""
     return {"pipeline": to_json({"namespace": namespace, "name": name})}
@@ -99,47 +103,61 @@ def failed_checks(said: Statements) -> tuple[str, ...]:
     return tuple(sorted(check_label(check) for check in checks if not check["success"]))
 
 
-def _memo(names: str, reader: facets.Reader[T], state: Callable[[T], Statements], **options: int) -> Memo[Statements]:
+def _memo(
+    names: str, reader: facets.Reader[T], state: Callable[[T, Budget], Statements], **options: int
+) -> Memo[Statements]:
     """`names` are those of the statements that the facet can make, with spaces between."""
 
-    def read(raw: Raw, skipped: list[str]) -> Statements:
+    def read(raw: Raw, budget: Budget) -> Statements:
         if facets.is_deleted(raw):
             return dict.fromkeys(names.split(), DELETED)
-        found = reader(raw, skipped)
-        return {} if found is None else state(found)
+        found = reader(raw, budget)
+        return {} if found is None else state(found, budget)
 
     return Memo(read, **options)
 
 
-def _whole(facet: str, value_of: Callable[[T], Any]) -> Callable[[T], Statements]:
+def _whole(facet: str, value_of: Callable[[T, Budget], Any]) -> Callable[[T, Budget], Statements]:
     """A facet that is one statement. As elsewhere, an empty one reports nothing."""
-    return lambda found: {facet: to_json(value)} if (value := value_of(found)) else {}
+    return lambda found, budget: {facet: to_json(value)} if (value := value_of(found, budget)) else {}
 
 
-def _text(text: str | None, limit: int = _SHORT_CHARACTERS) -> str | None:
-    return masked(text, limit) if text else None
+def _text(text: str | None, budget: Budget, limit: int = _SHORT_CHARACTERS) -> str | None:
+    return budget.masked(text, limit) if text else None
 
 
-def _description(facet: facets.Documentation) -> str | None:
-    return _text(facet["description"], limits.DESCRIPTION_CHARACTERS)
+def _description(facet: facets.Documentation, budget: Budget) -> str | None:
+    return _text(facet["description"], budget, limits.DESCRIPTION_CHARACTERS)
 
 
-def _columns(schema: facets.Schema) -> list[Column]:
+def _columns(schema: facets.Schema, budget: Budget) -> list[Column]:
     """As rows, which are half the size of the record's objects: a schema travels with every event."""
-    columns = list(_flattened(schema.get("fields") or [], ""))
-    if len(columns) > limits.COLUMNS_PER_OUTPUT:
-        raise TooLargeError("columns in a schema facet", len(columns), limits.COLUMNS_PER_OUTPUT)
+    fields = schema.get("fields") or []
+    if (count := _count_columns(fields)) > limits.COLUMNS_PER_OUTPUT:
+        raise TooLargeError("columns in a schema facet", count, limits.COLUMNS_PER_OUTPUT)
+    columns: list[Column] = []
+    _flatten(fields, "", columns, budget)
+    if (repeated := count - len({column[0] for column in columns})) > limits.REPEATED_COLUMNS:
+        raise TooLargeError("repeated column names in a schema facet", repeated, limits.REPEATED_COLUMNS)
     return columns
 
 
-def _flattened(fields: list[facets.SchemaField], within: str) -> Iterator[Column]:
+def _count_columns(fields: list[facets.SchemaField]) -> int:
+    return len(fields) + sum(_count_columns(nested) for field in fields if (nested := field.get("fields")))
+
+
+def _flatten(fields: list[facets.SchemaField], within: str, columns: list[Column], budget: Budget) -> None:
+    budget.count_names(sum([len(within) + len(field["name"]) for field in fields]))
     for field in fields:
         name = within + field["name"]
-        yield name, field.get("type", "")[:_SHORT_CHARACTERS], _text(field.get("description")) or ""
-        yield from _flattened(field.get("fields") or [], name + ".")
+        if len(name) > limits.NAME_CHARACTERS:
+            raise TooLargeError("characters in a nested column's name", len(name), limits.NAME_CHARACTERS)
+        columns.append((name, field.get("type", "")[:_SHORT_CHARACTERS], _text(field.get("description"), budget) or ""))
+        if nested := field.get("fields"):
+            _flatten(nested, name + ".", columns, budget)
 
 
-def _ownership(facet: facets.Ownership) -> Statements:
+def _ownership(facet: facets.Ownership, _: Budget) -> Statements:
     """Two statements, so that naming a steward hides nobody's owners."""
     everyone = sorted({(owner["name"], owner.get("type") or "") for owner in facet.get("owners") or []})
     return _stated(
@@ -148,42 +166,44 @@ def _ownership(facet: facets.Ownership) -> Statements:
     )
 
 
-def _governance(facet: facets.Governance) -> Statements:
+def _governance(facet: facets.Governance, budget: Budget) -> Statements:
     """A statement for each field, so that each can come from another voice."""
     notes = facet.get("columns") or []
     if len(notes) > limits.COLUMNS_PER_OUTPUT:
         raise TooLargeError("columns in a streamlineage_governance facet", len(notes), limits.COLUMNS_PER_OUTPUT)
     status = facet.get("status")
     return _stated(
-        terms=_terms(facet.get("terms")),
-        status=status and (status, _text(facet.get("statusNote"), limits.DESCRIPTION_CHARACTERS)),
-        access=_text(facet.get("access"), limits.DESCRIPTION_CHARACTERS),
+        terms=_terms(facet.get("terms"), budget),
+        status=status and (status, _text(facet.get("statusNote"), budget, limits.DESCRIPTION_CHARACTERS)),
+        access=_text(facet.get("access"), budget, limits.DESCRIPTION_CHARACTERS),
         # Rows like a schema's, with the terms where that has the type.
         column_notes=sorted(
             (
                 note["name"],
-                _terms(note.get("terms")),
-                _text(note.get("description"), limits.DESCRIPTION_CHARACTERS) or "",
+                _terms(note.get("terms"), budget),
+                _text(note.get("description"), budget, limits.DESCRIPTION_CHARACTERS) or "",
             )
             for note in notes
         ),
     )
 
 
-def _terms(terms: list[str] | None) -> list[str]:
-    return sorted({masked(term, limits.NAME_CHARACTERS) for term in terms or []})
+def _terms(terms: list[str] | None, budget: Budget) -> list[str]:
+    return sorted({budget.masked(term, limits.NAME_CHARACTERS) for term in terms or []})
 
 
 def _stated(**values: object) -> Statements:
     return {name: to_json(value) for name, value in values.items() if value}
 
 
-def _tags(facet: facets.Tags) -> list[dict[str, Any]]:
+def _tags(facet: facets.Tags, budget: Budget) -> list[dict[str, Any]]:
+    for tag in facet["tags"]:
+        count_tag(tag, budget)
     tags = sorted({(tag.get("field") or "", tag["key"], tag_value(tag)) for tag in facet["tags"]})
     return [{"key": key, "value": value, "column": column or None} for column, key, value in tags]
 
 
-def _checks(facet: facets.Assertions) -> Statements:
+def _checks(facet: facets.Assertions, _: Budget) -> Statements:
     results: dict[tuple[str, str], bool] = {}
     for check in facet["assertions"]:
         # Newer clients add a status, which outranks `success`.
@@ -200,7 +220,7 @@ def _checks(facet: facets.Assertions) -> Statements:
     }
 
 
-def _job_type(facet: facets.JobType) -> dict[str, Any] | None:
+def _job_type(facet: facets.JobType, _: Budget) -> dict[str, Any] | None:
     described = {
         "type": facet.get("jobType"),
         "processing_type": facet.get("processingType"),
@@ -209,6 +229,6 @@ def _job_type(facet: facets.JobType) -> dict[str, Any] | None:
     return described if any(described.values()) else None
 
 
-def _location(facet: facets.SourceCodeLocation) -> dict[str, Any] | None:
-    location = {"url": _text(facet.get("url")), "path": facet.get("path"), "version": facet.get("version")}
+def _location(facet: facets.SourceCodeLocation, budget: Budget) -> dict[str, Any] | None:
+    location = {"url": _text(facet.get("url"), budget), "path": facet.get("path"), "version": facet.get("version")}
     return location if any(location.values()) else None

@@ -6,10 +6,13 @@ from typing import Any
 from streamlineage.records import structs
 from streamlineage.records.decoded import Name
 from streamlineage.records.keys import Change, Output, encode_key
-from streamlineage.rules.columns import MASKING, Inputs, Transformation, read_layer
+from streamlineage.rules import limits
+from streamlineage.rules.columns import MASKING, Inputs, Transformation, expanded, read_layer
+from streamlineage.rules.work import Work
 
 Layers = tuple[bytes, dict[str, bytes]]
 """The observed layer, and each method's."""
+Described = dict[str, tuple[tuple[Any, ...], ...]]
 
 
 class ColumnChange(Output, gc=False):
@@ -17,8 +20,21 @@ class ColumnChange(Output, gc=False):
     """1 for each dataset that the record now has among its inputs and had not, and -1 for the reverse."""
 
 
-def column_changes(job: Name, dataset: Name, published: Layers, current: Layers) -> Iterator[Output]:
-    before, after = _described(*published), _described(*current)
+def column_changes(
+    job: Name, dataset: Name, published: Layers, current: Layers, work: Work
+) -> tuple[list[Output], int]:
+    """The records that differ, and what the current ones count toward the job's size."""
+    after = _described(*current, work)
+    names = len(encode_key(*job, *dataset))
+    # Both a record and its key hold the job's and the dataset's names.
+    work.count(0, 2 * names * len(after))
+    size = (names + limits.RECORD_BYTES) * len(after) + sum(
+        len(expanded(each)) for each in (current[0], *current[1].values())
+    )
+    return list(_changes(job, dataset, _described(*published, None), after)), size
+
+
+def _changes(job: Name, dataset: Name, before: Described, after: Described) -> Iterator[Output]:
     for column in before:
         if column not in after:
             yield ColumnChange(
@@ -38,13 +54,16 @@ def _mentions(before: tuple[tuple[Any, ...], ...], after: tuple[tuple[Any, ...],
     return dict.fromkeys(old - new, -1) | dict.fromkeys(new - old, 1)
 
 
-def _described(observed_layer: bytes, declared: dict[str, bytes]) -> dict[str, tuple[tuple[Any, ...], ...]]:
+def _described(observed_layer: bytes, declared: dict[str, bytes], work: Work | None) -> Described:
     """Each input as the arguments of `_input`, without the last two if they are as usual."""
-    observed = read_layer(observed_layer)
-    described: dict[str, tuple[tuple[Any, ...], ...]] = dict(observed)
+    observed = read_layer(observed_layer, work)
+    described: Described = dict(observed)
     by_column: dict[str, list[tuple[str, Inputs]]] = {}
     for method, layer in sorted(declared.items()):
-        said = read_layer(layer)
+        said = read_layer(layer, work)
+        if work:
+            # Each declared input names its method.
+            work.count(0, len(encode_key(method)) * sum(map(len, said.values())))
         for column, spelled in _as_observed(said, observed).items():
             by_column.setdefault(spelled, []).append((method, said[column]))
     for column, declarations in by_column.items():

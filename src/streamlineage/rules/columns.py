@@ -13,6 +13,7 @@ from msgspec.msgpack import Decoder
 from xxhash import xxh3_64_digest
 
 from streamlineage.rules.entries import encode
+from streamlineage.rules.work import Work, size_as_json
 
 WHOLE_DATASET = "*"
 
@@ -34,19 +35,32 @@ def make_layer(columns: dict[str, Inputs]) -> bytes:
     return xxh3_64_digest(encode(names)) + zlib.compress(encode({name: columns[name] for name in names}), 1)
 
 
-def read_layer(layer: bytes) -> dict[str, Inputs]:
-    return _decoder.decode(zlib.decompress(layer[_SHAPE_BYTES:])) if layer else {}
+def read_layer(layer: bytes, work: Work | None = None) -> dict[str, Inputs]:
+    """A layer may be a thousandth of its size, so what it expands to counts as `work`."""
+    if not layer:
+        return {}
+    packed = expanded(layer)
+    if work is None:
+        return _decoder.decode(packed)
+    work.count(0, size_as_json(packed))
+    columns = _decoder.decode(packed)
+    work.count(len(columns) + sum([1 + len(source[3]) for inputs in columns.values() for source in inputs]), 0)
+    return columns
+
+
+def expanded(layer: bytes) -> bytes:
+    return zlib.decompress(layer[_SHAPE_BYTES:]) if layer else b""
 
 
 def shape_of(layer: bytes) -> str:
     return layer[:_SHAPE_BYTES].hex()
 
 
-def overlay(layers: Iterable[tuple[Any, bytes]]) -> bytes:
+def overlay(layers: Iterable[tuple[Any, bytes]], work: Work | None = None) -> bytes:
     """For each column, the newest layer wins, and among equals the greater value."""
     winners: dict[str, tuple[Any, Inputs]] = {}
     for recency, layer in layers:
-        for column, inputs in read_layer(layer).items():
+        for column, inputs in read_layer(layer, work).items():
             if column not in winners or (recency, inputs) > winners[column]:
                 winners[column] = (recency, inputs)
     return make_layer({column: inputs for column, (_, inputs) in winners.items()})

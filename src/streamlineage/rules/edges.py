@@ -1,5 +1,7 @@
 """The edges that are published for one side of a job, and the records that bring them up to date."""
 
+from typing import Any
+
 from msgspec import Struct, field
 from msgspec.msgpack import Decoder
 from xxhash import xxh3_64_intdigest
@@ -16,6 +18,7 @@ from streamlineage.rules.feeds import Fed
 from streamlineage.rules.limits import TooLargeError
 from streamlineage.rules.proofs import read_citation
 from streamlineage.rules.tables import Node, Table
+from streamlineage.rules.work import Work, size_as_json
 
 
 class PublishedEdge(Struct, array_like=True, gc=False):
@@ -27,6 +30,9 @@ class PublishedEdge(Struct, array_like=True, gc=False):
     columns: bytes
     declared_columns: dict[str, bytes] = {}
     """The layer of each method that has one."""
+    size: int = 0
+    """What the edge counts toward BYTES_PER_SIDE. Zero in state from before that was counted."""
+    columns_size: int = 0
 
 
 class PublishedState(Struct, array_like=True, gc=False):
@@ -35,18 +41,22 @@ class PublishedState(Struct, array_like=True, gc=False):
     observed_count: int = 0
     fed_sizes: dict[int, int] = {}
     """How many edges are fed by each number of reads."""
+    size: int = 0
+    declared_by_age: Node[tuple[int, Name], None] | None = None
+    """Each declared edge under its oldest declaration. Kept from a retirement on, if the edges fill pages."""
 
 
 ABSENT = PublishedEdge(0, False, {}, 0, b"")
 UNFED = Fed(0, None)
 _decoder = Decoder(Node[Name, PublishedEdge])
+_age_decoder = Decoder(Node[tuple[int, Name], None])
 
 
 class Published:
-    __slots__ = ("_job", "_kind", "_now", "_outputs", "state", "table")
+    __slots__ = ("_by_age", "_entries", "_job", "_kind", "_now", "_outputs", "_work", "state", "table")
 
     def __init__(
-        self, state: PublishedState, kind: int, job: Name, entries: Entries, now: str, outputs: list[Output]
+        self, state: PublishedState, kind: int, job: Name, entries: Entries, now: str, outputs: list[Output], work: Work
     ) -> None:
         self.state = state
         self._kind = kind
@@ -54,6 +64,9 @@ class Published:
         self._now = now
         self._outputs = outputs
         self.table = Table(state.edges, b"edges %d" % kind, entries, _decoder)
+        self._entries = entries
+        self._work = work
+        self._by_age = self._open_by_age(state.declared_by_age) if state.declared_by_age else None
 
     def get(self, dataset: Name) -> PublishedEdge:
         return self.table.get(dataset) or ABSENT
@@ -66,7 +79,21 @@ class Published:
         return bool(self.table.root.children) or any(edge.declared for edge in self.table.root.values)
 
     def datasets(self) -> list[Name]:
-        return [dataset for dataset, _ in self.table.items()]
+        return [dataset for dataset, _ in self.table.scan()]
+
+    def declared_until(self, time: int) -> list[Name]:
+        """The datasets with a declaration of that time or older."""
+        if self._by_age:
+            return [dataset for (_, dataset), _ in self._by_age.items(high=(time + 1,))]
+        ages = sorted((min(edge.declared.values()), dataset) for dataset, edge in self.table.scan() if edge.declared)
+        if self.table.root.children:
+            root = self.state.declared_by_age = Node(ages, [None] * len(ages))
+            self._by_age = self._open_by_age(root)
+            self._by_age.changed = True
+        return [dataset for oldest, dataset in ages if oldest <= time]
+
+    def stored_tables(self) -> list[Table[Any, Any]]:
+        return [self.table, self._by_age] if self._by_age else [self.table]
 
     def update(
         self,
@@ -79,43 +106,57 @@ class Published:
         declared_columns: dict[str, bytes] = ABSENT.declared_columns,
     ) -> None:
         """Makes the topics say this of one dataset, writing only what differs."""
+        if before is ABSENT and not (cited or declared):
+            return
+        key, columns_size = edge_key(self._kind, self._job, dataset), before.columns_size
+        column_records: list[Output] = []
+        if columns != before.columns or declared_columns != before.declared_columns:
+            layers = (before.columns, before.declared_columns), (columns, declared_columns)
+            column_records, columns_size = column_changes(self._job, dataset, *layers, self._work)
         if cited or declared:
-            digest = xxh3_64_intdigest(encode((cited, declared, fed.listed)))
-            after = PublishedEdge(digest, cited is not None, declared, fed.size, columns, declared_columns)
+            said = encode((cited, declared, fed.listed))
+            digest, size = xxh3_64_intdigest(said), len(key) + limits.RECORD_BYTES + columns_size
+            after = PublishedEdge(
+                digest, cited is not None, declared, fed.size, columns, declared_columns, size, columns_size
+            )
             if after == before:
                 return
             self.table.put(dataset, after)
             if digest != before.digest:
+                self._work.count(1, 2 * len(key) + size_as_json(said))
                 record = edge_record(self._kind, self._job, dataset, self._now, cited, declared, fed)
-                self._outputs.append(
-                    Output("edges", self._key(dataset), record, "added" if before is ABSENT else "updated")
-                )
-        elif before is ABSENT:
-            return
+                self._outputs.append(Output("edges", key, record, "added" if before is ABSENT else "updated"))
         else:
             after = ABSENT
             self.table.remove(dataset)
-            self._outputs.append(Output("edges", self._key(dataset), None, "removed"))
-        if columns != before.columns or declared_columns != before.declared_columns:
-            layers = (before.columns, before.declared_columns), (columns, declared_columns)
-            self._outputs.extend(column_changes(self._job, dataset, *layers))
+            self._outputs.append(Output("edges", key, None, "removed"))
+        self._outputs += column_records
         self._recount(before, after)
+        if self._by_age and declared != before.declared:
+            if before.declared:
+                self._by_age.remove((min(before.declared.values()), dataset))
+            if declared:
+                self._by_age.put((min(declared.values()), dataset), None)
 
     def check_limit(self) -> None:
         if self.state.count > limits.EDGES_PER_JOB:
             raise TooLargeError("current edges on one side of the job", self.state.count, limits.EDGES_PER_JOB)
+        if self.state.size > limits.BYTES_PER_SIDE:
+            what = "bytes of current edges and columns on one side of the job"
+            raise TooLargeError(what, self.state.size, limits.BYTES_PER_SIDE)
 
     def _recount(self, before: PublishedEdge, after: PublishedEdge) -> None:
         state, sizes = self.state, self.state.fed_sizes
         state.count += (before is ABSENT) - (after is ABSENT)
+        state.size += after.size - before.size
         state.observed_count += after.observed - before.observed
         if before.fed_size != after.fed_size:
             for size, step in (before.fed_size, -1), (after.fed_size, 1):
                 if size and (edges := sizes.pop(size, 0) + step):
                     sizes[size] = edges
 
-    def _key(self, dataset: Name) -> bytes:
-        return edge_key(self._kind, self._job, dataset)
+    def _open_by_age(self, root: Node[tuple[int, Name], None]) -> Table[tuple[int, Name], None]:
+        return Table(root, b"declared %d" % self._kind, self._entries, _age_decoder)
 
 
 def edge_key(kind: int, job: Name, dataset: Name) -> bytes:

@@ -24,6 +24,8 @@ from streamlineage.rules.tables import Bound, Node, Table
 
 READS, WRITES, FEEDS, COLUMNS, IN_BUNDLE, FEEDS_BUNDLE = range(6)
 _MOST_UNBUNDLED = 8
+_MOST_INSERTED = 100
+"""A table that has yet to be split into pages is one list, and each insertion moves the rest of it."""
 
 FactKey = tuple[int, str, str, str, str]
 """The kind, the two parts of the subject's name, and two of detail."""
@@ -81,6 +83,14 @@ def supersedes(offered: Fact, known: Fact | None) -> bool:
 def merge(table: FactTable, facts: Facts) -> None:
     if not table.root.keys:
         table.fill(facts.keys, facts.values)
+        return
+    if len(facts.keys) > _MOST_INSERTED and not table.root.children:
+        joined = dict(table.scan())
+        for key, fact in zip(facts.keys, facts.values, strict=True):
+            if supersedes(fact, joined.get(key)):
+                joined[key] = fact
+        keys = sorted(joined)
+        table.fill(keys, [joined[key] for key in keys])
         return
     for key, fact in zip(facts.keys, facts.values, strict=True):
         if supersedes(fact, table.get(key)):

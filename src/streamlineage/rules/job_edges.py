@@ -13,11 +13,15 @@ from streamlineage.rules.edges import UNFED, Published, PublishedEdge, Published
 from streamlineage.rules.entries import Entries
 from streamlineage.rules.evidence import COLUMNS, READS, WRITES, Evidence, about
 from streamlineage.rules.families import Family
-from streamlineage.rules.feeds import Feeds, in_step
+from streamlineage.rules.feed_index import LINKS, FeedIndex, IndexNode
+from streamlineage.rules.feeds import Fed, Feeds, in_step
 from streamlineage.rules.sides import Side, SideState
 from streamlineage.rules.tables import save_entry
+from streamlineage.rules.work import Work
 
 _KEY = b"edges"
+MOST_UNINDEXED = 64
+"""With no more write edges than this, looking at them all is cheaper than keeping an index."""
 
 
 class EdgesState(Struct, array_like=True, gc=False):
@@ -25,6 +29,7 @@ class EdgesState(Struct, array_like=True, gc=False):
     writes: SideState = field(default_factory=SideState)
     read_edges: PublishedState = field(default_factory=PublishedState)
     write_edges: PublishedState = field(default_factory=PublishedState)
+    feed_index: IndexNode | None = None
 
 
 _decoder = Decoder(EdgesState)
@@ -37,10 +42,14 @@ class JobEdges:
         self._retired = retired
         self._state = state = entries.load(_KEY, _decoder) or EdgesState()
         self._was_in_step = in_step(state.reads, state.writes)
-        self._reads = Side(state.reads, READS, keep, entries)
-        self._writes = Side(state.writes, WRITES, keep, entries)
-        self._read_edges = Published(state.read_edges, READS, name, entries, now, outputs)
-        self._write_edges = Published(state.write_edges, WRITES, name, entries, now, outputs)
+        self._work = work = Work()
+        self._reads = Side(state.reads, READS, keep, entries, work)
+        self._writes = Side(state.writes, WRITES, keep, entries, work)
+        self._read_edges = Published(state.read_edges, READS, name, entries, now, outputs, work)
+        self._write_edges = Published(state.write_edges, WRITES, name, entries, now, outputs, work)
+        self._index = FeedIndex(state.feed_index, entries) if state.feed_index else None
+        if self._index:
+            self._writes.changed_facts = []
         self._method = ""
         self._redeclared: tuple[Redeclared, Redeclared] = ({}, {})
         self._layers: dict[Name, bytes] = {}
@@ -51,7 +60,7 @@ class JobEdges:
         if evidence.writes.keys:
             self._writes.count(evidence, evidence.writes, families, self._retired)
         for family in families.values():
-            family.add(evidence)
+            family.add(evidence, self._work)
 
     def declare(self, method: str, redeclared: tuple[Redeclared, Redeclared], layers: dict[Name, bytes]) -> None:
         self._method, self._redeclared, self._layers = method, redeclared, layers
@@ -60,8 +69,9 @@ class JobEdges:
 
     def retire(self, time: int) -> None:
         self._retired = time
-        self._reads.retire(time)
-        self._writes.retire(time)
+        for side, edges in (self._reads, self._read_edges), (self._writes, self._write_edges):
+            side.retire(time)
+            side.touched.update(edges.declared_until(time))
 
     def rest_on(self, evidence: Evidence) -> bool:
         """Whether what is published comes from this run and nothing else."""
@@ -69,63 +79,102 @@ class JobEdges:
         return is_all and not (self._read_edges.has_declared() or self._write_edges.has_declared())
 
     def publish(self) -> None:
-        for side, edges in (self._reads, self._read_edges), (self._writes, self._write_edges):
-            if side.all_touched:
-                side.touched.update(edges.datasets())
-        count_before = self._state.read_edges.observed_count
-        reads_changed = self._publish_reads()
+        joined, left, reads = self._publish_reads()
         count = self._state.read_edges.observed_count
-        all_current = in_step(self._state.reads, self._state.writes)
-        feeds = Feeds(self._writes, count, all_current, self._read_edges.is_observed)
-        fed_sizes = self._publish_writes(sorted(self._writes.touched), feeds)
-        if reads_changed and self._other_writes_may_change(all_current, {count_before} ^ {count}, fed_sizes):
-            self._publish_writes(
-                [name for name in self._write_edges.datasets() if name not in self._writes.touched], feeds
-            )
+        feeds = Feeds(self._reads, self._writes, count, self._read_edges.is_observed, self._work)
+        touched, index = self._writes.touched, self._index
+        if index:
+            for key in self._writes.changed_facts or ():
+                if key[0] in LINKS:
+                    index.link(key, self._writes.newest(key) is not None)
+        published = self._publish_writes(sorted(touched), feeds)
+        is_small = self._state.write_edges.count <= MOST_UNINDEXED
+        others: Iterable[Name] = ()
+        if index and not is_small:
+            reached = {output for bundle in self._writes.thinned_bundles for output in index.in_bundle(bundle)}
+            if joined or left:
+                reached |= index.reached(joined, left, count, reads if len(reads) == count else None)
+            others = sorted(reached - touched)
+        elif index or self._writes.thinned_bundles or self._other_writes_may_change(joined, left, published):
+            others = [name for name in self._write_edges.datasets() if name not in touched]
+            if index:
+                index.table.clear()
+                self._index = self._state.feed_index = None
+            elif len(others) > MOST_UNINDEXED:
+                self._start_index(published)
+        self._refeed(others, feeds)
         self._read_edges.check_limit()
         self._write_edges.check_limit()
         tables = [
             *self._reads.stored_tables(),
             *self._writes.stored_tables(),
-            self._read_edges.table,
-            self._write_edges.table,
+            *self._read_edges.stored_tables(),
+            *self._write_edges.stored_tables(),
         ]
+        if self._index:
+            tables.append(self._index.table)
         save_entry(self._entries, _KEY, self._state, tables, expires=False)
 
-    def _publish_reads(self) -> bool:
-        """True if a dataset joined or left the observed reads."""
-        changed = False
+    def _publish_reads(self) -> tuple[list[Name], list[Name], list[Name]]:
+        """Of the touched datasets: those that joined the observed reads, those that left, and all that are there."""
+        joined: list[Name] = []
+        left: list[Name] = []
+        reads: list[Name] = []
         for dataset in sorted(self._reads.touched):
             before = self._read_edges.get(dataset)
-            cited = self._reads.newest((READS, *dataset, "", ""))
-            changed |= before.observed != (cited is not None)
+            if cited := self._reads.newest((READS, *dataset, "", "")):
+                reads.append(dataset)
+            if before.observed != (cited is not None):
+                (joined if cited else left).append(dataset)
             self._read_edges.update(dataset, before, cited, self._declared(READS, dataset, before.declared))
-        return changed
+        return joined, left, reads
 
-    def _publish_writes(self, datasets: Iterable[Name], feeds: Feeds) -> list[int]:
-        """Returns how many reads feed each of the observed ones."""
-        fed_sizes = []
+    def _publish_writes(self, datasets: Iterable[Name], feeds: Feeds) -> dict[Name, Fed]:
+        """Returns the feeds of the observed ones."""
+        published = {}
         for dataset in datasets:
             before = self._write_edges.get(dataset)
             declared = self._declared(WRITES, dataset, before.declared)
             layers = self._declared_columns(dataset, before, declared) if declared else {}
+            fed, columns = UNFED, b""
             if cited := self._writes.newest((WRITES, *dataset, "", "")):
-                fed = feeds.of(dataset)
-                fed_sizes.append(fed.size)
-                self._write_edges.update(dataset, before, cited, declared, fed, self._columns(dataset), layers)
-            else:
-                self._write_edges.update(dataset, before, None, declared, UNFED, b"", layers)
-        return fed_sizes
+                fed, columns = feeds.of(dataset), self._columns(dataset)
+                published[dataset] = fed
+            self._write_edges.update(dataset, before, cited, declared, fed, columns, layers)
+            if self._index:
+                self._index.note_edge(dataset, before.fed_size, fed)
+        return published
 
-    def _other_writes_may_change(self, all_current: bool, read_counts: set[int], published_sizes: list[int]) -> bool:
+    def _refeed(self, datasets: Iterable[Name], feeds: Feeds) -> None:
+        """For write edges of which nothing but the feeds can have changed."""
+        for dataset in datasets:
+            if cited := self._writes.newest((WRITES, *dataset, "", "")):
+                old, fed = self._write_edges.get(dataset), feeds.of(dataset)
+                self._write_edges.update(dataset, old, cited, old.declared, fed, old.columns, old.declared_columns)
+                if self._index:
+                    self._index.note_edge(dataset, old.fed_size, fed)
+
+    def _start_index(self, published: dict[Name, Fed]) -> None:
+        """The edges that are not among `published` must still be noted."""
+        self._state.feed_index = root = IndexNode()
+        self._index = FeedIndex(root, self._entries)
+        self._index.fill(self._writes.fact_keys())
+        for dataset, fed in published.items():
+            self._index.note_edge(dataset, 0, fed)
+
+    def _other_writes_may_change(self, joined: list[Name], left: list[Name], published: dict[Name, Fed]) -> bool:
         """Whether a change in the reads can reach a write edge that this event did not touch.
 
         While the sides are in step such an edge keeps its feeds. Only "all of the reads" can start or stop being true
         of them, and only if their number is the old or the new number of reads.
         """
-        if not (all_current and self._was_in_step):
+        if not (joined or left):
+            return False
+        if not (self._was_in_step and in_step(self._state.reads, self._state.writes)):
             return True
-        sizes = self._state.write_edges.fed_sizes
+        count, sizes = self._state.read_edges.observed_count, self._state.write_edges.fed_sizes
+        read_counts = {count - len(joined) + len(left)} ^ {count}
+        published_sizes = [fed.size for fed in published.values()]
         return any(sizes.get(count, 0) > published_sizes.count(count) for count in read_counts)
 
     def _declared(self, side: int, dataset: Name, before: dict[str, int]) -> dict[str, int]:
@@ -140,7 +189,7 @@ class JobEdges:
         layers, method = before.declared_columns, self._method
         if (time := self._redeclared[WRITES].get(dataset)) is not None:
             same_time = layers.get(method, b"") if before.declared.get(method) == time else b""
-            layers = layers | {method: overlay([(0, same_time), (0, self._layers.get(dataset, b""))])}
+            layers = layers | {method: overlay([(0, same_time), (0, self._layers.get(dataset, b""))], self._work)}
         return {method: layers[method] for method in declared if layers.get(method)}
 
     def _columns(self, dataset: Name) -> bytes:
@@ -148,5 +197,5 @@ class JobEdges:
         facts = [fact for table in self._writes.tables for _, fact in table.items(*span)]
         layers = {fact[3] for fact in facts}
         if len(layers) > 1:
-            return overlay((fact[:3], fact[3]) for fact in facts)
+            return overlay(((fact[:3], fact[3]) for fact in facts), self._work)
         return layers.pop() if layers else b""

@@ -6,6 +6,7 @@ A page that has expired reads as empty.
 """
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
@@ -33,7 +34,7 @@ class Node(Struct, Generic[K, V], array_like=True, gc=False):
 
 
 class Table(Generic[K, V]):
-    __slots__ = ("_changed_pages", "_decoder", "_entries", "_expires", "_name", "_pages", "changed", "root")
+    __slots__ = ("_changed_pages", "_counts", "_decoder", "_entries", "_expires", "_name", "_pages", "changed", "root")
 
     def __init__(
         self, root: Node[K, V], name: bytes, entries: Entries, decoder: Decoder[Node[K, V]], expires: bool = False
@@ -46,6 +47,8 @@ class Table(Generic[K, V]):
         self._expires = expires
         self._pages: dict[int, Node[K, V]] = {}
         self._changed_pages: set[int] = set()
+        self._counts: dict[int, int] = {}
+        """The items under each changed page, as far as they have been counted since."""
 
     def get(self, key: K) -> V | None:
         node = self.root
@@ -92,9 +95,23 @@ class Table(Generic[K, V]):
         start, end = bisect_right(keys, low, 1) - 1, len(keys) if high is None else bisect_left(keys, high, 1)
         return [item for page, _ in node.children[start:end] for item in self.items(low, high, self._page(page))]
 
-    def count(self, low: Bound, high: Bound) -> int:
+    def scan(self, node: Node[K, V] | None = None) -> Iterator[tuple[K, V]]:
+        """Every item in order, without holding on to the pages. The table must not change meanwhile."""
+        node = node or self.root
+        if not node.children:
+            yield from zip(node.keys, node.values, strict=True)
+        for number, _ in node.children:
+            yield from self.scan(self._peek(number))
+
+    def count(self, low: Bound, high: Bound, node: Node[K, V] | None = None) -> int:
         """How many items `items` would give, from only the pages at the two ends."""
-        return self._count_before(high) - self._count_before(low)
+        node = node or self.root
+        keys, children = node.keys, node.children
+        if not children:
+            return bisect_left(keys, high) - bisect_left(keys, low)
+        first, last = bisect_right(keys, low, 1) - 1, bisect_right(keys, high, 1) - 1
+        ends = sum(self.count(low, high, self._page(children[at][0])) for at in {first, last})
+        return ends + self._size(children[first + 1 : last])
 
     def save_pages(self) -> None:
         if not self.changed:
@@ -109,8 +126,11 @@ class Table(Generic[K, V]):
     def _page(self, number: int) -> Node[K, V]:
         node = self._pages.get(number)
         if node is None:
-            node = self._pages[number] = self._entries.load(self._page_key(number), self._decoder) or Node()
+            node = self._pages[number] = self._peek(number)
         return node
+
+    def _peek(self, number: int) -> Node[K, V]:
+        return self._pages.get(number) or self._entries.load(self._page_key(number), self._decoder) or Node()
 
     def _page_key(self, number: int) -> bytes:
         return b"%d#%b" % (number, self._name)
@@ -125,6 +145,7 @@ class Table(Generic[K, V]):
         while node.children:
             number = node.children[bisect_right(node.keys, key, 1) - 1][0]
             self._changed_pages.add(number)
+            self._counts.pop(number, None)
             node = self._page(number)
         return node
 
@@ -132,22 +153,16 @@ class Table(Generic[K, V]):
         size = 0
         for number, count in children:
             if number in self._changed_pages:
-                page = self._pages[number]
-                count = len(page.values) + self._size(page.children)
+                if number not in self._counts:
+                    page = self._pages[number]
+                    self._counts[number] = len(page.values) + self._size(page.children)
+                count = self._counts[number]
             size += count
         return size
 
-    def _count_before(self, bound: Bound) -> int:
-        node, count = self.root, 0
-        while node.children:
-            at = bisect_right(node.keys, bound, 1) - 1
-            count += self._size(node.children[:at])
-            node = self._page(node.children[at][0])
-        return count + bisect_left(node.keys, bound)
-
     def _drop_pages(self, branch: Node[K, V]) -> None:
         for number, _ in branch.children:
-            self._drop_pages(self._page(number))
+            self._drop_pages(self._peek(number))
             self._entries.delete(self._page_key(number))
 
     def _save_children(self, branch: Node[K, V]) -> None:

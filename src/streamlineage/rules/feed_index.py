@@ -1,0 +1,130 @@
+"""Leads from a change in a job's reads to the write edges whose `fed_by` it can change.
+
+A job gets an index when it would otherwise have to look at all of its many write edges. The index is one table:
+
+    FEEDS, IN_BUNDLE, FEEDS_BUNDLE  each fact of these kinds that counts, with subject and detail swapped
+    FED_DIGEST                      an input: a hash of all that it feeds
+    LISTING, FED_BY_ALL             a number of reads, an output: its edge lists them, or is fed by every read
+    DEFERRED                        an input that joined or left the reads without changing a record
+
+The edges that a deferred input feeds may hold an old number of reads. They are visited when that next matters.
+"""
+
+from collections.abc import Collection, Iterable
+
+from msgspec.msgpack import Decoder
+from xxhash import xxh3_64_intdigest
+
+from streamlineage.records.decoded import Name
+from streamlineage.rules.entries import Entries, encode
+from streamlineage.rules.evidence import FEEDS, FEEDS_BUNDLE, IN_BUNDLE, FactKey, about
+from streamlineage.rules.feeds import Fed
+from streamlineage.rules.tables import Bound, Node, Table
+
+LINKS = (FEEDS, IN_BUNDLE, FEEDS_BUNDLE)
+_FED_DIGEST, _LISTING, _FED_BY_ALL, _DEFERRED = range(100, 104)
+
+IndexNode = Node[FactKey, int]
+_decoder = Decoder(IndexNode)
+
+
+class FeedIndex:
+    __slots__ = ("table",)
+
+    def __init__(self, root: IndexNode, entries: Entries) -> None:
+        self.table = Table(root, b"feeds", entries, _decoder)
+
+    def fill(self, facts: Iterable[FactKey]) -> None:
+        """Loads an empty index. Each edge must then be noted."""
+        rows: dict[FactKey, int] = {}
+        for fact in facts:
+            if fact[0] in LINKS and (row := _swapped(fact)) not in rows:
+                rows[row] = 0
+                if fact[0] != IN_BUNDLE:
+                    digest = _row(_FED_DIGEST, fact[3:])
+                    rows[digest] = rows.get(digest, 0) ^ _hash(fact)
+        keys = sorted(rows)
+        self.table.fill(keys, [rows[key] for key in keys])
+
+    def link(self, fact: FactKey, counts: bool) -> None:
+        if self._set(_swapped(fact), counts) and fact[0] != IN_BUNDLE:
+            source = fact[3:]
+            if digest := self._digest(source) ^ _hash(fact):
+                self.table.put(_row(_FED_DIGEST, source), digest)
+            else:
+                self.table.remove(_row(_FED_DIGEST, source))
+                self._set(_row(_DEFERRED, source), False)
+
+    def note_edge(self, output: Name, size_before: int, fed: Fed) -> None:
+        row = (_LISTING if fed.listed else _FED_BY_ALL, str(fed.size), "", *output)
+        if size_before:
+            for kind in _LISTING, _FED_BY_ALL:
+                if (old := (kind, str(size_before), "", *output)) != row:
+                    self._set(old, False)
+        if fed.size:
+            self._set(row, True)
+
+    def in_bundle(self, bundle: str) -> list[Name]:
+        return self._details(*about(IN_BUNDLE, (bundle, "")))
+
+    def reached(self, joined: list[Name], left: list[Name], count: int, reads: Collection[Name] | None) -> set[Name]:
+        """The outputs to publish again. There are now `count` reads, which `reads` holds if they are at hand."""
+        if count <= 1 or (reads is not None and len(set(map(self._digest, reads))) == 1):
+            # Every output is fed by all of the reads or by none, so no edge lists any.
+            self._defer([*joined, *left])
+            return set(self._details((_LISTING,), (_LISTING + 1,)))
+        if count == len(joined):
+            # No read stayed. An edge that listed none and is fed by no new one still lists none.
+            self._defer(left)
+            return {*self._details((_LISTING,), (_LISTING + 1,)), *self._fed_by(joined)}
+        deferred = [key for key, _ in self.table.items((_DEFERRED,), (_DEFERRED + 1,))]
+        for key in deferred:
+            self.table.remove(key)
+        outputs = self._fed_by({*joined, *left, *(key[1:3] for key in deferred)})
+        # Any other edge keeps its feeds. Only "all of the reads" can start or stop being true of them.
+        if (count_before := count - len(joined) + len(left)) != count:
+            outputs.update(self._details(*about(_FED_BY_ALL, (str(count_before), ""))))
+            outputs.update(self._details(*about(_LISTING, (str(count), ""))))
+        return outputs
+
+    def _fed_by(self, inputs: Iterable[Name]) -> set[Name]:
+        outputs, bundles = set[Name](), set[Name]()
+        for source in inputs:
+            outputs.update(self._details(*about(FEEDS, source)))
+            bundles.update(self._details(*about(FEEDS_BUNDLE, source)))
+        for bundle, _ in bundles:
+            outputs.update(self.in_bundle(bundle))
+        return outputs
+
+    def _defer(self, inputs: list[Name]) -> None:
+        for source in inputs:
+            if self._digest(source):
+                self._set(_row(_DEFERRED, source), True)
+
+    def _digest(self, source: Name) -> int:
+        return self.table.get(_row(_FED_DIGEST, source)) or 0
+
+    def _details(self, low: Bound, high: Bound) -> list[Name]:
+        return [key[3:] for key, _ in self.table.items(low, high)]
+
+    def _set(self, row: FactKey, present: bool) -> bool:
+        """True if that changed anything."""
+        if (self.table.get(row) is not None) == present:
+            return False
+        if present:
+            self.table.put(row, 0)
+        else:
+            self.table.remove(row)
+        return True
+
+
+def _swapped(fact: FactKey) -> FactKey:
+    return fact[0], fact[3], fact[4], fact[1], fact[2]
+
+
+def _row(kind: int, source: Name) -> FactKey:
+    return kind, *source, "", ""
+
+
+def _hash(fact: FactKey) -> int:
+    return xxh3_64_intdigest(encode(fact[:3]))
