@@ -13,7 +13,7 @@ which the rules allow. So the host's speed decides only when an event takes effe
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest
@@ -66,6 +66,7 @@ class BatchLoop:
         self._batch_records = _FIRST_BATCH_RECORDS
         self._waiting: dict[str, dict[int, Records]] = {topic: defaultdict(list) for topic in STATEFUL}
         """What each stateful stage has yet to apply in this batch, by partition."""
+        self._owned: Collection[Partition] = ()
         self._swept_at = stopwatch()
         self._begin_work()
 
@@ -76,7 +77,7 @@ class BatchLoop:
     def turn(self) -> None:
         """Takes one batch, and commits if that is due."""
         batch, is_behind = self._backend.poll(self._batch_records)
-        began, pace = self._stopwatch(), self._pace
+        began, pace, self._owned = self._stopwatch(), self._pace, self._backend.owned
         if batch:
             self._take(batch, began + pace.batch_seconds)
         ended = self._stopwatch()
@@ -147,7 +148,7 @@ class BatchLoop:
     def _sweep(self) -> None:
         """What expires must go even from a partition that gets no more events."""
         now = self._clock()
-        for partition in self._backend.owned:
+        for partition in self._owned:
             if partition[0] in STATEFUL:
                 store = self._open(partition, now)
                 store.add_missing_reminders()
@@ -175,7 +176,7 @@ class BatchLoop:
                 sent.append((topic, number, key, value, now_ms, output.change))
                 if self.on_output:
                     self.on_output(output)
-            elif value and (topic, number) in self._backend.owned:
+            elif value and (topic, number) in self._owned:
                 waiting[number].append((key, value))
             else:
                 sent.append((topic, number, key, value, arrived // 1000, None))

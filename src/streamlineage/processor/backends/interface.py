@@ -58,7 +58,8 @@ class Backend(Protocol):
     """
 
     @property
-    def owned(self) -> Collection[Partition]: ...
+    def owned(self) -> Collection[Partition]:
+        """The worker's partitions, once their state is up to date."""
 
     def poll(self, most_records: int) -> tuple[list[Arrival], bool]:
         """The next records, and whether more are probably waiting. It may block for a moment."""

@@ -232,7 +232,8 @@ class QuixBackend(Application):
 
     @property
     def owned(self) -> Collection[Partition]:
-        return self._last_offsets
+        # The poll that brings partitions returns before their state is restored.
+        return () if self.restoring else self._last_offsets
 
     def process(self) -> None:
         """Until `stop`, or a failure."""
