@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
@@ -123,6 +123,9 @@ class Settings(BaseModel):
     @cached_property
     def cluster(self) -> Cluster:
         return Cluster(self.brokers, self.prefix, self.kafka)
+
+    def at_generation(self, generation: int) -> Self:
+        return self.model_copy(update={"names": self.names.at_generation(generation)})
 
     def kept_micros(self, job: Name) -> int:
         """`keep_edges_for` of one job. The first pattern that fits wins, and `*` comes last wherever it stands."""

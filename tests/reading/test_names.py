@@ -1,5 +1,6 @@
 import pytest
 
+from streamlineage.reading.names import Names, NameSettings
 from tests.reading.sending import records, run_of, send
 from tests.support.events import complete, dataset, input_field, parent_run
 
@@ -117,3 +118,10 @@ def test_ignored_jobs():
     replay = send(*events, names={"ignore_jobs": ["pro*"]})
     assert replay.outcomes == {"ignored": 1, "accepted": 1}
     assert [run["parent"] for run in records(replay, "runs")] == [{"run_id": "p", "job": None}]
+
+
+def test_the_generation_is_no_part_of_the_settings_that_are_digested():
+    first = NameSettings(disable=("dbt",)).at_generation(1)
+    assert Names(first).generation == 1
+    assert Names(NameSettings()).generation == 2
+    assert first.model_dump_json(exclude_defaults=True) == '{"disable":["dbt"]}'

@@ -5,7 +5,9 @@ from contextlib import closing
 import pytest
 from rocksdict import AccessType, Options, Rdict
 
+from streamlineage.health.status import read_status
 from streamlineage.kafka.offsets import end_offsets, first_offsets, group_offsets
+from streamlineage.settings import Settings
 from tests.chaos.state_faults import store_ids
 from tests.upgrade.restoring import restore_directory, restore_topics
 from tests.upgrade.saved import PREFIX, RELEASES, differences, load
@@ -34,6 +36,8 @@ def test_a_worker_goes_on_where_the_release_stopped(lineage, release, source):
     assert stores <= store_ids(directory), "the release's stores were discarded"
     assert "WARNING" not in worker.log.upper()
     assert "ERROR" not in worker.log.upper()
+
+    assert read_status(Settings(brokers=lineage.cluster.brokers, prefix=lineage.cluster.prefix))["better_names_waiting"]
 
 
 @pytest.mark.parametrize("where", ["directory", "changelog", "by-job", "by-dataset"])

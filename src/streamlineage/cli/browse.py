@@ -7,7 +7,7 @@ import click
 
 from streamlineage.cli.options import Length, format_option, option, with_settings
 from streamlineage.cli.output import note, print_json_lines, print_table, printable
-from streamlineage.cli.sources import SOURCE, from_option, load_graph, load_with_runs, open_records
+from streamlineage.cli.sources import SOURCE, for_source, from_option, load_graph, load_with_runs, open_records
 from streamlineage.cli.traverse import (
     include_dropped_option,
     namespace_option,
@@ -248,13 +248,13 @@ def suggest(settings: Settings, files: tuple[str, ...], format: str) -> None:
             more = f" and {rest:,} more" if (rest := len(found["tables"][_MOST_TABLES:])) else ""
             pair = f"{found['namespace']} and {found['same_as']}"
             click.echo(printable(f"# {found['confidence']}: {pair} both have {tables}{more}"))
-        click.echo(alias_setting(suggestions, _aliases_in_force(settings.names)))
+        click.echo(alias_setting(suggestions, _aliases_in_force(for_source(settings, files).names)))
         note("make this the table in the workers' settings file, then run `streamlineage rebuild`")
 
 
 def _aliases_in_force(settings: NameSettings) -> dict[str, str]:
     """Spelled as the graph spells them, which also keeps a password off the screen."""
-    names = Names(NameSettings(disable=settings.disable))
+    names = Names(NameSettings(disable=settings.disable, generation=settings.generation))
 
     def spelled(namespace: str) -> str:
         return (names.dataset((namespace, "any")) or (namespace,))[0]

@@ -7,7 +7,7 @@ import click
 from streamlineage.cli.options import format_option, option, with_settings
 from streamlineage.cli.output import note, print_json_lines, print_table
 from streamlineage.cli.reconcile import SourceFlags, build_source, source_options
-from streamlineage.cli.sources import SOURCE, from_option, open_records
+from streamlineage.cli.sources import SOURCE, for_source, from_option, open_records
 from streamlineage.health.coverage import CHECKS, Row, measure_coverage
 from streamlineage.health.sources.expected_jobs import read_expected_jobs
 from streamlineage.reading.names import Names
@@ -47,6 +47,7 @@ def coverage(
 ) -> None:
     """Print what is missing from the graph, by namespace and producer, with the names behind each figure."""
     wanted = TagFilter.parse(tag)
+    settings = for_source(settings, files)
     expected = read_expected_jobs(expected_jobs, Names(settings.names)) if expected_jobs else set()
     if scheduler := build_source(settings, source_flags, retained_only=not files):
         expected.update(scheduler.jobs(now_micros()))

@@ -10,7 +10,7 @@ import click
 from streamlineage.cli.decisions import AFFECTED_STATUS
 from streamlineage.cli.options import Length, format_option, option, with_settings
 from streamlineage.cli.output import counted, note, print_json_lines, print_table
-from streamlineage.cli.sources import SOURCE, from_option, open_records
+from streamlineage.cli.sources import SOURCE, for_source, from_option, open_records
 from streamlineage.cli.views import short_time
 from streamlineage.errors import StreamlineageError
 from streamlineage.health.drift import DRIFT, Comparison, Kind, compare
@@ -55,6 +55,7 @@ def drift(
 
     A dormant branch is declared and not observed. JOB is a name, NAMESPACE/NAME, or a pattern such as 'shop.*'.
     """
+    settings = for_source(settings, files)
     records = open_records(settings, files, ["edges", "runs", "datasets"])
     jobs = chosen_jobs(survey_jobs(records("edges"), (), records("runs")), given, namespace, Names(settings.names))
     require_methods(jobs, methods)

@@ -10,7 +10,7 @@ from streamlineage.access.redaction import redact
 from streamlineage.access.sight import sight_of
 from streamlineage.cli.options import option, with_settings
 from streamlineage.cli.output import counted, note
-from streamlineage.cli.sources import SOURCE, from_option, load_graph, open_records
+from streamlineage.cli.sources import SOURCE, for_source, from_option, load_graph, open_records
 from streamlineage.errors import StreamlineageError
 from streamlineage.exports.documents import Export, Standard, Syntax
 from streamlineage.exports.inventory import Inventory, graph_of
@@ -40,6 +40,7 @@ def export(
     """
     wanted = Export(standard, format, base_iri)
     inventory = Inventory(load_graph(settings, files) if role is None else _seen_by(role, settings, files))
+    settings = for_source(settings, files)
     sys.stdout.flush()
     sys.stdout.buffer.writelines(wanted.write(inventory, settings.names))
     sys.stdout.buffer.flush()

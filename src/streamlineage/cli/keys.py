@@ -12,7 +12,7 @@ from streamlineage.access.keys import hash_of, new_key
 from streamlineage.access.review import TOPICS, Verdict, judge, name_groups, normalised, warnings_for
 from streamlineage.cli.options import VARIABLE, format_option, option, with_settings
 from streamlineage.cli.output import note, print_json_lines, print_table
-from streamlineage.cli.sources import SOURCE, from_option, open_records
+from streamlineage.cli.sources import SOURCE, for_source, from_option, open_records
 from streamlineage.errors import StreamlineageError
 from streamlineage.reading.names import matches
 from streamlineage.settings import Settings
@@ -102,6 +102,7 @@ def check(
         raise StreamlineageError(f"there is no role {role}; the roles are: {', '.join(settings.roles) or 'none'}")
     grants, warnings = settings.roles[role], []
     if namespace is None:
+        settings = for_source(settings, files)
         groups = name_groups(open_records(settings, files, TOPICS))
         assets = sorted(asset for group in groups for asset in group if name is None or matches(name, asset[1:]))
         warnings = warnings_for(grants, settings.names, groups)

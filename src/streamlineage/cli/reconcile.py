@@ -12,7 +12,7 @@ from click.core import ParameterSource
 
 from streamlineage.cli.options import KAFKA, VARIABLE, Length, format_option, option, with_settings
 from streamlineage.cli.output import counted, note, print_json_lines, print_table, progress
-from streamlineage.cli.sources import replay
+from streamlineage.cli.sources import for_source, replay
 from streamlineage.cli.views import short_time
 from streamlineage.durations import format_duration
 from streamlineage.errors import StreamlineageError
@@ -161,6 +161,7 @@ def reconcile(
     schedule = source.schedule(now)
     # The backlog is measured before the runs are read, so that they hold all that is older than it.
     backlog_age = 0.0 if files else measure_backlog(settings.cluster).age_seconds
+    source = source.at_generation(for_source(settings, files).names.generation)
     comparison = Comparison(schedule, now, source.terms.behind(backlog_age))
     for key, run in _replayed_runs(settings, files) if files else _published_runs(settings):
         comparison.hear(key, run)

@@ -7,7 +7,7 @@ import orjson
 
 from streamlineage.cli.options import Length, format_option, option, with_settings
 from streamlineage.cli.output import counted, note, print_json_lines, print_table
-from streamlineage.cli.sources import SOURCE, from_option, open_records
+from streamlineage.cli.sources import SOURCE, for_source, from_option, open_records
 from streamlineage.cli.views import short_time
 from streamlineage.durations import format_duration
 from streamlineage.graph.search import require_namespace
@@ -47,7 +47,7 @@ def retire(
         raise click.UsageError("give either the names of jobs or --silent-for")
     if files and not dry_run:
         raise click.UsageError("--from needs --dry-run: jobs are retired in Kafka, not in files")
-    names, time = Names(settings.names), now_micros()
+    names, time = Names(for_source(settings, files).names), now_micros()
     records = open_records(settings, files, ["edges", "runs"])
     jobs = survey_jobs(records("edges"), (), records("runs"))
     if silent_for is None:

@@ -13,8 +13,7 @@ from streamlineage.cli.coverage import expected_jobs_option, tag_option
 from streamlineage.cli.operate import http_host_option
 from streamlineage.cli.options import COMPLETENESS, KAFKA, NEW_TOPICS, Decorator, Length, Port, option, with_settings
 from streamlineage.cli.reconcile import SourceFlags, build_source, source_options
-from streamlineage.health.sources.expected_jobs import read_expected_jobs
-from streamlineage.reading.names import Names
+from streamlineage.health.sources.expected_jobs import listed_jobs
 from streamlineage.records.tags import TagFilter
 from streamlineage.settings import Settings
 
@@ -67,7 +66,7 @@ def serve(
     """
     check_exposure(http_host, bool(settings.keys), is_open)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    expected = read_expected_jobs(expected_jobs, Names(settings.names)) if expected_jobs else None
+    expected = listed_jobs(expected_jobs) if expected_jobs else None
     source = build_source(settings, source_flags)
     from streamlineage.server.service import ServeOptions, run_server
 

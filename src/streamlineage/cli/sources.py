@@ -11,6 +11,7 @@ from streamlineage.cli.output import progress
 from streamlineage.graph.model import STALE_AFTER, TOPICS, Graph
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.follow import Follower, Received
+from streamlineage.kafka.meta import for_live_graph
 from streamlineage.processor.replay import Replay
 from streamlineage.settings import Settings
 from streamlineage.subscriber.graph import apply_received
@@ -24,6 +25,11 @@ from_option = option(
 
 Records = Callable[[str], Iterator[dict[str, Any]]]
 """From a topic's name after the prefix to its current records, decoded, in no particular order."""
+
+
+def for_source(settings: Settings, files: Sequence[str]) -> Settings:
+    """The settings that spell names as the graph does. One that an earlier release built keeps that release's rules."""
+    return settings if files else for_live_graph(settings)
 
 
 def replay(settings: Settings, files: Sequence[str], topics: Collection[str]) -> Replay:

@@ -102,4 +102,6 @@ def status_lines(status: Record) -> list[str]:
     }
     if lost := status["input_records_lost"]:
         lines["INPUT LOST"] = f"Kafka deleted up to {lost:,} events before they were processed"
+    if status["better_names_waiting"]:
+        lines["names"] = "as an earlier release gave them: better identities are waiting for `streamlineage rebuild`"
     return [f"{name:<14}{text}" for name, text in lines.items()]

@@ -7,7 +7,8 @@ from typing import Any
 from streamlineage.health.completeness import CLASSES, Class, Heard, classify, completeness
 from streamlineage.kafka.follow import Follower
 from streamlineage.kafka.lag import count_workers, measure_backlog
-from streamlineage.kafka.meta import input_losses
+from streamlineage.kafka.meta import for_live_graph, input_losses
+from streamlineage.reading.names import GENERATION
 from streamlineage.records.times import MICROSECOND, format_time, now_micros
 from streamlineage.settings import Settings
 
@@ -30,6 +31,7 @@ def read_status(settings: Settings, on_progress: Callable[[int], None] = lambda 
         "runs": {name: counts[name] for name in CLASSES},
         "event_completeness": completeness(counts),
         "input_records_lost": records_lost(input_losses(cluster), since),
+        "better_names_waiting": for_live_graph(settings).names.generation < GENERATION,
     }
 
 

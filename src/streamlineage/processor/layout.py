@@ -8,7 +8,7 @@ from xxhash import xxh3_64_hexdigest
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.cluster import MAX_BATCH_BYTES, MAX_RECORD_BYTES
-from streamlineage.kafka.meta import LAYOUT, read_meta, write_meta
+from streamlineage.kafka.meta import LAYOUT, generation_of, read_meta, write_meta
 from streamlineage.kafka.offsets import end_offsets
 from streamlineage.kafka.schemas import publish_schemas
 from streamlineage.kafka.topics import (
@@ -19,13 +19,12 @@ from streamlineage.kafka.topics import (
     ensure_topics,
     internal_topics,
 )
+from streamlineage.reading.names import GENERATION
 from streamlineage.records.avro import AvroSchemas, schema_of
 from streamlineage.records.codecs import Encoder, encoder
 from streamlineage.records.keys import GRAPH, OUTPUTS
 from streamlineage.settings import Settings
 
-GENERATION = 2
-"""Rises when a release keeps something from the first event on that earlier ones did not. The first recorded none."""
 REBUILD = "stop every worker and run `streamlineage rebuild`"
 _LEAST_BATCH_BYTES = 32 * 1024
 """Room for any dead letter, which has nowhere else to go."""
@@ -84,7 +83,7 @@ def prepare_layout(settings: Settings) -> Layout:
         {name: topics.get(name, topic._asdict())["partitions"] for name, topic in found.items()},
         batch_bytes,
         _encoders(settings, recorded),
-        recorded.get("generation", 1),
+        generation_of(recorded),
     )
 
 

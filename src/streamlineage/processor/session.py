@@ -55,7 +55,7 @@ class Session:
         self.backend = backend = QuixBackend(settings, directory.path, directory.worker_id, layout.batch_bytes, self)
         self._loop = BatchLoop(
             backend,
-            Stages(settings, layout.record_bytes, layout.encoders),
+            Stages(settings.at_generation(layout.generation), layout.record_bytes, layout.encoders),
             {topic: layout.partitions[self._cluster.topic(topic)] for topic in (*STATEFUL, *GRAPH, DEAD_LETTERS)},
             settings.run_retention // timedelta(milliseconds=1),
             _pace(settings, backend.transaction_seconds),

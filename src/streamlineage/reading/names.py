@@ -7,13 +7,16 @@ from functools import lru_cache
 from itertools import filterfalse
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from streamlineage.reading.problems import quoted
 from streamlineage.reading.secrets import SECRET_NAME
 from streamlineage.records.decoded import Name
 from streamlineage.rules import limits
 from streamlineage.rules.limits import TooLargeError
+
+GENERATION = 2
+"""Rises with a release that names things otherwise, or keeps something from the first event on that others did not."""
 
 DefaultRule = Literal["spelling", "credentials", "paths", "snowflake", "dbt", "spark"]
 
@@ -54,6 +57,11 @@ class NameSettings(_Section):
     job_rewrites: tuple[Rewrite, ...] = ()
     ignore_datasets: tuple[str, ...] = ()
     ignore_jobs: tuple[str, ...] = ()
+    generation: int = Field(default=GENERATION, ge=1, le=GENERATION, exclude=True)
+    """1 gives the first release's names. A graph in Kafka has its own, which wins, so the rules' digest omits it."""
+
+    def at_generation(self, generation: int) -> Self:
+        return self.model_copy(update={"generation": generation})
 
 
 @lru_cache(maxsize=1024)
@@ -71,6 +79,7 @@ class Names:
 
     def __init__(self, settings: NameSettings) -> None:
         self._settings = settings
+        self.generation = settings.generation
         self._off = set(settings.disable)
         self.follows_dbt = "dbt" not in self._off
         self._aliases = {self._spelled(old): self._spelled(new) for old, new in settings.namespace_aliases.items()}

@@ -15,6 +15,7 @@ import uvicorn
 
 from streamlineage.access.keys import Keyring
 from streamlineage.health.coverage import ExpectedJob
+from streamlineage.health.sources.expected_jobs import as_in_graph
 from streamlineage.health.sources.source import Source
 from streamlineage.kafka.sender import Sender
 from streamlineage.reading.names import Names
@@ -59,6 +60,7 @@ class ServeOptions:
     coverage_every: timedelta
     reconcile_every: timedelta
     expected_jobs: Collection[ExpectedJob] | None = None
+    """As they are listed, before the name rules."""
     source: Source | None = None
     tag: TagFilter = PII
     push_timeout: timedelta = timedelta(seconds=4)
@@ -118,9 +120,9 @@ class Service:
             ingest.router(),
             nodes.router,
             lineage.router,
-            export_router(settings.names),
+            export_router(view.names),
             runs_router(view),
-            decisions_router(view, surveyor, Names(settings.names)),
+            decisions_router(view, surveyor),
             health_router(view, surveyor, backlog, settings),
             reference.router,
             page_router(),
@@ -167,7 +169,8 @@ class Service:
 
     def _expected_jobs(self) -> list[ExpectedJob]:
         scheduled = self._reconciliation.jobs if self._reconciliation else None
-        return [*(self._options.expected_jobs or ()), *(scheduled or ())]
+        listed = as_in_graph(self._options.expected_jobs or (), Names(self.view.names()))
+        return [*listed, *(scheduled or ())]
 
     def _coverage_can_run(self) -> bool:
         """The first reconciliation brings the scheduler's jobs. If it fails, the other checks go ahead."""

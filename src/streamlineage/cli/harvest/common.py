@@ -22,6 +22,7 @@ from streamlineage.harvest.findings import Findings
 from streamlineage.harvest.namespaces import without_login
 from streamlineage.harvest.plan import Outcome, Plan
 from streamlineage.harvest.publishing import publish_round
+from streamlineage.kafka.meta import for_live_graph
 from streamlineage.records.times import now_micros
 from streamlineage.settings import Settings
 
@@ -66,7 +67,8 @@ def harvester(read: Read) -> Callable[..., None]:
 
         def one_round() -> None:
             nonlocal force
-            found = _gather(read(settings, **own), source, settings)
+            live = settings if dry_run else for_live_graph(settings)
+            found = _gather(read(live, **own), source, live)
             if dry_run:
                 print_json_lines(found.events(now_micros()))
             else:

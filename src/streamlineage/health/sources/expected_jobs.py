@@ -1,6 +1,6 @@
 """A file that lists the jobs that should report: CSV, JSON Lines, or one name a line."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import orjson
@@ -15,7 +15,15 @@ _SEPARATORS = ",;\t"
 
 
 def read_expected_jobs(path: Path, names: Names) -> set[ExpectedJob]:
+    return as_in_graph(listed_jobs(path), names)
+
+
+def as_in_graph(listed: Iterable[ExpectedJob], names: Names) -> set[ExpectedJob]:
     """The names are normalised as events' are, and those that the settings ignore are left out."""
+    return {(namespace, job[1]) for namespace, name in listed if (job := names.job((namespace or "", name)))}
+
+
+def listed_jobs(path: Path) -> list[ExpectedJob]:
     with opened(path) as file:
         lines = {number: text for number, line in enumerate(file, 1) if (text := line.strip()) and text[0] != "#"}
     first = next(iter(lines.values()), "")
@@ -27,7 +35,7 @@ def read_expected_jobs(path: Path, names: Names) -> set[ExpectedJob]:
         listed = [(None, text) for text in lines.values()]
     if not listed:
         raise StreamlineageError(f"{path} lists no jobs")
-    return {(namespace, job[1]) for namespace, name in listed if (job := names.job((namespace or "", name)))}
+    return listed
 
 
 def _has_titles(line: str) -> bool:

@@ -13,6 +13,9 @@ class Source(NamedTuple):
     terms: Terms
     default_namespace: str
 
+    def at_generation(self, generation: int) -> "Source":
+        return self._replace(terms=self.terms._replace(names=self.terms.names.at_generation(generation)))
+
     def schedule(self, now: int) -> Schedule:
         return self.read(self.terms.start(now), now)
 

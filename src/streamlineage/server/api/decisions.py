@@ -35,7 +35,7 @@ _MOST_CHOICES = 100
 _LENGTH = "A length of time such as 12h or 30d."
 
 
-def decisions_router(view: View, surveyor: Surveyor, names: Names) -> APIRouter:
+def decisions_router(view: View, surveyor: Surveyor) -> APIRouter:
     router, pages = api_router("decisions"), Pages()
     router.dependencies.append(Depends(gate(), scope="function"))
 
@@ -132,7 +132,7 @@ def decisions_router(view: View, surveyor: Surveyor, names: Names) -> APIRouter:
         survey = surveyor.required(seen.sight)
 
         def find() -> Answer:
-            jobs = chosen_jobs(survey.jobs, job, namespace, names)
+            jobs = chosen_jobs(survey.jobs, job, namespace, Names(view.names()))
             require_methods(jobs, method)
             compared = sorted(compare(jobs, survey.datasets, method))
             rows = [row.as_json() for row in wanted_rows(compared, kind, length, now_micros())]

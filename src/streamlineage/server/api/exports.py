@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from threading import Lock
 from typing import Annotated, Any
@@ -41,7 +41,7 @@ _RESPONSES: dict[int | str, dict[str, Any]] = {
 log = logging.getLogger(__name__)
 
 
-def export_router(names: NameSettings) -> APIRouter:
+def export_router(names: Callable[[], NameSettings]) -> APIRouter:
     router = api_router("exports")
     turns: defaultdict[Sight, Lock] = defaultdict(Lock)
 
@@ -61,7 +61,7 @@ def export_router(names: NameSettings) -> APIRouter:
         if not (turn := turns[catalog.sight]).acquire(blocking=False):
             raise HTTPException(429, "another export is being written: try again", {"Retry-After": "10"})
         try:
-            return _Download(wanted, _written(wanted, catalog, names), turn)
+            return _Download(wanted, _written(wanted, catalog, names()), turn)
         except BaseException:
             turn.release()
             raise

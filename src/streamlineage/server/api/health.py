@@ -15,6 +15,7 @@ from streamlineage.health.run_index import IndexUnavailableError
 from streamlineage.health.status import records_lost, window_start
 from streamlineage.kafka.meta import INPUT_LOSS
 from streamlineage.processor.advice import ADVICE
+from streamlineage.reading.names import GENERATION
 from streamlineage.reading.problems import Reason
 from streamlineage.records.decoded import Row
 from streamlineage.records.times import format_time, now_micros
@@ -37,6 +38,7 @@ def health_router(view: View, surveyor: Surveyor, backlog: BacklogWatch, setting
         now = now_micros()
         with seen.graph() as graph:
             found: Row = {"ready": True, "waiting_for": None, "empty": graph.is_empty()}
+        found["better_names_waiting"] = view.names().generation < GENERATION
         if not seen.sight.is_total:
             survey = surveyor.freshest(seen.sight)
             return found | (_completeness(survey.runs.counts, survey.time) if survey else {})

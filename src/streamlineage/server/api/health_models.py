@@ -48,6 +48,8 @@ class Status(Part):
     runs_counted_time: str | None
     input_records_lost: int | None
     """Null for a restricted role."""
+    better_names_waiting: bool | None
+    """Whether the graph has an earlier release's identities of datasets and jobs, as it will until `rebuild`."""
     dead_letters: int | None
     """How many the route `dead-letters` lists. Null for a restricted role."""
 

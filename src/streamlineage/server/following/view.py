@@ -12,8 +12,9 @@ from streamlineage.errors import StreamlineageError
 from streamlineage.health.completeness import CLASSES, Class, completeness
 from streamlineage.health.run_index import IndexUnavailableError, RunIndex
 from streamlineage.health.status import records_lost, window_start
-from streamlineage.kafka.meta import INPUT_LOSS
+from streamlineage.kafka.meta import INPUT_LOSS, LAYOUT, generation_of
 from streamlineage.kafka.topics import META
+from streamlineage.reading.names import NameSettings
 from streamlineage.records.times import now_micros
 from streamlineage.server.following.catalog import Catalog
 from streamlineage.server.following.feed import Consumer, Feed
@@ -34,6 +35,7 @@ class View:
     def __init__(
         self, settings: Settings, directory: Path, stuck_after_seconds: float, stop: Event, sights: Iterable[Sight]
     ) -> None:
+        self._names = settings.names
         self.runs = RunIndex(directory / "runs", settings.run_retention)
         self.edges = Table("edges")
         self.columns = Table("columns")
@@ -48,6 +50,10 @@ class View:
         self.consumers: list[Consumer] = [*relays, self.meta, self.letters]
         self.feed = Feed(settings.cluster, self.consumers, stuck_after_seconds, stop)
         self._caught_up_in: int | None = None
+
+    def names(self) -> NameSettings:
+        """The name rules of the graph as it is now. A rebuild may change their generation."""
+        return self._names.at_generation(generation_of(self.meta.at(LAYOUT)))
 
     def size(self) -> int:
         """Records in memory."""

@@ -14,7 +14,6 @@ log = logging.getLogger(__name__)
 class RoleWatch:
     def __init__(self, view: View, settings: Settings) -> None:
         self._view = view
-        self._names = settings.names
         self._roles = {name: role for name, role in settings.roles.items() if role.hide or role.hide_details}
         self._told: dict[str, set[str]] = {}
         self.has_work = bool(self._roles)
@@ -25,7 +24,7 @@ class RoleWatch:
         if not groups:
             return
         for name, role in self._roles.items():
-            warnings = warnings_for(role, self._names, groups)
+            warnings = warnings_for(role, self._view.names(), groups)
             for warning in [each for each in warnings if each not in self._told.get(name, ())][:_MOST_LOGGED]:
                 log.warning("in the role %s, %r: see `streamlineage keys check %s`", name, warning, name)
             self._told[name] = set(warnings)
