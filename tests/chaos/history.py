@@ -15,6 +15,7 @@ import orjson
 
 from streamlineage.kafka.topics import DEAD_LETTERS
 from streamlineage.processor.replay import Replay
+from streamlineage.rules.observation import EVENT_TYPES
 from tests.support.records import without_observed_time
 
 TIMELINE_EARLIEST, TIMELINE_NEWEST = 10, 40
@@ -106,7 +107,7 @@ def _run_problems(before, run):
         yield "the run was removed"
         return
     was, now = ([(step["event_time"], step["event_type"]) for step in each["timeline"]] for each in (before, run))
-    known = sorted({*was, *now})
+    known = sorted({*was, *now}, key=lambda step: (step[0], EVENT_TYPES.index(step[1])))
     if set(now) != {*known[:TIMELINE_EARLIEST], *known[-TIMELINE_NEWEST:]}:
         yield f"the timeline lost {sorted(set(was) - set(now))}"
     if not set(before["outcomes"]) <= set(run["outcomes"]):
