@@ -33,7 +33,11 @@ http_host_option = option("--http-host", default="127.0.0.1", show_default=True,
 )
 @http_host_option
 @option(
-    "--stuck-after", type=Length(), default="90s", show_default=True, help="/healthz fails after a stall this long."
+    "--stuck-after",
+    type=Length(),
+    default="90s",
+    show_default=True,
+    help="After a stall this long, /healthz fails and the other workers get this one's partitions.",
 )
 @with_settings(
     *KAFKA,
