@@ -254,7 +254,7 @@ class QuixBackend(Application):
         """Waits only for the first record. A rebalance inside any poll empties the batch."""
         self._sender.poll(0)
         batch = self._batch = []
-        poll, size = self._consumer.poll, 0
+        poll, size, is_full = self._consumer.poll, 0, False
         message: Any = poll(_POLL_SECONDS)
         while message is not None:
             if message.error():
@@ -263,10 +263,12 @@ class QuixBackend(Application):
             micros = message.timestamp()[1] * 1000
             batch.append(Arrival((self._read[name], number), offset, message.key(), message.value(), micros, source))
             size += len(message)
-            if size >= _BATCH_BYTES or len(batch) >= most_records:
-                return batch, True
-            message = poll(0)
-        return batch, False
+            is_full = size >= _BATCH_BYTES or len(batch) >= most_records
+            message = None if is_full else poll(0)
+        if batch and self.restoring:
+            # Quix pauses every partition as it finds one to restore. Were that to fail, stale state would be used.
+            raise QuixException("records came before their state was restored")
+        return batch, is_full
 
     def stored(self, partition: Partition) -> StoredOnDisk:
         return StoredOnDisk(self._state_manager.get_store(self._names[partition[0]]).partitions[partition[1]])
