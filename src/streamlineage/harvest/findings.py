@@ -4,19 +4,8 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from streamlineage.records.decoded import Name
-
-
-class Step(NamedTuple):
-    """How an input column bears on an output column, in OpenLineage's words."""
-
-    type: Literal["DIRECT", "INDIRECT"]
-    subtype: str
-    masking: bool | None = False
-    """None where it masks, but the column has another origin that could not be told."""
-
-
-Lineage = dict[str, dict[tuple[Name, str], set[Step]]]
-"""By output column, then by input dataset and column. The output column `*` holds what bears on every row."""
+from streamlineage.sql.flows import Lineage as Lineage
+from streamlineage.sql.flows import Step as Step
 
 
 class Column(NamedTuple):

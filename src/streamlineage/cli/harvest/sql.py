@@ -6,7 +6,6 @@ import click
 
 from streamlineage.cli.harvest.common import harvester
 from streamlineage.cli.options import option
-from streamlineage.errors import MissingExtraError
 from streamlineage.harvest.findings import Findings
 from streamlineage.settings import Settings
 
@@ -35,10 +34,8 @@ def sql(settings: Settings, files: tuple[str, ...], **flags: Any) -> list[Findin
 
     FILE is a script, a folder of them, a query log, or - for standard input. Nothing is run, and no database is asked.
     """
-    try:
-        from streamlineage.harvest.sql.harvest import Options, harvest_sql
-    except ModuleNotFoundError as error:
-        raise MissingExtraError("harvest sql", "sql") from error
+    from streamlineage.harvest.sql.harvest import Options, harvest_sql
+
     if not flags["namespace"] or not flags["dialect"]:
         raise click.UsageError("give --namespace as the engines send it, such as postgres://db:5432, and --dialect")
     if click.get_current_context().params["every"] is not None and "-" in files:

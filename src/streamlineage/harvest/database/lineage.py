@@ -9,12 +9,12 @@ from sqlglot.dialects.dialect import Dialect
 from streamlineage.harvest.database.catalog import MATERIALIZED_VIEW, VIEW, Catalog, Place, Relation
 from streamlineage.harvest.database.engines import Engine
 from streamlineage.harvest.findings import Findings, FoundDataset, FoundJob, Lineage, Unknown
-from streamlineage.harvest.sql.dialects import language
-from streamlineage.harvest.sql.flows import UnknownSqlError
-from streamlineage.harvest.sql.parsing import guarded, parse_text
-from streamlineage.harvest.sql.query import Analysis, analyse_query
 from streamlineage.records.decoded import Name
 from streamlineage.rules.columns import WHOLE_DATASET
+from streamlineage.sql.dialects import language
+from streamlineage.sql.effort import UnknownSqlError, guarded
+from streamlineage.sql.parsing import parse_text
+from streamlineage.sql.query import Analysis, analyse_query
 
 METHOD = "crawler"
 

@@ -7,11 +7,11 @@ from streamlineage.harvest.dbt.artifacts import Artifacts, Node
 from streamlineage.harvest.dbt.naming import dotted, relation_name
 from streamlineage.harvest.dbt.snapshots import added_columns
 from streamlineage.harvest.findings import Lineage
-from streamlineage.harvest.sql.dialects import language
-from streamlineage.harvest.sql.query import Analysis, analyse_query
 from streamlineage.reading.dbt import EPHEMERAL
 from streamlineage.records.decoded import Name
 from streamlineage.rules.columns import WHOLE_DATASET
+from streamlineage.sql.dialects import language
+from streamlineage.sql.query import Analysis, analyse_query
 
 # By adapter, where sqlglot has another name for its dialect.
 _DIALECTS = {"glue": "spark", "greenplum": "postgres", "synapse": "tsql", "watsonx_presto": "presto"}

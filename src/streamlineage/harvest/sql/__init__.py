@@ -1,1 +1,1 @@
-"""Lineage from SQL text. Needs the `sql` extra."""
+"""`harvest sql`: files of SQL and query logs to findings."""

@@ -8,15 +8,15 @@ from pathlib import Path
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.harvest.findings import Findings, FoundJob, Unknown
-from streamlineage.harvest.sql.catalog import Catalog, Place, Schema, combined, first_place
-from streamlineage.harvest.sql.dialects import Language, language
 from streamlineage.harvest.sql.files import files_in, form_of, lasting_path, project_path, read_text
-from streamlineage.harvest.sql.flows import Flow, Unlisted, as_lineage, doubt, doubts_in
 from streamlineage.harvest.sql.logs import Entry, csv_rows, read_log
-from streamlineage.harvest.sql.parsing import TOO_LONG, UNCLOSED, UNPARSED
 from streamlineage.harvest.sql.scripts import Runner, Script
-from streamlineage.harvest.sql.session import Label, Session, Write
 from streamlineage.records.decoded import Name
+from streamlineage.sql.catalog import Catalog, Place, Schema, combined, first_place
+from streamlineage.sql.dialects import Language, language
+from streamlineage.sql.flows import Flow, Unlisted, as_lineage, doubts_in
+from streamlineage.sql.parsing import TOO_LONG, UNCLOSED, UNPARSED
+from streamlineage.sql.session import Label, Session
 
 METHOD = "sql"
 _SERVER = re.compile(r"(postgres(?:ql)?|mysql|redshift|trino)://(.*)", re.IGNORECASE)
@@ -114,7 +114,7 @@ def _given_schema(
     given: Schema = {name: tuple(sorted(columns, key=columns.__getitem__)) for name, columns in listed.items()}
     sessions = runner.run_all(scripts, given)
     # A dump's functions and triggers are of no concern here, but a definition that is lost is.
-    problems = [unknown for each in sessions for _, unknown in each.problems]
+    problems = [Unknown(where, reason) for each in sessions for _, where, reason in each.problems]
     unread = [each for each in problems if each.reason.startswith((UNPARSED, UNCLOSED, TOO_LONG))]
     return combined(given, [session.catalog for session in sessions]), unread
 
@@ -127,8 +127,8 @@ def _collect(script: Script, session: Session, findings: Findings) -> None:
         job = FoundJob(type="QUERY", integration="SQL", path=path, is_whole=not is_partial)
         return findings.jobs.setdefault((label.namespace, name), job)
 
-    unknown = [each for _, each in session.problems]
-    for label, _ in session.problems:
+    unknown = [Unknown(where, reason) for _, where, reason in session.problems]
+    for label, _, _ in session.problems:
         if label.name:
             job_of(label).is_whole = False
     for label, reads in session.reads.items():
@@ -136,7 +136,7 @@ def _collect(script: Script, session: Session, findings: Findings) -> None:
             job_of(label).inputs |= reads
     written: dict[tuple[Label, Name], list[tuple[str, Flow]]] = {}
     for write in session.writes:
-        job, columns = job_of(write.label, write.target), list(_columns(write))
+        job, columns = job_of(write.label, write.target), list(write.columns())
         job.inputs |= write.content.inputs
         written.setdefault((write.label, write.target), []).extend(columns)
         doubts = doubts_in(columns)
@@ -147,13 +147,3 @@ def _collect(script: Script, session: Session, findings: Findings) -> None:
         outputs = job_of(label, target).outputs
         outputs[target] = as_lineage(columns, outputs.get(target))
     findings.unknown += sorted(set(unknown), key=lambda each: (int(each.where.rpartition(":")[2]), each.reason))
-
-
-def _columns(write: Write) -> Iterator[tuple[str, Flow]]:
-    relation = write.content.relation
-    for position, (name, flow) in enumerate(relation.fields, 1):
-        if name:
-            yield name, flow
-        elif flow:
-            yield "*", doubt(Unlisted(f"column {position} has no name: give it one with AS"))
-    yield "*", relation.rows | (relation.unnamed() if relation.rest else frozenset())

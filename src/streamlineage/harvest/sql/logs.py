@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 
 from streamlineage.errors import StreamlineageError
-from streamlineage.harvest.sql.names import Parts
+from streamlineage.sql.names import Parts
 
 _TEXT = ("query_text", "query", "sql_text", "querytxt", "statement_text", "sql", "statement")
 _SESSION = ("session_id", "session_info.session_id", "parent_job_id", "pid")

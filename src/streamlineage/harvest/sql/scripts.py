@@ -6,13 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from streamlineage.harvest.sql.catalog import Catalog, Place, Schema, combined
-from streamlineage.harvest.sql.definitions import run
-from streamlineage.harvest.sql.dialects import Language
 from streamlineage.harvest.sql.logs import Entry
-from streamlineage.harvest.sql.session import Label, Session
-from streamlineage.harvest.sql.statements import Statement, statements
 from streamlineage.records.decoded import Name
+from streamlineage.sql.catalog import Catalog, Place, Schema, combined
+from streamlineage.sql.definitions import run
+from streamlineage.sql.dialects import Language
+from streamlineage.sql.session import Label, Session
+from streamlineage.sql.statements import Statement, statements
 
 MAX_ROUNDS = 30
 """Each round settles at least one more level of views that `select *` from views defined later."""

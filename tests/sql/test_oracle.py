@@ -6,7 +6,7 @@ import sqlite3
 
 import pytest
 
-from streamlineage.harvest.sql.query import analyse_query
+from streamlineage.sql.query import analyse_query
 
 TABLES = {"t": ["a", "b", "c"], "u": ["a", "d", "e"], "v": ["f", "g", "h"]}
 COLUMNS = [(table, column) for table in TABLES for column in TABLES[table]]

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, field
 
-from streamlineage.harvest.findings import Lineage
-from streamlineage.harvest.sql.dialects import language
-from streamlineage.harvest.sql.flows import UnknownSqlError, as_lineage, doubts_in
-from streamlineage.harvest.sql.names import Tables
-from streamlineage.harvest.sql.parsing import guarded, parse_text
-from streamlineage.harvest.sql.scopes import Scope
-from streamlineage.harvest.sql.tracer import Tracer
 from streamlineage.records.decoded import Name
+from streamlineage.sql.dialects import language
+from streamlineage.sql.effort import UnknownSqlError, guarded
+from streamlineage.sql.flows import Lineage, as_lineage, doubts_in
+from streamlineage.sql.names import Tables
+from streamlineage.sql.parsing import parse_text
+from streamlineage.sql.scopes import Scope
+from streamlineage.sql.tracer import Tracer
 
 __all__ = ["Analysis", "Tables", "analyse_query"]
 

@@ -5,14 +5,14 @@ from functools import partial
 
 from sqlglot import exp
 
-from streamlineage.harvest.sql.catalog import Alteration, Place
-from streamlineage.harvest.sql.changes import Changes, table_and_columns
-from streamlineage.harvest.sql.flows import NOTHING, Field, Relation, UnknownSqlError, doubt
-from streamlineage.harvest.sql.names import PLACEHOLDER, Parts, is_template, location, parts_of
-from streamlineage.harvest.sql.parsing import guarded
-from streamlineage.harvest.sql.scopes import Scope
-from streamlineage.harvest.sql.session import Content, Session
-from streamlineage.harvest.sql.statements import Statement
+from streamlineage.sql.catalog import Alteration, Place
+from streamlineage.sql.changes import Changes, table_and_columns
+from streamlineage.sql.effort import UnknownSqlError, guarded
+from streamlineage.sql.flows import NOTHING, Content, Field, Relation, doubt
+from streamlineage.sql.names import PLACEHOLDER, Parts, is_template, location, parts_of
+from streamlineage.sql.scopes import Scope
+from streamlineage.sql.session import RESULT, Session, emptied
+from streamlineage.sql.statements import Statement
 
 _LOST = "a temporary table is made by a statement that is not understood"
 
@@ -65,11 +65,8 @@ def _run(node: exp.Expr, tracer: Changes) -> None:
                     session.drop(target)
         case exp.TruncateTable():
             for table in node.expressions:
-                target = tracer.target(table)
-                if isinstance(target, Parts):
-                    session.temporaries[target] = Content(_emptied(tracer.present(target)))
-                else:
-                    tracer.write(target, Relation())
+                is_in_part = node.args.get("partition") or table.args.get("partition")
+                tracer.write(tracer.target(table), Relation(), replaces=not is_in_part)
         case _:
             result = tracer.query(node, scope)
             while isinstance(node, exp.SetOperation):
@@ -80,15 +77,12 @@ def _run(node: exp.Expr, tracer: Changes) -> None:
                 if tracer.language.is_a("mysql", "oracle"):
                     raise UnknownSqlError("what a query puts into a variable or file is not followed")
                 _define(tracer, into.this, result, is_temporary=bool(into.args.get("temporary")))
+            elif session.keeps_results and not isinstance(node, exp.DML) and result != Relation():
+                session.write(RESULT, Content(result, frozenset(tracer.inputs), frozenset(tracer.gaps)))
 
 
 def _assigns(item: exp.Expr) -> bool:
     return isinstance(item, exp.EQ) and isinstance(item.this, exp.Parameter)
-
-
-def _emptied(relation: Relation) -> Relation:
-    fields = tuple(Field(each.name, NOTHING) for each in relation.fields)
-    return Relation(fields, None if relation.rest is None else NOTHING)
 
 
 def _create(node: exp.Create, tracer: Changes, scope: Scope) -> None:
@@ -119,7 +113,14 @@ def _create(node: exp.Create, tracer: Changes, scope: Scope) -> None:
         node.kind == "TABLE"
     ):
         tracer.inputs.clear()
-        _define(tracer, table, _emptied(result), is_temporary=is_temporary, is_filled=False, replaces=replaces)
+        _define(
+            tracer,
+            table,
+            emptied(Content(result)).relation,
+            is_temporary=is_temporary,
+            is_filled=False,
+            replaces=replaces,
+        )
     else:
         _define(tracer, table, result, is_temporary=is_temporary, is_view=is_view, replaces=replaces)
 
@@ -175,8 +176,9 @@ def _define(
     if not may_exist:
         session.made[name] = session.label
     session.catalog.define(name, columns if result.rest is None and len(columns) == len(result.fields) else None)
+    session.redefined.append((session.where, name))
     if is_filled:
-        session.write(name, content, is_view=is_view)
+        session.write(name, content, is_view=is_view, replaces=True)
 
 
 def _alter(node: exp.Alter, action: exp.Expr, tracer: Changes) -> None:
@@ -208,6 +210,7 @@ def _alter(node: exp.Alter, action: exp.Expr, tracer: Changes) -> None:
                 session.rework(target, partial(_altered, alteration, tracer))
             if not isinstance(target, Parts):
                 session.catalog.alter(target, alteration)
+                session.redefined.append((session.where, target))
 
 
 def _alterations(action: exp.Expr) -> list[Alteration]:

@@ -1,44 +1,22 @@
 """SQL text to syntax trees, within limits, and with errors that quote none of it."""
 
 import logging
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from sqlglot import exp
 from sqlglot.errors import ParseError, TokenError
 from sqlglot.tokenizer_core import Token, TokenType
 
-from streamlineage.harvest.sql.dialects import Language
-from streamlineage.harvest.sql.flows import UnknownSqlError
+from streamlineage.sql.dialects import Language
+from streamlineage.sql.effort import STEPS_PER_NODE, TOO_DEEP, UnknownSqlError, spend
 
 MAX_STATEMENT_CHARACTERS = 1_000_000
 MAX_NESTING = 100
-_STACK_FRAMES = 60 * MAX_NESTING
 TOO_LONG = f"the statement is longer than {MAX_STATEMENT_CHARACTERS:,} characters"
 UNPARSED = "the statement cannot be parsed in this dialect"
 UNCLOSED = "a quote or comment is not closed"
 
 # sqlglot's warnings quote the statement, literals and all.
 logging.getLogger("sqlglot").disabled = True
-
-
-@contextmanager
-def guarded() -> Iterator[None]:
-    """Gives parsing and tracing the stack that MAX_NESTING needs, and keeps their failures to one statement."""
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(limit, _STACK_FRAMES))
-    try:
-        yield
-    except UnknownSqlError:
-        raise
-    except RecursionError:
-        raise UnknownSqlError("the statement is nested too deeply") from None
-    except Exception as error:
-        # sqlglot accepts much that is not SQL, and builds trees of any shape from it.
-        raise UnknownSqlError(f"the statement has a form that is not understood ({type(error).__name__})") from None
-    finally:
-        sys.setrecursionlimit(limit)
 
 
 def parse_text(sql: str, language: Language) -> exp.Expr:
@@ -52,6 +30,7 @@ def parse_text(sql: str, language: Language) -> exp.Expr:
 
 def parse(tokens: list[Token], sql: str, language: Language) -> exp.Expr:
     """One statement, with its identifiers in the case that the database gives them."""
+    spend(STEPS_PER_NODE * len(tokens))
     depth = 0
     for token in tokens:
         depth += (token.token_type == TokenType.L_PAREN) - (token.token_type == TokenType.R_PAREN)
@@ -62,7 +41,7 @@ def parse(tokens: list[Token], sql: str, language: Language) -> exp.Expr:
         parsed = language.dialect.parser(max_nodes=20_000 + 10 * len(tokens)).parse(tokens, sql)
     except ParseError as error:
         if str(error).startswith("Maximum number of AST nodes"):
-            raise UnknownSqlError("the statement is nested too deeply") from None
+            raise UnknownSqlError(TOO_DEEP) from None
         line = error.errors[0].get("line") if error.errors else None
         near = f", near line {line}" if line and line != tokens[0].line else ""
         raise UnknownSqlError(UNPARSED + near) from None

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 
 from sqlglot import exp
 
-from streamlineage.harvest.findings import Step
-from streamlineage.harvest.sql.flows import (
+from streamlineage.sql.effort import spend
+from streamlineage.sql.flows import (
     AGGREGATION,
     CONDITIONAL,
     IDENTITY,
@@ -17,11 +17,12 @@ from streamlineage.harvest.sql.flows import (
     Flow,
     Origin,
     Relation,
+    Step,
     doubt,
     then,
     through,
 )
-from streamlineage.harvest.sql.scopes import Aliases, Scope
+from streamlineage.sql.scopes import Aliases, Scope
 
 _HASH = re.compile(
     r"md[245](_?(binary|digest|hex|number\w*))?|sha(\d+|3_\d+)?(_?(binary|digest|hex))?|crypt|digest|hmac(_\w+)?"
@@ -48,6 +49,7 @@ def flow_of(root: exp.Expr, scope: Scope, aliases: Aliases, subquery: Callable[[
     pending = [(root, IDENTITY)]
     while pending:
         node, step = pending.pop()
+        spend(5)
         if isinstance(node, exp.Query):
             result = subquery(node, scope.inner())
             values = NOTHING if isinstance(node.parent, exp.Exists) else result.everything()

@@ -5,11 +5,13 @@ from typing import Literal
 
 from sqlglot import exp
 
-from streamlineage.harvest.sql.dialects import Language
-from streamlineage.harvest.sql.flows import (
+from streamlineage.sql.dialects import Language
+from streamlineage.sql.effort import spend
+from streamlineage.sql.flows import (
     AMBIGUOUS,
     JOIN,
     TRANSFORMATION,
+    Content,
     Field,
     Flow,
     Origin,
@@ -17,7 +19,7 @@ from streamlineage.harvest.sql.flows import (
     doubt,
     through,
 )
-from streamlineage.harvest.sql.names import is_template
+from streamlineage.sql.names import is_template
 
 Aliases = Literal["never", "last", "likely", "first"]
 """Where the select list's aliases rank against the tables' columns. `likely` is after the columns that are known."""
@@ -29,7 +31,7 @@ class Scope:
 
     language: Language
     outer: "Scope | None" = None
-    ctes: dict[str | None, Relation] = field(default_factory=dict)
+    ctes: dict[str | None, Content] = field(default_factory=dict)
     variables: frozenset[str] = frozenset()
     """A script's own, in lower case. They look like columns."""
     sources: list[tuple[tuple[str, ...], Relation]] = field(default_factory=list)
@@ -50,7 +52,9 @@ class Scope:
 
     def listed(self, relation: Relation, name: str) -> list[Field]:
         key = self.language.key
-        return [each for each in relation.by_lower_name.get(name.lower(), ()) if key(each.name) == key(name)]
+        alike = relation.by_lower_name.get(name.lower(), ())
+        spend(1 + len(alike))
+        return [each for each in alike if key(each.name) == key(name)]
 
     def field_of(self, relation: Relation, name: str, shown: str = "a column") -> Field:
         found = self.listed(relation, name)
@@ -63,6 +67,7 @@ class Scope:
         return Field(name, frozenset(_naming(each, shown) for each in relation.unlisted(name)))
 
     def source(self, qualifier: list[str]) -> Relation | None:
+        spend(10 * len(self.sources) * len(qualifier))
         wanted = [self.language.key(part) for part in qualifier]
         for is_exact in (True, False):
             for parts, relation in self.sources:

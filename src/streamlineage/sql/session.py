@@ -1,17 +1,24 @@
 """What one script or one connection has written, with the tables that it only passed through taken out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from streamlineage.harvest.findings import Unknown
-from streamlineage.harvest.sql.catalog import Catalog, Columns
-from streamlineage.harvest.sql.flows import NOTHING, Field, Flow, Origin, Relation, merged, through
-from streamlineage.harvest.sql.names import Parts
-from streamlineage.harvest.sql.scopes import Scope
 from streamlineage.records.decoded import Name
+from streamlineage.sql.catalog import Catalog, Columns
+from streamlineage.sql.effort import spend
+from streamlineage.sql.flows import NOTHING, Content, Field, Flow, Origin, Relation, Unlisted, doubt, merged, through
+from streamlineage.sql.names import Parts
+from streamlineage.sql.scopes import Scope
 
 _TEMPORARY_SCHEMAS = {"pg_temp", "_session", "global_temp"}
+RESULT: Name = ("", "")
+"""Stands for the client, to which a query's rows go."""
+
+
+def emptied(content: Content) -> Content:
+    fields, rest = content.relation.fields, content.relation.rest
+    return Content(Relation(tuple(Field(each.name, NOTHING) for each in fields), None if rest is None else NOTHING))
 
 
 class Label(NamedTuple):
@@ -22,21 +29,23 @@ class Label(NamedTuple):
 
 
 @dataclass
-class Content:
-    """What a table was filled from."""
-
-    relation: Relation
-    inputs: frozenset[Name] = frozenset()
-    gaps: frozenset[str] = frozenset()
-
-
-@dataclass
 class Write:
     label: Label
     where: str
     target: Name
     content: Content
     is_view: bool = False
+    replaces: bool = False
+    """It leaves none of the rows that were there."""
+
+    def columns(self) -> Iterator[tuple[str, Flow]]:
+        relation = self.content.relation
+        for position, (name, flow) in enumerate(relation.fields, 1):
+            if name:
+                yield name, flow
+            elif flow:
+                yield "*", doubt(Unlisted(f"column {position} has no name: give it one with AS"))
+        yield "*", relation.rows | (relation.unnamed() if relation.rest else frozenset())
 
 
 @dataclass
@@ -46,7 +55,8 @@ class Session:
     where: str = ""
     writes: list[Write] = field(default_factory=list)
     reads: dict[Label, set[Name]] = field(default_factory=dict)
-    problems: list[tuple[Label, Unknown]] = field(default_factory=list)
+    problems: list[tuple[Label, str, str]] = field(default_factory=list)
+    """Each with its place and its reason."""
     temporaries: dict[Parts, Content] = field(default_factory=dict)
     made: dict[Name, Label] = field(default_factory=dict)
     """The tables that it created, temporary ones aside."""
@@ -56,9 +66,13 @@ class Session:
     """A log holds run after run, so a table that is rebuilt there is no scratch table."""
     variables: set[str] = field(default_factory=set)
     taken_out: set[Name] = field(default_factory=set)
+    keeps_results: bool = False
+    """A query's result counts as a write to RESULT."""
+    redefined: list[tuple[str, Name]] = field(default_factory=list)
+    """Where each lasting table was created, altered or dropped."""
 
     def problem(self, reason: str) -> None:
-        self.problems.append((self.label, Unknown(self.where, reason)))
+        self.problems.append((self.label, self.where, reason))
 
     def temporary(self, parts: Parts) -> Parts | None:
         """The key of the temporary table that this name means, if it means one."""
@@ -75,9 +89,12 @@ class Session:
             return Parts(None, None, self.catalog.name(*parts, is_new=True)[1])
         return parts
 
-    def write(self, target: Name | Parts, content: Content, *, is_view: bool = False) -> None:
+    def write(self, target: Name | Parts, content: Content, *, is_view: bool = False, replaces: bool = False) -> None:
+        spend(4 * len(content.inputs))
         if not isinstance(target, Parts):
-            self.writes.append(Write(self.label, self.where, target, content, is_view))
+            self.writes.append(Write(self.label, self.where, target, content, is_view, replaces))
+        elif replaces:
+            self.temporaries[target] = self._together([emptied(self.temporaries.get(target, content)), content])
         else:
             self.temporaries[target] = self._together([self.temporaries.get(target, Content(Relation())), content])
 
@@ -104,12 +121,13 @@ class Session:
         return Content(Relation.of_dataset(name, columns), frozenset({name})), columns, False
 
     def _move_in(self, name: Name, content: Content, columns: Columns, is_own: bool) -> None:
-        self.write(name, content)
+        self.write(name, content, replaces=True)
         self.made[name] = self.label
         if is_own or columns:
             self.catalog.define(name, columns)
 
     def drop(self, name: Name) -> None:
+        self.redefined.append((self.where, name))
         if self._is_scratch(name):
             self._take_out(name)
 
@@ -137,6 +155,7 @@ class Session:
 
     def _take_out(self, name: Name) -> Content:
         """Forgets a table that the job made. What read it is now made from what it was made from."""
+        spend(sum(len(write.content.inputs) + 1 for write in self.writes))
         del self.made[name]
         self.taken_out.add(name)
         self.catalog.defined.discard(name)

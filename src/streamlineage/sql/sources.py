@@ -2,27 +2,17 @@
 
 import re
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from sqlglot import exp
 
-from streamlineage.harvest.sql import flows
-from streamlineage.harvest.sql.flows import (
-    NOTHING,
-    Field,
-    Relation,
-    TooComplexError,
-    UnknownSqlError,
-    doubt,
-    merged,
-    through,
-)
-from streamlineage.harvest.sql.names import DYNAMIC, location, parts_of
-from streamlineage.harvest.sql.scopes import Scope
-from streamlineage.harvest.sql.values import function_name
-
-if TYPE_CHECKING:
-    from streamlineage.harvest.sql.tracer import Tracer
+from streamlineage.records.decoded import Name
+from streamlineage.sql import flows
+from streamlineage.sql.effort import TooComplexError, UnknownSqlError
+from streamlineage.sql.flows import NOTHING, Content, Field, Flow, Relation, doubt, merged, through
+from streamlineage.sql.names import DYNAMIC, Parts, location, parts_of
+from streamlineage.sql.scopes import Scope
+from streamlineage.sql.values import function_name
 
 # Table functions that make rows from their arguments alone. Any other may read tables.
 _READS_NO_TABLE = re.compile(
@@ -33,10 +23,22 @@ _READS_NO_TABLE = re.compile(
 _READS_FILES = re.compile(r"read_?(csv|parquet|json|ndjson|xlsx|avro)(_auto)?|(parquet|delta|iceberg)_scan")
 _ONE_COLUMN = ("unnest", "explodinggenerateseries")
 _FILE_FORMATS = {"parquet", "delta", "csv", "json", "orc", "avro", "text"}
-_FILE_NAME = re.compile(r".*(/.*|\.(csv|tsv|parquet|json|jsonl|ndjson|gz|zst|xlsx))")
+_FILE_NAME = re.compile(r".*(/.*|\.(csv|tsv|parquet|json|jsonl|ndjson|gz|zst|xlsx))", re.DOTALL)
 
 
-def add_source(tracer: "Tracer", node: exp.Expr, scope: Scope, join: exp.Expr | None = None) -> None:
+class Tracing(Protocol):
+    """What a source needs of the tracer, as it may hold queries and expressions of its own."""
+
+    def query(self, node: exp.Expr, scope: Scope, *, is_lateral: bool = False) -> Relation: ...
+    def flow(self, node: exp.Expr, scope: Scope) -> Flow: ...
+    def table(self, parts: Parts) -> Relation: ...
+    def dataset(self, name: Name) -> Relation: ...
+    def reading(self, content: Content) -> Relation: ...
+    def unknown_source(self, reason: str) -> Relation: ...
+    def mentioned(self, node: exp.Expr, scope: Scope) -> None: ...
+
+
+def add_source(tracer: Tracing, node: exp.Expr, scope: Scope, join: exp.Expr | None = None) -> None:
     """Puts one item of a FROM clause into the scope, and then whatever is joined to it."""
     how = join.args if join else {}
     if join and how.get("kind") == "ARRAY":
@@ -95,7 +97,7 @@ def _is_join(node: exp.Subquery) -> bool:
     )
 
 
-def _relation(tracer: "Tracer", node: exp.Expr, scope: Scope) -> Relation:
+def _relation(tracer: Tracing, node: exp.Expr, scope: Scope) -> Relation:
     this = node.this
     if isinstance(node, exp.Subquery):
         # DuckDB needs no LATERAL.
@@ -121,7 +123,7 @@ def _relation(tracer: "Tracer", node: exp.Expr, scope: Scope) -> Relation:
     parts = parts_of(node)
     if not parts.catalog and not parts.schema:
         if (cte := scope.ctes.get(scope.language.key(parts.table))) is not None:
-            return cte
+            return tracer.reading(cte)
         if parts.table.lower() == "dual" and scope.language.is_a("oracle", "mysql", "snowflake", "exasol"):
             return Relation()
     return tracer.table(parts)
@@ -135,7 +137,7 @@ def _is_lateral_anyway(node: exp.Subquery, scope: Scope) -> bool:
     return not inside or scope.joined.rest is None or any(scope.source([name]) for name in qualifiers)
 
 
-def _function(tracer: "Tracer", call: exp.Expr, node: exp.Expr, scope: Scope) -> Relation:
+def _function(tracer: Tracing, call: exp.Expr, node: exp.Expr, scope: Scope) -> Relation:
     name = function_name(call)
     if _READS_FILES.fullmatch(name):
         first = next(call.iter_expressions())
@@ -162,7 +164,7 @@ def _function(tracer: "Tracer", call: exp.Expr, node: exp.Expr, scope: Scope) ->
     return Relation(tuple(fields), None if names else flow, through(flow, flows.JOIN))
 
 
-def _pivoted(tracer: "Tracer", pivot: exp.Pivot, called: tuple[str, ...], source: Relation, around: Scope) -> Relation:
+def _pivoted(tracer: Tracing, pivot: exp.Pivot, called: tuple[str, ...], source: Relation, around: Scope) -> Relation:
     scope = replace(around.sibling(), sources=[(called, source)], joined=source)
     key = scope.language.key
     used = {key(column.name) for column in pivot.find_all(exp.Column)}

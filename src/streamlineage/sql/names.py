@@ -7,8 +7,8 @@ from typing import NamedTuple, Protocol
 
 from sqlglot import exp
 
-from streamlineage.harvest.sql.flows import UnknownSqlError
 from streamlineage.records.decoded import Name
+from streamlineage.sql.effort import UnknownSqlError
 
 PLACEHOLDER = "{{}}"
 """Stands where a template had an expression."""

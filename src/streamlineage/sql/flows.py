@@ -6,11 +6,25 @@ not tell, the flow holds a *doubt* instead. Doubts travel like columns, so only 
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple
+from functools import cache, cached_property
+from typing import Literal, NamedTuple
 
-from streamlineage.harvest.findings import Lineage, Step
 from streamlineage.records.decoded import Name
+from streamlineage.sql.effort import STEPS_PER_ORIGIN, spend
+
+
+class Step(NamedTuple):
+    """How an input column bears on an output column, in OpenLineage's words."""
+
+    type: Literal["DIRECT", "INDIRECT"]
+    subtype: str
+    masking: bool | None = False
+    """None where it masks, but the column has another origin that could not be told."""
+
+
+Lineage = dict[str, dict[tuple[Name, str], set[Step]]]
+"""By output column, then by input dataset and column. The output column `*` holds what bears on every row."""
+
 
 IDENTITY = Step("DIRECT", "IDENTITY")
 TRANSFORMATION = Step("DIRECT", "TRANSFORMATION")
@@ -42,23 +56,19 @@ class Unlisted(str):
     """A doubt that comes only from not having a table's list of columns. The statement itself was understood."""
 
 
-class UnknownSqlError(Exception):
-    """A statement cannot be understood. The message quotes no literal."""
-
-
-class TooComplexError(UnknownSqlError):
-    def __init__(self) -> None:
-        super().__init__("the statement has too many columns to trace")
-
-
 def doubt(reason: str) -> Flow:
     return frozenset({reason})
 
 
 def merged(flows: Iterable[Flow]) -> Flow:
-    return NOTHING.union(*flows)
+    found: set[Origin | str] = set()
+    for flow in flows:
+        spend(1 + STEPS_PER_ORIGIN * len(flow))
+        found |= flow
+    return frozenset(found)
 
 
+@cache
 def then(inner: Step, outer: Step) -> Step:
     """Two steps as one. The outermost indirect step names the pair, and what was masked stays masked."""
     if outer.type == "INDIRECT":
@@ -71,6 +81,7 @@ def then(inner: Step, outer: Step) -> Step:
 
 
 def through(flow: Flow, step: Step) -> Flow:
+    spend(STEPS_PER_ORIGIN * len(flow))
     if step == IDENTITY:
         return flow
     return frozenset(
@@ -94,11 +105,17 @@ class Relation:
     rows: Flow = NOTHING
     """What decides which rows there are, and their order."""
 
+    def __post_init__(self) -> None:
+        origins = len(self.rows) + len(self.rest or ()) + sum([len(each.flow) for each in self.fields])
+        spend(STEPS_PER_ORIGIN + 4 * (len(self.fields) + origins))
+
     @classmethod
     def of_dataset(cls, name: Name, columns: Iterable[str] | None) -> "Relation":
         if columns is None:
             return cls(rest=frozenset({Origin(name, None)}))
-        return cls(tuple(Field(column, frozenset({Origin(name, column)})) for column in columns))
+        fields = tuple(Field(column, frozenset({Origin(name, column)})) for column in columns)
+        spend(2 * STEPS_PER_ORIGIN * len(fields))
+        return cls(fields)
 
     @cached_property
     def by_lower_name(self) -> dict[str, list[Field]]:
@@ -109,6 +126,7 @@ class Relation:
         return index
 
     def unlisted(self, column: str) -> Flow:
+        spend(STEPS_PER_ORIGIN * len(self.rest or ()))
         return frozenset(
             each._replace(column=column) if isinstance(each, Origin) and each.column is None else each
             for each in self.rest or ()
@@ -118,6 +136,7 @@ class Relation:
         """What can be said of all the unlisted columns together."""
         if self.rest is None:
             return NOTHING
+        spend(STEPS_PER_ORIGIN * len(self.rest))
         told: Flow = frozenset(each for each in self.rest if isinstance(each, Origin) and each.column is not None)
         told |= {each for each in self.rest if isinstance(each, str) and each != AMBIGUOUS}
         if told and told == self.rest:
@@ -148,6 +167,15 @@ class Relation:
         missing = doubt("more columns are named than the query gives")
         flows = [field.flow for field in self.fields] + [missing] * len(names)
         return replace(self, fields=(*map(Field, names, flows), *self.fields[len(names) :]))
+
+
+@dataclass
+class Content:
+    """What a table or a CTE was filled from."""
+
+    relation: Relation
+    inputs: frozenset[Name] = frozenset()
+    gaps: frozenset[str] = frozenset()
 
 
 def doubts_in(flows: Iterable[tuple[str, Flow]]) -> set[str]:

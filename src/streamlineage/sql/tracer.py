@@ -4,26 +4,16 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from streamlineage.harvest.sql import flows
-from streamlineage.harvest.sql.dialects import Language
-from streamlineage.harvest.sql.flows import (
-    Field,
-    Flow,
-    Relation,
-    TooComplexError,
-    UnknownSqlError,
-    doubt,
-    merged,
-    through,
-)
-from streamlineage.harvest.sql.names import Parts, Tables, is_template
-from streamlineage.harvest.sql.scopes import Aliases, Scope, either
-from streamlineage.harvest.sql.sources import add_source
-from streamlineage.harvest.sql.values import flow_of
 from streamlineage.records.decoded import Name
+from streamlineage.sql import flows
+from streamlineage.sql.dialects import Language
+from streamlineage.sql.effort import STEPS_PER_ORIGIN, TooComplexError, UnknownSqlError, descend, meter, spend
+from streamlineage.sql.flows import Content, Field, Flow, Relation, doubt, merged, through
+from streamlineage.sql.names import Parts, Tables, is_template
+from streamlineage.sql.scopes import Aliases, Scope, either
+from streamlineage.sql.sources import add_source
+from streamlineage.sql.values import flow_of
 
-MAX_WORK = 2_000_000
-"""Columns traced in one statement. Nested recursion and `select *, *` multiply them."""
 MAX_COLUMNS = 20_000
 
 
@@ -36,7 +26,6 @@ class Tracer:
         self.inputs: set[Name] = set()
         self.gaps: set[str] = set()
         """Why `inputs` may lack something."""
-        self._work = 0
 
     def table(self, parts: Parts) -> Relation:
         return self.dataset(self.tables.name(*parts))
@@ -44,6 +33,12 @@ class Tracer:
     def dataset(self, name: Name) -> Relation:
         self.inputs.add(name)
         return Relation.of_dataset(name, self.tables.columns(name) or None)
+
+    def reading(self, content: Content) -> Relation:
+        spend(4 * len(content.inputs))
+        self.inputs |= content.inputs
+        self.gaps |= content.gaps
+        return content.relation
 
     def unknown_source(self, reason: str) -> Relation:
         self.gaps.add(reason)
@@ -64,6 +59,13 @@ class Tracer:
 
     def query(self, node: exp.Expr, scope: Scope, *, is_lateral: bool = False) -> Relation:
         """`scope` is new, and is filled with the query's own names."""
+        try:
+            descend()
+            return self._query(node, scope, is_lateral)
+        finally:
+            meter.depth -= 1
+
+    def _query(self, node: exp.Expr, scope: Scope, is_lateral: bool) -> Relation:
         self.bind_ctes(node, scope)
         if isinstance(node, exp.Select):
             result = self._select(node, scope, is_lateral)
@@ -83,9 +85,6 @@ class Tracer:
             result = Relation(rest=doubt("the columns of a pivot are not known"))
         else:
             result = self.change(node, scope)
-        self._work += 10 + len(result.rows) + sum(1 + len(each.flow) for each in result.fields)
-        if self._work > MAX_WORK:
-            raise TooComplexError
         return result
 
     def _values_name(self, index: int) -> str:
@@ -97,30 +96,47 @@ class Tracer:
         clause = node.args.get("with_")
         if not clause:
             return
+        spend(len(scope.ctes))
         scope.ctes = dict(scope.ctes)
         may_recurse = clause.args.get("recursive") or self.language.recurses_unasked
         for cte in clause.expressions:
-            key, names = self.language.key(cte.alias), cte.alias_column_names
+            key = self.language.key(cte.alias)
             if cte.args.get("scalar"):
                 scope.aliases[key] = Field(cte.alias, self.flow(cte.this, scope))
                 continue
-            anchor = cte.this.unnest()
-            while may_recurse and isinstance(anchor, exp.SetOperation) and self._reads(anchor, key):
-                anchor = anchor.this.unnest()
-            if anchor is cte.this.unnest() or self._reads(anchor, key):
-                scope.ctes[key] = self.query(cte.this, scope.sibling()).renamed(names)
-                continue
-            first = scope.sibling()
-            self.bind_ctes(cte.this.unnest(), first)
-            result = self.query(anchor, first).renamed(names)
-            # Each round carries values one column further, and flows only grow, so this ends.
-            while scope.ctes.get(key) is not result:
-                scope.ctes[key] = result
-                if (again := self.query(cte.this, scope.sibling()).renamed(names)) != result:
-                    result = again
+            # What a CTE reads counts only where the CTE is used.
+            around, self.inputs, self.gaps = (self.inputs, self.gaps), set(), set()
+            try:
+                result = self._cte(cte, scope, may_recurse)
+                scope.ctes[key] = Content(result, frozenset(self.inputs), frozenset(self.gaps))
+            finally:
+                if isinstance(cte.this, exp.DML):
+                    around[1].update(self.gaps)
+                self.inputs, self.gaps = around
+
+    def _cte(self, cte: exp.CTE, scope: Scope, may_recurse: bool) -> Relation:
+        key, names = self.language.key(cte.alias), cte.alias_column_names
+        anchor = cte.this.unnest()
+        while may_recurse and isinstance(anchor, exp.SetOperation) and self._reads(anchor, key):
+            anchor = anchor.this.unnest()
+        if anchor is cte.this.unnest() or self._reads(anchor, key):
+            return self.query(cte.this, scope.sibling()).renamed(names)
+        first = scope.sibling()
+        self.bind_ctes(cte.this.unnest(), first)
+        result = self.query(anchor, first).renamed(names)
+        # Each round carries values one column further, and flows only grow, so this ends.
+        while True:
+            scope.ctes[key] = Content(result)
+            if (again := self.query(cte.this, scope.sibling()).renamed(names)) == result:
+                return result
+            result = again
 
     def _reads(self, node: exp.Expr, cte: str | None) -> bool:
-        return any(not each.db and self.language.key(each.name) == cte for each in node.find_all(exp.Table))
+        nodes = list(node.walk())
+        spend(2 * len(nodes))
+        return any(
+            isinstance(each, exp.Table) and not each.db and self.language.key(each.name) == cte for each in nodes
+        )
 
     def _set_operation(self, node: exp.SetOperation, scope: Scope) -> Relation:
         chain = [node]
@@ -277,6 +293,7 @@ def stacked(top: Relation, bottom: Relation, scope: Scope, *, by_name: bool) -> 
 
         rest = None if top.rest is None and bottom.rest is None else top.hidden() | bottom.hidden()
         return Relation(tuple(Field(name, flow(top, name) | flow(bottom, name)) for name in names), rest, rows)
+    spend(STEPS_PER_ORIGIN * sum(len(each.flow) for each in bottom.fields))
     if top.rest is None and bottom.rest is None and len(top.fields) == len(bottom.fields):
         pairs = zip(top.fields, bottom.fields, strict=True)
         return Relation(tuple(Field(ours.name, ours.flow | theirs.flow) for ours, theirs in pairs), None, rows)

@@ -1,12 +1,14 @@
 """Where dialects differ in meaning. sqlglot knows where they differ in grammar."""
 
+from contextlib import suppress
 from functools import cache
 
-from sqlglot import exp
+from sqlglot import dialects, exp, parser
 from sqlglot.dialects import DIALECTS
 from sqlglot.dialects.dialect import Dialect, NormalizationStrategy
 
 from streamlineage.errors import StreamlineageError
+from streamlineage.sql.counting import counting
 
 _OTHER_NAMES = {"postgresql": "postgres", "mssql": "tsql", "sqlserver": "tsql", "mariadb": "mysql", "ansi": ""}
 _WITHOUT_CATALOGS = ("mysql", "hive", "clickhouse", "sqlite", "teradata", "exasol")
@@ -24,6 +26,8 @@ _FOLDING = (NormalizationStrategy.LOWERCASE, NormalizationStrategy.UPPERCASE)
 class Language:
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
+        # Shifting a subscript would have sqlglot evaluate it, which nothing bounds and lineage does not need.
+        vars(dialect).update(parser_class=counting(dialect.parser_class), INDEX_OFFSET=0)
         self._family = {kind.__name__.lower() for kind in type(dialect).__mro__}
         self._ignores_case = dialect.normalization_strategy not in _FOLDING and not self.is_a("clickhouse")
         self.reuses_aliases = self.is_a("snowflake", "duckdb", "redshift", "spark", "clickhouse", "sqlite", "teradata")
@@ -52,9 +56,15 @@ class Language:
 
 @cache
 def language(name: str) -> Language:
+    """One of sqlglot's own dialects, never one that another package has registered. Its settings may follow a comma."""
+    if not parser.__file__.endswith(".py"):
+        raise StreamlineageError("sqlglot was loaded with sqlglotc: import streamlineage.sql first, or uninstall that")
     name = name.strip().lower()
-    try:
-        return Language(Dialect.get_or_raise(_OTHER_NAMES.get(name, name)))
-    except ValueError:
-        known = ", ".join(sorted(each.lower() for each in DIALECTS))
-        raise StreamlineageError(f"There is no SQL dialect {name!r}: choose ansi or one of {known}") from None
+    classes = {each.lower(): each for each in DIALECTS} | {"": "Dialect"}
+    if own := classes.get(_OTHER_NAMES.get(name, name)):
+        return Language(getattr(dialects, own)())
+    if name.partition(",")[0].strip() in classes:
+        with suppress(ValueError):
+            return Language(Dialect.get_or_raise(name))
+    known = ", ".join(sorted(filter(None, classes)))
+    raise StreamlineageError(f"There is no SQL dialect {name!r}: choose ansi or one of {known}")

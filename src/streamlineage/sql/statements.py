@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from sqlglot import exp
 from sqlglot.tokenizer_core import Token, TokenType
 
-from streamlineage.harvest.sql.dialects import Language
-from streamlineage.harvest.sql.flows import UnknownSqlError
-from streamlineage.harvest.sql.parsing import UNPARSED, guarded, parse, parse_text
-from streamlineage.harvest.sql.splitting import Piece, split
+from streamlineage.sql.dialects import Language
+from streamlineage.sql.effort import UnknownSqlError, guarded
+from streamlineage.sql.parsing import UNPARSED, parse, parse_text
+from streamlineage.sql.splitting import Piece, split
 
 _MOVES_NO_DATA = re.compile(
     r"(GRANT|REVOKE|DENY|BEGIN|START|END|COMMIT|ROLLBACK|ABORT|SAVEPOINT|RELEASE|VACUUM|ANALY[SZ]E|SHOW|DESC|DESCRIBE"

@@ -1,7 +1,7 @@
 import pytest
 
 from streamlineage.errors import StreamlineageError
-from streamlineage.harvest.sql.query import analyse_query
+from streamlineage.sql.query import analyse_query
 from tests.harvest.sql.notation import NAMESPACE, expected, lines, short
 
 

@@ -4,14 +4,15 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from streamlineage.harvest.sql import flows
-from streamlineage.harvest.sql.flows import Field, Relation, UnknownSqlError, Unlisted, doubt, merged, through
-from streamlineage.harvest.sql.names import Parts, is_template, location, parts_of
-from streamlineage.harvest.sql.scopes import Scope
-from streamlineage.harvest.sql.session import Content, Session
-from streamlineage.harvest.sql.sources import add_source
-from streamlineage.harvest.sql.tracer import Tracer
 from streamlineage.records.decoded import Name
+from streamlineage.sql import flows
+from streamlineage.sql.effort import UnknownSqlError
+from streamlineage.sql.flows import Content, Field, Relation, Unlisted, doubt, merged, through
+from streamlineage.sql.names import Parts, is_template, location, parts_of
+from streamlineage.sql.scopes import Scope
+from streamlineage.sql.session import Session
+from streamlineage.sql.sources import add_source
+from streamlineage.sql.tracer import Tracer
 
 Target = Name | Parts
 """A dataset, or the key of a temporary table."""
@@ -27,10 +28,7 @@ class Changes(Tracer):
             return super().table(parts)
         if key not in self.session.temporaries:
             raise UnknownSqlError("a temporary table was made elsewhere")
-        content = self.session.temporaries[key]
-        self.inputs |= content.inputs
-        self.gaps |= content.gaps
-        return content.relation
+        return self.reading(self.session.temporaries[key])
 
     def target(self, table: exp.Expr) -> Target:
         parts = parts_of(table)
@@ -42,11 +40,11 @@ class Changes(Tracer):
             return self.session.temporaries.get(target, Content(Relation())).relation
         return Relation.of_dataset(target, self.tables.columns(target))
 
-    def write(self, target: Target, relation: Relation) -> None:
+    def write(self, target: Target, relation: Relation, *, replaces: bool = False) -> None:
         scope, present = Scope(self.language), self.present(target)
         spelled = [Field(each.name and scope.field_of(present, each.name).name, each.flow) for each in relation.fields]
         content = Content(replace(relation, fields=tuple(spelled)), frozenset(self.inputs), frozenset(self.gaps))
-        self.session.write(target, content)
+        self.session.write(target, content, replaces=replaces)
 
     def change(self, node: exp.Expr, scope: Scope) -> Relation:
         match node:
@@ -114,7 +112,8 @@ class Changes(Tracer):
             # MySQL lets the assignments use the query's tables.
             around = selecting.inner() if self.language.is_a("mysql") else scope.sibling()
             result = self._on_conflict(conflict, table, target, result, around)
-        self.write(target, result)
+        is_in_part = keys or node.args.get("where")
+        self.write(target, result, replaces=bool(node.args.get("overwrite")) and not is_in_part)
         self._enter(table, self.present(target), scope)
         if node.args.get("returning") and not isinstance(target, Parts):
             self.inputs.add(target)
@@ -191,7 +190,8 @@ class Changes(Tracer):
             fields = tuple(self._assigned(assignments, scope))
             if isinstance(target, Parts) and not others and not node.args.get("where"):
                 self.session.blank(target, [each.name for each in fields])
-            self.write(target, Relation(fields, rows=rows))
+            empties = node.key == "delete" and not others and not node.args.get("where") and not node.args.get("limit")
+            self.write(target, Relation(fields, rows=rows), replaces=empties)
         return Relation(rows=rows)
 
     def _owner(self, alias: str, column: str, tables: dict[str, exp.Expr]) -> exp.Expr:

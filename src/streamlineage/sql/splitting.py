@@ -8,13 +8,15 @@ from dataclasses import dataclass, field
 from sqlglot.errors import TokenError
 from sqlglot.tokenizer_core import Token, TokenType
 
-from streamlineage.harvest.sql.dialects import Language
-from streamlineage.harvest.sql.names import PLACEHOLDER
-from streamlineage.harvest.sql.parsing import MAX_STATEMENT_CHARACTERS, TOO_LONG, UNCLOSED
+from streamlineage.sql.dialects import Language
+from streamlineage.sql.names import PLACEHOLDER
+from streamlineage.sql.parsing import MAX_STATEMENT_CHARACTERS, TOO_LONG, UNCLOSED
 
 _BATCH_END = ";;"
 _COMMENT = re.compile(r"(?:--|/\*|#|//)[ \t]*streamlineage:(.*?)(?:\*/|$)", re.MULTILINE | re.IGNORECASE)
-_COPIED_ROWS = re.compile(r"^(copy\b[^;]{0,20000}?\bfrom stdin\b[^;\n]*;)(.*?)(^\\\.$|\Z)", re.I | re.M | re.S)
+_COPIED_ROWS = re.compile(
+    r"^(copy\b(?:(?!\ncopy\b)[^;]){0,20000}?\bfrom stdin\b[^;\n]{0,500};)(.*?)(^\\\.$|\Z)", re.I | re.M | re.S
+)
 _PSQL = re.compile(r"^[ \t]*\\(c|connect|copy|ir?|include\w*|p?set|unset|q?echo|timing|(?:un)?restrict)\b(.*)", re.M)
 _ROUTINE = re.compile(
     r"(CREATE|ALTER)( (?!TABLE |VIEW |AS )\S+){0,8}? (PROCEDURE|PROC|FUNCTION|TRIGGER|PACKAGE|TASK|EVENT|MACRO)\b"

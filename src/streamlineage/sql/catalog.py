@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from streamlineage.harvest.sql.dialects import Language
-from streamlineage.harvest.sql.flows import UnknownSqlError
-from streamlineage.harvest.sql.names import PLACEHOLDER, Parts, is_template
 from streamlineage.records.decoded import Name
+from streamlineage.sql.dialects import Language
+from streamlineage.sql.effort import UnknownSqlError
+from streamlineage.sql.names import PLACEHOLDER, Parts, is_template
 
 Columns = tuple[str, ...] | None
 Schema = dict[Name, Columns]
@@ -79,7 +79,7 @@ class Catalog:
             return self.full_name(Parts(catalog, schema, table))
         if catalog or not place.schemas:
             implied = None if language.has_catalogs else place.database
-            return self.full_name(Parts(catalog, implied or language.default_schema, table))
+            return self.full_name(Parts(catalog, implied or self.default_schema(), table))
         candidates = [self.full_name(Parts(None, each, table)) for each in place.schemas]
         if is_new or len(candidates) == 1:
             return candidates[0]
@@ -88,6 +88,9 @@ class Catalog:
             if each in self.own or each in self.shared:
                 return each
         raise UnknownSqlError("a table may be in several schemas of the search path, and no schema file tells")
+
+    def default_schema(self) -> str | None:
+        return self.language.default_schema
 
     def full_name(self, parts: Parts) -> Name:
         catalog = parts.catalog or (self.place.database if self.language.has_catalogs else None)

@@ -1,0 +1,115 @@
+"""What each statement of a script does, with tables named only as far as the script names them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from streamlineage.records.decoded import Name
+from streamlineage.sql.catalog import Catalog, Columns, Place
+from streamlineage.sql.definitions import run
+from streamlineage.sql.dialects import Language, language
+from streamlineage.sql.effort import STEPS_PER_ORIGIN, TooComplexError, guarded, spend
+from streamlineage.sql.flows import Lineage, as_lineage, doubts_in
+from streamlineage.sql.names import Parts
+from streamlineage.sql.session import RESULT, Label, Session, Write
+from streamlineage.sql.statements import Statement, statements
+
+MAX_STATEMENTS = 1_000
+MAX_STEPS = 10_000_000
+_SEPARATOR = "\0"
+
+ColumnsOf = Callable[[tuple[str, ...]], Sequence[str] | None]
+
+
+@dataclass
+class Effect:
+    statement: int
+    kind: Literal["overwrite", "append", "ddl", "read"]
+    target: tuple[str, ...] | None
+    tables: dict[Name, tuple[str, ...]]
+    """Those that it reads, by their names in `lineage`."""
+    lineage: Lineage
+    has_all_tables: bool
+    has_all_columns: bool
+
+
+class _AsWritten(Catalog):
+    """The connection's database and search path are not known, so no level of a name is filled in by default."""
+
+    known: ColumnsOf
+
+    def default_schema(self) -> str | None:
+        return None
+
+    def full_name(self, parts: Parts) -> Name:
+        super().full_name(parts)
+        catalog = parts.catalog or (self.place.database if self.language.has_catalogs else None)
+        levels = (None if catalog == "spark_catalog" else catalog, parts.schema, parts.table)
+        return "", _SEPARATOR.join(level or "" for level in levels).lstrip(_SEPARATOR)
+
+    def columns(self, name: Name) -> Columns:
+        if name in self.own:
+            return self.own[name]
+        return tuple(self.known(_parts(name)) or ()) or None
+
+
+def _parts(name: Name) -> tuple[str, ...]:
+    """Empty for a file or a stage, whose name is a literal."""
+    return () if name[0] else tuple(name[1].split(_SEPARATOR))
+
+
+def effects(sql: str, dialect: str, known: ColumnsOf) -> tuple[list[Effect], bool]:
+    """In order, and whether every statement was understood. Raises UnknownSqlError if the script is too large."""
+    spoken = language(dialect)
+    with guarded(MAX_STEPS):
+        script = []
+        for statement in statements(sql, spoken):
+            script.append(statement)
+            if len(script) > MAX_STATEMENTS:
+                raise TooComplexError
+        session = _run(script, spoken, known, frozenset())
+        if rebuilt := frozenset(session.taken_out & session.made.keys()):
+            session = _run(script, spoken, known, rebuilt)
+        found = sorted(_effects(session), key=lambda each: each.statement)
+        # A statement that ran out of steps has only noted a problem.
+        spend(0)
+    return found, not session.problems and all(each.has_all_tables for each in found)
+
+
+def _run(script: list[Statement], spoken: Language, known: ColumnsOf, rebuilt: frozenset[Name]) -> Session:
+    catalog = _AsWritten(spoken, "", {}, Place())
+    catalog.known = known
+    session = Session(catalog, Label("", None), rebuilt=rebuilt, keeps_results=True)
+    for index, statement in enumerate(script):
+        session.where = str(index)
+        run(statement, session, Place())
+    return session
+
+
+def _effects(session: Session) -> Iterator[Effect]:
+    troubled = {where for _, where, _ in session.problems}
+    writes: dict[tuple[str, Name], list[Write]] = {}
+    for write in session.writes:
+        writes.setdefault((write.where, write.target), []).append(write)
+    for (where, target), group in writes.items():
+        flows = [column for write in group for column in write.columns()]
+        spend(STEPS_PER_ORIGIN * sum(len(flow) for _, flow in flows))
+        inputs = {name: _parts(name) for write in group for name in write.content.inputs}
+        table = None if target == RESULT else _parts(target)
+        is_whole = where not in troubled and not any(write.content.gaps for write in group)
+        is_whole = is_whole and all(inputs.values()) and table != ()
+        replaces = any(write.replaces for write in group)
+        is_traced = is_whole and not doubts_in(flows)
+        if table or inputs or not is_whole:
+            yield Effect(
+                int(where),
+                "read" if not table else "overwrite" if replaces else "append",
+                table or None,
+                {name: levels for name, levels in inputs.items() if levels},
+                as_lineage(flows),
+                is_whole,
+                is_traced,
+            )
+    for where, name in dict.fromkeys(session.redefined):
+        if (where, name) not in writes and (name in session.made or name not in session.taken_out):
+            yield Effect(int(where), "ddl", _parts(name), {}, {}, where not in troubled, True)
