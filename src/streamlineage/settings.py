@@ -13,6 +13,7 @@ from streamlineage.access.config import Keys, Roles, check_keys
 from streamlineage.durations import Duration
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.notify.config import Rule, Webhook, WebhookName
+from streamlineage.reading.engines.engine import EngineName
 from streamlineage.reading.names import NameSettings, matches
 from streamlineage.records.decoded import Name
 from streamlineage.records.times import MICROSECOND
@@ -49,6 +50,8 @@ class Settings(BaseModel):
     keep_edges_for: dict[str, Duration] = {}
     """Also keep the edges of runs this long before a job's newest: 2d, or PATTERN=2d. May be repeated."""
     names: NameSettings = NameSettings()
+    corrections_off: tuple[EngineName, ...] = ()
+    """The engines whose events are taken as they are."""
     run_retention: PositiveDuration = timedelta(days=30)
     """How long a run is remembered after its last event."""
     run_timeout: PositiveDuration = timedelta(hours=24)

@@ -128,6 +128,8 @@ class Run:
             "job": name_of(self.job),
             "reported_job": self.job[1],
             "state": state,
+            "outcome": {"COMPLETE": "succeeded", "FAIL": "failed", "ABORT": "failed"}.get(state),
+            "outcome_reason": "it was aborted" if state == "ABORT" else None,
             "outcomes": self.outcomes,
             "streaming": self.streaming,
             "started_at": min(self.times("START"), default=None),
@@ -184,8 +186,12 @@ def declarations(events, side):
     for method, stated in sorted(statements.items()):
         time = max(event["eventTime"] for event in stated)
         for dataset in {identity(d) for event in stated if event["eventTime"] == time for d in named(event, side)}:
-            found[dataset].append({"method": method, "event_time": time})
+            found[dataset].append(claim(method, time))
     return found
+
+
+def claim(method, time):
+    return {"method": method, "event_time": time, "fed_by": None, "reason": None}
 
 
 def edges(job, deciding, standing):
@@ -236,7 +242,7 @@ def declared_columns(events):
     for dataset, declared in declarations(events, "outputs").items():
         for event in events:
             method = dig(event, "job.facets.streamlineage_capture.method") or "job-event"
-            if "run" not in event and {"method": method, "event_time": event["eventTime"]} in declared:
+            if "run" not in event and claim(method, event["eventTime"]) in declared:
                 for place, inputs in column_lineage(event).items():
                     if place[0] == dataset:
                         found[method][place] = max(inputs, found[method].get(place, []), key=column_order)

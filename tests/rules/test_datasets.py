@@ -229,6 +229,7 @@ def test_a_job_record_holds_the_newest_of_each_fact():
         "code_location": {"url": "https://***@example.com/shop.git", "path": None, "version": "abc"},
         "retired": False,
         "retired_at": None,
+        "gaps": [],
     }
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import pytest
 
 from streamlineage.reading import memo, names
-from streamlineage.rules import declarations, evidence, jobs, limits, reports, runs, tables
+from streamlineage.rules import archive, declarations, evidence, jobs, limits, reports, runs, tables
 
 TIMELINE_EARLIEST, TIMELINE_NEWEST = 1, 2
 STATEMENTS, FORMER_NAMES = 2, 1
@@ -22,6 +22,8 @@ _SHRUNK = [
     (limits, "STATEMENTS_PER_DATASET", STATEMENTS),
     (limits, "FORMER_NAMES", FORMER_NAMES),
     (jobs, "_PROOF_BYTES", 250),
+    (jobs, "_RERUNS_HELD", 2),
+    (archive, "_LEAST_GROWTH", 2),
     (evidence, "_MOST_UNBUNDLED", 1),
     (tables, "PAGE_BYTES", 80),
     (tables, "_INLINE_PAGES", 1),

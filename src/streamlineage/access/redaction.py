@@ -86,13 +86,21 @@ def _edge(sight: Sight, edge: Record) -> Record | None:
     dataset, job = (source, target) if edge["kind"] == "read" else (target, source)
     seen = edge["observed"]
     feeds = (seen and seen["fed_by"]) or ()
-    text = _Text(sight, [dataset, *feeds], [job])
+    text = _Text(
+        sight, [dataset, *feeds, *(read for claim in edge["declared"] for read in claim["fed_by"] or ())], [job]
+    )
+
+    def visible(reads: list[Record] | None) -> list[Record] | None:
+        if reads is None or known is Level.EXISTS:
+            return None
+        return [_kept(read, *_NAME) for read in reads if _level(sight, "dataset", read)]
+
     if seen:
         seen = {
             **_kept(seen, "run_id", "event_time", "observed_time", "conflicting_outcomes"),
             **text.each(seen, "spec_version", "dataset_version", "code_version", "operation", "job_type"),
             "producer": text.producer(seen["producer"]),
-            "fed_by": [_kept(read, *_NAME) for read in feeds if _level(sight, "dataset", read)] or None,
+            "fed_by": visible(seen["fed_by"]) or None,
         }
         if known is Level.EXISTS and source is dataset:
             seen["dataset_version"] = None
@@ -104,7 +112,10 @@ def _edge(sight: Sight, edge: Record) -> Record | None:
         "source": _kept(source, "type", *_NAME),
         "target": _kept(target, "type", *_NAME),
         "observed": seen,
-        "declared": [text.each(claim, "method") | _kept(claim, "event_time") for claim in edge["declared"]],
+        "declared": [
+            {**text.each(claim, "method", "reason"), **_kept(claim, "event_time"), "fed_by": visible(claim["fed_by"])}
+            for claim in edge["declared"]
+        ],
     }
 
 
@@ -150,9 +161,9 @@ def _run(sight: Sight, run: Record) -> Record | None:
         }
 
     return {
-        **_kept(run, "format_version", "run_id", "state", "outcomes", "conflicting_outcomes", "streaming"),
+        **_kept(run, "format_version", "run_id", "state", "outcome", "outcomes", "conflicting_outcomes", "streaming"),
         **_kept(run, "started_at", "ended_at", "evidence_time", "nominal_start_time", "observed_time"),
-        **text.each(run, "scheduler_run_id", "external_query_id", "job_type", "code_version"),
+        **text.each(run, "outcome_reason", "scheduler_run_id", "external_query_id", "job_type", "code_version"),
         "job": _kept(run["job"], *_NAME),
         # A rewrite may have taken a hidden name out of the job's.
         "reported_job": run["job"]["name"],
@@ -222,6 +233,7 @@ def _job(sight: Sight, record: Record) -> Record | None:
         **text.each(told, "processing_type", "integration"),
         "pipeline": _kept(pipeline, *_NAME) if pipeline and _level(sight, "job", pipeline) else None,
         "tags": [text.each(tag, "key", "value") for tag in told.get("tags", ())],
+        "gaps": text.labels(told.get("gaps", ())),
         "code_location": code if code and any(code.values()) else None,
     }
 

@@ -1,15 +1,17 @@
-"""The records of the internal topics: an observation on its way to its job, or a report to its dataset."""
+"""The records of the internal topics: an observation or a signal on its way to a fold, or a report to its dataset."""
 
 from collections.abc import Iterable, Iterator
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from msgspec import Raw, Struct
 from msgspec.msgpack import Decoder
+from msgspec.structs import astuple
 from xxhash import xxh3_64_intdigest
 
 from streamlineage.rules.entries import pack, unpack
 from streamlineage.rules.observation import Observation
 from streamlineage.rules.reports import Report
+from streamlineage.rules.signals import AnySignal
 
 Source = tuple[str, int, int]
 """An input record's topic, partition and offset."""
@@ -26,11 +28,13 @@ class _Envelope(Struct, array_like=True, gc=False):
     together: str | None
     """The records of one key that agree in this may be applied as one. None stands alone."""
     item: Raw
+    is_signal: bool = False
 
 
 _envelope_decoder = Decoder(_Envelope)
 _observation_decoder = Decoder(Observation)
 _report_decoder = Decoder(Report)
+_signal_decoder: Decoder[Any] = Decoder(AnySignal)
 
 
 class Group(Struct, Generic[T], gc=False):
@@ -44,8 +48,17 @@ class Group(Struct, Generic[T], gc=False):
     """The records as they came."""
 
 
-def forward(item: Observation | Report, source: Source) -> bytes:
-    return pack((source, item.run_id if isinstance(item, Observation) else "", item))
+def forward(item: Observation | AnySignal | Report, source: Source) -> bytes:
+    if isinstance(item, Report):
+        return pack((source, "", item))
+    if not isinstance(item, Observation):
+        return pack((source, None, item, True))
+    if not (item.hints or item.derived):
+        # As state format 1 encoded it, so that an event from before an upgrade is still known for a duplicate.
+        return pack((source, item.run_id, astuple(item)[:-2]))
+    if item.run_id and item.hints and (item.hints.is_internal or item.hints.is_derived):
+        return pack((source, f"\0{item.hints.is_internal:d}{item.hints.is_derived:d}{item.run_id}", item))
+    return pack((source, item.run_id, item))
 
 
 def alone(value: bytes) -> bytes:
@@ -55,8 +68,8 @@ def alone(value: bytes) -> bytes:
     return pack(envelope)
 
 
-def by_run(arrived: Arrived) -> Iterator[Group[Observation]]:
-    """Order is free, so a run's later events move up to its first. A job event stands alone."""
+def by_run(arrived: Arrived) -> Iterator[Group[Observation] | Group[AnySignal]]:
+    """Order is free, so a run's later events move up to its first. A job event stands alone, and so does a signal."""
     return _grouped(arrived, _observation_decoder)
 
 
@@ -79,7 +92,10 @@ def _grouped(arrived: Arrived, decoder: Decoder[T]) -> Iterator[Group[T]]:
     return (
         Group(
             key,
-            [(decoder.decode(each.item), xxh3_64_intdigest(each.item)) for each in envelopes],
+            [
+                ((_signal_decoder if each.is_signal else decoder).decode(each.item), xxh3_64_intdigest(each.item))
+                for each in envelopes
+            ],
             [each.source for each in envelopes],
             values,
         )

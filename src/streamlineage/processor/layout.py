@@ -143,5 +143,7 @@ def check_unchanged(settings: Settings, recorded: Mapping[str, Mapping[str, Any]
 
 
 def _rules_digest(settings: Settings) -> str:
-    rules = settings.model_dump_json(include={"names", "default_namespace", "keep_edges_for"}, exclude_defaults=True)
+    rules = settings.model_dump_json(
+        include={"names", "default_namespace", "keep_edges_for", "corrections_off"}, exclude_defaults=True
+    )
     return xxh3_64_hexdigest(rules.encode())

@@ -26,11 +26,12 @@ from streamlineage.records.structs import DeadLetter
 from streamlineage.rules import limits
 from streamlineage.rules.datasets import merge
 from streamlineage.rules.entries import Entries
-from streamlineage.rules.fold import fold
+from streamlineage.rules.fold import fold, fold_signal
 from streamlineage.rules.forgetting import forget_dataset, forget_job
 from streamlineage.rules.limits import TooLargeError
 from streamlineage.rules.observation import Observation
 from streamlineage.rules.reports import Report, Reporter
+from streamlineage.rules.signals import AnySignal, Signal
 from streamlineage.settings import Settings
 
 ReadState = Callable[[bytes], bytes | None]
@@ -68,12 +69,13 @@ class Stages:
     ) -> None:
         """`record_bytes` is the size of the largest record that the topics take."""
         self.tally = Tally()
+        forget_silent_job = partial(forget_job, keep_edges_for=settings.kept_micros)
         self.stateful = {
-            BY_JOB: Stateful(by_run, self.fold, partial(self._forget, forget_job)),
+            BY_JOB: Stateful(by_run, self.fold, partial(self._forget, forget_silent_job)),
             BY_DATASET: Stateful(by_dataset, self.merge, partial(self._forget, forget_dataset)),
         }
         """By the topic that feeds each."""
-        self._reader = EventReader(settings.names, settings.default_namespace)
+        self._reader = EventReader(settings.names, settings.default_namespace, settings.corrections_off)
         self._reporter = Reporter()
         self._failures = Failures()
         self._kept_micros = settings.kept_micros
@@ -98,35 +100,40 @@ class Stages:
                     self._try_alone(report for _, report in Reporter().reports([event], None))
             else:
                 records = [self._forwarded(report, source) for report in event]
-                self._try_alone(event if len(event) > 1 else ())
+                self._try_alone([report for report in event if isinstance(report, Report)] if len(event) > 1 else ())
         except Exception as error:
             self.tally.outcomes["dead_letter"] += 1
             return Step([self._letter(self._failures.dead_letter("read", source, error, source, payload or b"", now))])
         self._failures.in_a_row["read"].clear()
         return Step(records)
 
-    def fold(self, group: Group[Observation], read_state: ReadState, now: int) -> Step:
+    def fold(self, group: Group[Any], read_state: ReadState, now: int) -> Step:
+        if isinstance(group.items[0][0], Signal):
+            return self._fold_signal(group, read_state, now)
         entries, events, sources = Entries(read_state), [event for event, _ in group.items], group.sources
+        is_derived = events[0].hints is not None and events[0].hints.is_derived
         try:
             folded = fold(group.items, entries, now, self._kept_micros)
             step = self._checked(group.key, folded.outputs, entries)
             # A duplicate reports too, so that sending an event again supplies what a dataset once refused.
-            reports = self._reporter.reports(events, folded.run, again=len(folded.applied) < len(events))
-            step.records += [self._forwarded(report, sources[place]) for place, report in reports]
+            if not events[0].is_internal:
+                reports = self._reporter.reports(events, folded.run, again=len(folded.applied) < len(events))
+                step.records += [self._forwarded(report, sources[place]) for place, report in reports]
             step.records += [self._forwarded(item, sources[0]) for item in folded.forwarded]
         except Exception as error:
             self._reporter.forget()
             if len(events) > 1:
                 return _one_by_one(BY_JOB, group)
-            self.tally.outcomes["dead_letter"] += 1
+            self.tally.outcomes["dead_letter"] += not is_derived
             # A run's events come side by side. One bad run counts once to a streak.
             culprit = group.key, events[0].run_id or sources[0]
             return Step([self._letter(self._failures.dead_letter(BY_JOB, culprit, error, sources[0], group.key, now))])
         tally = self.tally
-        tally.count(len(events), [event.time for event in folded.accepted], now)
+        if not is_derived:
+            tally.count(len(events), [event.time for event in folded.accepted], now)
+            tally.late += folded.late
         if folded.applied:
             self._failures.in_a_row[BY_JOB].clear()
-            tally.late += folded.late
             tally.edge_changes += [output.change for output in folded.outputs if output.topic == "edges"]
         return step
 
@@ -140,6 +147,20 @@ class Stages:
         self._failures.in_a_row[BY_DATASET].clear()
         if events := sum(report.event_time is not None for report, _ in group.items):
             self.tally.count(events, accepted_times, now)
+        return step
+
+    def _fold_signal(self, group: Group[AnySignal], read_state: ReadState, now: int) -> Step:
+        """Its event has been counted already."""
+        entries, [(signal, _)], [source] = Entries(read_state), group.items, group.sources
+        try:
+            folded = fold_signal(signal, entries, now, self._kept_micros)
+            step = self._checked(group.key, folded.outputs, entries)
+            step.records += [self._forwarded(item, source) for item in folded.forwarded]
+        except Exception as error:
+            missing = "the event was applied, except for what it shows of other runs and jobs"
+            letter = self._failures.dead_letter(BY_JOB, group.key, error, source, group.key, now, missing)
+            return Step([self._letter(letter)])
+        self.tally.edge_changes += [output.change for output in folded.outputs if output.topic == "edges"]
         return step
 
     def _merged(self, key: bytes, reports: list[tuple[Report, int]], read_state: ReadState) -> tuple[Step, list[int]]:
@@ -185,9 +206,12 @@ class Stages:
     def _is_large(self, value: bytes | None) -> bool:
         return len(value or b"") * _GROWTH > self._record_bytes
 
-    def _forwarded(self, item: Observation | Report, source: Source) -> tuple[Output, bytes]:
-        topic, name = (BY_JOB, item.job) if isinstance(item, Observation) else (BY_DATASET, item.dataset)
-        key, value = encode_key(*name), forward(item, source)
+    def _forwarded(self, item: Observation | AnySignal | Report, source: Source) -> tuple[Output, bytes]:
+        if isinstance(item, Report):
+            topic, key = BY_DATASET, encode_key(*item.dataset)
+        else:
+            topic, key = BY_JOB, encode_key(*(item.job if isinstance(item, Observation) else item.key()))
+        value = forward(item, source)
         if len(key) + len(value) > self._record_bytes:
             raise TooLargeError("bytes in what is read from the event", len(key) + len(value), self._record_bytes)
         return Output(topic, key, None), value

@@ -1,11 +1,14 @@
 """Reads one input record. It keeps no state but caches, and reads no clock."""
 
 import re
+from collections.abc import Collection
 from functools import lru_cache
 
 from streamlineage.reading import facets
 from streamlineage.reading.budget import Budget
 from streamlineage.reading.datasets import DatasetReader
+from streamlineage.reading.engines import Engines
+from streamlineage.reading.engines.engine import EngineName
 from streamlineage.reading.envelope import Envelope, Job, JobFacets, Run, ShortFields, open_envelope
 from streamlineage.reading.memo import Memo
 from streamlineage.reading.names import Names, NameSettings
@@ -32,8 +35,11 @@ _NO_JOB_FACETS = JobFacets()
 
 
 class EventReader:
-    def __init__(self, names: NameSettings, default_namespace: str) -> None:
+    def __init__(
+        self, names: NameSettings, default_namespace: str, corrections_off: Collection[EngineName] = ()
+    ) -> None:
         self._names = Names(names)
+        self._engines = Engines(self._names, corrections_off)
         self._statements = StatementReader(self._names)
         self._datasets = DatasetReader(self._names, self._statements)
         self._run_facts = RunFactReader(self._names)
@@ -62,12 +68,13 @@ class EventReader:
         raise invalid("job: missing; an event names a job, or a dataset alone")
 
     def _job_or_run_event(self, envelope: Envelope, job: Job, time: int, budget: Budget) -> Observation | None:
-        name = self._names.job((job.namespace, job.name))
-        if name is None:
-            return None
         own = job.facets or _NO_JOB_FACETS
         facts = _origin(envelope, job)
         kind: facets.JobType = (own.job_type and self._job_type(own.job_type, budget)) or {}
+        engine = self._engines.of(facts.get("producer"), kind.get("integration"))
+        name = self._names.job(engine.prepare(envelope, job, budget) if engine else (job.namespace, job.name))
+        if name is None:
+            return None
         if job_type := kind.get("jobType"):
             facts["job_type"] = job_type
         location = own.source_code_location and self._location(own.source_code_location, budget)
@@ -89,6 +96,8 @@ class EventReader:
             budget.count_voice(
                 voice_of(event, WRITER), [*event.said_of_inputs.values(), *event.said_of_outputs.values()]
             )
+        if engine:
+            engine.correct(envelope, job, event, budget)
         if not budget.is_small:
             _check_edges(event)
         return event

@@ -16,6 +16,7 @@ from streamlineage.records.times import format_time, to_micros
 Time = Annotated[datetime, PlainSerializer(lambda moment: format_time(to_micros(moment)), when_used="json")]
 EventType = Literal["START", "OTHER", "RUNNING", "COMPLETE", "ABORT", "FAIL"]
 RunState = Literal["UNKNOWN", "RUNNING", "COMPLETE", "ABORT", "FAIL"]
+Outcome = Literal["succeeded", "failed", "skipped", "moved_nothing"]
 Lifecycle = Literal["active", "dropped", "renamed"]
 Status = Literal["certified", "deprecated"]
 
@@ -61,7 +62,7 @@ class Observed(Part):
     job_type: str | None
     conflicting_outcomes: bool
     fed_by: list[Named] | None
-    """On a write, the job's reads that feed it. Null where that is none or all of them."""
+    """On a write, the job's reads that feed it. Null where that is none or all of them, unless a run gave pairs."""
 
 
 class Declared(Part):
@@ -69,6 +70,10 @@ class Declared(Part):
 
     method: str
     event_time: Time
+    fed_by: list[Named] | None = None
+    """On a write, the datasets that feed it by this method. Null where the method gave no pairs."""
+    reason: str | None = None
+    """Why the processor inferred it."""
 
 
 class Edge(Record):
@@ -158,6 +163,11 @@ class Run(Record):
     reported_job: str
     """The job's name as it was sent."""
     state: RunState
+    """What its events say."""
+    outcome: Outcome | None = None
+    """What happened, which may be learnt later or from another job's events. Null until the run has ended."""
+    outcome_reason: str | None = None
+    """How that is known, where the state does not show it."""
     outcomes: list[EventType]
     """The types of the terminal events seen."""
     conflicting_outcomes: bool
@@ -167,6 +177,7 @@ class Run(Record):
     ended_at: Time | None
     """The terminal event that gives the state."""
     evidence_time: Time | None
+    """Null while the run proves nothing, and once it is known to have moved no data."""
     nominal_start_time: Time | None
     parent: ParentRun | None
     root: ParentRun | None
@@ -308,7 +319,10 @@ class Job(Record):
     code_location: CodeLocation | None
     retired: bool
     retired_at: Time | None
-    """The newest retirement, also where newer evidence has brought the job back."""
+    """The newest retirement, also where newer evidence has brought the job back. Or the last time that counted for a
+    job that its DAG or project no longer lists."""
+    gaps: list[str] = []
+    """What its newest events leave unknown of its lineage."""
 
 
 class DeadLetter(Record):

@@ -11,6 +11,7 @@ from streamlineage.records.keys import FORMAT_VERSION
 
 EventType = Literal["START", "OTHER", "RUNNING", "COMPLETE", "ABORT", "FAIL"]
 RunState = Literal["UNKNOWN", "RUNNING", "COMPLETE", "ABORT", "FAIL"]
+Outcome = Literal["succeeded", "failed", "skipped", "moved_nothing"]
 Lifecycle = Literal["active", "dropped", "renamed"]
 Status = Literal["certified", "deprecated"]
 
@@ -47,6 +48,8 @@ class Observed(Struct, kw_only=True, gc=False):
 class Declared(Struct, kw_only=True, gc=False):
     method: str
     event_time: str
+    fed_by: list[Named] | None
+    reason: str | None
 
 
 class Edge(Record, kw_only=True):
@@ -108,6 +111,8 @@ class Run(Record, kw_only=True):
     run_id: str
     reported_job: str
     state: RunState
+    outcome: Outcome | None
+    outcome_reason: str | None
     outcomes: list[EventType]
     conflicting_outcomes: bool
     streaming: bool
@@ -216,6 +221,7 @@ class Job(Record, kw_only=True):
     code_location: CodeLocation | None
     retired: bool
     retired_at: str | None
+    gaps: list[str]
 
 
 class DeadLetter(Record, kw_only=True):

@@ -6,6 +6,7 @@ from msgspec.msgpack import Decoder
 from streamlineage.records.decoded import Name
 from streamlineage.records.times import NEVER
 from streamlineage.rules.entries import Entries, pack
+from streamlineage.rules.evidence import READS, WRITES
 from streamlineage.rules.observation import Observation
 
 _KEY = b"method "
@@ -15,6 +16,16 @@ Seen = list[tuple[int, int]]
 """The times and digests of the newest events, to tell duplicates."""
 Redeclared = dict[Name, int | None]
 """For each dataset whose declaration changed, the new time, or None if it was withdrawn."""
+
+
+class Redeclaration(Struct, gc=False):
+    """What events of one method changed."""
+
+    method: str
+    times: tuple[Redeclared, Redeclared] = field(default_factory=lambda: ({}, {}))
+    """Of the reads, and of the writes."""
+    feeds: dict[Name, list[Name] | None] = {}
+    layers: dict[Name, bytes] = {}
 
 
 class DeclaredSide(Struct, array_like=True, gc=False):
@@ -59,18 +70,30 @@ def note_seen(seen: Seen, time: int, digest: int) -> bool:
     return True
 
 
-def declare(entries: Entries, events: list[Observation]) -> tuple[str, tuple[Redeclared, Redeclared]]:
-    """Applies events that share a method. Returns that method, and what changed on each side."""
+def declare(entries: Entries, events: list[Observation]) -> Redeclaration:
+    """Applies events that share a method."""
     key, method = _load(entries, events[0])
-    reads: Redeclared = {}
-    writes: Redeclared = {}
+    change = Redeclaration(key.removeprefix(_KEY).decode())
     for event in events:
         assert event.declares is not None
-        for changed, side, named in (reads, method.reads, event.inputs), (writes, method.writes, event.outputs):
-            if named or event.declares.complete:
-                changed |= side.replace(event.time, list(named))
+        if event.inputs or event.declares.complete:
+            change.times[READS].update(method.reads.replace(event.time, list(event.inputs)))
+        if event.outputs or event.declares.complete:
+            change.times[WRITES].update(method.writes.replace(event.time, list(event.outputs)))
+    for event in events:
+        if event.time == method.writes.time:
+            pairs = event.hints.feeds if event.hints else {}
+            for output in event.outputs:
+                change.feeds[output] = either(change.feeds.get(output, []), pairs.get(output))
+    if events[0].run_id is None:
+        change.layers = events[0].columns
     entries.save(key, pack(method), expires=False)
-    return key.removeprefix(_KEY).decode(), (reads, writes)
+    return change
+
+
+def either(known: list[Name] | None, offered: list[Name] | None) -> list[Name] | None:
+    """Joins two lists of the inputs that feed an output. None stands for all of them."""
+    return None if known is None or offered is None else sorted({*known, *offered})
 
 
 def _load(entries: Entries, event: Observation) -> tuple[bytes, Method]:

@@ -33,6 +33,19 @@ class PublishedEdge(Struct, array_like=True, gc=False):
     size: int = 0
     """What the edge counts toward BYTES_PER_SIDE. Zero in state from before that was counted."""
     columns_size: int = 0
+    declared_feeds: dict[str, list[Name]] = {}
+    """Of each method that gave pairs."""
+
+
+class Claims(Struct, gc=False):
+    """Who says that an edge exists, runs aside."""
+
+    times: dict[str, int]
+    """By method."""
+    feeds: dict[str, list[Name]] = {}
+    layers: dict[str, bytes] = {}
+    inferred: tuple[int, str, list[Name] | None] | None = None
+    """The time of the run that it is inferred of, the reason and, on a write, the inputs."""
 
 
 class PublishedState(Struct, array_like=True, gc=False):
@@ -48,6 +61,8 @@ class PublishedState(Struct, array_like=True, gc=False):
 
 ABSENT = PublishedEdge(0, False, {}, 0, b"")
 UNFED = Fed(0, None)
+UNCLAIMED = Claims({})
+INFERRED = "inferred"
 _decoder = Decoder(Node[Name, PublishedEdge])
 _age_decoder = Decoder(Node[tuple[int, Name], None])
 
@@ -100,31 +115,42 @@ class Published:
         dataset: Name,
         before: PublishedEdge,
         cited: Fact | None,
-        declared: dict[str, int],
+        claims: Claims,
         fed: Fed = UNFED,
         columns: bytes = b"",
-        declared_columns: dict[str, bytes] = ABSENT.declared_columns,
     ) -> None:
         """Makes the topics say this of one dataset, writing only what differs."""
-        if before is ABSENT and not (cited or declared):
+        declared, declared_columns = claims.times, claims.layers
+        exists = cited or declared or claims.inferred
+        if before is ABSENT and not exists:
             return
         key, columns_size = edge_key(self._kind, self._job, dataset), before.columns_size
         column_records: list[Output] = []
         if columns != before.columns or declared_columns != before.declared_columns:
             layers = (before.columns, before.declared_columns), (columns, declared_columns)
             column_records, columns_size = column_changes(self._job, dataset, *layers, self._work)
-        if cited or declared:
+        if exists:
             said = encode((cited, declared, fed.listed))
+            if claims.feeds or claims.inferred:
+                said += encode((claims.feeds, claims.inferred))
             digest, size = xxh3_64_intdigest(said), len(key) + limits.RECORD_BYTES + columns_size
             after = PublishedEdge(
-                digest, cited is not None, declared, fed.size, columns, declared_columns, size, columns_size
+                digest,
+                cited is not None,
+                declared,
+                fed.size,
+                columns,
+                declared_columns,
+                size,
+                columns_size,
+                claims.feeds,
             )
             if after == before:
                 return
             self.table.put(dataset, after)
             if digest != before.digest:
                 self._work.count(1, 2 * len(key) + size_as_json(said))
-                record = edge_record(self._kind, self._job, dataset, self._now, cited, declared, fed)
+                record = edge_record(self._kind, self._job, dataset, self._now, cited, claims, fed)
                 self._outputs.append(Output("edges", key, record, "added" if before is ABSENT else "updated"))
         else:
             after = ABSENT
@@ -166,7 +192,7 @@ def edge_key(kind: int, job: Name, dataset: Name) -> bytes:
 
 
 def edge_record(
-    kind: int, job: Name, dataset: Name, now: str, cited: Fact | None, declared: dict[str, int], fed: Fed
+    kind: int, job: Name, dataset: Name, now: str, cited: Fact | None, claims: Claims, fed: Fed
 ) -> structs.Edge:
     job_node = structs.Node(type="job", namespace=job[0], name=job[1])
     dataset_node = structs.Node(type="dataset", namespace=dataset[0], name=dataset[1])
@@ -176,14 +202,28 @@ def edge_record(
         source=dataset_node if reads else job_node,
         target=job_node if reads else dataset_node,
         observed=_observed(cited, now, fed) if cited else None,
-        declared=[structs.Declared(method=method, event_time=format_time(time)) for method, time in declared.items()]
-        if declared
-        else [],
+        declared=_declared(claims) if claims.times or claims.inferred else [],
     )
 
 
+def _declared(claims: Claims) -> list[structs.Declared]:
+    said: dict[str, tuple[int, str | None, list[Name] | None]] = {
+        method: (time, None, claims.feeds.get(method)) for method, time in claims.times.items()
+    }
+    if claims.inferred and (INFERRED not in said or claims.inferred[0] >= said[INFERRED][0]):
+        said[INFERRED] = claims.inferred
+    return [
+        structs.Declared(method=method, event_time=format_time(time), fed_by=_named(feeds), reason=reason)
+        for method, (time, reason, feeds) in sorted(said.items())
+    ]
+
+
+def _named(names: list[Name] | None) -> list[structs.Named] | None:
+    return None if names is None else [structs.Named(namespace=namespace, name=name) for namespace, name in names]
+
+
 def _observed(cited: Fact, now: str, fed: Fed) -> structs.Observed:
-    citation, reads = read_citation(cited[3]), fed.listed
+    citation = read_citation(cited[3])
     return structs.Observed(
         run_id=cited[1],
         event_time=format_time(cited[0]),
@@ -195,5 +235,5 @@ def _observed(cited: Fact, now: str, fed: Fed) -> structs.Observed:
         conflicting_outcomes=citation.conflicting_outcomes,
         dataset_version=citation.dataset_version,
         operation=citation.operation,
-        fed_by=None if reads is None else [structs.Named(namespace=namespace, name=name) for namespace, name in reads],
+        fed_by=None if fed.listed is None else _named(fed.listed),
     )

@@ -50,6 +50,9 @@ class Entries:
         stored = self.writes[key][0] if key in self.writes else self._read(key)
         return None if stored is None else unpack(stored, decoder)
 
+    def has(self, key: bytes) -> bool:
+        return (self.writes[key][0] if key in self.writes else self._read(key)) is not None
+
     def save(self, key: bytes, packed: bytes, *, expires: bool) -> None:
         self.writes[key] = (packed, expires)
 

@@ -3,6 +3,9 @@
     READS, WRITES  a dataset                  the run names it; the payload is what an edge cites
     FEEDS          an output, an input        one run named both
     COLUMNS        an output, a layer's shape the payload is the layer
+    PAIRED         an output                  the run says which inputs feed it, and they have its only FEEDS
+    INFERRED_FEED  an output, an input        the run names no input, but probably read this; the payload is why
+    INFERRED_READ  an input                   the same, to be found by the input
 
 A set of runs, however many, is then one table with the newest fact under each key. Dropping the runs before some
 time, as retirement and `keep_edges_for` do, is dropping the facts before it.
@@ -13,16 +16,22 @@ A run with many inputs and many outputs would give too many FEEDS. Its outputs f
     FEEDS_BUNDLE   a bundle, an input
 """
 
+from collections import defaultdict
+from collections.abc import Iterable
+
 from msgspec import Struct
 from msgspec.msgpack import Decoder
 from xxhash import xxh3_128_hexdigest
 
 from streamlineage.records.decoded import Name
+from streamlineage.rules import limits
 from streamlineage.rules.entries import encode
-from streamlineage.rules.proofs import Proof
+from streamlineage.rules.limits import TooLargeError
+from streamlineage.rules.proofs import UNCITED, Proof
 from streamlineage.rules.tables import Bound, Node, Table
+from streamlineage.rules.work import Work
 
-READS, WRITES, FEEDS, COLUMNS, IN_BUNDLE, FEEDS_BUNDLE = range(6)
+READS, WRITES, FEEDS, COLUMNS, IN_BUNDLE, FEEDS_BUNDLE, PAIRED, INFERRED_FEED, INFERRED_READ = range(9)
 _MOST_UNBUNDLED = 8
 _MOST_INSERTED = 100
 """A table that has yet to be split into pages is one list, and each insertion moves the rest of it."""
@@ -50,6 +59,10 @@ class Evidence(Struct, gc=False):
     reads: Facts
     writes: Facts
     """Every kind but READS."""
+    is_partial: bool
+
+    def on(self, side: int) -> Facts:
+        return self.reads if side == READS else self.writes
 
 
 def evidence_of(proof: Proof) -> Evidence:
@@ -57,17 +70,67 @@ def evidence_of(proof: Proof) -> Evidence:
     reads = Facts([(READS, *name, "", "") for name in inputs], [(time, run_id, 0, cited) for cited in inputs.values()])
     bare = (time, run_id, 0, b"")
     writes: dict[FactKey, Fact] = {(WRITES, *name, "", ""): (time, run_id, 0, cited) for name, cited in outputs.items()}
-    if min(len(inputs), len(outputs)) <= _MOST_UNBUNDLED:
-        writes.update({(FEEDS, *output, *name): bare for output in outputs for name in inputs})
+    unpaired = [name for name in outputs if name not in proof.feeds]
+    if min(len(inputs), len(unpaired)) <= _MOST_UNBUNDLED:
+        writes.update({(FEEDS, *output, *name): bare for output in unpaired for name in inputs})
     else:
-        bundle = xxh3_128_hexdigest(encode(list(outputs)))
-        writes.update({(IN_BUNDLE, *output, bundle, ""): bare for output in outputs})
+        bundle = xxh3_128_hexdigest(encode(unpaired))
+        writes.update({(IN_BUNDLE, *output, bundle, ""): bare for output in unpaired})
         writes.update({(FEEDS_BUNDLE, bundle, "", *name): bare for name in inputs})
+    for output, names in proof.feeds.items():
+        writes[PAIRED, *output, "", ""] = bare
+        writes.update({(FEEDS, *output, *name): bare for name in names})
+    if (pairs := len(proof.inferred) * len(outputs)) > limits.FED_BY_PER_EVENT:
+        raise TooLargeError("inferred pairs of an input and an output", pairs, limits.FED_BY_PER_EVENT)
+    for name, reason in proof.inferred.items():
+        writes[INFERRED_READ, *name, "", ""] = fact = (time, run_id, 0, reason.encode())
+        writes.update({(INFERRED_FEED, *output, *name): fact for output in outputs})
     for output, layers in proof.columns.items():
         for shape, (stamp, layer) in layers.items():
             writes[COLUMNS, *output, shape, ""] = (time, run_id, stamp, layer)
     keys = sorted(writes)
-    return Evidence(time, run_id, proof.parents, reads, Facts(keys, [writes[key] for key in keys]))
+    return Evidence(time, run_id, proof.parents, reads, Facts(keys, [writes[key] for key in keys]), proof.is_partial)
+
+
+def facts_of(proofs: Iterable[Proof], side: int, work: Work) -> Facts:
+    """The newest under each key."""
+    newest: dict[FactKey, Fact] = {}
+    for proof in proofs:
+        facts = evidence_of(proof).on(side)
+        work.count(len(facts.keys), 0)
+        for key, fact in zip(facts.keys, facts.values, strict=True):
+            if supersedes(fact, newest.get(key)):
+                newest[key] = fact
+    keys = sorted(newest)
+    return Facts(keys, [newest[key] for key in keys])
+
+
+def proofs_in(facts: Iterable[tuple[FactKey, Fact]], parents: tuple[str, ...]) -> list[Proof]:
+    """As much of each run's proof as these facts show. State format 1 kept nothing else, and knew no pairs."""
+    proofs: dict[str, Proof] = {}
+    bundles: dict[str, list[Name]] = defaultdict(list)
+    bundled: set[tuple[str, str]] = set()
+    for key, (time, run_id, stamp, payload) in facts:
+        kind, subject = key[0], key[1:3]
+        proof = proofs.get(run_id) or proofs.setdefault(run_id, Proof(time, run_id, parents, {}, {}, {}))
+        proof.time = max(proof.time, time)
+        if kind in (READS, WRITES):
+            (proof.inputs if kind == READS else proof.outputs)[subject] = payload
+        elif kind == FEEDS_BUNDLE:
+            bundled.add((run_id, key[1]))
+        else:
+            proof.outputs.setdefault(subject, UNCITED)
+        if kind in (FEEDS, FEEDS_BUNDLE):
+            proof.inputs.setdefault(key[3:], UNCITED)
+        elif kind == IN_BUNDLE:
+            bundles[key[3]].append(subject)
+        elif kind == COLUMNS:
+            proof.columns.setdefault(subject, {})[key[3]] = stamp, payload
+    for run_id, bundle in bundled:
+        proofs[run_id].outputs = dict.fromkeys(bundles[bundle], UNCITED) | proofs[run_id].outputs
+    for proof in proofs.values():
+        proof.inputs, proof.outputs = dict(sorted(proof.inputs.items())), dict(sorted(proof.outputs.items()))
+    return list(proofs.values())
 
 
 def about(kind: int, subject: Name) -> tuple[Bound, Bound]:

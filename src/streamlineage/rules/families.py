@@ -1,83 +1,48 @@
-"""A job's evidence runs under one parent run. A family is forgotten with its last run.
+"""Whether a job has several evidence runs under one parent run.
 
-Most families never get a second run. Until one does, its entry holds only the first run's id.
+Most parents never get a second. Until one does, the entry `parent ID` holds the first run's id, and the archive does
+not list that run by its parent.
 """
 
 from msgspec.msgpack import Decoder
 
+from streamlineage.rules.archive import Archive
 from streamlineage.rules.entries import Entries, pack
-from streamlineage.rules.evidence import (
-    READS,
-    WRITES,
-    Evidence,
-    FactNode,
-    Facts,
-    FactTable,
-    evidence_of,
-    fact_decoder,
-    merge,
-)
+from streamlineage.rules.evidence import FactNode, fact_decoder, proofs_in
 from streamlineage.rules.proofs import proof_of
 from streamlineage.rules.runs import load_run
-from streamlineage.rules.tables import Node, Table, save_entry
-from streamlineage.rules.work import Work
+from streamlineage.rules.tables import Node, Table
 
-_decoder: Decoder[str | FactNode] = Decoder(str | FactNode)
+_decoder: Decoder[str | bool | FactNode] = Decoder(str | bool | FactNode)
 
 
 class Family:
-    __slots__ = ("_entries", "_first", "_key", "_table", "is_new")
+    __slots__ = ("_entries", "_key", "_parent", "_run_id", "_stored", "has_others")
 
     def __init__(self, entries: Entries, parent: str, run_id: str) -> None:
         """`run_id` is the run in hand."""
-        self._entries = entries
+        self._entries, self._parent, self._run_id = entries, parent, run_id
         self._key = b"parent " + parent.encode()
-        self._table: FactTable | None = None
-        self._first: str | None = None
-        """Another run that is all of the family so far. Its facts are worked out when they are needed."""
-        stored = entries.load(self._key, _decoder)
+        self._stored = entries.load(self._key, _decoder)
+        self.has_others = self._stored is not None and self._stored != run_id
+
+    def gather(self, archive: Archive, known: list[tuple[int, str]]) -> None:
+        """Lists the other runs by their parent. `known` are some that count, and may have outlived the entry."""
+        entries, stored = self._entries, self._stored
         if isinstance(stored, Node):
-            self._table = self._open(stored)
-        elif stored and stored != run_id and load_run(entries, stored):
-            self._first = stored
-        self.is_new = not self.has_others and stored != run_id
+            # State format 1 kept the runs' facts here.
+            table = Table(stored, self._key, entries, fact_decoder, expires=True)
+            for proof in proofs_in(table.scan(), (self._parent,)):
+                archive.adopt(proof)
+            table.clear()
+        elif isinstance(stored, str) and self.has_others and (first := load_run(entries, stored)):
+            is_archived = archive.enrol(self._parent, first.evidence_time(), stored)
+            # Under state format 1 there was no archive.
+            if not is_archived and (missing := proof_of(first, stored)):
+                archive.adopt(missing)
+        for time, run_id in known:
+            if run_id != self._run_id:
+                self.has_others |= archive.enrol(self._parent, time, run_id)
 
-    @property
-    def has_others(self) -> bool:
-        return self._table is not None or self._first is not None
-
-    def facts(self, side: int, newer_than: int, work: Work) -> Facts:
-        """Those of the run in hand may be left out."""
-        table = self._filled(work)
-        if table is None:
-            return Facts([], [])
-        items = table.items((READS,), (WRITES,)) if side == READS else table.items((WRITES,))
-        current = [item for item in items if item[1][0] > newer_than]
-        return Facts([key for key, _ in current], [fact for _, fact in current])
-
-    def add_first(self, run_id: str) -> None:
-        self._entries.save(self._key, pack(run_id), expires=True)
-
-    def add(self, evidence: Evidence, work: Work) -> None:
-        table = self._filled(work)
-        if table is None:
-            self.add_first(evidence.run_id)
-        else:
-            _add(table, evidence, work)
-            save_entry(self._entries, self._key, table.root, [table], expires=True)
-
-    def _filled(self, work: Work) -> FactTable | None:
-        if self._table is None and self._first and (first := load_run(self._entries, self._first)):
-            self._table = self._open(Node())
-            _add(self._table, evidence_of(proof_of(first, self._first, first.evidence_time())), work)
-        return self._table
-
-    def _open(self, root: FactNode) -> FactTable:
-        return Table(root, self._key, self._entries, fact_decoder, expires=True)
-
-
-def _add(table: FactTable, evidence: Evidence, work: Work) -> None:
-    reads, writes = evidence.reads, evidence.writes
-    facts = Facts(reads.keys + writes.keys, reads.values + writes.values)
-    work.store(facts.keys, facts.values)
-    merge(table, facts)
+    def save(self) -> None:
+        self._entries.save(self._key, pack(self.has_others or self._run_id), expires=True)

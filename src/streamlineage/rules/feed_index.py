@@ -56,12 +56,11 @@ class FeedIndex:
                 self._set(_row(_DEFERRED, source), False)
 
     def note_edge(self, output: Name, size_before: int, fed: Fed) -> None:
-        row = (_LISTING if fed.listed else _FED_BY_ALL, str(fed.size), "", *output)
-        if size_before:
-            for kind in _LISTING, _FED_BY_ALL:
-                if (old := (kind, str(size_before), "", *output)) != row:
-                    self._set(old, False)
-        if fed.size:
+        row = (_FED_BY_ALL if fed.listed is None else _LISTING, str(fed.size), "", *output)
+        for kind in _LISTING, _FED_BY_ALL:
+            if (old := (kind, str(size_before), "", *output)) != row:
+                self._set(old, False)
+        if fed.size or fed.listed is not None:
             self._set(row, True)
 
     def in_bundle(self, bundle: str) -> list[Name]:
@@ -70,7 +69,7 @@ class FeedIndex:
     def reached(self, joined: list[Name], left: list[Name], count: int, reads: Collection[Name] | None) -> set[Name]:
         """The outputs to publish again. There are now `count` reads, which `reads` holds if they are at hand."""
         if count <= 1 or (reads is not None and len(set(map(self._digest, reads))) == 1):
-            # Every output is fed by all of the reads or by none, so no edge lists any.
+            # Every output is fed by all of the reads or by none, so only pairs make an edge list any.
             self._defer([*joined, *left])
             return set(self._details((_LISTING,), (_LISTING + 1,)))
         if count == len(joined):

@@ -8,10 +8,11 @@ from streamlineage.records.decoded import Name
 from streamlineage.records.keys import Output
 from streamlineage.rules import datasets, jobs
 from streamlineage.rules.entries import Entries
+from streamlineage.rules.fold import KeepEdgesFor
 
 
-def forget_job(job: Name, entries: Entries, now: int) -> list[Output]:
-    return jobs.forget(job, entries)
+def forget_job(job: Name, entries: Entries, now: int, keep_edges_for: KeepEdgesFor = lambda _: 0) -> list[Output]:
+    return jobs.forget(job, entries, keep_edges_for(job))
 
 
 def forget_dataset(dataset: Name, entries: Entries, now: int) -> list[Output]:

@@ -7,14 +7,15 @@ from msgspec.msgpack import Decoder
 
 from streamlineage.records.decoded import Name
 from streamlineage.records.keys import Output
+from streamlineage.rules.archive import Archive
 from streamlineage.rules.columns import overlay
-from streamlineage.rules.declarations import Redeclared
-from streamlineage.rules.edges import UNFED, Published, PublishedEdge, PublishedState
+from streamlineage.rules.declarations import Redeclaration, either
+from streamlineage.rules.edges import UNCLAIMED, UNFED, Claims, Published, PublishedEdge, PublishedState
 from streamlineage.rules.entries import Entries
-from streamlineage.rules.evidence import COLUMNS, READS, WRITES, Evidence, about
-from streamlineage.rules.families import Family
+from streamlineage.rules.evidence import COLUMNS, INFERRED_FEED, INFERRED_READ, READS, WRITES, Evidence, about
 from streamlineage.rules.feed_index import LINKS, FeedIndex, IndexNode
 from streamlineage.rules.feeds import Fed, Feeds, in_step
+from streamlineage.rules.proofs import Proof
 from streamlineage.rules.sides import Side, SideState
 from streamlineage.rules.tables import save_entry
 from streamlineage.rules.work import Work
@@ -30,13 +31,19 @@ class EdgesState(Struct, array_like=True, gc=False):
     read_edges: PublishedState = field(default_factory=PublishedState)
     write_edges: PublishedState = field(default_factory=PublishedState)
     feed_index: IndexNode | None = None
+    is_archived: bool = False
+    """False in state format 1, whose runs are known only by the facts here."""
 
 
 _decoder = Decoder(EdgesState)
+_NOTHING_DECLARED = Redeclaration("")
 
 
 class JobEdges:
-    def __init__(self, name: Name, entries: Entries, retired: int, keep: int, now: str, outputs: list[Output]) -> None:
+    def __init__(
+        self, name: Name, entries: Entries, archive: Archive, retired: int, keep: int, now: str, outputs: list[Output]
+    ) -> None:
+        self._archive = archive
         self._name = name
         self._entries = entries
         self._retired = retired
@@ -50,22 +57,39 @@ class JobEdges:
         self._index = FeedIndex(state.feed_index, entries) if state.feed_index else None
         if self._index:
             self._writes.changed_facts = []
-        self._method = ""
-        self._redeclared: tuple[Redeclared, Redeclared] = ({}, {})
-        self._layers: dict[Name, bytes] = {}
+        self._redeclared = _NOTHING_DECLARED
+        self._has_inferred = False
+        if not state.is_archived:
+            for proof in self._reads.proofs() + self._writes.proofs():
+                archive.adopt(proof)
+            state.is_archived = True
 
-    def count(self, evidence: Evidence, families: dict[str, Family]) -> None:
+    @property
+    def is_empty(self) -> bool:
+        return not (self._state.read_edges.count or self._state.write_edges.count)
+
+    def deciders_under(self, parent: str) -> list[tuple[int, str]]:
+        sides = self._state.reads, self._state.writes
+        return [side.decider for side in sides if side.decider and parent in side.parents]
+
+    def count(self, evidence: Evidence) -> None:
         if evidence.reads.keys:
-            self._reads.count(evidence, evidence.reads, families, self._retired)
+            self._reads.count(evidence, self._archive)
         if evidence.writes.keys:
-            self._writes.count(evidence, evidence.writes, families, self._retired)
-        for family in families.values():
-            family.add(evidence, self._work)
+            self._writes.count(evidence, self._archive)
 
-    def declare(self, method: str, redeclared: tuple[Redeclared, Redeclared], layers: dict[Name, bytes]) -> None:
-        self._method, self._redeclared, self._layers = method, redeclared, layers
-        self._reads.touched.update(redeclared[READS])
-        self._writes.touched.update(redeclared[WRITES])
+    def may_hold(self, proof: Proof) -> bool:
+        """False only for a run that surely does not count."""
+        return bool((proof.inputs and self._reads.may_hold(proof)) or (proof.outputs and self._writes.may_hold(proof)))
+
+    def recount(self) -> None:
+        self._reads.recount(self._archive)
+        self._writes.recount(self._archive)
+
+    def declare(self, change: Redeclaration) -> None:
+        self._redeclared = change
+        self._reads.touched.update(change.times[READS])
+        self._writes.touched.update(change.times[WRITES])
 
     def retire(self, time: int) -> None:
         self._retired = time
@@ -79,6 +103,8 @@ class JobEdges:
         return is_all and not (self._read_edges.has_declared() or self._write_edges.has_declared())
 
     def publish(self) -> None:
+        self._has_inferred = self._writes.has(INFERRED_READ)
+        self._reads.touched |= self._writes.inferred_reads
         joined, left, reads = self._publish_reads()
         count = self._state.read_edges.observed_count
         feeds = Feeds(self._reads, self._writes, count, self._read_edges.is_observed, self._work)
@@ -126,7 +152,7 @@ class JobEdges:
                 reads.append(dataset)
             if before.observed != (cited is not None):
                 (joined if cited else left).append(dataset)
-            self._read_edges.update(dataset, before, cited, self._declared(READS, dataset, before.declared))
+            self._read_edges.update(dataset, before, cited, self._claims(READS, dataset, before))
         return joined, left, reads
 
     def _publish_writes(self, datasets: Iterable[Name], feeds: Feeds) -> dict[Name, Fed]:
@@ -134,13 +160,11 @@ class JobEdges:
         published = {}
         for dataset in datasets:
             before = self._write_edges.get(dataset)
-            declared = self._declared(WRITES, dataset, before.declared)
-            layers = self._declared_columns(dataset, before, declared) if declared else {}
             fed, columns = UNFED, b""
             if cited := self._writes.newest((WRITES, *dataset, "", "")):
                 fed, columns = feeds.of(dataset), self._columns(dataset)
                 published[dataset] = fed
-            self._write_edges.update(dataset, before, cited, declared, fed, columns, layers)
+            self._write_edges.update(dataset, before, cited, self._claims(WRITES, dataset, before), fed, columns)
             if self._index:
                 self._index.note_edge(dataset, before.fed_size, fed)
         return published
@@ -150,7 +174,7 @@ class JobEdges:
         for dataset in datasets:
             if cited := self._writes.newest((WRITES, *dataset, "", "")):
                 old, fed = self._write_edges.get(dataset), feeds.of(dataset)
-                self._write_edges.update(dataset, old, cited, old.declared, fed, old.columns, old.declared_columns)
+                self._write_edges.update(dataset, old, cited, self._claims(WRITES, dataset, old), fed, old.columns)
                 if self._index:
                     self._index.note_edge(dataset, old.fed_size, fed)
 
@@ -177,20 +201,36 @@ class JobEdges:
         published_sizes = [fed.size for fed in published.values()]
         return any(sizes.get(count, 0) > published_sizes.count(count) for count in read_counts)
 
-    def _declared(self, side: int, dataset: Name, before: dict[str, int]) -> dict[str, int]:
-        redeclared = self._redeclared[side]
-        if not before and dataset not in redeclared:
-            return before
-        times = {**before, self._method: redeclared[dataset]} if dataset in redeclared else before
-        return {method: time for method, time in sorted(times.items()) if time is not None and time > self._retired}
+    def _claims(self, side: int, dataset: Name, before: PublishedEdge) -> Claims:
+        method, redeclared = self._redeclared.method, self._redeclared.times[side]
+        inferred = self._inferred(side, dataset) if self._has_inferred else None
+        if not (before.declared or inferred or dataset in redeclared):
+            return UNCLAIMED
+        times = {**before.declared, method: redeclared[dataset]} if dataset in redeclared else before.declared
+        standing = {name: time for name, time in sorted(times.items()) if time is not None and time > self._retired}
+        layers: dict[str, bytes] = before.declared_columns
+        feeds: dict[str, list[Name] | None] = dict(before.declared_feeds)
+        if side == WRITES and (time := redeclared.get(dataset)) is not None:
+            # A method's lineage and pairs are replaced along with its edge, and at equal times joined.
+            layer, pairs = self._redeclared.layers.get(dataset, b""), self._redeclared.feeds.get(dataset)
+            is_same_time = before.declared.get(method) == time
+            known = layers.get(method, b"") if is_same_time else b""
+            layers = layers | {method: overlay([(0, known), (0, layer)], self._work)}
+            feeds[method] = either(feeds.get(method), pairs) if is_same_time else pairs
+        return Claims(
+            standing,
+            {name: names for name in standing if (names := feeds.get(name)) is not None},
+            {name: layers[name] for name in standing if layers.get(name)},
+            inferred,
+        )
 
-    def _declared_columns(self, dataset: Name, before: PublishedEdge, declared: dict[str, int]) -> dict[str, bytes]:
-        """A method's lineage is replaced along with its edge, and at equal times joined."""
-        layers, method = before.declared_columns, self._method
-        if (time := self._redeclared[WRITES].get(dataset)) is not None:
-            same_time = layers.get(method, b"") if before.declared.get(method) == time else b""
-            layers = layers | {method: overlay([(0, same_time), (0, self._layers.get(dataset, b""))], self._work)}
-        return {method: layers[method] for method in declared if layers.get(method)}
+    def _inferred(self, side: int, dataset: Name) -> tuple[int, str, list[Name] | None] | None:
+        span = about(INFERRED_READ if side == READS else INFERRED_FEED, dataset)
+        found = [item for table in self._writes.tables for item in table.items(*span)]
+        if not found:
+            return None
+        time, _, _, reason = max(fact for _, fact in found)
+        return time, reason.decode(), None if side == READS else sorted({key[3:] for key, _ in found})
 
     def _columns(self, dataset: Name) -> bytes:
         span = about(COLUMNS, dataset)

@@ -2,29 +2,45 @@
 
 Most runs are *reruns*: one run gives all of the job's edges, and the next has the same datasets and column lineage.
 A rerun only publishes the edges again in its own name. It is counted when the edges are next opened, if it is still
-the newest.
+the newest. Reruns reach the archive several at a time.
 """
 
 from msgspec import Struct, field
 from msgspec.msgpack import Decoder
+from msgspec.structs import replace
 
 from streamlineage.records.decoded import Name
 from streamlineage.records.keys import Output
 from streamlineage.records.times import NEVER
-from streamlineage.rules.declarations import Method, Redeclared
-from streamlineage.rules.edges import UNFED, edge_key, edge_record
+from streamlineage.rules.archive import Archive
+from streamlineage.rules.declarations import Method, Redeclaration
+from streamlineage.rules.edges import UNCLAIMED, UNFED, edge_key, edge_record
 from streamlineage.rules.entries import REMINDER, Entries, encode, pack, unpack
 from streamlineage.rules.evidence import READS, WRITES, Evidence, evidence_of
+from streamlineage.rules.exclusions import Exclusions
 from streamlineage.rules.families import Family
 from streamlineage.rules.job_edges import JobEdges
 from streamlineage.rules.observation import Observation
 from streamlineage.rules.profiles import Profile
 from streamlineage.rules.proofs import Proof
+from streamlineage.rules.signals import Scope, Unlisted
 from streamlineage.rules.statements import methods_in
 
 KEY = b"job"
 _PROOF_BYTES = 8192
 """The entry is not paged, so a larger proof is not kept."""
+_RERUNS_HELD = 12
+_NO_EXCLUSIONS = Exclusions()
+
+
+class Rerun(Struct, array_like=True, gc=False):
+    """A proof, by how it differs from the next."""
+
+    time: int
+    run_id: str
+    parents: tuple[str, ...]
+    citations: tuple[list[bytes], list[bytes]] | None
+    """Of its inputs and its outputs."""
 
 
 class JobState(Struct, array_like=True, gc=False):
@@ -33,9 +49,13 @@ class JobState(Struct, array_like=True, gc=False):
     only_run: Proof | None = None
     """Set while all that is published of the edges comes from one run."""
     is_uncounted: bool = False
-    """That run is a rerun, and the stored edges still have an earlier one."""
+    """That run is a rerun, so the archive lacks it and the stored edges still have an earlier one."""
     methods: tuple[str, ...] = ()
     """The capture methods that have an entry, since entries cannot be listed."""
+    reruns: list[Rerun] = []
+    """Those before `only_run` that the archive lacks too."""
+    exclusions: Exclusions | None = None
+    has_edges: bool = True
 
 
 _decoder = Decoder(JobState)
@@ -43,80 +63,140 @@ _method_decoder = Decoder(Method)
 
 
 class Job:
-    __slots__ = ("_counted", "_edges", "_entries", "_keep", "_name", "_now", "_outputs", "_rerun", "_state")
+    __slots__ = (
+        "_archive",
+        "_counted",
+        "_edges",
+        "_entries",
+        "_keep",
+        "_name",
+        "_now",
+        "_outputs",
+        "_rerun",
+        "_state",
+    )
 
     def __init__(self, name: Name, entries: Entries, keep: int, now: str, outputs: list[Output]) -> None:
         self._name, self._entries, self._keep, self._now, self._outputs = name, entries, keep, now, outputs
         self._state = entries.load(KEY, _decoder) or JobState()
         self._edges: JobEdges | None = None
+        self._archive: Archive | None = None
         self._counted: tuple[Proof, Evidence] | None = None
         self._rerun: Proof | None = None
 
-    def describe(self, events: list[Observation], evidence_time: int) -> None:
-        if record := self._state.profile.update(self._name, events, evidence_time, self._state.retired):
-            self._outputs.append(record)
+    def note_gaps(self, time: int, gaps: list[str]) -> None:
+        self._state.profile.note_gaps(time, gaps)
 
-    def declare(self, method: str, redeclared: tuple[Redeclared, Redeclared], layers: dict[Name, bytes]) -> None:
-        if method not in self._state.methods:
-            self._state.methods = tuple(sorted((*self._state.methods, method)))
-        self._opened().declare(method, redeclared, layers)
+    def declare(self, change: Redeclaration) -> None:
+        if change.method not in self._state.methods:
+            self._state.methods = tuple(sorted((*self._state.methods, change.method)))
+        self._opened().declare(change)
 
     def retire(self, time: int) -> None:
         if time > self._state.retired:
             self._opened().retire(time)
-            self._state.retired = time
+            self._state.retired = self._archived().retired = time
 
-    def count(self, proof: Proof) -> None:
-        """At most once, and after any declaration or retirement."""
+    def exclude(self, signal: Scope | Unlisted) -> None:
+        exclusions = self._state.exclusions = self._state.exclusions or Exclusions()
+        if exclusions.add(signal):
+            self._opened().recount()
+
+    def count(self, run_id: str, parents: tuple[str, ...], before: int, proof: Proof | None) -> None:
+        """Takes in what a run now proves. `before` is the evidence time that it had."""
         state = self._state
-        if proof.time <= state.retired:
+        if max(before, proof.time if proof else NEVER) <= state.retired:
             return
-        families = {parent: Family(self._entries, parent, proof.run_id) for parent in proof.parents}
-        if self._changes_no_edge(proof, families):
+        families = {parent: Family(self._entries, parent, run_id) for parent in parents}
+        if proof and self._changes_no_edge(proof, before, families):
             if proof != state.only_run:
-                self._rerun, state.only_run, state.is_uncounted = proof, proof, True
-            for family in families.values():
-                family.add_first(proof.run_id)
+                self._note_rerun(proof)
         else:
-            self._counted = proof, evidence_of(proof)
-            self._opened().count(self._counted[1], families)
+            self._count_in_full(run_id, before, proof, families)
+        for family in families.values():
+            family.save()
 
-    def publish(self) -> None:
+    def publish(self, events: list[Observation], completed: int = NEVER) -> None:
+        """`completed` is the time at which the events' run did."""
+        state = self._state
         if self._edges:
             self._edges.publish()
-            if self._counted and self._edges.rest_on(self._counted[1]) and _is_small(self._counted[0]):
-                self._state.only_run = self._counted[0]
+            state.has_edges = not self._edges.is_empty
+            if self._counted and self._edges.rest_on(self._counted[1]) and _can_repeat(self._counted[0]):
+                state.only_run = self._counted[0]
         elif self._rerun:
             self._publish_again(self._rerun)
-        self._entries.save(KEY, pack(self._state), expires=False)
-        if self._state.profile.is_retired(self._state.retired):
+        if self._archive:
+            self._archive.save()
+        unlisted = state.exclusions.unlisted if state.exclusions and not state.has_edges else NEVER
+        if record := state.profile.update(self._name, events, completed, state.retired, unlisted):
+            self._outputs.append(record)
+        self._entries.save(KEY, pack(state), expires=False)
+        if state.profile.is_retired(state.retired):
             self._entries.save(REMINDER, pack(None), expires=True)
 
-    def _changes_no_edge(self, proof: Proof, families: dict[str, Family]) -> bool:
+    def _changes_no_edge(self, proof: Proof, before: int, families: dict[str, Family]) -> bool:
         """But for the run that the edges cite."""
         last = self._state.only_run
         if last is None or self._keep or any(family.has_others for family in families.values()):
             return False
-        return (proof.repeats(last) and _is_small(proof)) or proof == last
+        return (before == NEVER and proof.repeats(last) and _can_repeat(proof)) or proof == last
+
+    def _note_rerun(self, proof: Proof) -> None:
+        state, last = self._state, self._state.only_run
+        if last and state.is_uncounted:
+            is_same = last.inputs == proof.inputs and last.outputs == proof.outputs
+            citations = None if is_same else (list(last.inputs.values()), list(last.outputs.values()))
+            state.reruns.append(Rerun(last.time, last.run_id, last.parents, citations))
+        self._rerun, state.only_run, state.is_uncounted = proof, proof, True
+        if len(state.reruns) >= _RERUNS_HELD:
+            self._archived()
+
+    def _count_in_full(self, run_id: str, before: int, proof: Proof | None, families: dict[str, Family]) -> None:
+        edges, archive = self._opened(), self._archived()
+        for parent, family in families.items():
+            family.gather(archive, edges.deciders_under(parent))
+        earlier = archive.remove(before, run_id) if before != NEVER else None
+        if proof and proof.time > self._state.retired:
+            archive.add(proof)
+            for parent, family in families.items():
+                if family.has_others:
+                    archive.enrol(parent, proof.time, run_id)
+        earlier, proof = earlier and self._view(earlier), proof and self._view(proof)
+        if earlier and not (proof and proof.extends(earlier)) and edges.may_hold(earlier):
+            edges.recount()
+        elif proof:
+            self._counted = proof, evidence_of(proof)
+            edges.count(self._counted[1])
+
+    def _view(self, proof: Proof) -> Proof | None:
+        return (self._state.exclusions or _NO_EXCLUSIONS).view(proof) if proof.time > self._state.retired else None
 
     def _publish_again(self, proof: Proof) -> None:
         """One run names every read, so no write has `fed_by`."""
-        job = self._name
+        job, now = self._name, self._now
         for kind, citations in (READS, proof.inputs), (WRITES, proof.outputs):
             for dataset, citation in citations.items():
-                record = edge_record(kind, job, dataset, self._now, (proof.time, proof.run_id, 0, citation), {}, UNFED)
+                record = edge_record(kind, job, dataset, now, (proof.time, proof.run_id, 0, citation), UNCLAIMED, UNFED)
                 self._outputs.append(Output("edges", edge_key(kind, job, dataset), record, "updated"))
+
+    def _archived(self) -> Archive:
+        if self._archive is None:
+            self._archive = Archive(self._entries, self._state.retired, self._keep, self._view)
+            _archive_reruns(self._state, self._archive)
+        return self._archive
 
     def _opened(self) -> JobEdges:
         if self._edges is None:
-            state = self._state
+            state, name, entries, archive = self._state, self._name, self._entries, self._archived()
             if state.only_run and state.is_uncounted:
                 # Its records are out already, and it had neither siblings nor a window.
-                behind = JobEdges(self._name, self._entries, state.retired, 0, self._now, outputs=[])
-                behind.count(evidence_of(state.only_run), {})
+                behind = JobEdges(name, entries, archive, state.retired, 0, self._now, outputs=[])
+                archive.add(state.only_run)
+                behind.count(evidence_of(state.only_run))
                 behind.publish()
             state.only_run, state.is_uncounted = None, False
-            self._edges = JobEdges(self._name, self._entries, state.retired, self._keep, self._now, self._outputs)
+            self._edges = JobEdges(name, entries, archive, state.retired, self._keep, self._now, self._outputs)
         return self._edges
 
 
@@ -125,26 +205,42 @@ def is_retired(stored: bytes) -> bool:
     return state.profile.is_retired(state.retired)
 
 
-def forget(name: Name, entries: Entries) -> list[Output]:
-    """Leaves a retired job only its own entry, and any withdrawal that is newer than its retirement."""
-    state = entries.load(KEY, _decoder)
-    if state is None or not state.profile.is_retired(state.retired):
+def forget(name: Name, entries: Entries, keep: int) -> list[Output]:
+    """Prunes a silent job's archive. A retired one keeps only its own entry, and any withdrawal that is newer."""
+    if (state := entries.load(KEY, _decoder)) is None:
         return []
-    kept = []
+    archive = Archive(entries, state.retired, keep, lambda proof: proof)
+    if not state.profile.is_retired(state.retired):
+        archive.save(is_silent=True)
+        return []
+    retired, kept = max(state.retired, state.profile.unlisted), []
     # State from before `methods` existed names a method only if that has spoken of the job.
     for method in sorted({*state.methods, *methods_in(state.profile.heard), "job-event", "start", "manual"}):
         key = b"method " + method.encode()
         if declared := entries.load(key, _method_decoder):
-            if max(declared.reads.time, declared.writes.time) > state.retired:
+            if max(declared.reads.time, declared.writes.time) > retired:
                 kept.append(method)
             else:
                 entries.delete(key)
-    # Retirement has emptied its tables, so it has no pages.
+    # It has no edges, so its tables have no pages.
     entries.delete(b"edges")
-    output = state.profile.forget(name, state.retired)
-    entries.save(KEY, pack(JobState(state.retired, state.profile, methods=tuple(kept))), expires=False)
+    archive.clear()
+    output = state.profile.forget(name, retired)
+    marker = JobState(retired, state.profile, methods=tuple(kept), exclusions=state.exclusions, has_edges=False)
+    entries.save(KEY, pack(marker), expires=False)
     return [output] if output else []
 
 
-def _is_small(proof: Proof) -> bool:
-    return len(encode(proof)) <= _PROOF_BYTES
+def _archive_reruns(state: JobState, archive: Archive) -> None:
+    proof = state.only_run
+    while proof and state.reruns:
+        rerun = state.reruns.pop()
+        proof = replace(proof, time=rerun.time, run_id=rerun.run_id, parents=rerun.parents)
+        if rerun.citations:
+            proof.inputs = dict(zip(proof.inputs, rerun.citations[0], strict=True))
+            proof.outputs = dict(zip(proof.outputs, rerun.citations[1], strict=True))
+        archive.add(proof)
+
+
+def _can_repeat(proof: Proof) -> bool:
+    return proof.is_plain() and len(encode(proof)) <= _PROOF_BYTES

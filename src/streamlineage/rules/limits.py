@@ -11,6 +11,8 @@ EDGES_PER_JOB = 100_000
 COLUMNS_PER_OUTPUT = 20_000
 PARENTS_PER_RUN = 100
 TAGS_PER_RUN = 1000
+STEPS_COMPARED = 100_000
+"""Runs of one parent that a new run's verdicts depend on."""
 FED_BY_PER_EVENT = 1_000_000
 """Entries in the `fed_by` lists of all the edges that one event changes."""
 SMALL_EVENT_BYTES = 64 * 1024

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from streamlineage.records.decoded import Name
+from streamlineage.rules.hints import Hints
 from streamlineage.rules.statements import Statements, voice_for
 
 Value = int | str | tuple[str, ...]
@@ -42,6 +43,19 @@ class Observation(Struct, array_like=True, gc=False):
     drops: list[Name] = []
     renames: list[tuple[Name, Name]] = []
     """The former name and the new."""
+    hints: Hints | None = None
+    derived: "list[Observation] | None" = None
+    """What the event shows of other jobs, as if they had sent it. Each has the hint `is_derived`."""
+
+    @property
+    def is_internal(self) -> bool:
+        return self.hints is not None and self.hints.is_internal
+
+    def hinted(self) -> Hints:
+        """Its hints, to be added to."""
+        if self.hints is None:
+            self.hints = Hints()
+        return self.hints
 
 
 def voice_of(event: Observation, usual: str) -> str:

@@ -1,6 +1,6 @@
 """A job's own record: what kind of job it is, who owns it, and whether it is retired."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from streamlineage.records import structs
 from streamlineage.records.decoded import Name
@@ -24,11 +24,28 @@ class Profile(Struct, array_like=True, gc=False):
     is_unsettled: bool = False
     forgotten: int = NEVER
     """The retirement that outlasted `run_retention`. What runs say up to then is ignored."""
+    completed: int = NEVER
+    """The time of the newest run that completed or, if streaming, ran."""
+    gaps: tuple[int, list[str]] = field(default_factory=lambda: (NEVER, []))
+    """The newest that any run or job event gave, with its time. They stand until a newer run completes."""
+    unlisted: int = NEVER
+    """Set while a roster leaves the job without edges: the time up to which its runs do not count."""
 
-    def update(self, job: Name, events: list[Observation], evidence_time: int, retired: int) -> Output | None:
+    def note_gaps(self, time: int, gaps: list[str]) -> None:
+        if time >= self.gaps[0]:
+            self.gaps = time, sorted({*gaps, *(self.gaps[1] if time == self.gaps[0] else ())})
+
+    def update(
+        self, job: Name, events: list[Observation], completed: int, retired: int, unlisted: int
+    ) -> Output | None:
         """Returns the record, if it has changed."""
-        differs = not self.published or self.is_unsettled or retired != NEVER
-        self.active = max(self.active, evidence_time)
+        differs = not self.published or self.is_unsettled or retired != NEVER or self.gaps[0] != NEVER
+        if completed > self.completed:
+            self.active, self.completed = max(self.active, completed), completed
+        if unlisted != NEVER or self.unlisted != NEVER:
+            differs, self.unlisted = True, unlisted if self.completed <= unlisted else NEVER
+        if not (events or self.published):
+            return None
         for event in events:
             voice, said = WRITER, event.said_of_job
             if event.declares:
@@ -42,7 +59,7 @@ class Profile(Struct, array_like=True, gc=False):
         return self._publish(job, retired) if differs else None
 
     def is_retired(self, retired: int) -> bool:
-        return retired != NEVER and self.active <= retired
+        return self.unlisted != NEVER or (retired != NEVER and self.active <= retired)
 
     def forget(self, job: Name, retired: int) -> Output | None:
         if (kept := shrunk(self.heard)) is None:
@@ -53,13 +70,14 @@ class Profile(Struct, array_like=True, gc=False):
     def _publish(self, job: Name, retired: int) -> Output | None:
         found = Standing(self.heard)
         self.is_unsettled = found.is_unsettled
-        is_needed = found or retired != self.forgotten or not self.is_retired(retired)
+        is_needed = found or max(retired, self.unlisted) != self.forgotten or not self.is_retired(retired)
         record = self._record(job, found, retired) if is_needed else None
         self.published, output = republished("jobs", job, self.published, record)
         return output
 
     def _record(self, job: Name, found: Standing, retired: int) -> structs.Job:
         tags, kind = found.tags(), found.highest("type", _NO_TYPE)
+        ended = max(retired, self.unlisted)
         pipeline, code = found.highest("pipeline"), found.highest("code_location")
         return structs.Job(
             namespace=job[0],
@@ -74,5 +92,6 @@ class Profile(Struct, array_like=True, gc=False):
             **governance(found, tags),
             code_location=code and structs.CodeLocation(url=code["url"], path=code["path"], version=code["version"]),
             retired=self.is_retired(retired),
-            retired_at=None if retired == NEVER else format_time(retired),
+            retired_at=None if ended == NEVER else format_time(ended),
+            gaps=self.gaps[1] if self.gaps[0] >= self.completed else [],
         )

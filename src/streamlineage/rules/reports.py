@@ -86,7 +86,7 @@ class Reporter:
                     reports.say(dataset, voice, stamp, statements)
         for stamp, place in stamps:
             self._add_reads(by_event[place], events[place], stamp, again)
-        if run and (time := run.evidence_time()) != NEVER:
+        if run and (time := run.completed_time()) != NEVER:
             reports = by_event[stamps[-1][1]]
             for dataset in run.outputs:
                 reports[dataset].written = time

@@ -4,20 +4,23 @@ Every field is a maximum, a minimum or a union, which is why order and repeats c
 A *stamp* orders a run's events: the time, then the type's rank, in one integer.
 """
 
-from typing import Any, cast
+from copy import deepcopy
 
 from msgspec import Struct, field
 from msgspec.msgpack import Decoder
+from msgspec.structs import replace
 
 from streamlineage.records import structs
 from streamlineage.records.decoded import Name
-from streamlineage.records.times import NEVER, format_time
+from streamlineage.records.times import LATEST, NEVER
 from streamlineage.rules import limits
 from streamlineage.rules.columns import overlay, shape_of
 from streamlineage.rules.entries import Entries, encode
+from streamlineage.rules.hints import Hints, add_feeds, graver
 from streamlineage.rules.limits import TooLargeError
 from streamlineage.rules.observation import ABORT, COMPLETE, EVENT_TYPES, FAIL, RUNNING, START, Observation, Value
-from streamlineage.rules.stamps import rank_of, stamp_of, time_of
+from streamlineage.rules.signals import Ruling, Verdict
+from streamlineage.rules.stamps import stamp_of
 
 _TIMELINE_LENGTH = 50
 _TIMELINE_EARLIEST = 10
@@ -27,8 +30,21 @@ _DIGESTS_PER_STAMP = 16
 Stamped = dict[str, tuple[int, Value]]
 """Each fact with the stamp of the event that it came from."""
 _UNSET = (0, None)
-_TYPES = cast(tuple[structs.EventType, ...], EVENT_TYPES)
 _ENDED_AS: dict[int, structs.RunState] = {COMPLETE: "COMPLETE", ABORT: "ABORT", FAIL: "FAIL"}
+_NO_NEW_VERSION: Ruling = ("moved_nothing", "each table that it wrote ended on a version from before it started")
+
+
+class Signalled(Struct, omit_defaults=True, gc=False):
+    """What signals have told a run, and what it has told others."""
+
+    judged: Ruling | None = None
+    verdicts: dict[str, Verdict] = {}
+    """By parent."""
+    child_feeds: dict[Name, list[Name]] = {}
+    first_seen: dict[tuple[Name, str], int] = {}
+    """By dataset and version."""
+    step: tuple[int, int] = (0, 0)
+    """The revision and digest of the last step that it sent."""
 
 
 class Run(Struct, array_like=True, gc=False):
@@ -48,6 +64,12 @@ class Run(Struct, array_like=True, gc=False):
     drops: dict[Name, int] = {}
     """The time of the newest event that drops each."""
     renames: list[tuple[Name, Name]] = []
+    hints: Hints | None = None
+    signalled: Signalled | None = None
+    worked: int | None = None
+    """The newest RUNNING that was not idle. None until one is."""
+    snapshot: tuple[int, bytes] | None = None
+    """The stamp and datasets of the newest snapshot. They are kept apart, as a newer one replaces them."""
 
     def knows(self, event: Observation, digest: int) -> bool:
         """True only for a duplicate. A full timeline cannot know each of its events again."""
@@ -63,10 +85,46 @@ class Run(Struct, array_like=True, gc=False):
         self._check_limits()
         return before is None or encode(self) != before
 
+    def completed_time(self) -> int:
+        """Its newest COMPLETE or, if it is streaming, RUNNING at work. NEVER if there is none."""
+        newest = self.newest
+        if not self.streaming:
+            return newest[COMPLETE]
+        return max(newest[COMPLETE], newest[RUNNING] if self.worked is None else self.worked)
+
     def evidence_time(self) -> int:
         """NEVER while the run proves nothing."""
-        newest = self.newest
-        return max(newest[COMPLETE], newest[RUNNING]) if self.streaming else newest[COMPLETE]
+        return NEVER if (self.hints or self.signalled) and self.ruling() else self.completed_time()
+
+    def own_ruling(self) -> Ruling | None:
+        """Set if the run's own events show that it moved no data."""
+        hints = self.hints
+        return graver(hints.ruled, None if hints.shows_work else hints.presumed) if hints else None
+
+    def ruling(self) -> Ruling | None:
+        """Set if the run is known to have moved no data."""
+        if not (told := self.signalled):
+            return self.own_ruling()
+        ruling = graver(self.own_ruling(), told.judged)
+        for verdict in told.verdicts.values():
+            ruling = graver(ruling, ("failed", verdict.failure) if verdict.failure else None)
+        return ruling or (_NO_NEW_VERSION if self._made_no_version(told) else None)
+
+    def signals(self) -> Signalled:
+        """To be added to."""
+        if self.signalled is None:
+            self.signalled = Signalled()
+        return self.signalled
+
+    def whole(self) -> "Run":
+        """With the datasets of its newest snapshot. The result must not be changed."""
+        if self.snapshot is None:
+            return self
+        run, event = deepcopy(replace(self, snapshot=None)), _event_decoder.decode(self.snapshot[1])
+        run._merge_datasets(event, self.snapshot[0])
+        if run.hints and event.hints:
+            add_feeds(run.hints.feeds, event.hints.feeds)
+        return run
 
     def outcomes(self) -> list[int]:
         return [rank for rank in (COMPLETE, ABORT, FAIL) if self.newest[rank] != NEVER]
@@ -80,43 +138,16 @@ class Run(Struct, array_like=True, gc=False):
         retried = last != COMPLETE and newest[START] > newest[last]
         return ("RUNNING", None) if retried else (_ENDED_AS[last], newest[last])
 
-    def record(self, job: Name, run_id: str, now: str) -> structs.Run:
-        facts: dict[str, Any] = {name: value for name, (_, value) in self.facts.items()}
-        fact = facts.get
-        outcomes = self.outcomes()
-        state, ended = self.state(outcomes)
-        evidence, nominal = self.evidence_time(), fact("nominal_start_time")
-        return structs.Run(
-            job=structs.Named(namespace=job[0], name=job[1]),
-            run_id=run_id,
-            reported_job=facts["reported_job"],
-            state=state,
-            outcomes=[_TYPES[rank] for rank in outcomes],
-            conflicting_outcomes=len(outcomes) > 1,
-            streaming=self.streaming,
-            started_at=None if self.started is None else format_time(self.started),
-            ended_at=None if ended is None else format_time(ended),
-            evidence_time=None if evidence == NEVER else format_time(evidence),
-            nominal_start_time=None if nominal is None else format_time(nominal),
-            parent=_described_parent(fact("parent")),
-            root=_described_parent(fact("root")),
-            scheduler_run_id=fact("scheduler_run_id"),
-            tags=_described_tags(self.tags) if self.tags else [],
-            inputs=_described_datasets(self.inputs),
-            outputs=_described_datasets(self.outputs),
-            external_query_id=fact("external_query_id"),
-            error=fact("error"),
-            producer=fact("producer"),
-            job_type=fact("job_type"),
-            code_version=fact("code_version"),
-            observed_time=now,
-            timeline=[
-                structs.TimelineEntry(event_time=format_time(time_of(stamp)), event_type=_TYPES[rank_of(stamp)])
-                for stamp in sorted(self.timeline)
-            ],
-        )
+    def _made_no_version(self, told: Signalled) -> bool:
+        if not (self.hints and self.hints.ends_on and self.outputs) or self.started is None:
+            return False
+        versions = self.hints.ends_on
+        return all(told.first_seen.get((name, versions.get(name, "")), LATEST) <= self.started for name in self.outputs)
 
     def _merge(self, event: Observation, stamp: int) -> None:
+        hints = event.hints
+        if event.rank == RUNNING and (hints or self.worked is not None):
+            self._note_work(event.time, is_idle=bool(hints and hints.is_idle))
         if event.time > self.newest[event.rank]:
             self.newest[event.rank] = event.time
         if event.rank == START and (self.started is None or event.time < self.started):
@@ -127,6 +158,20 @@ class Run(Struct, array_like=True, gc=False):
         _keep_newest(self.facts, event.facts, stamp)
         if event.tags:
             _keep_newest(self.tags, event.tags, stamp)
+        if hints and hints.is_snapshot:
+            self._keep_snapshot(event, hints, stamp)
+            hints = replace(hints, feeds={})
+        else:
+            self._merge_datasets(event, stamp)
+        if hints:
+            self.hints = self.hints or Hints()
+            self.hints.absorb(hints)
+        for dataset in event.drops:
+            self.drops[dataset] = max(event.time, self.drops.get(dataset, NEVER))
+        if event.renames:
+            self.renames = sorted({*self.renames, *event.renames})
+
+    def _merge_datasets(self, event: Observation, stamp: int) -> None:
         for known, named in (self.inputs, event.inputs), (self.outputs, event.outputs):
             for dataset, facts in named.items():
                 if dataset not in known:
@@ -135,10 +180,19 @@ class Run(Struct, array_like=True, gc=False):
                     _keep_newest(known[dataset], facts, stamp)
         for dataset, layer in event.columns.items():
             self._add_layer(dataset, layer, stamp)
-        for dataset in event.drops:
-            self.drops[dataset] = max(event.time, self.drops.get(dataset, NEVER))
-        if event.renames:
-            self.renames = sorted({*self.renames, *event.renames})
+
+    def _note_work(self, time: int, is_idle: bool) -> None:
+        if self.worked is None:
+            self.worked = self.newest[RUNNING] if is_idle else None
+        elif not is_idle:
+            self.worked = max(self.worked, time)
+
+    def _keep_snapshot(self, event: Observation, hints: Hints, stamp: int) -> None:
+        if event.inputs or event.outputs:
+            datasets = Observation(event.job, 0, event.inputs, event.outputs, {}, columns=event.columns)
+            datasets.hints = Hints(feeds=hints.feeds)
+            offered = stamp, encode(datasets)
+            self.snapshot = max(offered, self.snapshot or offered)
 
     def _note(self, stamp: int, digest: int) -> None:
         digests = self.timeline.setdefault(stamp, [])
@@ -167,14 +221,15 @@ class Run(Struct, array_like=True, gc=False):
 
 
 _decoder = Decoder(Run)
+_event_decoder = Decoder(Observation)
 
 
-def run_key(run_id: str) -> bytes:
-    return b"run " + run_id.encode()
+def run_key(run_id: str, is_internal: bool = False) -> bytes:
+    return (b"internal " if is_internal else b"run ") + run_id.encode()
 
 
-def load_run(entries: Entries, run_id: str) -> Run | None:
-    return entries.load(run_key(run_id), _decoder)
+def load_run(entries: Entries, run_id: str, is_internal: bool = False) -> Run | None:
+    return entries.load(run_key(run_id, is_internal), _decoder)
 
 
 def value_of(facts: Stamped, name: str) -> Value | None:
@@ -186,28 +241,3 @@ def _keep_newest(known: Stamped, facts: dict[str, Value], stamp: int) -> None:
         offered = (stamp, value)
         if name not in known or offered > known[name]:
             known[name] = offered
-
-
-def _described_parent(parent: Any) -> structs.ParentRun | None:
-    if parent is None:
-        return None
-    run_id, namespace, name = parent
-    return structs.ParentRun(run_id=run_id, job=structs.Named(namespace=namespace, name=name) if name else None)
-
-
-def _described_tags(tags: dict[str, tuple[int, Any]]) -> list[structs.Tag]:
-    return [structs.Tag(key=key, value=value) for key in sorted(tags) for value in tags[key][1]]
-
-
-def _described_datasets(datasets: dict[Name, dict[str, tuple[int, Any]]]) -> list[structs.RunDataset]:
-    return [
-        structs.RunDataset(
-            namespace=namespace,
-            name=name,
-            version=facts.get("version", _UNSET)[1],
-            row_count=facts.get("row_count", _UNSET)[1],
-            operation=facts.get("operation", _UNSET)[1],
-            failed_checks=list(facts["failed_checks"][1]) if "failed_checks" in facts else [],
-        )
-        for (namespace, name), facts in sorted(datasets.items())
-    ]

@@ -1,7 +1,7 @@
 """Which runs count on one side of a job, its inputs or its outputs.
 
-The deciding run only ever gives way to a newer one, and that is always the run whose event is in hand.
-The facts of the runs that count are copied here, and never expire, so they outlive the runs themselves.
+The facts of the runs that count are copied here, and never expire. A run that proves more than before is counted by
+itself, at the cost of what it changes. When one proves less, the side is counted again from the archive.
 """
 
 from collections.abc import Iterable, Iterator
@@ -11,10 +11,12 @@ from msgspec import Struct, field
 from msgspec.msgpack import Decoder
 
 from streamlineage.records.decoded import Name
-from streamlineage.records.times import LATEST
+from streamlineage.records.times import NEVER
+from streamlineage.rules.archive import Archive
 from streamlineage.rules.entries import Entries
 from streamlineage.rules.evidence import (
     FEEDS_BUNDLE,
+    INFERRED_READ,
     Evidence,
     Fact,
     FactKey,
@@ -22,10 +24,12 @@ from streamlineage.rules.evidence import (
     Facts,
     FactTable,
     fact_decoder,
+    facts_of,
     merge,
+    proofs_in,
     supersedes,
 )
-from streamlineage.rules.families import Family
+from streamlineage.rules.proofs import Proof
 from streamlineage.rules.tables import Node, Table
 from streamlineage.rules.work import Work
 
@@ -65,6 +69,11 @@ class AgedFacts:
                 self.by_age.put((fact[0], key), None)
                 self.facts.put(key, fact)
 
+    def remove(self, key: FactKey) -> None:
+        if known := self.facts.get(key):
+            self.by_age.remove((known[0], key))
+            self.facts.remove(key)
+
     def drop_before(self, time: int) -> list[FactKey]:
         old = [age for age, _ in self.by_age.items(high=(time,))]
         for age in old:
@@ -83,6 +92,7 @@ class Side:
         "_window",
         "_work",
         "changed_facts",
+        "inferred_reads",
         "state",
         "tables",
         "thinned_bundles",
@@ -93,8 +103,10 @@ class Side:
         self.state = state
         self.touched: set[Name] = set()
         """The datasets whose edges may have changed."""
+        self.inferred_reads: set[Name] = set()
+        """The inputs of which that is so because of an inference on this side."""
         self.thinned_bundles: set[str] = set()
-        """Those that may have lost an input. Their outputs are not among the touched."""
+        """Those whose inputs may have changed. Their outputs are not among the touched."""
         self.changed_facts: list[FactKey] | None = None
         """Set it to a list to collect the facts that may have come or gone."""
         self._entries = entries
@@ -102,16 +114,15 @@ class Side:
         self._kind = kind
         self._keep = keep
         self._siblings: FactTable = Table(state.siblings, b"siblings %d" % kind, entries, fact_decoder)
-        if keep and state.window is None:
-            state.window = WindowState()
         self._aged_siblings = self._with_ages(state.siblings_by_age) if state.siblings_by_age else None
         self._window: AgedFacts | None = None
-        """The facts of the runs that `keep_edges_for` keeps."""
-        if state.window:
-            kept = Table(state.window.facts, b"kept %d" % kind, entries, fact_decoder)
-            self._window = AgedFacts(kept, Table(state.window.by_age, b"age %d" % kind, entries, _age_decoder))
-        self.tables = [self._siblings, self._window.facts] if self._window else [self._siblings]
+        """The facts of partial runs, and of the runs that `keep_edges_for` keeps."""
+        self.tables = [self._siblings]
         """Together they hold the facts of every run that counts."""
+        if keep or (state.window and state.window.facts.keys):
+            self._open_window()
+        else:
+            state.window = None
 
     def newest(self, key: FactKey) -> Fact | None:
         fact = self._siblings.get(key)
@@ -119,35 +130,60 @@ class Side:
             return kept
         return fact
 
+    def has(self, kind: int) -> bool:
+        """Whether any fact of the kind counts."""
+        return any(table.count((kind,), (kind + 1,)) for table in self.tables)
+
     def fact_keys(self) -> Iterator[FactKey]:
         """Of every fact that counts. One may come twice."""
         return (key for table in self.tables for key, _ in table.scan())
 
-    def count(self, evidence: Evidence, facts: Facts, families: dict[str, Family], retired: int) -> None:
-        """Takes in a run that names a dataset on this side. `families` are its own, as they were before it."""
-        state, offered = self.state, (evidence.time, evidence.run_id)
-        decider = state.decider
-        if decider and decider[1] == evidence.run_id:
-            decider = max(decider, offered)
-            self._follow(tuple(sorted({*state.parents, *evidence.parents})), families, retired)
-            self._include(facts)
-        elif decider is None or offered > decider:
-            decider = offered
-            if not self._keeps_siblings(families):
+    def count(self, evidence: Evidence, archive: Archive) -> None:
+        """Takes in a run that names a dataset on this side, and proves all that it did before."""
+        state, facts, offered = self.state, evidence.on(self._kind), (evidence.time, evidence.run_id)
+        if not evidence.is_partial and (state.decider is None or offered >= state.decider):
+            is_same_run = state.decider and state.decider[1] == evidence.run_id
+            if not (is_same_run or (state.parents and set(state.parents) <= set(evidence.parents))):
                 self._start_over()
-            self._follow(evidence.parents, families, retired)
+            for parent in evidence.parents:
+                if parent not in state.parents:
+                    self._include(facts_of(archive.siblings(parent), self._kind, self._work))
+            state.decider, state.parents = offered, evidence.parents
             self._include(facts)
-        elif not families.keys().isdisjoint(state.parents):
+        elif not set(evidence.parents).isdisjoint(state.parents):
             self._include(facts)
-        state.decider = decider
         if self._window:
-            # A window that the settings no longer ask for is emptied.
-            oldest = decider[0] - self._keep if self._keep else LATEST + 1
-            self._touch_dropped(self._window.drop_before(oldest))
-            if evidence.time >= oldest:
-                self._work.store(facts.keys, facts.values, copies=2)
-                self._window.add(facts)
-                self._touch(facts.keys)
+            self._touch_dropped(self._window.drop_before(self._oldest()))
+        if (self._keep or evidence.is_partial) and evidence.time >= self._oldest():
+            self._work.store(facts.keys, facts.values, copies=2)
+            (self._window or self._open_window()).add(facts)
+            self._touch(facts.keys)
+
+    def may_hold(self, proof: Proof) -> bool:
+        """False only for a run that surely does not count."""
+        return proof.time >= self._oldest() or not set(proof.parents).isdisjoint(self.state.parents)
+
+    def recount(self, archive: Archive) -> None:
+        state, counting = self.state, archive.counting(self._kind)
+        decider = counting.decider
+        state.decider, state.parents = ((decider.time, decider.run_id), decider.parents) if decider else (None, ())
+        self._forget_ages()
+        for key, fact in self._differences(self._siblings, counting.siblings):
+            if fact:
+                self._siblings.put(key, fact)
+            else:
+                self._siblings.remove(key)
+        if counting.window or self._window:
+            window = self._window or self._open_window()
+            for key, fact in self._differences(window.facts, counting.window):
+                window.remove(key)
+                if fact:
+                    window.add(Facts([key], [fact]))
+
+    def proofs(self) -> list[Proof]:
+        """As much as the facts show of the runs that count."""
+        kept = proofs_in(self._window.facts.scan(), ()) if self._window else []
+        return proofs_in(self._siblings.scan(), self.state.parents) + kept
 
     def retire(self, time: int) -> None:
         if self.state.decider and self.state.decider[0] <= time:
@@ -180,27 +216,42 @@ class Side:
     def _with_ages(self, root: Node[AgeKey, None]) -> AgedFacts:
         return AgedFacts(self._siblings, Table(root, b"sibling age %d" % self._kind, self._entries, _age_decoder))
 
-    def _keeps_siblings(self, families: dict[str, Family]) -> bool:
-        """Whether all that counted under the last deciding run still does under one with these parents."""
-        shared = [families[parent] for parent in self.state.parents if parent in families]
-        # A shared family that was forgotten cannot be copied again: what is here is all that is left of it.
-        return bool(shared) and (len(shared) == len(self.state.parents) or any(family.is_new for family in shared))
+    def _oldest(self) -> int:
+        """Where the window begins."""
+        return self.state.decider[0] - self._keep if self.state.decider else NEVER
+
+    def _open_window(self) -> AgedFacts:
+        state = self.state.window = self.state.window or WindowState()
+        kept = Table(state.facts, b"kept %d" % self._kind, self._entries, fact_decoder)
+        self._window = AgedFacts(kept, Table(state.by_age, b"age %d" % self._kind, self._entries, _age_decoder))
+        self.tables.append(kept)
+        return self._window
+
+    def _differences(self, table: FactTable, proofs: list[Proof]) -> list[tuple[FactKey, Fact | None]]:
+        """What must change for the table to hold the facts of these runs."""
+        facts, known = facts_of(proofs, self._kind, self._work), dict(table.scan())
+        changes: list[tuple[FactKey, Fact | None]] = [
+            (key, fact) for key, fact in zip(facts.keys, facts.values, strict=True) if known.pop(key, None) != fact
+        ]
+        self._work.store(changes, changes)
+        changes += [(key, None) for key in known]
+        self._touch_dropped([key for key, _ in changes])
+        return changes
 
     def _start_over(self) -> None:
         self._touch(key for key, _ in self._siblings.scan())
         self._siblings.clear()
+        self._forget_ages()
+        self.state.parents = ()
+
+    def _forget_ages(self) -> None:
         if self._aged_siblings:
             self._aged_siblings.by_age.clear()
             self._aged_siblings = self.state.siblings_by_age = None
-        self.state.parents = ()
-
-    def _follow(self, parents: tuple[str, ...], families: dict[str, Family], retired: int) -> None:
-        for parent, family in families.items():
-            if not family.is_new and parent not in self.state.parents:
-                self._include(family.facts(self._kind, retired, self._work))
-        self.state.parents = parents
 
     def _include(self, facts: Facts) -> None:
+        if not facts.keys:
+            return
         self._work.store(facts.keys, facts.values, copies=2 if self._aged_siblings else 1)
         if self._aged_siblings:
             self._aged_siblings.add(facts)
@@ -211,7 +262,9 @@ class Side:
     def _touch(self, keys: Iterable[FactKey]) -> None:
         if self.changed_facts is not None:
             self.changed_facts += (keys := list(keys))
-        self.touched.update(key[1:3] for key in keys if key[0] != FEEDS_BUNDLE)
+        for key in keys:
+            if key[0] != FEEDS_BUNDLE:
+                (self.inferred_reads if key[0] == INFERRED_READ else self.touched).add(key[1:3])
 
     def _touch_dropped(self, keys: list[FactKey]) -> None:
         if keys:

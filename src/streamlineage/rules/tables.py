@@ -95,6 +95,24 @@ class Table(Generic[K, V]):
         start, end = bisect_right(keys, low, 1) - 1, len(keys) if high is None else bisect_left(keys, high, 1)
         return [item for page, _ in node.children[start:end] for item in self.items(low, high, self._page(page))]
 
+    def onwards(self, low: Bound, high: Bound, node: Node[K, V] | None = None) -> Iterator[tuple[K, V]]:
+        """As `items`, but a page is read only when it is reached. The table must not change meanwhile."""
+        node = node or self.root
+        if not node.children:
+            yield from self.items(low, high, node)
+        for page, _ in node.children[bisect_right(node.keys, low, 1) - 1 : bisect_left(node.keys, high, 1)]:
+            yield from self.onwards(low, high, self._page(page))
+
+    def backwards(self, low: Bound, high: Bound, node: Node[K, V] | None = None) -> Iterator[tuple[K, V]]:
+        """The same from the other end."""
+        node = node or self.root
+        keys = node.keys
+        if not node.children:
+            for at in reversed(range(bisect_left(keys, low), bisect_left(keys, high))):
+                yield keys[at], node.values[at]
+        for page, _ in reversed(node.children[bisect_right(keys, low, 1) - 1 : bisect_left(keys, high, 1)]):
+            yield from self.backwards(low, high, self._page(page))
+
     def scan(self, node: Node[K, V] | None = None) -> Iterator[tuple[K, V]]:
         """Every item in order, without holding on to the pages. The table must not change meanwhile."""
         node = node or self.root

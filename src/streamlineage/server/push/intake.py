@@ -46,7 +46,7 @@ class Intake:
     """Takes what a worker's reader takes. Use each from one thread."""
 
     def __init__(self, settings: Settings, times: StandInTimes) -> None:
-        self._reader = EventReader(settings.names, settings.default_namespace)
+        self._reader = EventReader(settings.names, settings.default_namespace, settings.corrections_off)
         self._times = times
 
     def one(self, body: bytes, now: int) -> list[Record | RefusedError]:

@@ -1,0 +1,22 @@
+"""What is known of each engine, a file each. They turn its events into hints and signals, which name no engine."""
+
+from collections.abc import Collection
+from functools import lru_cache
+
+from streamlineage.reading.engines.engine import Engine, EngineName
+from streamlineage.reading.names import Names
+
+_ENGINES: list[type[Engine]] = []
+"""The first that recognises an event reads it."""
+
+
+class Engines:
+    def __init__(self, names: Names, switched_off: Collection[EngineName]) -> None:
+        self._engines = [engine(names) for engine in _ENGINES]
+        self._switched_off = switched_off
+        self.of = lru_cache(maxsize=256)(self._of)
+
+    def _of(self, producer: object, integration: str | None) -> Engine | None:
+        said = str(producer or "").lower(), (integration or "").upper()
+        engine = next((engine for engine in self._engines if engine.recognises(*said)), None)
+        return None if engine is None or engine.name in self._switched_off else engine
