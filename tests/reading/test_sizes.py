@@ -27,11 +27,13 @@ UNDER_A_CAP = {
     "tiny datasets": "datasets in inputs",
     "one description on many columns": "repeated column names",
     "long job name": "bytes of lineage",
+    "long citations, sent apart": "bytes of lineage",
     "long method": "characters in the full names",
     "long names in fed_by": "bytes of lineage",
 }
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit on memory")
 def test_no_event_takes_a_gigabyte():
     command = [sys.executable, "-m", "tests.reading.oversized", *UNDER_A_CAP]

@@ -14,6 +14,7 @@ from streamlineage.rules.entries import encode
 from streamlineage.rules.hints import Hints
 from streamlineage.rules.limits import TooLargeError
 from streamlineage.rules.runs import Run, Signalled, Stamped, value_of
+from streamlineage.rules.work import Work
 
 _CITED = ("producer", "spec_version", "code_version", "job_type")
 _NO_HINTS, _NO_SIGNALS = Hints(), Signalled()
@@ -73,6 +74,8 @@ def proof_of(run: Run, run_id: str) -> Proof | None:
         return None
     about_run = [*[value_of(run.facts, name) for name in _CITED], len(run.outcomes()) > 1]
     plain = encode([*about_run, None, None])
+    # Each dataset may get a copy of its own.
+    Work().count(0, len(plain) * (len(run.inputs) + len(run.outputs)))
 
     def cited(datasets: dict[Name, Stamped]) -> dict[Name, bytes]:
         citations = dict.fromkeys(sorted(datasets), plain)
