@@ -79,6 +79,13 @@ def _continues(before, after, downstream):
     if not isinstance(before[1], str):
         return True
     read, write = (before[2], after[2]) if downstream else (after[2], before[2])
-    if read["declared"] or write["declared"] or write["observed"]["fed_by"] is None:
+    reading, writing = _pairs_by_reporter(read), _pairs_by_reporter(write)
+    if any(read["source"]["name"] == each["name"] for listed in writing.values() for each in listed or ()):
         return True
-    return read["source"]["name"] in [each["name"] for each in write["observed"]["fed_by"]]
+    if any(listed is not None and reporter in reading for reporter, listed in writing.items()):
+        return False
+    return bool(read["declared"]) or None in writing.values()
+
+
+def _pairs_by_reporter(edge):
+    return {each.get("method"): each["fed_by"] for each in [edge["observed"], *edge["declared"]] if each}

@@ -35,7 +35,7 @@ def test_mapped_copies_are_separate_paths_in_both_directions():
     assert graph.path("a", "b copy") == []
 
 
-def test_a_declared_edge_is_tied_to_every_other():
+def test_a_declared_edge_that_no_pairs_speak_of_is_tied_to_every_other():
     graph = graph_of(*COPIES, job_event(9, job="copy", inputs=["settings"], outputs=["log"]))
     assert names(graph.upstream("b copy")) == ["b", "settings"]
     assert names(graph.downstream("b")) == ["b copy", "log"]

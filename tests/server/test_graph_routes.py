@@ -132,7 +132,8 @@ def test_lineage_has_evidence_and_says_where_it_stopped(served):
     assert reply["nodes"][2]["downstream"] == {"total": 2, "more": 1, "cut": None}
     read, write, _ = reply["edges"]
     assert (read["confidence"], read["dataset"]["name"], read["observed"]) == ("declared", "catalog.orders", None)
-    assert (read["source"], read["declared"]) == (reply["nodes"][2]["id"], [{"method": "manual", "event_time": at(3)}])
+    declared = {"method": "manual", "event_time": at(3), "fed_by": None, "reason": None}
+    assert (read["source"], read["declared"]) == (reply["nodes"][2]["id"], [declared])
     assert (write["observed"]["run_id"], write["observed"]["event_time"]) == ("load-1", at(1))
     assert served.get("lineage", name=ODD, depth=4).json()["truncated"] is False
 

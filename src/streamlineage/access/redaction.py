@@ -11,6 +11,7 @@ import orjson
 
 from streamlineage.access.mentions import MASK, Context
 from streamlineage.access.sight import Level, Sight
+from streamlineage.rules.edges import INFERRED
 
 Record = dict[str, Any]
 
@@ -90,7 +91,18 @@ def _edge(sight: Sight, edge: Record) -> Record | None:
         sight, [dataset, *feeds, *(read for claim in edge["declared"] for read in claim["fed_by"] or ())], [job]
     )
 
+    def declaration(claim: Record) -> Record:
+        return {
+            # Masked, it would no longer mark the edge as a guess.
+            "method": INFERRED if claim["method"] == INFERRED else text.label(claim["method"]),
+            "event_time": claim["event_time"],
+            "fed_by": visible(claim["fed_by"]),
+            # It tells how the job works.
+            "reason": text.label(claim["reason"]) if _level(sight, "job", job) is Level.DETAILS else None,
+        }
+
     def visible(reads: list[Record] | None) -> list[Record] | None:
+        """A list that is left empty stays a list: null would join the write to every read that the role can see."""
         if reads is None or known is Level.EXISTS:
             return None
         return [_kept(read, *_NAME) for read in reads if _level(sight, "dataset", read)]
@@ -100,7 +112,7 @@ def _edge(sight: Sight, edge: Record) -> Record | None:
             **_kept(seen, "run_id", "event_time", "observed_time", "conflicting_outcomes"),
             **text.each(seen, "spec_version", "dataset_version", "code_version", "operation", "job_type"),
             "producer": text.producer(seen["producer"]),
-            "fed_by": visible(seen["fed_by"]) or None,
+            "fed_by": visible(seen["fed_by"]),
         }
         if known is Level.EXISTS and source is dataset:
             seen["dataset_version"] = None
@@ -112,10 +124,7 @@ def _edge(sight: Sight, edge: Record) -> Record | None:
         "source": _kept(source, "type", *_NAME),
         "target": _kept(target, "type", *_NAME),
         "observed": seen,
-        "declared": [
-            {**text.each(claim, "method", "reason"), **_kept(claim, "event_time"), "fed_by": visible(claim["fed_by"])}
-            for claim in edge["declared"]
-        ],
+        "declared": [declaration(claim) for claim in edge["declared"]],
     }
 
 

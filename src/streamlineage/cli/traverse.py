@@ -43,7 +43,8 @@ def print_results(
     header = render.fields(column is not None)
     records = (render.as_record(each, column is not None) for each in results)
     if format == "jsonl":
-        print_json_lines(records)
+        paths = zip(records, results, strict=True)
+        print_json_lines(record | {"path_confidence": each.path_confidence} for record, each in paths)
     elif format == "csv":
         write_rows(sys.stdout, header, ([_cell(value) for value in record.values()] for record in records))
     elif format == "table":

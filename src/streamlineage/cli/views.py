@@ -16,7 +16,10 @@ def short_time(time: str | None) -> str:
 
 
 def evidence(edge: Record) -> str:
-    parts = [f"declared ({entry['method']})" for entry in edge["declared"]]
+    parts = [
+        f"inferred ({entry['reason']})" if entry["reason"] else f"declared ({entry['method']})"
+        for entry in edge["declared"]
+    ]
     if observed := edge["observed"]:
         conflict = " (conflicting outcomes)" if observed["conflicting_outcomes"] else ""
         parts.insert(0, f"run {observed['run_id']} at {short_time(observed['event_time'])}{conflict}")

@@ -9,13 +9,14 @@ from streamlineage.graph.aliases import same_host
 from streamlineage.graph.facts import real_reads
 from streamlineage.graph.model import Graph
 from streamlineage.graph.parts import Node
-from streamlineage.graph.results import Reached
+from streamlineage.graph.results import Reached, cited_edge
 from streamlineage.graph.store import micros
 
 _WEAK_EDGES = {
     "declared": "These edges are only declared, and no run has proved them",
     "stale": "These edges have no recent evidence, and may be gone",
     "conflicting": "The run behind these edges reported both success and failure",
+    "inferred": "These edges are inferred: no event reports them, and all that lies beyond them may be unrelated",
 }
 
 
@@ -23,7 +24,9 @@ def weak_edges(results: Sequence[Reached]) -> list[BlindSpot]:
     edges: defaultdict[str, list[str]] = defaultdict(list)
     for each in results:
         if each.confidence != "observed":
-            edges[each.confidence].append(f"{each.edge.job} {each.edge.kind}s {each.edge.dataset}")
+            edge, _ = cited_edge(each)
+            why = f" ({each.reason})" if each.confidence == "inferred" else ""
+            edges[each.confidence].append(f"{edge.job} {edge.kind}s {edge.dataset}{why}")
     return [spot for kind, message in _WEAK_EDGES.items() for spot in blind_spot_at(kind, message, edges[kind])]
 
 

@@ -3,10 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 
+from streamlineage.graph.confidence import reason_for
 from streamlineage.graph.facts import first, ownership
 from streamlineage.graph.model import TOPICS, Graph
+from streamlineage.graph.pairs import Reporters, feeds_unlisted
 from streamlineage.graph.parts import Hop, Link, Node, Source
 from streamlineage.graph.store import micros
 from streamlineage.records.decoded import Record
@@ -85,7 +88,7 @@ class Inventory:
             if node.until:
                 later = graph.resolve("dataset", node.namespace, node.name, micros(node.until) + 1)
                 dataset.successor = later if later in datasets else None
-        self._reads: dict[Node, dict[Node | None, list[Hop]]] = {}
+        self._reads: dict[Node, tuple[dict[Node, list[Hop]], dict[Reporters, list[Hop]]]] = {}
 
     def contacts(self, dataset: Asset) -> list[str]:
         """Its owners, else its writers' or their pipelines'."""
@@ -101,17 +104,31 @@ class Inventory:
         writes = (write.edge for job in self.jobs.values() for write in job.out)
         return sum(len(reads) for write in writes for reads in self._feeding(write))
 
+    def inferred_sources(self, dataset: Asset) -> dict[Node, str]:
+        """Those of its `sources` that only an inference gives, each with the reason."""
+        guessed: dict[Node, str] = {}
+        known = {dataset.node}
+        for write in dataset.into if any(hop.edge.declared for hop in dataset.into) else ():
+            for read in chain.from_iterable(self._feeding(write.edge)):
+                if write.edge.is_inferred or read.edge.feeds_by_inference(write.edge):
+                    guessed.setdefault(read.node, reason_for(write.edge, "inferred", False))
+                else:
+                    known.add(read.node)
+        return {node: guessed[node] for node in sorted(guessed.keys() - known)}
+
+    def feeding(self, write: Link) -> list[Link]:
+        return links(chain.from_iterable(self._feeding(write)))
+
     def _feeding(self, write: Link) -> Iterator[list[Hop]]:
-        """The reads for which `Link.feeds` holds, found without trying each read of a mapped task."""
-        reads = self.jobs[write.job].into
-        if write.fed_by is None or write.declared:
-            yield reads
-            return
-        if (by_name := self._reads.get(write.job)) is None:
-            by_name = self._reads[write.job] = {}
-            for read in reads:
-                by_name.setdefault(None if read.edge.declared else read.edge.dataset, []).append(read)
-        yield from (by_name.get(name, []) for name in (None, *write.fed_by))
+        """The reads for which `Link.feeds` holds, found without trying each read of a mapped task. Some come twice."""
+        if write.job not in self._reads:
+            self._reads[write.job] = by_name, by_reporters = {}, {}
+            for read in self.jobs[write.job].into:
+                by_name.setdefault(read.edge.dataset, []).append(read)
+                by_reporters.setdefault(read.edge.reporters, []).append(read)
+        (by_name, by_reporters), own = self._reads[write.job], write.reporters
+        yield from (by_name.get(name, []) for name in write.paired_reads)
+        yield from (reads for reporters, reads in by_reporters.items() if feeds_unlisted(reporters, own))
 
     def _asset(self, node: Node) -> Asset:
         return Asset(node, self._graph.names(node), self._graph.edges_into(node), self._records_of)

@@ -32,6 +32,7 @@ def entity(inventory: Inventory, iris: Iris, dataset: Asset, **more: list[Iri]) 
     """A dataset with its lineage, then its invalidation if it has one. `more` are further properties of PROV's."""
     node, dropped = dataset.node, time_of(dataset.dropped_at())
     invalidation = iris.of(node, "invalidation") if dropped else None
+    inferred = inventory.inferred_sources(dataset)
     properties = {
         "rdfs:label": node.name,
         "sl:namespace": node.namespace,
@@ -39,6 +40,8 @@ def entity(inventory: Inventory, iris: Iris, dataset: Asset, **more: list[Iri]) 
         "dcterms:description": dataset.first("description"),
         "dcterms:isReplacedBy": dataset.successor and iris.of(dataset.successor),
         "prov:wasDerivedFrom": [iris.of(source) for source in inventory.sources(dataset)],
+        "sl:inferredFrom": [iris.of(source) for source in inferred],
+        "sl:inferenceReason": sorted(set(inferred.values())),
         "prov:invalidatedAtTime": dropped,
         "prov:qualifiedInvalidation": invalidation,
     }
@@ -66,6 +69,7 @@ def _job(inventory: Inventory, iris: Iris, job: Asset) -> Resource:
             # Not prov:wasAttributedTo, which implies that the job has run.
             "sl:reads": [iris.of(read.node) for read in job.into],
             "sl:writes": [iris.of(write.node) for write in job.out],
+            "sl:inferredReads": [iris.of(read.node) for read in job.into if read.edge.is_inferred],
         },
     )
 
@@ -87,7 +91,8 @@ def _run(iris: Iris, job: Asset, run_id: str, proofs: list[Proof]) -> Iterator[R
     time = time_of(format_time(max(proof.edge.event_time or 0 for proof in proofs)))
     version = max(proof.edge.code_version or "" for proof in proofs)
     association = iris.of(job.node, "run", run_id, "association") if version else None
-    used = [iris.of(dataset) for edge, dataset in proofs if edge.kind == "read"]
+    reads = [proof for proof in proofs if proof.edge.kind == "read"]
+    used = [iris.of(dataset) for _, dataset in reads]
     yield Resource(
         run,
         ("prov:Activity",),
@@ -113,6 +118,10 @@ def _run(iris: Iris, job: Asset, run_id: str, proofs: list[Proof]) -> Iterator[R
                 "prov:specializationOf": iris.of(dataset),
                 "prov:wasGeneratedBy": run,
                 "prov:generatedAtTime": time,
-                "prov:wasDerivedFrom": used,
+                "prov:wasDerivedFrom": [
+                    iris.of(source) for read, source in reads if read.feeds(edge) and not read.feeds_by_inference(edge)
+                ]
+                if edge.has_pairs
+                else used,
             },
         )

@@ -8,14 +8,15 @@ cycles too, and no path is ever listed.
 from collections import defaultdict
 from collections.abc import Callable
 
-from streamlineage.graph.confidence import confidence_of
+from streamlineage.graph.confidence import WeakStep, confidence_of, inferred_pair, weakest
 from streamlineage.graph.flows import Flow, Flows
 from streamlineage.graph.identity import Identity
+from streamlineage.graph.parts import Link
 from streamlineage.graph.qualities import UNTOUCHED, Qualities, joined
-from streamlineage.graph.results import Query, Reached, add_parent
+from streamlineage.graph.results import Query, Reached, add_parent, weaken
 from streamlineage.graph.spellings import Spellings
 from streamlineage.graph.store import Store
-from streamlineage.graph.vertices import Vertex
+from streamlineage.graph.vertices import Leg, Vertex
 
 _Column = tuple[Vertex, str | None]
 
@@ -33,6 +34,7 @@ def follow_flows(query: Query, names: list[str], flows_of: Callable[[Vertex, str
     jobs: dict[Vertex, Reached] = {}
     columns: defaultdict[str | None, dict[Vertex, Reached]] = defaultdict(dict)
     left_before: set[_Column] = set()
+    weak_steps: dict[_Column, WeakStep] = {}
     results: list[Reached] = []
     level, depth, deepest, stale_before = starts, 0, query.depth, query.stale_before
     while level and depth + 1 <= deepest:
@@ -43,6 +45,7 @@ def follow_flows(query: Query, names: list[str], flows_of: Callable[[Vertex, str
         for (dataset, column), so_far in level.items():
             origin, is_new = (dataset.name, column), not left_before or (dataset, column) not in left_before
             last_job = None
+            behind = weak_steps.get((dataset, column)) if weak_steps else None
             for job, edge, superseded, leg, name, qualities in flows_of(dataset, column):
                 if so_far != UNTOUCHED:
                     qualities = joined(so_far, qualities)
@@ -52,6 +55,8 @@ def follow_flows(query: Query, names: list[str], flows_of: Callable[[Vertex, str
                         trust = confidence_of(edge, superseded, stale_before)
                         jobs[job] = passed = Reached(job.name, depth + 1, edge, trust, superseded, origin)
                         results.append(passed)
+                        if behind or trust != "observed":
+                            weaken(passed, weakest(behind, trust, edge, superseded))
                     else:
                         passed = jobs[job]
                         if is_new:
@@ -73,6 +78,22 @@ def follow_flows(query: Query, names: list[str], flows_of: Callable[[Vertex, str
                     known = Reached(node, depth + 2, leg.edge, trust, leg.superseded, origin, dropped, name, qualities)
                     columns[name][leg.vertex], following[place] = known, qualities
                     beyond.append(known)
+                    may_be_weak = behind or edge.declared or leg.edge.declared or trust != "observed"
+                    if (may_be_weak or confidence_of(edge, superseded, stale_before) != "observed") and (
+                        weak := _weakest_through(behind, edge, superseded, leg, stale_before)
+                    ):
+                        weak_steps[place] = weak
+                        weaken(known, weak)
         results += beyond
         level, left_before, depth = following, reached_again, depth + 2
     return results
+
+
+def _weakest_through(
+    behind: WeakStep | None, entry: Link, superseded: bool, leg: Leg, stale_before: int
+) -> WeakStep | None:
+    """Of a path that goes on through a job."""
+    if guess := inferred_pair(entry, leg.edge):
+        return guess
+    behind = weakest(behind, confidence_of(entry, superseded, stale_before), entry, superseded)
+    return weakest(behind, confidence_of(leg.edge, leg.superseded, stale_before), leg.edge, leg.superseded)

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from streamlineage.graph.adjacency import Adjacency
 from streamlineage.graph.parts import Hop, Link, Node
-from streamlineage.graph.traversal import Gate
+from streamlineage.graph.traversal import Gate, needs_gate
 from streamlineage.graph.vertices import as_hops
 
 Cut = Literal["depth", "limit", "fold"]
@@ -85,7 +85,7 @@ class _Ways:
         adjacency, side = self._adjacency, (node, downstream)
         if side not in self._left:
             self._left.add(side)
-            if entry and adjacency.store.at(node).tied_writes and (downstream or entry.fed_by):
+            if entry and needs_gate(adjacency.store.at(node), entry):
                 self.gates[side] = Gate(as_hops(adjacency.links(node, downstream)))
             elif adjacency.count(node, downstream) > self._fold:
                 return adjacency.hops(node, downstream), True

@@ -4,8 +4,10 @@ from typing import Literal
 
 from msgspec import Struct
 
+from streamlineage.graph.pairs import RUNS, Reporters, feeds_unlisted
 from streamlineage.graph.qualities import Qualities, Step
 from streamlineage.records.times import NEVER
+from streamlineage.rules.edges import INFERRED
 
 NodeType = Literal["dataset", "job"]
 
@@ -36,10 +38,15 @@ class Link(Struct, frozen=True, gc=False):
     run_id: str | None = None
     conflicting_outcomes: bool = False
     fed_by: frozenset[Node] | None = None
+    """The reads that feed a write, by its runs. None if they gave no pairs."""
     operation: str | None = None
     dataset_version: str | None = None
     code_version: str | None = None
     producer: str | None = None
+    declared_feeds: tuple[tuple[str, frozenset[Node]], ...] = ()
+    """The same as `fed_by`, for each method that gave pairs."""
+    inference: str | None = None
+    """The reason of its declaration with the method `inferred`."""
 
     @property
     def newest_time(self) -> int:
@@ -47,9 +54,45 @@ class Link(Struct, frozen=True, gc=False):
         observed = NEVER if self.event_time is None else self.event_time
         return max(observed, *(time for _, time in self.declared)) if self.declared else observed
 
+    @property
+    def is_inferred(self) -> bool:
+        """Whether nothing but an inference says that it exists."""
+        return self.event_time is None and len(self.declared) == 1 and self.declared[0][0] == INFERRED
+
+    @property
+    def has_pairs(self) -> bool:
+        return self.fed_by is not None or bool(self.declared_feeds)
+
+    @property
+    def paired_reads(self) -> frozenset[Node]:
+        """Those that anyone lists as feeding this write."""
+        return (self.fed_by or frozenset()).union(*(reads for _, reads in self.declared_feeds))
+
+    @property
+    def reporters(self) -> Reporters:
+        everyone: set[str | None] = {method for method, _ in self.declared}
+        paired: set[str | None] = {method for method, _ in self.declared_feeds}
+        if self.event_time is not None:
+            everyone.add(RUNS)
+        if self.fed_by is not None:
+            paired.add(RUNS)
+        return Reporters.of(everyone, paired)
+
     def feeds(self, write: "Link") -> bool:
-        """Whether this read bears on a write of the same job. A declaration does not say, so it bears on all."""
-        return bool(write.fed_by is None or write.declared or self.declared or self.dataset in write.fed_by)
+        """Whether this read bears on a write of the same job, by all that runs and declarations say of the two."""
+        if write.fed_by is None and not (write.declared or self.declared):
+            return True
+        return self._is_listed(write) or feeds_unlisted(self.reporters, write.reporters)
+
+    def feeds_by_inference(self, write: "Link") -> bool:
+        """Whether it feeds the write only because an inference says so. Each of the two may still be observed."""
+        listing = [method for method, reads in write.declared_feeds if self.dataset in reads]
+        if listing != [INFERRED] or self.dataset in (write.fed_by or ()):
+            return False
+        return not feeds_unlisted(self.reporters, write.reporters)
+
+    def _is_listed(self, write: "Link") -> bool:
+        return self.dataset in (write.fed_by or ()) or any(self.dataset in reads for _, reads in write.declared_feeds)
 
 
 class Hop(Struct, gc=False):

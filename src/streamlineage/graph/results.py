@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from streamlineage.graph.confidence import Confidence, reason_for
+from streamlineage.graph.confidence import Confidence, WeakStep, reason_for
 from streamlineage.graph.parts import Link, Node, NodeType
 from streamlineage.graph.qualities import Qualities, Transformation, summed_up
 from streamlineage.graph.vertices import Exits, Vertex
@@ -39,7 +39,8 @@ class Reached(Struct, gc=False):
     """Edges from the start: a job is 1 from its dataset, and that job's output 2."""
     edge: Link
     confidence: Confidence
-    """Of `edge`: observed, declared (only), stale or conflicting (outcomes). `reason` says it in words."""
+    """Of `edge`: observed, declared (only), stale or conflicting (outcomes). But it is inferred if any step of the
+    path is, since all that lies beyond a guess is a guess. `reason` says it in words."""
     superseded: bool
     """`edge` dates from before this dataset took the name, after a DROP or in a swap."""
     _first_parent: Place
@@ -50,6 +51,12 @@ class Reached(Struct, gc=False):
     _later_parents: Sequence[Place] = ()
     through: Node | None = None
     """The dropped dataset that was left out just before this."""
+    _weakest: WeakStep | None = None
+
+    @property
+    def path_confidence(self) -> Confidence:
+        """That of the path's weakest step."""
+        return self._weakest.confidence if self._weakest else "observed"
 
     @property
     def parents(self) -> Sequence[Place]:
@@ -85,7 +92,21 @@ class Reached(Struct, gc=False):
 
     @property
     def reason(self) -> str:
-        return reason_for(self.edge, self.confidence, self.superseded)
+        edge, superseded = cited_edge(self)
+        return reason_for(edge, self.confidence, superseded)
+
+
+def cited_edge(reached: Reached) -> tuple[Link, bool]:
+    """The edge that its `confidence` and `reason` speak of, and whether that is superseded."""
+    step = reached._weakest if reached._weakest and reached.confidence == "inferred" else reached
+    return step.edge, step.superseded
+
+
+def weaken(reached: Reached, step: WeakStep | None) -> None:
+    """Notes the weakest step of the path to it."""
+    reached._weakest = step
+    if step and step.confidence == "inferred":
+        reached.confidence = "inferred"
 
 
 def add_parent(reached: Reached, place: Place) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from functools import lru_cache
 from sys import intern
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import orjson
 from msgspec.structs import replace
@@ -14,6 +14,7 @@ from streamlineage.graph.qualities import Qualities, rated
 from streamlineage.graph.vertices import KEPT_SORTED, NO_LINEAGE, NOTHING, Input, Lineage, Vertex, in_order
 from streamlineage.records.times import to_micros
 from streamlineage.rules.columns import WHOLE_DATASET
+from streamlineage.rules.edges import INFERRED
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -71,7 +72,11 @@ class Store:
         start, end = self._keep(source), self._keep(target)
         before, link = start.out_of.get(end), None if record is None else self._link(start.name, end.name, record)
         start.out_of, end.into = _with_edge(start.out_of, end, link), _with_edge(end.into, start, link)
-        start.tied_writes += bool(link and link.fed_by) - bool(before and before.fed_by)
+        job = start if start.is_job else end
+        for edge, change in (link, 1), (before, -1):
+            if edge and (edge.is_inferred or edge.has_pairs):
+                job.ties += change
+                job.inferred_edges += change * edge.is_inferred
         start.sum_up_writes()
         if link is None:
             self._release(start)
@@ -109,7 +114,9 @@ class Store:
     def read_behind(self, name: Node, write: Link) -> Link:
         """Column lineage may name an input that no edge does. The write's run then stands as evidence of the read."""
         read = self.at(write.job).into.get(self.at(name))
-        return read or replace(write, kind="read", dataset=name, fed_by=None, operation=None, dataset_version=None)
+        return read or replace(
+            write, kind="read", dataset=name, fed_by=None, declared_feeds=(), operation=None, dataset_version=None
+        )
 
     def node(self, type: NodeType, namespace: str, name: str) -> Node:
         node = Node("job" if type == "job" else "dataset", intern(namespace), name)
@@ -118,23 +125,36 @@ class Store:
     def _link(self, source: Node, target: Node, record: dict[str, Any]) -> Link:
         job, dataset = (source, target) if source.type == "job" else (target, source)
         declared = tuple((intern(entry["method"]), micros(entry["event_time"])) for entry in record["declared"])
+        kind: Literal["read", "write"] = "write" if job is source else "read"
+        feeds: tuple[tuple[str, frozenset[Node]], ...] = ()
+        inference = None
+        # A caller's own consumer may hand over an older release's record, without these fields.
+        for entry in record["declared"]:
+            if entry.get("fed_by") is not None:
+                feeds += ((intern(entry["method"]), self._datasets(entry["fed_by"])),)
+            if entry["method"] == INFERRED:
+                inference = _interned(entry.get("reason"))
         if (seen := record["observed"]) is None:
-            return Link("write" if job is source else "read", job, dataset, declared)
-        fed_by = [self.node("dataset", read["namespace"], read["name"]) for read in seen["fed_by"] or ()]
+            return Link(kind, job, dataset, declared, declared_feeds=feeds, inference=inference)
         return Link(
-            "write" if job is source else "read",
+            kind,
             job,
             dataset,
             declared,
             micros(seen["event_time"]),
             seen["run_id"],
             seen["conflicting_outcomes"],
-            frozenset(fed_by) or None,
+            None if seen["fed_by"] is None else self._datasets(seen["fed_by"]),
             _interned(seen["operation"]),
             seen["dataset_version"],
             seen["code_version"],
             _interned(seen["producer"]),
+            feeds,
+            inference,
         )
+
+    def _datasets(self, names: list[dict[str, str]]) -> frozenset[Node]:
+        return frozenset(self.node("dataset", each["namespace"], each["name"]) for each in names)
 
     def _input(self, entry: dict[str, Any], output: str) -> Input:
         steps = tuple((step["type"], step["subtype"], step["masking"]) for step in entry["transformations"])

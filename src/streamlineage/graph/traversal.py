@@ -1,19 +1,18 @@
 """Breadth-first traversal of datasets and jobs. Nothing recurses, so neither a cycle nor a long chain is a problem.
 
-A dataset is left once, by all its edges. A job is not: `fed_by` ties each write to certain reads, so the way out
+A dataset is left once, by all its edges. A job is not: pairs tie each write to certain reads, so the way out
 depends on the way in, and a later, longer way in may open exits that the first did not.
 """
 
-from collections.abc import Collection
+from collections.abc import Iterable
 
 from msgspec import Struct
 
-from streamlineage.graph.confidence import confidence_of
+from streamlineage.graph.confidence import WeakStep, confidence_of, inferred_pair, weakest
+from streamlineage.graph.pairs import Reporters, feeds_unlisted
 from streamlineage.graph.parts import Hop, Link, Node
-from streamlineage.graph.results import Query, Reached, add_parent
+from streamlineage.graph.results import Query, Reached, add_parent, weaken
 from streamlineage.graph.vertices import Exits, Vertex, as_hops
-
-_UNTIED: list[Node | None] = [None]
 
 
 class _Visit(Struct, gc=False):
@@ -26,6 +25,7 @@ class _Visit(Struct, gc=False):
     previous: int = 0
     exits: Exits | None = None
     """Those that this way opens. None for all."""
+    weakest: WeakStep | None = None
 
 
 def walk(query: Query) -> list[Reached]:
@@ -42,6 +42,7 @@ def shortest_path(query: Query, goal: Node) -> list[Reached]:
         node, before = visit.vertex.name, visits[visit.previous]
         trust, parent = confidence_of(edge, visit.superseded, query.stale_before), (before.vertex.name, None)
         path.append(Reached(node, visit.depth, edge, trust, visit.superseded, parent, query.is_dropped(node)))
+        weaken(path[-1], _weakest_after(before, edge, visit.superseded, query.stale_before))
         visit = before
     return path[::-1]
 
@@ -73,39 +74,58 @@ def _search(query: Query, goal: Vertex | None) -> tuple[dict[Vertex, Reached], l
             if (known := found.get(vertex)) is not None:
                 add_parent(known, place)
                 if vertex in gates:
-                    visits.append(_Visit(vertex, depth, edge, superseded, number, gates[vertex].open(edge)))
+                    weak = _weakest_after(visit, edge, superseded, stale_before)
+                    visits.append(_Visit(vertex, depth, edge, superseded, number, gates[vertex].open(edge), weak))
             elif vertex is not start:
                 trust = confidence_of(edge, superseded, stale_before)
                 dropped = vertex.is_joined and is_dropped(vertex.name)
                 found[vertex] = Reached(vertex.name, depth, edge, trust, superseded, place, dropped)
-                opened = None
-                if vertex.tied_writes and (downstream or edge.fed_by) and depth < deepest:
+                opened = weak = None
+                if visit.weakest or visit.exits or trust != "observed":
+                    weaken(found[vertex], weak := _weakest_after(visit, edge, superseded, stale_before))
+                if vertex.ties and depth < deepest and needs_gate(vertex, edge):
                     gates[vertex] = Gate(as_hops(exits_of(vertex, downstream)))
                     opened = gates[vertex].open(edge)
-                visits.append(_Visit(vertex, depth, edge, superseded, number, opened))
+                visits.append(_Visit(vertex, depth, edge, superseded, number, opened, weak))
     return found, visits
 
 
+def _weakest_after(visit: _Visit, edge: Link, superseded: bool, stale_before: int) -> WeakStep | None:
+    """Of the way in, and then an edge out."""
+    if visit.vertex.is_job and visit.edge and (guess := inferred_pair(visit.edge, edge)):
+        return guess
+    return weakest(visit.weakest, confidence_of(edge, superseded, stale_before), edge, superseded)
+
+
+def needs_gate(job: Vertex, entry: Link) -> bool:
+    """False where this way in surely opens every exit."""
+    return bool(job.inferred_edges or (job.ties and (entry.kind == "read" or entry.has_pairs)))
+
+
 class Gate:
-    """A job's exits that are not yet taken, indexed so that a thousand mapped copies cost a thousand steps."""
+    """A job's exits, indexed so that a thousand mapped copies cost a thousand steps. It agrees with `Link.feeds`."""
 
     def __init__(self, exits: list[Hop]) -> None:
-        self._exits = dict(enumerate(exits))
-        self._by_read: dict[Node | None, list[int]] = {}
-        for number, hop in self._exits.items():
-            for read in _ties(hop.edge) or _UNTIED:
+        self._exits = exits
+        self._taken: set[int] = set()
+        self._by_read: dict[Node, list[int]] = {}
+        self._by_reporters: dict[Reporters, list[int]] = {}
+        for number, hop in enumerate(exits):
+            self._by_reporters.setdefault(hop.edge.reporters, []).append(number)
+            for read in _paired_reads(hop.edge):
                 self._by_read.setdefault(read, []).append(number)
 
     def open(self, entry: Link) -> list[Hop]:
-        if reads := _ties(entry):
-            numbers = sorted({number for read in (*_UNTIED, *reads) for number in self._by_read.pop(read, ())})
-        else:
-            numbers = list(self._exits)
-        return [self._exits.pop(number) for number in numbers if number in self._exits]
+        """The exits that this way in leads to, and that no earlier one has taken."""
+        numbers = {number for read in _paired_reads(entry) for number in self._by_read.pop(read, ())}
+        own = entry.reporters
+        for others in list(self._by_reporters):
+            if feeds_unlisted(own, others) if entry.kind == "read" else feeds_unlisted(others, own):
+                numbers.update(self._by_reporters.pop(others))
+        numbers -= self._taken
+        self._taken |= numbers
+        return [self._exits[number] for number in sorted(numbers)]
 
 
-def _ties(edge: Link) -> Collection[Node] | None:
-    """The reads that an edge is confined to, if it is. See `Link.feeds`."""
-    if edge.declared:
-        return None
-    return edge.fed_by if edge.kind == "write" else (edge.dataset,)
+def _paired_reads(edge: Link) -> Iterable[Node]:
+    return edge.paired_reads if edge.kind == "write" else (edge.dataset,)

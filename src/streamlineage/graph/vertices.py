@@ -79,8 +79,8 @@ class Vertex(Struct, eq=False, gc=False):
     is_job: bool
     is_joined: bool
     """It may not stand for itself: a record gives it a symlink, a rename or a DROP, or it is an earlier incarnation."""
-    tied_writes: int
-    """How many of a job's writes have `fed_by`."""
+    ties: int
+    """How many of a job's writes have pairs, and how many of its edges are only inferred."""
     plain_columns: int
     """How many `columns` it has, unless it `is_joined` or `is_odd`."""
     only_write: Write | None
@@ -102,6 +102,8 @@ class Vertex(Struct, eq=False, gc=False):
     schema: tuple[str, ...] = ()
     """The column names in its record, so that a query decodes no record."""
     record: bytes | None = None
+    inferred_edges: int = 0
+    """How many of a job's edges are only inferred."""
 
     @classmethod
     def blank(cls, name: Node) -> "Vertex":

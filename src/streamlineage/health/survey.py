@@ -12,6 +12,7 @@ from streamlineage.health.rhythm import FEWEST_SAMPLES
 from streamlineage.records.aliases import joined_names
 from streamlineage.records.decoded import Name, Record, job_and_dataset, name_of
 from streamlineage.records.tags import TagFilter
+from streamlineage.rules.edges import INFERRED
 
 DECLARED = "declared"
 """Stands for the producer of a job that is known from declarations alone."""
@@ -121,8 +122,9 @@ def survey_datasets(datasets: Iterable[Record], tag: TagFilter) -> DatasetFacts:
 def _add_edge(job: JobFacts, dataset: Name, edge: Record) -> None:
     (job.reads if edge["kind"] == "read" else job.writes).add(dataset)
     job.last_declared = max([job.last_declared, *(entry["event_time"] for entry in edge["declared"])])
-    if edge["declared"]:
-        job.declared[edge["kind"], dataset] = {entry["method"]: entry["event_time"] for entry in edge["declared"]}
+    # An inference is no plan that a run could drift from.
+    if plans := {entry["method"]: entry["event_time"] for entry in edge["declared"] if entry["method"] != INFERRED}:
+        job.declared[edge["kind"], dataset] = plans
     if observed := edge["observed"]:
         job.observed[edge["kind"], dataset] = Proof(observed["event_time"], observed["run_id"])
         _note_if_newest(job, observed["event_time"], observed)

@@ -152,12 +152,16 @@ class Evidence(Part):
     code_version: str | None
     conflicting_outcomes: bool
     fed_by: list[Named] | None
-    """On a write, the job's reads that feed it. Null where that is none or all of them."""
+    """On a write, the job's reads that feed it. Empty if nothing does, and null if its runs gave no pairs."""
 
 
 class Declaration(Part):
     method: str
     event_time: str
+    fed_by: list[Named] | None
+    """On a write, the datasets that feed it by this method. Null where the method gave no pairs."""
+    reason: str | None
+    """Why it was inferred."""
 
 
 class GraphEdge(Part):

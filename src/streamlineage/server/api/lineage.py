@@ -19,6 +19,7 @@ from streamlineage.graph.qualities import summed_up
 from streamlineage.graph.spellings import Spellings
 from streamlineage.records.decoded import Row
 from streamlineage.records.times import format_time
+from streamlineage.rules.edges import INFERRED
 from streamlineage.server.api.common import Cursor, Limit, Name, Namespace, Seen, api_router, cursor_of, place_of
 from streamlineage.server.api.graph_models import Lineage, NeighbourPage
 from streamlineage.server.api.nodes import add_run_states, failed_checks
@@ -179,7 +180,7 @@ def _edge(graph: LiveGraph, hop: Hop) -> Row:
             "dataset_version": link.dataset_version,
             "code_version": link.code_version,
             "conflicting_outcomes": link.conflicting_outcomes,
-            "fed_by": link.fed_by and [untyped(read) for read in sorted(link.fed_by)],
+            "fed_by": _listed(link.fed_by),
         }
     return {
         "source": node_id(source),
@@ -189,8 +190,20 @@ def _edge(graph: LiveGraph, hop: Hop) -> Row:
         "reason": reason,
         "dataset": untyped(link.dataset),
         "observed": observed,
-        "declared": [{"method": method, "event_time": format_time(time)} for method, time in link.declared],
+        "declared": [
+            {
+                "method": method,
+                "event_time": format_time(time),
+                "fed_by": _listed(dict(link.declared_feeds).get(method)),
+                "reason": link.inference if method == INFERRED else None,
+            }
+            for method, time in link.declared
+        ],
     }
+
+
+def _listed(reads: frozenset[Node] | None) -> list[Row] | None:
+    return None if reads is None else [untyped(read) for read in sorted(reads)]
 
 
 def _column_edges(steps: Iterable[Step]) -> list[Row]:

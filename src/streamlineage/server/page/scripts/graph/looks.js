@@ -5,6 +5,12 @@ import { h, html } from "../core/ui.js";
 export const LOOKS = {
   observed: { label: "Observed", tone: "good", meaning: "A run proved this edge." },
   declared: { label: "Declared only", tone: "", meaning: "This edge is declared, and no current run proves it." },
+  inferred: {
+    label: "Inferred",
+    tone: "warn",
+    icon: "circle-question-mark",
+    meaning: "No event reports this edge. It is a guess, and so is every path through it.",
+  },
   stale: {
     label: "Stale",
     tone: "warn",
@@ -79,7 +85,9 @@ export function Token({ look, at: [x, y] }) {
 }
 
 export function Legend({ edges, columns }) {
-  const usual = columns ? ["direct", "masked", "indirect", "gap"] : ["observed", "declared", "stale", "conflicting"];
+  const usual = columns
+    ? ["direct", "masked", "indirect", "gap"]
+    : ["observed", "declared", "inferred", "stale", "conflicting"];
   const looks = new Set([...usual, ...edges.map((edge) => edge.look).filter((look) => look in LOOKS)]);
   return html`
     <ul class="legend" aria-label="Legend">

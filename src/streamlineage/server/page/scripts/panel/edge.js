@@ -52,15 +52,21 @@ export function EdgePanel({ edge, known }) {
         edge.declared.length > 0 &&
         html`
           <${Section} title="Declared by">
-            <${Facts}
-              of=${edge.declared.map(({ method, event_time: time }) => [method, html`<${When} time=${time} />`])}
-            />
+            ${edge.declared.map((declaration) => html`<${Facts} of=${declaredFacts(declaration)} />`)}
           <//>
         `
       }
     </div>
   `;
 }
+
+const fedBy = (reads) => reads && (reads.map(({ name }) => name).join(", ") || "Nothing");
+
+const declaredFacts = ({ method, event_time: time, fed_by: reads, reason }) => [
+  [method, html`<${When} time=${time} />`],
+  ["Reason", reason && sentence(reason)],
+  ["Fed by", fedBy(reads)],
+];
 
 function Observed({ job, evidence }) {
   const run = code(evidence.run_id);
@@ -75,7 +81,7 @@ function Observed({ job, evidence }) {
     ["Operation", evidence.operation],
     ["Dataset version", code(evidence.dataset_version)],
     ["Code version", code(evidence.code_version)],
-    ["Fed by", evidence.fed_by?.map(({ name }) => name).join(", ")],
+    ["Fed by", fedBy(evidence.fed_by)],
     ["Producer", evidence.producer],
   ];
   return html`<${Section} title="Evidence"><${Facts} of=${facts} /><//>`;
