@@ -122,7 +122,7 @@ class Inventory:
     def _feeding(self, write: Link) -> Iterator[list[Hop]]:
         """The reads for which `Link.feeds` holds, found without trying each read of a mapped task. Some come twice."""
         if write.job not in self._reads:
-            self._reads[write.job] = by_name, by_reporters = {}, {}
+            by_name, by_reporters = self._reads.setdefault(write.job, ({}, {}))
             for read in self.jobs[write.job].into:
                 by_name.setdefault(read.edge.dataset, []).append(read)
                 by_reporters.setdefault(read.edge.reporters, []).append(read)
