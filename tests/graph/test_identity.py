@@ -168,3 +168,46 @@ def test_a_reader_from_before_a_drop_is_listed_as_stale(reborn):
     new, old = reborn.downstream("table", depth=1)
     assert (new.confidence, old.confidence) == ("observed", "stale")
     assert old.reason.endswith("before the dataset of that name was replaced")
+
+
+def at_path(path, namespace="s3://uc", **more):
+    links = {"identifiers": [{"namespace": WAREHOUSE, "name": "table", "type": "TABLE"}]}
+    return dataset(path, namespace=namespace, facets={"symlinks": links}, **more)
+
+
+def test_a_table_that_is_made_again_at_a_new_path_leaves_the_old_one_behind():
+    events = []
+    for start, path in (0, "a"), (10, "b"), (20, "c"):
+        events += [
+            ran(f"load {path}", start + 1, [f"source {path}"], [at_path(path)]),
+            ran(f"add {path}", start + 2, [f"extra {path}"], ["table"]),
+            ran(f"read {path}", start + 3, ["table"]),
+            ran(f"drop {path}", start + 4, [], [at_path(path, operation="DROP")]),
+        ]
+    graph = graph_of(*events[:-1])
+    assert [name.name for name in graph.names("table")] == ["c", "table"]
+    assert [graph.is_dropped(path) for path in "abc"] == [True, True, False]
+    for path in "abc":
+        assert names(graph.upstream(path)) == [f"extra {path}", f"source {path}"]
+    assert names(graph.downstream("source a"), "job") == ["load a", "read a"]
+    readers = {each.name: each.confidence for each in graph.downstream("table")}
+    assert readers == {"read a": "stale", "read b": "stale", "read c": "observed"}
+    assert graph_of(*events).is_dropped("table")
+
+
+def test_a_drop_by_the_tables_name_leaves_the_old_path_behind_too():
+    graph = graph_of(
+        ran("one", 1, ["old"], [at_path("a")]), dropped("table", 2), ran("two", 3, ["new"], [at_path("b")])
+    )
+    assert (graph.find("table").name, names(graph.upstream("table")), names(graph.upstream("a"))) == (
+        "b",
+        ["new"],
+        ["old"],
+    )
+
+
+def test_a_folder_and_its_mount_are_dropped_and_made_again_together():
+    events = [ran("one", 1, [], [at_path("a")]), ran("drop", 2, [], [at_path("/mnt/a", "dbfs", operation="DROP")])]
+    assert graph_of(*events).is_dropped("table")
+    events += [ran("one", 3, ["raw"], [at_path("a")]), ran("read", 4, [at_path("/mnt/a", "dbfs")], ["report"])]
+    assert "report" in names(graph_of(*events).downstream("raw"))

@@ -13,6 +13,8 @@ def named(record):
 
 
 def check_dataset(sent, expected, names):
+    """In the first generation, which later ones build on. test_stores.py has what they add."""
+    names = names | {"generation": 1}
     output = dataset(*sent[::-1], columns={"c": [input_field(sent[1], "c", namespace=sent[0])]})
     replay = send(complete("r", inputs=[dataset(*sent[::-1])], outputs=[output]), names=names)
     [run], [column] = records(replay, "runs"), records(replay, "columns")

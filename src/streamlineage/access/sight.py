@@ -8,8 +8,9 @@ from functools import cached_property, lru_cache
 
 from streamlineage.access.config import Role
 from streamlineage.access.mentions import Mentions
-from streamlineage.access.patterns import denied_spellings, granted_spellings, matcher, split
+from streamlineage.access.patterns import denied_spellings, granted_spellings
 from streamlineage.reading.names import NameSettings
+from streamlineage.reading.spelling import name_matcher, split
 
 _LEVELS_CACHED = 50_000
 
@@ -56,17 +57,17 @@ class Sight:
 
     @cached_property
     def _level(self) -> Callable[[str, str], Level]:
-        exists, details, hide, hide_details = map(matcher, (self.exists, self.details, self.hide, self.hide_details))
+        exists, details = name_matcher(self.exists), name_matcher(self.details)
+        hide, hide_details = name_matcher(self.hide, widely=True), name_matcher(self.hide_details, widely=True)
 
         @lru_cache(_LEVELS_CACHED)
         def level(namespace: str, name: str) -> Level:
-            whole = f"{namespace}/{name}"
-            folded = name.casefold(), namespace.casefold(), whole.casefold()
-            if any(map(hide, folded)):
+            both = namespace, name
+            if hide(both):
                 return Level.NOTHING
-            if details(name) or details(whole):
-                return Level.EXISTS if any(map(hide_details, folded)) else Level.DETAILS
-            return Level.EXISTS if exists(name) or exists(whole) else Level.NOTHING
+            if details(both):
+                return Level.EXISTS if hide_details(both) else Level.DETAILS
+            return Level.EXISTS if exists(both) else Level.NOTHING
 
         return level
 

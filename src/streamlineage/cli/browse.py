@@ -157,7 +157,7 @@ def search(
     if not rows and namespace is not None:
         nodes = *graph.datasets(include_dropped=True), *graph.jobs()
         known = {name.namespace for node in nodes for name in graph.names(node)}
-        finding.require_namespace(namespace, known, "dataset or job")
+        finding.require_namespace(graph.namespace(namespace), known, "dataset or job")
     if format != "table":
         print_json_lines(rows[:limit])
     elif rows:

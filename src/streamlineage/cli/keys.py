@@ -14,7 +14,7 @@ from streamlineage.cli.options import VARIABLE, format_option, option, with_sett
 from streamlineage.cli.output import note, print_json_lines, print_table
 from streamlineage.cli.sources import SOURCE, for_source, from_option, open_records
 from streamlineage.errors import StreamlineageError
-from streamlineage.reading.names import matches
+from streamlineage.reading.spelling import fitting
 from streamlineage.settings import Settings
 
 _GRANTS: dict[str, dict[str, Any]] = {"push": {"push": True}, "read": {"details": ["*"]}, "metrics": {"metrics": True}}
@@ -104,7 +104,7 @@ def check(
     if namespace is None:
         settings = for_source(settings, files)
         groups = name_groups(open_records(settings, files, TOPICS))
-        assets = sorted(asset for group in groups for asset in group if name is None or matches(name, asset[1:]))
+        assets = sorted(asset for group in groups for asset in group if name is None or fitting((name,))(asset[1:]))
         warnings = warnings_for(grants, settings.names, groups)
         if name and not assets:
             raise StreamlineageError(f"nothing in the graph fits {name}: add --namespace to judge it all the same")

@@ -61,7 +61,7 @@ def load_with_runs(
 def _load(
     settings: Settings, files: Sequence[str], stale_after: timedelta, topics: Collection[str]
 ) -> tuple[Graph, Records]:
-    graph = Graph(stale_after=stale_after)
+    graph = Graph(stale_after=stale_after, settings=settings)
     if files:
         replayed = replay(settings, files, topics)
         for topic in TOPICS:

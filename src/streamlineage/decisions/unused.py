@@ -58,6 +58,7 @@ def _datasets(graph: Graph, namespace: str | None) -> list[Node]:
     datasets = sorted(graph.datasets())
     if namespace is None:
         return datasets
+    namespace = graph.namespace(namespace)
     require_namespace(namespace, {name.namespace for each in datasets for name in graph.names(each)}, "dataset")
     return [each for each in datasets if any(name.namespace == namespace for name in graph.names(each))]
 

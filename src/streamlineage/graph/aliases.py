@@ -11,23 +11,9 @@ from collections.abc import Iterable, Mapping
 from itertools import combinations
 from typing import NamedTuple, TypedDict
 
+from streamlineage.reading.stores import kind_of
 from streamlineage.records.decoded import Name, Record, job_and_dataset, name_of
 
-_BUCKETS = {"s3", "gs", "abfs", "abfss", "wasb", "wasbs"}
-"""What follows these schemes is no host, and has one spelling."""
-_DEFAULT_PORTS = {
-    "postgres": "5432",
-    "mysql": "3306",
-    "sqlserver": "1433",
-    "mssql": "1433",
-    "oracle": "1521",
-    "redshift": "5439",
-    "kafka": "9092",
-    "hive": "9083",
-    "hdfs": "8020",
-    "cassandra": "9042",
-    "mongodb": "27017",
-}
 _STAGE = re.compile(
     r"(?<![a-z])(?:dev(?:elopment)?|test(?:ing)?|qa|uat|stag(?:e|ing)|stg|sandbox|preprod|replica)(?![a-z])"
 )
@@ -67,7 +53,7 @@ def suggest_aliases(datasets: Iterable[Record], edges: Iterable[Record]) -> list
     for one, other in alike:
         partners[one].add(other)
         partners[other].add(one)
-    torn = {name for name, found in partners.items() if not all(same_host(*pair) for pair in combinations(found, 2))}
+    torn = {name for name, found in partners.items() if not all(_agree(name, *pair) for pair in combinations(found, 2))}
     suggestions: list[Suggestion] = []
     for pair, tables in shared.items():
         if frozenset(pair) in copied:
@@ -83,7 +69,8 @@ def suggest_aliases(datasets: Iterable[Record], edges: Iterable[Record]) -> list
             doubt = "their columns differ"
         else:
             doubt = ""
-        lesser, greater = sorted(pair, key=lambda namespace: (uses[namespace], len(namespace), namespace))
+        # A list of hosts takes in each of its members, which could not all be its new name.
+        lesser, greater = sorted(pair, key=lambda each: (len(_address(each).hosts), uses[each], len(each), each))
         suggestions.append(
             {
                 "namespace": lesser,
@@ -122,9 +109,8 @@ def _quoted(text: str) -> str:
 def _shared_tables(names: Iterable[Name]) -> dict[tuple[str, str], list[str]]:
     holders = defaultdict(list)
     for namespace, table in names:
-        scheme, has_host, _ = namespace.partition("://")
-        if has_host and scheme not in _BUCKETS:
-            holders[scheme, table].append(namespace)
+        if _has_host(namespace):
+            holders[namespace.partition("://")[0], table].append(namespace)
     shared = defaultdict(list)
     for (_, table), namespaces in holders.items():
         if len(namespaces) <= _MOST_HOSTS:
@@ -133,22 +119,31 @@ def _shared_tables(names: Iterable[Name]) -> dict[tuple[str, str], list[str]]:
     return shared
 
 
+def _agree(namespace: str, one: str, other: str) -> bool:
+    """Whether it can be the same as both. A list of brokers can be each of two that it holds."""
+    hosts = _address(namespace).hosts
+    return same_host(one, other) or (len(hosts) > 1 and all(hosts & _address(each).hosts for each in (one, other)))
+
+
+def _has_host(namespace: str) -> bool:
+    """A bucket is no host, and has one spelling."""
+    return "://" in namespace and kind_of(namespace).holds != "objects"
+
+
 def _address(namespace: str) -> _Address:
-    scheme, _, rest = namespace.partition("://")
-    authority, _, path = rest.partition("/")
+    authority, _, path = namespace.partition("://")[2].partition("/")
     hosts = set()
     for entry in authority.split(","):
         host, colon, port = entry.rpartition(":")
         if not (colon and port.isdecimal()):
-            host, port = entry, _DEFAULT_PORTS.get(scheme, "")
+            host, port = entry, str(kind_of(namespace).port or "")
         hosts.add(("localhost" if host in ("127.0.0.1", "[::1]") else host.rstrip("."), port))
     return _Address(frozenset(hosts), path)
 
 
 def same_host(one: str, other: str) -> bool:
     """Whether two namespaces are equal but for a domain or a default port."""
-    scheme, has_host, _ = one.partition("://")
-    if not has_host or scheme in _BUCKETS or not other.startswith(scheme + has_host):
+    if not _has_host(one) or not other.startswith(one.partition("://")[0] + "://"):
         return False
     first, second = _address(one), _address(other)
     return first.path == second.path and any(

@@ -5,18 +5,23 @@ its names, and its newest DROP. An edge belongs to the stretch of history in whi
 end at or after that time. A rename hands the edge on to the new name, as of the rename. A DROP that more history
 follows leaves it with an earlier incarnation.
 
+A managed table that is dropped and made again gets a new path. The old path is then *left*: it is a dropped dataset of
+its own, which has its own edges and those that the table's name had until the drop.
+
 An update only notes what one record says. Groups are worked out when a query meets them, and most names are in none.
 """
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain
 from operator import attrgetter
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from streamlineage.graph.parts import Hop, Link, Node
 from streamlineage.graph.store import Store, micros
 from streamlineage.graph.vertices import KEPT_SORTED, Exits, Vertex, as_hops, in_order
+from streamlineage.reading.stores import kind_of
 from streamlineage.records.times import LATEST, NEVER, format_time
 
 _other_end = attrgetter("node")
@@ -49,6 +54,10 @@ class _Group(NamedTuple):
     """The time of the newest of those renames."""
     alive: bool
     """Whether it was written after its last end."""
+    left: Mapping[Node, int] = MappingProxyType({})
+    """The paths that a table has left, each with the time of its drop, oldest first."""
+    paths: Collection[Node] = ()
+    """Where there are such, all of the table's paths."""
 
 
 class Identity:
@@ -84,7 +93,7 @@ class Identity:
                     self.forget(other)
 
     def forget(self, name: Node) -> None:
-        """Discards what was worked out about a name. A write calls for it too: it may bring a dropped name back."""
+        """Discards what was worked out about a name. An edge calls for it too: it may bring a dropped name back."""
         if name in self._groups:
             for member in self._groups[name].names:
                 del self._groups[member]
@@ -97,7 +106,11 @@ class Identity:
         passed = []
         while True:
             group = self._group(name)
-            name, at = group.names[0], bisect_left(group.ends, time, key=lambda end: end[0])
+            at = bisect_left(group.ends, time, key=lambda end: end[0])
+            if group.left and (path := _left_path(group, name, time, at)):
+                name = path
+                break
+            name = group.names[0]
             if at == len(group.ends):
                 if group.alive:
                     break
@@ -117,11 +130,14 @@ class Identity:
         return name
 
     def is_dropped(self, node: Node) -> bool:
-        return not self._group(node).alive if node in self._mentions else node.until != ""
+        if node not in self._mentions:
+            return node.until != ""
+        group = self._group(node)
+        return not group.alive or node in group.left
 
     def has_ended(self, name: Node) -> bool:
         """Whether it, or a symlink of it, was ever dropped or renamed away."""
-        return name in self._mentions and bool(self._group(name).ends)
+        return name in self._mentions and bool((group := self._group(name)).ends or group.left)
 
     def names(self, node: Node) -> list[Node]:
         """Its own name, its symlinks, and the former names that nothing has taken since."""
@@ -156,8 +172,8 @@ class Identity:
         hops = [Hop(self.resolve(link.dataset, link.newest_time + (link.operation == "RENAME")), link)]
         if link.kind == "read" or link.declared:
             node = hops[0].node
-            while node.until:
-                node = self.resolve(_plain(node), micros(node.until) + 1)
+            while (later := self._successor(node)) and all(hop.node != later for hop in hops):
+                node = later
                 hops.append(Hop(node, link, superseded=True))
             if self._group(link.dataset).taken_over >= link.newest_time:
                 node = self.resolve(link.dataset)
@@ -202,14 +218,23 @@ class Identity:
         if dataset not in self._mentions:
             return not dataset.until
         group, store = self._groups.get(dataset) or self._group(dataset), self._store
-        if group.ends or group.former or group.names[0] != dataset:
+        if group.ends or group.left or group.former or group.names[0] != dataset:
             return False
         return not any(map(store.__contains__, group.names[1:]))
+
+    def _successor(self, node: Node) -> Node | None:
+        """The dataset that had its name after it was dropped."""
+        if node.until:
+            return self.resolve(_plain(node), micros(node.until) + 1)
+        if node in self._mentions and node in (group := self._group(node)).left:
+            table = min(self._facts[node].symlinks.difference(group.paths), default=None)
+            return table and self.resolve(table, group.left[node] + 1)
+        return None
 
     def _is_plain(self, name: Node) -> bool:
         """Whether a name that is in a group stands for itself at all times."""
         group = self._groups.get(name) or self._group(name)
-        return not group.ends and group.names[0] == name
+        return not (group.ends or group.left) and group.names[0] == name
 
     def _read(self, name: Node, record: dict[str, Any]) -> _Facts | None:
         def named(alias: dict[str, Any]) -> Node:
@@ -254,6 +279,10 @@ class Identity:
         carriers = {name for name, facts in own.items() if facts.symlinks}
         if not renames and all(facts.dropped == NEVER for facts in own.values()):
             return _Group([*sorted(carriers), *sorted(names - carriers)], [], [], NEVER, alive=True)
+        renamed = {name for rename in renames for name in (rename.old, rename.new)}
+        paths = {name for name in carriers - renamed if kind_of(name.namespace).holds in ("objects", "files")}
+        left = self._left(paths) if len(paths) > 1 else {}
+        own = {name: facts for name, facts in own.items() if name not in left}
         arrivals = [rename for rename in renames if rename.new in names and rename.old not in names]
         departures = [rename for rename in renames if rename.old in names and rename.new not in names]
         # Of two ends at one time only one counts, and as in the dataset's record a rename outranks a DROP.
@@ -271,9 +300,51 @@ class Identity:
         # The name that producers put first is the one that carries the symlinks, unless it has been given up.
         moves = [rename for rename in renames if rename.old in names and rename.new in names]
         given_up = {name: name == move.old for move in moves for name in (move.old, move.new)}
-        ordered = sorted(names, key=lambda name: (given_up.get(name, False), name not in carriers, name))
+        ordered = sorted(names, key=lambda name: (name in left, given_up.get(name, False), name not in carriers, name))
         taken_over = max((rename.time for rename in arrivals), default=NEVER)
-        return _Group(ordered, sorted(ends.items()), [rename.old for rename in arrivals], taken_over, alive)
+        former = [rename.old for rename in arrivals]
+        return _Group(ordered, sorted(ends.items()), former, taken_over, alive, left, paths if left else ())
+
+    def _left(self, paths: set[Node]) -> dict[Node, int]:
+        """Those that were dropped, themselves or by the table's name, while the table went on at another path."""
+        facts = self._facts
+
+        def newest(links: Iterable[Link]) -> int:
+            return max((link.event_time for link in links if link.event_time is not None), default=NEVER)
+
+        written = {path: newest(self._store.at(path).into.values()) for path in paths}
+        used = {path: max(written[path], newest(self._store.at(path).out_of.values())) for path in paths}
+        # The path that goes on is most often the first of these.
+        others = sorted(paths, key=lambda path: (facts[path].dropped != NEVER, -facts[path].dropped, -used[path]))
+
+        def outlives(other: Node, path: Node, dropped: int) -> bool:
+            if other == path or facts[other].symlinks.isdisjoint(facts[path].symlinks):
+                return False
+            if other in facts[path].symlinks or path in facts[other].symlinks:
+                return False
+            is_later = max(used[other], facts[other].dropped) > dropped
+            if other.namespace != path.namespace:
+                # It may be the same folder through a mount, and then both stay in use.
+                return is_later and used[path] <= dropped
+            return is_later or facts[path].dropped > facts[other].dropped == NEVER
+
+        left = []
+        for path in paths:
+            own = facts[path]
+            tables = (facts[table].dropped for table in own.symlinks if table in facts)
+            dropped = own.dropped if own.dropped != NEVER else max(tables, default=NEVER)
+            is_gone = dropped != NEVER and written[path] <= dropped and own.written_after < dropped
+            if is_gone and any(outlives(other, path, dropped) for other in others):
+                left.append((dropped, -used[path], path))
+        return {path: dropped for dropped, _, path in sorted(left)}
+
+
+def _left_path(group: _Group, name: Node, time: int, next_end: int) -> Node | None:
+    """The path, since left, that a name stood for at that time."""
+    if name in group.paths:
+        return name if name in group.left else None
+    path, dropped = next((each for each in group.left.items() if each[1] >= time), (None, LATEST))
+    return None if next_end < len(group.ends) and group.ends[next_end][0] < dropped else path
 
 
 def best_first(hop: Hop) -> tuple[Any, ...]:

@@ -9,13 +9,14 @@ from streamlineage.graph.adjacency import Adjacency
 from streamlineage.graph.directory import Directory
 from streamlineage.graph.model import Graph
 from streamlineage.graph.parts import Node
+from streamlineage.settings import Settings
 
 
 class LiveGraph(Graph):
     """A Graph that pays a little at each update, so that a search or a wrong name does not cost a pass over it."""
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, settings: Settings | None = None) -> None:
+        super().__init__(settings=settings)
         self.adjacency = Adjacency(self._store, self._identity)
         self.directory = Directory(self._store, self._identity)
 
@@ -23,8 +24,8 @@ class LiveGraph(Graph):
         store, touch, parts = self._store, self.directory.touch, orjson.loads(key)
         if topic == "edges":
             names = [Node(*parts[:3]), Node(*parts[3:])]
-            if self._identity.has_ended(names[1]):
-                touch(names[1])  # A write may bring a former name back.
+            if self._identity.has_ended(dataset := names[0] if names[1].type == "job" else names[1]):
+                touch(dataset)  # An edge may bring a former name back.
         elif topic == "columns":
             lineage = store.lineage(Node("job", *parts[:2]), Node("dataset", *parts[2:4]))
             names = [source.dataset.name for source in lineage.get(parts[4], ())]

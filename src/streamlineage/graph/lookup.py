@@ -1,6 +1,7 @@
 """From what a person types to one node."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
 from heapq import nsmallest
 
@@ -8,10 +9,13 @@ from streamlineage.errors import StreamlineageError
 from streamlineage.graph.identity import Identity
 from streamlineage.graph.parts import Node, NodeType
 from streamlineage.graph.store import Store
+from streamlineage.reading.names import GENERATION, Names, NameSettings
 from streamlineage.rules.columns import WHOLE_DATASET
+from streamlineage.rules.limits import NAME_CHARACTERS, TooLargeError
 
 _MOST_NAMED = 10
 _MOST_COMPARED = 2000
+_MOST_SLASHES = 8
 
 
 class _NameError(StreamlineageError, LookupError):
@@ -35,14 +39,24 @@ def find(
     namespace: str | None,
     type: NodeType | None,
     alike: Callable[[str], Iterable[Node]],
+    rules: NameSettings,
 ) -> Node:
-    """`alike` gives the names among which to look for suggestions."""
+    """A name as it stands wins over what `rules` make of it. `alike` gives the names to suggest from."""
     types: tuple[NodeType, ...] = (type,) if type else ("dataset", "job")
     spaces = store.namespaces if namespace is None else [namespace]
     readings = [(space, name) for space in spaces]
     readings += [(space, name[len(space) + 1 :]) for space in spaces if name.startswith(space + "/")]
-    names = (Node(kind, *reading) for kind in types for reading in readings)
-    found = sorted({identity.resolve(each) for each in names if each in store or each in identity})
+
+    def known(names: Iterable[Node]) -> list[Node]:
+        return sorted({identity.resolve(each) for each in names if each in store or each in identity})
+
+    found = known(Node(kind, *reading) for kind in types for reading in readings)
+    if namespace is None:
+        # A bare name is tried in every namespace, and no store should take an address for a table of its own.
+        readings = _halves(name) + ([] if "://" in name else readings)
+    for names in () if found else _each_generation(rules):
+        if found := known(_respelled(names, types, readings)):
+            break
     if len(found) == 1:
         return found[0]
     if found:
@@ -53,6 +67,34 @@ def find(
     where = "" if namespace is None else f" in the namespace {namespace!r}"
     hint = f": did you mean {_listed(similar)}?" if similar else ""
     raise UnknownNameError(f"there is no {' or '.join(types)} {name!r}{where}{hint}", similar)
+
+
+def known_namespace(typed: str, known: Collection[str], rules: NameSettings) -> str:
+    """The graph's spelling of a namespace. One that it has under no spelling comes back as it was typed."""
+    if typed in known or len(typed) > NAME_CHARACTERS:
+        return typed
+    return next((each for names in _each_generation(rules) if (each := names.namespace(typed)) in known), typed)
+
+
+def _each_generation(rules: NameSettings) -> Iterator[Names]:
+    """Records do not say which generation named them. The oldest rules change a name least, so they go first."""
+    return (Names(rules.at_generation(generation)) for generation in range(1, GENERATION + 1))
+
+
+def _halves(typed: str) -> list[tuple[str, str]]:
+    """Each way to read it as `namespace/name`."""
+    slashes = [at for at, letter in enumerate(typed) if letter == "/"][:_MOST_SLASHES]
+    return [(typed[:at], typed[at + 1 :]) for at in slashes if typed[at + 1 :]]
+
+
+def _respelled(names: Names, types: Sequence[NodeType], readings: Sequence[tuple[str, str]]) -> Iterator[Node]:
+    for kind in types:
+        for reading in readings:
+            with suppress(TooLargeError):
+                name = names.job(reading) if kind == "job" else names.dataset(reading)
+                # Every store's root would answer to a bare `*` or `day=1`.
+                if name and (name[1] != "/" or reading[1] == "/"):
+                    yield Node(kind, *name)
 
 
 def doubt_about_column(dataset: Node, column: str, known: Sequence[str]) -> str | None:

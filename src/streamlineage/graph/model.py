@@ -22,6 +22,7 @@ from streamlineage.graph.results import Query, Reached, without_dropped
 from streamlineage.graph.spellings import Spellings
 from streamlineage.graph.store import Store
 from streamlineage.graph.traversal import shortest_path, walk
+from streamlineage.reading.names import NameSettings
 from streamlineage.records.times import MICROSECOND, now_micros
 
 if TYPE_CHECKING:
@@ -52,10 +53,17 @@ class Graph:
 
     Wherever a method takes a node, it also takes a name, as `find` does. Answers depend on the current records
     alone, never on the order in which they came. An edge is stale when its evidence is older than `stale_after`
-    by `clock`, which gives microseconds since 1970.
+    by `clock`, which gives microseconds since 1970. `settings` gives the name rules, if they are not the defaults.
     """
 
-    def __init__(self, *, stale_after: Length = STALE_AFTER, clock: Callable[[], int] = now_micros) -> None:
+    def __init__(
+        self,
+        *,
+        stale_after: Length = STALE_AFTER,
+        clock: Callable[[], int] = now_micros,
+        settings: "Settings | None" = None,
+    ) -> None:
+        self._rules = settings.names if settings else NameSettings()
         self._stale_after = _micros(stale_after)
         self._clock = clock
         self._store = Store()
@@ -71,7 +79,7 @@ class Graph:
         """
         from streamlineage.processor.files import replayed_records
 
-        graph = cls(**more)
+        graph = cls(settings=settings, **more)
         files = [fspath(paths)] if isinstance(paths, str | PathLike) else [fspath(path) for path in paths]
         for topic, key, record in replayed_records(files, TOPICS, settings):
             graph.apply(topic, key, record)
@@ -87,8 +95,8 @@ class Graph:
         store, parts = self._store, orjson.loads(key)
         if topic == "edges":
             target = store.node(*parts[3:])
-            store.set_edge(store.node(*parts[:3]), target, record)
-            self._identity.forget(target)
+            store.set_edge(source := store.node(*parts[:3]), target, record)
+            self._identity.forget(source if target.type == "job" else target)
         elif topic == "columns":
             store.set_column(store.node("job", *parts[:2]), store.node("dataset", *parts[2:4]), parts[4], record)
         elif topic == "datasets":
@@ -101,9 +109,13 @@ class Graph:
     def find(self, name: str, namespace: str | None = None, type: NodeType | None = None) -> Node:
         """The one node with this bare name or `namespace/name`, which may be an alias or a former name.
 
-        Raises UnknownNameError or AmbiguousNameError, each with `candidates`.
+        Any spelling that the name rules join will do. Raises UnknownNameError or AmbiguousNameError, each with `candidates`.
         """
-        return lookup.find(self._store, self._identity, name, namespace, type, self._alike)
+        return lookup.find(self._store, self._identity, name, namespace, type, self._alike, self._rules)
+
+    def namespace(self, typed: str) -> str:
+        """The graph's spelling of a namespace, or the one given if the graph has no such namespace."""
+        return lookup.known_namespace(typed, self._store.namespaces, self._rules)
 
     def resolve(self, type: NodeType, namespace: str, name: str, at: int | None = None) -> Node:
         """The node that a record means by this name, now or `at` a time in microseconds. It never raises."""

@@ -38,6 +38,7 @@ def search(
 ) -> list[Row]:
     """The nodes in which every word occurs, in any letter case. Exact names come first, then other names."""
     found = []
+    namespace = namespace and graph.namespace(namespace)
     for node in *graph.datasets(include_dropped=include_dropped), *graph.jobs():
         if type not in (None, node.type):
             continue

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from streamlineage.durations import Duration
 from streamlineage.errors import StreamlineageError
-from streamlineage.reading.names import matches
+from streamlineage.reading.spelling import fitting
 from streamlineage.records.decoded import Name
 
 Kind = Literal["edge.added", "edge.removed", "schema.changed", "dataset.dropped", "run.failed"]
@@ -58,8 +58,8 @@ class Rule(_Section):
 
 def addressees(rules: Iterable[Rule], kind: Kind, names: Iterable[Name]) -> list[str]:
     """The webhooks to tell, each once however many rules fit."""
-    fitting = (r for r in rules if kind in r.on and any(matches(p, name) for p in r.names for name in names))
-    return sorted({webhook for rule in fitting for webhook in rule.to})
+    chosen = (rule for rule in rules if kind in rule.on and any(map(fitting(tuple(rule.names)), names)))
+    return sorted({webhook for rule in chosen for webhook in rule.to})
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """From a columnLineage facet to a layer."""
 
+from collections.abc import Iterable
+
 import orjson
 from msgspec import DecodeError, Raw, Struct
 from msgspec.json import Decoder
@@ -8,11 +10,16 @@ from streamlineage.reading import facets
 from streamlineage.reading.budget import Budget
 from streamlineage.reading.memo import Memo
 from streamlineage.reading.names import Names
+from streamlineage.reading.stores import UNKNOWN, kind_of
+from streamlineage.reading.tables import levels_of
+from streamlineage.records.decoded import Name
 from streamlineage.rules import limits
 from streamlineage.rules.columns import MASKING, WHOLE_DATASET, Inputs, Transformation, make_layer, read_layer
 from streamlineage.rules.limits import TooLargeError
+from streamlineage.rules.observation import Observation
 
 _MASKED = [facets.Transformation(masking=True)]
+_MOST_LEVELS = 5
 
 
 class _Lineage(Struct):
@@ -28,15 +35,30 @@ _decoder = Decoder(_Lineage)
 class ColumnReader:
     def __init__(self, names: Names) -> None:
         self._names = names
-        self.layer = Memo(self._layer, most_bytes=32_000_000)
+        self._known = Memo(self._layer, most_bytes=32_000_000)
 
-    def _layer(self, raw: Raw, budget: Budget) -> bytes:
+    def layer(self, raw: Raw, event: Observation, budget: Budget) -> bytes:
+        """The event has its inputs and outputs by now."""
+        layer, cited = self._known(raw, budget)
+        if event.inputs.keys() >= cited:
+            return layer
+        meant = _meant_inputs(cited.difference(event.inputs, event.outputs), event.inputs)
+        if not meant:
+            return layer
+        # Each may be cited by every column, under a name that is now longer.
+        columns = read_layer(layer)
+        budget.count_names(sum(len(meant.get(source[:2], "")) for inputs in columns.values() for source in inputs))
+        return make_layer({column: _renamed(inputs, meant) for column, inputs in columns.items()})
+
+    def _layer(self, raw: Raw, budget: Budget) -> tuple[bytes, frozenset[Name]]:
+        """With the datasets that it cites, where those may be short for others."""
         before = len(budget.skipped)
         columns = self._read(raw, budget)
         if len(budget.skipped) == before:
-            return make_layer(columns)
+            cited = (source[:2] for inputs in columns.values() for source in inputs)
+            return make_layer(columns), frozenset(cited if self._names.follows_tables else ())
         budget.skipped[before:] = ["columnLineage"]
-        return b""
+        return b"", frozenset()
 
     def _read(self, raw: Raw, budget: Budget) -> dict[str, Inputs]:
         try:
@@ -70,6 +92,26 @@ class ColumnReader:
                     for step in field.get("transformations") or default
                 )
         return tuple((*source, tuple(sorted(steps))) for source, steps in sorted(merged.items()))
+
+
+def _meant_inputs(cited: frozenset[Name], inputs: Iterable[Name]) -> dict[Name, str]:
+    """For each name that leaves the first levels off exactly one of the inputs, that input's name."""
+    namespaces = {namespace for namespace, _ in cited}
+    fitting: dict[Name, list[str]] = {}
+    for namespace, name in inputs:
+        if namespace in namespaces and ((kind := kind_of(namespace)).holds == "tables" or kind is UNKNOWN):
+            levels = levels_of(kind, name)
+            for count in range(1, min(len(levels), _MOST_LEVELS)):
+                if (short := (namespace, ".".join(levels[-count:]))) in cited:
+                    fitting.setdefault(short, []).append(name)
+    return {short: names[0] for short, names in fitting.items() if len(names) == 1}
+
+
+def _renamed(inputs: Inputs, meant: dict[Name, str]) -> Inputs:
+    merged: dict[tuple[str, str, str], set[Transformation]] = {}
+    for namespace, name, column, steps in inputs:
+        merged.setdefault((namespace, meant.get((namespace, name), name), column), set()).update(steps)
+    return tuple((*source, tuple(sorted(steps))) for source, steps in sorted(merged.items()))
 
 
 def within_schema(layer: bytes, schema: bytes) -> bytes:

@@ -53,7 +53,8 @@ class DatasetReader:
                 if own.lifecycle_state_change:
                     operation, former = self._lifecycle(name, own, budget)
                     if operation == "DROP":
-                        event.drops.append(name)
+                        if not self._names.is_part((dataset.namespace, dataset.name)):
+                            event.drops.append(name)
                         continue
                     if operation:
                         facts["operation"] = operation
@@ -79,7 +80,8 @@ class DatasetReader:
             capture = (own.capture and facets.capture(own.capture, budget)) or {}
             operation, former = self._lifecycle(name, own, budget) if own.lifecycle_state_change else (None, None)
             if operation == "DROP":
-                reports[name].dropped = time
+                if not self._names.is_part((dataset.namespace, dataset.name)):
+                    reports[name].dropped = time
             elif operation:
                 reports[name].written = time
             if former:
@@ -132,7 +134,8 @@ class DatasetReader:
         if change is None:
             return None, None
         operation, previous = change["lifecycleStateChange"].upper(), change.get("previousIdentifier")
-        former = self._names.dataset((previous["namespace"], previous["name"])) if previous else None
+        sent = (previous["namespace"], previous["name"]) if previous else None
+        former = self._names.dataset(sent) if sent and not self._names.is_part(sent) else None
         return operation, former if operation == "RENAME" and former != name else None
 
     def _add_layers(self, event: Observation, outputs: list[tuple[Name, Raw, bytes | None]], budget: Budget) -> None:
@@ -140,7 +143,7 @@ class DatasetReader:
         models = None
         layers: dict[Name, set[bytes]] = {}
         for name, lineage, schema in outputs:
-            layer = self._columns.layer(lineage, budget)
+            layer = self._columns.layer(lineage, event, budget)
             if _EPHEMERAL in bytes(lineage) and self._names.follows_dbt:
                 models = models or ephemeral_models(event.inputs)
                 layer = name_ephemeral_models(layer, models, budget)

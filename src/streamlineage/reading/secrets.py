@@ -1,4 +1,4 @@
-"""Masks credentials in the little free text that leaves the reader: errors, tags and the start of a bad record."""
+"""Masks credentials in the free text that leaves the reader: names, errors, tags and the start of a bad record."""
 
 import re
 
@@ -33,6 +33,22 @@ _NAMED_PAIR = re.compile(
 )
 _BEARER = re.compile(r"\b(bearer\s+)(?!auth(?:enticat|orizat)ion\b)(?:[\w.~+/=-]{8,}|[\w.~+/=-]+$)", re.IGNORECASE)
 
+_PASSWORD_KEY = r"(?:pass(?:word|wd|phrase)|pwd)"
+_KEY = (
+    rf"[\w.-]{{0,60}}?(?:{_PASSWORD_KEY}|secret|token|credentials?|signature"
+    r"|(?:api|access|private|account|secret)[-_.]?key)"
+)
+_VALUE = (
+    r"""(?:"(?:[^"\\]|\\.)*"?|\\".*?(?:\\"|$)|'[^']*'?|\{[^}]*\}?|(?:(?!\}(?:\.|$)|,\s*["']?\w+["']?[=:])[^;&\s])+)"""
+)
+_QUOTED_SETTING = re.compile(rf"""(["']{_KEY}\\?["']\s*[:=]\s*){_VALUE}""", re.IGNORECASE | re.DOTALL)
+_SETTING = re.compile(
+    rf"""((?:[?&;,(\{{\s](?:{_KEY}|sig)|^{_KEY}(?==[^/]*(?:[;&]|$))|(?<![a-z]){_PASSWORD_KEY})\s*=\s*
+      | [,{{\s]{_PASSWORD_KEY}\s*:\s*){_VALUE}""",
+    re.IGNORECASE | re.DOTALL | re.VERBOSE,
+)
+_IN_ORACLE_NAME = re.compile(r"(oracle:(?:thin|oci8?):)[\w$#]+/[^\s@]*(?=@)", re.IGNORECASE)
+
 
 def _masked_match(match: re.Match[str]) -> str:
     return match[1] + MASK
@@ -44,3 +60,14 @@ def masked(text: str, limit: int) -> str:
     for pattern in _IN_URL, _IN_ORACLE_URL, _NAMED_PAIR, _ASSIGNED, _BEARER:
         text = pattern.sub(_masked_match, text)
     return text
+
+
+def name_without_secrets(name: str) -> str:
+    """Masks the connection settings that a producer pasted into a name.
+
+    It is stricter than `masked`, since to mask `token=eth` in a path would make two datasets one.
+    """
+    if "=" in name or ":" in name:
+        for pattern in _IN_ORACLE_NAME, _QUOTED_SETTING, _SETTING:
+            name = pattern.sub(_masked_match, name)
+    return name

@@ -127,7 +127,8 @@ def neighbours(
 def _start(graph: LiveGraph, name: str, namespace: str | None, type: NodeType | None, until: str | None) -> Node:
     if not until:
         return graph.find(name, namespace, type)
-    node = Node("dataset", namespace or graph.find(name, None, "dataset").namespace, name, until)
+    namespace = graph.namespace(namespace) if namespace else graph.find(name, None, "dataset").namespace
+    node = Node("dataset", namespace, name, until)
     if not any(graph.adjacency.count(node, downstream) for downstream in _SIDES):
         raise UnknownNameError(f"no edge is left of a dataset {name!r} that was dropped at {until!r}")
     return node

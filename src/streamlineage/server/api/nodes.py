@@ -37,12 +37,12 @@ def search(
     """Find datasets and jobs by name, column, owner, steward, glossary term, tag, status or description."""
     asked: list[Mark] = [
         ("type", type),
-        ("namespace", namespace),
         ("tag", tag and TagFilter.parse(tag)),
         ("owner", owner and owner.casefold()),
     ]
     after = place_of(cursor, tuple[int, Node])
     with catalog.graph() as graph:
+        asked.append(("namespace", namespace and graph.namespace(namespace)))
         found = graph.directory.search(q, [mark for mark in asked if mark[1]], after, include_dropped)
         hits = list(islice(found, limit + 1))
         items = [

@@ -47,7 +47,7 @@ class Catalog:
         self.version = 0
         """Rises with each change that this sight may know of."""
         self._view = view
-        self._graph = LiveGraph()
+        self._graph = LiveGraph(view.settings)
         self._lock = Lock()
         self._queued: deque[Update] = deque()
         self._door = Lock()
@@ -114,7 +114,7 @@ class Catalog:
         """For the feed, before it reads the topics again."""
         with self._in_turn():
             self._queued.clear()
-            self._graph, self.changes = LiveGraph(), ChangeLog()
+            self._graph, self.changes = LiveGraph(self._view.settings), ChangeLog()
 
     @contextmanager
     def _in_turn(self) -> Iterator[None]:

@@ -35,7 +35,7 @@ class View:
     def __init__(
         self, settings: Settings, directory: Path, stuck_after_seconds: float, stop: Event, sights: Iterable[Sight]
     ) -> None:
-        self._names = settings.names
+        self.settings = settings
         self.runs = RunIndex(directory / "runs", settings.run_retention)
         self.edges = Table("edges")
         self.columns = Table("columns")
@@ -53,7 +53,7 @@ class View:
 
     def names(self) -> NameSettings:
         """The name rules of the graph as it is now. A rebuild may change their generation."""
-        return self._names.at_generation(generation_of(self.meta.at(LAYOUT)))
+        return self.settings.names.at_generation(generation_of(self.meta.at(LAYOUT)))
 
     def size(self) -> int:
         """Records in memory."""
