@@ -64,7 +64,7 @@ def test_a_record_holds_all_that_was_said():
         "lifecycle": "active",
         "incarnation": None,
         "dropped_at": None,
-        "aliases": [{"namespace": "hive://meta", "name": "shop.t", "type": "TABLE", "renamed_at": None}],
+        "aliases": [{"namespace": "hive://meta:9083", "name": "shop.t", "type": "TABLE", "renamed_at": None}],
         "renamed_to": None,
         "type": "TABLE",
         "columns": [
@@ -114,7 +114,7 @@ def test_a_drop_holds_until_a_newer_write(events, expected):
 
 
 def test_a_new_incarnation_keeps_only_what_people_said_of_the_last():
-    old = described("t", text="old", links=[("hive://meta", "shop.t")], schema=["id"])
+    old = described("t", text="old", links=[("hive://meta:9083", "shop.t")], schema=["id"])
     graph = fold(write(0, old), dataset_event(described("t", owners=["ann"], manual=True)), drop(5), write(9))
     found = record(graph)
     assert (found["description"], found["aliases"], found["columns"]) == (None, [], [])
@@ -160,7 +160,7 @@ def test_tags_of_every_voice_stand_together():
 
 
 def test_a_deleted_facet_removes_the_fact_until_it_is_said_again():
-    said = described("t", text="text", links=[("hive://meta", "shop.t")], checks=[("unique", None, True)])
+    said = described("t", text="text", links=[("hive://meta:9083", "shop.t")], checks=[("unique", None, True)])
     gone = dataset("t", facets=dict.fromkeys(["documentation", "symlinks", "dataQualityAssertions"], DELETED))
     events = [read(0, said), write(1, said), dataset_event(gone, 5)]
     assert record(fold(*events)) == record(fold(write(1)))

@@ -109,7 +109,8 @@ class Graph:
     def find(self, name: str, namespace: str | None = None, type: NodeType | None = None) -> Node:
         """The one node with this bare name or `namespace/name`, which may be an alias or a former name.
 
-        Any spelling that the name rules join will do. Raises UnknownNameError or AmbiguousNameError, each with `candidates`.
+        Any spelling that the name rules join will do.
+        Raises UnknownNameError or AmbiguousNameError, each with `candidates`.
         """
         return lookup.find(self._store, self._identity, name, namespace, type, self._alike, self._rules)
 

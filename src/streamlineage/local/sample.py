@@ -34,8 +34,8 @@ def scenes() -> list[Scene]:
             "eventTime": (now - timedelta(minutes=minutes_ago)).isoformat(),
             "run": {"runId": run},
             "job": {"namespace": "shop", "name": job},
-            "inputs": [{"namespace": "postgres://db", "name": name} for name in reads.split()],
-            "outputs": [{"namespace": "postgres://db", "name": name} for name in writes.split()],
+            "inputs": [{"namespace": "postgres://db:5432", "name": name} for name in reads.split()],
+            "outputs": [{"namespace": "postgres://db:5432", "name": name} for name in writes.split()],
             "producer": "streamlineage-demo",
         }
 

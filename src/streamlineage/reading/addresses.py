@@ -53,6 +53,10 @@ def namespace_spellings(namespace: str) -> tuple[str, ...]:
     """Itself first, then those that someone may have written in a pattern."""
     usual = usual_namespace(namespace)
     kind, (_, has_host, rest) = kind_of(usual), usual.partition("://")
+    if kind.scheme in _HOSTLESS and not has_host:
+        place = usual.partition(":")[2]
+        marks = [f"://{place}"] if place else [":", ":/", "://", "://localhost"]
+        return tuple(dict.fromkeys((namespace, usual, *(kind.scheme + mark for mark in marks))))
     if kind is UNKNOWN or not has_host:
         return tuple(dict.fromkeys((namespace, usual, *([f"jdbc:{usual}"] if has_host else []))))
     login, hosts, path = _PARTS.findall(rest)[0]

@@ -103,7 +103,7 @@ SESSIONS = Table(
     owner="team:web",
     governance={"terms": ["Session"], "status": "certified"},
 )
-SESSIONS_IN_HIVE = Table("hive://metastore", "web.sessions")
+SESSIONS_IN_HIVE = Table("hive://metastore:9083", "web.sessions")
 
 # The warehouse.
 RAW_CUSTOMERS = Table(_WAREHOUSE, "raw.customers", CUSTOMERS.columns, CUSTOMERS.rows)
