@@ -47,7 +47,7 @@ def test_the_readme_shows_the_edges_of_the_sample(command):
 @pytest.mark.parametrize(
     ("show", "header", "cell", "field", "values"),
     [
-        ("edges", "KIND", "postgres://db/carts", "kind", ["read", "read", "write", "write"]),
+        ("edges", "KIND", "postgres://db:5432/carts", "kind", ["read", "read", "write", "write"]),
         ("runs", "JOB", "2025-03-04T03:01:00Z", "state", ["COMPLETE"] * 3),
         ("columns", "JOB", "orders.amount (DIRECT AGGREGATION)", "column", ["total"]),
         ("dead-letters", "FILE", "not-json", "offset", [2]),

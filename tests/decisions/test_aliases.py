@@ -20,9 +20,8 @@ def setting(suggestions, existing=None):
 @pytest.mark.parametrize(
     ("one", "other"),
     [
-        ("postgres://db", "postgres://db:5432"),
         ("postgres://db:5432", "postgres://db.example.com:5432"),
-        ("mysql://127.0.0.1", "mysql://localhost:3306"),
+        ("mysql://127.0.0.1:3306", "mysql://localhost:3306"),
         ("kafka://b:9092", "kafka://a:9092,b:9092"),
     ],
 )
