@@ -133,7 +133,7 @@ def test_the_demo_tells_its_story_keeps_running_and_cleans_up(tmp_path):
             demo.send_signal(signal.SIGINT)
     assert demo.returncode == 0
     assert "No change. Duplicates publish nothing." in story
-    assert "removed  postgres://db/landing.orders -> shop/clean" in story
+    assert "removed  postgres://db:5432/landing.orders -> shop/clean" in story
     assert "COMPLETE (conflicting)" in story
     assert "lag           0 records" in story
     assert not psutil.wait_procs(children, 10)[1]

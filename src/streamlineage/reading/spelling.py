@@ -97,6 +97,8 @@ def _forms(kind: StoreKind, name: Name, widely: bool) -> set[str]:
     if widely:
         # A graph that the first release built holds the other spellings themselves.
         forms.add(without_part(kind, usual_form(usual_namespace(name[0]), name[1])))
+        # Case is ignored, and quotes say no more than that it counts.
+        forms |= {form.replace('"', "") for form in forms}
     if kind is GLUE:
         forms |= {".".join(levels_of(kind, form)) for form in forms}
     elif kind.holds == "files" and kind.scheme != "file":
