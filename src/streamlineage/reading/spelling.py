@@ -132,6 +132,9 @@ def _respelled(pattern: str, kind: StoreKind, widely: bool) -> set[str]:
 
 
 def _name_patterns(name: str, kind: StoreKind, widely: bool) -> set[str]:
+    if kind.holds in ("objects", "files") and (url := _URL.fullmatch(name)) and kind_of(url[1]) is kind:
+        path = url[2].lstrip("/") if kind.holds == "objects" else url[2]
+        return {name, *_name_patterns(path, kind, widely)} if widely else {name}
     # In a pattern, brackets hold a choice of characters.
     formed = _in_form(kind._replace(quotes=kind.quotes.replace("[", "")), name)
     found = {without_part(kind, formed)}
