@@ -19,7 +19,7 @@ _stamp = re.compile(rf"(?:\w+=)?{_STAMP}|year={_YEAR}", re.IGNORECASE).fullmatch
 _smaller_unit = re.compile(r"(?:month|day|hour|hr|minute)=.+", re.IGNORECASE).fullmatch
 _wildcard = re.compile(r"[*?]|\[[^\[\]]+\]|\{[\d,.-]+\}")
 # A glob with a stem, such as `orders_*.csv`, picks one dataset out of several in a folder.
-_stemless = re.compile(r"(?:part)?[\d_.T-]*(?:\.[a-z0-9{},]+)*").fullmatch
+_stemless = re.compile(r"(?:part)?[\d_.Tt-]*(?:\.[a-z0-9{},]+)*").fullmatch
 _part_file = re.compile(
     rf"""part-(?:[mr]-)?\d{{5}}(?:-[\w-]+)?(?:\.c\d+)?(?:{_FORMAT}|{_PACKED})  # Spark and Hadoop
     | (?: part[-._]\d+ | \d{{12}} | data_\d+_\d+_\d+ | {_STAMP} ){_FORMAT}     # Arrow, BigQuery, Snowflake, a day
@@ -27,7 +27,7 @@ _part_file = re.compile(
     | [\d_-]{{0,30}}{_UUID}[\d_-]{{0,30}}{_PACKED}\.(?:parquet|orc|avro)        # Iceberg and others
     | [\w.-]+\+\d+\+\d{{10}}{_FORMAT}                                          # Kafka Connect
     | _SUCCESS | _(?:common_)?metadata""",
-    re.VERBOSE,
+    re.IGNORECASE | re.VERBOSE,
 ).fullmatch
 _unnamed_file = re.compile(rf"(?:data(?:[-_]\d+)?|\d+){_FORMAT}").fullmatch
 _LOGS = ("_delta_log", "_spark_metadata")

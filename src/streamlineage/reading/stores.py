@@ -36,7 +36,7 @@ def _replacing(*pairs: tuple[str, str]) -> Callable[[str], str]:
     return replace
 
 
-DECORATOR = re.compile(r"(?<=\w)(?:\$(?:\d+|__NULL__|__UNPARTITIONED__)|@-?\d+(?:--?\d*)?)$")
+DECORATOR = re.compile(r"(?<=\w)(?:\$(?:\d+|__NULL__|__UNPARTITIONED__)|@-?\d+(?:--?\d*)?)$", re.IGNORECASE)
 """BigQuery's name for one partition of a table, or for the table at one time."""
 
 _bigquery = _replacing(

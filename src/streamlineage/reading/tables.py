@@ -5,7 +5,7 @@ from functools import cache
 
 from streamlineage.reading.stores import GLUE, StoreKind
 
-_QUOTED = {'"': r'"(?:[^"]|"")+"', "`": r"`(?:[^`]|``)+`", "[": r"\[(?:[^\]]|\]\])+\]"}
+_QUOTED = {'"': r'"(?:[^"]|"")+"', "`": r"`(?:[^`]|``)+`", "[": r"\[(?:[^\[\]]|\]\])+\]"}
 
 
 def usual_table(kind: StoreKind, name: str) -> str:
