@@ -99,14 +99,23 @@ def test_a_table_is_matched_or_named_like_its_neighbours(own, table, match, name
         ("postgres", "select " + "not " * 5000 + "a from t"),
         ("athena", "select " + "case when a then " * 2000 + "1" + " end" * 2000),
         ("snowflake", "select " + "zeroifnull(" * 40 + "a" + ")" * 40 + " from t"),
+        ("bigquery", "from t " + "|> select a " * 1000),
+        ("bigquery", "select a" + ".b" * 1000 + " from t"),
         ("bigquery", "select * from t pivot (sum(a) for " + "b in (1, 2) " * 40 + ")"),
         ("postgres", "select a from \ud800"),
         ("postgres", "select a from " + "t" * 100_000),
     ],
     ids=lambda value: ascii(value[:30]),
 )
-def test_past_a_limit_nothing_is_understood(dialect, sql):
+def test_past_a_limit_nothing_is_understood(dialect, sql, monkeypatch):
+    monkeypatch.setattr("streamlineage.sql.effects.MAX_STEPS", 1_000_000)
     assert read_query(sql, dialect, with_columns=True) == ((), False)
+
+
+def test_a_body_that_may_never_run_is_not_followed_and_no_column_is_guessed():
+    assert told("create procedure f() as $$ insert into a select x from b $$") == ([], False)
+    assert told("copy into a from @hunter2/x", "snowflake") == (["append A"], False)
+    assert read_query("insert into a select x from b", DB, with_columns=True).statements[0].lineage == ()
 
 
 def test_the_callers_stack_does_not_matter():

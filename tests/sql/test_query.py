@@ -120,7 +120,7 @@ def test_star_orders_the_columns_of_using_as_the_dialect_does(dialect, columns):
         ("snowflake", "select $1 as p from t", "T", True, "position"),
         ("sqlite", 'select "hunter2" as p from x', "x", True, "as a string"),
         ("postgres", "select v from dblink('password=hunter2', 'select 1') d(v int)", "", False, "table function"),
-        ("snowflake", "select v from identifier('hunter2')", "", False, "run time"),
+        ("snowflake", "select v from identifier('hunter2' || $day)", "", False, "run time"),
         ("postgres", 'select v from "x_{{ day }}"', "", False, "run time"),
         ("postgres", "select 'hunter2' from from", "", False, "cannot be parsed"),
         ("postgres", "select 'hunter2", "", False, "not closed"),

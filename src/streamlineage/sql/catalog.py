@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from streamlineage.records.decoded import Name
 from streamlineage.sql.dialects import Language
-from streamlineage.sql.effort import UnknownSqlError
-from streamlineage.sql.names import PLACEHOLDER, Parts, is_template
+from streamlineage.sql.effort import UnknownSqlError, spend
+from streamlineage.sql.names import PLACEHOLDER, Parts, is_template, location
 
 Columns = tuple[str, ...] | None
 Schema = dict[Name, Columns]
@@ -101,9 +101,29 @@ class Catalog:
         if not parts.schema and not self.language.is_a("sqlite"):
             self.lacks = "--default-schema" if catalog else "--database"
         name = ".".join(filter(None, (catalog, parts.schema, parts.table)))
+        spend(20 + len(name) // 4)
         if is_template(name):
             raise UnknownSqlError("the current database or schema is only known at run time")
         return self.namespace, name
+
+    def stage(self, reference: str) -> Name:
+        """The location of `stage/path`, or if no CREATE STAGE gave one, the stage itself: `@DB.SCHEMA.STAGE/path`."""
+        called, _, path = reference.partition("/")
+        name = self._stage_name(called)
+        # A stage's location is shared between scripts in place of a table's columns.
+        namespace, root = self.columns(name) or name
+        folder = location("/" + path)[1].rstrip("/")
+        return namespace, root.rstrip("/") + folder or "/"
+
+    def define_stage(self, called: str, url: str) -> None:
+        self.define(self._stage_name(called), location(url))
+
+    def _stage_name(self, called: str) -> Name:
+        parts = [self.language.fold(part.strip('"'), quoted='"' in part) for part in called.split(".")]
+        if called == "~" or len(parts) > 3 or is_template(called):
+            raise UnknownSqlError("which stage is meant is only known at run time")
+        catalog, schema, stage = ["", "", *parts][-3:]
+        return self.namespace, "@" + self.name(catalog, schema, stage, is_new=True)[1]
 
     def columns(self, name: Name) -> Columns:
         if name in self.own:

@@ -6,9 +6,10 @@ from sqlglot import exp
 
 from streamlineage.records.decoded import Name
 from streamlineage.sql import flows
+from streamlineage.sql.bodies import INTO_VARIABLE
 from streamlineage.sql.effort import UnknownSqlError
 from streamlineage.sql.flows import Content, Field, Relation, Unlisted, doubt, merged, through
-from streamlineage.sql.names import Parts, is_template, location, parts_of
+from streamlineage.sql.names import Parts, file_in, is_template, location, parts_of, stage_in
 from streamlineage.sql.scopes import Scope
 from streamlineage.sql.session import Session
 from streamlineage.sql.sources import add_source
@@ -30,7 +31,12 @@ class Changes(Tracer):
             raise UnknownSqlError("a temporary table was made elsewhere")
         return self.reading(self.session.temporaries[key])
 
+    def stage(self, reference: str) -> Name:
+        return self.session.catalog.stage(reference)
+
     def target(self, table: exp.Expr) -> Target:
+        if self.language.is_a("spark") and (file := file_in(table, self.language)):
+            return file
         parts = parts_of(table)
         return self.session.temporary(parts) or self.tables.name(*parts)
 
@@ -61,6 +67,9 @@ class Changes(Tracer):
             case exp.LoadData() if node.args.get("inpath"):
                 self._load(self.target(node.this), [node.args["inpath"]])
                 result = Relation()
+            case exp.LoadData() if files := files_of(node):
+                self._load(self.target(table_and_columns(node.this)[0]), files)
+                result = Relation()
             case exp.Export():
                 uri = next(each for each in node.args["options"].expressions if each.name.lower() == "uri")
                 result = self.query(node.this, scope.sibling())
@@ -79,6 +88,17 @@ class Changes(Tracer):
         present = self.present(target)
         if any(map(is_template, names)):
             return Relation(rows=result.rows | doubt("a template stands for a list of columns"))
+        ask = self.session.target_columns
+        if not names and present.rest is not None and ask and not isinstance(target, Parts) and result.everything():
+            known = [name for name in ask(target) or () if name not in (fixed or ())]
+            # The graph may know the table as it once was, or only in part.
+            is_short = len(result.fields) < len(known) and self.language.is_a("postgres")
+            if result.rest is not None or len(known) == len(result.fields) or is_short:
+                names = known if result.rest is not None else known[: len(result.fields)]
+            if not names and any(each.name for each in result.fields):
+                guessed = tuple(Field(each.name, flows.inferred(each.flow)) for each in result.fields if each.name)
+                reason = f"the columns of {target[1]} are not known, so they are inferred from the query's names"
+                return Relation(guessed, doubt(Unlisted(reason)), result.rows)
         if not names and present.rest is None:
             names = [each.name or "" for each in present.fields if each.name not in (fixed or ())]
             # Only PostgreSQL fills the remaining columns with defaults.
@@ -104,7 +124,7 @@ class Changes(Tracer):
         target = self.target(table)
         partition = table.args.get("partition") or node.args.get("partition")
         keys = partition.expressions if partition else []
-        if names:
+        if names and self.language.is_a("hive"):
             names += [each.name for each in keys if isinstance(each, exp.Column) and each.name not in names]
         if not node.args.get("by_name"):
             result = self._placed(result, names, target, {each.this.name for each in keys if isinstance(each, exp.EQ)})
@@ -210,7 +230,17 @@ class Changes(Tracer):
         for each in assignments:
             left, right = each.this.unnest(), each.expression
             if not isinstance(left, exp.Tuple):
+                if isinstance(left, exp.Parameter):
+                    self.gaps.add(INTO_VARIABLE)
+                    continue
                 column = left.find(exp.Column) or left
+                if (
+                    isinstance(column, exp.Column)
+                    and self.language.is_a("postgres")
+                    and not self.language.is_a("redshift")
+                ):
+                    # There `a.b` is a member of the column a, never a table's column.
+                    column = column.parts[0]
                 fields.append(Field(None if is_template(column.name) else column.name, self.flow(right, scope)))
                 continue
             names = [column.name for column in left.expressions]
@@ -269,14 +299,38 @@ class Changes(Tracer):
 
     def _load(self, target: Target, files: list[exp.Expr]) -> None:
         try:
-            self.inputs |= {name for each in files if (name := _file(each))}
+            for each in files:
+                if isinstance(each, exp.Subquery):
+                    # A file's columns have only positions, so the query is of use for its sources alone.
+                    self.query(each, Scope(self.language))
+                elif name := self.file(each):
+                    self.inputs.add(name)
         except UnknownSqlError as error:
             self.gaps.add(str(error))
         self.write(target, Relation())
 
     def _unload(self, result: Relation, file: exp.Expr) -> None:
-        if name := _file(file):
+        if name := self.file(file):
             self.write(name, result)
+
+    def file(self, node: exp.Expr) -> Name | None:
+        """None is the client's own input or output."""
+        if stage := stage_in(node):
+            return self.stage(stage)
+        node = node.this if isinstance(node, exp.Table) else node
+        if isinstance(node, exp.Identifier) and node.name.lower() in ("stdin", "stdout", "pstdin", "pstdout"):
+            return None
+        if not node.is_string:
+            raise UnknownSqlError("a file's path, or the work of a program, is not in the statement")
+        return location(node.name)
+
+
+def files_of(node: exp.Expr) -> list[exp.Expr]:
+    """Those in a LOCATION or in BigQuery's `uris`."""
+    options = [each.args["value"] for each in node.find_all(exp.Property) if each.name.lower() == "uris"]
+    return [each.this for each in node.find_all(exp.LocationProperty)] + [
+        uri for each in options for uri in each.expressions
+    ]
 
 
 def table_and_columns(node: exp.Expr) -> tuple[exp.Expr, list[str]]:
@@ -288,13 +342,3 @@ def table_and_columns(node: exp.Expr) -> tuple[exp.Expr, list[str]]:
 
 def _joined_tables(node: exp.Expr) -> list[exp.Expr]:
     return [node, *(join.this for join in node.args.get("joins") or ())]
-
-
-def _file(node: exp.Expr) -> Name | None:
-    """None is the client's own input or output."""
-    node = node.this if isinstance(node, exp.Table) else node
-    if isinstance(node, exp.Identifier) and node.name.lower() in ("stdin", "stdout", "pstdin", "pstdout"):
-        return None
-    if not node.is_string or node.name.startswith("@"):
-        raise UnknownSqlError("the location of a stage or the work of a program is not in the statement")
-    return location(node.name)

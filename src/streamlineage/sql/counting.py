@@ -7,7 +7,7 @@ from typing import Any
 from sqlglot import exp
 from sqlglot.parser import Parser
 
-from streamlineage.sql.effort import STEPS_PER_NODE, descend, meter, spend
+from streamlineage.sql.effort import STEPS_PER_NODE, TooComplexError, descend, meter, spend
 
 _STEPS = ("_advance", "_match")
 _RECURSIVE = ("_parse_assignment", "_parse_unary", "_parse_types", "_parse_table", "_parse_select", "_parse_statement")
@@ -64,7 +64,10 @@ def counting(base: Any) -> type[Parser]:
 
 def _as_step(method: Method) -> Method:
     def counted(*args: Any, **options: Any) -> Any:
-        spend(1)
+        # `spend` is written out, as this runs about a hundred times for each token.
+        meter.left -= 2
+        if meter.left < 0:
+            raise TooComplexError
         return method(*args, **options)
 
     return counted

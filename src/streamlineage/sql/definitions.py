@@ -1,24 +1,30 @@
 """Runs one statement against a session. Those that define, rename and drop tables are here."""
 
+import re
 from dataclasses import replace
 from functools import partial
 
 from sqlglot import exp
 
 from streamlineage.sql.catalog import Alteration, Place
-from streamlineage.sql.changes import Changes, table_and_columns
+from streamlineage.sql.changes import Changes, files_of, table_and_columns
 from streamlineage.sql.effort import UnknownSqlError, guarded
 from streamlineage.sql.flows import NOTHING, Content, Field, Relation, doubt
-from streamlineage.sql.names import PLACEHOLDER, Parts, is_template, location, parts_of
+from streamlineage.sql.names import PLACEHOLDER, Parts, file_in, is_template, location, parts_of
 from streamlineage.sql.scopes import Scope
 from streamlineage.sql.session import RESULT, Session, emptied
 from streamlineage.sql.statements import Statement
 
+_SHOWS_OTHERS = re.compile(r"jdbc|distributed|merge|buffer|kafka|mysql|postgresql|url|s3|federated", re.IGNORECASE)
+_HOUSEKEEPING = re.compile(r"pg_|system\$|(set|next|curr|last)val|current_|txid_|version|set_config", re.IGNORECASE)
 _LOST = "a temporary table is made by a statement that is not understood"
 
 
 def run(statement: Statement, session: Session, first: Place, destination: Parts | None = None) -> None:
     """`destination` is where the engine was told, outside the SQL, to put a query's result."""
+    if statement.body is not None:
+        _run_body(statement, session, first)
+        return
     tracer = Changes(session)
     session.variables.update(map(str.lower, statement.variables))
     try:
@@ -30,9 +36,12 @@ def run(statement: Statement, session: Session, first: Place, destination: Parts
                 raise UnknownSqlError(statement.problem)
             if statement.search_path is not None:
                 session.catalog.place = Place(session.catalog.place.database, statement.search_path or first.schemas)
+            elif statement.stage:
+                session.catalog.define_stage(*statement.stage)
             elif destination and isinstance(statement.tree, exp.Query):
                 tracer.write(session.catalog.name(*destination), tracer.query(statement.tree, Scope(tracer.language)))
             elif statement.tree:
+                tracer.note_hidden_reads(statement.tree)
                 _run(statement.tree, tracer)
     except UnknownSqlError as error:
         tracer.gaps.add(str(error))
@@ -40,6 +49,21 @@ def run(statement: Statement, session: Session, first: Place, destination: Parts
         session.problem(reason)
     if tracer.inputs:
         session.reads.setdefault(session.label, set()).update(tracer.inputs)
+
+
+def _run_body(statement: Statement, session: Session, first: Place) -> None:
+    path, _, line = session.where.rpartition(":")
+    variables, temporaries, place = set(session.variables), dict(session.temporaries), session.catalog.place
+    session.variables.update(map(str.lower, statement.variables))
+    for inner in statement.body or ():
+        if line == str(statement.line):
+            session.where = f"{path}:{inner.line}"
+        before = dict(session.temporaries) if inner.is_conditional else {}
+        run(inner, session, first)
+        session.keep_possible(before)
+    session.variables = variables
+    if statement.is_definition:
+        session.temporaries, session.catalog.place = temporaries, place
 
 
 def _run(node: exp.Expr, tracer: Changes) -> None:
@@ -73,12 +97,19 @@ def _run(node: exp.Expr, tracer: Changes) -> None:
                 node = node.this
             if tracer.language.is_a("tsql") and isinstance(node, exp.Select) and any(map(_assigns, node.expressions)):
                 raise UnknownSqlError("what a query puts into a variable is not followed")
+            if isinstance(node, exp.Select) and not node.args.get("from_") and any(map(_is_call, node.expressions)):
+                raise UnknownSqlError("a function that is called for its own sake may read or write tables")
             if (into := node.args.get("into")) and into.this:
                 if tracer.language.is_a("mysql", "oracle"):
                     raise UnknownSqlError("what a query puts into a variable or file is not followed")
                 _define(tracer, into.this, result, is_temporary=bool(into.args.get("temporary")))
             elif session.keeps_results and not isinstance(node, exp.DML) and result != Relation():
                 session.write(RESULT, Content(result, frozenset(tracer.inputs), frozenset(tracer.gaps)))
+
+
+def _is_call(item: exp.Expr) -> bool:
+    item = item.expression if isinstance(item, exp.Dot) else item
+    return isinstance(item, exp.Anonymous) and not _HOUSEKEEPING.match(item.name)
 
 
 def _assigns(item: exp.Expr) -> bool:
@@ -94,10 +125,33 @@ def _create(node: exp.Create, tracer: Changes, scope: Scope) -> None:
     if source is None and is_temporary and node.find(exp.FileFormatProperty) and tracer.language.is_a("spark"):
         _define(tracer, table, _external(node, names, tracer), is_temporary=True)
         return
+    if any(isinstance(each, exp.ExecuteAsProperty) for each in properties):
+        raise UnknownSqlError("the statement runs SQL that is dynamic or kept elsewhere")
+    if isinstance(node.expression, exp.Table) and tracer.language.is_a("clickhouse"):
+        # It takes the other table's columns, and none of its rows.
+        source, properties = None, [*properties, exp.LikeProperty(this=node.expression.copy())]
+        node = exp.Create(this=node.this.copy(), kind="TABLE", properties=exp.Properties(expressions=properties[-1:]))
     if source is None:
+        kinds = (exp.FileFormatProperty, exp.EngineProperty)
+        if any(
+            isinstance(each, kinds) and each.this and _SHOWS_OTHERS.fullmatch(each.this.name) for each in properties
+        ):
+            tracer.gaps.add("the table shows the rows of another table or system, which is not followed")
+        # In Hive and its kin, a location is where the table is stored, and not something that feeds it.
+        is_external = any(isinstance(each, exp.ExternalProperty) for each in properties)
+        if is_external and not tracer.language.is_a("hive", "athena") and (files := files_of(node)):
+            tracer.inputs.update(filter(None, map(tracer.file, files)))
         empty = _declared(node, names, properties, tracer.session)
         exists = bool(node.args.get("exists"))
-        _define(tracer, table, empty, is_temporary=is_temporary, is_filled=False, may_exist=exists, replaces=replaces)
+        _define(
+            tracer,
+            table,
+            empty,
+            is_temporary=is_temporary,
+            is_filled=bool(tracer.inputs),
+            may_exist=exists,
+            replaces=replaces,
+        )
         return
     tracer.bind_ctes(node, scope)
     result = tracer.query(source, scope)
@@ -169,7 +223,9 @@ def _define(
     if is_temporary or parts.table.startswith("#"):
         session.temporaries[session.temporary(parts) or session.temporary_key(parts)] = content
         return
-    name = session.catalog.name(*parts, is_new=True)
+    name = (tracer.language.is_a("spark") and file_in(table, tracer.language)) or session.catalog.name(
+        *parts, is_new=True
+    )
     columns = tuple(each.name for each in result.fields if each.name)
     if replaces:
         content = session.replacing(name, content)

@@ -6,6 +6,7 @@ from functools import cache
 from sqlglot import dialects, exp, parser
 from sqlglot.dialects import DIALECTS
 from sqlglot.dialects.dialect import Dialect, NormalizationStrategy
+from sqlglot.tokens import Tokenizer
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.sql.counting import counting
@@ -28,6 +29,7 @@ class Language:
         self.dialect = dialect
         # Shifting a subscript would have sqlglot evaluate it, which nothing bounds and lineage does not need.
         vars(dialect).update(parser_class=counting(dialect.parser_class), INDEX_OFFSET=0)
+        self._tokenizer: type[Tokenizer] = type("Tokenizer", (dialect.tokenizer_class,), {"COMMANDS": set()})
         self._family = {kind.__name__.lower() for kind in type(dialect).__mro__}
         self._ignores_case = dialect.normalization_strategy not in _FOLDING and not self.is_a("clickhouse")
         self.reuses_aliases = self.is_a("snowflake", "duckdb", "redshift", "spark", "clickhouse", "sqlite", "teradata")
@@ -39,6 +41,10 @@ class Language:
         """`*` leaves the columns of USING where the left table has them, instead of putting them first."""
         self.has_catalogs = self.is_a("databricks") or not self.is_a(*_WITHOUT_CATALOGS)
         self.default_schema = next((schema for name, schema in _DEFAULT_SCHEMAS.items() if self.is_a(name)), None)
+
+    def tokenizer(self) -> Tokenizer:
+        """Unlike sqlglot's own, it never takes the rest of a statement for one string."""
+        return self._tokenizer(dialect=self.dialect)
 
     def is_a(self, *names: str) -> bool:
         return not self._family.isdisjoint(names)

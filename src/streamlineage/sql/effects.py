@@ -47,6 +47,9 @@ class _AsWritten(Catalog):
         levels = (None if catalog == "spark_catalog" else catalog, parts.schema, parts.table)
         return "", _SEPARATOR.join(level or "" for level in levels).lstrip(_SEPARATOR)
 
+    def stage(self, reference: str) -> Name:
+        return "stage", reference
+
     def columns(self, name: Name) -> Columns:
         if name in self.own:
             return self.own[name]

@@ -5,8 +5,10 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from streamlineage.errors import StreamlineageError
+
 STATEMENT_STEPS = 60_000_000
-"""A step is one look at a token."""
+"""A look at a token takes two."""
 STEPS_PER_ORIGIN = 16
 STEPS_PER_NODE = 50
 """What is kept in memory costs more steps, so that they bound memory too."""
@@ -62,8 +64,8 @@ def guarded(steps: int = STATEMENT_STEPS) -> Iterator[None]:
         raise
     except RecursionError:
         raise UnknownSqlError(TOO_DEEP) from None
-    except MemoryError:
-        # That is the host's state, and says nothing of the statement.
+    except (MemoryError, StreamlineageError):
+        # These are of the host or the graph, and say nothing of the statement.
         raise
     except Exception as error:
         # sqlglot accepts much that is not SQL, and builds trees of any shape from it.

@@ -16,7 +16,8 @@ from streamlineage.sql.effort import STEPS_PER_ORIGIN, spend
 class Step(NamedTuple):
     """How an input column bears on an output column, in OpenLineage's words."""
 
-    type: Literal["DIRECT", "INDIRECT"]
+    type: Literal["DIRECT", "INDIRECT", "INFERRED"]
+    """INFERRED is ours: the output column is a guess. The subtype is what it would otherwise be."""
     subtype: str
     masking: bool | None = False
     """None where it masks, but the column has another origin that could not be told."""
@@ -43,6 +44,8 @@ class Origin(NamedTuple):
     column: str | None
     """None, in a relation's `rest`, stands for whichever column is asked for."""
     step: Step = IDENTITY
+    is_inferred: bool = False
+    """It was taken to go into the column of the same name."""
 
 
 Flow = frozenset[Origin | str]
@@ -85,8 +88,13 @@ def through(flow: Flow, step: Step) -> Flow:
     if step == IDENTITY:
         return flow
     return frozenset(
-        each if isinstance(each, str) else Origin(each.dataset, each.column, then(each.step, step)) for each in flow
+        each if isinstance(each, str) else Origin(each.dataset, each.column, then(each.step, step), each.is_inferred)
+        for each in flow
     )
+
+
+def inferred(flow: Flow) -> Flow:
+    return frozenset(each if isinstance(each, str) else each._replace(is_inferred=True) for each in flow)
 
 
 class Field(NamedTuple):
@@ -143,6 +151,7 @@ class Relation:
             return told
         names = sorted({each.dataset[1] for each in self.rest - told if isinstance(each, Origin)})
         of = f" of {', '.join(names)}" if names else ""
+        spend(len(of) // 4)
         return told | doubt(Unlisted(f"* stands for columns{of} that are not known"))
 
     def unnamed(self) -> Flow:
@@ -191,13 +200,14 @@ def as_lineage(flows: Iterable[tuple[str, Flow]], known: Lineage | None = None) 
             if isinstance(each, str):
                 doubted.add(column)
             elif each.column is not None:
-                lineage.setdefault(column, {}).setdefault((each.dataset, each.column), set()).add(each.step)
+                step = each.step._replace(type="INFERRED") if each.is_inferred else each.step
+                lineage.setdefault(column, {}).setdefault((each.dataset, each.column), set()).add(step)
     for column, inputs in lineage.items():
         is_doubted = column in doubted or any(step.masking is None for steps in inputs.values() for step in steps)
         for origin, steps in inputs.items():
             # A value that also arrives in the clear is not masked, and one that may do so is not known to be.
-            if any(step.type == "DIRECT" and step.masking is False for step in steps):
+            if any(step.subtype in _STRENGTH and step.masking is False for step in steps):
                 inputs[origin] = {step._replace(masking=False) for step in steps}
             elif is_doubted:
-                inputs[origin] = {step._replace(masking=None) if step.type == "DIRECT" else step for step in steps}
+                inputs[origin] = {step._replace(masking=None) if step.subtype in _STRENGTH else step for step in steps}
     return lineage

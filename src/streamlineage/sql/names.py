@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 from sqlglot import exp
 
 from streamlineage.records.decoded import Name
+from streamlineage.sql.dialects import Language
 from streamlineage.sql.effort import UnknownSqlError
 
 PLACEHOLDER = "{{}}"
@@ -15,6 +16,8 @@ PLACEHOLDER = "{{}}"
 DYNAMIC = "a table's name is only known at run time"
 _TEMPLATE = re.compile(r"[{}]|%[s(]")
 _URL = re.compile(r"([a-z][a-z0-9+]*)://([^/]*)(.*)", re.IGNORECASE | re.DOTALL)
+_FILE_FORMATS = {"parquet", "delta", "csv", "json", "orc", "avro", "text"}
+_FILE_NAME = re.compile(r".*(/.*|\.(csv|tsv|parquet|json|jsonl|ndjson|gz|zst|xlsx))", re.DOTALL)
 _AZURE = ("abfs", "abfss", "wasb", "wasbs")
 
 
@@ -45,10 +48,28 @@ def parts_of(table: exp.Expr) -> Parts:
     parts = [table.args.get("catalog"), table.args.get("db"), this]
     if not this or any(part and (not isinstance(part, exp.Identifier) or is_template(part.name)) for part in parts):
         raise UnknownSqlError(DYNAMIC)
+    if not this.quoted and this.name.lower() == "table" and not any(parts[:2]):
+        raise UnknownSqlError("the keyword TABLE stands where a table's name would")
     if "@" in this.name and not this.quoted:
         raise UnknownSqlError("a table is reached through a database link")
     marks = "#" if this.args.get("temporary") else "##" if this.args.get("global_") else ""
     return Parts(table.text("catalog") or None, table.text("db") or None, marks + this.name)
+
+
+def stage_in(node: exp.Expr) -> str | None:
+    """Snowflake's `@stage/path`, without the mark."""
+    this = node.this if isinstance(node, exp.Table) else node
+    return this.name[1:] if isinstance(this, exp.Var | exp.Literal) and this.name.startswith("@") else None
+
+
+def file_in(table: exp.Expr, language: Language) -> Name | None:
+    """The file that stands where a table would: a string, Spark's format.`path`, or in DuckDB a file's quoted name."""
+    this = table.this
+    if isinstance(this, exp.Identifier) and this.quoted:
+        is_spark_path = language.is_a("spark") and table.text("db") in _FILE_FORMATS and "/" in this.name
+        if is_spark_path or (language.is_a("duckdb") and not table.text("db") and _FILE_NAME.fullmatch(this.name)):
+            return location(this.meta.get("written", this.name))
+    return location(this.name) if isinstance(this, exp.Literal) and not this.name.startswith("@") else None
 
 
 def location(path: str) -> Name:

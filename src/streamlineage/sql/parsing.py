@@ -8,9 +8,11 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from streamlineage.sql.dialects import Language
 from streamlineage.sql.effort import STEPS_PER_NODE, TOO_DEEP, UnknownSqlError, spend
+from streamlineage.sql.tokens import tidied, word_of
 
 MAX_STATEMENT_CHARACTERS = 1_000_000
 MAX_NESTING = 100
+MAX_NAME_CHARACTERS = 2_000
 TOO_LONG = f"the statement is longer than {MAX_STATEMENT_CHARACTERS:,} characters"
 UNPARSED = "the statement cannot be parsed in this dialect"
 UNCLOSED = "a quote or comment is not closed"
@@ -28,17 +30,28 @@ def parse_text(sql: str, language: Language) -> exp.Expr:
         raise UnknownSqlError(UNCLOSED) from None
 
 
+def _check_size(tokens: list[Token]) -> None:
+    """What sqlglot does for these grows with their square, and outside the steps that are counted."""
+    depth = members = pipes = 0
+    for index, token in enumerate(tokens):
+        kind = token.token_type
+        depth += (kind == TokenType.L_PAREN) - (kind == TokenType.R_PAREN)
+        pipes += kind == TokenType.PIPE_GT
+        if kind == TokenType.DOT:
+            members = members + 1 if tokens[max(index - 2, 0)].token_type == TokenType.DOT else 1
+        if depth > MAX_NESTING or members > MAX_NESTING:
+            raise UnknownSqlError(f"the statement is nested more than {MAX_NESTING} deep")
+        if kind in (TokenType.VAR, TokenType.IDENTIFIER) and len(token.text) > MAX_NAME_CHARACTERS:
+            raise UnknownSqlError(f"a name is longer than {MAX_NAME_CHARACTERS:,} characters")
+    spend((STEPS_PER_NODE + 10 * pipes) * len(tokens))
+
+
 def parse(tokens: list[Token], sql: str, language: Language) -> exp.Expr:
     """One statement, with its identifiers in the case that the database gives them."""
-    spend(STEPS_PER_NODE * len(tokens))
-    depth = 0
-    for token in tokens:
-        depth += (token.token_type == TokenType.L_PAREN) - (token.token_type == TokenType.R_PAREN)
-        if depth > MAX_NESTING:
-            raise UnknownSqlError(f"the statement is nested more than {MAX_NESTING} deep")
+    _check_size(tokens)
     try:
         # The parser backtracks, and some nestings double its work at each level. Discarded nodes count too.
-        parsed = language.dialect.parser(max_nodes=20_000 + 10 * len(tokens)).parse(tokens, sql)
+        parsed = language.dialect.parser(max_nodes=20_000 + 10 * len(tokens)).parse(tidied(tokens, language), sql)
     except ParseError as error:
         if str(error).startswith("Maximum number of AST nodes"):
             raise UnknownSqlError(TOO_DEEP) from None
@@ -54,6 +67,8 @@ def parse(tokens: list[Token], sql: str, language: Language) -> exp.Expr:
             identifier.meta["written"] = identifier.name
         language.dialect.normalize_identifier(identifier)
     if language.is_a("tsql"):
+        if isinstance(trees[0], exp.Delete) and word_of(tokens[1]) == "TOP":
+            trees[0].set("limit", exp.Limit(expression=exp.Null()))
         for table in trees[0].find_all(exp.Table):
             if isinstance(table.this, exp.Parameter):
                 # A table variable is a temporary table by another name.

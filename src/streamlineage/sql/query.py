@@ -31,7 +31,9 @@ def analyse_query(sql: str, dialect: str, tables: Tables) -> Analysis:
     tracer = Tracer(language(dialect), tables)
     try:
         with guarded():
-            result = tracer.query(parse_text(sql, tracer.language), Scope(tracer.language))
+            tree = parse_text(sql, tracer.language)
+            tracer.note_hidden_reads(tree)
+            result = tracer.query(tree, Scope(tracer.language))
     except UnknownSqlError as error:
         return Analysis(tracer.inputs, unknown=[str(error)])
     named = [(name or f"_col_{index}", flow) for index, (name, flow) in enumerate(result.fields)]

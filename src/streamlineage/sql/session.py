@@ -7,7 +7,19 @@ from typing import NamedTuple
 from streamlineage.records.decoded import Name
 from streamlineage.sql.catalog import Catalog, Columns
 from streamlineage.sql.effort import spend
-from streamlineage.sql.flows import NOTHING, Content, Field, Flow, Origin, Relation, Unlisted, doubt, merged, through
+from streamlineage.sql.flows import (
+    NOTHING,
+    Content,
+    Field,
+    Flow,
+    Origin,
+    Relation,
+    Unlisted,
+    doubt,
+    inferred,
+    merged,
+    through,
+)
 from streamlineage.sql.names import Parts
 from streamlineage.sql.scopes import Scope
 
@@ -68,6 +80,8 @@ class Session:
     taken_out: set[Name] = field(default_factory=set)
     keeps_results: bool = False
     """A query's result counts as a write to RESULT."""
+    target_columns: Callable[[Name], Columns] | None = None
+    """Asked where an INSERT lists no columns and no schema has them. Without it, none are guessed either."""
     redefined: list[tuple[str, Name]] = field(default_factory=list)
     """Where each lasting table was created, altered or dropped."""
 
@@ -97,6 +111,12 @@ class Session:
             self.temporaries[target] = self._together([emptied(self.temporaries.get(target, content)), content])
         else:
             self.temporaries[target] = self._together([self.temporaries.get(target, Content(Relation())), content])
+
+    def keep_possible(self, before: dict[Parts, Content]) -> None:
+        """After a statement that may not run, a temporary table may still hold what it held."""
+        for key, old in before.items():
+            if (new := self.temporaries.get(key, old)) is not old:
+                self.temporaries[key] = self._together([old, new])
 
     def blank(self, temporary: Parts, columns: list[str | None]) -> None:
         """Forgets what listed columns held, before every row of them is overwritten."""
@@ -187,7 +207,8 @@ class Session:
             if each.column is None:
                 return inner.rest or NOTHING
             is_there = inner.rest is not None or scope.listed(inner, each.column)
-            return through(scope.field_of(inner, each.column).flow, each.step) if is_there else NOTHING
+            flow = through(scope.field_of(inner, each.column).flow, each.step) if is_there else NOTHING
+            return inferred(flow) if each.is_inferred else flow
 
         outer = content.relation
         fields = tuple(Field(each.name, merged(map(one, each.flow))) for each in outer.fields)

@@ -10,7 +10,7 @@ from streamlineage.records.decoded import Name
 from streamlineage.sql import flows
 from streamlineage.sql.effort import TooComplexError, UnknownSqlError
 from streamlineage.sql.flows import NOTHING, Content, Field, Flow, Relation, doubt, merged, through
-from streamlineage.sql.names import DYNAMIC, Parts, location, parts_of
+from streamlineage.sql.names import DYNAMIC, Parts, file_in, location, parts_of, stage_in
 from streamlineage.sql.scopes import Scope
 from streamlineage.sql.values import function_name
 
@@ -22,8 +22,6 @@ _READS_NO_TABLE = re.compile(
 )
 _READS_FILES = re.compile(r"read_?(csv|parquet|json|ndjson|xlsx|avro)(_auto)?|(parquet|delta|iceberg)_scan")
 _ONE_COLUMN = ("unnest", "explodinggenerateseries")
-_FILE_FORMATS = {"parquet", "delta", "csv", "json", "orc", "avro", "text"}
-_FILE_NAME = re.compile(r".*(/.*|\.(csv|tsv|parquet|json|jsonl|ndjson|gz|zst|xlsx))", re.DOTALL)
 
 
 class Tracing(Protocol):
@@ -33,6 +31,7 @@ class Tracing(Protocol):
     def flow(self, node: exp.Expr, scope: Scope) -> Flow: ...
     def table(self, parts: Parts) -> Relation: ...
     def dataset(self, name: Name) -> Relation: ...
+    def stage(self, reference: str) -> Name: ...
     def reading(self, content: Content) -> Relation: ...
     def unknown_source(self, reason: str) -> Relation: ...
     def mentioned(self, node: exp.Expr, scope: Scope) -> None: ...
@@ -114,12 +113,10 @@ def _relation(tracer: Tracing, node: exp.Expr, scope: Scope) -> Relation:
         return _function(tracer, this, node, scope)
     if not isinstance(node, exp.Table):
         raise UnknownSqlError(DYNAMIC)
-    if isinstance(this, exp.Identifier) and this.quoted:
-        is_spark_path = scope.language.is_a("spark") and node.db in _FILE_FORMATS and "/" in this.name
-        if is_spark_path or (scope.language.is_a("duckdb") and not node.db and _FILE_NAME.fullmatch(this.name)):
-            return tracer.dataset(location(this.meta.get("written", this.name)))
-    if isinstance(this, exp.Literal) and not this.name.startswith("@"):
-        return tracer.dataset(location(this.name))
+    if stage := stage_in(node):
+        return tracer.dataset(tracer.stage(stage))
+    if file := file_in(node, scope.language):
+        return tracer.dataset(file)
     parts = parts_of(node)
     if not parts.catalog and not parts.schema:
         if (cte := scope.ctes.get(scope.language.key(parts.table))) is not None:

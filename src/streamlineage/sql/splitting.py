@@ -8,9 +8,11 @@ from dataclasses import dataclass, field
 from sqlglot.errors import TokenError
 from sqlglot.tokenizer_core import Token, TokenType
 
+from streamlineage.sql.bodies import TRANSACTION
 from streamlineage.sql.dialects import Language
 from streamlineage.sql.names import PLACEHOLDER
 from streamlineage.sql.parsing import MAX_STATEMENT_CHARACTERS, TOO_LONG, UNCLOSED
+from streamlineage.sql.tokens import word_of
 
 _BATCH_END = ";;"
 _COMMENT = re.compile(r"(?:--|/\*|#|//)[ \t]*streamlineage:(.*?)(?:\*/|$)", re.MULTILINE | re.IGNORECASE)
@@ -21,11 +23,13 @@ _PSQL = re.compile(r"^[ \t]*\\(c|connect|copy|ir?|include\w*|p?set|unset|q?echo|
 _ROUTINE = re.compile(
     r"(CREATE|ALTER)( (?!TABLE |VIEW |AS )\S+){0,8}? (PROCEDURE|PROC|FUNCTION|TRIGGER|PACKAGE|TASK|EVENT|MACRO)\b"
 )
-_TRANSACTION = {";", "TRANSACTION", "TRAN", "WORK", "ISOLATION", "READ", "DEFERRED", "IMMEDIATE", "EXCLUSIVE", "NAME"}
 _LOOPS = {"IF", "LOOP", "WHILE", "REPEAT", "FOR"}
 _OPENERS = {"SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "CREATE", "DROP", "TRUNCATE", "EXEC", "EXECUTE", "IF"}
 _CONTINUED = {"UNION", "ALL", "EXCEPT", "INTERSECT", "AS", "FOR", "ON"}
-_BODY = "the body of a procedure, function or block is not followed"
+_BLOCK = re.compile(r"(IF|ELSE|WHILE|FOR|LOOP|REPEAT|DO) ")
+_MYSQL_CODE = re.compile(
+    r"/\*!\d*+(\s*+(?:CREATE|DEFINER|VIEW|TRIGGER|INSERT|DROP)\b(?:(?!/\*!|\*/).)*+)\*/", re.I | re.S
+)
 
 
 @dataclass
@@ -39,12 +43,14 @@ class Piece:
     comments: list[str] = field(default_factory=list)
     """What follows `streamlineage:` in comments before or within it."""
     problem: str | None = None
+    is_body: bool = False
+    """It holds other statements."""
 
     @property
     def text(self) -> str:
         first, last = self.tokens[0], self.tokens[-1]
-        if len(self.tokens) == 2 and last.token_type == TokenType.STRING:
-            # After some first words, sqlglot takes the rest as one string, with the position of its last word.
+        if len(self.tokens) == 2 and last.token_type == TokenType.STRING and self.sql[last.end] not in "'\"$":
+            # After some first words, Athena's tokenizer makes one string of the rest, placed at its last word.
             return f"{first.text} {last.text}"
         return self.sql[first.start : last.end + 1]
 
@@ -54,7 +60,7 @@ class Piece:
 
 def split(sql: str, language: Language) -> Iterator[Piece]:
     sql = _without_client_commands(sql, language)
-    tokenizer, is_cut = language.dialect.tokenizer(), False
+    tokenizer, is_cut = language.tokenizer(), False
     try:
         tokens = tokenizer.tokenize(sql)
     except TokenError:
@@ -72,7 +78,7 @@ def split(sql: str, language: Language) -> Iterator[Piece]:
         if is_cut and end == len(tokens):
             break
         if end > start:
-            piece = Piece(tokens[start].line, sql, tokens[start:end], problem=_BODY if is_body else None)
+            piece = Piece(tokens[start].line, sql, tokens[start:end], is_body=is_body)
             while comments and comments[-1][0] < tokens[end - 1].end:
                 piece.comments.append(comments.pop()[1])
             if tokens[end - 1].end - tokens[start].start > MAX_STATEMENT_CHARACTERS:
@@ -96,6 +102,8 @@ def _without_client_commands(sql: str, language: Language) -> str:
     if language.is_a("oracle"):
         return re.sub(r"(?m)^[ \t]*/[ \t]*$", _BATCH_END, sql)
     if language.is_a("mysql"):
+        # The server runs what is in these comments, and mysqldump writes views so.
+        sql = _MYSQL_CODE.sub(r"\1", sql)
         first, *rest = re.split(r"(?im)^[ \t]*DELIMITER[ \t]+(\S+)[ \t]*$", sql)
         return first + "".join(text.replace(mark, ";") for mark, text in zip(rest[::2], rest[1::2], strict=True))
     return sql
@@ -152,13 +160,8 @@ def _placeholder_end(tokens: list[Token], index: int) -> int | None:
     return None
 
 
-def _word(token: Token) -> str:
-    is_quoted = token.token_type == TokenType.IDENTIFIER or token.token_type.name.endswith("STRING")
-    return "?" if is_quoted else token.text.upper()
-
-
 def _words(tokens: list[Token]) -> str:
-    return " ".join(map(_word, tokens))
+    return " ".join(map(word_of, tokens))
 
 
 def _end(tokens: list[Token], start: int, sql: str, language: Language) -> tuple[int, bool]:
@@ -166,7 +169,11 @@ def _end(tokens: list[Token], start: int, sql: str, language: Language) -> tuple
     opening = _words(tokens[start : start + 12]).partition(";")[0]
     is_body = _ROUTINE.match(opening) is not None or (language.is_a("oracle") and opening.startswith("DECLARE"))
     fills_batch = is_body and language.is_a("tsql", "oracle")
-    may_nest = is_body or opening.startswith(("BEGIN", "IF ", "WHILE ", "ELSE "))
+    first, is_tsql = opening.partition(" ")[0], language.is_a("tsql")
+    is_body = is_body or _BLOCK.match(opening) is not None
+    may_nest = is_body or first == "BEGIN"
+    # Outside BEGIN, such a block ends at its own END IF or END LOOP.
+    block = first if first in _LOOPS and not is_tsql else None
     depth = 0
     unmarked = _unmarked_end(tokens, start) if language.is_a("tsql") and not may_nest else None
     for index in range(start, len(tokens)):
@@ -178,26 +185,28 @@ def _end(tokens: list[Token], start: int, sql: str, language: Language) -> tuple
             if is_batch_end or (depth <= 0 and not fills_batch):
                 return index, is_body
         elif may_nest:
-            word = _word(token)
-            following = _word(tokens[index + 1]) if index + 1 < len(tokens) else ";"
-            if word == "BEGIN" and following not in _TRANSACTION:
+            word = word_of(token)
+            following = word_of(tokens[index + 1]) if index + 1 < len(tokens) else ";"
+            if word == "BEGIN" and following not in TRANSACTION:
                 depth, is_body = depth + 1, True
-            elif word == "CASE" and _word(tokens[index - 1]) != "END":
+            elif (word == block and (index == start or word_of(tokens[index - 1]) in (";", "THEN", "ELSE", "DO"))) or (
+                word == "CASE" and word_of(tokens[index - 1]) != "END"
+            ):
                 depth += 1
-            elif word == "END" and (following not in _LOOPS or language.is_a("tsql")):
+            elif word == "END" and (following not in _LOOPS or following == block or is_tsql):
                 depth -= 1
     return len(tokens), is_body
 
 
 def _unmarked_end(tokens: list[Token], start: int) -> int | None:
     """T-SQL needs no semicolon. A statement also ends before a line that can only begin another."""
-    first, depth = _word(tokens[start]), 0
+    first, depth = word_of(tokens[start]), 0
     if first in ("MERGE", "GRANT", "REVOKE", "DENY", "ALTER", "DECLARE"):
         return None
     awaited = {"WITH": {"SELECT", "INSERT", "UPDATE", "DELETE"}, "INSERT": {"SELECT", "EXEC", "EXECUTE"}}
     expected = awaited.get(first, {"SELECT"} if first in ("CREATE", "(") else set())
     for index in range(start + 1, len(tokens)):
-        word, before = _word(tokens[index]), tokens[index - 1]
+        word, before = word_of(tokens[index]), tokens[index - 1]
         if word == ";" or (word == "MERGE" and first == "WITH"):
             break
         depth += (word == "(") - (word == ")")
@@ -205,6 +214,6 @@ def _unmarked_end(tokens: list[Token], start: int) -> int | None:
             continue
         if word in expected:
             expected = awaited["INSERT"] if word == "INSERT" else set()
-        elif word in _OPENERS and tokens[index].line > before.line and _word(before) not in _CONTINUED:
+        elif word in _OPENERS and tokens[index].line > before.line and word_of(before) not in _CONTINUED:
             return index
     return None

@@ -5,18 +5,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from sqlglot import exp
-from sqlglot.tokenizer_core import Token, TokenType
+from sqlglot.tokenizer_core import TokenType
 
+from streamlineage.sql.bodies import INTO_VARIABLE, NOT_FOLLOWED, body_of
 from streamlineage.sql.dialects import Language
-from streamlineage.sql.effort import UnknownSqlError, guarded
+from streamlineage.sql.effort import UnknownSqlError, guarded, spend
 from streamlineage.sql.parsing import UNPARSED, parse, parse_text
+from streamlineage.sql.rewriting import rewritten
 from streamlineage.sql.splitting import Piece, split
+from streamlineage.sql.tokens import word_of
 
 _MOVES_NO_DATA = re.compile(
     r"(GRANT|REVOKE|DENY|BEGIN|START|END|COMMIT|ROLLBACK|ABORT|SAVEPOINT|RELEASE|VACUUM|ANALY[SZ]E|SHOW|DESC|DESCRIBE"
     r"|COMMENT|EXPLAIN|LOCK|UNLOCK|PRAGMA|OPTIMIZE|MSCK|REINDEX|CLUSTER|CHECKPOINT|PRINT|LISTEN|UNLISTEN|NOTIFY|SET"
     r"|UNSET|RESET|DEALLOCATE|DISCARD|INSTALL|UNCACHE|REFRESH|FETCH|CLOSE|DECLARE|LIST|UPDATE STATISTICS"
-    r"|LOAD(?! DATA)|USE (ROLE|WAREHOUSE|SECONDARY)|DROP(?! (\S+ )?(TABLE|VIEW))"
+    r"|LOAD(?! DATA| XML)|USE (ROLE|WAREHOUSE|SECONDARY)|DROP(?! (\S+ )?(TABLE|VIEW))"
     r"|(CREATE|ALTER)( (?!TABLE |VIEW )\S+){0,4}? (INDEX|SCHEMA|DATABASE|SEQUENCE|ROLE|USER|TYPE|DOMAIN|EXTENSION"
     r"|POLICY|WAREHOUSE|SESSION|SYSTEM|STAGE|FORMAT|PRIVILEGES|STATISTICS|SECRET|TAG|SERVER))\b"
 )
@@ -33,7 +36,19 @@ _SEARCH_PATH = re.compile(
     r"|ALTER\s+SESSION\s+SET\s+current_schema\s*=(.*)|SELECT\s+(?:pg_catalog\.)?set_config\('search_path',(.*),.*",
     re.IGNORECASE | re.DOTALL,
 )
-_ENDS_A_VALUE = (TokenType.STRING, TokenType.NUMBER, TokenType.VAR, TokenType.R_PAREN)
+_ANOTHER_STATEMENT = re.compile(
+    r"\s(INSERT\s++(INTO|OVERWRITE)|MERGE\s++INTO|DELETE\s++FROM|UPDATE\s++\S++\s++SET|TRUNCATE\s++TABLE"
+    r"|(?<=\n)CREATE\s++(\w++\s++){0,3}(TABLE|VIEW)\s++(?!TO\b))",
+    re.IGNORECASE,
+)
+_MOVES_TABLES = re.compile(
+    r"ALTER (SCHEMA|DATABASE) .*\b(RENAME|SWAP)\b"
+    r"|ALTER TABLE .*(?<!NO) (INHERIT|(ATTACH|DETACH|REPLACE|MOVE) PART\w*)\b"
+    r"|COPY FROM DATABASE"
+)
+_STAGE = re.compile(
+    r"CREATE\s[\w\s]{0,30}?\bSTAGE\s+(?:IF\s+NOT\s+EXISTS\s+)?(\S++).*?\bURL\s*+=\s*+'([^']*)'", re.I | re.S
+)
 _TEMPORARY = re.compile(r"CREATE\b[\w\s]*?\b(?:TEMP|TEMPORARY|VOLATILE)\s+\w+\s+(?:IF NOT EXISTS\s+)?(\w+)", re.I)
 
 
@@ -48,13 +63,21 @@ class Statement:
     temporary: str | None = None
     """The temporary table that a statement with a problem makes, lest it be taken for a real one."""
     variables: list[str] = field(default_factory=list)
+    stage: tuple[str, str] | None = None
+    """The name and URL of the stage that it makes."""
+    body: "list[Statement] | None" = None
+    """The statements of a procedure or block."""
+    is_definition: bool = False
+    """Its body runs at another time, so the temporary tables that it makes are not the script's."""
+    is_conditional: bool = False
 
 
-def statements(sql: str, language: Language) -> Iterator[Statement]:
+def statements(sql: str, language: Language, *, follows_bodies: bool = False) -> Iterator[Statement]:
+    """A body says what may run some day, so it is followed only for a caller that declares lineage."""
     for piece in split(sql, language):
         try:
             with guarded():
-                found = _read(piece, language)
+                found = _read(piece, language, follows_bodies)
         except UnknownSqlError as error:
             start = piece.text[:500] if piece.tokens else ""
             made = _TEMPORARY.match(start)
@@ -65,18 +88,29 @@ def statements(sql: str, language: Language) -> Iterator[Statement]:
         yield from found
 
 
-def _read(piece: Piece, language: Language) -> list[Statement]:
+def _read(piece: Piece, language: Language, follows_bodies: bool) -> list[Statement]:
     if piece.problem:
         raise UnknownSqlError(piece.problem)
     opening, text = piece.opening(), piece.text
     if _has_template_logic(piece):
         raise UnknownSqlError("a template decides what the statement is")
+    if (others := rewritten(text, language)) is not None:
+        return [Statement(piece.line, piece.comments, _known(parse_text(each, language))) for each in others]
+    if piece.is_body:
+        if not follows_bodies:
+            raise UnknownSqlError(NOT_FOLLOWED)
+        return [_with_body(piece, language)]
     if _RUNS_OTHER_SQL.match(opening) or re.match(r"EXPLAIN\b[^;]{0,40}\bANALY[SZ]E", text, re.IGNORECASE):
         raise UnknownSqlError("the statement runs SQL that is dynamic or kept elsewhere")
+    if _MOVES_TABLES.match(opening):
+        raise UnknownSqlError("the statement moves whole tables or partitions, which is not followed")
+    is_idle = _MOVES_NO_DATA.match(opening) or (opening.startswith("ALTER") and not _CHANGES_COLUMNS.search(text))
+    if is_idle and not opening.startswith(("EXPLAIN", "DESC", "SHOW")) and _holds_another(piece):
+        raise UnknownSqlError("the statement holds another, which is not followed: is a semicolon missing?")
     if path := _SEARCH_PATH.fullmatch(text):
         return [Statement(piece.line, piece.comments, search_path=_schemas("".join(path.groups("")), language))]
-    if (rewritten := _rewritten(text, language)) is not None:
-        return [Statement(piece.line, piece.comments, parse_text(each, language)) for each in rewritten]
+    if stage := _STAGE.match(text):
+        return [Statement(piece.line, piece.comments, stage=(stage[1], stage[2]))]
     if _MOVES_NO_DATA.match(opening):
         # A variable may be set from a query, and T-SQL needs no semicolon before the next statement.
         is_suspect = opening.startswith(("SET", "DECLARE", "CREATE")) or language.is_a("tsql")
@@ -84,54 +118,50 @@ def _read(piece: Piece, language: Language) -> list[Statement]:
         if is_suspect and not is_about_rights and _HIDES_A_STATEMENT.search(re.sub(r"'[^']*'", "", text)):
             raise UnknownSqlError("the statement holds another, which is not followed")
         return [Statement(piece.line, piece.comments, variables=_declared(text))]
-    if opening.startswith("ALTER") and not _CHANGES_COLUMNS.search(text):
+    if is_idle:
         return [Statement(piece.line, piece.comments)]
-    tokens = _without_psql_quoting(piece.tokens) if language.is_a("postgres") else piece.tokens
-    tree = parse(tokens, piece.sql, language)
+    return [Statement(piece.line, piece.comments, _known(parse(piece.tokens, piece.sql, language)))]
+
+
+def _known(tree: exp.Expr) -> exp.Expr:
     if isinstance(tree, exp.Command):
         raise UnknownSqlError(UNPARSED)
-    return [Statement(piece.line, piece.comments, tree)]
+    return tree
+
+
+def _holds_another(piece: Piece) -> bool:
+    lines = [piece.tokens[0].line, *(token.line for token in piece.tokens)]
+    words = ("\n" * (token.line > line) + word_of(token) for line, token in zip(lines, piece.tokens, strict=False))
+    return _ANOTHER_STATEMENT.search(" ".join(words).replace(" . ", ".")) is not None
+
+
+def _with_body(piece: Piece, language: Language) -> Statement:
+    body, found = body_of(piece.text, language), []
+    first = piece.line + body.lines_before
+    for inner in body.statements():
+        spend(len(body.text) // 100)
+        line = first + body.text.count("\n", 0, inner.start)
+        if inner.problem:
+            found.append(Statement(line, [], problem=inner.problem))
+        for each in statements(inner.text, language):
+            each.line, each.is_conditional = line + each.line - 1, inner.is_conditional
+            # Only in T-SQL does a body's SELECT INTO make a table.
+            if each.tree and each.tree.find(exp.Into) and not language.is_a("tsql"):
+                each.tree = each.tree.transform(lambda node: None if isinstance(node, exp.Into) else node)
+                found.append(Statement(each.line, [], problem=INTO_VARIABLE))
+            found.append(each)
+    return Statement(
+        piece.line,
+        piece.comments,
+        variables=body.variables,
+        body=found,
+        is_definition=piece.opening().startswith(("CREATE", "ALTER")),
+    )
 
 
 def _declared(text: str) -> list[str]:
     declared = re.match(r"DECLARE\s+(\w+(?:\s*,\s*\w+)*)", text, re.IGNORECASE)
     return re.findall(r"\w+", declared[1]) if declared else []
-
-
-def _without_psql_quoting(tokens: list[Token]) -> list[Token]:
-    """psql's `:'day'` is a value, so a plain string has the same lineage."""
-    kinds = [None, *(token.token_type for token in tokens), None]
-    return [
-        token
-        for before, token, after in zip(kinds, tokens, kinds[2:], strict=False)
-        if (token.token_type, after) != (TokenType.COLON, TokenType.STRING) or before in _ENDS_A_VALUE
-    ]
-
-
-def _rewritten(text: str, language: Language) -> list[str] | None:
-    """Forms that sqlglot does not parse, as statements that have the same lineage."""
-
-    def match(pattern: str) -> re.Match[str] | None:
-        return re.fullmatch(pattern, text, re.IGNORECASE | re.DOTALL)
-
-    if found := match(r"RENAME\s+(?:TABLE\s+)?(.*)"):
-        return ["ALTER TABLE " + re.sub(r"(?i)\sTO\s", " RENAME TO ", pair) for pair in found[1].split(",")]
-    if found := match(r"(ALTER\s+(?:TABLE|VIEW)\s+(?:\S+\.)?([^\s.]+))\s+SET\s+SCHEMA\s+(\S+)"):
-        return [f"{found[1]} RENAME TO {found[3]}.{found[2]}"]
-    if found := match(r"(CREATE\s+MATERIALIZED\s+VIEW\s.*)\sWITH\s+(?:NO\s+)?DATA"):
-        return [found[1]]
-    if found := match(r"(CREATE\s[\w\s]{0,30}?\bVIEW\s.*)\sWITH\s+(?:(?:LOCAL|CASCADED)\s+)?CHECK\s+OPTION"):
-        return [found[1]]
-    if found := match(r"(?:REPLACE|UPSERT)(\s+INTO\b.*)"):
-        return [f"INSERT{found[1]}"]
-    if found := match(r"UNLOAD\s*\(\s*'((?:[^']|'')*+)'\s*\)\s*TO\s+('[^']*').*"):
-        query = found[1].replace("''", "'")
-        return [f"COPY ({query}) TO {found[2]}"]
-    if found := match(r"IF\s+OBJECT_ID\s*\([^)]*\)\s+IS\s+NOT\s+NULL\s+(DROP\s+(?:TABLE|VIEW)\s.*)"):
-        return [found[1]]
-    if language.is_a("tsql") and (found := match(r"DECLARE\s+@(\w+)\s+(?:AS\s+)?TABLE\b(.*)")):
-        return [f"CREATE TABLE @{found[1]} {found[2]}"]
-    return None
 
 
 def _has_template_logic(piece: Piece) -> bool:

@@ -34,6 +34,21 @@ class Tracer:
         self.inputs.add(name)
         return Relation.of_dataset(name, self.tables.columns(name) or None)
 
+    def stage(self, reference: str) -> Name:
+        raise UnknownSqlError("the location of a stage is not in the statement")
+
+    def note_hidden_reads(self, tree: exp.Expr) -> None:
+        """Forms that read tables which no FROM names."""
+        for node in tree.find_all(exp.In, exp.Anonymous, exp.Table):
+            if isinstance(node, exp.In):
+                if node.args.get("field") and self.language.is_a("sqlite", "clickhouse"):
+                    self.gaps.add("a name after IN may be a table, which is not followed")
+            elif isinstance(node, exp.Table):
+                if self.language.is_a("bigquery") and node.name.endswith("*"):
+                    self.gaps.add("a wildcard stands for tables that the statement does not name")
+            elif node.name.lower().startswith(("dictget", "joinget", "dblink", "query_to_xml")):
+                self.gaps.add("a table function may read tables that the statement does not name")
+
     def reading(self, content: Content) -> Relation:
         spend(4 * len(content.inputs))
         self.inputs |= content.inputs

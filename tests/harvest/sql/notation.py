@@ -17,6 +17,7 @@ def short(name):
 def lines(lineage, prefix=""):
     return {
         f"{prefix}{column} < {short(dataset)}.{field} {step.subtype}{_MASKING[step.masking]}"
+        + " inferred" * (step.type == "INFERRED")
         for column, inputs in lineage.items()
         for (dataset, field), steps in inputs.items()
         for step in steps

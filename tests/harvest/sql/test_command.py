@@ -153,3 +153,23 @@ def test_a_file_that_cannot_be_read_stops_the_harvest(content, message, monkeypa
         Path("a.sql").write_bytes(content)
     with pytest.raises(StreamlineageError, match=message):
         Harvest("a.sql")
+
+
+@pytest.mark.parametrize(
+    ("known", "column", "kind"),
+    [(["name", "home", "home.town"], "name", "DIRECT"), (["name"], "nick", "INFERRED"), ([], "nick", "INFERRED")],
+)
+def test_an_insert_takes_its_columns_from_the_graph_or_else_infers_them(known, column, kind):
+    schema = {"schema": {"fields": [{"name": name} for name in known]}}
+    dataset = {"namespace": NAMESPACE, "name": "shop.public.pets", "facets": schema}
+    Path("graph.jsonl").write_bytes(orjson.dumps({"eventTime": "2026-01-01T00:00:00Z", "dataset": dataset}))
+    result = command("-", "--from", "graph.jsonl", input="insert into pets select nick, 1 from strays")
+    fields = orjson.loads(result.stdout)["outputs"][0]["facets"]["columnLineage"]["fields"]
+    assert {name: each["inputFields"][0]["transformations"][0]["type"] for name, each in fields.items()} == {
+        column: kind
+    }
+    assert ("inferred" in result.stderr) == (kind == "INFERRED")
+    Path("declared.jsonl").write_text(result.stdout)
+    asked = ["upstream", "shop.public.pets", "--column", column, "--from", "declared.jsonl", "--format", "jsonl"]
+    reached = orjson.loads(CliRunner().invoke(streamlineage, asked).stdout.splitlines()[-1])
+    assert (reached["column"], reached["transformation"]) == ("nick", kind.replace("INFERRED", "UNKNOWN"))

@@ -292,8 +292,8 @@ def test_a_name_without_its_database_is_kept_and_pointed_out(harvest):
     [
         ("postgres", "insert into into 'hunter2'"),
         ("postgres", "execute plan('hunter2')"),
-        ("postgres", "do $$ begin insert into p select 'hunter2' from q; end $$"),
-        ("postgres", "create function f() returns void as $$ delete from p; $$ language sql"),
+        ("postgres", "do $$ p = 'hunter2' $$ language plpython3u"),
+        ("postgres", "create function f() returns int as $$ delete from p returning 1; $$ language sql"),
         ("postgres", "insert into p_{{ ds }} select 'hunter2'"),
         ("postgres", "select 1 from {{ ref('hunter2') }}_v2"),
         ("postgres", "select 1 from :name"),
@@ -304,9 +304,12 @@ def test_a_name_without_its_database_is_kept_and_pointed_out(harvest):
         ("spark", "select 1 from raw.p_${env}"),
         ("snowflake", "insert into identifier($name) select 1"),
         ("snowflake", "execute immediate 'select hunter2'"),
-        ("bigquery", "begin delete from d.p where true; if z then delete from d.q where true; end if; end"),
-        ("mysql", "create procedure f() begin delete from p; select case when 1 then 2 end; delete from q; end"),
-        ("tsql", "create procedure f as delete from p; delete from q;\nGO\n"),
+        ("bigquery", "begin execute immediate 'hunter2'; end"),
+        (
+            "mysql",
+            "create function f() returns int begin delete from p; select case when 1 then 2 end; delete from q; end",
+        ),
+        ("tsql", "create trigger f on t after insert as delete from p; delete from q;\nGO\n"),
         ("tsql", "set nocount on delete from p"),
         ("tsql", "select 1 from #elsewhere"),
     ],
@@ -338,7 +341,11 @@ def test_a_temporary_table_that_cannot_be_parsed_is_no_dataset(harvest):
 
 @pytest.mark.parametrize(
     ("sql", "is_whole"),
-    [("insert into y select a from x", True), ("select * into y from x", True), ("select a into y from x, z", False)],
+    [
+        ("insert into y select a + 1 from x", True),
+        ("select * into y from x", True),
+        ("select a into y from x, z", False),
+    ],
 )
 def test_without_a_schema_tables_are_declared_and_columns_are_not_guessed(harvest, sql, is_whole):
     found = harvest(sql)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from streamlineage.harvest.sql.files import files_in, form_of, lasting_path, pro
 from streamlineage.harvest.sql.logs import Entry, csv_rows, read_log
 from streamlineage.harvest.sql.scripts import Runner, Script
 from streamlineage.records.decoded import Name
-from streamlineage.sql.catalog import Catalog, Place, Schema, combined, first_place
+from streamlineage.sql.catalog import Catalog, Columns, Place, Schema, combined, first_place
 from streamlineage.sql.dialects import Language, language
 from streamlineage.sql.flows import Flow, Unlisted, as_lineage, doubts_in
 from streamlineage.sql.parsing import TOO_LONG, UNCLOSED, UNPARSED
@@ -34,14 +34,19 @@ class Options:
     input_format: str | None = None
 
 
-def harvest_sql(paths: Sequence[str], options: Options) -> list[Findings]:
-    """Each file or folder is a source. Logs and standard input share one, which withdraws nothing."""
+def harvest_sql(
+    paths: Sequence[str], options: Options, graph: Callable[[Name], Columns] = lambda _: None
+) -> list[Findings]:
+    """Each file or folder is a source. Logs and standard input share one, which withdraws nothing.
+
+    `graph` gives the columns that the graph knows of a table.
+    """
     spoken = language(options.dialect)
     namespace = options.namespace.strip()
     if not namespace:
         raise StreamlineageError("--namespace is empty: give the one that engines send, such as postgres://db:5432")
     place = first_place(spoken, namespace, options.database, options.default_schema)
-    runner, label = Runner(spoken, namespace, place), Label(options.job_namespace or namespace, options.job)
+    runner, label = Runner(spoken, namespace, place, graph), Label(options.job_namespace or namespace, options.job)
     sources: dict[str, Findings] = {}
     scripts: list[Script] = []
     for path in dict.fromkeys(paths):
@@ -52,7 +57,7 @@ def harvest_sql(paths: Sequence[str], options: Options) -> list[Findings]:
             _findings(sources, source, namespace).unknown.append(Unknown(path, reason))
         for file in files:
             scripts += _scripts(file, source, label, options.input_format or form_of(file))
-    given, unread = _given_schema(options.schema_files, runner, spoken, namespace, place)
+    given, unread = _given_schema(options.schema_files, spoken, namespace, place)
     sessions = runner.run_all(scripts, given)
     for script, session in zip(scripts, sessions, strict=True):
         _collect(script, session, _findings(sources, script.source, namespace))
@@ -93,9 +98,7 @@ def _scripts(file: str, source: str, label: Label, form: str) -> Iterator[Script
             yield Script("", file, label, entries, is_log=True)
 
 
-def _given_schema(
-    paths: Sequence[str], runner: Runner, spoken: Language, namespace: str, place: Place
-) -> tuple[Schema, list[Unknown]]:
+def _given_schema(paths: Sequence[str], spoken: Language, namespace: str, place: Place) -> tuple[Schema, list[Unknown]]:
     listed: dict[Name, dict[str, int]] = {}
     scripts = []
     catalog = Catalog(spoken, namespace, {}, place)
@@ -112,7 +115,7 @@ def _given_schema(
             name = catalog.name(database if spoken.has_catalogs else None, schema, table, is_new=True)
             listed.setdefault(name, {})[row["column_name"]] = int(row["ordinal_position"])
     given: Schema = {name: tuple(sorted(columns, key=columns.__getitem__)) for name, columns in listed.items()}
-    sessions = runner.run_all(scripts, given)
+    sessions = Runner(spoken, namespace, place).run_all(scripts, given)
     # A dump's functions and triggers are of no concern here, but a definition that is lost is.
     problems = [Unknown(where, reason) for each in sessions for _, where, reason in each.problems]
     unread = [each for each in problems if each.reason.startswith((UNPARSED, UNCLOSED, TOO_LONG))]

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from streamlineage.harvest.sql.logs import Entry
 from streamlineage.records.decoded import Name
-from streamlineage.sql.catalog import Catalog, Place, Schema, combined
+from streamlineage.sql.catalog import Catalog, Columns, Place, Schema, combined
 from streamlineage.sql.definitions import run
 from streamlineage.sql.dialects import Language
 from streamlineage.sql.session import Label, Session
@@ -32,12 +32,18 @@ class Script:
 
 
 class Runner:
-    def __init__(self, language: Language, namespace: str, place: Place) -> None:
+    def __init__(
+        self, language: Language, namespace: str, place: Place, graph: Callable[[Name], Columns] | None = None
+    ) -> None:
+        """Without `graph`, the scripts are read for their definitions alone, so no body is followed."""
+        self._graph = graph
         self._language = language
         self._namespace = namespace
         self._place = place
         # Logs repeat themselves, and a script may be run again.
-        self._parsed: Callable[[str], list[Statement]] = lru_cache(256)(lambda sql: list(statements(sql, language)))
+        self._parsed: Callable[[str], list[Statement]] = lru_cache(256)(
+            lambda sql: list(statements(sql, language, follows_bodies=graph is not None))
+        )
 
     def run_all(self, scripts: list[Script], given: Schema) -> list[Session]:
         schema = given
@@ -59,7 +65,7 @@ class Runner:
 
     def _run_once(self, script: Script, schema: Schema, rebuilt: frozenset[Name]) -> Session:
         catalog = Catalog(self._language, self._namespace, schema, self._place)
-        session = Session(catalog, script.label, rebuilt=rebuilt, repeats=script.is_log)
+        session = Session(catalog, script.label, rebuilt=rebuilt, repeats=script.is_log, target_columns=self._graph)
         for entry in script.entries:
             session.label, session.where = script.label, f"{script.path}:{entry.line}"
             if entry.problem:
