@@ -197,6 +197,7 @@ HISTORIES = {
         job_event(method=EMOJI * LONG, outputs=[dataset("b", columns=lineage(names(1000), 100))])
     ),
     "long dataset names": lambda: one(complete("r", inputs=names(7000, "x" * LONG))),
+    "long dataset names, admitted": lambda: one(complete("r", inputs=names(2590, "x" * LONG))),
     "long dataset names with emoji": lambda: one(complete("r", inputs=names(1900, "x" * (LONG - 1) + EMOJI))),
     "long paths": lambda: one(complete("r", inputs=[dataset(f"{n}" + "/a=" * 1360, "s3://b") for n in range(8000)])),
     "long namespaces": lambda: one(complete("r", inputs=[dataset("a", f"db://{n}" + ";" * 4080) for n in range(8000)])),

@@ -18,7 +18,8 @@ from tests.support.events import complete, dataset, encode, retirement, running
 # The words of the refusal, or None where the event is taken.
 UNDER_A_CAP = {
     "nested schema": "nested column's name",
-    "nested schema in escapes": "what is read from the event",
+    "nested schema in escapes": "characters in the full names",
+    "long dataset names": "characters in the full names",
     "list as producer": None,
     "list as facets": None,
     "list in a facet": "JSON values in the airflow facet",

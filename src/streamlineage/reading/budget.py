@@ -82,6 +82,14 @@ class Budget(Struct, gc=False):
         return True
 
 
+def weight_of(name: str) -> int:
+    """Its characters, each counted at the most bytes that it can come to.
+
+    One outside ASCII can make each of the others take four in memory, and JSON spells a control character with six.
+    """
+    return len(name) * (6 if not name.isprintable() else 1 if name.isascii() else 4)
+
+
 def check_values(text: bytes, where: str) -> None:
     """For JSON that is about to be parsed whole, at up to 500 bytes a value."""
     most = limits.VALUES_PER_FACET

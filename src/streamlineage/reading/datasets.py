@@ -6,13 +6,14 @@ from typing import Any, TypeVar
 from msgspec import Raw
 
 from streamlineage.reading import facets
-from streamlineage.reading.budget import Budget
+from streamlineage.reading.budget import Budget, weight_of
 from streamlineage.reading.columns import ColumnReader, within_schema
 from streamlineage.reading.dbt import EPHEMERAL, ephemeral_models, name_ephemeral_models
 from streamlineage.reading.envelope import Dataset, DatasetFacets, UsageFacets, check_datasets
 from streamlineage.reading.names import Names
 from streamlineage.reading.statements import StatementReader, failed_checks
 from streamlineage.records.decoded import Name
+from streamlineage.rules import limits
 from streamlineage.rules.columns import overlay
 from streamlineage.rules.observation import OTHER, Observation, Value
 from streamlineage.rules.reports import Report, Reports
@@ -99,8 +100,7 @@ class DatasetReader:
         normalise = self._names.dataset
         named = [(name, dataset) for dataset in datasets if (name := normalise((dataset.namespace, dataset.name)))]
         if not budget.is_small:
-            # One character outside ASCII can make each of the name's others take four bytes.
-            budget.count_names(sum(len(part) * (1 if part.isascii() else 4) for name, _ in named for part in name))
+            budget.count_names(limits.DATASET_NAME_WEIGHT * sum(weight_of(part) for name, _ in named for part in name))
         if len(named) > 1:
             named.sort(key=itemgetter(0))
         return named

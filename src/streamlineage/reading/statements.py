@@ -8,7 +8,7 @@ import orjson
 from msgspec import Raw
 
 from streamlineage.reading import facets
-from streamlineage.reading.budget import Budget
+from streamlineage.reading.budget import Budget, weight_of
 from streamlineage.reading.envelope import DatasetFacets, JobFacets
 from streamlineage.reading.memo import Memo
 from streamlineage.reading.names import Names
@@ -147,7 +147,7 @@ def _count_columns(fields: list[facets.SchemaField]) -> int:
 
 
 def _flatten(fields: list[facets.SchemaField], within: str, columns: list[Column], budget: Budget) -> None:
-    budget.count_names(sum([len(within) + len(field["name"]) for field in fields]))
+    budget.count_names(weight_of(within) * len(fields) + sum([len(field["name"]) for field in fields]))
     for field in fields:
         name = within + field["name"]
         if len(name) > limits.NAME_CHARACTERS:

@@ -28,6 +28,8 @@ TEXT_PER_EVENT = 4_000_000
 """Characters that are searched for secrets."""
 NAME_CHARACTERS_PER_EVENT = 32_000_000
 """In the paths of columns, and in the normalised names of datasets wherever the event gives them."""
+DATASET_NAME_WEIGHT = 3
+"""How often an input's or output's name counts toward that: it is copied into many keys, records and entries."""
 REPEATED_COLUMNS = 1000
 """Columns of a schema whose name an earlier one has. One description is copied to each."""
 ITEMS_PER_STEP = 1_000_000
