@@ -7,14 +7,16 @@ from xxhash import xxh3_64_intdigest
 
 from streamlineage.records.keys import encode_key
 from streamlineage.records.times import NEVER, format_time
+from streamlineage.rules.datasets import merge
 from streamlineage.rules.entries import Entries, encode
-from streamlineage.rules.fold import fold, fold_signal
+from streamlineage.rules.fold import Folded, fold, fold_signal
 from streamlineage.rules.hints import Hints
 from streamlineage.rules.observation import COMPLETE, FAIL, RUNNING, START, Declaration, Observation
+from streamlineage.rules.reports import Reporter
 from streamlineage.rules.signals import Judgement, Listing, Member, Pairing, Scope, Sighting, Signal
 
 FEATURES = ["rulings", "judgements", "partial", "snapshots", "pairs", "labels", "children", "scopes"]
-FEATURES += ["rosters", "versions", "steps", "idle", "parents", "wide", "retirement", "declarations"]
+FEATURES += ["rosters", "versions", "steps", "idle", "parents", "wide", "retirement", "declarations", "claims"]
 JOBS = [("ns", "a"), ("ns", "b")]
 DATASETS = [("db", name) for name in "uvwxyz"]
 SKIPPED, FAILED = ("skipped", "said so"), ("failed", "broke")
@@ -81,6 +83,11 @@ def history(seed):
         if chance("versions", 0.7):
             hints.ends_on = {name: dice.choice("12") for name in made.outputs}
             hints.signals += [Sighting(*seen, time, (job, run_id)) for seen in hints.ends_on.items()]
+        if "claims" in features:
+            hints.is_revocable = number % 4 > 0
+            made.said_of_outputs = {name: {"description": b'"%d"' % dice.randrange(3)} for name in made.outputs}
+            made.drops = [name for name in pool if name not in made.outputs and dice.random() < 0.1]
+            made.renames = [(pool[0], name) for name in made.outputs if name != pool[0] and dice.random() < 0.1]
         if "steps" in features:
             hints.is_step, hints.temporary = True, DATASETS[:1]
             hints.is_wrapper, hints.is_lender, hints.is_borrower = (dice.random() < 0.5 for _ in range(3))
@@ -92,7 +99,7 @@ def history(seed):
 
 
 class Folds:
-    """Every key's fold. Signals wait until `settle`, or are let through at random."""
+    """Every key's fold. Signals and reports wait until `settle`, or are let through at random."""
 
     def __init__(self, keep=0, dice=None):
         self.keep, self.dice = keep, dice or Random(0)
@@ -101,7 +108,8 @@ class Folds:
 
     def send(self, *events, hurry=0.0):
         for event in events:
-            self._apply(event.job, fold, [(event, hash(encode(event)))])
+            folded = self._apply(event.job, fold, [(event, hash(encode(event)))])
+            self.waiting += [report for _, report in Reporter().reports([event], folded.run)]
             while self.waiting and self.dice.random() < hurry:
                 self._deliver()
         return self
@@ -124,15 +132,18 @@ class Folds:
         return {run["run_id"]: run["outcome"] for run in self.topics["runs"].values()}
 
     def _deliver(self):
-        signal = self.waiting.pop(self.dice.randrange(len(self.waiting)))
-        self._apply(signal.key(), fold_signal, signal)
+        item = self.waiting.pop(self.dice.randrange(len(self.waiting)))
+        if isinstance(item, Signal):
+            self._apply(item.key(), fold_signal, item)
+        else:
+            self._apply(item.dataset, lambda report, entries, *_: Folded(merge([(report, 0)], entries)[0]), item)
 
     def _apply(self, key, how, what):
         state = self.states[encode_key(*key)]
         entries = Entries(lambda name: state.get(name, [None])[0])
         folded = how(what, entries, 0, lambda _: self.keep)
         state.update(entries.writes)
-        self.waiting += [item for item in folded.forwarded if isinstance(item, Signal)]
+        self.waiting += folded.forwarded
         for output in folded.outputs:
             held = self.topics[output.topic].pop(output.key, None)
             if output.change:
@@ -140,6 +151,7 @@ class Folds:
                 assert held != output.decoded()
             if output.value is not None:
                 self.topics[output.topic][output.key] = output.decoded()
+        return folded
 
 
 def _ends(edge):

@@ -45,6 +45,13 @@ class Run:
             if dig(event, path)
         }
 
+    def pairs(self):
+        pairs = defaultdict(set)
+        for event in self.events:
+            for output, inputs in pairs_in(event).items():
+                pairs[output] |= inputs
+        return {} if all(inputs == self.datasets["inputs"] for inputs in pairs.values()) else dict(pairs)
+
     def times(self, event_type):
         return [time for time, rank in self.timeline if RANK[rank] == event_type]
 
@@ -163,8 +170,8 @@ def observations(deciding, side):
     found = {}
     for dataset in {dataset for run in deciding[side] for dataset in run.datasets[side]}:
         runs = [run for run in deciding[side] if dataset in run.datasets[side]]
-        feeding = reads & {read for run in runs for read in run.datasets["inputs"]}
-        partly = side == "outputs" and feeding and feeding != reads
+        feeding = reads & {read for run in runs for read in run.pairs().get(dataset, run.datasets["inputs"])}
+        partly = side == "outputs" and (any(dataset in run.pairs() for run in runs) or (feeding and feeding != reads))
         fed_by = [name_of(read) for read in sorted(feeding)] if partly else None
         found[dataset] = runs[-1].citation(side, dataset) | {"fed_by": fed_by}
     return found
@@ -186,12 +193,11 @@ def declarations(events, side):
     for method, stated in sorted(statements.items()):
         time = max(event["eventTime"] for event in stated)
         for dataset in {identity(d) for event in stated if event["eventTime"] == time for d in named(event, side)}:
-            found[dataset].append(claim(method, time))
+            naming = [e for e in stated if e["eventTime"] == time and dataset in map(identity, named(e, side))]
+            given = [pairs_in(event).get(dataset) if side == "outputs" else None for event in naming]
+            fed_by = None if None in given else [name_of(name) for name in sorted(set().union(*given))]
+            found[dataset].append({"method": method, "event_time": time, "fed_by": fed_by, "reason": None})
     return found
-
-
-def claim(method, time):
-    return {"method": method, "event_time": time, "fed_by": None, "reason": None}
 
 
 def edges(job, deciding, standing):
@@ -242,7 +248,9 @@ def declared_columns(events):
     for dataset, declared in declarations(events, "outputs").items():
         for event in events:
             method = dig(event, "job.facets.streamlineage_capture.method") or "job-event"
-            if "run" not in event and claim(method, event["eventTime"]) in declared:
+            if "run" not in event and (method, event["eventTime"]) in [
+                (c["method"], c["event_time"]) for c in declared
+            ]:
                 for place, inputs in column_lineage(event).items():
                     if place[0] == dataset:
                         found[method][place] = max(inputs, found[method].get(place, []), key=column_order)
@@ -308,10 +316,27 @@ def transformation_order(step):
 def named(event, side):
     """The datasets on one side of an event, without the outputs that are no write."""
     if side == "inputs":
-        return event["inputs"]
+        return event["inputs"] + [name_of(name) for name in set().union(*cited_inputs(event).values())]
     if dig(event, "job.facets.jobType.jobType") == "TEST":
         return []
     return [d for d in event["outputs"] if dig(d, "facets.lifecycleStateChange.lifecycleStateChange") != "DROP"]
+
+
+def cited_inputs(event):
+    """By output, the datasets that only its column lineage names."""
+    if "run" not in event and dig(event, "job.facets.streamlineage_capture"):
+        return {}
+    found, listed = defaultdict(set), {dataset["name"] for dataset in event["inputs"]}
+    for (output, _), inputs in column_lineage(event).items():
+        found[output] |= {identity(each) for each in inputs if each["name"] not in listed} - {output}
+    return found
+
+
+def pairs_in(event):
+    """Among several outputs, such a dataset feeds only those that cite it."""
+    cited, outputs = cited_inputs(event), {identity(dataset) for dataset in named(event, "outputs")}
+    listed = {identity(dataset) for dataset in event["inputs"]}
+    return {output: listed | cited[output] for output in outputs} if any(cited.values()) and len(outputs) > 1 else {}
 
 
 def is_streaming(event):

@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from streamlineage.rules import job_edges, jobs, steps
+from streamlineage.rules import datasets, job_edges, jobs, steps
 from streamlineage.rules.entries import REMINDER, Entries
 from streamlineage.rules.hints import Hints
 from streamlineage.rules.observation import COMPLETE, Observation
@@ -99,3 +99,42 @@ def test_a_job_that_keeps_running_sheds_the_proofs_of_expired_runs():
         folds.send(task(number))
         state.pop(b"run r%d" % (number - 20), None)
     assert sum(len(value or b"") for name, (value, _) in state.items() if b"archive" in name) < 5000
+
+
+def described(number, text, **hints):
+    event = task(number)
+    event.said_of_outputs = {("db", "out"): {"description": b'"%b"' % text.encode()}}
+    event.hints = Hints(is_revocable=True, judged_by=f"p{number}", **hints)
+    return event
+
+
+def description(folds):
+    record = folds.settle().topics["datasets"].get(b'["db","out"]')
+    return record and record["description"]
+
+
+def test_a_run_that_moved_nothing_takes_back_what_it_said_of_its_output():
+    folds = Folds().send(described(1, "first"), described(2, "second"), described(3, "first"))
+    assert description(folds) == "first"
+    assert description(folds.send(skip(3))) == "second"
+    assert description(folds.send(skip(2))) == "first"
+    assert description(folds.send(skip(1))) is None
+
+
+def test_a_temporary_output_has_its_edge_and_no_record():
+    folds = Folds().send(described(1, "staged", temporary=[("db", "out")]))
+    assert description(folds) is None
+    assert ("write", "a", "out") in folds.edges()
+
+
+def test_claims_outlive_their_runs_without_taking_room():
+    folds = Folds().send(*(described(number, f"day {number}") for number in range(40))).settle()
+    state = folds.states[b'["db","out"]']
+    for name in [name for name, (_, expires) in state.items() if expires]:
+        del state[name]
+    entries = Entries(lambda name: state.get(name, [None])[0])
+    assert datasets.forget(("db", "out"), entries) == []
+    state.update(entries.writes)
+    assert [name for name, (value, _) in state.items() if value] == [b"dataset"]
+    assert description(folds.send(described(50, "skipped"))) == "skipped"
+    assert description(folds.send(skip(50))) == "day 39"

@@ -223,7 +223,7 @@ def _dataset(sight: Sight, record: Record) -> Record | None:
             for note in told.get("column_notes", ())
         ],
         "checks": [
-            text.each(check, "name") | _kept(check, "column", "success", "event_time")
+            text.each(check, "name", "severity") | _kept(check, "column", "success", "event_time")
             for check in told.get("checks", ())
         ],
     }

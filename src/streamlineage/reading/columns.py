@@ -76,13 +76,13 @@ class ColumnReader:
             if output := facets.output_column(text, budget):
                 # Before transformations, the facet could only say this of the output column as a whole.
                 default = _MASKED if output.get("transformationType") == "MASKED" else []
-                columns[column] = self._inputs(output.get("inputFields") or [], default, budget)
+                columns[column] = self.inputs(output.get("inputFields") or [], default, budget)
         if lineage.dataset and bytes(lineage.dataset) != b"null":
-            indirect = self._inputs(facets.input_fields(lineage.dataset, budget) or [], [], budget)
+            indirect = self.inputs(facets.input_fields(lineage.dataset, budget) or [], [], budget)
             columns[WHOLE_DATASET] = tuple(sorted({*indirect, *columns.get(WHOLE_DATASET, ())}))
         return {column: inputs for column, inputs in columns.items() if inputs}
 
-    def _inputs(self, fields: list[facets.InputField], default: list[facets.Transformation], budget: Budget) -> Inputs:
+    def inputs(self, fields: list[facets.InputField], default: list[facets.Transformation], budget: Budget) -> Inputs:
         merged: dict[tuple[str, str, str], set[Transformation]] = {}
         for field in fields:
             if dataset := self._names.dataset((field["namespace"], field["name"])):

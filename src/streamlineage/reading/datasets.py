@@ -10,12 +10,15 @@ from streamlineage.reading.budget import Budget, weight_of
 from streamlineage.reading.columns import ColumnReader, within_schema
 from streamlineage.reading.dbt import EPHEMERAL, ephemeral_models, name_ephemeral_models
 from streamlineage.reading.envelope import Dataset, DatasetFacets, UsageFacets, check_datasets
+from streamlineage.reading.lineage import LineageReader, Sources
 from streamlineage.reading.names import Names
 from streamlineage.reading.statements import StatementReader, failed_checks
 from streamlineage.records.decoded import Name
+from streamlineage.records.keys import to_json
 from streamlineage.rules import limits
 from streamlineage.rules.columns import overlay
-from streamlineage.rules.observation import OTHER, Observation, Value
+from streamlineage.rules.hints import Hints
+from streamlineage.rules.observation import OTHER, Declaration, Observation, Value
 from streamlineage.rules.reports import Report, Reports
 from streamlineage.rules.stamps import stamp_of
 from streamlineage.rules.statements import NOTHING_ELSE, WRITER, Statements, voice_for
@@ -24,6 +27,8 @@ Facts = dict[str, Value]
 Repeats = list[tuple[dict[Name, dict[str, Any]], Name, dict[str, Any]]]
 """Facts about a name that has some already, and where they belong."""
 T = TypeVar("T")
+_DEFINITION = ".definition"
+_DEFINITION_TYPE = {"type": to_json({"type": "DEFINITION", "processing_type": None, "integration": None})}
 _EPHEMERAL = EPHEMERAL.encode()
 
 
@@ -32,6 +37,7 @@ class DatasetReader:
         self._names = names
         self._statements = statements
         self._columns = ColumnReader(names)
+        self.lineage = LineageReader(names, self._columns)
 
     def add_inputs(self, event: Observation, datasets: list[Dataset], budget: Budget) -> None:
         repeats: Repeats = []
@@ -69,8 +75,8 @@ class DatasetReader:
         if with_lineage:
             self._add_layers(event, with_lineage, budget)
 
-    def dataset_event(self, dataset: Dataset, time: int, budget: Budget) -> list[Report] | None:
-        """The event's own report, and one for a name that it renames. None if the dataset is ignored."""
+    def dataset_event(self, dataset: Dataset, time: int, budget: Budget) -> list[Report | Observation] | None:
+        """The event's own report, then what follows for other names and jobs. None if the dataset is ignored."""
         name, own = self._names.dataset((dataset.namespace, dataset.name)), dataset.facets
         if name is None:
             return None
@@ -92,7 +98,20 @@ class DatasetReader:
             said = said | NOTHING_ELSE
         budget.count_voice(voice, [said])
         reports.say(name, voice, stamp_of(time, OTHER), said)
-        return list(reports.values())
+        sources = self.lineage.of_dataset(own, budget) if own and (own.lineage or own.column_lineage) else None
+        return [*reports.values(), *self._definition(name, time, sources, capture.get("method") or "job-event")]
+
+    def _definition(self, dataset: Name, time: int, sources: Sources | None, method: str) -> list[Observation]:
+        """An edge needs a job, so a dataset that says what it is made from gets one, which declares that."""
+        name = dataset[0], dataset[1][: limits.NAME_CHARACTERS - len(_DEFINITION)] + _DEFINITION
+        if sources is None or (job := self._names.job(name)) is None:
+            return []
+        inputs: dict[Name, Facts] = {source: {} for source in sources.datasets or ()}
+        check_datasets("the dataset's lineage", len(inputs))
+        event = Observation(job, time, inputs, {dataset: {}} if inputs else {}, {}, said_of_job=_DEFINITION_TYPE)
+        event.declares, event.hints = Declaration(method, complete=True), Hints(is_derived=True)
+        event.columns = {dataset: sources.layer} if sources.layer else {}
+        return [event]
 
     def _named(self, side: str, datasets: list[Dataset], budget: Budget) -> list[tuple[Name, Dataset]]:
         """In order of name, so that the order in the event makes no difference."""

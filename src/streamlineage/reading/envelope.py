@@ -27,12 +27,14 @@ class RunFacets(Struct, gc=False, rename="camel"):
     nominal_time: Raw = _ABSENT
     error_message: Raw = _ABSENT
     external_query: Raw = _ABSENT
+    extraction_error: Raw = _ABSENT
     tags: Raw = _ABSENT
 
 
 class JobFacets(Struct, gc=False, rename="camel"):
     job_type: Raw = _ABSENT
     source_code_location: Raw = _ABSENT
+    lineage: Raw = _ABSENT
     parent: Raw = _ABSENT
     documentation: Raw = _ABSENT
     ownership: Raw = _ABSENT
@@ -46,6 +48,7 @@ class DatasetFacets(Struct, gc=False, rename="camel"):
     version: Raw = _ABSENT
     lifecycle_state_change: Raw = _ABSENT
     column_lineage: Raw = _ABSENT
+    lineage: Raw = _ABSENT
     schema: Raw = _ABSENT
     symlinks: Raw = _ABSENT
     dataset_type: Raw = _ABSENT
@@ -94,6 +97,10 @@ class Envelope(Struct, gc=False, rename="camel"):
     schema_url: str | None = field(default=None, name="schemaURL")
 
 
+class EnvelopeWithPattern(Envelope, gc=False):
+    """One of its inputs had a Kafka cluster and no name, as a subscription to a pattern of topics does."""
+
+
 class _LooseRun(Struct, gc=False, rename="camel"):
     run_id: Text | int
     facets: Raw = _ABSENT
@@ -107,6 +114,10 @@ class _LooseNamed(Struct, gc=False, rename="camel"):
     output_facets: Raw = _ABSENT
 
 
+class _LooseInput(_LooseNamed, gc=False):
+    name: str | None = None  # type: ignore[assignment]
+
+
 class _LooseEnvelope(Struct, gc=False, rename="camel"):
     """Keeps as bytes each part that may have the wrong type without spoiling the event."""
 
@@ -115,7 +126,7 @@ class _LooseEnvelope(Struct, gc=False, rename="camel"):
     run: _LooseRun | None = None
     job: _LooseNamed | None = None
     dataset: _LooseNamed | None = None
-    inputs: list[_LooseNamed] | None = None
+    inputs: list[_LooseInput] | None = None
     outputs: list[_LooseNamed] | None = None
     producer: Raw = _ABSENT
     schema_url: Raw = field(default=_ABSENT, name="schemaURL")
@@ -197,13 +208,17 @@ def _tightened(loose: _LooseEnvelope, skipped: list[str]) -> Envelope:
         return [dataset(each) for each in sent]
 
     run, job = loose.run, loose.job
-    return Envelope(
+    unnamed = [(place, sent) for place, sent in enumerate(loose.inputs or []) if not sent.name]
+    for place, sent in unnamed:
+        if not sent.namespace.lower().startswith("kafka:"):
+            raise invalid(f"inputs[{place}]: `name` is missing or empty")
+    return (EnvelopeWithPattern if unnamed else Envelope)(
         loose.event_type,
         loose.event_time,
         Run(run.run_id, part(run.facets, RunFacets)) if run else None,
         Job(job.namespace, job.name, part(job.facets, JobFacets)) if job else None,
         dataset(loose.dataset) if loose.dataset else None,
-        datasets("inputs", loose.inputs or []),
+        datasets("inputs", [sent for sent in loose.inputs or [] if sent.name]),
         datasets("outputs", loose.outputs or []),
         part(loose.producer, str),
         part(loose.schema_url, str),

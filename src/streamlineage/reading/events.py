@@ -9,14 +9,23 @@ from streamlineage.reading.budget import Budget
 from streamlineage.reading.datasets import DatasetReader
 from streamlineage.reading.engines import Engines
 from streamlineage.reading.engines.engine import EngineName
-from streamlineage.reading.envelope import Envelope, Job, JobFacets, Run, ShortFields, open_envelope
+from streamlineage.reading.envelope import (
+    Envelope,
+    EnvelopeWithPattern,
+    Job,
+    JobFacets,
+    Run,
+    ShortFields,
+    open_envelope,
+)
+from streamlineage.reading.lineage import add_cited_inputs, add_lineage
 from streamlineage.reading.memo import Memo
 from streamlineage.reading.names import Names, NameSettings
 from streamlineage.reading.problems import UnreadableError, invalid, quoted
 from streamlineage.reading.run_facts import RunFactReader
 from streamlineage.reading.secrets import masked
 from streamlineage.reading.short import expand_short_event
-from streamlineage.reading.statements import StatementReader, pipeline
+from streamlineage.reading.statements import StatementReader, pipeline, with_partial_schema
 from streamlineage.reading.times import read_run_id, read_time
 from streamlineage.records.times import EARLIEST, LATEST, format_time
 from streamlineage.rules import limits
@@ -27,6 +36,8 @@ from streamlineage.rules.reports import Report
 from streamlineage.rules.statements import WRITER
 from streamlineage.rules.work import Work
 
+TOPIC_PATTERN = "it reads topics by a pattern, and its events do not say which"
+_SNAPSHOT = "COMPLETE_SNAPSHOT"
 _RANKS = {name: rank for rank, name in enumerate(EVENT_TYPES)}
 _FUTURE_MICROS = 24 * 3600 * 1_000_000
 _SPEC_VERSION = re.compile(r"/spec/(\d+-\d+-\d+)/")
@@ -47,8 +58,10 @@ class EventReader:
         self._location = Memo(facets.source_code_location)
         self._default_namespace = default_namespace
 
-    def read(self, payload: bytes | None, record_time: int, skipped: list[str]) -> Observation | list[Report] | None:
-        """Reports for a dataset event, and None for one that is ignored. The names of malformed facets join `skipped`.
+    def read(
+        self, payload: bytes | None, record_time: int, skipped: list[str]
+    ) -> Observation | list[Report | Observation] | None:
+        """A list for a dataset event, and None for one that is ignored. The names of malformed facets join `skipped`.
 
         Raises UnreadableError or TooLargeError.
         """
@@ -84,9 +97,18 @@ class EventReader:
         event = Observation(name, time, {}, {}, facts, said_of_job=self._statements.of_job(own, budget))
         if envelope.inputs:
             self._datasets.add_inputs(event, envelope.inputs, budget)
-        if envelope.outputs and (job_type or "").upper() != "TEST":
+        is_test = (job_type or "").upper() == "TEST"
+        if envelope.outputs and not is_test:
             self._datasets.add_outputs(event, envelope.outputs, budget)
+        if own.lineage and not is_test and (stated := self._datasets.lineage.of_job(own.lineage, budget)):
+            add_lineage(event, stated)
+        if isinstance(envelope, EnvelopeWithPattern):
+            event.hinted().gaps.append(TOPIC_PATTERN)
         if envelope.run:
+            if (pattern := kind.get("emissionPattern")) and (
+                pattern.get("eventContentMode") or ""
+            ).upper() == _SNAPSHOT:
+                event.hinted().is_snapshot = True
             event.streaming = (kind.get("processingType") or "").upper() in ("STREAMING", "SERVICE")
             self._add_run(event, envelope.run, envelope.event_type, budget)
         else:
@@ -98,6 +120,13 @@ class EventReader:
             )
         if engine:
             engine.correct(envelope, job, event, budget)
+            if engine.revocable and event.run_id:
+                event.hinted().is_revocable = True
+            if engine.partial_schemas:
+                _make_schemas_partial(event)
+        # What a capture method declares of columns says nothing of edges.
+        if event.columns and (event.run_id or not own.capture):
+            add_cited_inputs(event)
         if not budget.is_small:
             _check_edges(event)
         return event
@@ -117,6 +146,14 @@ class EventReader:
             parent = event.facts.get("parent")
             if isinstance(parent, tuple) and parent[2] and parent[1:] != event.job:
                 event.said_of_job = event.said_of_job | pipeline(*parent[1:])
+
+
+def _make_schemas_partial(event: Observation) -> None:
+    event.said_of_inputs = {name: with_partial_schema(said) for name, said in event.said_of_inputs.items()}
+    event.said_of_outputs = {
+        name: said if event.outputs.get(name, {}).get("operation") == "CREATE" else with_partial_schema(said)
+        for name, said in event.said_of_outputs.items()
+    }
 
 
 def _check_edges(event: Observation) -> None:

@@ -72,10 +72,19 @@ class Tags(Facet):
     tags: Items[Tag]
 
 
+class EmissionPattern(Facet, total=False):
+    eventContentMode: Text | None
+
+
 class JobType(Facet, total=False):
     processingType: Text | None
     jobType: Text | None
     integration: OnErrorOmit[Text]
+    emissionPattern: OnErrorOmit[EmissionPattern]
+
+
+class ExtractionError(Facet, total=False):
+    failedTasks: OnErrorOmit[int]
 
 
 class SourceCodeLocation(Facet, total=False):
@@ -147,6 +156,7 @@ class Assertion(Facet):
     status: NotRequired[Text | None]
     name: NotRequired[Text | None]
     column: NotRequired[Text | None]
+    severity: NotRequired[OnErrorOmit[Text]]
 
 
 class Assertions(Facet):
@@ -238,6 +248,7 @@ airflow = Reader("airflow", Airflow, is_counted=False)
 nominal_time = Reader("nominalTime", NominalTime)
 error_message = Reader("errorMessage", ErrorMessage, is_counted=False)
 external_query = Reader("externalQuery", ExternalQuery, is_counted=False)
+extraction_error = Reader("extractionError", ExtractionError, is_counted=False)
 tags = Reader("tags", Tags)
 job_type = Reader("jobType", JobType)
 source_code_location = Reader("sourceCodeLocation", SourceCodeLocation)

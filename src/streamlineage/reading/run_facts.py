@@ -12,6 +12,7 @@ from streamlineage.reading.times import read_run_id, read_time
 from streamlineage.rules import limits
 from streamlineage.rules.observation import Observation, Value
 
+NOT_EXTRACTED = "its engine could not work out all that the run did, so some datasets may be missing or out of date"
 _ERROR_CHARACTERS = 2000
 _MEMO_BYTES = 500_000
 
@@ -42,6 +43,10 @@ class RunFactReader:
             facts["error"] = masked(error["message"], _ERROR_CHARACTERS)
         if own.external_query and (query := facets.external_query(own.external_query, budget)):
             facts["external_query_id"] = query["externalQueryId"]
+        failure = facets.extraction_error(own.extraction_error, budget) if own.extraction_error else None
+        if failure is not None and failure.get("failedTasks") != 0:
+            event.hinted().is_partial = True
+            event.hinted().gaps.append(NOT_EXTRACTED)
         if own.tags:
             event.tags = self._tags(own.tags, budget)
 

@@ -13,7 +13,7 @@ from streamlineage.reading.envelope import DatasetFacets, JobFacets
 from streamlineage.reading.memo import Memo
 from streamlineage.reading.names import Names
 from streamlineage.reading.run_facts import count_tag, tag_value
-from streamlineage.records.decoded import check_label
+from streamlineage.records.decoded import Name, check_label, has_failed
 from streamlineage.records.keys import to_json
 from streamlineage.rules import limits
 from streamlineage.rules.limits import TooLargeError
@@ -84,7 +84,7 @@ class StatementReader:
             if name and not link["name"].startswith(_SESSION_CATALOG):
                 budget.count_names(len(name[0]) + len(name[1]))
                 alias = {"namespace": name[0], "name": name[1], "type": (link.get("type") or "SYMLINK").upper()}
-                aliases["symlinks " + to_json(name).decode()] = to_json(alias)
+                aliases[symlink_statement(name)] = to_json(alias)
         return dict(sorted(aliases.items()))
 
     def _parent_job(self, parent: facets.ParentJob, _: Budget) -> Statements:
@@ -98,9 +98,20 @@ def pipeline(namespace: str, name: str) -> Statements:
     return {"pipeline": to_json({"namespace": namespace, "name": name})}
 
 
+def symlink_statement(name: Name) -> str:
+    return "symlinks " + to_json(name).decode()
+
+
+def with_partial_schema(said: Statements) -> Statements:
+    """Makes a statement of each column, so that it adds to those that others gave."""
+    columns = orjson.loads(said.get("schema", DELETED)) or []
+    others = {name: value for name, value in said.items() if name != "schema"}
+    return others | {f"columns {column[0]}": to_json(column) for column in columns}
+
+
 def failed_checks(said: Statements) -> tuple[str, ...]:
     checks = [orjson.loads(value) for name, value in said.items() if name.startswith("checks ")]
-    return tuple(sorted(check_label(check) for check in checks if not check["success"]))
+    return tuple(sorted(check_label(check) for check in checks if has_failed(check)))
 
 
 def _memo(
@@ -204,20 +215,23 @@ def _tags(facet: facets.Tags, budget: Budget) -> list[dict[str, Any]]:
 
 
 def _checks(facet: facets.Assertions, _: Budget) -> Statements:
-    results: dict[tuple[str, str], bool] = {}
+    results: dict[tuple[str, str], dict[str, Any]] = {}
     for check in facet["assertions"]:
         # Newer clients add a status, which outranks `success`.
         status = (check.get("status") or "").lower()
         passed = status in ("pass", "passed", "success") if status else check.get("success")
         if passed is not None and status not in ("skip", "skipped"):
-            identity = (check.get("name") or check["assertion"], check.get("column") or "")
-            results[identity] = passed and results.get(identity, True)
-    return {
-        "checks " + to_json((name, column)).decode(): to_json(
-            {"name": name, "column": column or None, "success": passed}
-        )
-        for (name, column), passed in sorted(results.items())
-    }
+            name, column = check.get("name") or check["assertion"], check.get("column")
+            result = {"name": name, "column": column or None, "success": passed}
+            if severity := "warn" if status in ("warn", "warning") else check.get("severity", "").lower():
+                result["severity"] = severity
+            identity = name, column or ""
+            results[identity] = max(result, results.get(identity, result), key=_gravity)
+    return {"checks " + to_json(identity).decode(): to_json(results[identity]) for identity in sorted(results)}
+
+
+def _gravity(check: dict[str, Any]) -> tuple[bool, bool, str]:
+    return has_failed(check), not check["success"], check.get("severity", "")
 
 
 def _job_type(facet: facets.JobType, _: Budget) -> dict[str, Any] | None:

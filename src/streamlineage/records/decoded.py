@@ -23,5 +23,10 @@ def job_and_dataset(edge: Record) -> tuple[Name, Name]:
     return (target, source) if edge["kind"] == "read" else (source, target)
 
 
+def has_failed(check: Row) -> bool:
+    """False for one that only warns."""
+    return not check["success"] and check.get("severity") not in ("warn", "warning")
+
+
 def check_label(check: Record) -> str:
     return f"{check['name']}({check['column']})" if check["column"] else str(check["name"])

@@ -246,6 +246,8 @@ class Check(Part):
     name: str
     column: str | None
     success: bool
+    severity: str | None = None
+    """As reported, in lower case. A check that fails with `warn` is not among any `failed_checks`."""
     event_time: Time
 
 

@@ -170,6 +170,7 @@ class Check(Struct, kw_only=True, gc=False):
     name: str
     column: str | None
     success: bool
+    severity: str | None
     event_time: str
 
 

@@ -9,6 +9,7 @@ from streamlineage.records.decoded import Name
 from streamlineage.records.keys import Output
 from streamlineage.records.times import NEVER, format_time
 from streamlineage.rules import limits
+from streamlineage.rules.claim_book import ClaimBook
 from streamlineage.rules.declarations import Seen, note_seen
 from streamlineage.rules.entries import REMINDER, Entries, pack, unpack
 from streamlineage.rules.governance import column_notes, columns, governance, owners
@@ -19,6 +20,7 @@ from streamlineage.rules.stamps import time_of
 from streamlineage.rules.statements import (
     OF_RUNS,
     READER,
+    WRITER,
     Heard,
     Said,
     Standing,
@@ -28,6 +30,7 @@ from streamlineage.rules.statements import (
     shrunk,
 )
 from streamlineage.rules.tables import Node
+from streamlineage.rules.writings import Writings, renames_after
 
 KEY = b"dataset"
 _READ_SCHEMA = READER + "schema"
@@ -54,6 +57,9 @@ class Dataset(Struct, array_like=True, gc=False):
     """Whether it was ever given as a symlink."""
     forgotten: int = NEVER
     """The drop that outlasted `run_retention`. What runs say up to then is ignored, but for `_LASTING`."""
+    has_claims: bool = False
+    is_unnamed: bool = False
+    """All that named it was claims that were taken back."""
 
     def add(self, report: Report, schemas: ReadSchemas) -> bool:
         """False if it only repeats, at another time, what was known."""
@@ -74,14 +80,20 @@ class Dataset(Struct, array_like=True, gc=False):
         self.is_linked |= report.is_linked
         self.written = max(self.written, report.written)
         self.dropped = max(self.dropped, report.dropped)
-        for name in report.renamed_from:
-            self.renamed_from[name] = max(report.written, self.renamed_from.get(name, NEVER))
-        if len(self.renamed_from) > limits.FORMER_NAMES:
-            newest = sorted((time, name) for name, time in self.renamed_from.items())[-limits.FORMER_NAMES :]
-            self.renamed_from = {name: time for time, name in newest}
-        if report.renamed_to and (self.renamed_to is None or report.renamed_to > self.renamed_to):
-            self.renamed_to = report.renamed_to
+        if report.renamed_from or report.renamed_to:
+            self.renamed_from, self.renamed_to = renames_after(self.renamed_from, self.renamed_to, report)
+        self.is_unnamed &= report.is_aside
         return differs
+
+    def writings(self) -> Writings:
+        heard = {key: said for key, said in self.heard.items() if key.startswith(WRITER)}
+        is_named = not self.is_unnamed and bool(self.published or self.forgotten != NEVER)
+        return Writings(heard, self.written, self.dropped, dict(self.renamed_from), self.renamed_to, is_named)
+
+    def go_back_to(self, settled: Writings) -> None:
+        self.heard = {key: said for key, said in self.heard.items() if not key.startswith(WRITER)} | settled.heard
+        self.written, self.dropped, self.is_unnamed = settled.written, settled.dropped, not settled.is_named
+        self.renamed_from, self.renamed_to = dict(settled.renamed_from), settled.renamed_to
 
     def lifecycle(self) -> tuple[structs.Lifecycle, int | None]:
         """The state, and the time that names this incarnation if it is not the first."""
@@ -96,6 +108,8 @@ class Dataset(Struct, array_like=True, gc=False):
 
     def is_needed(self, found: Standing) -> bool:
         """Whether an answer may depend on its record. Without one, a name that something uses would seem alive."""
+        if self.is_unnamed:
+            return False
         if self.forgotten == NEVER or self.dropped > self.forgotten or self.written > self.dropped:
             return True
         return bool(found or self.mentions != 0 or self.is_linked or self.renamed_from or self.renamed_to)
@@ -119,13 +133,16 @@ def merge(reports: list[tuple[Report, int]], entries: Entries) -> tuple[list[Out
     dataset = entries.load(KEY, _decoder) or Dataset(mentions=0)
     schemas = ReadSchemas(dataset.read_schemas, entries)
     events, differs = [], False
+    has_claims = dataset.has_claims or any(report.claim for report, _ in reports)
+    book = ClaimBook(entries, dataset.writings()) if has_claims else None
     for report, digest in reports:
-        differs |= dataset.add(report, schemas)
+        differs |= _add_with_claims(dataset, report, schemas, book) if book else dataset.add(report, schemas)
         if report.event_time is not None and note_seen(dataset.seen, report.event_time, digest):
             events.append(report.event_time)
     has_ended = dataset.dropped != NEVER or dataset.renamed_to
     outputs = _publish(reports[0][0].dataset, dataset) if differs or has_ended or dataset.is_unsettled else []
     schemas.save_pages()
+    dataset.has_claims = bool(book and book.save())
     if dataset.published or has_ended or dataset.is_linked or dataset.mentions != 0:
         entries.save(KEY, pack(dataset), expires=False)
     else:
@@ -136,6 +153,19 @@ def merge(reports: list[tuple[Report, int]], entries: Entries) -> tuple[list[Out
     return outputs, events
 
 
+def _add_with_claims(dataset: Dataset, report: Report, schemas: ReadSchemas, book: ClaimBook) -> bool:
+    if report.claim is None:
+        book.settled.add(report)
+    elif book.is_outdated(report.claim):
+        return False
+    elif book.replace(report, report.claim):
+        dataset.go_back_to(book.settled)
+        for standing in book.standing():
+            dataset.add(standing, schemas)
+        return True
+    return dataset.add(report, schemas)
+
+
 def is_dropped(stored: bytes) -> bool:
     return unpack(stored, _decoder).lifecycle()[0] == "dropped"
 
@@ -143,7 +173,10 @@ def is_dropped(stored: bytes) -> bool:
 def forget(name: Name, entries: Entries) -> list[Output]:
     """Forgets what runs said of a dropped dataset, unless lineage is known to name it, or a capture method spoke."""
     dataset = entries.load(KEY, _decoder)
-    if dataset is None or dataset.lifecycle()[0] != "dropped" or dataset.mentions:
+    if dataset and dataset.has_claims:
+        dataset.has_claims = ClaimBook(entries, dataset.writings()).save(is_silent=True)
+        entries.save(KEY, pack(dataset), expires=False)
+    if dataset is None or dataset.lifecycle()[0] != "dropped" or dataset.mentions or dataset.has_claims:
         return []
     if (kept := shrunk(dataset.heard, _LASTING)) is None:
         return []
@@ -201,4 +234,10 @@ def _renamed(name: Name, time: int) -> structs.Alias:
 
 def _check(said: Said) -> structs.Check:
     check, time = orjson.loads(said.value), format_time(time_of(said.stamp))
-    return structs.Check(name=check["name"], column=check["column"], success=check["success"], event_time=time)
+    return structs.Check(
+        name=check["name"],
+        column=check["column"],
+        success=check["success"],
+        severity=check.get("severity"),
+        event_time=time,
+    )

@@ -23,6 +23,7 @@ from msgspec import Struct
 from streamlineage.records.decoded import Name
 from streamlineage.records.keys import Output
 from streamlineage.records.times import NEVER, format_time
+from streamlineage.rules.claims import claims_of
 from streamlineage.rules.declarations import declare, note_job_event
 from streamlineage.rules.entries import Entries, pack
 from streamlineage.rules.jobs import Job
@@ -124,8 +125,11 @@ def _add_events(run: Run, run_id: str, events: Digested, entries: Entries, folde
         if is_news:
             folded.accepted.append(event)
             folded.late += late
+    first = events[0][0]
+    if run.hints and not first.is_internal:
+        # A duplicate claims again, so that sending an event again supplies what a dataset once refused.
+        folded.forwarded += claims_of(run, first.job, run_id, again=len(folded.applied) < len(events))
     if folded.accepted:
-        first = events[0][0]
         if run.hints and run.hints.is_step:
             folded.forwarded += steps_of(run, first.job, run_id)
         entries.save(run_key(run_id, first.is_internal), pack(run), expires=True)
@@ -136,6 +140,7 @@ def _tell_run(signal: ToRun, run_id: str, entries: Entries, keep: int, now: str,
     run = load_run(entries, run_id) or Run()
     before, ruling, earlier = run.evidence_time(), run.ruling(), proof_of(run, run_id)
     receive(run, signal)
+    folded.forwarded += claims_of(run, signal.job, run_id)
     entries.save(run_key(run_id), pack(run), expires=True)
     if run.timeline and run.ruling() != ruling:
         folded.outputs.append(run_record(run, signal.job, run_id, now))

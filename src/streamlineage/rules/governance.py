@@ -41,7 +41,7 @@ def columns(found: Standing) -> list[structs.Column]:
     """The winning schema, each column with the best description that anyone but a mere reader gave it."""
     schemas = found.get("schema")
     if not schemas:
-        return []
+        return _seen_columns(found)
     rows = orjson.loads(schemas[0].value)
     sources = [said for said in schemas[1:] if said.voice != READER]
     if sources or "column_notes" in found:
@@ -56,6 +56,15 @@ def columns(found: Standing) -> list[structs.Column]:
                     best[names.get(name) or names.get(name.casefold())] = description
         rows = [(name, kind, best.get(name)) for name, kind, _ in rows]
     return [structs.Column(name=name, type=kind or None, description=text or None) for name, kind, text in rows]
+
+
+def _seen_columns(found: Standing) -> list[structs.Column]:
+    """Without a whole schema, every column that a partial one has named."""
+    rows = {said.item: orjson.loads(said.value) for said in reversed(found.get("columns", []))}
+    return [
+        structs.Column(name=name, type=kind or None, description=text or None)
+        for name, kind, text in sorted(rows.values())
+    ]
 
 
 def column_notes(found: Standing, tags: list[Row]) -> list[structs.ColumnNote]:

@@ -16,6 +16,8 @@ class Hints(Struct, omit_defaults=True, gc=False):
     presumed: Ruling | None = None
     """The same, unless an event `shows_work`."""
     shows_work: bool = False
+    is_revocable: bool = False
+    """What the run says of its outputs counts only while it is evidence. Every event of the run must agree in this."""
     judged_by: str | None = None
     """Of this event: the parent run whose `Judgement` applies to the run."""
     ends_on: dict[Name, str] = {}
@@ -43,7 +45,7 @@ class Hints(Struct, omit_defaults=True, gc=False):
     """What the job's `Scope` calls an input."""
 
     is_step: bool = False
-    """The run is compared with the other steps of its parent, by the rules in `steps.py`. The next four need it."""
+    """The run is compared with the other steps of its parent, by the rules in `steps.py`. The next three need it."""
     is_wrapper: bool = False
     """It does its work through an inner step, and fails if that does."""
     is_lender: bool = False
@@ -51,7 +53,7 @@ class Hints(Struct, omit_defaults=True, gc=False):
     is_borrower: bool = False
     """If it names no input, another step may have read for it."""
     temporary: list[Name] = []
-    """Those of its inputs and outputs that look like a place for staging."""
+    """Those of its inputs and outputs that look like a place for staging. A revocable run gives them no record."""
 
     signals: list[AnySignal] = []
     """Of this event: sent on once the job has accepted it."""
@@ -60,6 +62,7 @@ class Hints(Struct, omit_defaults=True, gc=False):
         """Takes in what another event says of the run."""
         self.ruled = graver(self.ruled, other.ruled)
         self.presumed = graver(self.presumed, other.presumed)
+        self.is_revocable |= other.is_revocable
         self.shows_work |= other.shows_work
         self.is_partial |= other.is_partial
         self.is_step |= other.is_step

@@ -51,6 +51,10 @@ class Observation(Struct, array_like=True, gc=False):
     def is_internal(self) -> bool:
         return self.hints is not None and self.hints.is_internal
 
+    @property
+    def is_revocable(self) -> bool:
+        return self.hints is not None and self.hints.is_revocable
+
     def hinted(self) -> Hints:
         """Its hints, to be added to."""
         if self.hints is None:

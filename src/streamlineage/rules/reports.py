@@ -5,10 +5,10 @@ from msgspec import Struct
 
 from streamlineage.records.decoded import Name
 from streamlineage.records.times import NEVER
-from streamlineage.rules.observation import Observation, voice_of
+from streamlineage.rules.observation import COMPLETE, RUNNING, Observation, voice_of
 from streamlineage.rules.runs import Run
 from streamlineage.rules.stamps import DAY, day_of, stamp_of
-from streamlineage.rules.statements import READER, WRITER, Statements
+from streamlineage.rules.statements import READER, WRITER, Statements, only_checks
 
 _READINGS_REMEMBERED = 200_000
 _NOTHING: Statements = {}
@@ -31,6 +31,8 @@ class Report(Struct, array_like=True, omit_defaults=True, gc=False):
     """The name was given as a symlink."""
     is_aside: bool = False
     """It tells only of mentions or of a link, and so gives the name no record."""
+    claim: tuple[str, int, int] | None = None
+    """A revocable run, a revision and its evidence time. The report replaces that run's earlier ones."""
 
 
 class Reports(dict[Name, Report]):
@@ -48,7 +50,7 @@ class Reports(dict[Name, Report]):
         for name in statements:
             if name.startswith("checks"):
                 # The latest check stands, whoever made it.
-                checks = {name: value for name, value in statements.items() if name.startswith("checks")}
+                checks = only_checks(statements)
                 said.append((WRITER, stamp, checks))
                 statements = {name: value for name, value in statements.items() if name not in checks}
                 break
@@ -81,15 +83,20 @@ class Reporter:
             voice = voice_of(event, WRITER)
             for dataset in *event.outputs, *event.drops:
                 statements = event.said_of_outputs.get(dataset, _NOTHING)
+                if event.is_revocable and not (statements := only_checks(statements)):
+                    continue
                 if dataset not in said or (statements and said[dataset] != (voice, statements)):
                     said[dataset] = voice, statements
                     reports.say(dataset, voice, stamp, statements)
         for stamp, place in stamps:
             self._add_reads(by_event[place], events[place], stamp, again)
-        if run and (time := run.completed_time()) != NEVER:
+            if (hints := events[place].hints) and hints.is_snapshot and events[place].rank in (RUNNING, COMPLETE):
+                for dataset in events[place].outputs:
+                    by_event[place][dataset].written = events[place].time
+        if run and (time := run.completed_time()) != NEVER and not (run.hints and run.hints.is_revocable):
             reports = by_event[stamps[-1][1]]
             for dataset in run.outputs:
-                reports[dataset].written = time
+                reports[dataset].written = max(time, reports[dataset].written)
             for dataset, dropped in run.drops.items():
                 reports[dataset].dropped = dropped
             for former, dataset in run.renames:
@@ -110,6 +117,8 @@ class Reporter:
         # A later day is news, and so is an earlier time on the same day.
         rank = stamp - stamp % DAY * 2 + DAY - 1
         for dataset in event.inputs:
+            if event.hints and dataset in event.hints.temporary:
+                continue
             statements = event.said_of_inputs.get(dataset, _NOTHING)
             if voice != READER:
                 reports.say(dataset, voice, stamp, statements)

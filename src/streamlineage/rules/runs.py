@@ -21,6 +21,7 @@ from streamlineage.rules.limits import TooLargeError
 from streamlineage.rules.observation import ABORT, COMPLETE, EVENT_TYPES, FAIL, RUNNING, START, Observation, Value
 from streamlineage.rules.signals import Ruling, Verdict
 from streamlineage.rules.stamps import stamp_of
+from streamlineage.rules.statements import Heard, hear
 
 _TIMELINE_LENGTH = 50
 _TIMELINE_EARLIEST = 10
@@ -45,6 +46,8 @@ class Signalled(Struct, omit_defaults=True, gc=False):
     """By dataset and version."""
     step: tuple[int, int] = (0, 0)
     """The revision and digest of the last step that it sent."""
+    claims: tuple[int, dict[Name, int]] = field(default_factory=lambda: (0, {}))
+    """The revision of its claims on datasets, and the digest of each."""
 
 
 class Run(Struct, array_like=True, gc=False):
@@ -70,6 +73,8 @@ class Run(Struct, array_like=True, gc=False):
     """The newest RUNNING that was not idle. None until one is."""
     snapshot: tuple[int, bytes] | None = None
     """The stamp and datasets of the newest snapshot. They are kept apart, as a newer one replaces them."""
+    said: dict[Name, Heard] = {}
+    """What a revocable run says of its outputs."""
 
     def knows(self, event: Observation, digest: int) -> bool:
         """True only for a duplicate. A full timeline cannot know each of its events again."""
@@ -166,6 +171,9 @@ class Run(Struct, array_like=True, gc=False):
         if hints:
             self.hints = self.hints or Hints()
             self.hints.absorb(hints)
+            for dataset, statements in event.said_of_outputs.items() if hints.is_revocable else ():
+                claimed = {name: value for name, value in statements.items() if not name.startswith("checks")}
+                hear(self.said.setdefault(dataset, {}), "", stamp, claimed)
         for dataset in event.drops:
             self.drops[dataset] = max(event.time, self.drops.get(dataset, NEVER))
         if event.renames:

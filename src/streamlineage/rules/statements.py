@@ -80,6 +80,10 @@ def of_facets(statements: Statements, facets: Container[str]) -> Statements:
     return {name: value for name, value in statements.items() if name.partition(" ")[0] in facets}
 
 
+def only_checks(statements: Statements) -> Statements:
+    return of_facets(statements, ("checks",))
+
+
 def shrunk(heard: Heard, lasting: Container[str] = ()) -> Heard | None:
     """Only the withdrawals, and what runs said of the `lasting` facets.
 

@@ -15,6 +15,10 @@ class Engine:
     """Each method sees one event and remembers nothing of others. What takes several is left to hints and signals."""
 
     name: ClassVar[EngineName]
+    revocable: ClassVar[bool] = False
+    """What its runs say of their outputs counts only while they are evidence."""
+    partial_schemas: ClassVar[bool] = False
+    """A schema lists only the columns that a query names, unless the query creates the table."""
 
     def __init__(self, names: Names) -> None:
         self.names = names

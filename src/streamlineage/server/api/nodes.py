@@ -11,7 +11,7 @@ from streamlineage.graph.directory import Mark
 from streamlineage.graph.facts import described_columns, ended, first, governance, ownership, tags_of
 from streamlineage.graph.live import LiveGraph
 from streamlineage.graph.parts import Node, NodeType
-from streamlineage.records.decoded import Record, Row, check_label
+from streamlineage.records.decoded import Record, Row, check_label, has_failed
 from streamlineage.records.tags import TagFilter
 from streamlineage.records.times import format_time
 from streamlineage.server.api.common import Cursor, Limit, Name, Namespace, Seen, api_router, cursor_of, place_of
@@ -88,7 +88,7 @@ def add_run_states(catalog: Catalog, rows: Iterable[Row]) -> None:
 
 
 def failed_checks(records: list[Row]) -> list[str]:
-    failed = (check for record in records for check in record.get("checks", ()) if not check["success"])
+    failed = (check for record in records for check in record.get("checks", ()) if has_failed(check))
     return sorted(set(map(check_label, failed)))
 
 

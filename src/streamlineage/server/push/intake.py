@@ -75,9 +75,8 @@ class Intake:
         if not event:
             # The name rules ignore it. It is kept all the same, for a rebuild under other rules.
             return Record(payload, None, now // 1000)
-        name, time = (
-            (event.job, event.time) if isinstance(event, Observation) else (event[0].dataset, event[0].event_time)
-        )
+        own = event if isinstance(event, Observation) else event[0]
+        name, time = (own.job, own.time) if isinstance(own, Observation) else (own.dataset, own.event_time)
         return Record(payload, encode_key(*name), self._times.take(now // 1000) if time == now else now // 1000)
 
 
