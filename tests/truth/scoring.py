@@ -1,7 +1,7 @@
 """Sets a graph against what a pipeline really did.
 
-tests/data/truth/NAME.json is the truth, model-labelled from the pipeline. Its events are in NAME.jsonl, NAME.jsonl.xz or
-the file that `events` names. A dataset is a namespace and a name, as an event spells them.
+tests/data/truth/NAME.json is the truth, model-labelled from the pipeline. Its events are in NAME.jsonl,
+NAME.jsonl.xz or the file that `events` names. A dataset is a namespace and a name, as an event spells them.
 
     steps        every step from one dataset to the next: each must be a path, and no other path may exist
     either       steps that no event settles

@@ -1,4 +1,4 @@
-"""What a revocable run tells the datasets that it writes. It says so once it is evidence, and takes it back if it stops.
+"""What a revocable run tells the datasets that it writes: said once it is evidence, and taken back if it stops.
 
 So a write that failed invents no table, column, drop or rename, however late the failure is learnt.
 """

@@ -59,6 +59,7 @@ class Reports(dict[Name, Report]):
 
     def rename(self, former: Name, dataset: Name, time: int) -> None:
         self[dataset].renamed_from.append(former)
+        self[dataset].written = max(time, self[dataset].written)
         self[former].renamed_to = max((time, dataset), self[former].renamed_to or (time, dataset))
 
 
