@@ -49,3 +49,17 @@ def test_lost_state_is_noticed(topic, first, again, complaint):
 def test_a_dead_letter_may_come_only_once():
     assert not violations("dead-letters", [b"x", b"x"])
     assert "came twice" in violations("dead-letters", [b"x"], [b"x"])
+
+
+@pytest.mark.parametrize(("outcome", "is_explained"), [("skipped", True), ("succeeded", False)])
+def test_an_edge_may_fall_back_only_when_a_run_moved_no_data(outcome, is_explained):
+    first, second = ({output.topic: output for output in Replay(Settings()).apply(each)} for each in (FIRST, SECOND))
+    history = History()
+
+    def add(output, **changes):
+        history.add(Received(output.topic, 0, 0, output.key, orjson.dumps(output.decoded() | changes), None, 0))
+
+    add(second["edges"])
+    add(first["edges"])
+    add(second["runs"], outcome=outcome)
+    assert (not history.violations) == is_explained

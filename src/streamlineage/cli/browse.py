@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
+from typing import get_args
 
 import click
 
@@ -23,6 +24,7 @@ from streamlineage.graph.parts import NodeType
 from streamlineage.graph.store import micros
 from streamlineage.reading.names import Names, NameSettings
 from streamlineage.records.decoded import Row, check_label
+from streamlineage.records.structs import Outcome
 from streamlineage.records.tags import CLASSIFICATION, TagFilter
 from streamlineage.records.times import MICROSECOND, format_time, now_micros
 from streamlineage.settings import Settings
@@ -88,6 +90,7 @@ def _details(node: Row) -> Iterator[tuple[str, Sequence[object]]]:
     yield "tags", [_tag(tag) for tag in node["tags"] if not tag["column"] and tag["key"] != CLASSIFICATION]
     yield "pipeline", [node.get("pipeline") and named(node["pipeline"])]
     yield "code", [" ".join(filter(None, (node.get("code_location") or {}).values()))]
+    yield "not known", node.get("gaps", ())
     yield "last used", [ago(node["last_used"])]
     yield "columns", list(_columns(node))
     yield "checks", list(map(_check, node.get("checks", ())))
@@ -193,6 +196,13 @@ def _say_if_more(rows: Sequence[object], limit: int) -> None:
 @option(
     "--state", "states", type=click.Choice(_STATES, case_sensitive=False), multiple=True, help="Only in this state."
 )
+@option(
+    "--outcome",
+    "outcomes",
+    type=click.Choice(get_args(Outcome), case_sensitive=False),
+    multiple=True,
+    help="Only with this outcome.",
+)
 @option("--within", type=Length(), help="Only those with an event within this time.")
 @_limit_option
 @from_option
@@ -204,6 +214,7 @@ def runs(
     namespace: str | None,
     type: NodeType | None,
     states: tuple[str, ...],
+    outcomes: tuple[str, ...],
     within: timedelta | None,
     limit: int,
     files: tuple[str, ...],
@@ -214,13 +225,15 @@ def runs(
     if name is None:
         records = open_records(settings, files, ["runs", "jobs"])
         chosen = (run for run in records("runs") if namespace in (None, run["job"]["namespace"]))
-        found = finding.newest_runs(chosen, limit + 1, states=states, since=since)
+        found = finding.newest_runs(chosen, limit + 1, states=states, outcomes=outcomes, since=since)
         if not found and namespace is not None:
             finding.require_namespace(namespace, {job["namespace"] for job in records("jobs")}, "job")
     else:
         graph, records = load_with_runs(settings, files)
         node = graph.find(name, namespace, type)
-        found = finding.newest_runs(records("runs"), limit + 1, of=(graph, node), states=states, since=since)
+        found = finding.newest_runs(
+            records("runs"), limit + 1, of=(graph, node), states=states, outcomes=outcomes, since=since
+        )
     print_records("runs", found[:limit], format)
     _say_if_more(found, limit)
 

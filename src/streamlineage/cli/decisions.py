@@ -29,6 +29,7 @@ from streamlineage.settings import Settings
 AFFECTED_STATUS = 3
 """Apart from 1 and 2, so that a check in CI can tell an answer from a failure."""
 _MOST_NAMED = 10
+_ENDINGS = {"failed": "FAILED", "skipped": "skipped", "moved_nothing": "moved nothing", None: "not finished"}
 _DEEPEST_INDENT = 12
 
 Table = Mapping[str, Callable[[Row], object]]
@@ -147,9 +148,11 @@ def _remarks(graph: Graph, row: Row) -> list[str]:
         said.append("renamed")
     if row["relation"] == "read" and run and run["outputs"]:
         said[0] += f", to write {', '.join(output['name'] for output in run['outputs'])}"
-    if run and run["state"] != "COMPLETE":
-        state = {"FAIL": "FAILED", "ABORT": "ABORTED"}.get(run["state"], "not finished")
-        said.append(state + "".join(f": {line}" for line in (run["error"] or "").splitlines()[:1]))
+    if run and run["outcome"] != "succeeded":
+        is_aborted = run["state"] == "ABORT"
+        why = run["error"] or ("" if is_aborted else run["outcome_reason"]) or ""
+        ending = "ABORTED" if is_aborted else _ENDINGS[run["outcome"]]
+        said.append(ending + "".join(f": {line}" for line in why.splitlines()[:1]))
     if run and run["conflicting_outcomes"]:
         said.append("reported both FAILURE and success")
     if row["failed_checks"]:

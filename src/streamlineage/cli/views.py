@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from streamlineage.cli.output import note, print_json_lines, print_table
 from streamlineage.durations import format_duration
 from streamlineage.records.decoded import Record
+from streamlineage.records.outcomes import outcome_of
 
 
 def named(node: Record) -> str:
@@ -34,6 +35,13 @@ def _input_column(source: Record) -> str:
     return f"{source['name']}.{source['column']}" + (f" ({', '.join(steps)})" if any(steps) else "")
 
 
+def _state(run: Record) -> str:
+    """With the outcome, where the state would mislead."""
+    if run["state"] == "COMPLETE" and (outcome := outcome_of(run)) and outcome != "succeeded":
+        return f"COMPLETE ({outcome.replace('_', ' ')})"
+    return f"{run['state']} (conflicting)" if run["conflicting_outcomes"] else str(run["state"])
+
+
 def _owners(record: Record) -> str:
     return ", ".join(owner["name"] for owner in record["owners"])
 
@@ -48,7 +56,7 @@ _TABLES: dict[str, dict[str, Callable[[Record], object]]] = {
     "runs": {
         "job": lambda run: named(run["job"]),
         "run": lambda run: run["run_id"],
-        "state": lambda run: run["state"] + (" (conflicting)" if run["conflicting_outcomes"] else ""),
+        "state": _state,
         "started": lambda run: short_time(run["started_at"]),
         "ended": lambda run: short_time(run["ended_at"]),
         "inputs": lambda run: len(run["inputs"]),

@@ -8,6 +8,7 @@ from streamlineage.graph.parts import Node
 from streamlineage.graph.store import micros
 from streamlineage.health.coverage import Coverage, measure_coverage
 from streamlineage.records.decoded import Record
+from streamlineage.records.outcomes import outcome_of
 
 
 @dataclass
@@ -19,6 +20,8 @@ class Activity:
     silent_producers: list[str] = field(default_factory=list)
     silent_jobs: list[str] = field(default_factory=list)
     jobs_without_datasets: list[str] = field(default_factory=list)
+    job_gaps: list[str] = field(default_factory=list)
+    """Each job whose events leave part of its lineage unknown, with what they leave."""
 
 
 def survey_activity(graph: Graph, edges: Iterable[Record], runs: Iterable[Record], now: int) -> Activity:
@@ -37,6 +40,8 @@ def note_gaps(coverage: Coverage, activity: Activity) -> None:
     for row in coverage.rows:
         if row.check in gaps:
             gaps[row.check] += [f"{row.namespace}/{name}" for name in row.names]
+        elif row.check == "settled_jobs":
+            activity.job_gaps += [f"{row.namespace}/{name} ({gap})" for name, gap in row.gaps.items()]
 
 
 def noted(graph: Graph, runs: Iterable[Record], activity: Activity) -> Iterator[Record]:
@@ -45,7 +50,7 @@ def noted(graph: Graph, runs: Iterable[Record], activity: Activity) -> Iterator[
         began, ended = run["timeline"][0]["event_time"], run["timeline"][-1]["event_time"]
         for use in *run["inputs"], *run["outputs"]:
             activity.first_seen[use["namespace"]] = min(began, activity.first_seen.get(use["namespace"], began))
-        if run["inputs"] and (run["job_type"] or "").upper() != "TEST":
+        if run["inputs"] and (run["job_type"] or "").upper() != "TEST" and outcome_of(run) != "skipped":
             read = ended, f"{run['job']['namespace']}/{run['job']['name']}"
             written = _datasets(graph, run["outputs"], began)
             for dataset in _datasets(graph, run["inputs"], began):

@@ -85,6 +85,14 @@ def other_spellings(graph: Graph, datasets: Collection[Node]) -> list[BlindSpot]
     return blind_spot_at("other_spellings", message, twins)
 
 
+def job_gaps(graph: Graph, results: Sequence[Reached], activity: Activity | None) -> list[BlindSpot]:
+    """A gap may hide a read of anything, so every job counts. Where the runs were skipped, those on the way do."""
+    records = (record for job in {each.node for each in results if each.type == "job"} for record in graph.records(job))
+    on_the_way = {f"{job['namespace']}/{job['name']} ({'; '.join(job['gaps'])})" for job in records if job.get("gaps")}
+    message = "These jobs' events leave part of their lineage unknown"
+    return blind_spot_at("job_gaps", message, on_the_way.union(activity.job_gaps if activity else ()))
+
+
 def unheard_jobs(activity: Activity | None) -> list[BlindSpot]:
     """Any of them may read anything, so they are not narrowed to the way that was walked."""
     if activity is None:

@@ -15,6 +15,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from streamlineage.decisions.naming import Naming
 from streamlineage.records.decoded import Name, Record, name_of
+from streamlineage.records.outcomes import outcome_of
+from streamlineage.records.structs import Outcome
 
 T = TypeVar("T")
 _BEGAN, _AVAILABLE = attrgetter("began"), attrgetter("available")
@@ -49,6 +51,13 @@ class PastRun(NamedTuple):
     job_type: str | None = None
     code_version: str | None = None
     error: str | None = None
+    outcome: Outcome | None = None
+    outcome_reason: str | None = None
+
+    @property
+    def is_idle(self) -> bool:
+        """It neither updated its outputs nor failed to."""
+        return self.outcome in ("skipped", "moved_nothing")
 
     @property
     def key(self) -> tuple[object, ...]:
@@ -220,6 +229,8 @@ class History:
             self._share(run["job_type"]),
             self._share(run["code_version"]),
             run["error"],
+            self._share(outcome_of(run)),
+            self._share(run["outcome_reason"]),
         )
 
     def _uses(self, uses: Iterable[Record]) -> tuple[Use, ...]:
@@ -252,6 +263,8 @@ class History:
         return run
 
     def _add(self, run: PastRun) -> None:
+        if run.outcome == "skipped":
+            return
         for name, use in {self.identity(use.dataset): use for use in run.inputs}.items():
             self._file(self._reads[name], run, _in_order)
             if run.streaming:
@@ -260,6 +273,8 @@ class History:
                 self._version_reads[name, use.version].append(run)
             if use.failed_checks:
                 self._checked.add(name)
+        if run.is_idle:
+            return
         for name, use in {self.identity(use.dataset): use for use in run.outputs}.items():
             if not run.available:
                 self._file(self._attempts[name], run, _in_order)
@@ -267,7 +282,7 @@ class History:
             self._file(self._writes[name], run, _as_written)
             if use.version:
                 self._file(self._versions[name, use.version], run, _as_written)
-        if not run.outputs and run.state in ("FAIL", "ABORT"):
+        if not run.outputs and run.outcome == "failed":
             self._file(self._bare_failures[run.job], run, _in_order)
 
     @staticmethod

@@ -45,6 +45,7 @@ def impact(
     spots += blind_spots.former_readers(graph, datasets)
     spots += blind_spots.other_spellings(graph, datasets)
     spots += blind_spots.unreported_readers(graph, datasets)
+    spots += blind_spots.job_gaps(graph, results, activity)
     spots += blind_spots.unheard_jobs(activity)
     return {"subject": named(dataset) | {"column": column}, "rows": rows, "blind_spots": spots}
 
@@ -65,6 +66,7 @@ def _row(graph: Graph, reached: Sequence[Reached], activity: Activity | None) ->
         "last_used": max(last_use(graph, node) or "", in_runs) or None,
         "confidence": nearest.confidence,
         "reason": nearest.reason,
+        "path_confidence": nearest.path_confidence,
     }
 
 

@@ -149,7 +149,11 @@ class IndexedHistory(History):
         return self._fetched[key]
 
     def _writes_to(self, name: Name, version: str | None = None) -> Callable[[PastRun], bool]:
-        return lambda run: (use := self.use_of(run.outputs, name)) is not None and version in (None, use.version)
+        def counts(run: PastRun) -> bool:
+            use = self.use_of(run.outputs, name)
+            return use is not None and not run.is_idle and version in (None, use.version)
+
+        return counts
 
     def _is_new(self, question: object) -> bool:
         is_new = question not in self._asked

@@ -231,6 +231,8 @@ def _described(run: PastRun) -> Row:
         "job": name_fields(run.job) if run.job else None,
         "run_id": run.run_id,
         "state": run.state,
+        "outcome": run.outcome,
+        "outcome_reason": run.outcome_reason,
         "conflicting_outcomes": run.conflicting_outcomes,
         "first_event_time": run.began,
         "last_event_time": run.ended,

@@ -49,6 +49,7 @@ def unused(graph: Graph, activity: Activity, period: timedelta, now: int, namesp
         ),
         *blind_spots.former_readers(graph, candidates),
         *blind_spots.other_spellings(graph, candidates),
+        *blind_spots.job_gaps(graph, (), activity),
         *blind_spots.unheard_jobs(activity),
     ]
     return {"subject": {"since": since, "namespace": namespace}, "rows": [*candidates.values()], "blind_spots": spots}

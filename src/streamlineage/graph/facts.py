@@ -138,7 +138,7 @@ def describe(graph: Graph, node: Node) -> Row:
     described |= governance(records)
     if node.type == "job":
         described |= {field: first(records, field) for field in ("integration", "pipeline", "code_location")}
-        described["retired"] = bool(first(records, "retired"))
+        described |= {"retired": bool(first(records, "retired")), "gaps": first(records, "gaps") or []}
     else:
         described |= {
             "other_names": [str(name) for name in graph.names(node)[1:]],

@@ -11,6 +11,7 @@ from streamlineage.graph.parts import Node, NodeType
 from streamlineage.graph.store import micros
 from streamlineage.records.decoded import Record, Row, name_of
 from streamlineage.records.keys import encode_key
+from streamlineage.records.outcomes import outcome_of
 from streamlineage.records.tags import TagFilter
 
 RANKS = EXACT, IN_NAME, ELSEWHERE = range(3)
@@ -94,13 +95,15 @@ def newest_runs(
     *,
     of: tuple[Graph, Node] | None = None,
     states: Collection[str] = (),
+    outcomes: Collection[str] = (),
     since: str = "",
 ) -> list[Record]:
     """By their last events. `of` keeps a job's runs, or those that named a dataset by any name. Holds `limit` runs."""
     kept = (
         run
         for run in runs
-        if (not states or run["state"] in states) and _last_event(run) >= since and (not of or concerns(run, *of))
+        if (not states or run["state"] in states) and (not outcomes or outcome_of(run) in outcomes)
+        if _last_event(run) >= since and (not of or concerns(run, *of))
     )
     return nlargest(limit, kept, key=lambda run: (_last_event(run), encode_key(*name_of(run["job"]), run["run_id"])))
 

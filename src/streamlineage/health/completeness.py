@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from sortedcontainers import SortedList
 
+from streamlineage.records.outcomes import outcome_of
 from streamlineage.records.times import MICROSECOND, to_micros
 
 Class = Literal["whole", "no_start", "no_end", "open"]
@@ -25,7 +26,9 @@ class Heard(NamedTuple):
     @classmethod
     def of(cls, run: Mapping[str, Any]) -> "Heard":
         time = to_micros(datetime.fromisoformat(run["observed_time"]))
-        return cls(time, run["started_at"] is not None, bool(run["outcomes"]), run["streaming"])
+        # A skipped run had no start to report.
+        started = run["started_at"] is not None or outcome_of(run) == "skipped"
+        return cls(time, started, bool(run["outcomes"]), run["streaming"])
 
 
 def classify(run: Heard, now: int, run_timeout: timedelta) -> Class:

@@ -181,6 +181,20 @@ def _two_sided_jobs(scene: Scene) -> Iterator[Finding]:
             yield Finding(namespace, job.producer, name, gap)
 
 
+def _settled_jobs(scene: Scene) -> Iterator[Finding]:
+    for (namespace, name), job in scene.live_jobs.items():
+        if job.gaps or job.has_edges:
+            yield Finding(namespace, job.producer, name, "; ".join(job.gaps) or None)
+
+
+def _paired_jobs(scene: Scene) -> Iterator[Finding]:
+    for (namespace, name), job in scene.jobs.items():
+        if (reads := len(job.reads) - job.inferred_reads) > 1 and len(job.writes) > 1:
+            writes = f"{job.unpaired_writes:,} of its {len(job.writes):,} writes"
+            gap = f"nothing says which of its {reads:,} reads feed {writes}"
+            yield Finding(namespace, job.producer, name, gap if job.unpaired_writes else None)
+
+
 def _column_lineage(scene: Scene) -> Iterator[Finding]:
     for (namespace, name), job in scene.jobs.items():
         for dataset in job.observed_writes:
@@ -223,6 +237,8 @@ CHECKS: dict[str, Callable[[Scene], Iterable[Finding]]] = {
     "tagged_columns": _tagged_columns,
     "exercised_edges": partial(_without_drift, "dormant"),
     "declared_edges": partial(_without_drift, "undeclared"),
+    "settled_jobs": _settled_jobs,
+    "paired_jobs": _paired_jobs,
 }
 """Each is named for what passes, so that a higher ratio is always better."""
 

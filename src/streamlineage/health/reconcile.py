@@ -16,6 +16,7 @@ from uuid import UUID
 from streamlineage.reading.names import Names, NameSettings, matches
 from streamlineage.reading.times import read_run_id
 from streamlineage.records.decoded import Name
+from streamlineage.records.outcomes import outcome_of
 from streamlineage.records.times import EARLIEST, LATEST, MICROSECOND, format_time, to_micros
 
 Kind = Literal["never_reported", "no_start", "no_end", "wrong_outcome", "unknown_run"]
@@ -119,6 +120,7 @@ class _Reported(NamedTuple):
     run_id: str
     reported_job: str
     state: str
+    """FAIL too where it ended in COMPLETE, and is known to have failed."""
     started_at: int | None
     ended_at: int | None
     nominal_at: int | None
@@ -128,6 +130,7 @@ class _Reported(NamedTuple):
     """The expected runs that share an id with it."""
     covered: bool
     """Whether the scheduler should know it."""
+    is_skipped: bool
 
 
 def reconcile(schedule: Schedule, runs: Iterable[Mapping[str, Any]], now: int, terms: Terms) -> Report:
@@ -238,9 +241,10 @@ class Comparison:
         start, end, nominal = (
             _micros(run[field]) if run[field] else None for field in ("started_at", "ended_at", "nominal_start_time")
         )
-        return _Reported(
-            namespace, job, run["run_id"], sent, run["state"], start, end, nominal, first, last, claimed_by, covered
-        )
+        outcome = outcome_of(run)
+        state = "FAIL" if outcome == "failed" and run["state"] in SUCCEEDED else run["state"]
+        times = start, end, nominal, first, last
+        return _Reported(namespace, job, run["run_id"], sent, state, *times, claimed_by, covered, outcome == "skipped")
 
     def _claims(self, run: Mapping[str, Any]) -> tuple[int, ...]:
         jobs = {"", run["job"]["name"], run["reported_job"]}
@@ -320,7 +324,7 @@ def _faults(expected: Expected, run: _Reported | None) -> Iterator[Kind]:
     if run is None:
         yield "never_reported"
         return
-    if run.started_at is None:
+    if run.started_at is None and not run.is_skipped:
         yield "no_start"
     if run.state not in ENDED:
         yield "no_end"

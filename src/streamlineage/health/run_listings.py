@@ -11,6 +11,7 @@ from enum import Enum
 from typing import Any, NamedTuple
 
 from streamlineage.records.keys import encode_key
+from streamlineage.records.outcomes import outcome_of
 from streamlineage.records.times import EARLIEST, to_micros
 
 _TIME_BYTES = 8
@@ -78,7 +79,7 @@ def _listings(run: Mapping[str, Any]) -> Iterator[tuple[Kind, tuple[str, ...], b
     available = run["evidence_time"] and (began if run["streaming"] else before(run["evidence_time"]))
     job, last = (run["job"]["namespace"], run["job"]["name"]), before(run["timeline"][-1]["event_time"])
     yield Kind.JOB, job, last
-    if run["state"] in ("FAIL", "ABORT"):
+    if outcome_of(run) == "failed":
         yield Kind.JOB_FAILURE, job, began
     for use in run["inputs"]:
         name = use["namespace"], use["name"]

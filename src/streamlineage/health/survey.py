@@ -2,7 +2,7 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from streamlineage.health.producers import producer_label
 from streamlineage.health.rhythm import FEWEST_SAMPLES
 from streamlineage.records.aliases import joined_names
 from streamlineage.records.decoded import Name, Record, job_and_dataset, name_of
+from streamlineage.records.outcomes import outcome_of
 from streamlineage.records.tags import TagFilter
 from streamlineage.rules.edges import INFERRED
 
@@ -39,11 +40,17 @@ class JobFacts:
     reported_name: str | None = None
     retired: bool | None = None
     """As its record in the jobs topic says. None without one."""
+    gaps: Sequence[str] = ()
+    """From the same record."""
 
     reads: set[Name] = field(default_factory=set)
     writes: set[Name] = field(default_factory=set)
     observed_writes: set[Name] = field(default_factory=set)
     writes_with_columns: set[Name] = field(default_factory=set)
+    inferred_reads: int = 0
+    """How many of `reads` are only inferred. They feed just the writes that list them."""
+    unpaired_writes: int = 0
+    """How many of `writes` have no pairs, from a run or from a declaration."""
 
     declared: dict[tuple[str, Name], dict[str, str]] = field(default_factory=dict)
     """By an edge's kind and dataset, the time of each method's declaration."""
@@ -99,7 +106,7 @@ def survey_jobs(
         _add_run(jobs[name_of(run["job"])], run)
     for record in job_records:
         if job := jobs.get(name_of(record)):
-            job.retired = record["retired"]
+            job.retired, job.gaps = record["retired"], record["gaps"]
     return dict(jobs)
 
 
@@ -125,6 +132,10 @@ def _add_edge(job: JobFacts, dataset: Name, edge: Record) -> None:
     # An inference is no plan that a run could drift from.
     if plans := {entry["method"]: entry["event_time"] for entry in edge["declared"] if entry["method"] != INFERRED}:
         job.declared[edge["kind"], dataset] = plans
+    if edge["kind"] == "read":
+        job.inferred_reads += not (plans or edge["observed"])
+    else:
+        job.unpaired_writes += all(each["fed_by"] is None for each in (edge["observed"], *edge["declared"]) if each)
     if observed := edge["observed"]:
         job.observed[edge["kind"], dataset] = Proof(observed["event_time"], observed["run_id"])
         _note_if_newest(job, observed["event_time"], observed)
@@ -148,7 +159,7 @@ def _add_run(job: JobFacts, run: Record) -> None:
         for kind, side in ("read", "inputs"), ("write", "outputs"):
             for edge in ((kind, name_of(dataset)) for dataset in run[side]):
                 job.last_used[edge] = max(proof, job.last_used.get(edge, proof))
-    if run["state"] == "COMPLETE":
+    if outcome_of(run) == "succeeded":
         job.completed_runs += 1
         job.bare_runs += not named
     parent = run["parent"]

@@ -27,6 +27,7 @@ from streamlineage.notify.news import (
     drop_news,
     edge_news,
     failure_news,
+    has_failed,
     schema_difference,
     schema_news,
     schema_of,
@@ -113,8 +114,7 @@ class Decider:
                 is_history |= record.change == "added" and self._was_dropped_long_ago(value, record)
                 self._observe(_DROPPED + record.key, value.lifecycle == "dropped", record, is_history, now)
                 self._observe_schema(value, record, is_history, now)
-        elif isinstance(value, Run) and "FAIL" in value.outcomes:
-            # Not the state: Spark follows a FAIL with a COMPLETE, and compaction may leave only the last record.
+        elif isinstance(value, Run) and has_failed(value):
             if not is_history and self._failed_runs.get(record.key) is None:
                 self._decide(failure_news(record.key, value, now, self._policy.prefix))
             self._failed_runs.put(record.key, now)

@@ -41,7 +41,9 @@ def _summary(kind: str, data: dict[str, Any]) -> list[str]:
         run = data["run"]
         retried = ", and was retried" if run["retried"] else ""
         error = [f"Error: {_plain(run['error'])}"] if run["error"] else []
-        return [f"Run {_plain(run['run_id'])} of {_name(data['job'])} failed{retried}", *error]
+        # A notification that an earlier release queued has no reason.
+        why = [f"Known because: {_plain(reason)}"] if (reason := run.get("outcome_reason")) and not error else []
+        return [f"Run {_plain(run['run_id'])} of {_name(data['job'])} failed{retried}", *error, *why]
     if kind == "dataset.dropped":
         return [f"Dataset {_name(data['dataset'])} was dropped"]
     if kind == "schema.changed":

@@ -43,12 +43,20 @@ def schema_news(key: bytes, before: Schema, after: Schema, noticed: int, place: 
     return _dataset_news("schema.changed", key, noticed, place, {"columns": schema_difference(before, after)})
 
 
+def has_failed(run: Run) -> bool:
+    """Also if a retry has followed, since compaction may leave only the run's last record. An abort is no failure."""
+    if "FAIL" in run.outcomes:
+        return run.outcome != "skipped"
+    return run.outcome == "failed" and run.state != "ABORT"
+
+
 def failure_news(key: bytes, run: Run, noticed: int, prefix: str) -> News:
     job = ("job", run.job.namespace, run.job.name)
     failures = [entry.event_time for entry in run.timeline if entry.event_type == "FAIL"]
     starts = [entry.event_time for entry in run.timeline if entry.event_type == "START"]
     retried = bool(failures and starts) and max(starts) > min(failures)
     details = {"run_id": run.run_id, "state": run.state, "retried": retried, "error": run.error}
+    details |= {"outcome": run.outcome, "outcome_reason": run.outcome_reason}
     return News(_id("run.failed", key, prefix), "run.failed", noticed, [job], {"job": _named(job), "run": details})
 
 

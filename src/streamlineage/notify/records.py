@@ -6,7 +6,8 @@ from pydantic import ValidationError
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.follow import Received, describe_place
 from streamlineage.reading.problems import first_problem
-from streamlineage.records.models import MODELS, Dataset, Record
+from streamlineage.records.models import MODELS, Dataset, Record, Run
+from streamlineage.records.outcomes import outcome_of
 from streamlineage.subscriber.changes import read_edge
 
 
@@ -18,10 +19,13 @@ def read_record(record: Received, prefix: str) -> Record | None:
     if record.value is None:
         return None
     try:
-        value = MODELS[record.topic].model_validate(record._replace(topic=topic).decoded())
+        decoded = record._replace(topic=topic).decoded()
+        value = MODELS[record.topic].model_validate(decoded)
     except ValidationError as failure:
         problem = first_problem(failure)
     else:
+        if isinstance(value, Run):
+            return value.model_copy(update={"outcome": outcome_of(decoded)})
         if not isinstance(value, Dataset) or record.key == orjson.dumps([value.namespace, value.name]):
             return value
         problem = "its key names another dataset"

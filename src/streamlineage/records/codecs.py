@@ -10,6 +10,7 @@ from streamlineage.errors import StreamlineageError, UnknownFormatError
 from streamlineage.records import avro
 from streamlineage.records.defaults import fill_defaults
 from streamlineage.records.keys import FORMAT_VERSION, to_json
+from streamlineage.records.outcomes import outcome_of
 
 ValueFormat = Literal["json", "avro"]
 Encoder = Callable[[Struct | dict[str, Any]], bytes]
@@ -38,6 +39,8 @@ def decode(value: bytes, topic: str | None = None) -> dict[str, Any]:
         )
     if topic:
         fill_defaults(topic, record)
+    if topic == "runs":
+        record["outcome"] = outcome_of(record)
     return record
 
 

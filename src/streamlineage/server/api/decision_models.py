@@ -5,7 +5,7 @@ from typing import Literal
 from streamlineage.graph.confidence import Confidence
 from streamlineage.graph.qualities import Transformation
 from streamlineage.health.drift import Kind
-from streamlineage.records.models import Named, Node, Part
+from streamlineage.records.models import Named, Node, Outcome, Part
 
 
 class BlindSpot(Part):
@@ -48,6 +48,8 @@ class Affected(Owned):
     last_used: str | None
     confidence: Confidence
     reason: str
+    path_confidence: Confidence
+    """That of the weakest step on a shortest path to it."""
 
 
 class ImpactSubject(Node):
@@ -63,6 +65,8 @@ class TracedRun(Part):
     job: Named
     run_id: str
     state: str
+    outcome: Outcome | None
+    outcome_reason: str | None
     conflicting_outcomes: bool
     first_event_time: str
     last_event_time: str

@@ -6,7 +6,7 @@ from streamlineage.graph.confidence import Confidence
 from streamlineage.graph.neighbourhood import Cut
 from streamlineage.graph.parts import NodeType
 from streamlineage.graph.qualities import Transformation
-from streamlineage.records.models import CodeLocation, DatasetTag, Named, Part, Status
+from streamlineage.records.models import CodeLocation, DatasetTag, Named, Outcome, Part, Status
 
 RunState = Literal["UNKNOWN", "RUNNING", "COMPLETE", "ABORT", "FAIL"]
 
@@ -40,6 +40,8 @@ class Summary(Identified):
     retired: bool
     latest_run_state: RunState | None
     """Of a job: the state of the retained run with the newest event."""
+    latest_run_outcome: Outcome | None
+    """What happened in that run. Null until it has ended."""
 
 
 class Match(Part):
@@ -106,6 +108,8 @@ class JobDetails(Details):
     integration: str | None
     pipeline: Named | None
     code_location: CodeLocation | None
+    gaps: list[str]
+    """What its newest events leave unknown of its lineage."""
 
 
 class Side(Part):
@@ -135,6 +139,8 @@ class GraphNode(Identified):
     dropped: bool
     latest_run_state: RunState | None
     """Of a job, with `run_states=true`: the state of the retained run with the newest event."""
+    latest_run_outcome: Outcome | None
+    """What happened in that run. Null until it has ended."""
     upstream: Side
     downstream: Side
     columns: list[NodeColumn] | None

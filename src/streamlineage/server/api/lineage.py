@@ -158,6 +158,7 @@ def _node(
         "failed_checks": failed_checks(records),
         "dropped": graph.is_dropped(node),
         "latest_run_state": None,
+        "latest_run_outcome": None,
         "columns": None,
     }
     for downstream, side in _SIDES.items():

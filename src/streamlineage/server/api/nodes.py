@@ -76,7 +76,7 @@ def job(catalog: Seen, name: Name, namespace: Namespace = None) -> JobDetails:
         node = graph.find(name, namespace, "job")
         records = graph.records(node)
         more = {field: first(records, field) for field in ("integration", "pipeline", "code_location")}
-        more["latest_run_state"] = catalog.latest_run_state((node.namespace, node.name))
+        more |= {"gaps": first(records, "gaps") or [], **catalog.latest_run((node.namespace, node.name))}
         return JobDetails.model_validate(_details(catalog, graph, node, records) | more)
 
 
@@ -84,7 +84,7 @@ def add_run_states(catalog: Catalog, rows: Iterable[Row]) -> None:
     """Each job costs a look into the run index, so let go of the graph first."""
     for row in rows:
         if row["type"] == "job":
-            row["latest_run_state"] = catalog.latest_run_state((row["namespace"], row["name"]))
+            row.update(catalog.latest_run((row["namespace"], row["name"])))
 
 
 def failed_checks(records: list[Row]) -> list[str]:
@@ -103,6 +103,7 @@ def _summary(graph: LiveGraph, node: Node, records: list[Row]) -> Row:
         "updated_at": format_time(max(times)) if times else None,
         "failed_checks": failed_checks(records),
         "latest_run_state": None,
+        "latest_run_outcome": None,
         **ended(graph, node, records),
     }
 

@@ -13,7 +13,7 @@ from streamlineage.graph.search import concerns
 from streamlineage.health.run_listings import Kind, Listing
 from streamlineage.reading.times import read_run_id
 from streamlineage.records.decoded import Record, Row, name_of
-from streamlineage.records.models import Run
+from streamlineage.records.models import Outcome, Run
 from streamlineage.server.api.common import Cursor, Limit, Name, Namespace, Seen, api_router, cursor_of, place_of
 from streamlineage.server.api.graph_models import RunState
 from streamlineage.server.api.health_models import Runs
@@ -32,6 +32,7 @@ def runs_router(view: View) -> APIRouter:
         namespace: Namespace = None,
         type: NodeType | None = None,
         state: Annotated[tuple[RunState, ...], Query(description="Only runs in one of these states.")] = (),
+        outcome: Annotated[tuple[Outcome, ...], Query(description="Only runs with one of these outcomes.")] = (),
         limit: Limit = 50,
         cursor: Cursor = None,
     ) -> Row:
@@ -40,7 +41,8 @@ def runs_router(view: View) -> APIRouter:
         graph = in_turns(seen)
         node = graph.find(name, namespace, type)
         with view.whole():
-            found = list(islice(_newest_first(Shelf(view.runs, seen.sight), graph, node, state, until), limit + 1))
+            listed = _newest_first(Shelf(view.runs, seen.sight), graph, node, state, until)
+            found = list(islice((each for each in listed if not outcome or each[1]["outcome"] in outcome), limit + 1))
         next_cursor = cursor_of(found[limit - 1][0]) if len(found) > limit else None
         return {"items": [run for _, run in found[:limit]], "next_cursor": next_cursor}
 

@@ -82,12 +82,14 @@ class Catalog:
         with self._view.whole():
             return self._seen("runs", self._view.runs.get(*job, run_id))
 
-    def latest_run_state(self, job: tuple[str, str]) -> str | None:
-        """Of the run with the newest event. It needs no lock, and reads no run."""
-        if self.sight.level("job", *job) is not Level.DETAILS:
-            return None
-        with self._view.whole():
-            return next((run.state for run in self._view.runs.listed(Listing(Kind.JOB, job))), None)
+    def latest_run(self, job: tuple[str, str]) -> Record:
+        """The state and outcome of the run with the newest event, as fields of a reply. It needs no lock."""
+        run = None
+        if self.sight.level("job", *job) is Level.DETAILS:
+            with self._view.whole():
+                runs = self._view.runs
+                run = next(filter(None, (runs.at(each.key) for each in runs.listed(Listing(Kind.JOB, job)))), None)
+        return {"latest_run_state": run and run["state"], "latest_run_outcome": run and run["outcome"]}
 
     def take(self, updates: Iterable[Update]) -> None:
         """For the feed, which calls it several times a second."""

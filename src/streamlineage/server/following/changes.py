@@ -8,6 +8,7 @@ import orjson
 from streamlineage.graph.model import Graph
 from streamlineage.graph.parts import Node, NodeType
 from streamlineage.records.keys import to_json
+from streamlineage.records.outcomes import outcome_of
 
 KEPT_CHANGES = 50_000
 _OWN_CLOCK = frozenset({"observed_time"})
@@ -49,7 +50,8 @@ def event_for(graph: Graph, topic: str, key: bytes, before: Record | None, after
         data |= {"job": node("job", *parts[:2]), "dataset": node("dataset", *parts[2:4]), "column": parts[4]}
     elif name == "run":
         routine = False
-        data |= {"job": node("job", *parts[:2]), "run_id": parts[2], "state": after and after["state"]}
+        data |= {"job": node("job", *parts[:2]), "run_id": parts[2]}
+        data |= {"state": after and after["state"], "outcome": after and outcome_of(after)}
     else:
         data["node"] = node("job" if name == "job" else "dataset", *parts)
     return Event(name, routine, _on_one_line(to_json(data | {"routine": routine})))

@@ -3,7 +3,7 @@ import { count, number } from "../core/format.js";
 import { go } from "../core/route.js";
 import { classes, html } from "../core/ui.js";
 import { Icon, Kind } from "../parts/icon.js";
-import { marksOf } from "../parts/marks.js";
+import { hasFailed, marksOf } from "../parts/marks.js";
 import { linkAround, linkFollowing, linkSelecting, linkToggling, linkUnfolding } from "./address.js";
 import { LOOKS } from "./looks.js";
 import { DIRECTIONS } from "./walks.js";
@@ -19,7 +19,7 @@ export function GraphNode({ node, at, start, selection, active }) {
     width: `${node.width}px`,
     height: `${node.height}px`,
   };
-  const fate = [node.dropped && "dropped", node.latest_run_state === "FAIL" && "failed"];
+  const fate = [node.dropped && "dropped", hasFailed(node) && "failed"];
   const names = classes("node", node.type, start && "start", selected && "selected", ...fate);
   return html`
     <div class=${names} style=${style} data-id=${node.id}>
@@ -170,7 +170,7 @@ const Rows = ({ node, selection, tabindex }) => html`
         <${Icon} name="cog" />
         <span class="unseen">Written by </span>
         <bdi>${label}</bdi>
-        ${job.latest_run_state === "FAIL" && html`<small class="fate look-conflicting">failed</small>`}
+        ${hasFailed(job) && html`<small class="fate look-conflicting">failed</small>`}
         ${job.latest_run_state === "ABORT" && html`<small class="fate look-stale">aborted</small>`}
         ${edge.look !== "observed" && html`<small class="fate look-${edge.look}">${edge.look}</small>`}
       </a>

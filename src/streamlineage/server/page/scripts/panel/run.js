@@ -1,5 +1,5 @@
 // One run: its error, its events in event-time order, and what it read and wrote.
-import { between, count, exactly, tagText } from "../core/format.js";
+import { between, count, exactly, sentence, tagText } from "../core/format.js";
 import { useApi } from "../core/loading.js";
 import { linkToNode, linkWith } from "../core/route.js";
 import { html } from "../core/ui.js";
@@ -24,7 +24,8 @@ export const RunDetails = ({ asset, params }) => html`
 function Run({ run }) {
   const { parent } = run;
   const facts = [
-    ["State", html`<${RunState} state=${run.state} />`],
+    ["State", html`<${RunState} run=${run} />`],
+    ["Because", run.outcome_reason && sentence(run.outcome_reason)],
     ["Run", code(run.run_id)],
     ["Took", lengthOf(run)],
     ["Scheduled for", run.nominal_start_time && html`<${When} time=${run.nominal_start_time} />`],

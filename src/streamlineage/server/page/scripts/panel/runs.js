@@ -14,6 +14,7 @@ const STATES = [
   ["Failed", "FAIL"],
   ["Running", "RUNNING"],
 ];
+const filterFor = (state) => (state === "FAIL" ? { outcome: "failed" } : { state });
 const named = ({ type, namespace, name }) => ({ type, namespace, name });
 
 export const linkToRun = (job, run) => linkToNode({ ...job, type: "job" }, { tab: "runs", run });
@@ -29,7 +30,7 @@ export function Runs({ asset, params }) {
         of=${STATES.map(([label, each]) => [label, linkWith({ state: each, page: null }), each === state])}
       />
     </div>
-    <${Loaded} from=${useApi("runs", { ...named(asset), state, ...page.query })}>
+    <${Loaded} from=${useApi("runs", { ...named(asset), ...filterFor(state), ...page.query })}>
       ${(reply, loading) => html`
         <div>
           <${RunList} asset=${asset} runs=${reply.items} />
@@ -68,7 +69,7 @@ function RunList({ asset, runs }) {
                 <small>${[ofJob ? run.run_id : run.job.name, lengthOf(run)].filter(Boolean).join(" · ")}</small>
               </span>
               ${run.conflicting_outcomes && html`<${Badge} tone="bad">Conflicting<//>`}
-              <${RunState} state=${run.state} />
+              <${RunState} run=${run} />
             </a>
           </li>
         `,

@@ -4,11 +4,13 @@ import { linkTo } from "../core/route.js";
 import { html } from "../core/ui.js";
 import { Badge } from "./widgets.js";
 
+export const hasFailed = (job) => job.latest_run_outcome === "failed" && job.latest_run_state !== "ABORT";
+
 /** Each as [tone, icon, text], the gravest first. */
 export function marksOf(node) {
   const failed = node.failed_checks.length;
   return [
-    node.latest_run_state === "FAIL" && ["bad", "circle-x", "Last run failed"],
+    hasFailed(node) && ["bad", "circle-x", "Last run failed"],
     failed > 0 && ["bad", "circle-x", count(failed, "failed check")],
     node.latest_run_state === "ABORT" && ["warn", "ban", "Last run aborted"],
     node.status === "deprecated" && ["warn", "triangle-exclamation-point", "Deprecated"],

@@ -77,8 +77,16 @@ const RUN_STATES = {
   RUNNING: ["info", "clock", "Running"],
 };
 
-export function RunState({ state }) {
-  const [tone, icon, text] = RUN_STATES[state] ?? ["", "circle-question-mark", words(state)];
+const OUTCOMES = {
+  failed: RUN_STATES.FAIL,
+  skipped: ["", "ban", "Skipped"],
+  moved_nothing: ["", "ban", "Moved nothing"],
+};
+
+/** A run that ended in COMPLETE may have failed, or done nothing. */
+export function RunState({ run: { state, outcome } }) {
+  const known = (state === "COMPLETE" && OUTCOMES[outcome]) || RUN_STATES[state];
+  const [tone, icon, text] = known ?? ["", "circle-question-mark", words(state)];
   return html`<${Badge} tone=${tone} icon=${icon}>${text}<//>`;
 }
 

@@ -18,6 +18,8 @@ const CHECKS = {
   tagged_columns: "Tagged columns can be followed",
   exercised_edges: "Declared edges are seen in runs",
   declared_edges: "Observed edges are declared",
+  settled_jobs: "Events settle a job's lineage",
+  paired_jobs: "Jobs say which read feeds which write",
 };
 
 const LEADS_TO = {
@@ -27,6 +29,8 @@ const LEADS_TO = {
   column_lineage: "job",
   exercised_edges: "job",
   declared_edges: "job",
+  settled_jobs: "job",
+  paired_jobs: "job",
 };
 
 async function load(get) {
