@@ -13,6 +13,7 @@ from streamlineage.processor.replay import Replay
 from streamlineage.records.models import MODELS
 from streamlineage.settings import Settings
 from tests.access.worlds import RESTRICTED, ROLES, SECRET, TABLE, history
+from tests.graph.test_pairs import graph_with, read, write
 from tests.support.events import WAREHOUSE, at, complete, described, encode, fail
 from tests.support.records import key, run_key
 
@@ -138,3 +139,11 @@ def test_a_bare_word_passes_unless_the_run_names_it_or_text_is_hidden():
 
     assert errors() == ["pay is locked", "[hidden] is locked"]
     assert errors(hide_text=True) == [None, None]
+
+
+def test_pairs_that_list_only_hidden_reads_join_the_write_to_no_other():
+    edges = [read("a", "run"), read("h", "run"), write("x", run="h", sql="h"), write("y", run="a")]
+    role = sight({"details": "*", "hide": "h"})
+    seen = [shown for edge in edges if (shown := redact(role, "edges", edge))]
+    assert '"h"' not in json.dumps(seen)
+    assert [each.name for each in graph_with(*seen).downstream("a")] == ["job", "y"]

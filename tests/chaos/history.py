@@ -31,7 +31,7 @@ class History:
     def __init__(self):
         self.current = defaultdict(dict)
         self.counts = Counter()
-        self._violations = []
+        self.faults = []
         self._fallbacks = []
         """Each is a violation unless its run explains it. That is on another topic, and may be read later."""
         self._ruled_out = {}
@@ -46,7 +46,7 @@ class History:
     @property
     def violations(self):
         unexplained = [text for job, time, text in self._fallbacks if self._ruled_out.get(job, "") < time]
-        return self._violations + unexplained
+        return self.faults + unexplained
 
     def add(self, record):
         value, current = without_observed_time(record.decoded()), self.current[record.topic]
@@ -55,7 +55,7 @@ class History:
             if isinstance(problem, Fallback):
                 self._fallbacks.append((job_and_dataset(value)[0], problem.time, f"{where}: {problem.text}"))
             else:
-                self._violations.append(f"{where}: {problem}")
+                self.faults.append(f"{where}: {problem}")
         if record.topic == "runs" and value and _moved_no_data(value):
             job, last = name_of(value["job"]), value["timeline"][-1]["event_time"]
             self._ruled_out[job] = max(last, self._ruled_out.get(job, last))
@@ -84,7 +84,7 @@ class History:
         for key, seen in self._column_values.items():
             later = iter(in_order[key])
             if not all(value in later for value in seen):
-                self._violations.append(f"columns, key {key.decode()}: a mapping came after a newer one")
+                self.faults.append(f"columns, key {key.decode()}: a mapping came after a newer one")
 
     def _problems(self, record, before, value):
         if record.topic == DEAD_LETTERS:

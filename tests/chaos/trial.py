@@ -254,7 +254,7 @@ class Trial:
                         for record in batch:
                             self.history.add(record)
             except Exception as error:
-                self.history.violations.append(f"the subscriber failed: {error!r}")
+                self.history.faults.append(f"the subscriber failed: {error!r}")
 
         with Follower(self.cluster, OUTPUTS) as follower:
             thread = threading.Thread(target=follow, daemon=True)

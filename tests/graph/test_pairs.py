@@ -1,5 +1,6 @@
 """Which reads feed which writes, and the marks on a guess. Edges are given as records."""
 
+import json
 from itertools import product
 
 import pytest
@@ -8,7 +9,9 @@ from streamlineage.exports.inventory import Inventory, graph_of
 from streamlineage.health.drift import compare
 from streamlineage.health.survey import DatasetFacts, survey_jobs
 from streamlineage.records.times import format_time, now_micros
-from tests.graph.building import names
+from tests.exports.samples import written
+from tests.graph.building import graph_from, names, ran, records_of
+from tests.support.events import dataset, input_field, transformation
 
 NOW = format_time(now_micros())
 WHY = "the write lay within the read's time"
@@ -101,3 +104,27 @@ def test_a_path_is_as_weak_as_its_weakest_step(column):
 def test_an_inference_is_no_drift():
     jobs = survey_jobs([*GUESSED, read("b", "run"), write("z", run=None)], (), ())
     assert not list(compare(jobs, DatasetFacts({}, set())))
+
+
+def test_a_column_that_was_matched_only_by_name_is_inferred():
+    def copy(job, source, target, kind):
+        columns = {"id": [input_field(source, "id", transformation(kind))]}
+        return ran(job, 1, [source], [dataset(target, columns=columns)])
+
+    graph = graph_from(records_of([copy("guess", "a", "b", "INFERRED"), copy("sure", "b", "c", "DIRECT")]))
+    found = graph.downstream("a", column="id")
+    assert [each.name for each in found if each.confidence == "inferred"] == ["b", "sure", "c"]
+    assert found[-1].reason == "a column of sched/guess was matched only by its name"
+    assert {each.confidence for each in graph.downstream("a")} == {"observed"}
+
+
+def test_exported_events_keep_pairs_and_keep_guesses_apart():
+    edges = [read("a", "inferred"), read("b", "run"), write("x", run="", inferred="a"), write("y", run="b")]
+
+    def said(event):
+        facets = event["job"]["facets"]
+        pairs = {each["name"]: [one["name"] for one in each["inputs"]] for each in facets["lineage"]["entries"]}
+        return facets["streamlineage_capture"]["method"], [each["name"] for each in event["inputs"]], pairs
+
+    events = map(json.loads, written(graph_with(*edges), "openlineage").splitlines())
+    assert list(map(said, events)) == [("inferred", ["a"], {"x": ["a"]}), ("export", ["b"], {"x": [], "y": ["b"]})]

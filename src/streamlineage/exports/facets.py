@@ -14,6 +14,7 @@ from streamlineage.rules.columns import WHOLE_DATASET
 Facets = dict[str, Any]
 
 PRODUCER = Producer("urn:streamlineage:export")
+_LINEAGE = "https://openlineage.io/spec/facets/1-0-0/LineageFacet.json#/$defs/LineageJobFacet"
 _UNKNOWN = "UNKNOWN"
 """For a field that the specification requires, and no producer reported."""
 
@@ -49,6 +50,15 @@ def of_dataset(dataset: Asset, name: Node, also_columns: Iterable[str] = ()) -> 
     if others := [untyped(other) | {"type": types.get(other, "SYMLINK")} for other in dataset.names if other != name]:
         found["symlinks"] = PRODUCER.facet("Symlinks", "Dataset", identifiers=others)
     return found
+
+
+def pairs(feeds: Mapping[Node, list[Node]]) -> Facets:
+    """The job facet that says which inputs feed each output."""
+    entries = [
+        {**untyped(output), "type": "DATASET", "inputs": [{**untyped(name), "type": "DATASET"} for name in inputs]}
+        for output, inputs in feeds.items()
+    ]
+    return {"lineage": {"_producer": PRODUCER.uri, "_schemaURL": _LINEAGE, "entries": entries}} if entries else {}
 
 
 def column_lineage(lineage: Mapping[str, tuple[Source, ...]]) -> Facets:

@@ -4,7 +4,7 @@ All events have one time, that of the newest thing in the graph. A later export 
 events of a job that needs several are joined, as declarations of one time are.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import orjson
@@ -16,18 +16,55 @@ from streamlineage.graph.parts import Node
 from streamlineage.reading.names import Names
 from streamlineage.records.times import format_time
 from streamlineage.rules import limits
+from streamlineage.rules.edges import INFERRED
 
 _MOST_BYTES = limits.EVENT_BYTES * 3 // 4
 """Of the datasets in one event, which leaves room for the job."""
+_PAIR_BYTES = 32
+"""What an entry of the lineage facet takes beside its name."""
+_SIDES = {"read": "inputs", "write": "outputs"}
+
+_Declaration = tuple[facets.Facets, list[dict[str, list[orjson.Fragment]]]]
+"""A job's facets, and the datasets of each of its events."""
 
 
 def lines(inventory: Inventory, names: Names) -> Iterator[bytes]:
     """`names` are the rules that the events will be read by."""
     heading = {"eventTime": format_time(inventory.time), **facets.PRODUCER.event("Job")}
     for job in inventory.jobs.values():
-        named = {"namespace": job.node.namespace, "name": _as_sent(job.node, names), "facets": facets.of_job(job)}
-        for sides in _parts(_datasets(inventory, job)):
-            yield orjson.dumps({**heading, "job": named, **sides}, option=orjson.OPT_APPEND_NEWLINE)
+        for own, parts in *_inferences(inventory, job), _facts(inventory, job):
+            named = {"namespace": job.node.namespace, "name": _as_sent(job.node, names), "facets": own}
+            for sides in parts:
+                yield orjson.dumps({**heading, "job": named, **sides}, option=orjson.OPT_APPEND_NEWLINE)
+
+
+def _facts(inventory: Inventory, job: Asset) -> _Declaration:
+    """All but the guesses. Pairs go along if they fit into one event with the datasets."""
+    own, parts = facets.of_job(job), list(_parts(_datasets(inventory, job)))
+    writes = [write for write in links(job.out) if not write.is_inferred]
+    if len(parts) == 1 and any(write.reporters.paired for write in writes):
+        room, pairs = _MOST_BYTES - len(orjson.dumps(parts)), {}
+        for write in writes:
+            reads = pairs[write.dataset] = [
+                read.dataset for read in inventory.feeding(write) if not read.feeds_by_inference(write)
+            ]
+            room -= sum(len(orjson.dumps(untyped(name))) + _PAIR_BYTES for name in (write.dataset, *reads))
+            if room < 0:
+                return own, parts
+        own |= facets.pairs(pairs)
+    return own, parts
+
+
+def _inferences(inventory: Inventory, job: Asset) -> Iterator[_Declaration]:
+    """They keep their method. They come first, so that a catalog which keeps only a job's last event takes no guess."""
+    writes = [write for write in links(job.out) if INFERRED in dict(write.declared)]
+    reads = [read for read in links(job.into) if INFERRED in dict(read.declared)]
+    if edges := [*reads, *writes]:
+        reasons = sorted({edge.inference for edge in edges if edge.inference})
+        own = {"streamlineage_capture": facets.PRODUCER.custom_facet("Job", method=INFERRED, reasons=reasons)}
+        listed = {write.dataset: dict(write.declared_feeds).get(INFERRED) for write in writes}
+        own |= facets.pairs({output: sorted(inputs) for output, inputs in listed.items() if inputs is not None})
+        yield own, list(_parts((_SIDES[edge.kind], _encoded(edge.dataset, {})) for edge in edges))
 
 
 def unstable_names(inventory: Inventory, names: Names) -> list[Node]:
@@ -51,6 +88,8 @@ def _datasets(inventory: Inventory, job: Asset) -> Iterator[tuple[str, bytes]]:
     """A dataset is described where it is written, and by its readers only if nothing writes it."""
     writes = links(job.out)
     for edge in (*links(job.into), *writes):
+        if edge.is_inferred:
+            continue
         name, described = edge.dataset, {}
         dataset = inventory.datasets[inventory.today[name]]
         if edge.kind == "write":
@@ -60,7 +99,7 @@ def _datasets(inventory: Inventory, job: Asset) -> Iterator[tuple[str, bytes]]:
             described |= facets.column_lineage(lineage)
         elif not dataset.into:
             described = facets.of_dataset(dataset, name)
-        yield "outputs" if edge.kind == "write" else "inputs", _encoded(name, described)
+        yield _SIDES[edge.kind], _encoded(name, described)
 
 
 def _encoded(name: Node, described: dict[str, Any]) -> bytes:
@@ -72,7 +111,7 @@ def _encoded(name: Node, described: dict[str, Any]) -> bytes:
         del described[max(described, key=lambda facet: len(orjson.dumps(described[facet])))]
 
 
-def _parts(datasets: Iterator[tuple[str, bytes]]) -> Iterator[dict[str, list[orjson.Fragment]]]:
+def _parts(datasets: Iterable[tuple[str, bytes]]) -> Iterator[dict[str, list[orjson.Fragment]]]:
     sides: dict[str, list[orjson.Fragment]] = {"inputs": [], "outputs": []}
     size = 0
     for side, entry in datasets:

@@ -12,8 +12,8 @@ from streamlineage.graph.confidence import WeakStep, confidence_of, inferred_pai
 from streamlineage.graph.flows import Flow, Flows
 from streamlineage.graph.identity import Identity
 from streamlineage.graph.parts import Link
-from streamlineage.graph.qualities import UNTOUCHED, Qualities, joined
-from streamlineage.graph.results import Query, Reached, add_parent, weaken
+from streamlineage.graph.qualities import UNTOUCHED, Qualities, is_guessed, joined
+from streamlineage.graph.results import Place, Query, Reached, add_parent, weaken
 from streamlineage.graph.spellings import Spellings
 from streamlineage.graph.store import Store
 from streamlineage.graph.vertices import Leg, Vertex
@@ -86,7 +86,19 @@ def follow_flows(query: Query, names: list[str], flows_of: Callable[[Vertex, str
                         weaken(known, weak)
         results += beyond
         level, left_before, depth = following, reached_again, depth + 2
+    _mark_guessed_columns(results)
     return results
+
+
+def _mark_guessed_columns(results: list[Reached]) -> None:
+    """At the end, since a longer path without a guess may have cleared a column. Results are nearest first."""
+    guesses: dict[Place, WeakStep] = {}
+    for each in results:
+        # The job that makes the guessed column does read its input.
+        if is_guessed(each._qualities) and (each._first_parent in guesses or each.type == "dataset"):
+            own = WeakStep("inferred", each.edge, reason=f"a column of {each.edge.job} was matched only by its name")
+            guesses[each.node, each.column] = guess = guesses.get(each._first_parent, own)
+            weaken(each, guess)
 
 
 def _weakest_through(

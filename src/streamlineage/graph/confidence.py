@@ -15,6 +15,8 @@ class WeakStep(NamedTuple):
     confidence: Confidence
     edge: Link
     superseded: bool = False
+    reason: str | None = None
+    """Where the doubt is about a column, and not about the edge."""
 
 
 def weakest(so_far: WeakStep | None, confidence: Confidence, edge: Link, superseded: bool) -> WeakStep | None:

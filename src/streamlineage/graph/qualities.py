@@ -1,6 +1,7 @@
-"""How a value travels along a path: whether it flows or only influences, whether it is masked, and if a gap is crossed.
+"""How a value travels along a path: whether it flows or only influences, whether it is masked, and if it crosses a
+gap or a guess.
 
-Along a path each of the three takes its maximum, and among paths its minimum. There are 18 combinations, so a set of
+Along a path each of the four takes its maximum, and among paths its minimum. There are 36 combinations, so a set of
 them is the bits of one integer.
 """
 
@@ -16,10 +17,14 @@ Qualities = int
 _STRONGEST_FIRST: tuple[Transformation, ...] = ("DIRECT", "UNKNOWN", "INDIRECT")
 _CLEAREST_FIRST = (False, None, True)
 _DIRECT, _UNKNOWN, _INDIRECT = range(3)
-_BITS = {quality: 1 << place for place, quality in enumerate(product(range(3), range(3), range(2)))}
+# Guesses take the high bits, so that the usual sets stay small integers.
+_BITS = {
+    (*rest, guess): 1 << place for place, (guess, *rest) in enumerate(product(range(2), range(3), range(3), range(2)))
+}
+_KNOWN = sum(bit for quality, bit in _BITS.items() if not quality[-1])
 
-UNTOUCHED = _BITS[_DIRECT, 0, 0]
-GAP = _BITS[_UNKNOWN, _CLEAREST_FIRST.index(None), 1]
+UNTOUCHED = _BITS[_DIRECT, 0, 0, 0]
+GAP = _BITS[_UNKNOWN, _CLEAREST_FIRST.index(None), 1, 0]
 
 
 @lru_cache(maxsize=1024)
@@ -27,7 +32,8 @@ def rated(steps: tuple[Step, ...], dataset_wide: bool) -> Qualities:
     qualities = 0
     for kind, _, masking in steps or [(None, None, None)]:
         strength = {"DIRECT": _DIRECT, "INDIRECT": _INDIRECT}.get((kind or "").upper(), _UNKNOWN)
-        qualities |= _BITS[_INDIRECT if dataset_wide else strength, _CLEAREST_FIRST.index(masking), 0]
+        is_guess = (kind or "").upper() == "INFERRED"
+        qualities |= _BITS[_INDIRECT if dataset_wide else strength, _CLEAREST_FIRST.index(masking), 0, is_guess]
     return qualities
 
 
@@ -35,7 +41,7 @@ def rated(steps: tuple[Step, ...], dataset_wide: bool) -> Qualities:
 def joined(so_far: Qualities, step: Qualities) -> Qualities:
     """Of the paths that go on by one step."""
     pairs = product(_members(so_far), _members(step))
-    return sum({_BITS[max(a, x), max(b, y), max(c, z)] for (a, b, c), (x, y, z) in pairs})
+    return sum({_BITS[tuple(map(max, one, other))] for one, other in pairs})
 
 
 @cache
@@ -47,10 +53,15 @@ def summed_up(qualities: Qualities) -> tuple[Transformation | None, bool | None,
     if not qualities:
         return None, None, False
     paths = _members(qualities)
-    transformation, _, gap = map(min, zip(*paths, strict=True))
-    masking = min(masking for strength, masking, _ in paths if strength != _INDIRECT or transformation == _INDIRECT)
+    transformation, _, gap, _ = map(min, zip(*paths, strict=True))
+    masking = min(masking for strength, masking, *_ in paths if strength != _INDIRECT or transformation == _INDIRECT)
     return _STRONGEST_FIRST[transformation], _CLEAREST_FIRST[masking], bool(gap)
 
 
-def _members(qualities: Qualities) -> list[tuple[int, int, int]]:
+def is_guessed(qualities: Qualities) -> bool:
+    """Whether every path has a step whose column was matched only by its name."""
+    return qualities > _KNOWN and not qualities & _KNOWN
+
+
+def _members(qualities: Qualities) -> list[tuple[int, ...]]:
     return [quality for quality, bit in _BITS.items() if qualities & bit]

@@ -92,6 +92,8 @@ class Reached(Struct, gc=False):
 
     @property
     def reason(self) -> str:
+        if self._weakest and self._weakest.reason:
+            return self._weakest.reason
         edge, superseded = cited_edge(self)
         return reason_for(edge, self.confidence, superseded)
 

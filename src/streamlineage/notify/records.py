@@ -24,7 +24,7 @@ def read_record(record: Received, prefix: str) -> Record | None:
     except ValidationError as failure:
         problem = first_problem(failure)
     else:
-        if isinstance(value, Run):
+        if decoded and isinstance(value, Run):
             return value.model_copy(update={"outcome": outcome_of(decoded)})
         if not isinstance(value, Dataset) or record.key == orjson.dumps([value.namespace, value.name]):
             return value

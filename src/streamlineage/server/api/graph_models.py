@@ -198,6 +198,8 @@ class ColumnEdge(Part):
     masked: bool | None
     gap: bool
     """The job's column lineage does not say, so the step is only possible."""
+    inferred: bool
+    """The columns were matched only by their names."""
 
 
 class Followed(Part):
@@ -210,6 +212,7 @@ class Followed(Part):
     transformation: Transformation | None
     masked: bool | None
     may_be_affected: bool
+    confidence: Confidence
 
 
 class Lineage(Part):

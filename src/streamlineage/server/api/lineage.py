@@ -15,7 +15,7 @@ from streamlineage.graph.live import LiveGraph
 from streamlineage.graph.lookup import AmbiguousNameError, UnknownNameError, doubt_about_column
 from streamlineage.graph.neighbourhood import Bounds, Neighbourhood, around
 from streamlineage.graph.parts import Hop, Node, NodeType
-from streamlineage.graph.qualities import summed_up
+from streamlineage.graph.qualities import is_guessed, summed_up
 from streamlineage.graph.spellings import Spellings
 from streamlineage.records.decoded import Row
 from streamlineage.records.times import format_time
@@ -214,11 +214,14 @@ def _column_edges(steps: Iterable[Step]) -> list[Row]:
         ends = node_id(source), before, node_id(job), node_id(target), after
         joined[ends] = joined.get(ends, 0) | qualities
     fields = "source", "source_column", "job", "target", "target_column", "transformation", "masked", "gap"
-    return [dict(zip(fields, (*ends, *summed_up(qualities)), strict=True)) for ends, qualities in joined.items()]
+    return [
+        dict(zip(fields, (*ends, *summed_up(qualities)), strict=True), inferred=is_guessed(qualities))
+        for ends, qualities in joined.items()
+    ]
 
 
 def _followed(trails: Iterable[Trail]) -> list[Row]:
-    fields = "column", "depth", "transformation", "masked", "may_be_affected"
+    fields = "column", "depth", "transformation", "masked", "may_be_affected", "confidence"
     return [
         {"node": node_id(each.node), "side": _SIDES[trail.downstream]} | {name: getattr(each, name) for name in fields}
         for trail in trails

@@ -5,8 +5,9 @@ import { edgeId } from "./scene.js";
 const MOST_ROWS = 12;
 const LANES = 22;
 
-function lookOf({ gap, masked, transformation }) {
+function lookOf({ gap, inferred, masked, transformation }) {
   if (gap) return "gap";
+  if (inferred) return "inferred";
   if (masked) return "masked";
   return { DIRECT: "direct", INDIRECT: "indirect" }[transformation] ?? "unreported";
 }

@@ -9,7 +9,7 @@ export const LOOKS = {
     label: "Inferred",
     tone: "warn",
     icon: "circle-question-mark",
-    meaning: "No event reports this edge. It is a guess, and so is every path through it.",
+    meaning: "Nothing reports this. It is a guess, and so is every path through it.",
   },
   stale: {
     label: "Stale",

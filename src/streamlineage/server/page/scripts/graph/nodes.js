@@ -117,6 +117,7 @@ function Handle({ node, direction, tabindex }) {
 /** What has become of a followed column by the time it is here: [look, text]. */
 function fateOf({ fate }) {
   if (fate?.may_be_affected) return ["gap", "possibly"];
+  if (fate?.confidence === "inferred") return ["inferred", "inferred"];
   if (fate?.masked) return ["masked", "masked"];
   return fate?.transformation === "INDIRECT" ? ["indirect", "indirect"] : null;
 }
