@@ -85,13 +85,16 @@ def history(secrets):
     if secrets:
         load |= {"parent": parent_run(f"{SECRET}-run", PIPELINE), "root": parent_run(f"{SECRET}-top", PIPELINE)}
     mapped = {"job": "shop.copy", "parent": parent_run("p1", "shop.dag"), "root": parent_run("p1", "shop.dag")}
+    reported = ["shop.orders", *only(COPY)]
+    paired = {"namespace": WAREHOUSE, "name": "shop.kpi", "inputs": [dataset(name) for name in reported]}
+    pairs = {"lineage": {"entries": [paired]}}
     return [
         start("r1", 0, **load),
         complete("r1", 1, **load, tags=[("source", named)], query_id=named),
         fail("r2", 2, **load, error=f'relation "{named}" is locked'),
         complete("m1", 3, **mapped, inputs=["shop.orders", *only(TABLE)], outputs=["shop.eu"]),
         complete("m2", 3, **mapped, inputs=["shop.carts"], outputs=["shop.us"]),
-        job_event(4, job="shop.report", method="manifest", inputs=["shop.orders", *only(COPY)], outputs=["shop.kpi"]),
+        job_event(4, job="shop.report", method="manifest", inputs=reported, outputs=["shop.kpi"], job_facets=pairs),
         complete(f"{sealed}-1", 5, job="crm.sync", inputs=only("shop.eu"), outputs=["shop.carts"], code_version=sealed),
         complete("n1", 6, job="shop.rename", outputs=[described("shop.new", renamed_from="shop.old")]),
         dataset_event(described("shop.kpi", renamed_from=FORMER) if secrets else described("shop.kpi"), 7),

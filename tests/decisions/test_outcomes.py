@@ -7,7 +7,7 @@ from streamlineage.cli.views import print_records
 from streamlineage.decisions.activity import survey_activity
 from streamlineage.decisions.history import History
 from streamlineage.decisions.impact import impact
-from streamlineage.decisions.trace import trace
+from streamlineage.decisions.trace import add_job_gaps, trace
 from streamlineage.exports.inventory import graph_of
 from streamlineage.graph.search import newest_runs
 from streamlineage.health.completeness import Heard
@@ -82,7 +82,8 @@ def test_a_jobs_gaps_are_in_coverage_and_among_the_blind_spots():
     assert [row.gaps for row in rows if row.check == "settled_jobs"] == [{"load": gap}]
     graph = graph_of(lambda topic: jobs if topic == "jobs" else topics(topic))
     activity = survey_activity(graph, topics("edges"), topics("runs"), now_micros())
-    for answer in impact(graph, graph.find("a")), impact(graph, graph.find("b"), activity=activity):
+    add_job_gaps(graph, traced := trace(History([], topics("runs")), (WAREHOUSE, "b")))
+    for answer in traced, impact(graph, graph.find("a")), impact(graph, graph.find("b"), activity=activity):
         named = [spot["names"] for spot in answer["blind_spots"] if spot["kind"] == "job_gaps"]
         assert named == [[f"sched/load ({gap})"]]
 

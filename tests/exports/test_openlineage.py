@@ -52,6 +52,8 @@ def check_shape(value, shape):
     origin, arguments = typing.get_origin(shape), typing.get_args(shape)
     if origin is types.UnionType:
         check_shape(value, arguments[0])  # The other is None, for a field that may be left out but not null.
+    elif origin is typing.Literal:
+        assert value in arguments
     elif origin in (list, dict):
         assert type(value) is origin
         for each in value.values() if origin is dict else value:
@@ -166,3 +168,8 @@ def test_a_later_export_replaces_an_earlier_one():
     later = records_of([*events, job_event(3, outputs=["d"], method="sql", complete=True)])
     both = records_of([*exported(later), *exported(records_of(events))])
     assert topic(both, "edges").keys() == topic(later, "edges").keys()
+
+
+def test_replayed_it_keeps_mapped_copies_apart():
+    copies = [ran("copy", time, [name], [f"{name} copy"], parent="dag") for time, name in enumerate("ab")]
+    assert names(graph_from(round_trip(records_of(copies))).downstream("a")) == ["a copy"]

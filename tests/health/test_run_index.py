@@ -61,7 +61,8 @@ def index(path):
 def test_runs_are_read_by_key_and_by_job(index):
     many = [record(f"{number:04}") for number in range(1200)]
     index.apply([*many, record("x", "load2"), record("y", "lo")], AT)
-    assert index.get("sched", "load", "0007") == orjson.loads(many[7].value)
+    added = {"outcome": "succeeded", "outcome_reason": None}
+    assert index.get("sched", "load", "0007") == orjson.loads(many[7].value) | added
     assert index.get("sched", "load", "x") is None
     assert ids(index.of_job("sched", "load")) == [f"{number:04}" for number in range(1200)]
     assert len(ids(index.runs())) == 1202

@@ -136,7 +136,8 @@ def test_a_run_fails_once_whatever_follows(notifier):
     notifier.hear(0, start("r1", 0), abort("r2", 0))
     assert notifier.types(0) == []
     notifier.hear(1, fail("r1", 1, error="boom"))
-    assert notifier.told(1)[0]["data"]["run"] == {"run_id": "r1", "state": "FAIL", "retried": False, "error": "boom"}
+    told = {"run_id": "r1", "state": "FAIL", "retried": False, "error": "boom"}
+    assert notifier.told(1)[0]["data"]["run"] == told | {"outcome": "failed", "outcome_reason": None}
     notifier.restart()
     for event in start("r1", 2), fail("r1", 3), complete("r1", 4):
         notifier.hear(2, event)

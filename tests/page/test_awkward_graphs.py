@@ -60,6 +60,20 @@ def test_long_names_stay_apart_and_doubtful_edges_are_marked(serve, user):
         expect(user.edge("loop", job).locator(".token")).to_have_count(marks)
 
 
+def test_a_guess_gives_its_reason_and_a_complete_run_that_failed_is_marked(serve, user):
+    served = serve([complete("r", inputs=["a"], outputs=["b"])])
+    [(read_key, read)] = [each for each in served.replay.records("edges").items() if each[1]["kind"] == "read"]
+    [(run_key, run)] = served.replay.records("runs").items()
+    guess = {"method": "inferred", "event_time": run["ended_at"], "fed_by": None, "reason": "it was staged"}
+    served.write([("edges", read_key, read | {"observed": None, "declared": [guess]})])
+    served.write([("runs", run_key, run | {"outcome": "failed"})])
+    user.open(served.url, "graph", name="load")
+    expect(user.graph.locator(".job.failed")).to_have_count(1)
+    expect(user.edge("a", "load")).to_have_accessible_name("Inferred edge from a to load")
+    user.edge("a", "load").press("Enter")
+    expect(user.page.get_by_text("It was staged.")).to_be_visible()
+
+
 def test_a_hub_is_one_node_that_opens_a_list(serve, user):
     served = serve([complete("r", inputs=["source"], outputs=["hub"]), complete("r", job="reader_0", inputs=["hub"])])
     read = next(edge for edge in served.replay.records("edges").values() if edge["target"]["name"] == "reader_0")

@@ -17,7 +17,7 @@ from streamlineage.decisions.answer import Answer, BlindSpot
 from streamlineage.decisions.copies import copies as find_copies
 from streamlineage.decisions.history import History
 from streamlineage.decisions.impact import impact as find_impact
-from streamlineage.decisions.trace import read_moment, traced_name
+from streamlineage.decisions.trace import add_job_gaps, read_moment, traced_name
 from streamlineage.decisions.trace import trace as find_trace
 from streamlineage.decisions.unused import unused as find_unused
 from streamlineage.graph.model import Graph
@@ -121,6 +121,7 @@ def trace(
     start = traced_name(graph, dataset, namespace)
     history = History(records("datasets"), records("runs"))
     answer = find_trace(history, start, at=time, run_id=run_id, forward=forward, depth=depth)
+    add_job_gaps(graph, answer)
     table: Table = {
         "dataset": lambda row: "  " * min(row["depth"], _DEEPEST_INDENT) + named(row),
         "version": lambda row: row["version"],

@@ -1,7 +1,7 @@
 """The blind spots that several decisions share. Each is looked for in this graph, and names what it concerns."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from streamlineage.decisions.activity import Activity
 from streamlineage.decisions.answer import BlindSpot, blind_spot, blind_spot_at
@@ -85,9 +85,9 @@ def other_spellings(graph: Graph, datasets: Collection[Node]) -> list[BlindSpot]
     return blind_spot_at("other_spellings", message, twins)
 
 
-def job_gaps(graph: Graph, results: Sequence[Reached], activity: Activity | None) -> list[BlindSpot]:
-    """A gap may hide a read of anything, so every job counts. Where the runs were skipped, those on the way do."""
-    records = (record for job in {each.node for each in results if each.type == "job"} for record in graph.records(job))
+def job_gaps(graph: Graph, passed: Iterable[Node], activity: Activity | None) -> list[BlindSpot]:
+    """A gap may hide a read of anything, so every job counts. Without an activity, only those passed do."""
+    records = (record for node in set(passed) if node.type == "job" for record in graph.records(node))
     on_the_way = {f"{job['namespace']}/{job['name']} ({'; '.join(job['gaps'])})" for job in records if job.get("gaps")}
     message = "These jobs' events leave part of their lineage unknown"
     return blind_spot_at("job_gaps", message, on_the_way.union(activity.job_gaps if activity else ()))

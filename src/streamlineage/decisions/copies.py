@@ -62,7 +62,7 @@ def copies(graph: Graph, tag: TagFilter, *, activity: Activity | None = None) ->
         *blind_spots.former_readers(graph, datasets),
         *blind_spots.other_spellings(graph, datasets),
         *blind_spots.unreported_readers(graph, datasets),
-        *blind_spots.job_gaps(graph, results, activity),
+        *blind_spots.job_gaps(graph, (each.node for each in results), activity),
         *blind_spots.unheard_jobs(activity),
     ]
     sources_without_tags = (

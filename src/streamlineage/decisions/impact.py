@@ -45,7 +45,7 @@ def impact(
     spots += blind_spots.former_readers(graph, datasets)
     spots += blind_spots.other_spellings(graph, datasets)
     spots += blind_spots.unreported_readers(graph, datasets)
-    spots += blind_spots.job_gaps(graph, results, activity)
+    spots += blind_spots.job_gaps(graph, by_node, activity)
     spots += blind_spots.unheard_jobs(activity)
     return {"subject": named(dataset) | {"column": column}, "rows": rows, "blind_spots": spots}
 

@@ -9,12 +9,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from streamlineage.decisions.answer import Answer, blind_spot, blind_spot_at
+from streamlineage.decisions.blind_spots import job_gaps
 from streamlineage.decisions.history import History, PastRun, Use
 from streamlineage.durations import parse_duration
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph.model import Graph
+from streamlineage.graph.parts import Node
 from streamlineage.reading.times import read_run_id, read_time
-from streamlineage.records.decoded import Name, Row, name_fields
+from streamlineage.records.decoded import Name, Row, name_fields, name_of
 from streamlineage.records.times import LATEST, MICROSECOND, format_time
 
 _END_OF_TIME = format_time(LATEST)
@@ -73,6 +75,12 @@ def trace(
         spots += blind_spot("retention", f"The retained runs begin at {history.earliest[:19]}Z")
     subject = {"namespace": dataset[0], "name": dataset[1], "at": None if at is None else time, "run_id": run_id}
     return {"subject": subject | {"forward": forward}, "rows": list(walk.rows(roots)), "blind_spots": spots}
+
+
+def add_job_gaps(graph: Graph, answer: Answer) -> None:
+    """Those of the traced jobs. Only the graph knows them."""
+    jobs = (Node("job", *name_of(row["run"]["job"])) for row in answer["rows"] if row["run"])
+    answer["blind_spots"] += job_gaps(graph, jobs, None)
 
 
 def traced_name(graph: Graph, typed: str, namespace: str | None) -> Name:

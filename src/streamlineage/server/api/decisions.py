@@ -11,7 +11,7 @@ from streamlineage.decisions.answer import Answer, BlindSpot, blind_spot, blind_
 from streamlineage.decisions.copies import copies as find_copies
 from streamlineage.decisions.impact import impact as find_impact
 from streamlineage.decisions.indexed_history import IndexedHistory
-from streamlineage.decisions.trace import read_moment, traced_name
+from streamlineage.decisions.trace import add_job_gaps, read_moment, traced_name
 from streamlineage.decisions.trace import trace as find_trace
 from streamlineage.decisions.unused import unused as find_unused
 from streamlineage.durations import format_duration, parse_duration
@@ -84,6 +84,8 @@ def decisions_router(view: View, surveyor: Surveyor) -> APIRouter:
             with view.whole():
                 history = IndexedHistory(survey.naming, Shelf(view.runs, seen.sight), survey.runs.earliest)
                 answer = find_trace(history, start, at=time, run_id=run_id, forward=forward, depth=depth)
+            with seen.graph() as graph:
+                add_job_gaps(graph, answer)
             return _dated(answer, survey, "Renames, drops and symlinks")
 
         return pages.page(seen.sight, wanted, survey, find)
