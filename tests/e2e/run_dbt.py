@@ -8,7 +8,16 @@ import pytest
 from streamlineage.kafka.topics import INPUT
 from tests.e2e.dbt import Shop
 from tests.e2e.receiving import Received, open_destination
-from tests.harvest.dbt.shop import PROFILES, STEPS, UNREPORTED, carried, check_one_graph, short, steps
+from tests.harvest.dbt.shop import (
+    PROFILES,
+    STEPS,
+    THROUGH_EPHEMERAL,
+    UNREPORTED,
+    carried,
+    check_one_graph,
+    short,
+    steps,
+)
 from tests.support.documented import python_transport
 
 CONTENTS = """
@@ -55,7 +64,7 @@ def settled_graph(lineage):
 def test_the_run_and_the_manifest_give_one_true_graph(shop, lineage, transport, structured_logs):
     connect(shop, lineage, transport)
     shop.build(structured_logs)
-    assert steps(settled_graph(lineage)) == (STEPS if structured_logs else STEPS - UNREPORTED)
+    assert steps(settled_graph(lineage)) == (STEPS if structured_logs else STEPS - UNREPORTED | THROUGH_EPHEMERAL)
 
     shop.run("dbt", "docs", "generate")
     harvest = ["harvest", "dbt", shop.folder, "--strict", *(["--structured-logs"] if structured_logs else [])]

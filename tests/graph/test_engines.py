@@ -10,7 +10,6 @@ from tests.support.events import dataset, job_event, retirement
 from tests.support.installation import DATA
 
 LATER = "2026-12-25T08:45:00Z"
-DUCKDB = "duckdb:///data/shop.duckdb"
 DBT = """
     raw.orders_v2 main.stg_orders main.paid_orders main.fct_orders
     raw.customers main.stg_customers main.dim_customers
@@ -68,8 +67,7 @@ def differences(name, graph):
 
 
 KNOWN = {
-    "dbt-artifacts": {"- main.stg_orders main.paid_orders"},
-    "dbt-two-targets": {"- raw.orders marts.stg_orders"},
+    "dbt-artifacts": {"- main.stg_orders main.paid_orders", "+ main.stg_orders main.fct_orders"},
     "dbt-postgres": {"+ raw.countries marts.dim_countries"},
     "spark-failed": {
         "+ raw/orders_bad.csv lake/checked",
@@ -79,12 +77,6 @@ KNOWN = {
         "+ raw/customers.csv lake/orders_enriched",
     },
     "spark-streaming": {"- clicks lake/clicks", "- clicks lake/clicks_batched"},
-    "airflow-shop": {
-        "+ raw.customers emails.csv",
-        "+ raw.customers staging.orders",
-        "+ raw.orders_v2 staging.customers",
-    },
-    "airflow-marked-success": {"+ raw.orders staging.orders"},
 }
 
 
@@ -105,7 +97,6 @@ def declaring(job, source, target):
     ("name", "events"),
     [
         ("dbt-postgres", retiring("dbt", "shop.marts.shop.dim_countries")),
-        ("airflow-marked-success", retiring("airflow", "broken.load")),
         (
             "spark-failed",
             retiring(
@@ -116,15 +107,6 @@ def declaring(job, source, target):
 )
 def test_retiring_removes_what_has_gone_or_never_was(name, events):
     assert not differences(name, graph_of(recorded(name) + events))
-
-
-def test_a_declaration_bridges_an_ephemeral_model():
-    bridge = declaring("paid", dataset("shop.main.stg_orders", DUCKDB), dataset("shop.main.paid_orders", DUCKDB))
-    graph = graph_of([*recorded("dbt-artifacts"), bridge])
-    assert not differences("dbt-artifacts", graph)
-    sources = graph.upstream("shop.main.fct_orders", column="amount")
-    assert [(short(each.node), each.column) for each in sources if each.depth == 2] == [("main.paid_orders", "amount")]
-    assert "shop.raw.orders_v2" in names(sources)
 
 
 def test_dbt_does_not_say_what_is_hashed():
@@ -142,19 +124,10 @@ def test_dbts_structured_logs_have_no_columns():
     assert all(each.may_be_affected for each in results)
 
 
-def test_a_namespace_for_each_target_or_keeping_edges_keeps_both():
-    events = recorded("dbt-two-targets")
-    assert not differences("dbt-two-targets", graph_of(events, keep_edges_for={"dbt/model.*": "1d"}))
-    for event in events:
-        event["job"]["namespace"] = "dbt-prod" if event["eventTime"] < "2026-12-25T08:29:04" else "dbt-dev"
-    assert not differences("dbt-two-targets", graph_of(events))
-
-
 def test_a_failure_that_was_reported_at_all_is_marked():
-    spark, airflow = graph_of(recorded("spark-failed")), graph_of(recorded("airflow-marked-success"))
+    spark = graph_of(recorded("spark-failed"))
     assert spark.upstream("/data/lake/checked")[0].confidence == "conflicting"
     assert spark.upstream("/data/lake/checked_join")[0].confidence == "observed"
-    assert airflow.upstream("shop.staging.orders")[0].confidence == "conflicting"
 
 
 def test_the_next_good_run_replaces_a_failed_one():
@@ -205,18 +178,3 @@ def test_an_alias_joins_three_engines():
     alias = {"namespace_aliases": {"postgres://db.example.com:5432": "postgres://db:5432"}}
     assert beyond.isdisjoint(names(graph_of(events).downstream("/data/raw/customers.csv")))
     assert beyond <= set(names(graph_of(events, names=alias).downstream("/data/raw/customers.csv")))
-
-
-def test_one_statement_a_task_and_ignoring_the_skipped_task_mend_airflow():
-    events = recorded("airflow-shop")
-    wrong = graph_of(events).upstream("shop.staging.orders", column="id")
-    assert [(short(each.node), each.column) for each in wrong if each.column] == [("raw.customers", "id")]
-
-    def part(event, table):
-        sides = {side: [each for each in event[side] if table in each["name"]] for side in ("inputs", "outputs")}
-        return event | sides | {"job": event["job"] | {"name": f"shop.stage_{table}"}}
-
-    stage = [event for event in events if event["job"]["name"] == "shop.stage"]
-    split = [part(event, table) for event in stage for table in ("orders", "customers")]
-    others = [event for event in events if event not in stage]
-    assert not differences("airflow-shop", graph_of(others + split, names={"ignore_jobs": ["shop.export_emails"]}))

@@ -78,7 +78,7 @@ def test_sparks_split_stream_shows_as_two_one_sided_jobs():
 def test_only_the_writes_without_column_lineage_are_named():
     coverage = measure(engine("airflow-shop"))
     jobs = {name.partition(" -> ")[0] for name in gaps(coverage, "column_lineage")}
-    assert jobs == {"shop.archive", "shop.export_emails", "shop.flaky"}
+    assert jobs == {"shop.flaky"}
 
 
 def test_the_order_of_the_records_does_not_matter():

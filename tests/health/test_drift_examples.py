@@ -63,16 +63,17 @@ def test_the_example_job_has_a_dormant_branch_and_an_undeclared_write(command, t
 
 
 @pytest.mark.parametrize(
-    ("mode", "flags", "drifted", "never_ran"),
+    ("mode", "flags", "never_ran"),
     [
-        # In this mode dbt-ol reports neither seeds nor ephemeral models as jobs, and leaves a seed out of the inputs.
-        ("default", [], [("dormant", "shop.main.countries")], {"churn", "weekly_revenue", "countries", "paid_orders"}),
-        ("structured-logs", ["--structured-logs"], [], {"churn", "weekly_revenue"}),
+        # In this mode dbt-ol reports no seed, ephemeral model or single generic test as a job.
+        ("default", [], {"churn", "weekly_revenue", "countries", "paid_orders", "unique_dim_customers_id"}),
+        ("structured-logs", ["--structured-logs"], {"churn", "weekly_revenue"}),
     ],
 )
-def test_dbts_ephemeral_models_and_exposures_are_no_drift(command, mode, flags, drifted, never_ran):
+def test_dbts_ephemeral_models_and_exposures_are_no_drift(command, mode, flags, never_ran):
     manifest, runs = DATA / "dbt" / "manifest.json", [DATA / "dbt" / f"{mode}.jsonl"]
     declared = command("harvest", "dbt", manifest, *flags, "--namespace", "duckdb://shop.duckdb", "--dry-run")
     Path("declared").write_text(declared)
-    assert [(row["kind"], row["dataset"]["name"]) for row in drift(command, runs)] == drifted
-    assert {row["job"]["name"].split(".")[-1] for row in drift(command, runs, "--kind", "never_ran")} == never_ran
+    assert drift(command, runs) == []
+    jobs = {row["job"]["name"] for row in drift(command, runs, "--kind", "never_ran")}
+    assert {name.rpartition("shop.")[2].split(".")[0] for name in jobs} == never_ran

@@ -109,7 +109,7 @@ def test_a_table_is_matched_or_named_like_its_neighbours(own, table, match, name
 )
 def test_past_a_limit_nothing_is_understood(dialect, sql, monkeypatch):
     monkeypatch.setattr("streamlineage.sql.effects.MAX_STEPS", 1_000_000)
-    assert read_query(sql, dialect, with_columns=True) == ((), False)
+    assert read_query(sql, dialect, with_columns=True) == ((), False, ())
 
 
 def test_a_body_that_may_never_run_is_not_followed_and_no_column_is_guessed():

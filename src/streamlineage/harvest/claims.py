@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import orjson
 
 from streamlineage.harvest.events import Event, dataset_event, dated, job_event
-from streamlineage.harvest.findings import Findings, FoundDataset, FoundJob, Governance, Lineage, Unknown
+from streamlineage.harvest.findings import Findings, FoundDataset, FoundJob, Governance, Lineage, Roster, Unknown
 from streamlineage.harvest.ledger import Key, Kind
 from streamlineage.reading.events import EventReader
 from streamlineage.reading.names import Names, NameSettings
@@ -51,6 +51,7 @@ class Round:
     """Method and source."""
     partial_sources: set[tuple[str, str]] = field(default_factory=set)
     """Those of them that withdraw nothing."""
+    rosters: dict[tuple[str, str], Roster] = field(default_factory=dict)
     claims: dict[Subject, Claim] = field(default_factory=dict)
     unknown: list[Unknown] = field(default_factory=list)
 
@@ -75,6 +76,8 @@ def gather(sources: Iterable[Findings], names: NameSettings) -> Round:
         gathered.sources.add((findings.method, findings.source))
         if not findings.withdraws:
             gathered.partial_sources.add((findings.method, findings.source))
+        if findings.roster:
+            gathered.rosters[findings.method, findings.source] = findings.roster
         gathered.unknown += findings.unknown
         named: list[tuple[Name, FoundJob | FoundDataset]] = [*findings.datasets.items(), *findings.jobs.items()]
         for name, found in named:

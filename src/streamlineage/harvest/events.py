@@ -37,6 +37,16 @@ def job_event(method: str, name: Name, job: FoundJob) -> Event:
     )
 
 
+def unlisted_event(method: str, source: str, name: Name) -> Event:
+    """Without its time, up to which the job's runs stop counting."""
+    origin = _PRODUCER.custom_facet("Job")
+    facets = {
+        "streamlineage_capture": {**origin, "method": method},
+        "streamlineage_unlisted": {**origin, "source": source},
+    }
+    return _PRODUCER.event("Job", job={**name_fields(name), "facets": facets})
+
+
 def dataset_event(method: str, name: Name, dataset: FoundDataset) -> Event:
     """Without its time. That of an empty dataset withdraws all that the method has said of it."""
     facets = _common_facets("Dataset", method, dataset)

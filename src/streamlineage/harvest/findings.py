@@ -82,6 +82,17 @@ class FoundDataset:
     governance: Governance = field(default_factory=Governance)
 
 
+class Roster(NamedTuple):
+    """Says that a source lists every job that exists. The runs of one that has left it then stop counting too."""
+
+    time: int
+    """When it was written. Newer runs still count."""
+    spellings: set[Name]
+    """Other names of the jobs that it has. To lose one of these is only to be renamed."""
+    allows_many: bool = False
+    """More than a fifth of its jobs may leave at once."""
+
+
 @dataclass
 class Findings:
     """All that one source holds. A harvester that cannot read its source raises instead."""
@@ -96,3 +107,4 @@ class Findings:
     unknown: list[Unknown] = field(default_factory=list)
     withdraws: bool = True
     """False if it shows only a part, as a day's query log does. What it lacks is then left alone."""
+    roster: Roster | None = None

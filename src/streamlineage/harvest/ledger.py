@@ -44,6 +44,8 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     """The event was not complete, so as to spare what another source says."""
     lineage: bytes = b""
     """A job's edges and columns, packed: they are declared again if it is later understood only in part."""
+    is_unlisted: bool = False
+    """The graph has been told that the job left its source's roster."""
 
 
 Ledger = dict[Key, Entry]

@@ -15,15 +15,16 @@ from msgspec import structs
 from xxhash import xxh3_128_hexdigest
 
 from streamlineage.harvest.claims import Claim, Round, Subject, merged_jobs
-from streamlineage.harvest.events import Event, dataset_event, dated, job_event
+from streamlineage.harvest.events import Event, dataset_event, dated, job_event, unlisted_event
 from streamlineage.harvest.findings import FoundDataset, FoundJob
 from streamlineage.harvest.ledger import Changes, Entry, Key, Ledger, Receipt, pack_lineage, unpack_lineage
+from streamlineage.harvest.rosters import Leaving, leaving_jobs
 
 DAY = 24 * 3600 * 1_000_000
 PATIENCE = 7 * DAY
 """How long a silent source keeps another from withdrawing, and how long a withdrawal is remembered."""
 
-Outcome = Literal["published", "renewed", "unchanged", "withdrawn", "kept"]
+Outcome = Literal["published", "renewed", "unchanged", "withdrawn", "kept", "removed"]
 
 
 class Sending(NamedTuple):
@@ -33,6 +34,8 @@ class Sending(NamedTuple):
     before: Entry
     """Written first. If the round dies, the next one knows that the graph may hold either event."""
     after: Entry
+    unlisting: Event | None = None
+    """Sent with the event of a job that has left a roster."""
 
     def done(self, receipt: Receipt) -> Changes:
         return dict.fromkeys(self.keys, structs.replace(self.after, receipt=receipt))
@@ -51,6 +54,8 @@ class Plan:
     """The other sources for whose sake something was not withdrawn."""
     rivals: dict[Subject, str] = field(default_factory=dict)
     """The jobs whose declaration replaces a different one, with the source of that."""
+    not_removed: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """The rosters that too many jobs have left, with how many did, and of how many."""
 
 
 def plan_round(
@@ -67,7 +72,9 @@ def plan_round(
     for key, entry in ledger.items():
         groups.setdefault(found.subject(key), {})[key] = entry
     filled = {key[:2] for claim in found.claims.values() for key in claim.keys}
-    planner = _Planner(now, is_held, force, set() if allow_empty else found.sources - filled)
+    leaving = leaving_jobs(found, ledger, now, allow_empty)
+    planner = _Planner(now, is_held, force, set() if allow_empty else found.sources - filled, leaving)
+    planner.plan.not_removed = {source: (len(left), had) for source, (left, had) in leaving.refused.items()}
     whole_sources = found.sources - found.partial_sources
     for subject in sorted(groups):
         claim = found.claims.get(subject)
@@ -89,6 +96,7 @@ class _Planner:
     is_held: Callable[[Entry], bool]
     force: bool
     empty_sources: set[tuple[str, str]]
+    leaving: Leaving
     plan: Plan = field(default_factory=Plan)
 
     def declare(self, subject: Subject, claim: Claim, own: Ledger, others: Ledger) -> None:
@@ -129,21 +137,32 @@ class _Planner:
             return
         self.plan.changes |= dict.fromkeys(own.keys() - {key})
         is_withdrawn = last.gone and last.receipt is not None
-        if is_withdrawn and last.time < self.now - PATIENCE:
-            if not others:
+        unlisted = self.leaving.allowed.get(key)
+        if is_withdrawn and unlisted is None and last.time < self.now - PATIENCE:
+            if not others and key.source not in self.leaving.refused:
                 self.plan.changes[key] = None
         elif not is_withdrawn and not self.force and (holders := self._holders(others)):
             self.plan.outcomes["kept", subject.kind] += 1
             self.plan.keepers |= {holder.source for holder in holders}
             if not last.gone:
                 self.plan.changes[key] = structs.replace(last, time=last.time + 1, gone=True, digest=None, receipt=None)
-        elif not is_withdrawn or self.force or not self.is_held(last):
+        elif not is_withdrawn or self.force or not self.is_held(last) or unlisted is not None:
             self.plan.outcomes["renewed" if is_withdrawn else "withdrawn", subject.kind] += 1
             if subject.kind == "job":
                 event = job_event(key.method, key[3:], FoundJob())
             else:
                 event = dataset_event(key.method, key[3:], FoundDataset())
-            self._send(subject, event, [key], Entry(max(self.now, last.time + 1), self.now, gone=True), last.lineage)
+            after = Entry(max(self.now, last.time + 1), self.now, gone=True, is_unlisted=last.is_unlisted)
+            self._send(subject, event, [key], after, last.lineage)
+            if unlisted is not None:
+                self._unlist(key, unlisted)
+
+    def _unlist(self, key: Key, time: int) -> None:
+        """Joins the sending of the job's withdrawal."""
+        sending, event = self.plan.sendings.pop(), dated(unlisted_event(key.method, key.source, key[3:]), time)
+        after = structs.replace(sending.after, is_unlisted=True)
+        self.plan.sendings.append(sending._replace(after=after, unlisting=event))
+        self.plan.outcomes["removed", "job"] += 1
 
     def _holders(self, others: Ledger) -> Ledger:
         return {key: entry for key, entry in others.items() if not entry.gone and entry.seen > self.now - PATIENCE}

@@ -60,6 +60,8 @@ def _send(publisher: Publisher, topic: str, sendings: list[Sending], topic_id: s
     with publisher:
         for sending in sendings:
             name, payload = sending.subject.name, orjson.dumps(sending.event)
+            if sending.unlisting:
+                publisher.send(topic, orjson.dumps(sending.unlisting), "/".join(name), key=to_json(name))
             publisher.send(topic, payload, "/".join(name), key=to_json(name), then=partial(acknowledged, sending))
     return done
 

@@ -4,7 +4,7 @@ Reads and writes are compared separately, and only where both the declarations a
 side means "not reported", so it can contradict nothing. What could not be compared gets a kind that says why.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from streamlineage.health.survey import DatasetFacts, JobFacts, Proof
@@ -47,15 +47,24 @@ def compare(
     jobs: Mapping[Name, JobFacts], datasets: DatasetFacts, methods: Collection[str] = ()
 ) -> Iterator[Comparison]:
     """Every edge of every job that has a declaration by one of `methods`, or by any if none is given."""
+    behind = {output: job.reads for job in jobs.values() for output in job.writes & datasets.ephemeral}
     for name, job in jobs.items():
         found = {method for declared in job.declared.values() for method in declared} - {_START}
         if counted := found.intersection(methods or found):
             for side in "read", "write":
-                yield from _compare_side(name, job, side, counted, datasets)
+                yield from _compare_side(name, job, side, counted, datasets, behind)
+
+
+def _read_through(names: Iterable[Name], behind: Mapping[Name, set[Name]]) -> set[Name]:
+    """What the ephemeral ones among them are made from, which their reader then reads itself."""
+    found: set[Name] = set()
+    while names := {source for name in names for source in behind.get(name, ())} - found:
+        found |= names
+    return found
 
 
 def _compare_side(
-    name: Name, job: JobFacts, side: str, methods: set[str], datasets: DatasetFacts
+    name: Name, job: JobFacts, side: str, methods: set[str], datasets: DatasetFacts, behind: Mapping[Name, set[Name]]
 ) -> Iterator[Comparison]:
     declared: dict[Name, dict[str, str]] = {}
     spellings: dict[Name, Name] = {}
@@ -70,6 +79,7 @@ def _compare_side(
     has_run = bool(job.has_evidence or job.observed or announced)
     sources = ", ".join(sorted({method for times in declared.values() for method in times}))
     newest = max((proof.time for proof, _ in observed.values()), default="")
+    implied = set(map(datasets.identity, _read_through(spellings.values(), behind))) if side == "read" else set()
     strays = {used[1].casefold(): used for identity, (_, used) in observed.items() if identity not in declared}
 
     for identity in declared.keys() | observed.keys():
@@ -77,6 +87,8 @@ def _compare_side(
         kind: Kind
         if identity in declared and identity in observed:
             kind, detail = "agreed", "declared and observed"
+        elif identity in implied and identity in observed:
+            kind, detail = "agreed", "observed, and declared by way of an ephemeral model"
         elif not declared:
             kind, detail = "side_undeclared", f"no {side} of this job is declared"
         elif identity in observed:

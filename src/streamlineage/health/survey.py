@@ -87,6 +87,8 @@ class DatasetFacts(NamedTuple):
     """One name for all the names of a dataset."""
     tagged: set[tuple[Name, str]]
     """Columns. `*` stands for those of a tagged dataset whose schema is unknown."""
+    ephemeral: frozenset[Name] = frozenset()
+    """Those that are never stored: their readers run their queries."""
 
     def identity(self, name: Name) -> Name:
         return self.joined.get(name, name)
@@ -113,8 +115,11 @@ def survey_jobs(
 def survey_datasets(datasets: Iterable[Record], tag: TagFilter) -> DatasetFacts:
     links: list[tuple[Name, Name]] = []
     tagged: set[tuple[Name, str]] = set()
+    ephemeral: set[Name] = set()
     for dataset in datasets:
         name = name_of(dataset)
+        if dataset["type"] == "EPHEMERAL":
+            ephemeral.add(name)
         links += [(name, name_of(alias)) for alias in dataset["aliases"] if not alias["renamed_at"]]
         # A former name that has been written again is another dataset.
         if dataset["lifecycle"] == "renamed":
@@ -123,7 +128,7 @@ def survey_datasets(datasets: Iterable[Record], tag: TagFilter) -> DatasetFacts:
             every = [column["name"] for column in dataset["columns"]] or ["*"]
             for found in filter(tag.matches, dataset["tags"]):
                 tagged.update((name, column) for column in ([found["column"]] if found["column"] else every))
-    return DatasetFacts(joined_names(links), tagged)
+    return DatasetFacts(joined_names(links), tagged, frozenset(ephemeral))
 
 
 def _add_edge(job: JobFacts, dataset: Name, edge: Record) -> None:

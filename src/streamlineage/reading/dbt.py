@@ -1,12 +1,38 @@
-"""dbt pastes an ephemeral model into its readers' SQL as a CTE, which dbt-ol's column lineage takes for a table."""
+"""dbt's names, which its events and its harvest must share."""
 
 from collections.abc import Iterable
 
 from streamlineage.reading.budget import Budget
+from streamlineage.reading.names import Names
 from streamlineage.records.decoded import Name
 from streamlineage.rules.columns import Inputs, make_layer, read_layer
 
 EPHEMERAL = "__dbt__cte__"
+"""dbt pastes an ephemeral model into its readers' SQL as a CTE, which dbt-ol's column lineage takes for a table."""
+_AUDIT_SCHEMA = "_dbt_test__audit"
+
+
+def job_of_target(names: Names, sent: Name, database: str | None, schema: str | None) -> Name:
+    """One name for a node and target, whichever mode or command reported it: that of `dbt-ol run` where it has one.
+
+    A database or a schema is given for a job that is named by its node's id alone.
+    """
+    namespace, name = sent
+    # A rule of the user's that takes the name as it was sent goes on working.
+    if names.generation == 1 or not names.follows_dbt or names.job(sent) != sent:
+        return sent
+    if not (database or schema):
+        return namespace, name.removesuffix(".build.test") + ".test" if name.endswith(".build.test") else name
+    kind, _, own = name.partition(".")
+    if kind == "test":
+        parts = [database, (schema or "").removesuffix(_AUDIT_SCHEMA), name]
+    else:
+        parts = [database, schema, own, None if kind == "model" else kind]
+    return namespace, ".".join(filter(None, parts))
+
+
+def exposure_type(declared: str | None) -> str:
+    return "ML_MODEL" if declared == "ml" else (declared or "exposure").upper()
 
 
 def ephemeral_models(inputs: Iterable[Name]) -> dict[Name, list[str]]:

@@ -29,6 +29,7 @@ class RunFacets(Struct, gc=False, rename="camel"):
     external_query: Raw = _ABSENT
     extraction_error: Raw = _ABSENT
     tags: Raw = _ABSENT
+    airflow_state: Raw = _ABSENT
 
 
 class JobFacets(Struct, gc=False, rename="camel"):
@@ -42,6 +43,10 @@ class JobFacets(Struct, gc=False, rename="camel"):
     capture: Raw = field(default=_ABSENT, name="streamlineage_capture")
     governance: Raw = field(default=_ABSENT, name="streamlineage_governance")
     retired: Raw = field(default=_ABSENT, name="streamlineage_retired")
+    unlisted: Raw = field(default=_ABSENT, name="streamlineage_unlisted")
+    sql: Raw = _ABSENT
+    airflow: Raw = _ABSENT
+    dbt_node: Raw = field(default=_ABSENT, name="dbt_node")
 
 
 class DatasetFacets(Struct, gc=False, rename="camel"):
@@ -58,6 +63,8 @@ class DatasetFacets(Struct, gc=False, rename="camel"):
     data_quality_assertions: Raw = _ABSENT
     capture: Raw = field(default=_ABSENT, name="streamlineage_capture")
     governance: Raw = field(default=_ABSENT, name="streamlineage_governance")
+    dbt_model: Raw = field(default=_ABSENT, name="dbt_model")
+    dbt_exposures: Raw = field(default=_ABSENT, name="dbt_exposures")
 
 
 class UsageFacets(Struct, gc=False, rename="camel"):

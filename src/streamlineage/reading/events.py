@@ -33,6 +33,7 @@ from streamlineage.rules.entries import encode
 from streamlineage.rules.limits import TooLargeError
 from streamlineage.rules.observation import EVENT_TYPES, OTHER, START, Declaration, Observation, Value, voice_of
 from streamlineage.rules.reports import Report
+from streamlineage.rules.signals import Unlisted
 from streamlineage.rules.statements import WRITER
 from streamlineage.rules.work import Work
 
@@ -115,6 +116,8 @@ class EventReader:
             capture: facets.Capture = (own.capture and facets.capture(own.capture, budget)) or {}
             event.declares = Declaration(capture.get("method") or "job-event", bool(capture.get("complete")))
             event.retires = bool(own.retired) and facets.retired(own.retired, budget) is not None
+            if own.unlisted and (unlisted := facets.unlisted(own.unlisted, budget)):
+                event.hinted().signals.append(Unlisted(name, unlisted["source"], revision=time, until=time))
             budget.count_voice(
                 voice_of(event, WRITER), [*event.said_of_inputs.values(), *event.said_of_outputs.values()]
             )

@@ -98,6 +98,8 @@ class SqlQuery(NamedTuple):
     """In the order in which they run. Those that touch no lasting table, or were not understood, are left out."""
     is_understood: bool
     """True if no table that it reads or writes is missing."""
+    scratch: tuple[TableParts, ...] = ()
+    """Its temporary tables, and those that it makes and then drops or renames."""
 
 
 _UNKNOWN = SqlQuery((), False)
@@ -205,10 +207,12 @@ def _read(sql: str, dialect: str, with_columns: bool, schemas: dict[Name, tuple[
     datasets = OwnDatasets(schemas)
     try:
         sql.encode()
-        found, is_understood = effects(sql, dialect, lambda table: schemas.get(datasets.match(table) or ("", "")))
+        found, is_understood, scratch = effects(
+            sql, dialect, lambda table: schemas.get(datasets.match(table) or ("", ""))
+        )
     except (UnknownSqlError, UnicodeError):
         return _UNKNOWN
-    return SqlQuery(tuple(_statement(each, with_columns) for each in found), is_understood)
+    return SqlQuery(tuple(_statement(each, with_columns) for each in found), is_understood, tuple(scratch))
 
 
 def _statement(effect: "Effect", with_columns: bool) -> SqlStatement:
@@ -228,7 +232,7 @@ def _statement(effect: "Effect", with_columns: bool) -> SqlStatement:
 
 def _size(query: SqlQuery) -> int:
     """About its bytes in memory. A name that no event could carry makes it too large."""
-    size = _ITEM_BYTES
+    size = _ITEM_BYTES + sum(_ITEM_BYTES + len(level) for table in query.scratch for level in table)
     for each in query.statements:
         names = [level for table in (each.writes or (), *each.reads) for level in table]
         for column, sources in each.lineage:

@@ -31,6 +31,17 @@ class Redeclaration(Struct, gc=False):
 class DeclaredSide(Struct, array_like=True, gc=False):
     time: int = NEVER
     datasets: list[Name] = []
+    added: dict[Name, int] = {}
+    """What partial events have declared since, each with its newest time."""
+
+    @property
+    def newest(self) -> int:
+        return max(self.added.values(), default=self.time)
+
+    def add(self, time: int, datasets: list[Name]) -> Redeclared:
+        news = {name: time for name in datasets if time >= self.added.get(name, self.time)}
+        self.added |= news
+        return {**news}
 
     def replace(self, time: int, datasets: list[Name]) -> Redeclared:
         if time < self.time:
@@ -39,9 +50,10 @@ class DeclaredSide(Struct, array_like=True, gc=False):
         if time == self.time:
             self.datasets = sorted({*self.datasets, *datasets})
         else:
-            withdrawn = dict.fromkeys(self.datasets)
+            withdrawn = dict.fromkeys((*self.datasets, *self.added))
             self.time, self.datasets = time, datasets
-        return withdrawn | dict.fromkeys(datasets, time)
+            self.added = {name: added for name, added in self.added.items() if added >= time}
+        return withdrawn | dict.fromkeys(datasets, time) | self.added
 
 
 class Method(Struct, array_like=True, gc=False):
@@ -76,7 +88,9 @@ def declare(entries: Entries, events: list[Observation]) -> Redeclaration:
     change = Redeclaration(key.removeprefix(_KEY).decode())
     for event in events:
         assert event.declares is not None
-        if event.inputs or event.declares.complete:
+        if event.hints and event.hints.is_partial and not (event.run_id or event.outputs):
+            change.times[READS].update(method.reads.add(event.time, list(event.inputs)))
+        elif event.inputs or event.declares.complete:
             change.times[READS].update(method.reads.replace(event.time, list(event.inputs)))
         if event.outputs or event.declares.complete:
             change.times[WRITES].update(method.writes.replace(event.time, list(event.outputs)))

@@ -218,7 +218,7 @@ def forget(name: Name, entries: Entries, keep: int) -> list[Output]:
     for method in sorted({*state.methods, *methods_in(state.profile.heard), "job-event", "start", "manual"}):
         key = b"method " + method.encode()
         if declared := entries.load(key, _method_decoder):
-            if max(declared.reads.time, declared.writes.time) > retired:
+            if max(declared.reads.newest, declared.writes.time) > retired:
                 kept.append(method)
             else:
                 entries.delete(key)

@@ -61,8 +61,11 @@ def _parts(name: Name) -> tuple[str, ...]:
     return () if name[0] else tuple(name[1].split(_SEPARATOR))
 
 
-def effects(sql: str, dialect: str, known: ColumnsOf) -> tuple[list[Effect], bool]:
-    """In order, and whether every statement was understood. Raises UnknownSqlError if the script is too large."""
+def effects(sql: str, dialect: str, known: ColumnsOf) -> tuple[list[Effect], bool, list[tuple[str, ...]]]:
+    """In order, whether every statement was understood, and the tables that it only passed data through.
+
+    Raises UnknownSqlError if the script is too large.
+    """
     spoken = language(dialect)
     with guarded(MAX_STEPS):
         script = []
@@ -76,7 +79,9 @@ def effects(sql: str, dialect: str, known: ColumnsOf) -> tuple[list[Effect], boo
         found = sorted(_effects(session), key=lambda each: each.statement)
         # A statement that ran out of steps has only noted a problem.
         spend(0)
-    return found, not session.problems and all(each.has_all_tables for each in found)
+    scratch = {_parts(name) for name in session.taken_out - session.made.keys()}
+    scratch |= {_parts(("", _SEPARATOR.join(filter(None, parts)))) for parts in session.filled}
+    return found, not session.problems and all(each.has_all_tables for each in found), sorted(filter(None, scratch))
 
 
 def _run(script: list[Statement], spoken: Language, known: ColumnsOf, rebuilt: frozenset[Name]) -> Session:

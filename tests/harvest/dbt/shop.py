@@ -13,8 +13,9 @@ READS = {
     "main_history.customers_history": {"main.stg_customers"},
 }
 STEPS = {(source, target) for target, sources in READS.items() for source in sources}
-# Without structured logs dbt-ol has no run for an ephemeral model, and leaves seeds out of a model's inputs.
-UNREPORTED = {("main.stg_orders", "main.paid_orders"), ("main.countries", "main.dim_customers")}
+# Without structured logs an ephemeral model has no run, and its reader's run shows the table behind it.
+UNREPORTED = {("main.stg_orders", "main.paid_orders")}
+THROUGH_EPHEMERAL = {("main.stg_orders", "main.fct_orders")}
 EMAIL_IS_MASKED = {
     ("main.stg_customers", "email"): False,
     ("main.fct_orders", "email"): False,
@@ -67,7 +68,8 @@ def carried(results):
 
 def check_one_graph(graph, edges, columns, structured_logs):
     """After a run and a harvest. `edges` and `columns` are those topics' records."""
-    assert steps(graph) == STEPS
+    shortcuts = set() if structured_logs else THROUGH_EPHEMERAL
+    assert steps(graph) == STEPS | shortcuts
     datasets = {(NAMESPACE, f"shop.{name}") for step in STEPS for name in step}
     assert {(node.namespace, node.name) for node in graph.datasets()} == datasets
     assert {(each["namespace"], each["name"]) for column in columns for each in column["inputs"]} <= datasets
@@ -78,8 +80,8 @@ def check_one_graph(graph, edges, columns, structured_logs):
     assert all([each["method"] for each in edge["declared"]] == ["manifest"] for edge in writes)
     unseen = {edge["target"]["name"] for edge in writes if not edge["observed"]}
     assert unseen == (set() if structured_logs else {"shop.main.paid_orders", "shop.main.countries"})
-    undeclared = [edge["observed"]["job_type"] for edge in edges if not edge["declared"]]
-    assert undeclared == ["TEST"]
+    undeclared = [edge["source"]["name"] for edge in edges if not edge["declared"]]
+    assert undeclared == [f"shop.{source}" for source, _ in shortcuts]
 
     assert carried(graph.downstream("shop.raw.customers", column="email")) == EMAIL_IS_MASKED
     assert set(carried(graph.upstream("shop.main.revenue_v2", column="revenue"))) == {

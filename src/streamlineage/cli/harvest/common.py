@@ -131,9 +131,15 @@ def _report(found: Round, plan: Plan) -> None:
         _say(f"the job {job} replaces another of that name from the source {source}", logging.WARNING)
     if plan.keepers:
         _say(f"what has gone from here is kept, as {_listed(plan.keepers)} held it too; --force withdraws it")
+    for source, (left, had) in plan.not_removed.items():
+        _say(
+            f"{left:,} of the {had:,} jobs of {source} have left it, which is more than a fifth, so what their runs "
+            "showed stays: check the branch and the variables, or give --allow-removals if they are meant to go",
+            logging.WARNING,
+        )
     sources = _listed({source for _, source in found.sources})
     outcomes = {outcome: _amounts(plan, outcome) for outcome in get_args(Outcome)}
-    shown = [outcome for outcome in outcomes if outcomes[outcome] or outcome not in ("renewed", "kept")]
+    shown = [outcome for outcome in outcomes if outcomes[outcome] or outcome not in ("renewed", "kept", "removed")]
     _say(f"{sources}: " + ", ".join(f"{outcomes[outcome] or 0} {outcome}" for outcome in shown))
     if plan.emptied:
         raise StreamlineageError(

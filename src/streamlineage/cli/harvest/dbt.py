@@ -14,13 +14,14 @@ from streamlineage.settings import Settings
 
 @click.command()
 @click.argument("path", type=click.Path(path_type=Path), default=".")
-@option("--structured-logs", is_flag=True, help="Name jobs as dbt-ol does with --consume-structured-logs.")
+@option("--structured-logs", is_flag=True, help="dbt-ol is run with --consume-structured-logs.")
 @option("--namespace", help="The datasets' namespace, such as postgres://db:5432.  [default: from profiles.yml]")
 @option("--job-namespace", help="The jobs' namespace.  [default: OPENLINEAGE_NAMESPACE, else dbt]")
 @option("--profiles-dir", metavar="DIR", help="The folder of profiles.yml.  [default: as dbt finds it]")
 @option("--profile", metavar="NAME", help="The profile.  [default: the one that dbt was run with]")
 @option("--target", metavar="NAME", help="The profile's target.  [default: the one that dbt was run with]")
 @option("--dialect", metavar="NAME", help="The SQL dialect, as sqlglot names it.  [default: the adapter's]")
+@option("--allow-removals", is_flag=True, help="Let more than a fifth of the project's jobs go at once.")
 @harvester
 def dbt(
     settings: Settings,
@@ -32,6 +33,7 @@ def dbt(
     profile: str | None,
     target: str | None,
     dialect: str | None,
+    allow_removals: bool,
 ) -> Findings:
     """Declare a dbt project's lineage from its manifest.
 
@@ -45,4 +47,6 @@ def dbt(
         raise MissingExtraError("harvest dbt", "dbt") from error
     job_namespace = job_namespace or os.environ.get("OPENLINEAGE_NAMESPACE") or "dbt"
     flags = Arguments(target, profile, profiles_dir)
-    return harvest_dbt(path, flags, namespace, job_namespace, structured_logs, dialect)
+    # Jobs are named as the graph names their runs.
+    names = settings.names.at_generation(1) if "dbt" in settings.corrections_off else settings.names
+    return harvest_dbt(path, flags, namespace, job_namespace, structured_logs, dialect, names, allow_removals)

@@ -28,6 +28,7 @@ class Metadata(Struct):
 class Config(Struct):
     materialized: str | None = None
     group: str | None = None
+    severity: str | None = None
     meta: dict[str, Any] | None = None
     tags: list[str] | str | None = None
     unique_key: list[str] | str | None = None
@@ -61,6 +62,10 @@ class Cte(Struct):
     sql: str | None = None
 
 
+class GenericTest(Struct):
+    name: str
+
+
 class Node(Described):
     """A model, source, exposure, group or any other resource. Each kind has some of these fields."""
 
@@ -81,6 +86,8 @@ class Node(Described):
     type: str | None = None
     url: str | None = None
     maturity: str | None = None
+    column_name: str | None = None
+    test_metadata: GenericTest | None = None
 
 
 class Manifest(Struct):

@@ -30,6 +30,16 @@ def tags_of(described: Described, column: str | None = None) -> list[Tag]:
     return [Tag(key[:most], masked(value, most)[:most], column) for key, value in values.items() if key]
 
 
+def tags_of_test(node: Node) -> list[Tag]:
+    """What kind of test it is, of which column, and whether its failure stops a build."""
+    values = {
+        "test": node.test_metadata.name if node.test_metadata else "singular",
+        "column": (node.column_name or "").strip('"`'),
+        "severity": (node.config.severity or "error").lower(),
+    }
+    return [Tag(key, value[: limits.NAME_CHARACTERS]) for key, value in values.items() if value]
+
+
 def describe_columns(
     node: Node, catalogued: Sequence[CatalogColumn], known: Sequence[str] | None
 ) -> tuple[list[Column], list[Tag]]:

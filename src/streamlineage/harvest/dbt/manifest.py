@@ -1,4 +1,4 @@
-"""From a manifest to findings: a job for each model, seed, snapshot and exposure, and a dataset for each relation."""
+"""From a manifest to findings: a job for each model, seed, snapshot, test and exposure, and their datasets."""
 
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -6,21 +6,31 @@ from pathlib import Path
 from streamlineage.errors import StreamlineageError
 from streamlineage.harvest.dbt.artifacts import Arguments, Artifacts, Node, read_artifacts
 from streamlineage.harvest.dbt.compiled import Relations, dialect_of
-from streamlineage.harvest.dbt.describing import describe_columns, owners_of, tags_of
-from streamlineage.harvest.dbt.naming import job_name, namespace_of, reported_name
+from streamlineage.harvest.dbt.describing import describe_columns, owners_of, tags_of, tags_of_test
+from streamlineage.harvest.dbt.naming import job_name, namespace_of, reported_name, spellings, tests_job_name
 from streamlineage.harvest.dbt.project import chosen_target, find_connection, find_manifest
-from streamlineage.harvest.findings import ColumnNote, Findings, FoundDataset, FoundJob, Unknown
+from streamlineage.harvest.findings import ColumnNote, Findings, FoundDataset, FoundJob, Roster, Unknown
 from streamlineage.harvest.namespaces import without_login
+from streamlineage.reading.dbt import exposure_type
+from streamlineage.reading.names import Names, NameSettings
 from streamlineage.reading.times import read_time
 from streamlineage.records.decoded import Name
 
 _RELATIONS = ("model", "seed", "snapshot", "source")
+_JOBS = ("model", "seed", "snapshot", "test", "exposure")
 _DATASET_TYPES = {"view": "VIEW", "materialized_view": "VIEW", "ephemeral": "EPHEMERAL"}
 _NAMED_AT_MOST = 3
 
 
 def harvest_dbt(
-    path: Path, flags: Arguments, namespace: str | None, job_namespace: str, structured_logs: bool, dialect: str | None
+    path: Path,
+    flags: Arguments,
+    namespace: str | None,
+    job_namespace: str,
+    structured_logs: bool,
+    dialect: str | None,
+    names: NameSettings,
+    allow_removals: bool,
 ) -> Findings:
     artifacts = read_artifacts(find_manifest(path))
     metadata, target = artifacts.manifest.metadata, chosen_target(flags, artifacts.arguments)
@@ -37,7 +47,10 @@ def harvest_dbt(
     namespace = without_login(namespace)
     source = " ".join(filter(None, ["dbt", metadata.project_name or metadata.project_id, target, namespace]))
     findings = Findings("manifest", source, read_time(metadata.generated_at or ""))
-    _Project(artifacts, namespace, dialect or dialect_of(adapter), findings).find(job_namespace, structured_logs)
+    project = _Project(artifacts, namespace, dialect or dialect_of(adapter), findings)
+    project.find(Names(names), job_namespace, structured_logs)
+    if findings.time is not None:
+        findings.roster = Roster(findings.time, project.spellings(job_namespace), allow_removals)
     return findings
 
 
@@ -55,13 +68,17 @@ class _Project:
         self._reported = self._reported_names()
         self._uncompiled: list[str] = []
 
-    def find(self, job_namespace: str, structured_logs: bool) -> None:
+    def find(self, rules: Names, job_namespace: str, structured_logs: bool) -> None:
         for unique_id in self._parents_first():
             node = self._nodes[unique_id]
             # A model without a file is another project's, which declares it.
-            if node.resource_type in ("model", "seed", "snapshot", "exposure") and node.original_file_path:
-                job = job_namespace, job_name(unique_id, node, structured_logs)
+            if node.resource_type in _JOBS and node.original_file_path:
+                job = job_name(rules, job_namespace, unique_id, node, structured_logs)
                 self._findings.jobs[job] = self._job(unique_id, node)
+        for name, node in () if structured_logs else self._tested():
+            tested = self._relations.of(node)
+            inputs = {self._reported.get(tested, tested)}
+            self._findings.jobs[job_namespace, name] = FoundJob(inputs, type="TEST", integration="DBT")
         for unique_id, node in self._stored.items():
             if node.original_file_path:
                 self._add_dataset(unique_id, node)
@@ -73,6 +90,19 @@ class _Project:
                 "and other commands only for what they select): run `dbt docs generate` or `dbt compile`"
             )
             self._findings.unknown.append(Unknown(", ".join(names[:_NAMED_AT_MOST]) + more, reason))
+
+    def spellings(self, job_namespace: str) -> set[Name]:
+        jobs = [(unique_id, node) for unique_id, node in self._nodes.items() if node.resource_type in _JOBS]
+        own = {name for unique_id, node in jobs for name in spellings(job_namespace, unique_id, node)}
+        return own | {(job_namespace, name) for name, _ in self._tested()}
+
+    def _tested(self) -> list[tuple[str, Node]]:
+        """The models and sources that have a job for their tests. dbt-ol gives a test to its last parent by id."""
+        tests = [node for node in self._nodes.values() if node.resource_type == "test"]
+        kinds = ("model.", "source.", "seed.")
+        last = {max((key for key in test.depends_on.nodes if key.startswith(kinds)), default="") for test in tests}
+        nodes = [(key, self._stored[key]) for key in sorted(last & self._stored.keys())]
+        return [(tests_job_name(key, node), node) for key, node in nodes if node.resource_type != "seed"]
 
     def _reported_names(self) -> dict[Name, Name]:
         """The sources that dbt-ol misnames, unless it gives them the name of another table."""
@@ -109,7 +139,9 @@ class _Project:
             path=node.original_file_path,
         )
         if node.resource_type == "exposure":
-            job.type = "ML_MODEL" if node.type == "ml" else (node.type or "exposure").upper()
+            job.type = exposure_type(node.type)
+        elif node.resource_type == "test":
+            job.tags += tags_of_test(node)
         elif node.resource_type == "seed":
             job.outputs[self._relations.of(node)] = {}
         else:

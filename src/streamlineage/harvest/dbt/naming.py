@@ -3,6 +3,9 @@
 from streamlineage.errors import StreamlineageError
 from streamlineage.harvest.dbt.artifacts import Node
 from streamlineage.harvest.dbt.project import Section
+from streamlineage.reading.dbt import job_of_target
+from streamlineage.reading.names import Names, NameSettings
+from streamlineage.records.decoded import Name
 
 _NAMESPACES = {
     "athena": "awsathena://athena.{region_name}.amazonaws.com",
@@ -18,6 +21,7 @@ _NAMESPACES = {
     "trino": "trino://{host}:{port}",
     "watsonx_presto": "presto://{host}:{port}",
 }
+_DEFAULT_NAMES = Names(NameSettings())
 _SPARK_PORTS = {"http": "443", "odbc": "443", "thrift": "10001"}
 
 
@@ -51,7 +55,25 @@ def reported_name(node: Node) -> str:
     return dotted(node.database, node.schema, node.alias or node.name)
 
 
-def job_name(unique_id: str, node: Node, structured_logs: bool) -> str:
+def job_name(names: Names, namespace: str, unique_id: str, node: Node, structured_logs: bool) -> Name:
+    """The job that the node's runs belong to."""
+    sent = _sent_name(unique_id, node, structured_logs)
+    place = (node.database, node.schema) if sent == unique_id else (None, None)
+    return job_of_target(names, (namespace, sent), *place)
+
+
+def spellings(namespace: str, unique_id: str, node: Node) -> set[Name]:
+    """Each name that a harvest may have given the node's job, under other flags or in an older graph."""
+    sent = {(namespace, _sent_name(unique_id, node, mode)) for mode in (True, False)}
+    return sent | {job_name(_DEFAULT_NAMES, namespace, unique_id, node, structured_logs=True)}
+
+
+def tests_job_name(unique_id: str, node: Node) -> str:
+    """Without structured logs dbt-ol reports the tests of a model or a source as one run."""
+    return dotted(node.database, node.schema, unique_id.removeprefix("model."), "test")
+
+
+def _sent_name(unique_id: str, node: Node, structured_logs: bool) -> str:
     """Without structured logs dbt-ol has no job for a seed or an exposure, so those keep their ids."""
     if structured_logs or node.resource_type not in ("model", "snapshot"):
         return unique_id

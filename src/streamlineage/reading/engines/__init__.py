@@ -3,16 +3,22 @@
 from collections.abc import Collection
 from functools import lru_cache
 
+from streamlineage.reading.engines.airflow import Airflow
+from streamlineage.reading.engines.dbt import Dbt
 from streamlineage.reading.engines.engine import Engine, EngineName
+from streamlineage.reading.engines.queries import Queries
 from streamlineage.reading.names import Names
 
-_ENGINES: list[type[Engine]] = []
+_ENGINES: list[type[Engine]] = [
+    Airflow,
+    Dbt,
+]
 """The first that recognises an event reads it."""
 
 
 class Engines:
     def __init__(self, names: Names, switched_off: Collection[EngineName]) -> None:
-        self._engines = [engine(names) for engine in _ENGINES]
+        self._engines = [engine(names) for engine in (*_ENGINES, Queries)]
         self._switched_off = switched_off
         self.of = lru_cache(maxsize=256)(self._of)
 

@@ -8,7 +8,7 @@ from streamlineage.reading.names import Names
 from streamlineage.records.decoded import Name
 from streamlineage.rules.observation import Observation
 
-EngineName = Literal["airflow", "dbt", "debezium", "flink", "spark", "trino"]
+EngineName = Literal["airflow", "dbt", "debezium", "flink", "queries", "spark", "trino"]
 
 
 class Engine:

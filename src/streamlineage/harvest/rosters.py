@@ -1,0 +1,30 @@
+"""Which jobs have left a source that lists all that exist, so that their runs must stop counting."""
+
+from typing import NamedTuple
+
+from streamlineage.harvest.claims import Round
+from streamlineage.harvest.ledger import Key, Ledger
+
+_MOST_LEAVING = 5
+"""One job in so many. More is likelier to be the wrong branch or the wrong variables than a real removal."""
+
+
+class Leaving(NamedTuple):
+    allowed: dict[Key, int]
+    """Each with the time of its roster."""
+    refused: dict[str, tuple[list[Key], int]]
+    """By source, with how many jobs it had."""
+
+
+def leaving_jobs(found: Round, ledger: Ledger, now: int, allow_empty: bool) -> Leaving:
+    leaving = Leaving({}, {})
+    for source, roster in found.rosters.items():
+        held = [key for key, entry in ledger.items() if key[:3] == (*source, "job") and not entry.is_unlisted]
+        absent = {key for key in held if found.subject(key) not in found.claims}
+        left = sorted(key for key in absent if key[3:] not in roster.spellings)
+        had = len({*left, *(key for key in held if not ledger[key].gone)})
+        if len(left) * _MOST_LEAVING <= had or roster.allows_many or (allow_empty and len(absent) == len(held)):
+            leaving.allowed.update(dict.fromkeys(left, min(roster.time, now)))
+        else:
+            leaving.refused[source[1]] = left, had
+    return leaving

@@ -1,0 +1,179 @@
+"""dbt, through dbt-ol in either of its modes. docs/engines/dbt.md lists the corrections."""
+
+import re
+from typing import NotRequired
+
+import orjson
+from pydantic import OnErrorOmit
+
+from streamlineage.reading import facets
+from streamlineage.reading.budget import Budget
+from streamlineage.reading.dbt import EPHEMERAL, exposure_type, job_of_target
+from streamlineage.reading.engines.engine import Engine
+from streamlineage.reading.envelope import Dataset, Envelope, Job
+from streamlineage.reading.scripts import Script, change_inputs, joined_columns, script_of
+from streamlineage.reading.statements import with_partial_schema
+from streamlineage.records.decoded import Name
+from streamlineage.records.keys import to_json
+from streamlineage.rules.columns import WHOLE_DATASET, make_layer, read_layer
+from streamlineage.rules.hints import Hints
+from streamlineage.rules.observation import ABORT, COMPLETE, OTHER, Declaration, Observation
+from streamlineage.rules.signals import Ruling
+from streamlineage.rules.statements import DELETED, Statements
+
+_SKIPPED: Ruling = ("skipped", "dbt skipped it, as something before it failed")
+_UNREAD = "its SQL could not be read in full, so seeds, snapshots and what ephemeral models read may be missing"
+_NODE = re.compile(r"(?:model|seed|snapshot|test)\.")
+_STATEMENT = re.compile(r"\.sql\.\d+$")
+
+
+class _Node(facets.Facet, total=False):
+    unique_id: facets.Text | None
+    database: facets.Text | None
+    schema: facets.Text | None
+
+
+class _Config(facets.Facet, total=False):
+    materialized: facets.Text | None
+
+
+class _Model(facets.Facet, total=False):
+    config: _Config | None
+
+
+class _Exposure(facets.Facet):
+    unique_id: facets.Word
+    type: NotRequired[OnErrorOmit[facets.Text]]
+
+
+class _Exposures(facets.Facet):
+    exposures: facets.Items[_Exposure]
+
+
+_read_node = facets.Reader("dbt_node", _Node, is_counted=False)
+_read_model = facets.Reader("dbt_model", _Model, is_counted=False)
+_read_exposures = facets.Reader("dbt_exposures", _Exposures, is_counted=False)
+
+
+class Dbt(Engine):
+    name = "dbt"
+    revocable = True
+
+    def recognises(self, producer: str, integration: str) -> bool:
+        return integration == "DBT" or (not integration and "/integration/dbt" in producer)
+
+    def prepare(self, sent: Envelope, job: Job, budget: Budget) -> Name:
+        name = job.namespace, job.name
+        if not sent.run or _STATEMENT.search(job.name):
+            return name
+        node = (job.facets and job.facets.dbt_node and _read_node(job.facets.dbt_node, budget)) or {}
+        place = node.get("database"), node.get("schema")
+        if not node and _NODE.match(job.name) and len(sent.outputs or ()) == 1 and sent.outputs:
+            # Older releases have no such facet. With structured logs every event of a node names its table.
+            prefix = sent.outputs[0].name.rpartition(".")[0]
+            place = (None, None if job.name.startswith(prefix + ".") else prefix)
+        elif node.get("unique_id") != job.name:
+            place = None, None
+        return job_of_target(self.names, name, *place)
+
+    def correct(self, sent: Envelope, job: Job, event: Observation, budget: Budget) -> None:
+        if not sent.run:
+            return
+        if _STATEMENT.search(job.name) and not (sent.inputs or sent.outputs):
+            if self.names.generation > 1:
+                event.hinted().is_internal = True
+            return
+        if event.rank in (ABORT, OTHER) and self._was_skipped(sent, event, budget):
+            event.hinted().ruled = _SKIPPED
+            _forget_checks(event)
+        for said in event.said_of_inputs, event.said_of_outputs:
+            said.update({name: with_partial_schema(each) for name, each in said.items() if _is_documented_only(each)})
+        if len(event.outputs) == 1 and (script := script_of(sent, job, self.names, budget)):
+            self._add_missing_tables(script, sent, event)
+        if event.rank == COMPLETE:
+            self._add_exposures(sent, job, event, budget)
+
+    def _was_skipped(self, sent: Envelope, event: Observation, budget: Budget) -> bool:
+        """The invocation's own ABORT, which names no dataset, means that dbt was killed."""
+        if event.rank == ABORT:
+            return bool(sent.inputs or sent.outputs)
+        return any(_is_ephemeral(output, budget) for output in sent.outputs or ())
+
+    def _add_missing_tables(self, script: Script, sent: Envelope, event: Observation) -> None:
+        """Only the default mode sends a model's SQL, and only it leaves inputs out."""
+        [output], has_ephemerals = event.outputs, EPHEMERAL in script.text
+        query = script.read(with_columns=has_ephemerals)
+        tables = [table for statement in query.statements for table in statement.reads]
+        # An incremental model reads itself or not, by whether its table existed.
+        read = script.names(tables) - {output}
+        missing = read - event.inputs.keys()
+        is_whole = query.is_understood and script.can_name(tables)
+        change_inputs(event, missing, self._misnamed(sent, read, missing) if is_whole and missing else ())
+        if not is_whole:
+            event.hinted().gaps.append(_UNREAD)
+        if has_ephemerals:
+            # dbt-ol's lineage stops at an ephemeral model that selects `*`.
+            known = read_layer(event.columns.get(output, b""))
+            spelled = {column.lower(): column for column in known}
+            found = [
+                {spelled.get(column.lower(), column): tuple(each for each in sources if each[:2] != output)}
+                for statement in query.statements
+                for column, sources in statement.columns(script.name).items()
+                if column != WHOLE_DATASET
+            ]
+            if layer := make_layer(joined_columns([known, *found])):
+                event.columns[output] = layer
+
+    def _misnamed(self, sent: Envelope, read: set[Name], missing: set[Name]) -> list[Name]:
+        """dbt-ol calls a source by its `name`, even where an `identifier` gives the real table, in the same schema."""
+        if self.names.generation == 1:
+            return []
+        schemas = {(namespace, name.rpartition(".")[0]) for namespace, name in missing}
+        sources = [each for each in sent.inputs or () if each.facets and not each.facets.dbt_model]
+        if not any(each.facets and each.facets.dbt_model for each in sent.outputs or ()):
+            return []  # This release does not tell a model from a source.
+        named = filter(None, (self.names.dataset((each.namespace, each.name)) for each in sources))
+        return [name for name in named if name not in read and (name[0], name[1].rpartition(".")[0]) in schemas]
+
+    def _add_exposures(self, sent: Envelope, job: Job, event: Observation, budget: Budget) -> None:
+        """Each is declared as `harvest dbt` would, but in part: an event shows only its own datasets' exposures."""
+        found: dict[tuple[Name, str], set[Name]] = {}
+        for dataset in *(sent.inputs or ()), *(sent.outputs or ()):
+            raw = dataset.facets and dataset.facets.dbt_exposures
+            listed = _read_exposures(raw, budget) if raw else None
+            name = self.names.dataset((dataset.namespace, dataset.name)) if listed else None
+            for exposure in listed["exposures"] if listed else ():
+                if name and (reader := self.names.job((job.namespace, exposure["unique_id"]))):
+                    found.setdefault((reader, exposure_type(exposure.get("type"))), set()).add(name)
+        if found:
+            event.derived = [_exposure(*key, sorted(found[key]), event.time) for key in sorted(found)]
+
+
+def _is_ephemeral(dataset: Dataset, budget: Budget) -> bool:
+    model = (dataset.facets and dataset.facets.dbt_model and _read_model(dataset.facets.dbt_model, budget)) or {}
+    return (model.get("config") or {}).get("materialized") == "ephemeral"
+
+
+def _is_documented_only(said: Statements) -> bool:
+    """Without a catalog, which gives every column a type, dbt-ol lists only the columns that people documented."""
+    return any(not kind for _, kind, _ in orjson.loads(said.get("schema", DELETED)) or ())
+
+
+def _forget_checks(event: Observation) -> None:
+    """dbt-ol reports a test that it skipped as one that failed."""
+    for name, said in event.said_of_inputs.items():
+        event.said_of_inputs[name] = {key: value for key, value in said.items() if not key.startswith("checks")}
+        event.inputs[name] = {key: value for key, value in event.inputs[name].items() if "checks" not in key}
+
+
+def _exposure(job: Name, kind: str, inputs: list[Name], time: int) -> Observation:
+    return Observation(
+        job,
+        time,
+        {name: {} for name in inputs},
+        {},
+        {"reported_job": job[1]},
+        declares=Declaration("manifest"),
+        said_of_job={"type": to_json({"type": kind, "processing_type": "BATCH", "integration": "DBT"})},
+        hints=Hints(is_derived=True, is_partial=True),
+    )

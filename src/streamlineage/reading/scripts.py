@@ -1,0 +1,82 @@
+"""Sets an event's datasets against the SQL in its `sql` facet."""
+
+from collections.abc import Iterable
+from itertools import chain
+from typing import NotRequired
+
+import orjson
+from pydantic import OnErrorOmit
+
+from streamlineage.reading import facets
+from streamlineage.reading.budget import Budget
+from streamlineage.reading.envelope import Envelope, Job
+from streamlineage.reading.names import Names
+from streamlineage.reading.queries import OwnDatasets, SqlQuery, TableParts, dialect_of, read_query
+from streamlineage.records.decoded import Name
+from streamlineage.rules.columns import Inputs, Transformation
+from streamlineage.rules.observation import Observation
+from streamlineage.rules.statements import DELETED
+
+
+class _Sql(facets.Facet):
+    query: str
+    dialect: NotRequired[OnErrorOmit[facets.Text]]
+
+
+_read_sql = facets.Reader("sql", _Sql)
+
+
+class Script:
+    """Tables are matched with datasets as the event spells them, since a name rule may change a name altogether."""
+
+    def __init__(self, text: str, dialect: str | None, sent: Envelope, names: Names) -> None:
+        self.text, self._names = text, names
+        self._sent = sorted({(each.namespace, each.name) for each in chain(sent.inputs or (), sent.outputs or ())})
+        self._dialect = dialect_of(dialect, *(namespace for namespace, _ in self._sent))
+        self.datasets = OwnDatasets(self._sent)
+
+    def read(self, *, with_columns: bool, schemas_of: Observation | None = None) -> SqlQuery:
+        """`schemas_of` is the event, if its schemas list every column in order."""
+        schemas = {name: known for name in self._sent if schemas_of and (known := self._columns(name, schemas_of))}
+        return read_query(self.text, self._dialect, with_columns=with_columns, schemas=schemas)
+
+    def name(self, table: TableParts) -> Name | None:
+        """None if it cannot be named, or is ignored."""
+        spelled = self.datasets.name(table)
+        return spelled and self._names.dataset(spelled)
+
+    def names(self, tables: Iterable[TableParts]) -> set[Name]:
+        return {name for table in tables if (name := self.name(table))}
+
+    def can_name(self, tables: Iterable[TableParts]) -> bool:
+        return all(map(self.datasets.name, tables))
+
+    def _columns(self, spelled: Name, event: Observation) -> list[str]:
+        name = self._names.dataset(spelled) or spelled
+        schema = event.said_of_outputs.get(name, {}).get("schema") or event.said_of_inputs.get(name, {}).get("schema")
+        # A nested field is listed after its column, with a dot.
+        return [row[0] for row in orjson.loads(schema) if "." not in row[0]] if schema and schema != DELETED else []
+
+
+def script_of(sent: Envelope, job: Job, names: Names, budget: Budget) -> Script | None:
+    sql = _read_sql(job.facets.sql, budget) if job.facets and job.facets.sql else None
+    return Script(sql["query"], sql.get("dialect"), sent, names) if sql else None
+
+
+def change_inputs(event: Observation, add: Iterable[Name] = (), remove: Iterable[Name] = ()) -> None:
+    for name in remove:
+        event.inputs.pop(name, None)
+        event.said_of_inputs.pop(name, None)
+    event.inputs = {name: event.inputs.get(name, {}) for name in sorted({*event.inputs, *add})}
+
+
+def joined_columns(parts: Iterable[dict[str, Inputs]]) -> dict[str, Inputs]:
+    joined: dict[str, dict[tuple[str, str, str], set[Transformation]]] = {}
+    for part in parts:
+        for column, inputs in part.items():
+            for namespace, name, field, steps in inputs:
+                joined.setdefault(column, {}).setdefault((namespace, name, field), set()).update(steps)
+    return {
+        column: tuple((*source, tuple(sorted(steps))) for source, steps in sorted(sources.items()))
+        for column, sources in joined.items()
+    }
