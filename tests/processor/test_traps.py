@@ -15,7 +15,7 @@ from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.cluster import MAX_BATCH_BYTES
 from streamlineage.kafka.meta import input_losses
 from streamlineage.kafka.offsets import first_offsets
-from streamlineage.kafka.topics import describe_topics
+from streamlineage.kafka.topics import describe_topics, ensure_topics
 from streamlineage.processor.backends.quix import QuixBackend
 from streamlineage.processor.layout import prepare_layout
 from streamlineage.rules.entries import STATE_FORMAT
@@ -215,5 +215,6 @@ def test_retention_on_an_internal_topic_is_refused(lineage):
 
 
 def test_fetches_are_small_because_each_is_unpacked_whole(lineage):
+    ensure_topics(lineage.settings)
     backend = QuixBackend(lineage.settings, lineage.directory, "worker", MAX_BATCH_BYTES, Mock())
     assert backend.config.consumer_extra_config["max.partition.fetch.bytes"] <= 64 * 1024
