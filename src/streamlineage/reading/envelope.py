@@ -26,6 +26,7 @@ class RunFacets(Struct, gc=False, rename="camel"):
     airflow_dag_run: Raw = _ABSENT
     nominal_time: Raw = _ABSENT
     error_message: Raw = _ABSENT
+    spark_exception: Raw = field(default=_ABSENT, name="spark.exception")
     external_query: Raw = _ABSENT
     extraction_error: Raw = _ABSENT
     tags: Raw = _ABSENT
@@ -36,6 +37,7 @@ class JobFacets(Struct, gc=False, rename="camel"):
     job_type: Raw = _ABSENT
     source_code_location: Raw = _ABSENT
     lineage: Raw = _ABSENT
+    sql: Raw = _ABSENT
     parent: Raw = _ABSENT
     documentation: Raw = _ABSENT
     ownership: Raw = _ABSENT
@@ -56,6 +58,7 @@ class DatasetFacets(Struct, gc=False, rename="camel"):
     lineage: Raw = _ABSENT
     schema: Raw = _ABSENT
     symlinks: Raw = _ABSENT
+    storage: Raw = _ABSENT
     dataset_type: Raw = _ABSENT
     documentation: Raw = _ABSENT
     ownership: Raw = _ABSENT

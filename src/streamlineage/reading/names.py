@@ -138,14 +138,21 @@ class Names:
             return is_temporary_table(levels_of(kind, name[1]))
         return kind.scheme == "inmemory"
 
+    def has_job_rule(self, sent: Name) -> bool:
+        """Whether a setting rewrites or ignores the job."""
+        return self.job(sent) != (sent[0], self._usual_job(sent[1]))
+
     def _job(self, namespace: str, name: str) -> Name | None:
+        return _finished(namespace, self._usual_job(name), self._settings.job_rewrites, self._settings.ignore_jobs)
+
+    def _usual_job(self, name: str) -> str:
         if self.follows_dbt:
             name = name.removesuffix(".build.run") or name
             if name.endswith(".build.snapshot"):
                 name = name.removesuffix(".build.snapshot") + ".snapshot"
         if "spark" not in self._off:
             name = _SPARK_WRITE.sub(".write", name)
-        return _finished(namespace, name, self._settings.job_rewrites, self._settings.ignore_jobs)
+        return name
 
     def _dataset(self, namespace: str, name: str) -> Name | None:
         """A setting is tried on the name as the first generation spells it, then on the usual spelling.

@@ -36,9 +36,21 @@ from streamlineage.rules.rosters import fold_roster
 from streamlineage.rules.run_records import run_record
 from streamlineage.rules.run_signals import ToRun, receive, receive_ruling, steps_of
 from streamlineage.rules.runs import Run, load_run, run_key
-from streamlineage.rules.signals import AnySignal, Judgement, Listing, Member, Scope, Sighting, Step, Unlisted
+from streamlineage.rules.signals import (
+    AnySignal,
+    Judgement,
+    Listing,
+    Member,
+    Placement,
+    Scope,
+    Sighting,
+    Step,
+    Unlisted,
+    Unplaced,
+)
 from streamlineage.rules.steps import fold_step
 from streamlineage.rules.versions import fold_sighting
+from streamlineage.rules.waiting import fold_waiting
 
 Digested = list[tuple[Observation, int]]
 """Events, each with a hash of all that it says."""
@@ -100,6 +112,8 @@ def fold_signal(signal: AnySignal, entries: Entries, now: int, keep_edges_for: K
         return Folded(forwarded=[*fold_roster(signal, entries)])
     if isinstance(signal, Sighting):
         return Folded(forwarded=[*fold_sighting(signal, entries)])
+    if isinstance(signal, Unplaced | Placement):
+        return Folded(forwarded=[*fold_waiting(signal, entries)])
     if isinstance(signal, Step):
         return Folded(forwarded=[*fold_step(signal, entries)])
     folded, observed_time, keep = Folded(), format_time(now), keep_edges_for(signal.job)

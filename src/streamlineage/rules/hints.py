@@ -22,6 +22,8 @@ class Hints(Struct, omit_defaults=True, gc=False):
     """Of this event: the parent run whose `Judgement` applies to the run."""
     ends_on: dict[Name, str] = {}
     """Each output's version at the end. The run moved nothing if every one had a `Sighting` by the time it started."""
+    counts_early: bool = False
+    """Its RUNNING events are evidence, as those of a streaming run are."""
     is_idle: bool = False
     """Of this event: though it is a streaming run's RUNNING, it shows no data moving."""
 
@@ -64,6 +66,7 @@ class Hints(Struct, omit_defaults=True, gc=False):
         self.presumed = graver(self.presumed, other.presumed)
         self.is_revocable |= other.is_revocable
         self.shows_work |= other.shows_work
+        self.counts_early |= other.counts_early
         self.is_partial |= other.is_partial
         self.is_step |= other.is_step
         self.is_wrapper |= other.is_wrapper

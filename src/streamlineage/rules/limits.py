@@ -11,6 +11,8 @@ EDGES_PER_JOB = 100_000
 COLUMNS_PER_OUTPUT = 20_000
 PARENTS_PER_RUN = 100
 TAGS_PER_RUN = 1000
+WAITING_PER_RUN = 1000
+"""Events that do not show which job their run is."""
 STEPS_COMPARED = 100_000
 """Runs of one parent that a new run's verdicts depend on."""
 FED_BY_PER_EVENT = 1_000_000

@@ -93,7 +93,7 @@ class Run(Struct, array_like=True, gc=False):
     def completed_time(self) -> int:
         """Its newest COMPLETE or, if it is streaming, RUNNING at work. NEVER if there is none."""
         newest = self.newest
-        if not self.streaming:
+        if not (self.streaming or (self.hints and self.hints.counts_early)):
             return newest[COMPLETE]
         return max(newest[COMPLETE], newest[RUNNING] if self.worked is None else self.worked)
 

@@ -118,6 +118,27 @@ class Sighting(Signal):
         return "version", *self.dataset, self.version
 
 
+class ToWaiting(Signal):
+    namespace: str
+    run_id: str
+
+    def key(self) -> tuple[str, ...]:
+        return "waiting", self.namespace, self.run_id
+
+
+class Unplaced(ToWaiting):
+    """An event that does not show which job its run is."""
+
+    event: bytes
+    """An encoded observation."""
+
+
+class Placement(ToWaiting):
+    """Another event of the run shows it."""
+
+    job: Name
+
+
 class Step(Signal):
     """A run that has ended, as the other runs of its parent need to know it. The roles are those of `Hints`."""
 
@@ -139,4 +160,17 @@ class Step(Signal):
         return "steps", "", self.parent
 
 
-AnySignal = Judgement | Pairing | Scope | Unlisted | FirstSeen | Verdict | Listing | Member | Sighting | Step
+AnySignal = (
+    Judgement
+    | Pairing
+    | Scope
+    | Unlisted
+    | FirstSeen
+    | Verdict
+    | Listing
+    | Member
+    | Sighting
+    | Step
+    | Unplaced
+    | Placement
+)

@@ -7,6 +7,8 @@ from streamlineage.reading.engines.airflow import Airflow
 from streamlineage.reading.engines.dbt import Dbt
 from streamlineage.reading.engines.engine import Engine, EngineName
 from streamlineage.reading.engines.queries import Queries
+from streamlineage.reading.engines.spark import Spark
+from streamlineage.reading.engines.trino import Trino
 from streamlineage.reading.names import Names
 
 _ENGINES: list[type[Engine]] = [

@@ -1,0 +1,115 @@
+"""Trino, through its OpenLineage event listener.
+
+A query is a run, and by default its id is the job's name. Only its last event names datasets, and nothing but its SQL
+tells an overwrite from an append.
+"""
+
+import re
+
+from streamlineage.reading import facets
+from streamlineage.reading.budget import Budget
+from streamlineage.reading.engines.engine import Engine
+from streamlineage.reading.engines.placing import leave_unplaced, place, preferred
+from streamlineage.reading.envelope import Envelope, Job
+from streamlineage.reading.queries import OwnDatasets, SqlStatement, read_query
+from streamlineage.records.decoded import Name
+from streamlineage.rules import limits
+from streamlineage.rules.columns import WHOLE_DATASET, make_layer, read_layer
+from streamlineage.rules.observation import ABORT, COMPLETE, FAIL, Observation
+
+OTHER_QUERIES = "queries"
+"""The one job of the queries that write no table."""
+
+_has_query_id = re.compile(r"(?<!\d)\d{8}_\d{6}_\d{5}_[a-z0-9]{5}(?![a-z0-9])").search
+_GAP = r"(?:\s|--[^\n]*+|/\*.*?\*/)"
+_replaces = re.compile(
+    rf"{_GAP}*+(?:create{_GAP}++(?:or{_GAP}++replace{_GAP}++)?(?:table|view|materialized)|refresh)\b"
+    rf"(?!(?:{_GAP}++view)?{_GAP}++if{_GAP}++not\b)",
+    re.IGNORECASE | re.DOTALL,
+).match
+"""By its first words, which hold where the rest is too long or too odd to be parsed."""
+
+
+class _Sql(facets.Facet):
+    query: str
+
+
+_sql = facets.Reader("sql", _Sql, is_counted=False)
+
+
+class Trino(Engine):
+    name = "trino"
+    revocable = True
+    partial_schemas = True
+
+    def recognises(self, producer: str, integration: str) -> bool:
+        return integration == "TRINO" or "trino-openlineage" in producer
+
+    def prepare(self, sent: Envelope, job: Job, budget: Budget) -> Name:
+        name = job.namespace, job.name
+        if not self._is_one_off(sent, job):
+            return name
+        outputs = (self.names.dataset((each.namespace, each.name)) for each in sent.outputs or ())
+        if table := min(filter(None, outputs), default=None):
+            # Several clusters may share a namespace for jobs.
+            cluster = "" if table[0] == self.names.namespace(job.namespace) else "@" + table[0].rpartition("/")[2]
+            return preferred(self.names, name, (job.namespace, f"{table[1]}.write{cluster}"[-limits.NAME_CHARACTERS :]))
+        has_ended = (sent.event_type or "").upper() in ("COMPLETE", "ABORT", "FAIL")
+        return preferred(self.names, name, (job.namespace, OTHER_QUERIES)) if has_ended else name
+
+    def correct(self, sent: Envelope, job: Job, event: Observation, budget: Budget) -> None:
+        if not event.run_id:
+            return
+        hints = event.hinted()
+        hints.is_revocable = True
+        if event.outputs:
+            facet = _sql(job.facets.sql, budget) if job.facets and job.facets.sql else None
+            _read_statement(event, facet["query"] if facet else "")
+        if not self._is_one_off(sent, job):
+            return
+        if event.rank == COMPLETE:
+            operations = {facts.get("operation") for facts in event.outputs.values()}
+            hints.is_partial = operations.isdisjoint(("CREATE", "OVERWRITE"))
+        if event.outputs or event.drops or event.rank in (COMPLETE, ABORT, FAIL):
+            place(event, event.run_id)
+        else:
+            leave_unplaced(event, event.run_id)
+
+    def _is_one_off(self, sent: Envelope, job: Job) -> bool:
+        return bool(self.names.generation > 1 and sent.run and _has_query_id(job.name))
+
+
+def _read_statement(event: Observation, sql: str) -> None:
+    if start := _replaces(sql[:10_000]):
+        for facts in event.outputs.values():
+            facts.setdefault("operation", "OVERWRITE" if start[0].lower().endswith("refresh") else "CREATE")
+    own = OwnDatasets([*event.inputs, *event.outputs])
+    statements = read_query(sql, "trino", with_columns=True).statements if sql else ()
+    statement = statements[0] if len(statements) == 1 and statements[0].has_all_tables else None
+    if statement:
+        # Trino lists every table that the query refers to as an input, its target too.
+        for name in event.outputs.keys() - {own.match(table) for table in statement.reads}:
+            if all(table[-1].lower() != name[1].rpartition(".")[2].lower() for table in statement.reads):
+                event.inputs.pop(name, None)
+                event.said_of_inputs.pop(name, None)
+    event.columns = {name: kept for name, layer in event.columns.items() if (kept := _narrowed(layer, statement, own))}
+
+
+def _narrowed(layer: bytes, statement: SqlStatement | None, own: OwnDatasets) -> bytes:
+    """Trino says that every scanned column bears on every row. One that only fills a column does not.
+
+    A column that fills none must have been scanned to filter, join or sort. Only the SQL shows one that did both.
+    """
+    columns = read_layer(layer)
+    scanned = columns.pop(WHOLE_DATASET, ())
+    filling = {source[:3] for sources in columns.values() for source in sources}
+    deciding = {
+        (*source[:2], source[2].lower()): source[3]
+        for source in (statement.columns(own.match).get(WHOLE_DATASET, ()) if statement else ())
+    }
+    kept = tuple(
+        (*source[:3], deciding.get(source[:3], source[3]))
+        for source in scanned
+        if source[:3] in deciding or source[:3] not in filling
+    )
+    return make_layer(columns | ({WHOLE_DATASET: kept} if kept else {}))
