@@ -81,7 +81,7 @@ def test_a_failed_statement_invents_nothing():
 def test_partial_schemas_keep_the_other_columns_and_a_scan_alone_is_no_lineage():
     graph = graph_from(records_of(load("trino-partial-schemas")[0]))
     for name in "pg.s.people", "lake.s.people":
-        assert sorted(column["name"] for column in graph.record(name)["schema"]) == ["age", "email", "id"]
+        assert sorted(column["name"] for column in graph.record(name)["columns"]) == ["age", "email", "id"]
     found = [(each.name, each.column) for each in graph.upstream("lake.s.people", column="age") if each.column]
     assert found == [("pg.s.people", "age")]
 
