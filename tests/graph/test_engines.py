@@ -69,14 +69,7 @@ def differences(name, graph):
 KNOWN = {
     "dbt-artifacts": {"- main.stg_orders main.paid_orders", "+ main.stg_orders main.fct_orders"},
     "dbt-postgres": {"+ raw.countries marts.dim_countries"},
-    "spark-failed": {
-        "+ raw/orders_bad.csv lake/checked",
-        "+ raw/orders_bad.csv lake/checked_join",
-        "+ raw/customers.csv lake/checked_join",
-        "+ raw/orders_bad.csv lake/orders_enriched",
-        "+ raw/customers.csv lake/orders_enriched",
-    },
-    "spark-streaming": {"- clicks lake/clicks", "- clicks lake/clicks_batched"},
+    "spark-streaming": {"- clicks lake/clicks"},
 }
 
 
@@ -97,12 +90,6 @@ def declaring(job, source, target):
     ("name", "events"),
     [
         ("dbt-postgres", retiring("dbt", "shop.marts.shop.dim_countries")),
-        (
-            "spark-failed",
-            retiring(
-                "spark", *(f"shop_etl.write.lake_{end}" for end in ("checked", "checked_join", "orders_enriched"))
-            ),
-        ),
     ],
 )
 def test_retiring_removes_what_has_gone_or_never_was(name, events):
@@ -124,24 +111,17 @@ def test_dbts_structured_logs_have_no_columns():
     assert all(each.may_be_affected for each in results)
 
 
-def test_a_failure_that_was_reported_at_all_is_marked():
-    spark = graph_of(recorded("spark-failed"))
-    assert spark.upstream("/data/lake/checked")[0].confidence == "conflicting"
-    assert spark.upstream("/data/lake/checked_join")[0].confidence == "observed"
-
-
 def test_the_next_good_run_replaces_a_failed_one():
     graph = graph_of(recorded("spark-failed") + recorded("spark-batch"))
     assert names(graph.upstream("/data/lake/orders_enriched")) == ["/data/raw/orders_v2.csv"]
 
 
-def test_sparks_own_actions_and_scratch_jobs_can_be_ignored():
+def test_sparks_scratch_jobs_can_be_ignored():
     events = recorded("spark-batch")
     graph = graph_of(events)
     assert [each.name[-7:] for each in graph.downstream("/data/raw/orders.csv")] == ["scratch"] * 2
-    assert "shop_etl.collect_limit" in names(graph.downstream("/data/raw/customers.csv"), "job")
-    graph = graph_of(events, names={"ignore_jobs": ["*.collect_limit", "*.deserialize_to_object", "*_scratch"]})
-    assert all(graph.edges_from(job) for job in graph.jobs() if graph.edges_into(job))
+    graph = graph_of(events, names={"ignore_jobs": ["*_scratch"]})
+    assert [job.name for job in graph.jobs() if graph.edges_into(job) and not graph.edges_from(job)] == ["shop_etl"]
     assert graph.downstream("/data/raw/orders.csv") == []
     assert not differences("spark-batch", graph)
 
@@ -162,13 +142,10 @@ def test_spark_marks_the_hash_and_columns_follow_the_rename():
     assert graph.find("default.countries_tmp") == graph.find("/data/warehouse/countries")
 
 
-def test_declarations_complete_sparks_streams():
+def test_a_declaration_gives_sparks_stream_its_sink():
     events = recorded("spark-streaming")
     topic = graph_of(events).find("clicks")
-    events += [
-        declaring(end, dataset(topic.name, topic.namespace), dataset(f"/data/lake/{end}", "file"))
-        for end in ("clicks", "clicks_batched")
-    ]
+    events.append(declaring("sink", dataset(topic.name, topic.namespace), dataset("/data/lake/clicks", "file")))
     assert not differences("spark-streaming", graph_of(events))
 
 

@@ -70,9 +70,8 @@ def test_a_task_without_datasets_is_a_gap_but_its_dag_and_its_queries_are_not():
     assert gaps(measure(engine("airflow-marked-success")), "runs_with_datasets") == ["broken.after_load"]
 
 
-def test_sparks_split_stream_shows_as_two_one_sided_jobs():
-    one_sided = ["shop_stream.project", "shop_stream.write.lake_clicks_batched"]
-    assert gaps(measure(engine("spark-streaming")), "two_sided_jobs") == one_sided
+def test_sparks_split_stream_leaves_only_its_application_one_sided():
+    assert gaps(measure(engine("spark-streaming")), "two_sided_jobs") == ["shop_stream"]
 
 
 def test_only_the_writes_without_column_lineage_are_named():

@@ -54,7 +54,7 @@ def history(seed):
             return made
         made.run_id, made.rank = run_id, dice.choice([START, RUNNING, FAIL, *[COMPLETE] * 5])
         made.streaming = chance("idle", 0.5)
-        hints.is_idle = chance("idle", 0.5)
+        hints.is_idle, hints.counts_early = chance("idle", 0.5), chance("idle", 0.2)
         if chance("parents", 0.7) or "steps" in features:
             made.parents = (f"p{dice.randrange(2) if dice.random() < 0.1 else number % 2}",)
         hints.ruled = FAILED if chance("rulings", 0.12) else None
@@ -174,7 +174,8 @@ class PlainRun:
         self.outputs = {name for event in self.saying for name in event.outputs}
         self.parents = {parent for event in events for parent in event.parents}
         working = [event.time for event in events if event.rank == RUNNING and not event.hints.is_idle]
-        self.time = max(self.times(COMPLETE) + working * any(event.streaming for event in events), default=None)
+        counts_early = self.has("counts_early") or any(event.streaming for event in events)
+        self.time = max(self.times(COMPLETE) + working * counts_early, default=None)
         self.is_partial = self.has("is_partial")
         own = [hints.ruled or (not self.has("shows_work") and hints.presumed) for hints in self.hints]
         self.own = min((ruling[0] for ruling in own if ruling), default=None)
@@ -246,7 +247,9 @@ def _compare_steps(runs, order):
     steps = [PlainStep(run) for run in runs if run.has("is_step") and (run.times(FAIL) or run.times(COMPLETE))]
     for step in steps:
         others = [other for other in steps if other is not step]
-        inner = [each for each in others if step.holds(each) and each.has_failed and each.inputs == step.inputs]
+        # These histories last microseconds, so a failure is never too late.
+        inner = [each for each in others if step.holds(each) or step.start <= each.start < step.end]
+        inner = [each for each in inner if each.has_failed and each.inputs == step.inputs]
         if step.run.has("is_wrapper") and any(each.outputs <= step.outputs for each in inner):
             step.run.rulings.add("failed")
         if step.inputs or not (step.outputs and step.run.has("is_borrower")):

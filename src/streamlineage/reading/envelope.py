@@ -37,7 +37,6 @@ class JobFacets(Struct, gc=False, rename="camel"):
     job_type: Raw = _ABSENT
     source_code_location: Raw = _ABSENT
     lineage: Raw = _ABSENT
-    sql: Raw = _ABSENT
     parent: Raw = _ABSENT
     documentation: Raw = _ABSENT
     ownership: Raw = _ABSENT

@@ -1,6 +1,7 @@
 """The runs of one parent, set side by side. Each gets a verdict on what its own events leave out.
 
-- A wrapper failed if a step that failed within its time had the same inputs, and no output but the wrapper's.
+- A wrapper failed if a step that failed within its time had the same inputs, and no output but the wrapper's. The
+  step's failure may be stamped a moment after the wrapper's end.
 - A borrower read what a lender did, if it lies within that lender's time. Of several, it is the one that ends first.
 - Otherwise it read what the last write before it did, if that went only to temporary places which no step reads.
 
@@ -26,6 +27,7 @@ _FAILED, _WRAPPERS, _LENDERS, _BORROWERS, _WRITERS, _STAGING, _READING_STAGED = 
 _Row = tuple[int, str, int, str]
 """The kind, a group within it, a time, and a step's id."""
 
+_LATE_FAILURE_MICROS = 1_000_000
 _INNER_FAILURE = "a step within it failed"
 _LENT = "another step of the application only read it, and this write lay within that step's time"
 _STAGED = "it went to a temporary place that nothing was seen to read, and this was the application's next write"
@@ -80,7 +82,7 @@ class _Steps:
 
     def _affected_by(self, step: Step) -> Iterator[str]:
         if step.has_failed:
-            yield from self._started_before(_WRAPPERS, step)
+            yield from self._started_before(_WRAPPERS, step.start, step.start)
         if step.is_lender:
             yield from self._between(_BORROWERS, step.start, step.end)
         if step.outputs:
@@ -104,14 +106,17 @@ class _Steps:
 
     def _wraps_a_failure(self, outer: Step, identity: str) -> bool:
         return any(
-            inner.end <= outer.end and inner.inputs == outer.inputs and set(inner.outputs) <= set(outer.outputs)
+            inner.end <= outer.end + (_LATE_FAILURE_MICROS if inner.start < outer.end else 0)
+            and inner.inputs == outer.inputs
+            and set(inner.outputs) <= set(outer.outputs)
             for inner in self._steps(
                 [each for each in self._between(_FAILED, outer.start, outer.end) if each != identity]
             )
         )
 
     def _lent_to(self, step: Step) -> dict[Name, str]:
-        lenders = [each for each in self._steps(list(self._started_before(_LENDERS, step))) if each.end >= step.end]
+        around = self._steps(list(self._started_before(_LENDERS, step.start, step.end)))
+        lenders = [each for each in around if each.end >= step.end]
         first_end = min((lender.end for lender in lenders), default=None)
         return dict.fromkeys(sorted({name for each in lenders if each.end == first_end for name in each.inputs}), _LENT)
 
@@ -128,10 +133,10 @@ class _Steps:
         later = self._index.onwards((_WRITERS, "", end + 1), (_WRITERS + 1,))
         return self._between(_BORROWERS, end, next((row[2] for row, _ in later), LATEST))
 
-    def _started_before(self, kind: int, step: Step) -> Iterator[str]:
-        """Every step of the kind whose time holds this one's, and a few more."""
+    def _started_before(self, kind: int, start: int, end: int) -> Iterator[str]:
+        """Every step of the kind whose time holds this span, and a few more."""
         for scale in self._state.scales:
-            yield from self._between(kind, step.end - (1 << scale), step.start, str(scale))
+            yield from self._between(kind, end - (1 << scale), start, str(scale))
 
     def _between(self, kind: int, first: int, last: int, group: str = "") -> list[str]:
         return [row[3] for row, _ in self._index.items((kind, group, first), (kind, group, last + 1))]

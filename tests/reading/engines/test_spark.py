@@ -105,6 +105,11 @@ def test_only_a_write_that_ends_on_an_old_snapshot_moved_nothing(node, version, 
     assert {run["run_id"]: run["outcome"] for run in runs(graph)} == {"first": "succeeded", "second": outcome}
 
 
+def test_a_replaced_table_has_the_column_lineage_that_only_the_inner_run_gives():
+    found = recorded("recorded-spark-library").upstream("/data/library/iceberg/lib/titles", column="v")
+    assert ("/data/library/landing/titles.csv", "v") in {(e.name, e.column) for e in found if not e.may_be_affected}
+
+
 @pytest.mark.parametrize(
     ("case", "target"), [("recorded-spark-streaming", "/data/lake/clicks_batched"), ("spark-staged-write", "b")]
 )

@@ -14,6 +14,8 @@ from streamlineage.reading.names import Names
 _ENGINES: list[type[Engine]] = [
     Airflow,
     Dbt,
+    Spark,
+    Trino,
 ]
 """The first that recognises an event reads it."""
 

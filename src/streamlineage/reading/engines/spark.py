@@ -26,7 +26,7 @@ from streamlineage.rules.observation import COMPLETE, FAIL, RUNNING, Observation
 from streamlineage.rules.signals import Ruling, Sighting
 
 REPORTED_FAILURE: Ruling = "failed", "Spark reported a failure, and it sends COMPLETE after one too"
-NO_STATISTICS: Ruling = "failed", "it ended without output statistics, as an adaptive Spark plan does when it fails"
+NO_STATISTICS: Ruling = "failed", "Spark gave no statistics, so it failed, or had no rows for a partitioned folder"
 UNREPORTED_SINK = "Spark names no output for one of its streams, so only what foreachBatch writes can be linked to that"
 
 _ADAPTIVE = "adaptive_spark_plan"
@@ -135,7 +135,9 @@ class Spark(Engine):
             hints.shows_work = any(map(_shows_work, sent.outputs or ()))
             hints.presumed = NO_STATISTICS if event.rank == COMPLETE else None
         if event.rank != RUNNING:
-            self._note_versions(sent, event, event.run_id, moves_rows, budget)
+            # Within REPLACE TABLE AS SELECT this node writes the rows, and the outer run commits them afterwards.
+            is_inner = query.node == "overwrite_by_expression" and any(map(_has_statistics, sent.outputs or ()))
+            self._note_versions(sent, event, event.run_id, moves_rows and not is_inner, budget)
         if event.parents:
             hints.is_step = moves_rows or "rename" in query.node
             hints.is_wrapper, hints.is_lender, hints.is_borrower = bool(_wraps(query.node)), event.streaming, moves_rows
@@ -170,7 +172,7 @@ class Spark(Engine):
             }
         )
 
-    def _note_versions(self, sent: Envelope, event: Observation, run_id: str, moves_rows: bool, budget: Budget) -> None:
+    def _note_versions(self, sent: Envelope, event: Observation, run_id: str, commits: bool, budget: Budget) -> None:
         """Only Iceberg's versions tell: a Delta table that is made again repeats its numbers."""
         hints = event.hinted()
         for datasets, read in (sent.inputs, event.inputs), (sent.outputs, event.outputs):
@@ -182,7 +184,7 @@ class Spark(Engine):
                 and (_is_snapshot_id(str(read[name]["version"])) or _is_iceberg(each, budget))
             }
             for name, version in sorted(versioned.items()):
-                ends_here = read is event.outputs and event.rank == COMPLETE and moves_rows
+                ends_here = read is event.outputs and event.rank == COMPLETE and commits
                 if ends_here:
                     hints.ends_on[name] = version
                 hints.signals.append(Sighting(name, version, event.time, (event.job, run_id) if ends_here else None))
@@ -222,7 +224,7 @@ def _read_name(name: str, parent: str, is_application: bool) -> _Query:
         lasting = application
     # Spark names an application that has no name by a random id.
     lasting = lasting or "unknown"
-    is_shared = lasting != application or _is_generic(lasting) or _may_be_staging(target)
+    is_shared = lasting != application or _is_generic(lasting) or (_may_be_staging(target) and _NUMBERS.search(target))
     is_under_application = is_child or (node and _is_generic(application) and _is_generic(parent))
     return _Query(application, node, target, lasting, parent if is_under_application else "", bool(node and is_shared))
 
@@ -252,8 +254,11 @@ def _note_failure(sent: Envelope, event: Observation, budget: Budget) -> None:
 
 
 def _shows_work(output: Dataset) -> bool:
-    has_statistics = output.output_facets and output.output_facets.output_statistics
-    return bool(has_statistics or (output.facets and output.facets.version))
+    return _has_statistics(output) or bool(output.facets and output.facets.version)
+
+
+def _has_statistics(output: Dataset) -> bool:
+    return bool(output.output_facets and output.output_facets.output_statistics)
 
 
 def _is_iceberg(dataset: Dataset, budget: Budget) -> bool:

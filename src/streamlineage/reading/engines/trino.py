@@ -6,16 +6,20 @@ tells an overwrite from an append.
 
 import re
 
+import orjson
+
 from streamlineage.reading import facets
 from streamlineage.reading.budget import Budget
 from streamlineage.reading.engines.engine import Engine
 from streamlineage.reading.engines.placing import leave_unplaced, place, preferred
+from streamlineage.reading.engines.queries import pair_parent
 from streamlineage.reading.envelope import Envelope, Job
 from streamlineage.reading.queries import OwnDatasets, SqlStatement, read_query
 from streamlineage.records.decoded import Name
 from streamlineage.rules import limits
 from streamlineage.rules.columns import WHOLE_DATASET, make_layer, read_layer
 from streamlineage.rules.observation import ABORT, COMPLETE, FAIL, Observation
+from streamlineage.rules.statements import DELETED, Statements
 
 OTHER_QUERIES = "queries"
 """The one job of the queries that write no table."""
@@ -65,6 +69,8 @@ class Trino(Engine):
         if event.outputs:
             facet = _sql(job.facets.sql, budget) if job.facets and job.facets.sql else None
             _read_statement(event, facet["query"] if facet else "")
+        if event.rank == COMPLETE:
+            pair_parent(event)
         if not self._is_one_off(sent, job):
             return
         if event.rank == COMPLETE:
@@ -88,11 +94,27 @@ def _read_statement(event: Observation, sql: str) -> None:
     statement = statements[0] if len(statements) == 1 and statements[0].has_all_tables else None
     if statement:
         # Trino lists every table that the query refers to as an input, its target too.
-        for name in event.outputs.keys() - {own.match(table) for table in statement.reads}:
-            if all(table[-1].lower() != name[1].rpartition(".")[2].lower() for table in statement.reads):
+        for name in event.outputs:
+            if not any(map(OwnDatasets([name]).match, statement.reads)):
                 event.inputs.pop(name, None)
                 event.said_of_inputs.pop(name, None)
+    if not event.columns:
+        _trace_lone_column(event)
     event.columns = {name: kept for name, layer in event.columns.items() if (kept := _narrowed(layer, statement, own))}
+
+
+def _trace_lone_column(event: Observation) -> None:
+    """An UPDATE may come without column lineage. If it sets one column, just those that the query names bear on it."""
+    named = {name: _named_columns(said) for name, said in event.said_of_inputs.items() if name in event.inputs}
+    for output in event.outputs:
+        written = _named_columns(event.said_of_outputs.get(output, {}))
+        if len(written) == 1 and named.keys() == event.inputs.keys() and any(named.values()):
+            sources = tuple((*name, column, ()) for name in sorted(named) for column in named[name])
+            event.columns[output] = make_layer({written[0]: sources})
+
+
+def _named_columns(said: Statements) -> list[str]:
+    return sorted({column[0] for column in orjson.loads(said.get("schema", DELETED)) or ()})
 
 
 def _narrowed(layer: bytes, statement: SqlStatement | None, own: OwnDatasets) -> bytes:
@@ -104,8 +126,7 @@ def _narrowed(layer: bytes, statement: SqlStatement | None, own: OwnDatasets) ->
     scanned = columns.pop(WHOLE_DATASET, ())
     filling = {source[:3] for sources in columns.values() for source in sources}
     deciding = {
-        (*source[:2], source[2].lower()): source[3]
-        for source in (statement.columns(own.match).get(WHOLE_DATASET, ()) if statement else ())
+        source[:3]: source[3] for source in (statement.columns(own.match).get(WHOLE_DATASET, ()) if statement else ())
     }
     kept = tuple(
         (*source[:3], deciding.get(source[:3], source[3]))
