@@ -4,6 +4,7 @@ What is expected here is read from shop.py and its data, and not from any record
 """
 
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -51,6 +52,21 @@ def test_the_graph_is_what_the_pipeline_does(lineage, tmp_path, transport, times
         for column, sources in SOURCES.items():
             assert received.sources(*column) == sources | JOIN_AND_FILTER, column
         check_runs(received, applications=time)
+
+
+def test_failures_actions_and_streams_need_no_setting(lineage, tmp_path):
+    environment = spark_environment(open_destination(lineage, "kafka"), tmp_path / "conf")
+    with (tmp_path / "spark.log").open("w") as log:
+        command = ["spark-submit", Path(__file__).with_name("spark_troubles.py"), EXAMPLE / "data", tmp_path / "lake"]
+        subprocess.run(command, env=environment, cwd=tmp_path, stdout=log, stderr=log, timeout=600, check=True)
+
+    received = Received(lineage, EXAMPLE / "data", tmp_path / "lake")
+    assert received.dead_letters == []
+    assert received.steps() == {"clicks > visits"}
+    assert "statuses" not in {received.short(node.name) for node in received.graph.datasets()}
+    assert [each.name for each in received.graph.downstream(received.dataset("customers.csv"))] == ["troubles"]
+    outcomes = sorted((run["job"]["name"].rpartition("_")[2], run["outcome"]) for run in received.runs)
+    assert outcomes == [*[("statuses", "failed")] * 2, ("troubles", "succeeded"), ("visits", "succeeded")]
 
 
 def check_runs(received, applications):
