@@ -13,7 +13,6 @@ from streamlineage.reading.envelope import Envelope, Job
 from streamlineage.reading.names import Names
 from streamlineage.reading.queries import OwnDatasets, SqlQuery, TableParts, dialect_of, read_query
 from streamlineage.records.decoded import Name
-from streamlineage.rules.columns import Inputs, Transformation
 from streamlineage.rules.observation import Observation
 from streamlineage.rules.statements import DELETED
 
@@ -68,15 +67,3 @@ def change_inputs(event: Observation, add: Iterable[Name] = (), remove: Iterable
         event.inputs.pop(name, None)
         event.said_of_inputs.pop(name, None)
     event.inputs = {name: event.inputs.get(name, {}) for name in sorted({*event.inputs, *add})}
-
-
-def joined_columns(parts: Iterable[dict[str, Inputs]]) -> dict[str, Inputs]:
-    joined: dict[str, dict[tuple[str, str, str], set[Transformation]]] = {}
-    for part in parts:
-        for column, inputs in part.items():
-            for namespace, name, field, steps in inputs:
-                joined.setdefault(column, {}).setdefault((namespace, name, field), set()).update(steps)
-    return {
-        column: tuple((*source, tuple(sorted(steps))) for source, steps in sorted(sources.items()))
-        for column, sources in joined.items()
-    }

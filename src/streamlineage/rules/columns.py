@@ -3,6 +3,8 @@
 What one event says of one output's columns is a *layer*. It travels and is stored as bytes, so the usual run,
 which repeats the last one's lineage, costs one comparison. A layer begins with its *shape*, a hash of its column
 names: of two layers with one shape the newer hides the older whole, so only one need be kept.
+
+A layer of rows that were appended hides nothing. Its shape is a mark and a hash of all that it says.
 """
 
 import zlib
@@ -24,6 +26,7 @@ Inputs = tuple[tuple[str, str, str, tuple[Transformation, ...]], ...]
 """Namespace, name, column and transformations, sorted."""
 
 _SHAPE_BYTES = 8
+_APPENDED = b"\0add"
 _decoder = Decoder(dict[str, Inputs])
 
 
@@ -33,6 +36,10 @@ def make_layer(columns: dict[str, Inputs]) -> bytes:
         return b""
     # A layer repeats a few dataset names, and is itself stored several times over.
     return xxh3_64_digest(encode(names)) + zlib.compress(encode({name: columns[name] for name in names}), 1)
+
+
+def as_appended(layer: bytes) -> bytes:
+    return (_APPENDED + xxh3_64_digest(expanded(layer)))[:_SHAPE_BYTES] + layer[_SHAPE_BYTES:]
 
 
 def read_layer(layer: bytes, work: Work | None = None) -> dict[str, Inputs]:
@@ -57,10 +64,27 @@ def shape_of(layer: bytes) -> str:
 
 
 def overlay(layers: Iterable[tuple[Any, bytes]], work: Work | None = None) -> bytes:
-    """For each column, the newest layer wins, and among equals the greater value."""
+    """For each column, the newest layer wins, and among equals the greater value. Appended layers add to that."""
     winners: dict[str, tuple[Any, Inputs]] = {}
+    appended = []
     for recency, layer in layers:
+        if layer.startswith(_APPENDED):
+            appended.append(read_layer(layer, work))
+            continue
         for column, inputs in read_layer(layer, work).items():
             if column not in winners or (recency, inputs) > winners[column]:
                 winners[column] = (recency, inputs)
-    return make_layer({column: inputs for column, (_, inputs) in winners.items()})
+    columns = {column: inputs for column, (_, inputs) in winners.items()}
+    return make_layer(joined_columns([columns, *appended]) if appended else columns)
+
+
+def joined_columns(parts: Iterable[dict[str, Inputs]]) -> dict[str, Inputs]:
+    joined: dict[str, dict[tuple[str, str, str], set[Transformation]]] = {}
+    for part in parts:
+        for column, inputs in part.items():
+            for namespace, name, field, steps in inputs:
+                joined.setdefault(column, {}).setdefault((namespace, name, field), set()).update(steps)
+    return {
+        column: tuple((*source, tuple(sorted(steps))) for source, steps in sorted(sources.items()))
+        for column, sources in joined.items()
+    }

@@ -2,6 +2,7 @@
 
 import pytest
 
+from streamlineage.rules import limits
 from tests.graph.building import graph_from, names, records_of
 from tests.rules.folding import Graph, fold
 from tests.support.events import at, dataset, parent_run, run_event
@@ -192,6 +193,13 @@ def test_a_notebooks_run_is_whole_though_only_its_last_event_names_its_output(na
     [bad] = [run for run in runs(graph) if run["run_id"] == "bad"]
     assert (bad["started_at"], bad["outcome"], bad["error"]) == (at(1), "failed", "no room")
     assert (len(jobs(graph)), graph.observed("write")) == (2, {"y": "good"})
+
+
+def test_only_so_many_events_wait_for_a_job(monkeypatch):
+    monkeypatch.setattr(limits, "WAITING_PER_RUN", 2)
+    graph = Graph(query("START", "r", time, "etl.project", ["a"]) for time in range(3))
+    [letter] = graph.records("dead-letters").values()
+    assert "do not show its job: 3 is past the limit of 2" in str(letter)
 
 
 def test_what_an_action_reads_is_read_by_its_application_before_that_ends():

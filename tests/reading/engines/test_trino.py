@@ -56,6 +56,16 @@ def test_an_overwrite_replaces_and_an_append_adds(sql, sources):
     assert (jobs(graph), reads(graph)) == (["lake.s.t.write"], sources)
 
 
+def test_an_appends_column_lineage_adds_too_until_an_overwrite():
+    def filling(number, sql, source):
+        output = table("t", columns={"id": [input_field(f"lake.s.{source}", "id", namespace=TRINO)]})
+        return query("COMPLETE", number, f"{sql} select id from {source}", [source], [output])
+
+    events = [filling(1, "create table t as", "a"), filling(2, "insert into t", "b"), filling(3, "insert into t", "c")]
+    assert fold(*events).columns() == {"lake.s.t.id": ["lake.s.a.id", "lake.s.b.id", "lake.s.c.id"]}
+    assert fold(*events, filling(4, "create or replace table t as", "d")).columns() == {"lake.s.t.id": ["lake.s.d.id"]}
+
+
 def test_a_start_joins_its_run_and_reads_share_one_job():
     graph = fold(
         query("START", 1, "insert into t select * from a"),

@@ -13,10 +13,10 @@ from streamlineage.reading.engines.engine import Engine
 from streamlineage.reading.engines.queries import is_query, pair_parent
 from streamlineage.reading.envelope import Envelope, Job, RunFacets
 from streamlineage.reading.queries import SqlStatement
-from streamlineage.reading.scripts import Script, change_inputs, joined_columns, script_of
+from streamlineage.reading.scripts import Script, change_inputs, script_of
 from streamlineage.records.decoded import Name
 from streamlineage.rules import limits
-from streamlineage.rules.columns import Inputs, make_layer, read_layer
+from streamlineage.rules.columns import Inputs, joined_columns, make_layer, read_layer
 from streamlineage.rules.hints import Hints
 from streamlineage.rules.observation import COMPLETE, FAIL, OTHER, START, Observation
 from streamlineage.rules.signals import Judgement, Listing, Member, Ruling

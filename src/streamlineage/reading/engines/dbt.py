@@ -11,11 +11,11 @@ from streamlineage.reading.budget import Budget
 from streamlineage.reading.dbt import EPHEMERAL, exposure_type, job_of_target
 from streamlineage.reading.engines.engine import Engine
 from streamlineage.reading.envelope import Dataset, Envelope, Job
-from streamlineage.reading.scripts import Script, change_inputs, joined_columns, script_of
+from streamlineage.reading.scripts import Script, change_inputs, script_of
 from streamlineage.reading.statements import with_partial_schema
 from streamlineage.records.decoded import Name
 from streamlineage.records.keys import to_json
-from streamlineage.rules.columns import WHOLE_DATASET, make_layer, read_layer
+from streamlineage.rules.columns import WHOLE_DATASET, joined_columns, make_layer, read_layer
 from streamlineage.rules.hints import Hints
 from streamlineage.rules.observation import ABORT, COMPLETE, OTHER, Declaration, Observation
 from streamlineage.rules.signals import Ruling

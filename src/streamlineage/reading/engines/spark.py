@@ -206,7 +206,7 @@ class Spark(Engine):
             event.hinted().is_partial = True
         else:
             leave_unplaced(event, run_id)
-            if application and event.rank == COMPLETE and not query.target:
+            if application and event.rank == COMPLETE:
                 _credit_reads(event, application, query)
 
 

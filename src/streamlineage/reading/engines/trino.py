@@ -8,16 +8,15 @@ import re
 
 import orjson
 
-from streamlineage.reading import facets
 from streamlineage.reading.budget import Budget
 from streamlineage.reading.engines.engine import Engine
 from streamlineage.reading.engines.placing import leave_unplaced, place, preferred
 from streamlineage.reading.engines.queries import pair_parent
 from streamlineage.reading.envelope import Envelope, Job
-from streamlineage.reading.queries import OwnDatasets, SqlStatement, read_query
+from streamlineage.reading.scripts import Script, change_inputs, script_of
 from streamlineage.records.decoded import Name
 from streamlineage.rules import limits
-from streamlineage.rules.columns import WHOLE_DATASET, make_layer, read_layer
+from streamlineage.rules.columns import WHOLE_DATASET, Inputs, as_appended, make_layer, read_layer
 from streamlineage.rules.observation import ABORT, COMPLETE, FAIL, Observation
 from streamlineage.rules.statements import DELETED, Statements
 
@@ -32,13 +31,6 @@ _replaces = re.compile(
     re.IGNORECASE | re.DOTALL,
 ).match
 """By its first words, which hold where the rest is too long or too odd to be parsed."""
-
-
-class _Sql(facets.Facet):
-    query: str
-
-
-_sql = facets.Reader("sql", _Sql, is_counted=False)
 
 
 class Trino(Engine):
@@ -67,8 +59,7 @@ class Trino(Engine):
         hints = event.hinted()
         hints.is_revocable = True
         if event.outputs:
-            facet = _sql(job.facets.sql, budget) if job.facets and job.facets.sql else None
-            _read_statement(event, facet["query"] if facet else "")
+            _read_statement(event, script_of(sent, job, self.names, budget))
         if event.rank == COMPLETE:
             pair_parent(event)
         if not self._is_one_off(sent, job):
@@ -76,6 +67,8 @@ class Trino(Engine):
         if event.rank == COMPLETE:
             operations = {facts.get("operation") for facts in event.outputs.values()}
             hints.is_partial = operations.isdisjoint(("CREATE", "OVERWRITE"))
+            if hints.is_partial:
+                event.columns = {name: as_appended(layer) for name, layer in event.columns.items()}
         if event.outputs or event.drops or event.rank in (COMPLETE, ABORT, FAIL):
             place(event, event.run_id)
         else:
@@ -85,22 +78,21 @@ class Trino(Engine):
         return bool(self.names.generation > 1 and sent.run and _has_query_id(job.name))
 
 
-def _read_statement(event: Observation, sql: str) -> None:
-    if start := _replaces(sql[:10_000]):
-        for facts in event.outputs.values():
-            facts.setdefault("operation", "OVERWRITE" if start[0].lower().endswith("refresh") else "CREATE")
-    own = OwnDatasets([*event.inputs, *event.outputs])
-    statements = read_query(sql, "trino", with_columns=True).statements if sql else ()
-    statement = statements[0] if len(statements) == 1 and statements[0].has_all_tables else None
-    if statement:
-        # Trino lists every table that the query refers to as an input, its target too.
-        for name in event.outputs:
-            if not any(map(OwnDatasets([name]).match, statement.reads)):
-                event.inputs.pop(name, None)
-                event.said_of_inputs.pop(name, None)
+def _read_statement(event: Observation, script: Script | None) -> None:
+    deciding: Inputs = ()
+    if script:
+        if start := _replaces(script.text[:10_000]):
+            for facts in event.outputs.values():
+                facts.setdefault("operation", "OVERWRITE" if start[0].lower().endswith("refresh") else "CREATE")
+        statements = script.read(with_columns=True).statements
+        if len(statements) == 1 and (statement := statements[0]).has_all_tables:
+            deciding = statement.columns(script.name).get(WHOLE_DATASET, ())
+            # Trino may list every table that the query refers to as an input, its target too.
+            if script.can_name(statement.reads):
+                change_inputs(event, remove=event.outputs.keys() - script.names(statement.reads))
     if not event.columns:
         _trace_lone_column(event)
-    event.columns = {name: kept for name, layer in event.columns.items() if (kept := _narrowed(layer, statement, own))}
+    event.columns = {name: kept for name, layer in event.columns.items() if (kept := _narrowed(layer, deciding))}
 
 
 def _trace_lone_column(event: Observation) -> None:
@@ -117,7 +109,7 @@ def _named_columns(said: Statements) -> list[str]:
     return sorted({column[0] for column in orjson.loads(said.get("schema", DELETED)) or ()})
 
 
-def _narrowed(layer: bytes, statement: SqlStatement | None, own: OwnDatasets) -> bytes:
+def _narrowed(layer: bytes, deciding: Inputs) -> bytes:
     """Trino says that every scanned column bears on every row. One that only fills a column does not.
 
     A column that fills none must have been scanned to filter, join or sort. Only the SQL shows one that did both.
@@ -125,12 +117,10 @@ def _narrowed(layer: bytes, statement: SqlStatement | None, own: OwnDatasets) ->
     columns = read_layer(layer)
     scanned = columns.pop(WHOLE_DATASET, ())
     filling = {source[:3] for sources in columns.values() for source in sources}
-    deciding = {
-        source[:3]: source[3] for source in (statement.columns(own.match).get(WHOLE_DATASET, ()) if statement else ())
-    }
+    uses = {source[:3]: source[3] for source in deciding}
     kept = tuple(
-        (*source[:3], deciding.get(source[:3], source[3]))
+        (*source[:3], uses.get(source[:3], source[3]))
         for source in scanned
-        if source[:3] in deciding or source[:3] not in filling
+        if source[:3] in uses or source[:3] not in filling
     )
     return make_layer(columns | ({WHOLE_DATASET: kept} if kept else {}))
