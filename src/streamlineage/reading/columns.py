@@ -35,11 +35,11 @@ _decoder = Decoder(_Lineage)
 class ColumnReader:
     def __init__(self, names: Names) -> None:
         self._names = names
-        self._known = Memo(self._layer, most_bytes=32_000_000)
+        self.as_sent = Memo(self._layer, most_bytes=32_000_000)
 
     def layer(self, raw: Raw, event: Observation, budget: Budget) -> bytes:
         """The event has its inputs and outputs by now."""
-        layer, cited = self._known(raw, budget)
+        layer, cited = self.as_sent(raw, budget)
         if event.inputs.keys() >= cited:
             return layer
         meant = _meant_inputs(cited.difference(event.inputs, event.outputs), event.inputs)

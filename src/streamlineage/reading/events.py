@@ -106,9 +106,8 @@ class EventReader:
         if isinstance(envelope, EnvelopeWithPattern):
             event.hinted().gaps.append(TOPIC_PATTERN)
         if envelope.run:
-            if (pattern := kind.get("emissionPattern")) and (
-                pattern.get("eventContentMode") or ""
-            ).upper() == _SNAPSHOT:
+            pattern = kind.get("emissionPattern")
+            if pattern and (pattern.get("eventContentMode") or "").upper() == _SNAPSHOT:
                 event.hinted().is_snapshot = True
             event.streaming = (kind.get("processingType") or "").upper() in ("STREAMING", "SERVICE")
             self._add_run(event, envelope.run, envelope.event_type, budget)

@@ -81,7 +81,7 @@ class LineageReader:
             return sources
         if own.column_lineage and facets.is_deleted(own.column_lineage):
             return Sources([])
-        layer = self._columns.layer(own.column_lineage, budget) if own.column_lineage else b""
+        layer = self._columns.as_sent(own.column_lineage, budget)[0] if own.column_lineage else b""
         return Sources(sorted(datasets_in(layer)), layer) if layer else None
 
     def _of_job(self, raw: Raw, budget: Budget) -> Stated:
