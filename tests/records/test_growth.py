@@ -9,6 +9,7 @@ import pytest
 from streamlineage.records import structs
 from streamlineage.records.codecs import decode, encoder
 from streamlineage.records.models import MODELS
+from streamlineage.records.outcomes import outcome_of
 
 VALUES_FILE = Path(__file__).with_name("first_values.jsonl")
 VALUES = [json.loads(line) for line in VALUES_FILE.read_text().splitlines()]
@@ -40,7 +41,8 @@ def test_the_first_releases_values_are_read_whole_and_written_as_it_wrote_them(t
         as_avro, written = bytes.fromhex(value["avro"]), json.loads(value["json"])
         read = decode(as_avro, topic)
         assert read == decode(value["json"].encode(), topic)
-        assert read == MODELS[topic].model_validate(written).model_dump(mode="json")
+        derived = {"outcome": outcome_of(written)} if topic == "runs" else {}
+        assert read == MODELS[topic].model_validate(written).model_dump(mode="json") | derived
         record = msgspec.convert(read, getattr(structs, MODELS[topic].__name__))
         assert encoder(topic, "avro", "first")(record) == as_avro
         assert (
