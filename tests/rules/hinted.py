@@ -55,6 +55,7 @@ def history(seed):
         made.run_id, made.rank = run_id, dice.choice([START, RUNNING, FAIL, *[COMPLETE] * 5])
         made.streaming = chance("idle", 0.5)
         hints.is_idle, hints.counts_early = chance("idle", 0.5), chance("idle", 0.2)
+        hints.is_retried = "idle" in features and time % 2 == 0
         if chance("parents", 0.7) or "steps" in features:
             made.parents = (f"p{dice.randrange(2) if dice.random() < 0.1 else number % 2}",)
         hints.ruled = FAILED if chance("rulings", 0.12) else None
@@ -200,7 +201,8 @@ class PlainRun:
         ends = sorted((event.time, event.rank) for event in self.events if event.rank in (COMPLETE, FAIL))
         if ends and ends[-1][1] == COMPLETE:
             return min(self.rulings, default="moved_nothing" if self.is_stale else "succeeded")
-        return "failed" if ends and ends[-1][0] >= max(self.times(START), default=NEVER) else None
+        retries = self.times(START) + self.times(RUNNING) * self.has("is_retried")
+        return "failed" if ends and ends[-1][0] >= max(retries, default=NEVER) else None
 
     def pairs(self):
         labels, output_labels, pairs = self.merged("input_labels"), self.merged("output_labels"), {}

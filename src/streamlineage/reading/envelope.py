@@ -29,6 +29,8 @@ class RunFacets(Struct, gc=False, rename="camel"):
     spark_exception: Raw = field(default=_ABSENT, name="spark.exception")
     external_query: Raw = _ABSENT
     extraction_error: Raw = _ABSENT
+    checkpoints: Raw = _ABSENT
+    debezium_config: Raw = field(default=_ABSENT, name="debezium_config")
     tags: Raw = _ABSENT
     airflow_state: Raw = _ABSENT
 

@@ -26,6 +26,8 @@ class Hints(Struct, omit_defaults=True, gc=False):
     """Its RUNNING events are evidence, as those of a streaming run are."""
     is_idle: bool = False
     """Of this event: though it is a streaming run's RUNNING, it shows no data moving."""
+    is_retried: bool = False
+    """A RUNNING after its FAIL is a retry, as a START is."""
 
     is_partial: bool = False
     """The run names only some of its job's datasets. It adds edges and withdraws none."""
@@ -67,6 +69,7 @@ class Hints(Struct, omit_defaults=True, gc=False):
         self.is_revocable |= other.is_revocable
         self.shows_work |= other.shows_work
         self.counts_early |= other.counts_early
+        self.is_retried |= other.is_retried
         self.is_partial |= other.is_partial
         self.is_step |= other.is_step
         self.is_wrapper |= other.is_wrapper

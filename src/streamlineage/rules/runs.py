@@ -140,7 +140,8 @@ class Run(Struct, array_like=True, gc=False):
         if not outcomes:
             return ("UNKNOWN" if newest[START] == newest[RUNNING] == NEVER else "RUNNING"), None
         last = max(reversed(outcomes), key=newest.__getitem__)
-        retried = last != COMPLETE and newest[START] > newest[last]
+        resumed = newest[RUNNING] if self.hints and self.hints.is_retried else NEVER
+        retried = last != COMPLETE and max(newest[START], resumed) > newest[last]
         return ("RUNNING", None) if retried else (_ENDED_AS[last], newest[last])
 
     def _made_no_version(self, told: Signalled) -> bool:

@@ -5,7 +5,9 @@ from functools import lru_cache
 
 from streamlineage.reading.engines.airflow import Airflow
 from streamlineage.reading.engines.dbt import Dbt
+from streamlineage.reading.engines.debezium import Debezium
 from streamlineage.reading.engines.engine import Engine, EngineName
+from streamlineage.reading.engines.flink import Flink
 from streamlineage.reading.engines.queries import Queries
 from streamlineage.reading.engines.spark import Spark
 from streamlineage.reading.engines.trino import Trino
@@ -14,6 +16,8 @@ from streamlineage.reading.names import Names
 _ENGINES: list[type[Engine]] = [
     Airflow,
     Dbt,
+    Debezium,
+    Flink,
     Spark,
     Trino,
 ]
