@@ -23,7 +23,7 @@ def kafka_transport(brokers, topic):
 
 @contextmanager
 def running_airflow(directory, transport, dags=Path(__file__).parent / "airflow_dags", **variables):
-    """Yields an HTTP client that is logged in as the admin. Tasks inherit `variables`."""
+    """Yields an HTTP client that is logged in as the admin, whose `command` runs `airflow`. Tasks inherit `variables`."""
     venv = Path(os.environ["AIRFLOW_VENV"]).absolute()
     port = free_port()
     url = f"http://127.0.0.1:{port}"
@@ -54,15 +54,20 @@ def running_airflow(directory, transport, dags=Path(__file__).parent / "airflow_
             return subprocess.Popen(command, env=environment, stdout=log, stderr=log, start_new_session=True)
 
     with ExitStack() as stack:
-        for arguments in ("db", "migrate"), ("dags", "reserialize"):
+
+        def command(*arguments):
             step = start(*arguments)
             stack.callback(_end, step)
             assert step.wait(600) == 0, f"airflow {' '.join(arguments)} failed"
+
+        command("db", "migrate")
+        command("dags", "reserialize")
         stack.callback(_end, start("api-server", "--host", "127.0.0.1", "--port", str(port)))
         # The log server would listen on every interface.
         stack.callback(_end, start("scheduler", "--skip-serve-logs"))
         api = stack.enter_context(httpx.Client(base_url=url, timeout=120, trust_env=False))
         api.headers["Authorization"] = f"Bearer {wait_for(lambda: _token(api), 'Airflow to answer', 600)}"
+        api.command = command
         yield api
 
 
