@@ -23,7 +23,7 @@ def kafka_transport(brokers, topic):
 
 @contextmanager
 def running_airflow(directory, transport, dags=Path(__file__).parent / "airflow_dags", **variables):
-    """Yields an HTTP client that is logged in as the admin, whose `command` runs `airflow`. Tasks inherit `variables`."""
+    """Yields an HTTP client that is logged in as the admin, with `command` added. Tasks inherit `variables`."""
     venv = Path(os.environ["AIRFLOW_VENV"]).absolute()
     port = free_port()
     url = f"http://127.0.0.1:{port}"

@@ -16,7 +16,22 @@ from tests.support.postgres import OWNER, PASSWORD, running_postgres
 from tests.support.waiting import wait_for
 from tests.truth.scoring import CASES
 
-TABLES = "ships fleet tolls audits crews berths cranes pilots tugs ebb flood ferries lights buoys".split()
+TABLES = [
+    "ships",
+    "fleet",
+    "tolls",
+    "audits",
+    "crews",
+    "berths",
+    "cranes",
+    "pilots",
+    "tugs",
+    "ebb",
+    "flood",
+    "ferries",
+    "lights",
+    "buoys",
+]
 DAGS = "/api/v2/dags"
 
 

@@ -17,6 +17,7 @@ from streamlineage.rules.signals import Judgement, Listing, Member, Pairing, Sco
 
 FEATURES = ["rulings", "judgements", "partial", "snapshots", "pairs", "labels", "children", "scopes"]
 FEATURES += ["rosters", "versions", "steps", "idle", "parents", "wide", "retirement", "declarations", "claims"]
+FEATURES += ["sites"]
 JOBS = [("ns", "a"), ("ns", "b")]
 DATASETS = [("db", name) for name in "uvwxyz"]
 SKIPPED, FAILED = ("skipped", "said so"), ("failed", "broke")
@@ -62,6 +63,7 @@ def history(seed):
         hints.presumed = ("moved_nothing", "no sign") if chance("rulings", 0.25) else None
         hints.shows_work = chance("rulings", 0.3)
         hints.is_partial, hints.is_snapshot = chance("partial", 0.3), chance("snapshots", 0.6)
+        hints.site = dice.choice("st") if chance("sites", 0.6) else ""
         if chance("labels", 0.6):
             hints.input_labels = {name: dice.choice("kl") for name in made.inputs}
             hints.output_labels = {name: dice.choice("kl") for name in made.outputs}
@@ -177,7 +179,7 @@ class PlainRun:
         working = [event.time for event in events if event.rank == RUNNING and not event.hints.is_idle]
         counts_early = self.has("counts_early") or any(event.streaming for event in events)
         self.time = max(self.times(COMPLETE) + working * counts_early, default=None)
-        self.is_partial = self.has("is_partial")
+        self.is_partial, self.site = self.has("is_partial"), max(hints.site for hints in self.hints)
         own = [hints.ruled or (not self.has("shows_work") and hints.presumed) for hints in self.hints]
         self.own = min((ruling[0] for ruling in own if ruling), default=None)
         self.rulings = {self.own} - {None}
@@ -202,7 +204,9 @@ class PlainRun:
         if ends and ends[-1][1] == COMPLETE:
             return min(self.rulings, default="moved_nothing" if self.is_stale else "succeeded")
         retries = self.times(START) + self.times(RUNNING) * self.has("is_retried")
-        return "failed" if ends and ends[-1][0] >= max(retries, default=NEVER) else None
+        if ends and ends[-1][0] >= max(retries, default=NEVER):
+            return "failed"
+        return "skipped" if min(self.rulings, default=None) == "skipped" else None
 
     def pairs(self):
         labels, output_labels, pairs = self.merged("input_labels"), self.merged("output_labels"), {}
@@ -314,10 +318,11 @@ def _scoped(run, signals):
 def _counting(proofs, side, keep):
     named = sorted((proof for proof in proofs if proof[side]), key=lambda proof: (proof[0].time, proof[0].id))
     decider = next((proof[0] for proof in reversed(named) if not proof[0].is_partial), None)
+    newest = {proof[0].site: proof[0] for proof in named if proof[0].site and not proof[0].is_partial}
 
     def counts(run):
         in_window = (keep or run.is_partial) and run.time >= decider.time - keep
-        return run is decider or run.parents & decider.parents or in_window
+        return run in (decider, newest.get(run.site)) or run.parents & decider.parents or in_window
 
     return [proof for proof in named if not decider or counts(proof[0])]
 

@@ -37,12 +37,12 @@ def job_event(method: str, name: Name, job: FoundJob) -> Event:
     )
 
 
-def unlisted_event(method: str, source: str, name: Name) -> Event:
+def unlisted_event(method: str, source: str, namespace: str, name: Name) -> Event:
     """Without its time, up to which the job's runs stop counting."""
     origin = _PRODUCER.custom_facet("Job")
     facets = {
         "streamlineage_capture": {**origin, "method": method},
-        "streamlineage_unlisted": {**origin, "source": source},
+        "streamlineage_unlisted": {**origin, "source": source, "namespace": namespace},
     }
     return _PRODUCER.event("Job", job={**name_fields(name), "facets": facets})
 

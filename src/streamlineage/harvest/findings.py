@@ -87,6 +87,8 @@ class Roster(NamedTuple):
 
     time: int
     """When it was written. Newer runs still count."""
+    namespace: str
+    """Of its datasets. Runs of the same jobs on another server still count."""
     spellings: set[Name]
     """Other names of the jobs that it has. To lose one of these is only to be renamed."""
     allows_many: bool = False

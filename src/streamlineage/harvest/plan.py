@@ -16,7 +16,7 @@ from xxhash import xxh3_128_hexdigest
 
 from streamlineage.harvest.claims import Claim, Round, Subject, merged_jobs
 from streamlineage.harvest.events import Event, dataset_event, dated, job_event, unlisted_event
-from streamlineage.harvest.findings import FoundDataset, FoundJob
+from streamlineage.harvest.findings import FoundDataset, FoundJob, Roster
 from streamlineage.harvest.ledger import Changes, Entry, Key, Ledger, Receipt, pack_lineage, unpack_lineage
 from streamlineage.harvest.rosters import Leaving, leaving_jobs
 
@@ -72,9 +72,9 @@ def plan_round(
     for key, entry in ledger.items():
         groups.setdefault(found.subject(key), {})[key] = entry
     filled = {key[:2] for claim in found.claims.values() for key in claim.keys}
-    leaving = leaving_jobs(found, ledger, now, allow_empty)
+    leaving = leaving_jobs(found, ledger, allow_empty)
     planner = _Planner(now, is_held, force, set() if allow_empty else found.sources - filled, leaving)
-    planner.plan.not_removed = {source: (len(left), had) for source, (left, had) in leaving.refused.items()}
+    planner.plan.not_removed = leaving.refused
     whole_sources = found.sources - found.partial_sources
     for subject in sorted(groups):
         claim = found.claims.get(subject)
@@ -137,8 +137,8 @@ class _Planner:
             return
         self.plan.changes |= dict.fromkeys(own.keys() - {key})
         is_withdrawn = last.gone and last.receipt is not None
-        unlisted = self.leaving.allowed.get(key)
-        if is_withdrawn and unlisted is None and last.time < self.now - PATIENCE:
+        roster = self.leaving.allowed.get(key)
+        if is_withdrawn and roster is None and last.time < self.now - PATIENCE:
             if not others and key.source not in self.leaving.refused:
                 self.plan.changes[key] = None
         elif not is_withdrawn and not self.force and (holders := self._holders(others)):
@@ -146,7 +146,7 @@ class _Planner:
             self.plan.keepers |= {holder.source for holder in holders}
             if not last.gone:
                 self.plan.changes[key] = structs.replace(last, time=last.time + 1, gone=True, digest=None, receipt=None)
-        elif not is_withdrawn or self.force or not self.is_held(last) or unlisted is not None:
+        elif not is_withdrawn or self.force or not self.is_held(last) or roster:
             self.plan.outcomes["renewed" if is_withdrawn else "withdrawn", subject.kind] += 1
             if subject.kind == "job":
                 event = job_event(key.method, key[3:], FoundJob())
@@ -154,12 +154,13 @@ class _Planner:
                 event = dataset_event(key.method, key[3:], FoundDataset())
             after = Entry(max(self.now, last.time + 1), self.now, gone=True, is_unlisted=last.is_unlisted)
             self._send(subject, event, [key], after, last.lineage)
-            if unlisted is not None:
-                self._unlist(key, unlisted)
+            if roster:
+                self._unlist(key, roster)
 
-    def _unlist(self, key: Key, time: int) -> None:
+    def _unlist(self, key: Key, roster: Roster) -> None:
         """Joins the sending of the job's withdrawal."""
-        sending, event = self.plan.sendings.pop(), dated(unlisted_event(key.method, key.source, key[3:]), time)
+        sending = self.plan.sendings.pop()
+        event = dated(unlisted_event(key.method, key.source, roster.namespace, key[3:]), min(roster.time, self.now))
         after = structs.replace(sending.after, is_unlisted=True)
         self.plan.sendings.append(sending._replace(after=after, unlisting=event))
         self.plan.outcomes["removed", "job"] += 1

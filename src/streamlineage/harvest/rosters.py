@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from streamlineage.harvest.claims import Round
+from streamlineage.harvest.findings import Roster
 from streamlineage.harvest.ledger import Key, Ledger
 
 _MOST_LEAVING = 5
@@ -10,13 +11,12 @@ _MOST_LEAVING = 5
 
 
 class Leaving(NamedTuple):
-    allowed: dict[Key, int]
-    """Each with the time of its roster."""
-    refused: dict[str, tuple[list[Key], int]]
-    """By source, with how many jobs it had."""
+    allowed: dict[Key, Roster]
+    refused: dict[str, tuple[int, int]]
+    """The sources that too many have left, with how many did, and of how many."""
 
 
-def leaving_jobs(found: Round, ledger: Ledger, now: int, allow_empty: bool) -> Leaving:
+def leaving_jobs(found: Round, ledger: Ledger, allow_empty: bool) -> Leaving:
     leaving = Leaving({}, {})
     for source, roster in found.rosters.items():
         held = [key for key, entry in ledger.items() if key[:3] == (*source, "job") and not entry.is_unlisted]
@@ -24,7 +24,7 @@ def leaving_jobs(found: Round, ledger: Ledger, now: int, allow_empty: bool) -> L
         left = sorted(key for key in absent if key[3:] not in roster.spellings)
         had = len({*left, *(key for key in held if not ledger[key].gone)})
         if len(left) * _MOST_LEAVING <= had or roster.allows_many or (allow_empty and len(absent) == len(held)):
-            leaving.allowed.update(dict.fromkeys(left, min(roster.time, now)))
+            leaving.allowed.update(dict.fromkeys(left, roster))
         else:
-            leaving.refused[source[1]] = left, had
+            leaving.refused[source[1]] = len(left), had
     return leaving

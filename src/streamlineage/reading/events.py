@@ -116,7 +116,8 @@ class EventReader:
             event.declares = Declaration(capture.get("method") or "job-event", bool(capture.get("complete")))
             event.retires = bool(own.retired) and facets.retired(own.retired, budget) is not None
             if own.unlisted and (unlisted := facets.unlisted(own.unlisted, budget)):
-                event.hinted().signals.append(Unlisted(name, unlisted["source"], revision=time, until=time))
+                site = self._names.namespace(unlisted.get("namespace") or "")
+                event.hinted().signals.append(Unlisted(name, unlisted["source"], revision=time, until=time, site=site))
             budget.count_voice(
                 voice_of(event, WRITER), [*event.said_of_inputs.values(), *event.said_of_outputs.values()]
             )

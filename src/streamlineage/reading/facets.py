@@ -98,8 +98,9 @@ class Capture(Facet, total=False):
     complete: bool | None
 
 
-class Unlisted(Facet):
+class Unlisting(Facet):
     source: Word
+    namespace: NotRequired[Word | None]
 
 
 class Version(Facet):
@@ -258,7 +259,7 @@ job_type = Reader("jobType", JobType)
 source_code_location = Reader("sourceCodeLocation", SourceCodeLocation)
 capture = Reader("streamlineage_capture", Capture, is_counted=False)
 retired = Reader("streamlineage_retired", Facet, is_counted=False)
-unlisted = Reader("streamlineage_unlisted", Unlisted, is_counted=False)
+unlisted = Reader("streamlineage_unlisted", Unlisting, is_counted=False)
 version = Reader("version", Version, is_counted=False)
 lifecycle = Reader("lifecycleStateChange", Lifecycle, is_counted=False)
 input_statistics = Reader("inputStatistics", Statistics, is_counted=False)

@@ -25,7 +25,7 @@ class _Sql(facets.Facet):
 _read_sql = facets.Reader("sql", _Sql)
 
 
-class Script:
+class EventSql:
     """Tables are matched with datasets as the event spells them, since a name rule may change a name altogether."""
 
     def __init__(self, text: str, dialect: str | None, sent: Envelope, names: Names) -> None:
@@ -57,9 +57,9 @@ class Script:
         return [row[0] for row in orjson.loads(schema) if "." not in row[0]] if schema and schema != DELETED else []
 
 
-def script_of(sent: Envelope, job: Job, names: Names, budget: Budget) -> Script | None:
+def script_of(sent: Envelope, job: Job, names: Names, budget: Budget) -> EventSql | None:
     sql = _read_sql(job.facets.sql, budget) if job.facets and job.facets.sql else None
-    return Script(sql["query"], sql.get("dialect"), sent, names) if sql else None
+    return EventSql(sql["query"], sql.get("dialect"), sent, names) if sql else None
 
 
 def change_inputs(event: Observation, add: Iterable[Name] = (), remove: Iterable[Name] = ()) -> None:

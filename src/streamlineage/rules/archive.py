@@ -54,6 +54,8 @@ class ArchiveState(Struct, array_like=True, gc=False):
     """Since it was last pruned."""
     outliving: int = 0
     """The rows of expired runs that were kept then."""
+    sites: list[str] = []
+    """The first two that its runs had, which tell whether there are several."""
 
 
 class Counting(Struct, gc=False):
@@ -61,7 +63,7 @@ class Counting(Struct, gc=False):
 
     decider: Proof | None
     siblings: list[Proof]
-    """The decider too."""
+    """The decider too, and the newest run of each other site."""
     window: list[Proof]
     """Partial runs, and those that `keep_edges_for` keeps."""
 
@@ -78,6 +80,11 @@ class Archive:
         self._table = Table(self._state.rows, _KEY, entries, _page_decoder)
         self._shapes: dict[str, Proof] = {}
 
+    @property
+    def has_sites(self) -> bool:
+        """Whether a run may count for being the newest of its site. Only `counting` knows which do."""
+        return bool(self._state.sites[1:])
+
     def add(self, proof: Proof) -> None:
         """A run must be removed before it is added again."""
         shape, versions = without_versions(proof)
@@ -87,6 +94,8 @@ class Archive:
         if self._count_use(row.shape, 1) == 1:
             self._entries.save(_shape_key(row.shape), packed, expires=False)
         self._table.put((_kind_of(proof), "", "", proof.time, proof.run_id), row)
+        if proof.site not in self._state.sites and not self.has_sites:
+            self._state.sites.append(proof.site)
         self._state.runs += 1
         self._state.added += 1
 
@@ -125,6 +134,13 @@ class Archive:
 
         decider = next(named(self._viewed(self._newest_first(_DECIDING[side], NEVER))), None)
         siblings = [decider, *named(each for p in decider.parents for each in self.siblings(p))] if decider else []
+        if self.has_sites:
+            newest: dict[str, Proof] = {}
+            for key, row in self._newest_first(_DECIDING[side], NEVER):
+                site = self._shape(row.shape).site
+                if site and site not in newest and (proof := next(named(self._viewed([(key, row)])), None)):
+                    newest[site] = proof
+            siblings += newest.values()
         kinds = (_PARTIAL, *_DECIDING[side]) if self._keep else (_PARTIAL,)
         window: dict[str, Proof] = {}
         for key, row in self._newest_first(kinds, decider.time - self._keep if decider else NEVER):
@@ -183,6 +199,9 @@ class Archive:
                 parents.update(row.parents)
             if decider:
                 needed.add(decider[0])
+            if self.has_sites:
+                by_site = {self._shape(row.shape).site: key for key, row in reversed(rows) if key[0] in kinds}
+                needed.update(by_site.values())
             times.append(decider[0][3] - self._keep if decider else NEVER)
         newest: dict[tuple[str | None, str], RowKey] = {}
         for key, row in rows:

@@ -31,6 +31,8 @@ class Hints(Struct, omit_defaults=True, gc=False):
 
     is_partial: bool = False
     """The run names only some of its job's datasets. It adds edges and withdraws none."""
+    site: str = ""
+    """Where the job ran, such as a server. A run replaces only the runs of its own site, and those without one."""
     is_snapshot: bool = False
     """Of this event: its datasets replace those of the run's older snapshots."""
     is_internal: bool = False
@@ -70,6 +72,7 @@ class Hints(Struct, omit_defaults=True, gc=False):
         self.shows_work |= other.shows_work
         self.counts_early |= other.counts_early
         self.is_retried |= other.is_retried
+        self.site = max(self.site, other.site)
         self.is_partial |= other.is_partial
         self.is_step |= other.is_step
         self.is_wrapper |= other.is_wrapper

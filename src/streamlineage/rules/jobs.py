@@ -163,7 +163,7 @@ class Job:
                 if family.has_others:
                     archive.enrol(parent, proof.time, run_id)
         earlier, proof = earlier and self._view(earlier), proof and self._view(proof)
-        if earlier and not (proof and proof.extends(earlier)) and edges.may_hold(earlier):
+        if archive.has_sites or (earlier and not (proof and proof.extends(earlier)) and edges.may_hold(earlier)):
             edges.recount()
         elif proof:
             self._counted = proof, evidence_of(proof)

@@ -36,6 +36,7 @@ class Proof(Struct, array_like=True, gc=False):
     """What it probably read though it names no input, each with the reason."""
     listed_as: dict[Name, str] = {}
     is_partial: bool = False
+    site: str = ""
 
     def is_plain(self) -> bool:
         return not (self.feeds or self.inferred or self.listed_as or self.is_partial)
@@ -45,13 +46,13 @@ class Proof(Struct, array_like=True, gc=False):
         if (self.time, self.run_id) < (earlier.time, earlier.run_id) or self.run_id == earlier.run_id:
             return False
         same_datasets = self.inputs.keys() == earlier.inputs.keys() and self.outputs.keys() == earlier.outputs.keys()
-        return same_datasets and self.columns == earlier.columns
+        return same_datasets and self.columns == earlier.columns and self.site == earlier.site
 
     def extends(self, earlier: "Proof") -> bool:
         """Whether the same run now proves all that it did."""
         return (
             self.time >= earlier.time
-            and self.is_partial == earlier.is_partial
+            and (self.is_partial, self.site) == (earlier.is_partial, earlier.site)
             and self.inputs.keys() >= earlier.inputs.keys()
             and self.outputs.keys() >= earlier.outputs.keys()
             and self.inferred.keys() >= earlier.inferred.keys()
@@ -89,6 +90,7 @@ def proof_of(run: Run, run_id: str) -> Proof | None:
     if run.hints or run.signalled:
         hints, told = run.hints or _NO_HINTS, run.signalled or _NO_SIGNALS
         proof.feeds, proof.is_partial = _feeds(proof, hints, told), hints.is_partial
+        proof.site = hints.site
         proof.listed_as = {name: hints.listed_as[name] for name in proof.inputs if name in hints.listed_as}
         if not proof.inputs:
             proof.inferred = dict(sorted(item for each in told.verdicts.values() for item in each.inferred.items()))

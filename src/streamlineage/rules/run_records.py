@@ -25,7 +25,7 @@ def run_record(run: Run, job: Name, run_id: str, now: str) -> Output:
     fact = facts.get
     outcomes, ruling = run.outcomes(), run.ruling()
     state, ended = run.state(outcomes)
-    is_ruled = ruling is not None and (state == "COMPLETE" or ruling[0] == "skipped")
+    is_ruled = ruling is not None and (state == "COMPLETE" or (ruling[0] == "skipped" and state != "FAIL"))
     outcome, reason = ruling if ruling and is_ruled else _OUTCOMES.get(state, _NOT_ENDED)
     evidence, nominal = NEVER if ruling else run.completed_time(), fact("nominal_start_time")
     record = structs.Run(

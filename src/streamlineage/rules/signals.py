@@ -61,6 +61,8 @@ class Unlisted(ToJob):
     roster: str
     revision: int
     until: int
+    site: str = ""
+    """If it is given, the runs of other sites still count."""
 
 
 class FirstSeen(ToJob):

@@ -50,7 +50,7 @@ def harvest_dbt(
     project = _Project(artifacts, namespace, dialect or dialect_of(adapter), findings)
     project.find(Names(names), job_namespace, structured_logs)
     if findings.time is not None:
-        findings.roster = Roster(findings.time, project.spellings(job_namespace), allow_removals)
+        findings.roster = Roster(findings.time, namespace, project.spellings(job_namespace), allow_removals)
     return findings
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from functools import lru_cache
 
-from streamlineage.reading.engines.airflow import Airflow
+from streamlineage.reading.engines.airflow import AirflowEngine
 from streamlineage.reading.engines.dbt import Dbt
 from streamlineage.reading.engines.debezium import Debezium
 from streamlineage.reading.engines.engine import Engine, EngineName
@@ -14,7 +14,7 @@ from streamlineage.reading.engines.trino import Trino
 from streamlineage.reading.names import Names
 
 _ENGINES: list[type[Engine]] = [
-    Airflow,
+    AirflowEngine,
     Dbt,
     Debezium,
     Flink,

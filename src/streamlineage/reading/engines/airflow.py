@@ -13,7 +13,7 @@ from streamlineage.reading.engines.engine import Engine
 from streamlineage.reading.engines.queries import is_query, pair_parent
 from streamlineage.reading.envelope import Envelope, Job, RunFacets
 from streamlineage.reading.queries import SqlStatement
-from streamlineage.reading.scripts import Script, change_inputs, script_of
+from streamlineage.reading.scripts import EventSql, change_inputs, script_of
 from streamlineage.records.decoded import Name
 from streamlineage.rules import limits
 from streamlineage.rules.columns import Inputs, joined_columns, make_layer, read_layer
@@ -54,7 +54,7 @@ _read_task_run = facets.Reader("airflow", _TaskRun)
 _tasks_decoder = Decoder(_Tasks)
 
 
-class Airflow(Engine):
+class AirflowEngine(Engine):
     name = "airflow"
     revocable = True
 
@@ -144,7 +144,7 @@ def _judge_task(own: RunFacets, event: Observation, budget: Budget) -> None:
             hints.gaps.append(_MAPPED)
 
 
-def _pair_statements(script: Script, event: Observation) -> None:
+def _pair_statements(script: EventSql, event: Observation) -> None:
     """Airflow pools the tables of all statements, and gives every output the columns of them all."""
     query = script.read(with_columns=True, schemas_of=event)
     writing: dict[Name, list[SqlStatement]] = defaultdict(list)
@@ -174,7 +174,7 @@ def _pair_statements(script: Script, event: Observation) -> None:
 
 
 def _trace_columns(
-    script: Script, event: Observation, output: Name, statements: list[SqlStatement], inputs: set[Name]
+    script: EventSql, event: Observation, output: Name, statements: list[SqlStatement], inputs: set[Name]
 ) -> None:
     columns = joined_columns(statement.columns(script.name) for statement in statements)
     if not all(statement.has_all_columns for statement in statements):

@@ -11,7 +11,7 @@ from streamlineage.reading.budget import Budget
 from streamlineage.reading.dbt import EPHEMERAL, exposure_type, job_of_target
 from streamlineage.reading.engines.engine import Engine
 from streamlineage.reading.envelope import Dataset, Envelope, Job
-from streamlineage.reading.scripts import Script, change_inputs, script_of
+from streamlineage.reading.scripts import EventSql, change_inputs, script_of
 from streamlineage.reading.statements import with_partial_schema
 from streamlineage.records.decoded import Name
 from streamlineage.records.keys import to_json
@@ -83,6 +83,9 @@ class Dbt(Engine):
             if self.names.generation > 1:
                 event.hinted().is_internal = True
             return
+        if datasets := sent.outputs or sent.inputs:
+            # Two targets may differ in nothing but their server.
+            event.hinted().site = self.names.namespace(datasets[0].namespace)
         if event.rank in (ABORT, OTHER) and self._was_skipped(sent, event, budget):
             event.hinted().ruled = _SKIPPED
             _forget_checks(event)
@@ -99,7 +102,7 @@ class Dbt(Engine):
             return bool(sent.inputs or sent.outputs)
         return any(_is_ephemeral(output, budget) for output in sent.outputs or ())
 
-    def _add_missing_tables(self, script: Script, sent: Envelope, event: Observation) -> None:
+    def _add_missing_tables(self, script: EventSql, sent: Envelope, event: Observation) -> None:
         """Only the default mode sends a model's SQL, and only it leaves inputs out."""
         [output], has_ephemerals = event.outputs, EPHEMERAL in script.text
         query = script.read(with_columns=has_ephemerals)

@@ -13,7 +13,7 @@ from streamlineage.reading.engines.engine import Engine
 from streamlineage.reading.engines.placing import leave_unplaced, place, preferred
 from streamlineage.reading.engines.queries import pair_parent
 from streamlineage.reading.envelope import Envelope, Job
-from streamlineage.reading.scripts import Script, change_inputs, script_of
+from streamlineage.reading.scripts import EventSql, change_inputs, script_of
 from streamlineage.records.decoded import Name
 from streamlineage.rules import limits
 from streamlineage.rules.columns import WHOLE_DATASET, Inputs, as_appended, make_layer, read_layer
@@ -78,7 +78,7 @@ class Trino(Engine):
         return bool(self.names.generation > 1 and sent.run and _has_query_id(job.name))
 
 
-def _read_statement(event: Observation, script: Script | None) -> None:
+def _read_statement(event: Observation, script: EventSql | None) -> None:
     deciding: Inputs = ()
     if script:
         if start := _replaces(script.text[:10_000]):
