@@ -61,7 +61,7 @@ _only_defines = re.compile(r"(?:^|_)(?:(?:create|replace)_(?!data$)(?!.*as_selec
 _wraps = re.compile(r"as_select|data_source_command|_v1(?:_|$)|(?:merge_into|update|delete)_command").search
 _may_be_staging = re.compile(rf"tmp|temp|staging|scratch|spark.bigquery|{_UUID}", re.IGNORECASE).search
 _is_snapshot_id = re.compile(r"-?\d{12,}").fullmatch
-_NOT_THE_CAUSE = re.compile(r"\n== .*|\n\s+at .*|Batch entry \d+ .*?(?:was aborted: |$)", re.DOTALL)
+_NOT_THE_CAUSE = re.compile(r"\n== .*|\n[ \t]+at .*|Batch entry \d+ .*?(?:was aborted: |$)", re.DOTALL)
 """Spark quotes the query and its plan, and a JDBC driver the statement with its values."""
 _was_replanned = re.compile(r"adaptive query execution has replanned", re.IGNORECASE).search
 
