@@ -143,5 +143,9 @@ def test_text_keeps_visible_names_and_loses_its_own_records_hidden_ones(grants):
     assert masked("public.orders", Context(seen=["shop.public.orders"])) == "public.orders"
 
 
+def test_a_denied_table_is_masked_in_glues_form():
+    assert sight(details="*", hide="hr.*").mentions.masked("no table/hr/pay here") == "no [hidden] here"
+
+
 def test_a_denied_name_with_spaces_is_masked():
     assert sight(details="*", hide="Pay Report").mentions.masked("see the pay report.") == "see the [hidden]."

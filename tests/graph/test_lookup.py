@@ -31,6 +31,8 @@ def test_any_spelling_finds_a_dataset_or_a_job():
         with pytest.raises(UnknownNameError):
             graph.find(*typed)
     assert [row["name"] for row in search(graph, "", namespace="postgresql://db")] == ["hr.pay"]
+    assert [row["name"] for row in search(graph, "web.visits")] == ["table/web/visits"]
+    assert search(graph, "web.visits", type="job") == []
 
 
 def test_a_first_generation_graph_is_asked_by_its_own_spellings_and_the_settings():

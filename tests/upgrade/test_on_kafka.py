@@ -9,6 +9,7 @@ from streamlineage.health.status import read_status
 from streamlineage.kafka.offsets import end_offsets, first_offsets, group_offsets
 from streamlineage.settings import Settings
 from tests.chaos.state_faults import store_ids
+from tests.support.events import complete, dataset
 from tests.upgrade.restoring import restore_directory, restore_topics
 from tests.upgrade.saved import PREFIX, RELEASES, differences, load
 
@@ -38,6 +39,8 @@ def test_a_worker_goes_on_where_the_release_stopped(lineage, release, source):
     assert "ERROR" not in worker.log.upper()
 
     assert read_status(Settings(brokers=lineage.cluster.brokers, prefix=lineage.cluster.prefix))["better_names_waiting"]
+    lineage.process([complete("new", inputs=[dataset("t", "mysql://bare")])])
+    assert "mysql://bare" in {record["namespace"] for record in lineage.records("datasets").values()}
 
 
 @pytest.mark.parametrize("where", ["directory", "changelog", "by-job", "by-dataset"])

@@ -11,6 +11,7 @@ from streamlineage.access.mentions import Mentions
 from streamlineage.access.patterns import denied_spellings, granted_spellings
 from streamlineage.reading.names import NameSettings
 from streamlineage.reading.spelling import name_matcher, split
+from streamlineage.reading.stores import GLUE
 
 _LEVELS_CACHED = 50_000
 
@@ -37,7 +38,7 @@ class Sight:
 
     @cached_property
     def mentions(self) -> Mentions:
-        return Mentions(self.exists | self.details, self.hide)
+        return Mentions(self.exists | self.details, self.hide | set(map(GLUE.form, self.hide)))
 
     def level(self, type: str, namespace: str, name: str) -> Level:
         """The most that a grant gives, less what a denial takes. A pattern covers jobs and datasets alike."""

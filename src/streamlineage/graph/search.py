@@ -6,6 +6,7 @@ from heapq import nlargest
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph.facts import ended, governance, named, ownership, tags_of
+from streamlineage.graph.lookup import AmbiguousNameError, UnknownNameError
 from streamlineage.graph.model import Graph
 from streamlineage.graph.parts import Node, NodeType
 from streamlineage.graph.store import micros
@@ -25,6 +26,15 @@ def require_namespace(namespace: str | None, known: Collection[str], of: str) ->
         close = get_close_matches(namespace, sorted(known))
         hint = f": did you mean {', '.join(close)}?" if close else ""
         raise StreamlineageError(f"there is no {of} in the namespace {namespace!r}{hint}")
+
+
+def respelled(graph: Graph, text: str) -> str | None:
+    """For a search that found nothing: the graph's name for what the text is another spelling of."""
+    try:
+        name = str(graph.find(text.strip()))
+    except (UnknownNameError, AmbiguousNameError):
+        return None
+    return name if name != text else None
 
 
 def search(
@@ -50,6 +60,10 @@ def search(
             continue
         if match := matched(text, names, records):
             found.append((match[0], node, match[1]))
+    if not found and (name := respelled(graph, text)):
+        return search(
+            graph, name, type=type, namespace=namespace, tag=tag, include_dropped=include_dropped, limit=limit
+        )
     return [
         named(node)
         | ownership(graph, node)

@@ -11,6 +11,7 @@ from streamlineage.graph.directory import Mark
 from streamlineage.graph.facts import described_columns, ended, first, governance, ownership, tags_of
 from streamlineage.graph.live import LiveGraph
 from streamlineage.graph.parts import Node, NodeType
+from streamlineage.graph.search import respelled
 from streamlineage.records.decoded import Record, Row, check_label, has_failed
 from streamlineage.records.tags import TagFilter
 from streamlineage.records.times import format_time
@@ -43,8 +44,10 @@ def search(
     after = place_of(cursor, tuple[int, Node])
     with catalog.graph() as graph:
         asked.append(("namespace", namespace and graph.namespace(namespace)))
-        found = graph.directory.search(q, [mark for mark in asked if mark[1]], after, include_dropped)
-        hits = list(islice(found, limit + 1))
+        marks = [mark for mark in asked if mark[1]]
+        hits = list(islice(graph.directory.search(q, marks, after, include_dropped), limit + 1))
+        if not hits and (name := respelled(graph, q)):
+            hits = list(islice(graph.directory.search(name, marks, after, include_dropped), limit + 1))
         items = [
             _summary(graph, node, graph.records(node)) | {"matches": [{"field": f, "text": t} for f, t in matches]}
             for _, node, matches in hits[:limit]
