@@ -13,7 +13,7 @@ from streamlineage.kafka.topics import DEFAULT_PARTITIONS, DEFAULT_REPLICAS, pla
 from streamlineage.settings import Settings
 
 
-@click.command(short_help="Print the topics that are needed, for an administrator to create.")
+@click.command(short_help="Print the topics for an administrator to create.")
 @format_option("table", "commands", "json")
 @option(
     "--max-message-bytes",
