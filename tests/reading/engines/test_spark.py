@@ -173,6 +173,19 @@ def test_a_name_that_only_looks_dated_stays(name):
     assert jobs(Graph([query("COMPLETE", "r", 1, f"{name}.write.mart", ["a"], ["mart"])])) == [f"{name}.write.mart"]
 
 
+@pytest.mark.parametrize(
+    ("folder", "is_one"),
+    [("2026/12/{}", True), ("dt=2026-12-{}", True), ("202612{}/data", True), ("store={}", False), ("v_{}", False)],
+)
+def test_writes_to_date_folders_are_one_job(folder, is_one):
+    def write(day):
+        path = "/lake/out/" + folder.format(day)
+        job = "etl.write." + "_".join(path.split("/")[-2:])
+        return query("COMPLETE", day, int(day), job, [f"from{day}"], [dataset(path, "file")], under=f"p{day}")
+
+    assert sorted(fold(write("19"), write("20")).edges("read")) == ["from19", "from20"][is_one:]
+
+
 def test_ids_that_spell_dates_are_joined_only_where_they_write_the_same():
     graph = fold(
         query("COMPLETE", "1", 1, "store_20240101.write.now", ["a"], ["north.now"], under="p1"),

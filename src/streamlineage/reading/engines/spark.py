@@ -60,6 +60,8 @@ _is_action = re.compile(r"collect_limit|deserialize_to_object|adaptive_spark_pla
 _only_defines = re.compile(r"(?:^|_)(?:(?:create|replace)_(?!data$)(?!.*as_select)|alter_|rename_|drop_|truncate_)")
 _wraps = re.compile(r"as_select|data_source_command|_v1(?:_|$)|(?:merge_into|update|delete)_command").search
 _may_be_staging = re.compile(rf"tmp|temp|staging|scratch|spark.bigquery|{_UUID}", re.IGNORECASE).search
+_may_be_date = re.compile(r"(?<![a-zA-Z0-9])\d\d").search
+_has_year = re.compile(rf"(?:^|[/=]){_YEAR}").search
 _is_snapshot_id = re.compile(r"-?\d{12,}").fullmatch
 _NOT_THE_CAUSE = re.compile(r"\n== .*|\n[ \t]+at .*|Batch entry \d+ .*?(?:was aborted: |$)", re.DOTALL)
 """Spark quotes the query and its plan, and a JDBC driver the statement with its values."""
@@ -86,6 +88,10 @@ class _Query(NamedTuple):
     """The job of its parent run, if that is the application's."""
     is_shared: bool
     """Unrelated work may have the same name, or the same work another, so only its output tells its job."""
+
+    @property
+    def has_shared_application(self) -> bool:
+        return self.lasting != self.application or bool(_is_generic(self.lasting))
 
     @property
     def may_be_action(self) -> bool:
@@ -117,7 +123,7 @@ class Spark(Engine):
             better = query.lasting
         elif output and query.is_shared:
             is_staging = self.names.is_temporary(output) and not _is_generic(query.lasting)
-            if is_staging or query.lasting != query.application or _is_generic(query.lasting):
+            if is_staging or query.has_shared_application or self._writes_one_day(sent):
                 better = f"{query.lasting}.{query.node}.{_target(output, is_staging)}"
         return preferred(self.names, name, (job.namespace, better))
 
@@ -160,6 +166,10 @@ class Spark(Engine):
     def _first_output(self, sent: Envelope) -> Name | None:
         names = (self.names.dataset((each.namespace, each.name)) for each in sent.outputs or ())
         return min(filter(None, names), default=None)
+
+    def _writes_one_day(self, sent: Envelope) -> bool:
+        """Spark trims only some date folders. The others reach the job's name, though the dataset is the same."""
+        return any(_has_year(e.name) and self.names.is_part((e.namespace, e.name)) for e in sent.outputs or ())
 
     def _temporary(self, event: Observation) -> list[Name]:
         """A table in the catalog is no place for staging, whatever its name: it may be renamed, and last."""
@@ -224,7 +234,8 @@ def _read_name(name: str, parent: str, is_application: bool) -> _Query:
         lasting = application
     # Spark names an application that has no name by a random id.
     lasting = lasting or "unknown"
-    is_shared = lasting != application or _is_generic(lasting) or (_may_be_staging(target) and _NUMBERS.search(target))
+    may_vary = _may_be_date(target) or (_may_be_staging(target) and _NUMBERS.search(target))
+    is_shared = lasting != application or _is_generic(lasting) or may_vary
     is_under_application = is_child or (node and _is_generic(application) and _is_generic(parent))
     return _Query(application, node, target, lasting, parent if is_under_application else "", bool(node and is_shared))
 
