@@ -27,7 +27,7 @@ class Estate:
         self.plan = plan = plan_round(self.found, entries, self.now, self.is_held, **flags)
         self.write({key: sending.before for sending in plan.sendings for key in sending.keys})
         for sending in plan.sendings if steps > 1 else ():
-            self.events.append(sending.event)
+            self.events += filter(None, [sending.unlisting, sending.event])
             self.write(sending.done(ledger.Receipt("", 0, len(self.events) - 1)) if steps > 2 else {})
         self.write(plan.changes if steps > 2 else {})
         return dict(Counter(outcome for outcome, _ in plan.outcomes.elements()))

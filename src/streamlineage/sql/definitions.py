@@ -222,6 +222,7 @@ def _define(
     content = Content(result, frozenset(tracer.inputs), frozenset(tracer.gaps))
     if is_temporary or parts.table.startswith("#"):
         session.temporaries[session.temporary(parts) or session.temporary_key(parts)] = content
+        session.made_temporary.add(parts)
         return
     name = (tracer.language.is_a("spark") and file_in(table, tracer.language)) or session.catalog.name(
         *parts, is_new=True

@@ -80,7 +80,7 @@ def effects(sql: str, dialect: str, known: ColumnsOf) -> tuple[list[Effect], boo
         # A statement that ran out of steps has only noted a problem.
         spend(0)
     scratch = {_parts(name) for name in session.taken_out - session.made.keys()}
-    scratch |= {_parts(("", _SEPARATOR.join(filter(None, parts)))) for parts in session.filled}
+    scratch |= {tuple(filter(None, parts)) for parts in session.made_temporary}
     return found, not session.problems and all(each.has_all_tables for each in found), sorted(filter(None, scratch))
 
 

@@ -78,8 +78,8 @@ class Session:
     """A log holds run after run, so a table that is rebuilt there is no scratch table."""
     variables: set[str] = field(default_factory=set)
     taken_out: set[Name] = field(default_factory=set)
-    filled: set[Parts] = field(default_factory=set)
-    """Every temporary table that it wrote, dropped ones too."""
+    made_temporary: set[Parts] = field(default_factory=set)
+    """As they were written, dropped ones too."""
     keeps_results: bool = False
     """A query's result counts as a write to RESULT."""
     target_columns: Callable[[Name], Columns] | None = None
@@ -107,8 +107,6 @@ class Session:
 
     def write(self, target: Name | Parts, content: Content, *, is_view: bool = False, replaces: bool = False) -> None:
         spend(4 * len(content.inputs))
-        if isinstance(target, Parts):
-            self.filled.add(target)
         if not isinstance(target, Parts):
             self.writes.append(Write(self.label, self.where, target, content, is_view, replaces))
         elif replaces:

@@ -27,6 +27,8 @@ _MARKED: Ruling = ("moved_nothing", "the task did not finish by itself: its stat
 _UNPAIRED = "part of its SQL could not be read, so an output may seem to be fed by inputs that do not feed it"
 _MAPPED = "Airflow does not say which instances of a mapped task skipped themselves, so all outlets count as written"
 _NUMBERED_QUERY = re.compile(r"\.(?:manual_)?query\.\d+")
+_UNNAMED = re.compile(r"_\d+")
+"""What Airflow calls the column of an expression that has no name."""
 _NO_FACETS = RunFacets()
 
 
@@ -181,7 +183,7 @@ def _trace_columns(
         traced = {column.lower() for column in columns}
         for column, sources in read_layer(event.columns.get(output, b"")).items():
             possible: Inputs = tuple(source for source in sources if source[:2] in inputs)
-            if possible and column.lower() not in traced:
+            if possible and column.lower() not in traced and not _UNNAMED.fullmatch(column):
                 columns[column] = possible
     layers = event.columns | {output: make_layer(columns)}
     event.columns = {name: layers[name] for name in sorted(layers) if layers[name]}

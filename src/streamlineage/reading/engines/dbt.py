@@ -1,6 +1,7 @@
 """dbt, through dbt-ol in either of its modes. docs/engines/dbt.md lists the corrections."""
 
 import re
+from collections.abc import Callable
 from typing import NotRequired
 
 import orjson
@@ -10,9 +11,10 @@ from streamlineage.reading import facets
 from streamlineage.reading.budget import Budget
 from streamlineage.reading.dbt import EPHEMERAL, exposure_type, job_of_target
 from streamlineage.reading.engines.engine import Engine
-from streamlineage.reading.envelope import Dataset, Envelope, Job
+from streamlineage.reading.envelope import Envelope, Job
+from streamlineage.reading.queries import SqlQuery
 from streamlineage.reading.scripts import EventSql, change_inputs, script_of
-from streamlineage.reading.statements import with_partial_schema
+from streamlineage.reading.statements import failed_checks, with_partial_schema
 from streamlineage.records.decoded import Name
 from streamlineage.records.keys import to_json
 from streamlineage.rules.columns import WHOLE_DATASET, joined_columns, make_layer, read_layer
@@ -24,6 +26,9 @@ from streamlineage.rules.statements import DELETED, Statements
 _SKIPPED: Ruling = ("skipped", "dbt skipped it, as something before it failed")
 _UNREAD = "its SQL could not be read in full, so seeds, snapshots and what ephemeral models read may be missing"
 _NODE = re.compile(r"(?:model|seed|snapshot|test)\.")
+_RELEASE = re.compile(r"/tree/(\d{1,4})\.(\d{1,4})\.")
+_COUNTS_FAILURES = (1, 54)
+"""From this release of dbt-ol, if not earlier, a test that ran says how many rows failed it."""
 _STATEMENT = re.compile(r"\.sql\.\d+$")
 
 
@@ -33,8 +38,21 @@ class _Node(facets.Facet, total=False):
     schema: facets.Text | None
 
 
+class _Incremental(facets.Facet, total=False):
+    strategy: facets.Text | None
+
+
 class _Config(facets.Facet, total=False):
-    materialized: facets.Text | None
+    incremental: _Incremental | None
+
+
+class _Result(facets.Facet, total=False):
+    name: facets.Text | None
+    actual: object
+
+
+class _Results(facets.Facet):
+    assertions: facets.Items[_Result]
 
 
 class _Model(facets.Facet, total=False):
@@ -52,6 +70,7 @@ class _Exposures(facets.Facet):
 
 _read_node = facets.Reader("dbt_node", _Node, is_counted=False)
 _read_model = facets.Reader("dbt_model", _Model, is_counted=False)
+_read_results = facets.Reader("dataQualityAssertions", _Results)
 _read_exposures = facets.Reader("dbt_exposures", _Exposures, is_counted=False)
 
 
@@ -86,21 +105,17 @@ class Dbt(Engine):
         if datasets := sent.outputs or sent.inputs:
             # Two targets may differ in nothing but their server.
             event.hinted().site = self.names.namespace(datasets[0].namespace)
-        if event.rank in (ABORT, OTHER) and self._was_skipped(sent, event, budget):
+        if event.rank in (ABORT, OTHER) and _was_skipped(sent, job, event, budget):
             event.hinted().ruled = _SKIPPED
-            _forget_checks(event)
+            _forget_checks(event, lambda _: True)
+        elif unrun := _unrun_tests(sent, budget):
+            _forget_checks(event, unrun.__contains__)
         for said in event.said_of_inputs, event.said_of_outputs:
             said.update({name: with_partial_schema(each) for name, each in said.items() if _is_documented_only(each)})
         if len(event.outputs) == 1 and (script := script_of(sent, job, self.names, budget)):
             self._add_missing_tables(script, sent, event)
         if event.rank == COMPLETE:
             self._add_exposures(sent, job, event, budget)
-
-    def _was_skipped(self, sent: Envelope, event: Observation, budget: Budget) -> bool:
-        """The invocation's own ABORT, which names no dataset, means that dbt was killed."""
-        if event.rank == ABORT:
-            return bool(sent.inputs or sent.outputs)
-        return any(_is_ephemeral(output, budget) for output in sent.outputs or ())
 
     def _add_missing_tables(self, script: EventSql, sent: Envelope, event: Observation) -> None:
         """Only the default mode sends a model's SQL, and only it leaves inputs out."""
@@ -114,18 +129,8 @@ class Dbt(Engine):
         change_inputs(event, missing, self._misnamed(sent, read, missing) if is_whole and missing else ())
         if not is_whole:
             event.hinted().gaps.append(_UNREAD)
-        if has_ephemerals:
-            # dbt-ol's lineage stops at an ephemeral model that selects `*`.
-            known = read_layer(event.columns.get(output, b""))
-            spelled = {column.lower(): column for column in known}
-            found = [
-                {spelled.get(column.lower(), column): tuple(each for each in sources if each[:2] != output)}
-                for statement in query.statements
-                for column, sources in statement.columns(script.name).items()
-                if column != WHOLE_DATASET
-            ]
-            if layer := make_layer(joined_columns([known, *found])):
-                event.columns[output] = layer
+        if missing or has_ephemerals:
+            _mend_columns(script, query, event, output)
 
     def _misnamed(self, sent: Envelope, read: set[Name], missing: set[Name]) -> list[Name]:
         """dbt-ol calls a source by its `name`, even where an `identifier` gives the real table, in the same schema."""
@@ -152,9 +157,43 @@ class Dbt(Engine):
             event.derived = [_exposure(*key, sorted(found[key]), event.time) for key in sorted(found)]
 
 
-def _is_ephemeral(dataset: Dataset, budget: Budget) -> bool:
-    model = (dataset.facets and dataset.facets.dbt_model and _read_model(dataset.facets.dbt_model, budget)) or {}
-    return (model.get("config") or {}).get("materialized") == "ephemeral"
+def _was_skipped(sent: Envelope, job: Job, event: Observation, budget: Budget) -> bool:
+    """A node ends in OTHER if an ephemeral model before it was skipped, or if only some of its batches were built."""
+    if not (sent.inputs or sent.outputs):
+        return False  # The invocation's own ABORT means that dbt was killed.
+    for output in sent.outputs or () if event.rank == OTHER else ():
+        model = (output.facets and output.facets.dbt_model and _read_model(output.facets.dbt_model, budget)) or {}
+        if ((model.get("config") or {}).get("incremental") or {}).get("strategy") == "microbatch":
+            return False
+    return event.rank == ABORT or bool(sent.event_type and _NODE.match(job.name))
+
+
+def _unrun_tests(sent: Envelope, budget: Budget) -> set[str | None]:
+    """Those that dbt skipped, or whose query failed."""
+    checked = [raw for each in sent.inputs or () if each.facets and (raw := each.facets.data_quality_assertions)]
+    release = _RELEASE.search(sent.producer or "") if checked else None
+    if not release or (int(release[1]), int(release[2])) < _COUNTS_FAILURES:
+        return set()
+    found = filter(None, (_read_results(raw, budget) for raw in checked))
+    return {result.get("name") for each in found for result in each["assertions"] if result.get("actual") is None}
+
+
+def _mend_columns(script: EventSql, query: SqlQuery, event: Observation, output: Name) -> None:
+    """dbt-ol's lineage stops at an ephemeral model that selects `*`, and names a table as briefly as the SQL does."""
+
+    def in_full(name: Name) -> Name:
+        whole = None if name in event.inputs else script.name(tuple(name[1].split(".")))
+        return whole if whole and whole in event.inputs else name
+
+    sent = read_layer(event.columns.get(output, b""))
+    parts = [{column: tuple((*in_full(each[:2]), *each[2:]) for each in sources) for column, sources in sent.items()}]
+    spelled = {column.lower(): column for column in sent}
+    for statement in query.statements:
+        for column, sources in statement.columns(script.name).items():
+            if column != WHOLE_DATASET and (others := tuple(each for each in sources if each[:2] != output)):
+                parts.append({spelled.get(column.lower(), column): others})
+    if layer := make_layer(joined_columns(parts)):
+        event.columns[output] = layer
 
 
 def _is_documented_only(said: Statements) -> bool:
@@ -162,11 +201,16 @@ def _is_documented_only(said: Statements) -> bool:
     return any(not kind for _, kind, _ in orjson.loads(said.get("schema", DELETED)) or ())
 
 
-def _forget_checks(event: Observation) -> None:
-    """dbt-ol reports a test that it skipped as one that failed."""
+def _forget_checks(event: Observation, did_not_run: Callable[[str], bool]) -> None:
+    """dbt-ol reports a test that did not run as one that failed."""
     for name, said in event.said_of_inputs.items():
-        event.said_of_inputs[name] = {key: value for key, value in said.items() if not key.startswith("checks")}
-        event.inputs[name] = {key: value for key, value in event.inputs[name].items() if "checks" not in key}
+        event.said_of_inputs[name] = kept = {
+            key: value
+            for key, value in said.items()
+            if not (key.startswith("checks ") and did_not_run(orjson.loads(value)["name"]))
+        }
+        if "failed_checks" in event.inputs[name]:
+            event.inputs[name]["failed_checks"] = failed_checks(kept)
 
 
 def _exposure(job: Name, kind: str, inputs: list[Name], time: int) -> Observation:
