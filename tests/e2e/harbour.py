@@ -52,6 +52,8 @@ def run_harbour(folder):
             _play(api, sent, edited)
     text = sent.read_text().replace(f"127.0.0.1:{port}", "db:5432").replace(str(dags), "/data/dags")
     text = re.sub(r"127\.0\.0\.1:\d+", "airflow:8080", text).replace(str(folder), "/data")
+    # A fixed day, so that no machine's clock finds the events in its future.
+    text = re.sub(r'"\d{4}-\d\d-\d\dT', '"2026-01-05T', text)
     return [_trimmed(json.loads(line)) for line in text.splitlines()]
 
 

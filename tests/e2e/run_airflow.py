@@ -11,8 +11,10 @@ import pytest
 
 from tests.e2e import spark
 from tests.e2e.airflow import NAMESPACE, kafka_transport, running_airflow
+from tests.e2e.harbour import run_harbour
 from tests.e2e.receiving import Received, as_parent, open_destination, tags
 from tests.support.waiting import wait_for
+from tests.truth.scoring import faults, load
 
 DAGS = spark.EXAMPLE.parent / "airflow" / "dags"
 DAG_RUNS = "/api/v2/dags/shop/dagRuns"
@@ -60,6 +62,10 @@ def test_three_producers_make_one_graph(lineage, tmp_path, transport):
     [application], [write] = received.runs_of("shop_etl"), received.runs_of("shop_etl.write.lake_export")
     assert (write["parent"], write["root"], tags(write)) == (as_parent(application), as_parent(dag), TAGS)
     assert tags(received.job("shop_etl.write.lake_export")) == TAGS
+
+
+def test_skips_marks_statements_and_removals_give_the_true_graph(tmp_path):
+    assert faults(run_harbour(tmp_path), load("recorded-airflow-harbour")[1], tmp_path) == []
 
 
 def run_dag(lineage, destination, lake):

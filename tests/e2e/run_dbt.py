@@ -93,7 +93,7 @@ def test_the_run_and_the_manifest_give_one_true_graph(shop, lineage, transport, 
     assert lineage.history(INPUT) == before
 
 
-def test_awkward_names_meet_and_a_deleted_model_is_withdrawn(shop, lineage):
+def test_awkward_names_meet_and_a_deleted_model_goes(shop, lineage):
     files = {
         "more.yml": json.dumps(
             {"sources": [{"name": "crm", "schema": "raw", "tables": [{"name": "accounts", "identifier": "people"}]}]}
@@ -133,11 +133,16 @@ def test_awkward_names_meet_and_a_deleted_model_is_withdrawn(shop, lineage):
     assert len(written) == len(set(written))
     assert not [node for node in graph.datasets() if "__dbt__cte__" in short(node)]
 
-    (shop.folder / "models" / "never_run.sql").unlink()
-    columns = {key for key in lineage.records("columns") if b"never_run" not in key}
+    for name in "never_run.sql", "keys.sql":
+        (shop.folder / "models" / name).unlink()
+    columns = {key for key in lineage.records("columns") if b"never_run" not in key and b".keys" not in key}
     shop.run("dbt", "parse")
     assert "no compiled SQL" in lineage.command("harvest", "dbt", shop.folder).stderr
-    assert steps(graph) - steps(settled_graph(lineage)) == {("main.stg_orders", "main.never_run")}
+    assert steps(graph) - steps(settled_graph(lineage)) == {
+        ("main.stg_orders", "main.never_run"),
+        ("main.keyed", "main.keys"),
+        ("main.plain", "main.keys"),
+    }
     assert set(lineage.records("columns")) == columns
 
 
