@@ -5,11 +5,11 @@ SEED ?= 1
 AIRFLOW_VENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/streamlineage/airflow
 DBT_VENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/streamlineage/dbt
 SPARK_VENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/streamlineage/spark
-ENGINES ?= dbt spark airflow
+ENGINES ?= dbt spark airflow debezium flink
 COMPOSE ?= docker compose
 
 .DEFAULT_GOAL := help
-.PHONY: help demo quick test e2e e2e-dbt e2e-spark e2e-airflow test-airflow bench chaos fuzz lint schemas vendor screenshot check-deploy
+.PHONY: help demo quick test e2e e2e-dbt e2e-spark e2e-airflow e2e-debezium e2e-flink test-airflow bench chaos fuzz lint schemas vendor screenshot check-deploy
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-14s%s\n", $$1, $$2 }' Makefile
@@ -33,6 +33,12 @@ e2e-spark: $(VENV)/.installed-dev $(SPARK_VENV)/.installed
 
 e2e-airflow: $(VENV)/.installed-dev $(AIRFLOW_VENV)/.installed $(SPARK_VENV)/.installed
 	AIRFLOW_VENV=$(AIRFLOW_VENV) SPARK_VENV=$(SPARK_VENV) $(BIN)/pytest tests/e2e/run_airflow.py
+
+e2e-debezium: $(VENV)/.installed-dev
+	$(BIN)/pytest tests/e2e/run_debezium.py
+
+e2e-flink: $(VENV)/.installed-dev
+	$(BIN)/pytest tests/e2e/run_flink.py
 
 test-airflow: $(VENV)/.installed-dev $(AIRFLOW_VENV)/.installed ## Reconcile with a real Airflow, which it installs
 	AIRFLOW_VENV=$(AIRFLOW_VENV) $(BIN)/pytest -rP tests/e2e/reconcile_airflow.py

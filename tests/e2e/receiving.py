@@ -21,6 +21,12 @@ class Destination:
     def url(self):
         return f"http://127.0.0.1:{self.server.port}"
 
+    def in_place_of_the_examples(self, text):
+        """An example's settings, pointed here."""
+        if self.transport == "http":
+            text = text.replace("http://localhost:8080", self.url).replace("YOUR-KEY", self.key)
+        return text.replace("localhost:9092", self.brokers).replace("lineage.events", self.topic)
+
 
 def open_destination(lineage, transport):
     """Starts a worker and, for HTTP, a `serve` that admits one key."""
@@ -79,6 +85,14 @@ class Received:
     def job(self, name):
         [job] = (job for job in self.jobs if job["name"] == name)
         return job
+
+
+def sent_events(lineage):
+    """They are also left in the test's folder, to be read after a failure."""
+    with Follower(lineage.cluster, [INPUT]) as follower:
+        values = [record.value for record in follower.until_caught_up()]
+    (lineage.directory / "events.jsonl").write_bytes(b"".join(value + b"\n" for value in values))
+    return [json.loads(value) for value in values]
 
 
 def as_parent(run):

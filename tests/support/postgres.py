@@ -15,8 +15,8 @@ OWNER, PASSWORD = "owner", "owner-password"
 
 
 @contextmanager
-def running_postgres():
-    """Yields the port. Skips where PostgreSQL is not installed, except in CI."""
+def running_postgres(**settings):
+    """Yields the port of a server with these settings. Skips where PostgreSQL is not installed, except in CI."""
     programs, port = _programs(), free_port()
     # initdb refuses root, and another user cannot enter pytest's directories.
     user = "nobody" if os.geteuid() == 0 else None
@@ -33,7 +33,9 @@ def running_postgres():
             shutil.chown(path, user)
         login = ["--username", OWNER, "--pwfile", "password", "--auth", "scram-sha-256"]
         run("initdb", "--no-sync", "--no-locale", "--encoding", "UTF8", *login)
-        options = f"-p {port} -h 127.0.0.1 -k '' -F"
+        options = f"-p {port} -h 127.0.0.1 -k '' -F" + "".join(
+            f" -c {name}={value}" for name, value in settings.items()
+        )
         run("pg_ctl", "start", "--wait", "--log", "log", "--options", options)
         try:
             yield port

@@ -1,0 +1,7 @@
+transport:
+  type: http
+  url: http://localhost:8080
+  compression: gzip
+  auth:
+    type: api_key
+    apiKey: YOUR-KEY

@@ -1,0 +1,3 @@
+# Add these to Flink's config.yaml, for the client and the JobManager.
+execution.job-status-changed-listeners: io.openlineage.flink.listener.OpenLineageJobStatusChangedListenerFactory
+openlineage.flink.enableDetachedJobTracking: "true"
