@@ -115,8 +115,9 @@ def test_the_graph_is_what_the_jobs_do(lineage, tmp_path, enriched, transport, i
         if not is_detached:
             return
 
-        looping, _, both = (flink.run(here(each)) for each in OTHERS)
-        wait_for_reports(lineage, looping, at_work=False)
+        looping, unchecked, both = (flink.run(here(each)) for each in OTHERS)
+        for job in looping, unchecked:
+            wait_for_reports(lineage, job, at_work=False)
         wait_for_reports(lineage, both, count=2)
     received = Received(lineage)
     assert received.dead_letters == []

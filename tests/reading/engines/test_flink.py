@@ -61,6 +61,9 @@ def test_malformed_column_lineage_costs_only_itself(lineage):
 def test_a_statement_set_is_a_gap():
     assert "which of the job's sources" in Replayed(deployed(["a", "b"], ["x", "y"])).gaps
     assert not Replayed(deployed(["a", "b"], ["x"])).gaps
+    gaps = Replayed(deployed(["a", {"namespace": KAFKA}], ["x", "y"])).gaps
+    assert "which of the job's sources" in gaps
+    assert "pattern" in gaps
 
 
 def test_column_lineage_pairs_a_statement_set():

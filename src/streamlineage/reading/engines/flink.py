@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from streamlineage.reading import facets
 from streamlineage.reading.budget import Budget, check_values
 from streamlineage.reading.engines.engine import Engine
-from streamlineage.reading.envelope import Dataset, Envelope, Job, check_datasets
+from streamlineage.reading.envelope import Dataset, Envelope, EnvelopeWithPattern, Job, check_datasets
 from streamlineage.records.decoded import Name
 from streamlineage.rules import limits
 from streamlineage.rules.columns import read_layer
@@ -43,10 +43,11 @@ class Flink(Engine):
 
     def correct(self, sent: Envelope, job: Job, event: Observation, budget: Budget) -> None:
         raw = sent.run and sent.run.facets and sent.run.facets.checkpoints
-        # The listener reports on a timer, also while the job restarts again and again.
+        # A job in a crash loop reports too. One with checkpoints off sends the same zeros, so neither is evidence.
         if raw and event.rank == RUNNING and (counts := _checkpoints(raw, budget)) and not counts["completed"]:
             event.hinted().is_idle = True
-        if len(event.inputs) > 1 and len(event.outputs) > 1 and not (event.hints and event.hints.feeds):
+        sources = len(event.inputs) + isinstance(sent, EnvelopeWithPattern)
+        if sources > 1 and len(event.outputs) > 1 and not (event.hints and event.hints.feeds):
             _pair(event)
 
 
