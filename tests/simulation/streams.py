@@ -9,6 +9,15 @@ from tests.chaos.stream import BAD_RECORDS
 from tests.rules.histories import FEATURES, Dice
 from tests.support.events import complete, dataset_event, described, encode
 from tests.support.records import without_observed_time
+from tests.truth.scoring import load
+
+RECORDINGS = [
+    "recorded-airflow-shop",
+    "recorded-debezium-table-removed",
+    "recorded-spark-iceberg-failed",
+    "recorded-spark-streaming",
+    "spark-staged-write",
+]
 
 
 def stream(chance, stories):
@@ -24,6 +33,8 @@ def stream(chance, stories):
         ]
         story = [encode(event).replace(b'"namespace": "', b'"namespace": "s%d-' % number) for event in events]
         payloads += [*story, *chance.sample(story, 2), chance.choice(BAD_RECORDS)]
+    # Real recordings bring signals between jobs: verdicts, rosters, versions and claims that are taken back.
+    payloads += [encode(event) for name in RECORDINGS for event in load(name)[0]]
     chance.shuffle(payloads)
     return payloads
 
