@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +21,7 @@ from streamlineage.records.times import MICROSECOND
 
 PositiveDuration = Annotated[Duration, Field(gt=timedelta(0))]
 
+GRAPH_RULES = {"names", "default_namespace", "keep_edges_for", "corrections_off"}
 _OURS = {
     "auto.offset.reset",
     "bootstrap.servers",
@@ -129,6 +131,22 @@ class Settings(BaseModel):
 
     def at_generation(self, generation: int) -> Self:
         return self.model_copy(update={"names": self.names.at_generation(generation)})
+
+    def at_epoch(self, epoch: int) -> Self:
+        copy = self.model_copy()
+        copy.__dict__["cluster"] = self.cluster if epoch == self.cluster.epoch else replace(self.cluster, epoch=epoch)
+        return copy
+
+    def graph_rules(self) -> dict[str, Any]:
+        """The settings that decide the graph, as JSON. Kafka and backups keep them with it."""
+        rules = self.model_dump(mode="json", include=GRAPH_RULES, exclude_defaults=True)
+        # They are read back as a settings file is, which has no ISO 8601 lengths.
+        lengths = {pattern: f"{length.total_seconds():f}s" for pattern, length in self.keep_edges_for.items()}
+        return {name: rule for name, rule in (rules | {"keep_edges_for": lengths}).items() if rule}
+
+    def with_graph_rules(self, rules: Mapping[str, Any], generation: int) -> Self:
+        given = Settings.model_validate(rules).at_generation(generation)
+        return self.model_copy(update={name: getattr(given, name) for name in GRAPH_RULES})
 
     def kept_micros(self, job: Name) -> int:
         """`keep_edges_for` of one job. The first pattern that fits wins, and `*` comes last wherever it stands."""

@@ -8,7 +8,6 @@ from streamlineage.kafka.dead_letters import DeadLetters
 from streamlineage.kafka.offsets import end_offsets
 from streamlineage.kafka.peek import records_at
 from streamlineage.kafka.topics import ensure_topics
-from streamlineage.processor.rebuild import reset_graph
 from streamlineage.reading.problems import Reason
 from streamlineage.records.times import format_time
 from tests.processor.state import LEAVES_SOON, ONE_PARTITION, messages
@@ -89,7 +88,7 @@ def test_a_record_that_keeps_failing_is_sent_once_a_retry_even_after_a_rebuild(l
         lineage.settle()
         assert input_size(lineage) == size
     worker.stop()
-    reset_graph(lineage.settings)
+    lineage.rebuild()
     lineage.worker()
     lineage.settle()
     found = DeadLetters(lineage.cluster)

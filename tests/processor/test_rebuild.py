@@ -1,125 +1,160 @@
+import gzip
+import itertools
 import threading
 import tomllib
+from contextlib import contextmanager
 
 import pytest
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.follow import Follower
+from streamlineage.kafka.meta import for_live_graph
 from streamlineage.kafka.publish import Publisher
-from streamlineage.kafka.topics import internal_topics
-from streamlineage.processor import rebuild
+from streamlineage.kafka.topics import internal_topics, stateful_topics
+from streamlineage.processor import pausing
 from streamlineage.processor.layout import prepare_layout
-from streamlineage.records.keys import GRAPH
-from tests.processor.state import LEAVES_SOON, ONE_PARTITION, changelog, logged_entries, open_transaction, stored_keys
-from tests.support.events import complete, dataset, input_field
+from streamlineage.processor.rebuilding import switching
+from streamlineage.reading.backups import check_backup
+from tests.processor.state import LEAVES_SOON, ONE_PARTITION, open_transaction
+from tests.support.events import complete, dataset, input_field, job_event
 from tests.support.installation import replayed
-from tests.support.records import read_key, without_observed_time
+from tests.support.records import read_key
 from tests.support.waiting import wait_for
 
 COPY = dataset("b", columns={"id": [input_field("a", "id")]})
 EVENTS = [complete("r1", job=job, inputs=["a"], outputs=[COPY]) for job in ("load", "model")]
-NEW_RULES = """
-[names]
-namespace_aliases = { "db://wh" = "db://warehouse" }
-ignore_jobs = ["model"]
-"""
+OTHER_HOST = "db://wh-replica"
+JOINING = '[names]\nnamespace_aliases = { "db://wh-replica" = "db://wh" }\n'
+NAMES = tomllib.loads(JOINING)["names"]
 
 
 def internal_partitions(lineage):
-    counts = lineage.cluster.partition_counts()
-    return {counts[topic] for topic in internal_topics(lineage.cluster)}
+    counts, live = lineage.cluster.partition_counts(), for_live_graph(lineage.settings).cluster
+    assert len(stateful_topics(live, counts)) == 2
+    return {counts[topic] for topic in internal_topics(live)}
 
 
-def test_after_a_change_of_name_rules_nothing_stale_is_left(lineage):
-    names = tomllib.loads(NEW_RULES)["names"]
-    before, after = replayed(EVENTS), replayed(EVENTS, names=names)
-    assert all(before[topic].keys() - after[topic].keys() for topic in GRAPH)
-    worker = lineage.worker(*ONE_PARTITION, *LEAVES_SOON).ready()
-    lineage.process(EVENTS)
-    seen = {topic: {} for topic in GRAPH}
+@contextmanager
+def steady_stream(lineage, sent):
+    """Each job keeps its datasets, so that no event of the stream removes an edge."""
+    done = threading.Event()
 
-    def subscriber_has(graph):
-        for record in subscriber.poll():
-            if record.value is None:
-                del seen[record.topic][record.key]
-            else:
-                seen[record.topic][record.key] = without_observed_time(record.decoded())
-        return seen == graph
+    def send():
+        for number in itertools.count():
+            source = dataset(f"t{number % 4}", OTHER_HOST if number % 2 else "db://wh")
+            sent.append(complete(f"s{number}", 10 + number, job=f"stream{number % 4}", inputs=[source], outputs=["b"]))
+            lineage.publish(sent[-1:], partition=0)
+            if done.wait(0.05):
+                return
 
-    with Follower(lineage.cluster, GRAPH) as subscriber:
-        wait_for(lambda: subscriber_has(before), "the subscriber to have the old graph")
+    thread = threading.Thread(target=send)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def test_two_spellings_are_joined_under_a_stream_with_the_input_gone_and_no_needless_tombstone(lineage):
+    sent = [
+        *EVENTS,
+        complete("q1", job="quarterly", inputs=[dataset("b", OTHER_HOST)], outputs=["report"]),
+        job_event(0, job="export", method="manual", inputs=[dataset("report", OTHER_HOST)]),
+    ]
+    workers = [lineage.worker("--partitions", "2", *LEAVES_SOON, name=name) for name in ("one", "two")]
+    for worker in workers:
+        worker.ready()
+    lineage.process(sent, partition=0)
+    lineage.expire(lineage.cluster.topic("events"))
+    lineage.process([b"not json"], partition=0)
+    (lineage.directory / "new.toml").write_text(JOINING)
+
+    with steady_stream(lineage, sent):
+        wait_for(lambda: len(sent) > 10, "the stream to begin")
+        lineage.command("backup", "--runs", "before.jsonl.gz")
+        said = lineage.command("rebuild", "--yes", "--config", "new.toml", "--partitions", "3").stderr
+        count = len(sent)
+        wait_for(lambda: len(sent) > count + 10, "the stream to go on")
+    lineage.settle()
+    after = replayed(sent, names=NAMES)
+    assert lineage.graph() == after
+    assert "carried over from the state: 3 runs" in said
+    removed = {key for key, records in lineage.history("edges").items() if any(not each.value for each in records)}
+    assert removed == replayed(sent)["edges"].keys() - after["edges"].keys()
+    assert [len(records) for records in lineage.history("dead-letters").values()] == [1]
+    assert internal_partitions(lineage) == {3}
+    assert not any("ERROR" in worker.log.upper() for worker in workers), lineage.logs()
+
+    # The backup is of one moment: some first part of the stream.
+    lines = gzip.decompress((lineage.directory / "before.jsonl.gz").read_bytes()).splitlines()
+    assert check_backup(lines, "the backup") == ({}, 2)
+    backed_up = replayed(lines)
+    assert backed_up == replayed(sent[: len(backed_up["runs"]) + 1])
+
+    # The superseded settings do not undo it.
+    for worker in workers:
         worker.stop()
-        old_keys = stored_keys(lineage, worker)
-        (lineage.directory / "streamlineage.toml").write_text(NEW_RULES)
-        assert "withdrew 12 records" in lineage.command("rebuild", "--yes").stderr
-        worker = lineage.worker().ready()
-        lineage.settle()
-        assert lineage.graph() == after
-        wait_for(lambda: subscriber_has(after), "the subscriber to have the new graph")
-    worker.stop()
-    assert stored_keys(lineage, worker) == logged_entries(lineage).keys() != old_keys
-    assert "differ from those that built this graph" not in worker.log
-    assert internal_partitions(lineage) == {1}
+    late = lineage.worker("--default-namespace", "superseded", name="one")
+    sent.append(complete("q2", 5, job="quarterly", inputs=[dataset("b", OTHER_HOST)], outputs=["report"]))
+    lineage.process(sent[-1:], partition=0)
+    assert lineage.graph() == replayed(sent, names=NAMES)
+    assert "so the graph's own are used" in late.log
 
 
-def test_it_refuses_while_a_worker_is_up_and_mends_a_changed_partition_count(lineage, monkeypatch):
+def test_an_interrupted_switch_leaves_the_old_graph_and_running_it_again_finishes(lineage, monkeypatch):
+    events = [*EVENTS, complete("r1", job="other", inputs=[dataset("b", OTHER_HOST)])]
     worker = lineage.worker(*ONE_PARTITION, *LEAVES_SOON).ready()
-    lineage.process(EVENTS)
+    lineage.process(events)
+
+    def killed(*_):
+        raise KeyboardInterrupt
+
     with monkeypatch.context() as patch:
-        patch.setattr(rebuild, "_LEAVING_SECONDS", 0)
-        with pytest.raises(StreamlineageError, match="still has 1 worker"):
-            rebuild.reset_graph(lineage.settings)
-    assert lineage.graph() == replayed(EVENTS)
+        # It dies with its records sent, and says nothing to the workers.
+        patch.setattr(switching, "encode_meta", killed)
+        patch.setattr(pausing, "_call_off", lambda *_: None)
+        with pytest.raises(KeyboardInterrupt):
+            lineage.rebuild(names=NAMES)
+    events.append(complete("r2", 5, job="other", inputs=[dataset("c", OTHER_HOST)]))
+    lineage.process(events[-1:])
+    assert "the rebuild has stopped answering" in worker.log
+    assert lineage.graph() == replayed(events)
 
     worker.stop()
     for topic in lineage.cluster.topic("by-job"), lineage.cluster.topic("edges"):
         lineage.grow(topic, 3)
     with pytest.raises(StreamlineageError, match="has 3 partitions and had 1"):
         prepare_layout(lineage.settings)
-    rebuild.reset_graph(lineage.settings)
-    lineage.worker()
-    lineage.settle()
-    assert lineage.graph() == replayed(EVENTS)
+    lineage.rebuild(names=NAMES)
+    assert lineage.graph() == replayed(events, names=NAMES)
     assert internal_partitions(lineage) == {3}
     # A key that moved would leave its tombstone in one partition and its value in another.
     assert {record.partition for records in lineage.history("edges").values() for record in records} == {0}
 
 
-def test_it_refuses_to_lose_expired_input_unless_told_to(lineage):
+def test_with_the_input_and_the_state_both_gone_it_needs_to_be_told(lineage):
     prepare_layout(lineage.settings)
     lineage.publish(EVENTS, partition=0)
     lineage.expire(lineage.cluster.topic("events"), before=1)
-    assert "no longer holds its first 1 event" in lineage.command("rebuild", "--yes", status=1).stderr
-    assert "withdrew" in lineage.command("rebuild", "--yes", "--accept-loss").stderr
+    changelog = internal_topics(lineage.cluster)[1]
+    lineage.cluster.admin.delete_topics([changelog])[changelog].result()
+    wait_for(lambda: changelog not in lineage.cluster.partition_counts(), "the topic to go")
+    with pytest.raises(StreamlineageError, match="part of the state is gone too"):
+        lineage.rebuild()
+    lineage.rebuild(accept_loss=True)
+    assert lineage.graph() == replayed(EVENTS[1:])
 
 
-def test_an_interrupted_rebuild_keeps_workers_out_until_it_is_run_again(lineage, monkeypatch):
-    prepare_layout(lineage.settings.model_copy(update={"partitions": 2}))
-    delete_topics = rebuild._delete_topics
-
-    def interrupted(*arguments):
-        delete_topics(*arguments)
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(rebuild, "_delete_topics", interrupted)
-        with pytest.raises(KeyboardInterrupt):
-            rebuild.reset_graph(lineage.settings)
-    assert "a rebuild has begun and not ended" in lineage.worker().last_words()
-
-    rebuild.reset_graph(lineage.settings)
-    assert prepare_layout(lineage.settings).partitions[changelog(lineage)] == 2
-
-
-def test_it_withdraws_an_edge_that_a_dead_workers_transaction_hides(lineage, monkeypatch):
-    monkeypatch.setattr("streamlineage.kafka.follow.OPEN_TRANSACTION_SECONDS", 0.2)
+def test_it_withdraws_an_edge_that_a_dead_workers_transaction_hides(lineage):
     prepare_layout(lineage.settings)
     edges = lineage.cluster.topic("edges")
-    rebuilding = threading.Thread(target=rebuild.reset_graph, args=[lineage.settings])
+    rebuilding = threading.Thread(target=lineage.rebuild)
     with open_transaction(lineage, edges):
         with Publisher(lineage.cluster) as publisher:
             publisher.send(edges, b"{}", "a test", key=read_key("stale"), partition=0)
         rebuilding.start()
-        rebuilding.join(5)  # Time to go ahead, if it did not wait.
+        with Follower(lineage.cluster, ["meta"]) as meta:
+            wait_for(lambda: any(record.key == pausing.PAUSE for record in meta.poll()), "the switch to begin")
     rebuilding.join()
     assert [record.value for record in lineage.history("edges")[read_key("stale")]] == [b"{}", None]

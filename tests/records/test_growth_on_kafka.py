@@ -10,7 +10,7 @@ from streamlineage.kafka.follow import Follower, snapshot
 from streamlineage.kafka.meta import LAYOUT, read_meta, write_meta
 from streamlineage.kafka.publish import Publisher
 from streamlineage.processor.layout import prepare_layout
-from streamlineage.processor.rebuild import reset_graph
+from streamlineage.processor.rebuilding.switching import rebuild
 from streamlineage.records.keys import encode_key
 from tests.notify.receiver import LocalWebhook
 from tests.notify.test_on_kafka import Notifier, configure
@@ -81,7 +81,7 @@ def test_a_graph_of_the_first_release_keeps_its_schemas_until_the_operator_choos
     write_meta(cluster, LAYOUT, {name: read_meta(cluster)[LAYOUT][name] for name in ("topics", "rules")})
     assert prepare_layout(settings).generation == 1
     assert written("auto", "newest") == [first, newest]
-    reset_graph(settings)
+    rebuild(settings, False, lambda doing, left: None)
     assert prepare_layout(settings).generation == 2
     assert written("auto") == [first]
 

@@ -18,6 +18,7 @@ from streamlineage.kafka.lag import measure_backlog
 from streamlineage.kafka.publish import Publisher
 from streamlineage.kafka.topics import INPUT, describe_topics, ensure_topics
 from streamlineage.local.broker import free_port
+from streamlineage.processor.rebuilding.switching import rebuild
 from streamlineage.processor.replay import Replay
 from streamlineage.records.keys import GRAPH
 from streamlineage.settings import Settings
@@ -154,6 +155,11 @@ class Installation:
         )
         assert done.returncode == status, done.stdout + done.stderr
         return done
+
+    def rebuild(self, accept_loss=False, **settings):
+        """In this process."""
+        given = Settings(brokers=self.cluster.brokers, prefix=self.cluster.prefix, **settings)
+        return rebuild(given, accept_loss, lambda doing, left: None)
 
     def publish(self, events, **fields):
         topic = self.cluster.topic(INPUT)

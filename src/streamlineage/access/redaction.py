@@ -15,6 +15,7 @@ from streamlineage.rules.edges import INFERRED
 
 Record = dict[str, Any]
 
+_RETRACTED = ("dataset", "read", "write")
 _NAME = "namespace", "name"
 _ENGINES = "https://github.com/OpenLineage/", "https://github.com/apache/"
 
@@ -242,6 +243,14 @@ def _job(sight: Sight, record: Record) -> Record | None:
         **text.each(told, "processing_type", "integration"),
         "pipeline": _kept(pipeline, *_NAME) if pipeline and _level(sight, "job", pipeline) else None,
         "tags": [text.each(tag, "key", "value") for tag in told.get("tags", ())],
+        "retractions": [
+            _kept(each, "kind", "event_time", "run_id", "since", "until", "column", "source_column")
+            | {"by": text.label(each["by"]), "reason": text.prose(each["reason"])}
+            | {"producer": text.producer(each["producer"])}
+            | {end: each[end] and _kept(each[end], *_NAME) for end in _RETRACTED}
+            for each in told.get("retractions", ())
+            if all(_level(sight, "dataset", each[end]) is Level.DETAILS for end in _RETRACTED if each[end])
+        ],
         "gaps": text.labels(told.get("gaps", ())),
         "code_location": code if code and any(code.values()) else None,
     }

@@ -9,6 +9,7 @@ import click
 from streamlineage.cli import (
     audit,
     browse,
+    correcting,
     coverage,
     dead_letters,
     decisions,
@@ -50,7 +51,8 @@ from streamlineage.errors import StreamlineageError
         audit.audit,
         retire.retire,
         reconcile.reconcile,
-        operate.rebuild,
+        correcting.rebuild,
+        correcting.backup,
         dead_letters.dead_letters,
         events.publish,
         flush.flush,

@@ -15,11 +15,9 @@ from streamlineage.cli.options import (
     option,
     with_settings,
 )
-from streamlineage.cli.output import counted, note, print_json_lines, progress
+from streamlineage.cli.output import print_json_lines, progress
 from streamlineage.cli.views import status_lines
-from streamlineage.errors import StreamlineageError
 from streamlineage.health.status import read_status
-from streamlineage.processor.rebuild import expired_input, reset_graph
 from streamlineage.settings import Settings
 
 http_host_option = option("--http-host", default="127.0.0.1", show_default=True, help="The address to listen on.")
@@ -72,24 +70,3 @@ def status(settings: Settings, format: str) -> None:
         click.echo("\n".join(status_lines(found)))
     else:
         print_json_lines([found])
-
-
-@click.command(short_help="Empty the graph, to have it computed again.")
-@option("--yes", is_flag=True, help="Do not ask first.")
-@option("--accept-loss", is_flag=True, help="Go ahead even though the input topic no longer holds every event.")
-@with_settings(*KAFKA, *RULES, "run_retention", *NEW_TOPICS, log_level="info")
-def rebuild(settings: Settings, yes: bool, accept_loss: bool) -> None:
-    """Empty the graph, so that the workers compute it again from the input topic.
-
-    Use it after a change of the name rules or of the partition count. Stop every worker, run this with the new
-    settings, then start the workers with them. Subscribers see every edge removed, then those that hold added.
-    """
-    cluster = settings.cluster
-    if (expired := expired_input(cluster)) and not accept_loss:
-        raise StreamlineageError(
-            f"{cluster.topic('events')} no longer holds its first {counted(expired, 'event')}, and edges that only "
-            "they gave would stay away until their jobs run again: pass --accept-loss to go ahead"
-        )
-    if not yes:
-        click.confirm(f"Withdraw the whole graph under the prefix {cluster.prefix}?", abort=True, err=True)
-    note(f"withdrew {counted(reset_graph(settings), 'record')}; start the workers to compute the graph again")

@@ -14,6 +14,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
 from streamlineage.errors import KafkaUnavailableError, StreamlineageError
+from streamlineage.records.keys import BY_DATASET, BY_JOB
 
 CONNECT_SECONDS = 6.0
 REQUEST_SECONDS = 15.0
@@ -57,8 +58,12 @@ class Cluster:
     _failed_login: list[KafkaError] = field(default_factory=list, repr=False, compare=False)
     """The last, kept until Kafka answers: librdkafka reports a repeated error only every 30 s."""
 
+    epoch: int = 0
+    """How many times the graph has been rebuilt. Each time, its state goes into internal topics of its own."""
+
     def topic(self, name: str) -> str:
-        return f"{self.prefix}.{name}"
+        suffix = f"-{self.epoch}" if self.epoch and name in (BY_JOB, BY_DATASET) else ""
+        return f"{self.prefix}.{name}{suffix}"
 
     @property
     def group(self) -> str:

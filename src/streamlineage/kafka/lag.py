@@ -7,7 +7,7 @@ from typing import NamedTuple
 from streamlineage.kafka.cluster import CONNECT_SECONDS, Cluster
 from streamlineage.kafka.offsets import Place, end_offsets, first_offsets, group_offsets, stable_offsets
 from streamlineage.kafka.peek import first_records
-from streamlineage.kafka.topics import INPUT, STATEFUL
+from streamlineage.kafka.topics import INPUT, stateful_topics
 
 
 class Backlog(NamedTuple):
@@ -28,7 +28,7 @@ def measure_backlog(cluster: Cluster) -> Backlog:
     """A commit marker takes an offset, so a gap before the end is lag only if a record is found in it."""
     counts = cluster.partition_counts()
     places = [(cluster.topic(INPUT), number) for number in cluster.partitions(cluster.topic(INPUT))]
-    places += [(name, number) for name in map(cluster.topic, STATEFUL) for number in range(counts.get(name, 0))]
+    places += [(name, number) for name in stateful_topics(cluster, counts) for number in range(counts[name])]
     # Offsets come first: a record that moves to the next topic meanwhile is then counted twice, and not missed.
     committed = group_offsets(cluster, places)
     firsts, ends = first_offsets(cluster, places), stable_offsets(cluster, places)

@@ -24,20 +24,34 @@ def read_meta(cluster: Cluster) -> dict[bytes, dict[str, Any]]:
     return snapshot(cluster, META) if cluster.topic(META) in cluster.partition_counts() else {}
 
 
+def is_half_reset(layout: Mapping[str, Any]) -> bool:
+    """Whether the first release's `rebuild` was interrupted. Later ones set its flag to keep its workers out."""
+    return bool(layout.get("rebuilding")) and not layout.get("epoch")
+
+
 def generation_of(layout: Mapping[str, Any] | None) -> int:
     """The generation of the graph with this layout record. The first release recorded none."""
-    return GENERATION if not layout or layout.get("rebuilding") else int(layout.get("generation", 1))
+    return GENERATION if not layout or is_half_reset(layout) else int(layout.get("generation", 1))
+
+
+def with_layout(settings: Settings, layout: Mapping[str, Any] | None) -> Settings:
+    """The settings, with the rules of the graph that has this layout record. The first release recorded no rules."""
+    settings = settings.at_generation(generation := generation_of(layout)).at_epoch((layout or {}).get("epoch", 0))
+    return settings.with_graph_rules(layout["settings"], generation) if layout and "settings" in layout else settings
 
 
 def for_live_graph(settings: Settings) -> Settings:
     """The settings with which names are spelled as the graph in Kafka spells them."""
-    return settings.at_generation(generation_of(read_meta(settings.cluster).get(LAYOUT)))
+    return with_layout(settings, read_meta(settings.cluster).get(LAYOUT))
+
+
+def encode_meta(value: Mapping[str, Any]) -> bytes:
+    return orjson.dumps({"format_version": FORMAT_VERSION, **value})
 
 
 def write_meta(cluster: Cluster, key: bytes, value: dict[str, Any]) -> None:
     with Publisher(cluster) as publisher:
-        encoded = orjson.dumps({"format_version": FORMAT_VERSION, **value})
-        publisher.send(cluster.topic(META), encoded, cluster.topic(META), key=key)
+        publisher.send(cluster.topic(META), encode_meta(value), cluster.topic(META), key=key)
 
 
 def input_losses(cluster: Cluster) -> list[dict[str, Any]]:

@@ -57,6 +57,17 @@ def records_at(reader: Consumer, place: Place, offsets: Iterable[int]) -> Iterat
                 waiting.clear()
 
 
+def records_between(reader: Consumer, starts: Mapping[Place, int], ends: Mapping[Place, int]) -> Iterator[Message]:
+    """Every committed record from each start up to its end, which must be stable."""
+    waiting = {place for place, end in ends.items() if starts[place] < end}
+    for place, message in _messages(reader, {place: starts[place] for place in waiting}, waiting):
+        if message is not None and message.offset() < ends[place]:
+            yield message
+        if message is None or message.offset() + 1 >= ends[place]:
+            waiting.remove(place)
+            reader.incremental_unassign([TopicPartition(*place)])
+
+
 def _messages(
     reader: Consumer, starts: Mapping[Place, int], waiting: set[Place]
 ) -> Iterator[tuple[Place, Message | None]]:

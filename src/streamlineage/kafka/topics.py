@@ -2,7 +2,8 @@
 
 import logging
 import math
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Iterable, Mapping
 from datetime import timedelta
 from functools import cache
 from typing import NamedTuple
@@ -61,6 +62,12 @@ def changelog_of(cluster: Cluster, topic: str) -> str:
 
 def internal_topics(cluster: Cluster) -> list[str]:
     return [name for topic in STATEFUL for name in (cluster.topic(topic), changelog_of(cluster, topic))]
+
+
+def stateful_topics(cluster: Cluster, names: Iterable[str]) -> list[str]:
+    """Those of these names that are the stateful topics of any epoch."""
+    pattern = re.compile(rf"{re.escape(cluster.prefix)}\.(?:{'|'.join(STATEFUL)})(?:-\d+)?")
+    return sorted(filter(pattern.fullmatch, names))
 
 
 def wanted_topics(settings: Settings) -> dict[str, Wanted]:

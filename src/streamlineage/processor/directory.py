@@ -6,6 +6,7 @@ import logging
 import shutil
 import time
 import uuid
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -87,6 +88,12 @@ class StateDirectory:
         draft = mark.with_suffix(".new")
         draft.write_text(json.dumps({"changelog": changelog.id, "time": time.time()}))
         draft.replace(mark)
+
+    def drop_others(self, topics: Collection[str]) -> None:
+        """Deletes the stores of other topics, which a rebuild has replaced."""
+        for folder in (self._stores / "default").glob("*"):
+            if folder.name not in topics:
+                shutil.rmtree(folder, ignore_errors=True)
 
     def drop_all(self) -> None:
         shutil.rmtree(self._stores, ignore_errors=True)

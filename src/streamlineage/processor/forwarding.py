@@ -8,6 +8,8 @@ from msgspec.msgpack import Decoder
 from msgspec.structs import astuple
 from xxhash import xxh3_64_intdigest
 
+from streamlineage.records.keys import BY_DATASET, BY_JOB, encode_key
+from streamlineage.rules.carrying import Item
 from streamlineage.rules.entries import pack, unpack
 from streamlineage.rules.observation import Observation
 from streamlineage.rules.reports import Report
@@ -48,7 +50,14 @@ class Group(Struct, Generic[T], gc=False):
     """The records as they came."""
 
 
-def forward(item: Observation | AnySignal | Report, source: Source) -> bytes:
+def addressed(item: Item, source: Source) -> tuple[str, bytes, bytes]:
+    """The topic, key and value of its record."""
+    if isinstance(item, Report):
+        return BY_DATASET, encode_key(*item.dataset), forward(item, source)
+    return BY_JOB, encode_key(*(item.job if isinstance(item, Observation) else item.key())), forward(item, source)
+
+
+def forward(item: Item, source: Source) -> bytes:
     if isinstance(item, Report):
         return pack((source, "", item))
     if not isinstance(item, Observation):
@@ -57,7 +66,8 @@ def forward(item: Observation | AnySignal | Report, source: Source) -> bytes:
         # As state format 1 encoded it, so that an event from before an upgrade is still known for a duplicate.
         return pack((source, item.run_id, astuple(item)[:-2]))
     if item.run_id and item.hints and (item.hints.is_internal or item.hints.is_derived):
-        return pack((source, f"\0{item.hints.is_internal:d}{item.hints.is_derived:d}{item.run_id}", item))
+        kind = item.hints.is_internal, item.hints.is_derived, item.hints.is_expired
+        return pack((source, f"\0{kind}{item.run_id}", item))
     return pack((source, item.run_id, item))
 
 

@@ -8,7 +8,7 @@ from xxhash import xxh3_64_hexdigest
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.cluster import MAX_BATCH_BYTES, MAX_RECORD_BYTES
-from streamlineage.kafka.meta import LAYOUT, generation_of, read_meta, write_meta
+from streamlineage.kafka.meta import LAYOUT, is_half_reset, read_meta, with_layout, write_meta
 from streamlineage.kafka.offsets import end_offsets
 from streamlineage.kafka.schemas import publish_schemas
 from streamlineage.kafka.topics import (
@@ -23,9 +23,9 @@ from streamlineage.reading.names import GENERATION
 from streamlineage.records.avro import AvroSchemas, schema_of
 from streamlineage.records.codecs import Encoder, encoder
 from streamlineage.records.keys import GRAPH, OUTPUTS
-from streamlineage.settings import Settings
+from streamlineage.settings import GRAPH_RULES, Settings
 
-REBUILD = "stop every worker and run `streamlineage rebuild`"
+REBUILD = "run `streamlineage rebuild`"
 _LEAST_BATCH_BYTES = 32 * 1024
 """Room for any dead letter, which has nowhere else to go."""
 
@@ -40,8 +40,13 @@ class Layout(NamedTuple):
     """The most that every topic that we write takes."""
     encoders: Mapping[str, Encoder]
     """By the name of each output topic after the prefix."""
-    generation: int
-    """The GENERATION of the release that began this graph, at its first start or its last rebuild."""
+    settings: Settings
+    """With the graph's own rules and internal topics."""
+
+    @property
+    def generation(self) -> int:
+        """The GENERATION of the release that began this graph, at its first start or its last rebuild."""
+        return self.settings.names.generation
 
     @property
     def record_bytes(self) -> int:
@@ -50,24 +55,28 @@ class Layout(NamedTuple):
 
 def prepare_layout(settings: Settings) -> Layout:
     """Makes the topics on the first start. On later ones, refuses any that cannot go with the state."""
+    recorded = read_meta(settings.cluster).get(LAYOUT)
+    given, settings = settings, with_layout(settings, recorded)
     cluster = settings.cluster
-    recorded = read_meta(cluster).get(LAYOUT)
     if recorded:
-        if recorded.get("rebuilding"):
+        if is_half_reset(recorded):
             raise StreamlineageError("a rebuild has begun and not ended: wait for it, or run `streamlineage rebuild`")
         check_unchanged(settings, recorded["topics"])
-        if recorded["rules"] != _rules_digest(settings):
-            log.warning(
-                "the name rules or keep_edges_for differ from those that built this graph, so what is already "
-                "published may disagree with what follows; to recompute it, %s",
-                REBUILD,
-            )
+        _compare_rules(given, recorded)
     found = ensure_topics(settings)
     if len({found[name].partitions for name in internal_topics(cluster)}) > 1:
         counts = ", ".join(f"{name} has {found[name].partitions}" for name in internal_topics(cluster))
         raise StreamlineageError(f"the internal topics need equal partition counts, but {counts}: {REBUILD}")
     recorded = recorded or _first_layout(settings, found)
-    topics = recorded["topics"]
+    if "settings" not in recorded and recorded["rules"] == rules_digest(given):
+        # The first release kept only a digest of its rules, and these are they.
+        recorded = recorded | {"settings": given.graph_rules(), "input": found[cluster.topic(INPUT)].id}
+        write_meta(cluster, LAYOUT, recorded)
+    return layout_of(with_layout(settings, recorded), found, recorded)
+
+
+def layout_of(settings: Settings, found: Mapping[str, Found], recorded: Mapping[str, Any]) -> Layout:
+    cluster, topics = settings.cluster, recorded["topics"]
     unwritten = (cluster.topic(INPUT), cluster.topic(META))
     limits = {
         f"max.message.bytes of the topic {name}": int(topic.config["max.message.bytes"])
@@ -83,27 +92,33 @@ def prepare_layout(settings: Settings) -> Layout:
         {name: topics.get(name, topic._asdict())["partitions"] for name, topic in found.items()},
         batch_bytes,
         _encoders(settings, recorded),
-        generation_of(recorded),
+        settings,
     )
 
 
-def record_layout(
-    settings: Settings, found: Mapping[str, Found], earlier: Mapping[str, Any], generation: int = GENERATION
-) -> dict[str, Any]:
+def layout_record(settings: Settings, found: Mapping[str, Found], earlier: Mapping[str, Any]) -> dict[str, Any]:
     """`earlier` is the layout before. Its subscribers may still be running, so its Avro schemas stay."""
     cluster, before = settings.cluster, earlier.get("topics", {})
     topics = {}
     for name in [*internal_topics(cluster), *map(cluster.topic, GRAPH)]:
         same = name in before and before[name]["id"] == found[name].id
         topics[name] = before[name] if same else {"id": found[name].id, "partitions": found[name].partitions}
-    layout = {
+    return {
         "topics": topics,
-        "rules": _rules_digest(settings),
-        "generation": generation,
+        "input": found[cluster.topic(INPUT)].id,
+        "rules": rules_digest(settings),
+        "settings": settings.graph_rules(),
+        "generation": settings.names.generation,
         "avro_schemas": usual_schemas(earlier),
     }
-    write_meta(cluster, LAYOUT, layout)
-    return layout
+
+
+def rules_of(given: Settings, recorded: Mapping[str, Any]) -> Settings | None:
+    """The settings with this graph's rules. Of the first release's only a digest is known, so they may not be found."""
+    if not recorded or "settings" in recorded:
+        return with_layout(given, recorded)
+    candidates = with_layout(given, recorded), with_layout(given.with_graph_rules({}, 1), recorded)
+    return next((each for each in candidates if rules_digest(each) == recorded.get("rules")), None)
 
 
 def usual_schemas(recorded: Mapping[str, Any]) -> AvroSchemas:
@@ -115,9 +130,32 @@ def _first_layout(settings: Settings, found: Mapping[str, Found]) -> dict[str, A
     cluster = settings.cluster
     places = [(name, number) for name in map(cluster.topic, GRAPH) for number in range(found[name].partitions)]
     if not any(end_offsets(cluster, places).values()):
-        return record_layout(settings, found, {"avro_schemas": "newest"})
-    # Either another worker has just begun the graph, or the meta topic was lost and any release may have.
-    return read_meta(cluster).get(LAYOUT) or record_layout(settings, found, {}, generation=1)
+        recorded = layout_record(settings, found, {"avro_schemas": "newest"})
+    else:
+        # The meta topic was lost, and any release may have begun the graph.
+        recorded = layout_record(settings.at_generation(1), found, {})
+    # Another worker may just have begun it.
+    if other := read_meta(cluster).get(LAYOUT):
+        return other
+    write_meta(cluster, LAYOUT, recorded)
+    return recorded
+
+
+def _compare_rules(given: Settings, recorded: Mapping[str, Any]) -> None:
+    if recorded["rules"] == rules_digest(given):
+        return
+    if "settings" not in recorded:
+        log.warning(
+            "the name rules or keep_edges_for differ from those that built this graph, so what is already "
+            "published may disagree with what follows; to recompute it, %s",
+            REBUILD,
+        )
+    elif given.graph_rules():
+        log.warning(
+            "the name rules or keep_edges_for differ from those that built this graph, so the graph's own are "
+            "used; to change them, %s",
+            REBUILD,
+        )
 
 
 def _encoders(settings: Settings, recorded: Mapping[str, Any]) -> dict[str, Encoder]:
@@ -142,8 +180,7 @@ def check_unchanged(settings: Settings, recorded: Mapping[str, Mapping[str, Any]
             )
 
 
-def _rules_digest(settings: Settings) -> str:
-    rules = settings.model_dump_json(
-        include={"names", "default_namespace", "keep_edges_for", "corrections_off"}, exclude_defaults=True
-    )
+def rules_digest(settings: Settings) -> str:
+    """As the first release made it. The generation is no part of it."""
+    rules = settings.at_generation(GENERATION).model_dump_json(include=GRAPH_RULES, exclude_defaults=True)
     return xxh3_64_hexdigest(rules.encode())

@@ -42,6 +42,10 @@ class Pace(NamedTuple):
     """A commit writes each job's and dataset's state once, so a backlog goes faster in longer ones."""
 
 
+def partition_of(key: bytes, partitions: int) -> int:
+    return xxh3_64_intdigest(key) % partitions
+
+
 class BatchLoop:
     def __init__(
         self,
@@ -167,11 +171,11 @@ class BatchLoop:
 
     def _route(self, step: Step, owner: bytes | None, now: int, arrived: int) -> None:
         """What a job or a dataset publishes shares one partition, and so stays in order."""
-        own, sent, now_ms = xxh3_64_intdigest(owner) if owner else None, self._work.records, now // 1000
+        sent, now_ms = self._work.records, now // 1000
         for output, value in step.records:
             topic, key = output.topic, output.key
             waiting = self._waiting.get(topic)
-            number = (own if waiting is None and own else xxh3_64_intdigest(key)) % self._partitions[topic]
+            number = partition_of(owner if waiting is None and owner else key, self._partitions[topic])
             if waiting is None:
                 sent.append((topic, number, key, value, now_ms, output.change))
                 if self.on_output:

@@ -19,6 +19,7 @@ from streamlineage.processor.handover import Handover
 from streamlineage.processor.layout import prepare_layout
 from streamlineage.processor.loop import BatchLoop, Pace
 from streamlineage.processor.metrics import WorkerMetrics
+from streamlineage.processor.pausing import RebuildWatch
 from streamlineage.processor.stages import Stages
 from streamlineage.processor.store import StoreError
 from streamlineage.processor.watchdog import Watchdog
@@ -45,17 +46,21 @@ class Session:
         """`pause` waits for some seconds, shows that the loop is alive, and says whether the worker is stopping."""
         self.not_ready: str | None = "joining the consumer group"
         self.has_committed = self._just_committed = False
-        self._cluster = settings.cluster
         self._directory = directory
         self._metrics = metrics
         self._watchdog = watchdog
         self._pause = pause
         self._layout = layout = prepare_layout(settings)
+        settings = layout.settings
+        self._cluster = settings.cluster
+        self._watch = RebuildWatch(settings)
+        self._must_yield = False
+        directory.drop_others([self._cluster.topic(topic) for topic in STATEFUL])
         self._handover = Handover(settings, layout, directory, metrics.input_lost.inc, pause)
         self.backend = backend = QuixBackend(settings, directory.path, directory.worker_id, layout.batch_bytes, self)
         self._loop = BatchLoop(
             backend,
-            Stages(settings.at_generation(layout.generation), layout.record_bytes, layout.encoders),
+            Stages(settings, layout.record_bytes, layout.encoders),
             {topic: layout.partitions[self._cluster.topic(topic)] for topic in (*STATEFUL, *GRAPH, DEAD_LETTERS)},
             settings.run_retention // timedelta(milliseconds=1),
             _pace(settings, backend.transaction_seconds),
@@ -66,9 +71,16 @@ class Session:
         self._upkeep_at = self._progress_at = time.monotonic()
         self._events_since_progress = self._idle_ticks = 0
 
+    def process(self) -> None:
+        """Until the worker stops, a rebuild needs the partitions, or something fails."""
+        with self._watch:
+            self.backend.process()
+
     def assigned(self, consumer: Any, places: list[Place]) -> dict[Place, int]:
         self.not_ready, self._watchdog.expects_progress = "restoring state", True
         self._metrics.rebalances.labels("assigned").inc()
+        # A rebuild goes ahead once the group is empty, so this is asked after joining it.
+        self._watch.refuse_if_due()
         starts = self._handover.take(consumer, places) if places else {}
         self._places = places
         self._loop.start_over()
@@ -76,7 +88,7 @@ class Session:
 
     def turn(self) -> None:
         self._loop.turn()
-        if self._pause(0):
+        if self._pause(0) or self._must_yield:
             self._loop.commit()
             self.backend.stop()
         elif self._just_committed and not self._loop.has_uncommitted_work:
@@ -100,7 +112,8 @@ class Session:
 
     def ticked(self, statistics: str) -> None:
         changelogs, restoring = self._handover.changelogs.values(), self.backend.restoring
-        if self._pause(0) and restoring:
+        self._must_yield = self._watch.is_due()
+        if (self._pause(0) or self._must_yield) and restoring:
             self.backend.stop()
         if self._places is None:
             self._metrics.show_progress({}, {})

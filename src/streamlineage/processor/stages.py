@@ -16,12 +16,12 @@ from msgspec.structs import replace
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.processor.failures import Failures
-from streamlineage.processor.forwarding import Arrived, Group, Source, alone, by_dataset, by_run, forward
+from streamlineage.processor.forwarding import Arrived, Group, Source, addressed, alone, by_dataset, by_run
 from streamlineage.processor.tally import Tally
 from streamlineage.reading.events import EventReader
 from streamlineage.records import codecs
 from streamlineage.records.decoded import Name
-from streamlineage.records.keys import BY_DATASET, BY_JOB, GRAPH, Output, encode_key
+from streamlineage.records.keys import BY_DATASET, BY_JOB, GRAPH, Output
 from streamlineage.records.structs import DeadLetter
 from streamlineage.rules import limits
 from streamlineage.rules.datasets import merge
@@ -101,6 +101,9 @@ class Stages:
             else:
                 records = [self._forwarded(report, source) for report in event]
                 self._try_alone([report for report in event if isinstance(report, Report)] if len(event) > 1 else ())
+                # A dataset counts its own events. Nothing after this knows a line of a backup for one event.
+                if not (isinstance(event[0], Report) and event[0].event_time is not None):
+                    self.tally.outcomes["accepted"] += 1
         except Exception as error:
             self.tally.outcomes["dead_letter"] += 1
             return Step([self._letter(self._failures.dead_letter("read", source, error, source, payload or b"", now))])
@@ -111,12 +114,13 @@ class Stages:
         if isinstance(group.items[0][0], Signal):
             return self._fold_signal(group, read_state, now)
         entries, events, sources = Entries(read_state), [event for event, _ in group.items], group.sources
-        is_derived = events[0].hints is not None and events[0].hints.is_derived
+        hints = events[0].hints
+        is_derived = hints is not None and hints.is_derived
         try:
             folded = fold(group.items, entries, now, self._kept_micros)
             step = self._checked(group.key, folded.outputs, entries)
             # A duplicate reports too, so that sending an event again supplies what a dataset once refused.
-            if not events[0].is_internal:
+            if not (hints and (hints.is_internal or hints.is_expired)):
                 reports = self._reporter.reports(events, folded.run, again=len(folded.applied) < len(events))
                 step.records += [self._forwarded(report, sources[place]) for place, report in reports]
             step.records += [self._forwarded(item, sources[0]) for item in folded.forwarded]
@@ -207,11 +211,7 @@ class Stages:
         return len(value or b"") * _GROWTH > self._record_bytes
 
     def _forwarded(self, item: Observation | AnySignal | Report, source: Source) -> tuple[Output, bytes]:
-        if isinstance(item, Report):
-            topic, key = BY_DATASET, encode_key(*item.dataset)
-        else:
-            topic, key = BY_JOB, encode_key(*(item.job if isinstance(item, Observation) else item.key()))
-        value = forward(item, source)
+        topic, key, value = addressed(item, source)
         if len(key) + len(value) > self._record_bytes:
             raise TooLargeError("bytes in what is read from the event", len(key) + len(value), self._record_bytes)
         return Output(topic, key, None), value

@@ -6,8 +6,9 @@ listing the expiring keys that it wrote. Later batches take entries off the queu
 """
 
 import json
+from collections.abc import Iterator
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 
 from msgspec.msgpack import Decoder
 
@@ -136,6 +137,19 @@ class Store:
         due = [key for key in keys if (stored := self._get(key)) and _NEVER < stored[-8:] <= self._now]
         self._changes.update(dict.fromkeys(due))
         return due
+
+
+def owners_in(stored: Stored) -> Iterator[tuple[bytes, list[bytes], ReadState]]:
+    """Each job, dataset or meeting in a partition's state, with the names of its entries and a way to read them."""
+    store, owner, names = Store(stored, {}, 0, None), b"", list[bytes]()
+    for key, _ in takewhile(lambda item: item[0].startswith(b"["), stored.after(b"[")):
+        if not (owner and key.startswith(owner)):
+            if owner:
+                yield owner, names, store.reader(owner)
+            owner, names = _split(key)[0], []
+        names.append(key[len(owner) :])
+    if owner:
+        yield owner, names, store.reader(owner)
 
 
 def _split(key: bytes) -> tuple[bytes, bytes]:

@@ -18,6 +18,7 @@ from quixstreams.state.exceptions import InvalidChangelogOffset, InvalidStoreCha
 from streamlineage.errors import KafkaUnavailableError, StreamlineageError
 from streamlineage.processor.directory import StateDirectory
 from streamlineage.processor.metrics import WorkerMetrics
+from streamlineage.processor.pausing import await_rebuild
 from streamlineage.processor.probes import serving_probes
 from streamlineage.processor.session import Session
 from streamlineage.processor.store import StoreError
@@ -72,10 +73,11 @@ class Worker:
         cause = None
         try:
             directory.reclaim()
+            self._await_rebuild()
             self._session = Session(self._settings, directory, self._metrics, self._watchdog, self._pause)
             self._watchdog.expects_progress = False
             if not self._stopping:
-                self._session.backend.process()
+                self._session.process()
         except BaseException as raised:
             cause = self._report(_underlying(raised), directory)
             _release_frames(raised)
@@ -94,6 +96,13 @@ class Worker:
             self._watchdog.failed()
         # Kafka's commit comes before the write to disk, so a session on a full disk commits once too.
         return progressed and cause != "disk"
+
+    def _await_rebuild(self) -> None:
+        def step_aside() -> None:
+            self._waiting_for, self._watchdog.expects_progress = "a rebuild is switching the graph", False
+            self._watchdog.leave()
+
+        await_rebuild(self._settings.cluster, step_aside, self._pause)
 
     def _report(self, failure: BaseException, directory: StateDirectory) -> Cause:
         cause = _passing_cause(failure)

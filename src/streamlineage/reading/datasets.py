@@ -16,10 +16,11 @@ from streamlineage.reading.statements import StatementReader, failed_checks
 from streamlineage.records.decoded import Name
 from streamlineage.records.keys import to_json
 from streamlineage.rules import limits
+from streamlineage.rules.carrying import Item
 from streamlineage.rules.columns import overlay
 from streamlineage.rules.hints import Hints
 from streamlineage.rules.observation import OTHER, Declaration, Observation, Value
-from streamlineage.rules.reports import Report, Reports
+from streamlineage.rules.reports import Reports
 from streamlineage.rules.stamps import stamp_of
 from streamlineage.rules.statements import NOTHING_ELSE, WRITER, Statements, voice_for
 
@@ -75,7 +76,7 @@ class DatasetReader:
         if with_lineage:
             self._add_layers(event, with_lineage, budget)
 
-    def dataset_event(self, dataset: Dataset, time: int, budget: Budget) -> list[Report | Observation] | None:
+    def dataset_event(self, dataset: Dataset, time: int, budget: Budget) -> list[Item] | None:
         """The event's own report, then what follows for other names and jobs. None if the dataset is ignored."""
         name, own = self._names.dataset((dataset.namespace, dataset.name)), dataset.facets
         if name is None:

@@ -46,6 +46,9 @@ class JobFacets(Struct, gc=False, rename="camel"):
     capture: Raw = field(default=_ABSENT, name="streamlineage_capture")
     governance: Raw = field(default=_ABSENT, name="streamlineage_governance")
     retired: Raw = field(default=_ABSENT, name="streamlineage_retired")
+    retraction: Raw = field(default=_ABSENT, name="streamlineage_retraction")
+    denied: Raw = field(default=_ABSENT, name="streamlineage_denied")
+    settled: Raw = field(default=_ABSENT, name="streamlineage_settled")
     unlisted: Raw = field(default=_ABSENT, name="streamlineage_unlisted")
     sql: Raw = _ABSENT
     airflow: Raw = _ABSENT
@@ -65,6 +68,8 @@ class DatasetFacets(Struct, gc=False, rename="camel"):
     ownership: Raw = _ABSENT
     tags: Raw = _ABSENT
     data_quality_assertions: Raw = _ABSENT
+    retraction: Raw = field(default=_ABSENT, name="streamlineage_retraction")
+    settled: Raw = field(default=_ABSENT, name="streamlineage_settled")
     capture: Raw = field(default=_ABSENT, name="streamlineage_capture")
     governance: Raw = field(default=_ABSENT, name="streamlineage_governance")
     dbt_model: Raw = field(default=_ABSENT, name="dbt_model")

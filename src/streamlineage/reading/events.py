@@ -22,13 +22,17 @@ from streamlineage.reading.lineage import add_cited_inputs, add_lineage
 from streamlineage.reading.memo import Memo
 from streamlineage.reading.names import Names, NameSettings
 from streamlineage.reading.problems import UnreadableError, invalid, quoted
+from streamlineage.reading.retractions import RetractionFacet, denials_signal, read_retraction, retraction_signals
 from streamlineage.reading.run_facts import RunFactReader
 from streamlineage.reading.secrets import masked
+from streamlineage.reading.settled import read_settled
 from streamlineage.reading.short import expand_short_event
 from streamlineage.reading.statements import StatementReader, pipeline, with_partial_schema
 from streamlineage.reading.times import read_run_id, read_time
+from streamlineage.records.decoded import Name
 from streamlineage.records.times import EARLIEST, LATEST, format_time
 from streamlineage.rules import limits
+from streamlineage.rules.carrying import Item
 from streamlineage.rules.entries import encode
 from streamlineage.rules.limits import TooLargeError
 from streamlineage.rules.observation import EVENT_TYPES, OTHER, START, Declaration, Observation, Value, voice_of
@@ -48,9 +52,9 @@ _NO_JOB_FACETS = JobFacets()
 
 class EventReader:
     def __init__(
-        self, names: NameSettings, default_namespace: str, corrections_off: Collection[EngineName] = ()
+        self, names: NameSettings | Names, default_namespace: str, corrections_off: Collection[EngineName] = ()
     ) -> None:
-        self._names = Names(names)
+        self._names = names if isinstance(names, Names) else Names(names)
         self._engines = Engines(self._names, corrections_off)
         self._statements = StatementReader(self._names)
         self._datasets = DatasetReader(self._names, self._statements)
@@ -59,12 +63,10 @@ class EventReader:
         self._location = Memo(facets.source_code_location)
         self._default_namespace = default_namespace
 
-    def read(
-        self, payload: bytes | None, record_time: int, skipped: list[str]
-    ) -> Observation | list[Report | Observation] | None:
-        """A list for a dataset event, and None for one that is ignored. The names of malformed facets join `skipped`.
+    def read(self, payload: bytes | None, record_time: int, skipped: list[str]) -> Observation | list[Item] | None:
+        """A list for a dataset event or a line of a backup, and None for one that is ignored.
 
-        Raises UnreadableError or TooLargeError.
+        The names of malformed facets join `skipped`. Raises UnreadableError or TooLargeError.
         """
         if not payload:
             raise UnreadableError("not-json", "the record has no value")
@@ -74,12 +76,37 @@ class EventReader:
         if isinstance(envelope, ShortFields):
             return self.read(expand_short_event(envelope, self._default_namespace), record_time, skipped)
         budget = Budget(skipped, is_small=len(payload) <= limits.SMALL_EVENT_BYTES)
+        own = envelope.job.facets if envelope.job else envelope.dataset and envelope.dataset.facets
+        if own and own.settled:
+            return read_settled(own.settled) or None
+        if own and own.retraction:
+            time = _event_time(envelope.event_time, record_time)
+            return self._retraction(envelope, read_retraction(own.retraction, budget), time, budget)
         if envelope.job:
             time = _event_time(envelope.event_time, record_time)
             return self._job_or_run_event(envelope, envelope.job, time, budget)
         if envelope.dataset:
             return self._datasets.dataset_event(envelope.dataset, _event_time(envelope.event_time, record_time), budget)
         raise invalid("job: missing; an event names a job, or a dataset alone")
+
+    def _retraction(
+        self, sent: Envelope, facet: RetractionFacet, time: int, budget: Budget
+    ) -> Observation | list[Item] | None:
+        subject = sent.job or sent.dataset
+        assert subject is not None
+        name: Name | None = subject.namespace, subject.name
+        if name and not facet.get("settled"):
+            name = self._names.job(name) if sent.job else self._names.dataset(name)
+        elif (longest := max(len(subject.namespace), len(subject.name))) > limits.NAME_CHARACTERS:
+            raise TooLargeError("characters in a name", longest, limits.NAME_CHARACTERS)
+        if name is None:
+            return None
+        if not sent.job:
+            return [Report(name, event_time=time, mentions=0, erasure=(time, facet.get("undo", False)))]
+        event = Observation(name, time, {}, {}, {}, declares=Declaration("job-event"))
+        event.retires = bool(sent.job.facets and sent.job.facets.retired)
+        event.hinted().signals += retraction_signals(facet, name, time, self._names, budget)
+        return event
 
     def _job_or_run_event(self, envelope: Envelope, job: Job, time: int, budget: Budget) -> Observation | None:
         own = job.facets or _NO_JOB_FACETS
@@ -115,6 +142,8 @@ class EventReader:
             capture: facets.Capture = (own.capture and facets.capture(own.capture, budget)) or {}
             event.declares = Declaration(capture.get("method") or "job-event", bool(capture.get("complete")))
             event.retires = bool(own.retired) and facets.retired(own.retired, budget) is not None
+            if capture.get("method") == "manual" and (own.denied or event.declares.complete):
+                event.hinted().signals.append(denials_signal(own.denied, name, time, self._names, budget))
             if own.unlisted and (unlisted := facets.unlisted(own.unlisted, budget)):
                 site = self._names.namespace(unlisted.get("namespace") or "")
                 event.hinted().signals.append(Unlisted(name, unlisted["source"], revision=time, until=time, site=site))

@@ -18,6 +18,8 @@ OUTPUTS = (*GRAPH, "dead-letters")
 """Every topic whose records have a model."""
 SCHEMAS = "schemas"
 """The topic that holds each Avro schema that a worker has written with."""
+REBUILD_HEADER = "rebuild"
+"""On the records that a rebuild wrote. Its value counts the rebuilds of the graph."""
 to_json = Encoder().encode
 """orjson gives the same bytes, but keeps 4 KB of spare room with each result."""
 

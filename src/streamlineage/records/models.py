@@ -294,6 +294,26 @@ class CodeLocation(Part):
     version: str | None
 
 
+class Retraction(Part):
+    """Something that a person has taken back of a job's lineage. The fields that do not apply are null."""
+
+    kind: str
+    """`void` for runs, `forget` for a dataset, or `deny` for an edge, a pair or a column's source."""
+    event_time: Time
+    by: str | None
+    reason: str | None
+    run_id: str | None
+    producer: str | None
+    since: Time | None
+    until: Time | None
+    dataset: Named | None
+    read: Named | None
+    write: Named | None
+    """One of `read` and `write` is an edge, and both are a pair."""
+    column: str | None
+    source_column: str | None
+
+
 class Job(Record):
     """What is known of a job."""
 
@@ -325,6 +345,8 @@ class Job(Record):
     job that its DAG or project no longer lists."""
     gaps: list[str] = []
     """What its newest events leave unknown of its lineage."""
+    retractions: list[Retraction] = []
+    """Those that stand."""
 
 
 class DeadLetter(Record):

@@ -203,6 +203,22 @@ class CodeLocation(Struct, kw_only=True, gc=False):
     version: str | None
 
 
+class Retraction(Struct, kw_only=True, gc=False):
+    kind: str
+    event_time: str
+    by: str | None
+    reason: str | None
+    run_id: str | None
+    producer: str | None
+    since: str | None
+    until: str | None
+    dataset: Named | None
+    read: Named | None
+    write: Named | None
+    column: str | None
+    source_column: str | None
+
+
 class Job(Record, kw_only=True):
     namespace: str
     name: str
@@ -223,6 +239,7 @@ class Job(Record, kw_only=True):
     retired: bool
     retired_at: str | None
     gaps: list[str]
+    retractions: list[Retraction]
 
 
 class DeadLetter(Record, kw_only=True):

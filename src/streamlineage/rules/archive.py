@@ -7,11 +7,12 @@ has the rest:
     SIBLING                                  the same row by parent and shape, if the parent has more than one run
     SHAPE                                    how many runs have a shape
 
-A row goes some time after its run has expired, unless it would count were every retained run taken away.
+A row goes some time after its run has expired, unless it might count were every retained run taken away.
 """
 
 from collections.abc import Callable, Iterable, Iterator
 from heapq import merge
+from itertools import islice
 
 from msgspec import Struct, field
 from msgspec.msgpack import Decoder
@@ -86,14 +87,17 @@ class Archive:
         return bool(self._state.sites[1:])
 
     def add(self, proof: Proof) -> None:
-        """A run must be removed before it is added again."""
+        """If the run's time or sides have changed, it must be removed first."""
+        key = _kind_of(proof), "", "", proof.time, proof.run_id
+        if known := self._table.get(key):
+            self._remove(key, known)
         shape, versions = without_versions(proof)
         packed = pack(shape)
         row = Row(xxh3_128_hexdigest(packed), proof.parents, versions)
         self._shapes[row.shape] = shape
         if self._count_use(row.shape, 1) == 1:
             self._entries.save(_shape_key(row.shape), packed, expires=False)
-        self._table.put((_kind_of(proof), "", "", proof.time, proof.run_id), row)
+        self._table.put(key, row)
         if proof.site not in self._state.sites and not self.has_sites:
             self._state.sites.append(proof.site)
         self._state.runs += 1
@@ -130,7 +134,7 @@ class Archive:
 
     def counting(self, side: int) -> Counting:
         def named(proofs: Iterable[Proof]) -> Iterator[Proof]:
-            return (proof for proof in proofs if (proof.inputs if side == READS else proof.outputs))
+            return (proof for proof in proofs if proof.names(side))
 
         decider = next(named(self._viewed(self._newest_first(_DECIDING[side], NEVER))), None)
         siblings = [decider, *named(each for p in decider.parents for each in self.siblings(p))] if decider else []
@@ -147,6 +151,12 @@ class Archive:
             if row.shape not in window and (proof := self._view(self._proof(key, row))):
                 window[row.shape] = proof
         return Counting(decider, siblings, list(named(window.values())))
+
+    def proofs(self, only_needed: bool) -> Iterator[Proof]:
+        """Whole, whatever is excluded. `only_needed` leaves out what would go if every run had expired."""
+        rows = sorted(self._table.items((_RUNS[0],), (_RUNS[-1] + 1,)), key=_age, reverse=True)
+        needed = self._needed(rows) if only_needed else None
+        return (self._proof(key, row) for key, row in rows if needed is None or key in needed)
 
     def save(self, is_silent: bool = False) -> None:
         """`is_silent` says that the job's reminder has come due, so that most of its runs have expired."""
@@ -179,7 +189,7 @@ class Archive:
     def _expired(self, kind: int, most: int) -> Iterator[tuple[RowKey, Row]]:
         retained = 0
         for key, row in self._table.onwards((kind,), (kind + 1,)):
-            if key[3] <= self.retired or not self._entries.has(run_key(key[4])):
+            if not self._entries.has(run_key(key[4])):
                 yield key, row
                 retained, most = 0, most - 1
             else:
@@ -187,30 +197,34 @@ class Archive:
             if retained == _RETAINED_IN_A_ROW or not most:
                 return
 
-    def _needed(self, expired: list[tuple[RowKey, Row]]) -> set[RowKey]:
-        """Of these rows, newest first, the ones that count among themselves, or as siblings of a deciding run."""
-        rows = [(key, row) for key, row in expired if key[3] > self.retired]
+    def _needed(self, rows: list[tuple[RowKey, Row]]) -> set[RowKey]:
+        """Of these rows, newest first, the ones that count among themselves, or as siblings of a deciding run.
+
+        So that a person can still void a decider or undo an exclusion, it keeps the one before, and any excluded above.
+        """
         needed: set[RowKey] = set()
         parents: set[str] = set()
         times = []
         for kinds in _DECIDING.values():
-            decider = next(((key, row) for key, row in rows if key[0] in kinds), None)
-            for _, row in filter(None, (decider, next(self._newest_first(kinds, NEVER), None))):
+            rivals = [(key, row) for key, row in rows if key[0] in kinds]
+            counting = (each for each in rivals if self._view(self._proof(*each)))
+            deciders = [*islice(counting, 2), *rivals[:2]]
+            for _, row in filter(None, (*deciders, next(self._newest_first(kinds, NEVER), None))):
                 parents.update(row.parents)
-            if decider:
-                needed.add(decider[0])
+            needed.update(key for key, _ in deciders)
             if self.has_sites:
-                by_site = {self._shape(row.shape).site: key for key, row in reversed(rows) if key[0] in kinds}
-                needed.update(by_site.values())
-            times.append(decider[0][3] - self._keep if decider else NEVER)
-        newest: dict[tuple[str | None, str], RowKey] = {}
+                needed.update({self._shape(row.shape).site: key for key, row in reversed(rivals)}.values())
+            has_whole = any(self._view(self._proof(*each)) for each in deciders)
+            times.append(min(key[3] for key, _ in deciders) - self._keep if has_whole else NEVER)
+        newest: dict[tuple[str | None, str, bool], RowKey] = {}
         for key, row in rows:
+            is_excluded = self._view(self._proof(key, row)) is None
             for parent in parents.intersection(row.parents):
-                newest.setdefault((parent, row.shape), key)
+                newest.setdefault((parent, row.shape, is_excluded), key)
             shape = self._shape(row.shape)
             in_window = (shape.inputs and key[3] >= times[READS]) or (shape.outputs and key[3] >= times[WRITES])
             if in_window and (self._keep or key[0] == _PARTIAL):
-                newest.setdefault((None, row.shape), key)
+                newest.setdefault((None, row.shape, is_excluded), key)
         return needed.union(newest.values())
 
     def _newest_first(self, kinds: tuple[int, ...], oldest: int) -> Iterator[tuple[RowKey, Row]]:

@@ -28,6 +28,7 @@ from streamlineage.rules.statements import (
     keep_newest_items,
     of_facets,
     shrunk,
+    without_runs_until,
 )
 from streamlineage.rules.tables import Node
 from streamlineage.rules.writings import Writings, renames_after
@@ -60,6 +61,8 @@ class Dataset(Struct, array_like=True, gc=False):
     has_claims: bool = False
     is_unnamed: bool = False
     """All that named it was claims that were taken back."""
+    erasure: tuple[int, bool] | None = None
+    """The newest, as a report gives it."""
 
     def add(self, report: Report, schemas: ReadSchemas) -> bool:
         """False if it only repeats, at another time, what was known."""
@@ -83,11 +86,20 @@ class Dataset(Struct, array_like=True, gc=False):
         if report.renamed_from or report.renamed_to:
             self.renamed_from, self.renamed_to = renames_after(self.renamed_from, self.renamed_to, report)
         self.is_unnamed &= report.is_aside
-        return differs
+        if report.erasure:
+            self.erasure = max(report.erasure, self.erasure or report.erasure)
+        if report.forgotten > self.forgotten:
+            self.forgotten, differs = report.forgotten, True
+            self.heard = without_runs_until(self.heard, self.forgotten, _LASTING)
+        return differs or self.erasure is not None
+
+    def erased(self) -> int:
+        """What was said of it up to this time is not shown."""
+        return self.erasure[0] if self.erasure and not self.erasure[1] else NEVER
 
     def writings(self) -> Writings:
         heard = {key: said for key, said in self.heard.items() if key.startswith(WRITER)}
-        is_named = not self.is_unnamed and bool(self.published or self.forgotten != NEVER)
+        is_named = not self.is_unnamed and bool(self.published or self.forgotten != NEVER or self.erasure)
         return Writings(heard, self.written, self.dropped, dict(self.renamed_from), self.renamed_to, is_named)
 
     def go_back_to(self, settled: Writings) -> None:
@@ -108,7 +120,7 @@ class Dataset(Struct, array_like=True, gc=False):
 
     def is_needed(self, found: Standing) -> bool:
         """Whether an answer may depend on its record. Without one, a name that something uses would seem alive."""
-        if self.is_unnamed:
+        if self.is_unnamed or (self.erased() != NEVER and not found and self.written <= self.erased()):
             return False
         if self.forgotten == NEVER or self.dropped > self.forgotten or self.written > self.dropped:
             return True
@@ -143,7 +155,7 @@ def merge(reports: list[tuple[Report, int]], entries: Entries) -> tuple[list[Out
     outputs = _publish(reports[0][0].dataset, dataset) if differs or has_ended or dataset.is_unsettled else []
     schemas.save_pages()
     dataset.has_claims = bool(book and book.save())
-    if dataset.published or has_ended or dataset.is_linked or dataset.mentions != 0:
+    if dataset.published or has_ended or dataset.is_linked or dataset.mentions != 0 or dataset.erasure:
         entries.save(KEY, pack(dataset), expires=False)
     else:
         # Only column lineage ever named it, and that has gone.
@@ -164,6 +176,10 @@ def _add_with_claims(dataset: Dataset, report: Report, schemas: ReadSchemas, boo
             dataset.add(standing, schemas)
         return True
     return dataset.add(report, schemas)
+
+
+def load_dataset(entries: Entries) -> Dataset | None:
+    return entries.load(KEY, _decoder)
 
 
 def is_dropped(stored: bytes) -> bool:
@@ -189,7 +205,10 @@ def forget(name: Name, entries: Entries) -> list[Output]:
 
 def _publish(name: Name, dataset: Dataset) -> list[Output]:
     state, incarnation = dataset.lifecycle()
-    found = Standing(dataset.heard, incarnation)
+    heard, erased = dataset.heard, dataset.erased()
+    if erased != NEVER:
+        heard = {key: said for key, said in heard.items() if time_of(said[0]) > erased}
+    found = Standing(heard, incarnation)
     dataset.is_unsettled = found.is_unsettled
     record = _record(name, dataset, state, incarnation, found) if dataset.is_needed(found) else None
     dataset.published, output = republished("datasets", name, dataset.published, record)

@@ -1,15 +1,21 @@
 """Edges that a job event, or a streaming START, says exist."""
 
+from collections.abc import Callable
+from functools import cache
+
 from msgspec import Struct, field
 from msgspec.msgpack import Decoder
 
 from streamlineage.records.decoded import Name
 from streamlineage.records.times import NEVER
+from streamlineage.rules.columns import overlay
 from streamlineage.rules.entries import Entries, pack
 from streamlineage.rules.evidence import READS, WRITES
 from streamlineage.rules.observation import Observation
+from streamlineage.rules.retractions import Retractions
+from streamlineage.rules.work import Work
 
-_KEY = b"method "
+KEY = b"method "
 _EVENTS_REMEMBERED = 50
 
 Seen = list[tuple[int, int]]
@@ -19,13 +25,12 @@ Redeclared = dict[Name, int | None]
 
 
 class Redeclaration(Struct, gc=False):
-    """What events of one method changed."""
+    """What one method now says of the datasets for which that may have changed."""
 
-    method: str
-    times: tuple[Redeclared, Redeclared] = field(default_factory=lambda: ({}, {}))
+    times: tuple[Redeclared, Redeclared]
     """Of the reads, and of the writes."""
-    feeds: dict[Name, list[Name] | None] = {}
-    layers: dict[Name, bytes] = {}
+    feeds: dict[Name, list[Name]]
+    layers: dict[Name, bytes]
 
 
 class DeclaredSide(Struct, array_like=True, gc=False):
@@ -37,6 +42,9 @@ class DeclaredSide(Struct, array_like=True, gc=False):
     @property
     def newest(self) -> int:
         return max(self.added.values(), default=self.time)
+
+    def times(self) -> Redeclared:
+        return {**dict.fromkeys(self.datasets, self.time), **self.added}
 
     def add(self, time: int, datasets: list[Name]) -> Redeclared:
         news = {name: time for name in datasets if time >= self.added.get(name, self.time)}
@@ -62,16 +70,72 @@ class Method(Struct, array_like=True, gc=False):
     reads: DeclaredSide = field(default_factory=DeclaredSide)
     writes: DeclaredSide = field(default_factory=DeclaredSide)
     seen: Seen = []
+    layers: dict[Name, bytes] | None = None
+    """Of its writes. None in state format 1, where only the published edges had them."""
+    feeds: dict[Name, list[Name]] = {}
+
+    def declare(self, event: Observation, work: Work) -> tuple[Redeclared, Redeclared]:
+        """Lineage and pairs are replaced along with their edges, and at equal times joined."""
+        assert event.declares is not None
+        reads: Redeclared = {}
+        if event.hints and event.hints.is_partial and not (event.run_id or event.outputs):
+            reads = self.reads.add(event.time, list(event.inputs))
+        elif event.inputs or event.declares.complete:
+            reads = self.reads.replace(event.time, list(event.inputs))
+        if not (event.outputs or event.declares.complete) or event.time < self.writes.time:
+            return reads, {}
+        known = set(self.writes.datasets if event.time == self.writes.time else ())
+        if not known or self.layers is None:
+            self.layers, self.feeds = {}, {}
+        pairs = event.hints.feeds if event.hints else {}
+        for output in event.outputs:
+            if event.run_id is None and (layer := event.columns.get(output)):
+                self.layers[output] = overlay([(0, self.layers.get(output, b"")), (0, layer)], work)
+            # An output without pairs is fed by every input, which holds any list.
+            if output in pairs and (output in self.feeds or output not in known):
+                self.feeds[output] = sorted({*self.feeds.get(output, ()), *pairs[output]})
+            else:
+                self.feeds.pop(output, None)
+        return reads, self.writes.replace(event.time, list(event.outputs))
+
+    def said(self, changed: tuple[Redeclared, Redeclared]) -> Redeclaration:
+        return Redeclaration(changed, self.feeds, self.layers or {})
+
+    def allowed(self, withdrawn: tuple[Redeclared, Redeclared], at: Callable[[int], Retractions]) -> Redeclaration:
+        """All that it says, less what has been taken back. `at` gives the retractions that bear on a time."""
+        at = cache(at)
+        times = withdrawn[READS] | self.reads.times(), withdrawn[WRITES] | self.writes.times()
+        for side in READS, WRITES:
+            for name, time in times[side].items():
+                if time is not None and not (at(time).allows_declarations() and at(time).allows(side, name)):
+                    times[side][name] = None
+        inputs = [name for name in sorted(times[READS]) if times[READS][name] is not None]
+        retractions = at(self.writes.time)
+        feeds = {name: retractions.feeds(name, self.feeds.get(name), inputs) for name in self.writes.datasets}
+        return Redeclaration(
+            times,
+            {name: names for name, names in feeds.items() if names is not None},
+            {name: retractions.layer(name, layer) for name, layer in (self.layers or {}).items()},
+        )
 
 
 _decoder = Decoder(Method)
 
 
+def load_method(entries: Entries, name: str) -> Method | None:
+    return entries.load(KEY + name.encode(), _decoder)
+
+
+def save_method(entries: Entries, name: str, method: Method) -> None:
+    entries.save(KEY + name.encode(), pack(method), expires=False)
+
+
 def note_job_event(entries: Entries, event: Observation, digest: int) -> bool:
     """False if the event is known already."""
-    key, method = _load(entries, event)
+    assert event.declares is not None
+    method = load_method(entries, event.declares.method) or Method()
     is_new = note_seen(method.seen, event.time, digest)
-    entries.save(key, pack(method), expires=False)
+    save_method(entries, event.declares.method, method)
     return is_new
 
 
@@ -80,37 +144,3 @@ def note_seen(seen: Seen, time: int, digest: int) -> bool:
         return False
     seen[:] = sorted([*seen, (time, digest)])[-_EVENTS_REMEMBERED:]
     return True
-
-
-def declare(entries: Entries, events: list[Observation]) -> Redeclaration:
-    """Applies events that share a method."""
-    key, method = _load(entries, events[0])
-    change = Redeclaration(key.removeprefix(_KEY).decode())
-    for event in events:
-        assert event.declares is not None
-        if event.hints and event.hints.is_partial and not (event.run_id or event.outputs):
-            change.times[READS].update(method.reads.add(event.time, list(event.inputs)))
-        elif event.inputs or event.declares.complete:
-            change.times[READS].update(method.reads.replace(event.time, list(event.inputs)))
-        if event.outputs or event.declares.complete:
-            change.times[WRITES].update(method.writes.replace(event.time, list(event.outputs)))
-    for event in events:
-        if event.time == method.writes.time:
-            pairs = event.hints.feeds if event.hints else {}
-            for output in event.outputs:
-                change.feeds[output] = either(change.feeds.get(output, []), pairs.get(output))
-    if events[0].run_id is None:
-        change.layers = events[0].columns
-    entries.save(key, pack(method), expires=False)
-    return change
-
-
-def either(known: list[Name] | None, offered: list[Name] | None) -> list[Name] | None:
-    """Joins two lists of the inputs that feed an output. None stands for all of them."""
-    return None if known is None or offered is None else sorted({*known, *offered})
-
-
-def _load(entries: Entries, event: Observation) -> tuple[bytes, Method]:
-    assert event.declares is not None
-    key = _KEY + event.declares.method.encode()
-    return key, entries.load(key, _decoder) or Method()

@@ -60,6 +60,8 @@ class Evidence(Struct, gc=False):
     writes: Facts
     """Every kind but READS."""
     is_partial: bool
+    sides: tuple[bool, bool]
+    """Whether it has a say on each."""
 
     def on(self, side: int) -> Facts:
         return self.reads if side == READS else self.writes
@@ -89,7 +91,8 @@ def evidence_of(proof: Proof) -> Evidence:
         for shape, (stamp, layer) in layers.items():
             writes[COLUMNS, *output, shape, ""] = (time, run_id, stamp, layer)
     keys = sorted(writes)
-    return Evidence(time, run_id, proof.parents, reads, Facts(keys, [writes[key] for key in keys]), proof.is_partial)
+    written, sides = Facts(keys, [writes[key] for key in keys]), (proof.names(READS), proof.names(WRITES))
+    return Evidence(time, run_id, proof.parents, reads, written, proof.is_partial, sides)
 
 
 def facts_of(proofs: Iterable[Proof], side: int, work: Work) -> Facts:

@@ -24,7 +24,7 @@ from streamlineage.records.decoded import Name
 from streamlineage.records.keys import Output
 from streamlineage.records.times import NEVER, format_time
 from streamlineage.rules.claims import claims_of
-from streamlineage.rules.declarations import declare, note_job_event
+from streamlineage.rules.declarations import note_job_event
 from streamlineage.rules.entries import Entries, pack
 from streamlineage.rules.jobs import Job
 from streamlineage.rules.judgements import await_judgement, note_judgement
@@ -38,14 +38,14 @@ from streamlineage.rules.run_signals import ToRun, receive, receive_ruling, step
 from streamlineage.rules.runs import Run, load_run, run_key
 from streamlineage.rules.signals import (
     AnySignal,
+    Excluding,
+    JobSummary,
     Judgement,
     Listing,
     Member,
     Placement,
-    Scope,
     Sighting,
     Step,
-    Unlisted,
     Unplaced,
 )
 from streamlineage.rules.steps import fold_step
@@ -77,6 +77,9 @@ def fold(events: Digested, entries: Entries, now: int, keep_edges_for: KeepEdges
     """
     first, digest = events[0]
     name, run_id, observed_time, folded = first.job, first.run_id, format_time(now), Folded()
+    if run_id and first.hints and first.hints.is_expired:
+        job = Job(name, entries, keep_edges_for(name), observed_time, folded.outputs)
+        return _restore_run(events, run_id, job, folded)
     run, before = None, NEVER
     if run_id is not None:
         folded.run = run = load_run(entries, run_id, first.is_internal) or Run()
@@ -92,7 +95,7 @@ def fold(events: Digested, entries: Entries, now: int, keep_edges_for: KeepEdges
 
     job = Job(name, entries, keep_edges_for(name), observed_time, folded.outputs)
     if declaring := [event for event in folded.applied if event.declares]:
-        job.declare(declare(entries, declaring))
+        job.declare(declaring)
     if first.retires:
         job.retire(first.time)
     if run and run_id and folded.accepted:
@@ -117,13 +120,27 @@ def fold_signal(signal: AnySignal, entries: Entries, now: int, keep_edges_for: K
     if isinstance(signal, Step):
         return Folded(forwarded=[*fold_step(signal, entries)])
     folded, observed_time, keep = Folded(), format_time(now), keep_edges_for(signal.job)
-    if isinstance(signal, Scope | Unlisted):
+    if isinstance(signal, Excluding | JobSummary):
         job = Job(signal.job, entries, keep, observed_time, folded.outputs)
-        job.exclude(signal)
+        if isinstance(signal, JobSummary):
+            job.restore(signal)
+        else:
+            job.exclude(signal)
         job.publish([])
     else:
         for run_id in note_judgement(entries, signal) if isinstance(signal, Judgement) else [signal.run_id]:
             _tell_run(signal, run_id, entries, keep, observed_time, folded)
+    folded.forwarded += mention_reports(folded.outputs)
+    return folded
+
+
+def _restore_run(events: Digested, run_id: str, job: Job, folded: Folded) -> Folded:
+    for event, digest in events:
+        run = Run()
+        run.add(event, digest)
+        if proof := proof_of(run, run_id):
+            job.restore_run(proof)
+    job.publish([])
     folded.forwarded += mention_reports(folded.outputs)
     return folded
 

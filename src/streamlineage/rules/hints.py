@@ -39,6 +39,8 @@ class Hints(Struct, omit_defaults=True, gc=False):
     """Of this event: it is the engine's own business. It may be a step, but gives no record and no edge."""
     is_derived: bool = False
     """Of this event: it was made from another, so it is not counted."""
+    is_expired: bool = False
+    """Of this event: it stands for a whole run that is no longer retained, and gives only that run's edges."""
     gaps: list[str] = []
     """What the events leave unknown of the job's lineage, each in a sentence for a user."""
 
@@ -47,6 +49,8 @@ class Hints(Struct, omit_defaults=True, gc=False):
     input_labels: dict[Name, str] = {}
     output_labels: dict[Name, str] = {}
     """For pairs that no single event holds: a labelled output is fed by the run's inputs with the same label."""
+    inferred: dict[Name, str] = {}
+    """What it was found to have probably read, each with the reason."""
     listed_as: dict[Name, str] = {}
     """What the job's `Scope` calls an input."""
 
@@ -87,6 +91,7 @@ class Hints(Struct, omit_defaults=True, gc=False):
             (self.ends_on, other.ends_on),
             (self.input_labels, other.input_labels),
             (self.output_labels, other.output_labels),
+            (self.inferred, other.inferred),
             (self.listed_as, other.listed_as),
         ):
             for dataset, text in offered.items():

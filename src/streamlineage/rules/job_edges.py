@@ -9,7 +9,7 @@ from streamlineage.records.decoded import Name
 from streamlineage.records.keys import Output
 from streamlineage.rules.archive import Archive
 from streamlineage.rules.columns import overlay
-from streamlineage.rules.declarations import Redeclaration, either
+from streamlineage.rules.declarations import Redeclaration
 from streamlineage.rules.edges import UNCLAIMED, UNFED, Claims, Published, PublishedEdge, PublishedState
 from streamlineage.rules.entries import Entries
 from streamlineage.rules.evidence import COLUMNS, INFERRED_FEED, INFERRED_READ, READS, WRITES, Evidence, about
@@ -36,7 +36,6 @@ class EdgesState(Struct, array_like=True, gc=False):
 
 
 _decoder = Decoder(EdgesState)
-_NOTHING_DECLARED = Redeclaration("")
 
 
 class JobEdges:
@@ -46,10 +45,10 @@ class JobEdges:
         self._archive = archive
         self._name = name
         self._entries = entries
-        self._retired = retired
+        self.retired = retired
         self._state = state = entries.load(_KEY, _decoder) or EdgesState()
         self._was_in_step = in_step(state.reads, state.writes)
-        self._work = work = Work()
+        self.work = work = Work()
         self._reads = Side(state.reads, READS, keep, entries, work)
         self._writes = Side(state.writes, WRITES, keep, entries, work)
         self._read_edges = Published(state.read_edges, READS, name, entries, now, outputs, work)
@@ -57,7 +56,7 @@ class JobEdges:
         self._index = FeedIndex(state.feed_index, entries) if state.feed_index else None
         if self._index:
             self._writes.changed_facts = []
-        self._redeclared = _NOTHING_DECLARED
+        self._redeclared: dict[str, Redeclaration] = {}
         self._has_inferred = False
         if not state.is_archived:
             for proof in self._reads.proofs() + self._writes.proofs():
@@ -73,26 +72,33 @@ class JobEdges:
         return [side.decider for side in sides if side.decider and parent in side.parents]
 
     def count(self, evidence: Evidence) -> None:
-        if evidence.reads.keys:
+        if evidence.sides[READS]:
             self._reads.count(evidence, self._archive)
-        if evidence.writes.keys:
+        if evidence.sides[WRITES]:
             self._writes.count(evidence, self._archive)
 
     def may_hold(self, proof: Proof) -> bool:
         """False only for a run that surely does not count."""
-        return bool((proof.inputs and self._reads.may_hold(proof)) or (proof.outputs and self._writes.may_hold(proof)))
+        return any(proof.names(kind) and side.may_hold(proof) for kind, side in enumerate((self._reads, self._writes)))
 
     def recount(self) -> None:
         self._reads.recount(self._archive)
         self._writes.recount(self._archive)
 
-    def declare(self, change: Redeclaration) -> None:
-        self._redeclared = change
+    def declared_layers(self, method: str, outputs: list[Name]) -> dict[Name, bytes]:
+        return {name: layer for name in outputs if (layer := self._write_edges.get(name).declared_columns.get(method))}
+
+    def declared_methods(self) -> set[str]:
+        sides = self._read_edges, self._write_edges
+        return {method for side in sides for _, edge in side.table.scan() for method in edge.declared}
+
+    def declare(self, method: str, change: Redeclaration) -> None:
+        self._redeclared[method] = change
         self._reads.touched.update(change.times[READS])
         self._writes.touched.update(change.times[WRITES])
 
     def retire(self, time: int) -> None:
-        self._retired = time
+        self.retired = time
         for side, edges in (self._reads, self._read_edges), (self._writes, self._write_edges):
             side.retire(time)
             side.touched.update(edges.declared_until(time))
@@ -107,7 +113,7 @@ class JobEdges:
         self._reads.touched |= self._writes.inferred_reads
         joined, left, reads = self._publish_reads()
         count = self._state.read_edges.observed_count
-        feeds = Feeds(self._reads, self._writes, count, self._read_edges.is_observed, self._work)
+        feeds = Feeds(self._reads, self._writes, count, self._read_edges.is_observed, self.work)
         touched, index = self._writes.touched, self._index
         if index:
             for key in self._writes.changed_facts or ():
@@ -202,21 +208,16 @@ class JobEdges:
         return any(sizes.get(count, 0) > published_sizes.count(count) for count in read_counts)
 
     def _claims(self, side: int, dataset: Name, before: PublishedEdge) -> Claims:
-        method, redeclared = self._redeclared.method, self._redeclared.times[side]
+        changes = {method: change for method, change in self._redeclared.items() if dataset in change.times[side]}
         inferred = self._inferred(side, dataset) if self._has_inferred else None
-        if not (before.declared or inferred or dataset in redeclared):
+        if not (before.declared or inferred or changes):
             return UNCLAIMED
-        times = {**before.declared, method: redeclared[dataset]} if dataset in redeclared else before.declared
-        standing = {name: time for name, time in sorted(times.items()) if time is not None and time > self._retired}
-        layers: dict[str, bytes] = before.declared_columns
-        feeds: dict[str, list[Name] | None] = dict(before.declared_feeds)
-        if side == WRITES and (time := redeclared.get(dataset)) is not None:
-            # A method's lineage and pairs are replaced along with its edge, and at equal times joined.
-            layer, pairs = self._redeclared.layers.get(dataset, b""), self._redeclared.feeds.get(dataset)
-            is_same_time = before.declared.get(method) == time
-            known = layers.get(method, b"") if is_same_time else b""
-            layers = layers | {method: overlay([(0, known), (0, layer)], self._work)}
-            feeds[method] = either(feeds.get(method), pairs) if is_same_time else pairs
+        times = before.declared | {method: change.times[side][dataset] for method, change in changes.items()}
+        standing = {name: time for name, time in sorted(times.items()) if time is not None and time > self.retired}
+        if side == READS:
+            return Claims(standing, inferred=inferred)
+        layers = before.declared_columns | {name: change.layers.get(dataset, b"") for name, change in changes.items()}
+        feeds = before.declared_feeds | {name: change.feeds.get(dataset) for name, change in changes.items()}
         return Claims(
             standing,
             {name: names for name in standing if (names := feeds.get(name)) is not None},
@@ -237,5 +238,5 @@ class JobEdges:
         facts = [fact for table in self._writes.tables for _, fact in table.items(*span)]
         layers = {fact[3] for fact in facts}
         if len(layers) > 1:
-            return overlay(((fact[:3], fact[3]) for fact in facts), self._work)
+            return overlay(((fact[:3], fact[3]) for fact in facts), self.work)
         return layers.pop() if layers else b""

@@ -5,6 +5,8 @@ A rerun only publishes the edges again in its own name. It is counted when the e
 the newest. Reruns reach the archive several at a time.
 """
 
+from functools import partial
+
 from msgspec import Struct, field
 from msgspec.msgpack import Decoder
 from msgspec.structs import replace
@@ -13,7 +15,8 @@ from streamlineage.records.decoded import Name
 from streamlineage.records.keys import Output
 from streamlineage.records.times import NEVER
 from streamlineage.rules.archive import Archive
-from streamlineage.rules.declarations import Method, Redeclaration
+from streamlineage.rules.declarations import KEY as METHOD
+from streamlineage.rules.declarations import Method, Redeclared, load_method, save_method
 from streamlineage.rules.edges import UNCLAIMED, UNFED, edge_key, edge_record
 from streamlineage.rules.entries import REMINDER, Entries, encode, pack, unpack
 from streamlineage.rules.evidence import READS, WRITES, Evidence, evidence_of
@@ -23,7 +26,7 @@ from streamlineage.rules.job_edges import JobEdges
 from streamlineage.rules.observation import Observation
 from streamlineage.rules.profiles import Profile
 from streamlineage.rules.proofs import Proof
-from streamlineage.rules.signals import Scope, Unlisted
+from streamlineage.rules.signals import Excluding, JobSummary, Scope, Unlisted
 from streamlineage.rules.statements import methods_in
 
 KEY = b"job"
@@ -59,7 +62,6 @@ class JobState(Struct, array_like=True, gc=False):
 
 
 _decoder = Decoder(JobState)
-_method_decoder = Decoder(Method)
 
 
 class Job:
@@ -87,25 +89,73 @@ class Job:
     def note_gaps(self, time: int, gaps: list[str]) -> None:
         self._state.profile.note_gaps(time, gaps)
 
-    def declare(self, change: Redeclaration) -> None:
-        if change.method not in self._state.methods:
-            self._state.methods = tuple(sorted((*self._state.methods, change.method)))
-        self._opened().declare(change)
+    def declare(self, events: list[Observation]) -> None:
+        """Takes events that share a method."""
+        assert events[0].declares is not None
+        name, edges = events[0].declares.method, self._opened()
+        if name not in self._state.methods:
+            self._state.methods = tuple(sorted((*self._state.methods, name)))
+        method = self.method(name)
+        changed: tuple[Redeclared, Redeclared] = {}, {}
+        for event in events:
+            for side, more in zip(changed, method.declare(event, edges.work), strict=True):
+                side.update(more)
+        save_method(self._entries, name, method)
+        exclusions = self._state.exclusions
+        if exclusions and exclusions.standing():
+            edges.declare(name, method.allowed(changed, partial(exclusions.at, method=name)))
+        else:
+            edges.declare(name, method.said(changed))
+
+    def method(self, name: str) -> Method:
+        method = load_method(self._entries, name) or Method()
+        if method.layers is None:
+            method.layers = self._opened().declared_layers(name, method.writes.datasets)
+        return method
 
     def retire(self, time: int) -> None:
-        if time > self._state.retired:
+        if time > max(self._state.retired, (self._state.exclusions or _NO_EXCLUSIONS).unretired):
             self._opened().retire(time)
             self._state.retired = self._archived().retired = time
 
-    def exclude(self, signal: Scope | Unlisted) -> None:
-        exclusions = self._state.exclusions = self._state.exclusions or Exclusions()
-        if exclusions.add(signal):
-            self._opened().recount()
+    def exclude(self, signal: Excluding) -> None:
+        state = self._state
+        exclusions = state.exclusions = state.exclusions or Exclusions()
+        if not exclusions.add(signal):
+            return
+        edges = self._opened()
+        if state.retired <= exclusions.unretired:
+            state.retired = edges.retired = self._archived().retired = state.profile.forgotten
+        edges.recount()
+        if not isinstance(signal, Scope | Unlisted):
+            # State format 1 did not list the methods.
+            state.methods = tuple(sorted(edges.declared_methods().union(state.methods)))
+            for name in state.methods:
+                save_method(self._entries, name, method := self.method(name))
+                edges.declare(name, method.allowed(({}, {}), partial(exclusions.at, method=name)))
+
+    def restore(self, summary: JobSummary) -> None:
+        self.retire(summary.retired)
+        self._state.profile.restore(summary)
+
+    def restore_run(self, proof: Proof) -> None:
+        """For a run that is no longer retained."""
+        edges = self._opened()
+        self._archived().adopt(proof)
+        if self._archived().has_sites:
+            edges.recount()
+        elif viewed := self._view(proof):
+            edges.count(evidence_of(viewed))
+
+    def archive(self) -> Archive:
+        """With every run in it. It is for reading a state that will not be saved."""
+        self._opened()
+        return self._archived()
 
     def count(self, run_id: str, parents: tuple[str, ...], before: int, proof: Proof | None) -> None:
         """Takes in what a run now proves. `before` is the evidence time that it had."""
         state = self._state
-        if max(before, proof.time if proof else NEVER) <= state.retired:
+        if max(before, proof.time if proof else NEVER) <= state.profile.forgotten:
             return
         families = {parent: Family(self._entries, parent, run_id) for parent in parents}
         if proof and self._changes_no_edge(proof, before, families):
@@ -128,8 +178,9 @@ class Job:
             self._publish_again(self._rerun)
         if self._archive:
             self._archive.save()
-        unlisted = state.exclusions.unlisted if state.exclusions and not state.has_edges else NEVER
-        if record := state.profile.update(self._name, events, completed, state.retired, unlisted):
+        if state.exclusions:
+            state.profile.note_exclusions(state.exclusions, state.has_edges, completed)
+        if record := state.profile.update(self._name, events, completed, state.retired):
             self._outputs.append(record)
         self._entries.save(KEY, pack(state), expires=False)
         if state.profile.is_retired(state.retired):
@@ -139,6 +190,8 @@ class Job:
         """But for the run that the edges cite."""
         last = self._state.only_run
         if last is None or self._keep or any(family.has_others for family in families.values()):
+            return False
+        if self._state.exclusions and self._view(proof) is not proof:
             return False
         return (before == NEVER and proof.repeats(last) and _can_repeat(proof)) or proof == last
 
@@ -157,17 +210,17 @@ class Job:
         for parent, family in families.items():
             family.gather(archive, edges.deciders_under(parent))
         earlier = archive.remove(before, run_id) if before != NEVER else None
-        if proof and proof.time > self._state.retired:
+        if proof:
             archive.add(proof)
             for parent, family in families.items():
                 if family.has_others:
                     archive.enrol(parent, proof.time, run_id)
-        earlier, proof = earlier and self._view(earlier), proof and self._view(proof)
-        if archive.has_sites or (earlier and not (proof and proof.extends(earlier)) and edges.may_hold(earlier)):
+        earlier, viewed = earlier and self._view(earlier), proof and self._view(proof)
+        if archive.has_sites or (earlier and not (viewed and viewed.extends(earlier)) and edges.may_hold(earlier)):
             edges.recount()
-        elif proof:
-            self._counted = proof, evidence_of(proof)
-            edges.count(self._counted[1])
+        elif viewed:
+            edges.count(evidence := evidence_of(viewed))
+            self._counted = (viewed, evidence) if viewed is proof else None
 
     def _view(self, proof: Proof) -> Proof | None:
         return (self._state.exclusions or _NO_EXCLUSIONS).view(proof) if proof.time > self._state.retired else None
@@ -200,6 +253,10 @@ class Job:
         return self._edges
 
 
+def load_job(entries: Entries) -> JobState | None:
+    return entries.load(KEY, _decoder)
+
+
 def is_retired(stored: bytes) -> bool:
     state = unpack(stored, _decoder)
     return state.profile.is_retired(state.retired)
@@ -207,21 +264,20 @@ def is_retired(stored: bytes) -> bool:
 
 def forget(name: Name, entries: Entries, keep: int) -> list[Output]:
     """Prunes a silent job's archive. A retired one keeps only its own entry, and any withdrawal that is newer."""
-    if (state := entries.load(KEY, _decoder)) is None:
+    if (state := load_job(entries)) is None:
         return []
-    archive = Archive(entries, state.retired, keep, lambda proof: proof)
+    archive = Archive(entries, state.retired, keep, (state.exclusions or _NO_EXCLUSIONS).view)
     if not state.profile.is_retired(state.retired):
         archive.save(is_silent=True)
         return []
     retired, kept = max(state.retired, state.profile.unlisted), []
     # State from before `methods` existed names a method only if that has spoken of the job.
     for method in sorted({*state.methods, *methods_in(state.profile.heard), "job-event", "start", "manual"}):
-        key = b"method " + method.encode()
-        if declared := entries.load(key, _method_decoder):
+        if declared := load_method(entries, method):
             if max(declared.reads.newest, declared.writes.time) > retired:
                 kept.append(method)
             else:
-                entries.delete(key)
+                entries.delete(METHOD + method.encode())
     # It has no edges, so its tables have no pages.
     entries.delete(b"edges")
     archive.clear()

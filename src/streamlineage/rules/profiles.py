@@ -6,11 +6,13 @@ from streamlineage.records import structs
 from streamlineage.records.decoded import Name
 from streamlineage.records.keys import Output
 from streamlineage.records.times import NEVER, format_time
+from streamlineage.rules.exclusions import Exclusions
 from streamlineage.rules.governance import governance, owners
 from streamlineage.rules.observation import Observation, voice_of
 from streamlineage.rules.publishing import republished
+from streamlineage.rules.signals import JobSummary
 from streamlineage.rules.stamps import stamp_of
-from streamlineage.rules.statements import NOTHING_ELSE, WRITER, Heard, Standing, hear, shrunk
+from streamlineage.rules.statements import NOTHING_ELSE, WRITER, Heard, Standing, hear, shrunk, without_runs_until
 
 _NO_TYPE = {"type": None, "processing_type": None, "integration": None}
 
@@ -30,21 +32,39 @@ class Profile(Struct, array_like=True, gc=False):
     """The newest that any run or job event gave, with its time. They stand until a newer run completes."""
     unlisted: int = NEVER
     """Set while a roster leaves the job without edges: the time up to which its runs do not count."""
+    is_voided: bool = False
+    """It has no edges, and some runs were voided. So those cannot keep it from retiring, whatever their times."""
+    retractions: list[structs.Retraction] = []
+    is_known: bool = False
+    """Signals alone give a job no record."""
 
     def note_gaps(self, time: int, gaps: list[str]) -> None:
         if time >= self.gaps[0]:
             self.gaps = time, sorted({*gaps, *(self.gaps[1] if time == self.gaps[0] else ())})
 
-    def update(
-        self, job: Name, events: list[Observation], completed: int, retired: int, unlisted: int
-    ) -> Output | None:
+    def note_exclusions(self, exclusions: Exclusions, has_edges: bool, completed: int) -> None:
+        is_unlisted = not has_edges and max(self.completed, completed) <= exclusions.unlisted
+        self.unlisted = exclusions.unlisted if is_unlisted else NEVER
+        self.is_voided = not has_edges and exclusions.voids_runs()
+        self.retractions, self.is_unsettled = exclusions.records(), True
+
+    def restore(self, summary: JobSummary) -> None:
+        for voice, stamp, statements in summary.said:
+            hear(self.heard, voice, stamp, statements)
+        self.active, self.completed = max(self.active, summary.active), max(self.completed, summary.completed)
+        self.note_gaps(*summary.gaps)
+        self.forgotten = max(self.forgotten, summary.forgotten)
+        self.heard = without_runs_until(self.heard, self.forgotten)
+        self.is_unsettled = self.is_known = True
+
+    def update(self, job: Name, events: list[Observation], completed: int, retired: int) -> Output | None:
         """Returns the record, if it has changed."""
         differs = not self.published or self.is_unsettled or retired != NEVER or self.gaps[0] != NEVER
         if completed > self.completed:
             self.active, self.completed = max(self.active, completed), completed
-        if unlisted != NEVER or self.unlisted != NEVER:
-            differs, self.unlisted = True, unlisted if self.completed <= unlisted else NEVER
-        if not (events or self.published):
+        if events:
+            self.is_known = True
+        elif not (self.is_known or self.published):
             return None
         for event in events:
             voice, said = WRITER, event.said_of_job
@@ -59,7 +79,7 @@ class Profile(Struct, array_like=True, gc=False):
         return self._publish(job, retired) if differs else None
 
     def is_retired(self, retired: int) -> bool:
-        return self.unlisted != NEVER or (retired != NEVER and self.active <= retired)
+        return self.unlisted != NEVER or (retired != NEVER and (self.active <= retired or self.is_voided))
 
     def forget(self, job: Name, retired: int) -> Output | None:
         if (kept := shrunk(self.heard)) is None:
@@ -70,7 +90,8 @@ class Profile(Struct, array_like=True, gc=False):
     def _publish(self, job: Name, retired: int) -> Output | None:
         found = Standing(self.heard)
         self.is_unsettled = found.is_unsettled
-        is_needed = found or max(retired, self.unlisted) != self.forgotten or not self.is_retired(retired)
+        is_forgotten = max(retired, self.unlisted) == self.forgotten and self.is_retired(retired)
+        is_needed = found or self.retractions or not is_forgotten
         record = self._record(job, found, retired) if is_needed else None
         self.published, output = republished("jobs", job, self.published, record)
         return output
@@ -94,4 +115,5 @@ class Profile(Struct, array_like=True, gc=False):
             retired=self.is_retired(retired),
             retired_at=None if ended == NEVER else format_time(ended),
             gaps=self.gaps[1] if self.gaps[0] >= self.completed else [],
+            retractions=self.retractions,
         )

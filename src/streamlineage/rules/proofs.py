@@ -17,6 +17,8 @@ from streamlineage.rules.runs import Run, Signalled, Stamped, value_of
 from streamlineage.rules.work import Work
 
 _CITED = ("producer", "spec_version", "code_version", "job_type")
+CONFLICTING = "conflicting_outcomes"
+"""The fact by which an expired run's one event says that it had several ends."""
 _NO_HINTS, _NO_SIGNALS = Hints(), Signalled()
 Layers = dict[str, tuple[int, bytes]]
 """An output's column layers by shape, each with its place in the order of the run's events."""
@@ -37,9 +39,15 @@ class Proof(Struct, array_like=True, gc=False):
     listed_as: dict[Name, str] = {}
     is_partial: bool = False
     site: str = ""
+    emptied: tuple[bool, bool] = (False, False)
+    """The sides whose datasets were all taken back. It still decides those, or older edges would return."""
+
+    def names(self, side: int) -> bool:
+        """Whether it has a say on the inputs (0) or on the outputs (1)."""
+        return bool(self.outputs if side else self.inputs) or self.emptied[side]
 
     def is_plain(self) -> bool:
-        return not (self.feeds or self.inferred or self.listed_as or self.is_partial)
+        return not (self.feeds or self.inferred or self.listed_as or self.is_partial or any(self.emptied))
 
     def repeats(self, earlier: "Proof") -> bool:
         """Whether this is a newer run with the same datasets and the same column lineage."""
@@ -53,6 +61,7 @@ class Proof(Struct, array_like=True, gc=False):
         return (
             self.time >= earlier.time
             and (self.is_partial, self.site) == (earlier.is_partial, earlier.site)
+            and all(self.names(side) or not earlier.names(side) for side in (0, 1))
             and self.inputs.keys() >= earlier.inputs.keys()
             and self.outputs.keys() >= earlier.outputs.keys()
             and self.inferred.keys() >= earlier.inferred.keys()
@@ -73,7 +82,7 @@ def proof_of(run: Run, run_id: str) -> Proof | None:
     run = run.whole()
     if not (run.inputs or run.outputs):
         return None
-    about_run = [*[value_of(run.facts, name) for name in _CITED], len(run.outcomes()) > 1]
+    about_run = [*[value_of(run.facts, name) for name in _CITED], len(run.outcomes()) > 1 or CONFLICTING in run.facts]
     plain = encode([*about_run, None, None])
     # Each dataset may get a copy of its own.
     Work().count(0, len(plain) * (len(run.inputs) + len(run.outputs)))
@@ -93,7 +102,8 @@ def proof_of(run: Run, run_id: str) -> Proof | None:
         proof.site = hints.site
         proof.listed_as = {name: hints.listed_as[name] for name in proof.inputs if name in hints.listed_as}
         if not proof.inputs:
-            proof.inferred = dict(sorted(item for each in told.verdicts.values() for item in each.inferred.items()))
+            found = [hints.inferred, *(verdict.inferred for verdict in told.verdicts.values())]
+            proof.inferred = dict(sorted(item for each in found for item in each.items()))
     return proof
 
 

@@ -33,6 +33,10 @@ class Report(Struct, array_like=True, omit_defaults=True, gc=False):
     """It tells only of mentions or of a link, and so gives the name no record."""
     claim: tuple[str, int, int] | None = None
     """A revocable run, a revision and its evidence time. The report replaces that run's earlier ones."""
+    erasure: tuple[int, bool] | None = None
+    """When a person removed the dataset or, with True, undid that."""
+    forgotten: int = NEVER
+    """In a backup or a rebuild, the drop after which the dataset was forgotten."""
 
 
 class Reports(dict[Name, Report]):

@@ -39,6 +39,15 @@ _jobs_decoder = Decoder(Node[Name, _Membership])
 _newer_decoder = Decoder(Node[Name, None])
 
 
+def roster_signals(roster: Name, entries: Entries) -> list[AnySignal]:
+    """Those that would make this roster again."""
+    state = entries.load(_KEY, _decoder) or _RosterState()
+    jobs = list(Table(state.jobs, b"jobs", entries, _jobs_decoder).scan())
+    listing = Listing(roster, state.newest[0], [name for name, known in jobs if known.is_listed])
+    members = [Member(roster, name, known.active) for name, known in jobs if known.active != NEVER]
+    return [*([listing] if listing.time != NEVER else []), *members]
+
+
 def fold_roster(signal: Listing | Member, entries: Entries) -> list[AnySignal]:
     state = entries.load(_KEY, _decoder) or _RosterState()
     jobs = Table(state.jobs, b"jobs", entries, _jobs_decoder)

@@ -121,6 +121,9 @@ class Run(Struct, array_like=True, gc=False):
             self.signalled = Signalled()
         return self.signalled
 
+    def snapshot_event(self) -> Observation | None:
+        return _event_decoder.decode(self.snapshot[1]) if self.snapshot else None
+
     def whole(self) -> "Run":
         """With the datasets of its newest snapshot. The result must not be changed."""
         if self.snapshot is None:

@@ -10,6 +10,7 @@ from typing import Literal
 from msgspec import Struct
 
 from streamlineage.records.decoded import Name
+from streamlineage.rules.statements import Statements
 
 Ruling = tuple[Literal["failed", "skipped", "moved_nothing"], str]
 """The outcome of a run that moved no data, and the reason, in words for a user."""
@@ -63,6 +64,56 @@ class Unlisted(ToJob):
     until: int
     site: str = ""
     """If it is given, the runs of other sites still count."""
+
+
+class Retracted(Struct, frozen=True, omit_defaults=True, gc=False):
+    """What a person takes back: runs, unless it names a dataset. The times bound what it bears on."""
+
+    run_id: str | None = None
+    producer: str | None = None
+    since: int | None = None
+    until: int | None = None
+    dataset: Name | None = None
+    """Wherever the job names it."""
+    read: Name | None = None
+    write: Name | None = None
+    """One of the two is an edge, and both are a pair."""
+    column: str | None = None
+    source_column: str | None = None
+    """Of the write and of the read. With a column, the pair itself stands."""
+
+
+class Retraction(ToJob):
+    subject: Retracted
+    time: int
+    by: str | None = None
+    reason: str | None = None
+    is_undone: bool = False
+
+
+class Denials(ToJob):
+    """All that a person now denies of the job. The newest list stands."""
+
+    time: int
+    denied: list[Retraction]
+
+
+class Unretirement(ToJob):
+    """Undoes the retirements up to a time."""
+
+    time: int
+
+
+class JobSummary(ToJob):
+    """What a job's record is made from, in a backup or a rebuild."""
+
+    said: list[tuple[str, int, Statements]]
+    """Voice, stamp and statements."""
+    active: int
+    completed: int
+    retired: int
+    forgotten: int
+    gaps: tuple[int, list[str]]
 
 
 class FirstSeen(ToJob):
@@ -162,11 +213,12 @@ class Step(Signal):
         return "steps", "", self.parent
 
 
+Excluding = Scope | Unlisted | Retraction | Denials | Unretirement
 AnySignal = (
     Judgement
     | Pairing
-    | Scope
-    | Unlisted
+    | Excluding
+    | JobSummary
     | FirstSeen
     | Verdict
     | Listing

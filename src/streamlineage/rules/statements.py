@@ -100,6 +100,25 @@ def shrunk(heard: Heard, lasting: Container[str] = ()) -> Heard | None:
     return kept
 
 
+def without_runs_until(heard: Heard, time: int, lasting: Container[str] = ()) -> Heard:
+    """Leaves out what runs said up to then, but for the `lasting` facets."""
+
+    def is_kept(key: str, stamp: int) -> bool:
+        voice, name = _voice_and_name(key)
+        return time_of(stamp) > time or voice not in OF_RUNS or name.partition(" ")[0] in lasting
+
+    return {key: said for key, said in heard.items() if is_kept(key, said[0])}
+
+
+def as_said(heard: Heard) -> list[tuple[str, int, Statements]]:
+    """By voice and stamp, as `hear` takes it."""
+    grouped: dict[tuple[str, int], Statements] = {}
+    for key, (stamp, value) in sorted(heard.items()):
+        voice, name = _voice_and_name(key)
+        grouped.setdefault((voice, stamp), {})[name] = value
+    return [(voice, stamp, statements) for (voice, stamp), statements in grouped.items()]
+
+
 def methods_in(heard: Heard) -> set[str]:
     return {unquote(voice[2:-1]) for voice, _ in map(_voice_and_name, heard) if voice not in OF_RUNS}
 

@@ -3,6 +3,7 @@
 from msgspec import Struct, field
 from msgspec.msgpack import Decoder
 
+from streamlineage.records.decoded import Name
 from streamlineage.records.times import LATEST
 from streamlineage.rules.entries import Entries
 from streamlineage.rules.signals import AnySignal, FirstSeen, Sighting
@@ -20,6 +21,15 @@ class _VersionState(Struct, array_like=True, gc=False):
 
 _decoder = Decoder(_VersionState)
 _writers_decoder = Decoder(_Writers)
+
+
+def sightings_of(dataset: Name, version: str, entries: Entries) -> list[AnySignal]:
+    """Those that would make this state again."""
+    if (state := entries.load(_KEY, _decoder)) is None:
+        return []
+    writers = Table(state.writers, b"writers", entries, _writers_decoder).scan()
+    ended = [Sighting(dataset, version, time, ((namespace, name), run)) for (time, namespace, name, run), _ in writers]
+    return [Sighting(dataset, version, state.first_seen), *ended]
 
 
 def fold_sighting(sighting: Sighting, entries: Entries) -> list[AnySignal]:

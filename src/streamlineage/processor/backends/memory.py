@@ -1,13 +1,20 @@
 """Topics, a consumer group and state in memory, for `replay` and for simulating faults."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import islice
+from typing import Protocol
 
 from streamlineage.errors import KafkaUnavailableError
 from streamlineage.kafka.topics import INPUT, STATEFUL
-from streamlineage.processor.backends.interface import Arrival, Outgoing, Partition, Work
+from streamlineage.processor.backends.interface import Arrival, Outgoing, Partition, Stored, Work
 from streamlineage.processor.forwarding import Source
+
+
+class State(Stored, Protocol):
+    def __setitem__(self, key: bytes, value: bytes, /) -> None: ...
+
+    def pop(self, key: bytes, default: None, /) -> object: ...
 
 
 class MemoryState(dict[bytes, bytes]):
@@ -18,14 +25,16 @@ class MemoryState(dict[bytes, bytes]):
 class MemoryCluster:
     """What outlives a worker."""
 
-    def __init__(self, partitions: int, subscriber: Callable[[Outgoing], None]) -> None:
-        """`subscriber` gets each committed record of the output topics."""
+    def __init__(
+        self, partitions: int, subscriber: Callable[[Outgoing], None], states: Mapping[Partition, State] | None = None
+    ) -> None:
+        """`subscriber` gets each committed record of the output topics. `states` is for state too large for memory."""
         self.subscriber = subscriber
         self.waiting: dict[Partition, deque[Arrival]] = {
             (topic, number): deque() for topic in (INPUT, *STATEFUL) for number in range(partitions)
         }
         """The records past the group's offsets."""
-        self.states: dict[Partition, MemoryState] = defaultdict(MemoryState)
+        self.states: Mapping[Partition, State] = states or defaultdict(MemoryState)
         self.owners: dict[Partition, MemoryBackend] = {}
         self._ends: dict[Partition, int] = defaultdict(int)
 
@@ -61,7 +70,7 @@ class MemoryBackend:
                 batch += more
         return batch, len(batch) == most_records
 
-    def stored(self, partition: Partition) -> MemoryState:
+    def stored(self, partition: Partition) -> State:
         return self._cluster.states[partition]
 
     def commit(self, work: Work) -> None:

@@ -14,6 +14,7 @@ from streamlineage.reading.secrets import masked
 from streamlineage.records.keys import encode_key
 from streamlineage.rules.limits import TooLargeError
 from streamlineage.rules.observation import Observation
+from streamlineage.rules.signals import Signal
 from streamlineage.server.push.refusals import Outcome, RefusedError
 from streamlineage.settings import Settings
 
@@ -76,6 +77,8 @@ class Intake:
             # The name rules ignore it. It is kept all the same, for a rebuild under other rules.
             return Record(payload, None, now // 1000)
         own = event if isinstance(event, Observation) else event[0]
+        if isinstance(own, Signal):
+            return Record(payload, encode_key(*own.key()), now // 1000)
         name, time = (own.job, own.time) if isinstance(own, Observation) else (own.dataset, own.event_time)
         return Record(payload, encode_key(*name), self._times.take(now // 1000) if time == now else now // 1000)
 

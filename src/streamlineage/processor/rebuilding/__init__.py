@@ -1,0 +1,1 @@
+"""Backups and rebuilds: both copy the state out of Kafka, and turn it back into items that would make it again."""

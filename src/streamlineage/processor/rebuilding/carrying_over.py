@@ -1,0 +1,153 @@
+"""Chooses what a rebuild carries over: what the state knows and the input no longer says."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+
+from msgspec.msgpack import Decoder
+from msgspec.structs import replace
+
+from streamlineage.processor.rebuilding.renaming import Renaming
+from streamlineage.processor.rebuilding.respelling import Respelling
+from streamlineage.processor.rebuilding.scratch import DiskTable
+from streamlineage.reading.problems import UnreadableError
+from streamlineage.records.decoded import Name
+from streamlineage.records.keys import encode_key
+from streamlineage.records.times import LATEST, NEVER
+from streamlineage.rules.carrying import Item, Parcel
+from streamlineage.rules.entries import encode
+from streamlineage.rules.limits import TooLargeError
+from streamlineage.rules.observation import Observation
+from streamlineage.rules.reports import Report
+from streamlineage.rules.signals import Denials, JobSummary, Retraction, ToJob
+from streamlineage.rules.stamps import stamp_of, time_of
+
+_Seen = tuple[int, Name | None, list[Name], list[Name]]
+"""An event's stamp, its job under the new rules, and its inputs and outputs under the old."""
+_seen_decoder = Decoder(_Seen)
+
+
+class CarryOver:
+    def __init__(self, renaming: Renaming, index: DiskTable) -> None:
+        self.renaming = renaming
+        self.carried: Counter[str] = Counter()
+        """How many runs, jobs and datasets had something carried."""
+        self.still_joined: set[tuple[str, Name]] = set()
+        """The type and name of each that the new rules part, and of which facts were carried whole all the same."""
+        self._respelling = Respelling(renaming)
+        self._index = index
+        self._first_heard: dict[tuple[bool, Name], int] = {}
+        self._count = 0
+        self._last_run: tuple[Name, Name | None] | None = None
+        """The old job and the new of the last run that was carried."""
+
+    def note(self, payload: bytes | None, record_time: int) -> None:
+        """Takes an event of the input."""
+        with suppress(UnreadableError, TooLargeError):
+            event = self.renaming.old_reader.read(payload, record_time, [])
+            if isinstance(event, Observation) and payload:
+                job = self.renaming.learn_job(event, payload, record_time)
+                self._hear(True, [event.job], event.time)
+                self._hear(False, [*event.inputs, *event.outputs, *event.drops], event.time)
+                if event.run_id:
+                    self._count += 1
+                    seen = stamp_of(event.time, event.rank), job, list(event.inputs), list(event.outputs)
+                    self._index[_run_key(event.job, event.run_id) + b"%d" % self._count] = encode(seen)
+            elif isinstance(event, list) and isinstance(report := event[0], Report) and report.event_time is not None:
+                self._hear(False, [report.dataset], report.event_time)
+
+    def of_parcel(self, parcel: Parcel) -> list[Item]:
+        kind = "job" if parcel.is_job else "dataset"
+        items = self._of_run(parcel, parcel.run_id) if parcel.run_id else list(self._of_subject(parcel))
+        if items:
+            self.carried["run" if parcel.run_id else kind] += 1
+        return items
+
+    def of_settled(self, payload: bytes | None, record_time: int) -> list[Item]:
+        """For an event whose names are the old graph's, and that the old graph had yet to apply."""
+        with suppress(UnreadableError, TooLargeError):
+            read = self.renaming.old_reader.read(payload, record_time, [])
+            items = read if isinstance(read, list) else [read] if read else []
+            jobs = (self.renaming.job(item.job) if isinstance(item, Observation | ToJob) else None for item in items)
+            return [*filter(None, map(self._respelling.item, items, jobs))]
+        return []
+
+    def _of_run(self, parcel: Parcel, run_id: str) -> list[Item]:
+        old, events = parcel.subject, [item for item in parcel.items if isinstance(item, Observation)]
+        seen = [_seen_decoder.decode(value) for _, value in self._index.under(_run_key(old, run_id))]
+        if seen and _is_covered(events, seen):
+            return []
+        known = {job for _, job, _, _ in seen if job}
+        is_parted = not known and self.renaming.is_parted(old, True)
+        if is_parted and not parcel.counts:
+            # Left behind by the newer runs, it would come to decide a job of its own.
+            return []
+        is_internal = any(event.is_internal for event in events)
+        job = min(known) if known else old if is_internal else self.renaming.job(old, events[-1] if events else None)
+        if not is_internal:
+            self._last_run = old, job
+        if is_parted:
+            self.still_joined.add(("job", old))
+        for event in events if parcel.counts else ():
+            parted = (name for name in (*event.inputs, *event.outputs) if self.renaming.is_parted(name, False))
+            self.still_joined.update(("dataset", name) for name in parted)
+        return [respelled for item in parcel.items if (respelled := self._respelling.item(item, job))]
+
+    def _of_subject(self, parcel: Parcel) -> Iterator[Item]:
+        """Folding a fact twice is harmless. So it is left out only if the input may now put it elsewhere."""
+        old, is_job, renaming = parcel.subject, parcel.is_job, self.renaming
+        is_parted = renaming.is_parted(old, is_job)
+        until = self._first_heard.get((is_job, old), LATEST) if is_parted or renaming.reads_otherwise else LATEST
+        job = renaming.job(old) if is_job else None
+        if is_job and self._last_run and self._last_run[0] == old and not is_parted:
+            job = self._last_run[1]
+        for item in parcel.items:
+            # What a person took back holds for each job that this one becomes.
+            jobs = renaming.jobs[old] if is_parted and isinstance(item, Retraction | Denials) else [job]
+            if older := item if until == LATEST else _before(item, until):
+                if is_parted and not isinstance(item, Retraction | Denials):
+                    self.still_joined.add(("job" if is_job else "dataset", old))
+                yield from filter(None, (self._respelling.item(older, each) for each in jobs))
+
+    def _hear(self, is_job: bool, names: list[Name], time: int) -> None:
+        for name in names:
+            if time < self._first_heard.get((is_job, name), LATEST):
+                self._first_heard[is_job, name] = time
+
+
+def _is_covered(events: list[Observation], seen: list[_Seen]) -> bool:
+    stamps = {stamp for stamp, _, _, _ in seen}
+    inputs, outputs = {name for each in seen for name in each[2]}, {name for each in seen for name in each[3]}
+    times = set(map(time_of, stamps))
+    return all(
+        (event.time in times if event.hinted().is_expired else stamp_of(event.time, event.rank) in stamps)
+        and inputs >= event.inputs.keys()
+        and outputs >= event.outputs.keys()
+        for event in events
+    )
+
+
+def _before(item: Item, until: int) -> Item | None:
+    """What of it is older than the input's first word on its subject."""
+
+    def older(time: int) -> int:
+        return time if time < until else NEVER
+
+    if isinstance(item, Observation):
+        return item if item.time < until else None
+    if not isinstance(item, JobSummary | Report):
+        return item
+    said = [each for each in item.said if time_of(each[1]) < until]
+    if isinstance(item, JobSummary):
+        times = older(item.active), older(item.completed), older(item.retired)
+        gaps = item.gaps if item.gaps[0] < until else (NEVER, [])
+        return JobSummary(item.job, said, *times, item.forgotten, gaps) if said or max(times) != NEVER else None
+    written, dropped = older(item.written), older(item.dropped)
+    renamed_to = item.renamed_to if item.renamed_to and item.renamed_to[0] < until else None
+    report = replace(item, said=said, written=written, dropped=dropped, renamed_to=renamed_to)
+    report.renamed_from = item.renamed_from if written != NEVER else []
+    return report if said or renamed_to or item.erasure or max(written, dropped) != NEVER else None
+
+
+def _run_key(job: Name, run_id: str) -> bytes:
+    return encode_key(*job, run_id)

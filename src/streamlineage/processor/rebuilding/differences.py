@@ -1,0 +1,101 @@
+"""The records of the live graph beside those of the new one, and what it takes to turn the first into the second."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from confluent_kafka import Message
+
+from streamlineage.kafka.cluster import Cluster
+from streamlineage.kafka.topics import DEAD_LETTERS
+from streamlineage.processor.backends.interface import Outgoing
+from streamlineage.processor.rebuilding.scratch import DiskTable, Scratch
+from streamlineage.records import codecs
+from streamlineage.records.keys import OUTPUTS, Change
+
+_PARTITION_BYTES = 4
+
+
+class Difference(NamedTuple):
+    topic: str
+    partition: int
+    key: bytes
+    value: bytes | None
+    change: Change
+
+
+class Differences:
+    def __init__(self, cluster: Cluster, scratch: Scratch) -> None:
+        self._topics = {cluster.topic(topic): topic for topic in OUTPUTS}
+        self._live, self._new, self._differing = (
+            {topic: scratch.table(f"{role} {topic}") for topic in OUTPUTS} for role in ("before", "after", "differing")
+        )
+
+    def take_live(self, message: Message) -> None:
+        _keep(self._live[self._topics[message.topic()]], message.key() or b"", message.partition(), message.value())
+
+    def take_new(self, record: Outgoing) -> None:
+        _keep(self._new[record[0]], record[2], record[1], record[3])
+
+    def before(self, topic: str) -> Iterator[dict[str, Any]]:
+        return (codecs.decode(held[_PARTITION_BYTES:], topic) for _, held in self._live[topic].under())
+
+    def after(self, topic: str) -> Iterator[dict[str, Any]]:
+        return (codecs.decode(held[_PARTITION_BYTES:], topic) for _, held in self._new[topic].under())
+
+    def compare(self) -> None:
+        """The first call goes through every record, and later ones through those that have changed since."""
+        for topic in OUTPUTS:
+            live, new, differing = self._live[topic], self._new[topic], self._differing[topic]
+            keys = (
+                (key for table in (new, live) for key, _ in table.under() if table is new or new.get(key) is None)
+                if live.changed is None or new.changed is None
+                else iter(live.changed | new.changed)
+            )
+            is_first = live.changed is None
+            for key in keys:
+                if _differs(topic, live.get(key), new.get(key)):
+                    differing[key] = b""
+                elif not is_first:
+                    differing.pop(key)
+            live.changed, new.changed = set(), set()
+
+    def found(self, encoders: Mapping[str, codecs.Encoder]) -> Iterator[Difference]:
+        """As of the last comparison. Removals come last, so that a subscriber never has a path cut in between."""
+        for removing in False, True:
+            for topic in OUTPUTS:
+                for key, _ in self._differing[topic].under():
+                    live, new = self._live[topic].get(key), self._new[topic].get(key)
+                    if live and removing and (new is None or _partition(live) != _partition(new)):
+                        yield Difference(topic, _partition(live), key, None, "removed")
+                    if new and not removing:
+                        value = new[_PARTITION_BYTES:]
+                        if live and topic == "runs":
+                            # Completeness goes by when a run was last heard from, and this is no news of it.
+                            heard = codecs.decode(live[_PARTITION_BYTES:])["observed_time"]
+                            value = encoders[topic](codecs.decode(value, topic) | {"observed_time": heard})
+                        yield Difference(topic, _partition(new), key, value, "updated" if live else "added")
+
+
+def _keep(table: DiskTable, key: bytes, partition: int, value: bytes | None) -> None:
+    if value is None:
+        table.pop(key)
+    else:
+        table[key] = partition.to_bytes(_PARTITION_BYTES) + value
+
+
+def _partition(held: bytes) -> int:
+    return int.from_bytes(held[:_PARTITION_BYTES])
+
+
+def _differs(topic: str, live: bytes | None, new: bytes | None) -> bool:
+    if topic == DEAD_LETTERS:
+        return live is None and new is not None
+    if live is None or new is None:
+        return live is not new
+    return _partition(live) != _partition(new) or _timeless(topic, live) != _timeless(topic, new)
+
+
+def _timeless(topic: str, held: bytes) -> dict[str, Any]:
+    record = codecs.decode(held[_PARTITION_BYTES:], topic)
+    (record.get("observed") or record).pop("observed_time", None)
+    return record

@@ -1,0 +1,146 @@
+"""Computes a graph again under new rules, beside the live one, which it only reads."""
+
+import logging
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from streamlineage.errors import StreamlineageError, UnknownFormatError
+from streamlineage.kafka.follow import fetch_schemas
+from streamlineage.kafka.meta import with_layout
+from streamlineage.kafka.offsets import Place, first_offsets
+from streamlineage.kafka.topics import INPUT, describe_topics
+from streamlineage.processor.layout import rules_of
+from streamlineage.processor.rebuilding.carrying_over import CarryOver
+from streamlineage.processor.rebuilding.cut import has_state, take_cut
+from streamlineage.processor.rebuilding.differences import Differences
+from streamlineage.processor.rebuilding.renaming import Renaming
+from streamlineage.processor.rebuilding.scratch import LocalProcessor, Scratch, parcels_in
+from streamlineage.processor.rebuilding.stretches import Progress, Stretches
+from streamlineage.reading.settled import has_settled_names
+from streamlineage.records.keys import OUTPUTS
+from streamlineage.settings import Settings
+
+_CARRIED_SOURCE = "the state before a rebuild", 0
+
+log = logging.getLogger(__name__)
+
+
+class Recomputation:
+    def __init__(self, settings: Settings, recorded: Mapping[str, Any], scratch: Scratch, progress: Progress) -> None:
+        """`settings` has the new rules, and `recorded` is the live graph's layout record."""
+        self._recorded, self._scratch, self._progress = recorded, scratch, progress
+        self._cluster = cluster = with_layout(settings, recorded).cluster
+        self.old = rules_of(settings, recorded)
+        """The settings with the live graph's rules. None if nothing says what those are."""
+        self.carry_over = CarryOver(Renaming(self.old, settings), scratch.table("input")) if self.old else None
+        self.has_carried = False
+        self.records = Differences(cluster, scratch)
+        self._input = Stretches(cluster, [cluster.topic(INPUT)], "replay the input", progress)
+        self._outputs = Stretches(cluster, list(map(cluster.topic, OUTPUTS)), "read the live graph", progress)
+        self._settled: list[tuple[Place, int, bytes, int]] | None = []
+        """Until the state has been carried over, the events whose names are an earlier graph's."""
+        self._settled_payloads = scratch.table("settled")
+
+    @property
+    def offsets(self) -> dict[Place, int]:
+        """How far the input has been applied."""
+        return self._input.positions
+
+    def expired_input(self) -> int:
+        """About how many events Kafka no longer holds."""
+        return sum(first_offsets(self._cluster, self._input.places()).values())
+
+    def compute(self, make: Callable[[Differences], LocalProcessor], accept_loss: bool) -> LocalProcessor:
+        """`make` gives the processor that is to hold the new graph."""
+        self._local = make(self.records)
+        if self._lacks_input():
+            self._check_state(accept_loss)
+        self._replay()
+        if (self._lacks_input() or self._settled) and self._check_state(accept_loss):
+            try:
+                self._carry()
+            except UnknownFormatError as error:
+                if not accept_loss:
+                    raise StreamlineageError(f"{error}; with --accept-loss, only the input counts") from None
+        self._apply_settled({})
+        self.catch_up()
+        return self._local
+
+    def catch_up(self) -> int:
+        """Takes in what has happened since. Returns the number of events."""
+        count = self._replay()
+        for message in self._outputs.read():
+            self.records.take_live(message)
+        fetch_schemas(self._cluster)
+        self._progress("compare the graphs", 0)
+        self.records.compare()
+        return count
+
+    def _lacks_input(self) -> bool:
+        topic = self._cluster.topic(INPUT)
+        is_replaced = self._recorded.get("input") not in (None, describe_topics(self._cluster, [topic])[topic].id)
+        return bool(self._recorded and (is_replaced or self._recorded.get("has_carried") or self.expired_input()))
+
+    def _check_state(self, accept_loss: bool) -> bool:
+        """Whether there is anything to carry over from."""
+        ids = {name: topic["id"] for name, topic in self._recorded.get("topics", {}).items()}
+        if self.old is None:
+            problem = (
+                "Kafka does not have the rules that built this graph, so its state cannot be carried over: "
+                "start a worker once with those settings"
+            )
+        elif not has_state(self._cluster, ids):
+            problem = "part of the state is gone too: restore a backup under another prefix"
+        else:
+            return True
+        if self._recorded and not accept_loss:
+            raise StreamlineageError(
+                f"{self._cluster.topic(INPUT)} no longer holds every event, and {problem}, or pass --accept-loss, "
+                "and edges that only those events gave stay away until their jobs run again"
+            )
+        return self.old is not None
+
+    def _replay(self, ends: Mapping[Place, int] | None = None) -> int:
+        count = 0
+        for message in self._input.read(ends):
+            count, payload, time = count + 1, message.value(), message.timestamp()[1] * 1000
+            source = topic, number, offset = message.topic(), message.partition(), message.offset()
+            if self.carry_over and payload and has_settled_names(payload):
+                self._settled_payloads[key := b"%d %d" % (number, offset)] = payload
+                if self._settled is None:
+                    self._apply_one(key, time, source)
+                else:
+                    self._settled.append(((topic, number), offset, key, time))
+                continue
+            if self.carry_over and self._settled is not None:
+                self.carry_over.note(payload, time)
+            self._local.take_event(payload, time, source)
+        self._local.finish()
+        return count
+
+    def _carry(self) -> None:
+        assert self.old is not None
+        assert self.carry_over is not None
+        cut = take_cut(self.old, self._scratch, self._progress)
+        # All that the state has from the input must be known as such, or it would be carried under its old names too.
+        self._replay()
+        for count, parcel in enumerate(parcels_in(cut.processor.states, self.old.kept_micros, all_runs=True)):
+            if count % 2000 == 0:
+                self._progress("carry over what only the state knows", 0)
+            for item in self.carry_over.of_parcel(parcel):
+                self._local.take_item(item, (*_CARRIED_SOURCE, count))
+        self.has_carried = True
+        self._apply_settled(cut.offsets)
+
+    def _apply_settled(self, applied: Mapping[Place, int]) -> None:
+        """Those before the `applied` offsets are in the state, which has followed every change of rules since."""
+        waiting, self._settled = self._settled or [], None
+        for place, offset, key, time in waiting:
+            if offset >= applied.get(place, 0):
+                self._apply_one(key, time, (*place, offset))
+
+    def _apply_one(self, key: bytes, time: int, source: tuple[str, int, int]) -> None:
+        assert self.carry_over is not None
+        self.has_carried = True
+        for item in self.carry_over.of_settled(self._settled_payloads.get(key), time):
+            self._local.take_item(item, source)

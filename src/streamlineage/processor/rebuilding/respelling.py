@@ -1,0 +1,174 @@
+"""Gives carried items their new names. Where two names become one, what is said of them is joined as a reader would."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import orjson
+from msgspec.structs import replace
+
+from streamlineage.processor.rebuilding.renaming import Renaming
+from streamlineage.reading.statements import pipeline, symlink_statement
+from streamlineage.records.decoded import Name
+from streamlineage.records.keys import to_json
+from streamlineage.records.times import NEVER
+from streamlineage.rules import signals
+from streamlineage.rules.carrying import Item
+from streamlineage.rules.columns import Transformation, make_layer, overlay, read_layer
+from streamlineage.rules.hints import Hints
+from streamlineage.rules.observation import Observation
+from streamlineage.rules.reports import Report
+from streamlineage.rules.statements import DELETED, Statements
+
+T = TypeVar("T")
+
+
+class Respelling:
+    def __init__(self, renaming: Renaming) -> None:
+        self._renaming = renaming
+        self._dataset = renaming.dataset
+
+    def item(self, item: Item, job: Name | None) -> Item | None:
+        """`job` is the new name of the item's own job. None comes back if the new rules leave the item out."""
+        if isinstance(item, Report):
+            return self._report(item)
+        if isinstance(item, Observation):
+            return self._observation(item, job) if job else None
+        if isinstance(item, signals.ToJob):
+            return self._to_job(replace(item, job=job)) if job else None
+        return self._to_meeting(item)
+
+    def _observation(self, event: Observation, job: Name) -> Observation:
+        facts = dict(event.facts)
+        for name in "parent", "root":
+            if isinstance(elder := facts.get(name), tuple) and elder[2]:
+                facts[name] = elder[0], *(self._renaming.job((elder[1], elder[2])) or ("", ""))
+        renames = ((self._dataset(former), self._dataset(name)) for former, name in event.renames)
+        said = {name: self._statements(statements) for name, statements in event.said_of_outputs.items()}
+        return replace(
+            event,
+            job=job,
+            facts=facts,
+            inputs=self._keyed(event.inputs, _greater_facts),
+            outputs=self._keyed(event.outputs, _greater_facts),
+            columns={name: layer for name, layer in self._keyed(self._layers(event), _overlaid).items() if layer},
+            said_of_outputs=self._keyed(said, _greater_facts),
+            drops=self._each(name for name in event.drops if not self._renaming.new_names.is_part(name)),
+            renames=[(former, name) for former, name in renames if former and name and former != name],
+            hints=event.hints and self._hints(event.hints, job),
+        )
+
+    def _hints(self, hints: Hints, job: Name) -> Hints:
+        texts = ("ends_on", "input_labels", "output_labels", "inferred", "listed_as")
+        return replace(
+            hints,
+            feeds=self._feeds(hints.feeds),
+            temporary=self._each(hints.temporary),
+            site=hints.site and self._renaming.namespace(hints.site),
+            signals=[found for each in hints.signals if isinstance(found := self.item(each, job), signals.ToJob)],
+            **{name: self._keyed(getattr(hints, name), max) for name in texts},
+        )
+
+    def _report(self, report: Report) -> Report | None:
+        if (name := self._dataset(report.dataset)) is None:
+            return None
+        renamed_to = report.renamed_to and self._dataset(report.renamed_to[1])
+        # To drop one day's folder is not to drop the table that it now belongs to.
+        is_part = self._renaming.new_names.is_part(report.dataset)
+        return replace(
+            report,
+            dataset=name,
+            said=[(voice, stamp, self._statements(statements)) for voice, stamp, statements in report.said],
+            dropped=NEVER if is_part else report.dropped,
+            forgotten=NEVER if is_part else report.forgotten,
+            renamed_from=[former for former in self._each(report.renamed_from) if former != name],
+            renamed_to=(report.renamed_to[0], renamed_to)
+            if report.renamed_to and renamed_to and renamed_to != name
+            else None,
+        )
+
+    def _to_job(self, signal: signals.ToJob) -> Item | None:
+        if isinstance(signal, signals.JobSummary):
+            signal.said = [(voice, stamp, self._statements(statements)) for voice, stamp, statements in signal.said]
+        elif isinstance(signal, signals.Pairing):
+            signal.feeds = self._feeds(signal.feeds)
+        elif isinstance(signal, signals.Unlisted) and signal.site:
+            signal.site = self._renaming.namespace(signal.site)
+        elif isinstance(signal, signals.Denials):
+            signal.denied = [found for each in signal.denied if (found := self._retraction(each, signal.job))]
+        elif isinstance(signal, signals.Retraction):
+            return self._retraction(signal, signal.job)
+        return signal  # type: ignore[return-value]
+
+    def _retraction(self, retraction: signals.Retraction, job: Name) -> signals.Retraction | None:
+        subject = retraction.subject
+        names = {
+            field: self._dataset(name) for field in ("dataset", "read", "write") if (name := getattr(subject, field))
+        }
+        return replace(retraction, job=job, subject=replace(subject, **names)) if all(names.values()) else None
+
+    def _to_meeting(self, signal: Item) -> Item | None:
+        job = self._renaming.job
+        if isinstance(signal, signals.Listing):
+            return replace(
+                signal, roster=job(signal.roster) or signal.roster, jobs=sorted({*filter(None, map(job, signal.jobs))})
+            )
+        if isinstance(signal, signals.Member) and (member := job(signal.job)):
+            return replace(signal, roster=job(signal.roster) or signal.roster, job=member)
+        if isinstance(signal, signals.Sighting) and (dataset := self._dataset(signal.dataset)):
+            writer = signal.writer and job(signal.writer[0])
+            return replace(signal, dataset=dataset, writer=signal.writer and writer and (writer, signal.writer[1]))
+        return None
+
+    def _statements(self, said: Statements) -> Statements:
+        """Two facets hold names."""
+        respelled: Statements = {}
+        for name, value in said.items():
+            if name.startswith("symlinks "):
+                link = orjson.loads(value)
+                if new := self._dataset((link["namespace"], link["name"])):
+                    respelled[symlink_statement(new)] = to_json(link | {"namespace": new[0], "name": new[1]})
+            elif name == "pipeline" and value != DELETED:
+                parent = orjson.loads(value)
+                respelled |= (
+                    pipeline(*new) if (new := self._renaming.job((parent["namespace"], parent["name"]))) else {}
+                )
+            else:
+                respelled[name] = value
+        return respelled
+
+    def _layers(self, event: Observation) -> dict[Name, bytes]:
+        layers = {}
+        for output, layer in event.columns.items():
+            columns = {}
+            for column, sources in read_layer(layer).items():
+                merged: dict[tuple[str, str, str], set[Transformation]] = {}
+                for namespace, name, source_column, steps in sources:
+                    if new := self._dataset((namespace, name)):
+                        merged.setdefault((*new, source_column), set()).update(steps)
+                if merged:
+                    columns[column] = tuple((*source, tuple(sorted(steps))) for source, steps in sorted(merged.items()))
+            layers[output] = make_layer(columns)
+        return layers
+
+    def _feeds(self, feeds: dict[Name, list[Name]]) -> dict[Name, list[Name]]:
+        return self._keyed(
+            {output: self._each(names) for output, names in feeds.items()}, lambda a, b: sorted({*a, *b})
+        )
+
+    def _each(self, names: Iterable[Name]) -> list[Name]:
+        return sorted({*filter(None, map(self._dataset, names))})
+
+    def _keyed(self, known: dict[Name, T], join: Callable[[T, T], T]) -> dict[Name, T]:
+        joined: dict[Name, T] = {}
+        for old, value in known.items():
+            if new := self._dataset(old):
+                joined[new] = join(joined[new], value) if new in joined else value
+        return dict(sorted(joined.items()))
+
+
+def _greater_facts(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
+    return dict(sorted([*first.items(), *second.items()]))
+
+
+def _overlaid(first: bytes, second: bytes) -> bytes:
+    return overlay([(0, first), (0, second)])

@@ -1,0 +1,217 @@
+"""`rebuild`: computes the new graph beside the live one, and then switches in one transaction.
+
+1. New internal topics are made, and the new state is written to their changelogs. Nothing reads those yet.
+2. The workers pause, and the events that came meanwhile are applied.
+3. One transaction holds the last changes of state, the records that differ, the input's offsets and the new layout.
+4. The workers resume on the new topics, and the old ones are deleted.
+
+Until 3 commits, the old graph stands untouched.
+"""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+from confluent_kafka import TopicPartition
+
+from streamlineage.errors import KafkaUnavailableError, StreamlineageError
+from streamlineage.kafka.cluster import REQUEST_SECONDS, Cluster
+from streamlineage.kafka.meta import LAYOUT, encode_meta, read_meta, with_layout
+from streamlineage.kafka.offsets import await_open_transactions, end_offsets, first_offsets
+from streamlineage.kafka.peek import last_records
+from streamlineage.kafka.topics import META, STATEFUL, changelog_of, ensure_topics, internal_topics, stateful_topics
+from streamlineage.processor.layout import Layout, layout_of, layout_record
+from streamlineage.processor.pausing import rebuild_producer, workers_paused
+from streamlineage.processor.rebuilding.recomputing import Recomputation
+from streamlineage.processor.rebuilding.scratch import LocalProcessor, Scratch
+from streamlineage.processor.rebuilding.stretches import Progress
+from streamlineage.processor.stages import Stages
+from streamlineage.reading.names import GENERATION
+from streamlineage.records import avro
+from streamlineage.records.keys import GRAPH, OUTPUTS, REBUILD_HEADER
+from streamlineage.records.times import format_time, now_micros
+from streamlineage.settings import Settings
+
+_CHANGELOG_HEADERS = [("__column_family__", b"default")]
+"""What Quix Streams needs of a change to restore it."""
+_TRANSACTION_MS = 15 * 60 * 1000
+_RECORDS_PER_TRANSACTION = 100_000
+_LAST_ROUND_SECONDS = 5
+_MOST_ROUNDS = 30
+
+log = logging.getLogger(__name__)
+
+
+class Rebuilt(NamedTuple):
+    changes: Counter[tuple[str, str]]
+    """By topic and kind of change."""
+    carried: Counter[str]
+    paused_seconds: float
+
+
+def rebuild(given: Settings, accept_loss: bool, progress: Progress) -> Rebuilt:
+    ensure_topics(given, [given.cluster.topic(META)])
+    # This comes first, so that an earlier rebuild has either switched by now or never will.
+    rebuild_producer(given.cluster)
+    recorded = read_meta(given.cluster).get(LAYOUT, {})
+    live = with_layout(given, recorded).cluster
+    _delete_other_epochs(live)
+    settings = _next_settings(given, live, recorded)
+    found = ensure_topics(settings)
+    record = layout_record(settings, found, recorded or {"avro_schemas": "newest"})
+    layout = layout_of(settings, found, record)
+    with Scratch() as scratch:
+        writer, work = _Writer(layout), Recomputation(settings, recorded, scratch, progress)
+        try:
+            local = work.compute(lambda records: _processor(scratch, layout, records.take_new), accept_loss)
+            _catch_up(work, local, writer, progress)
+            progress("pause the workers", 0)
+            began = time.monotonic()
+            with workers_paused(live, settings.cluster.epoch):
+                changes = _switch(work, local, writer, record)
+        except StreamlineageError as error:
+            raise type(error)(f"{error}. Run `streamlineage rebuild` again to finish") from None
+    paused_seconds = time.monotonic() - began
+    _delete_other_epochs(settings.cluster)
+    return Rebuilt(changes, work.carry_over.carried if work.carry_over else Counter(), paused_seconds)
+
+
+def _next_settings(given: Settings, live: Cluster, recorded: Mapping[str, Any]) -> Settings:
+    counts = live.partition_counts()
+    own = max((counts[name] for name in internal_topics(live) if name in counts), default=None)
+    update = {"partitions": given.partitions or recorded.get("partitions") or own}
+    if "value_format" not in given.model_fields_set and _writes_avro(live, counts):
+        update["value_format"] = "avro"
+    return given.model_copy(update=update).at_generation(GENERATION).at_epoch(live.epoch + 1)
+
+
+def _writes_avro(cluster: Cluster, counts: Mapping[str, int]) -> bool:
+    places = [(name, number) for name in map(cluster.topic, GRAPH) for number in range(counts.get(name, 0))]
+    with closing(cluster.reader()) as reader, cluster.asking("read the graph's newest records"):
+        last = last_records(reader, first_offsets(cluster, places), end_offsets(cluster, places)).values()
+    newest = max((each for each in last if each.value()), key=lambda each: each.timestamp()[1], default=None)
+    return newest is not None and newest.value().startswith(avro.MARKER)
+
+
+def _processor(scratch: Scratch, layout: Layout, subscriber: Any) -> LocalProcessor:
+    settings = layout.settings
+    partitions = {topic: layout.partitions[settings.cluster.topic(topic)] for topic in (*STATEFUL, *OUTPUTS)}
+    stages = Stages(settings, layout.record_bytes, layout.encoders)
+    return LocalProcessor(
+        scratch, "new", stages, partitions, settings.run_retention // timedelta(milliseconds=1), subscriber
+    )
+
+
+def _catch_up(work: Recomputation, local: LocalProcessor, writer: "_Writer", progress: Progress) -> None:
+    """Goes on until a round is short, since the last one is made while the workers wait."""
+    for _ in range(_MOST_ROUNDS):
+        progress("write the new state", 0)
+        began, records = time.monotonic(), writer.state_changes(local)
+        while writer.commit_some(records):
+            pass
+        if work.catch_up() < 1000 or time.monotonic() - began < _LAST_ROUND_SECONDS:
+            return
+    raise StreamlineageError("events arrive faster than one process can apply them: try at a quieter time")
+
+
+def _switch(
+    work: Recomputation, local: LocalProcessor, writer: "_Writer", record: dict[str, Any]
+) -> Counter[tuple[str, str]]:
+    cluster, changes = writer.cluster, Counter[tuple[str, str]]()
+    counts = cluster.partition_counts()
+    # A killed worker's last transaction hides the records behind it, and may hold offsets of the group.
+    outputs = [(name, number) for name in map(cluster.topic, OUTPUTS) for number in range(counts[name])]
+    await_open_transactions(cluster, outputs)
+    work.catch_up()
+    cause = [(REBUILD_HEADER, b"%d" % cluster.epoch)]
+    with writer.transaction():
+        for change in writer.state_changes(local):
+            writer.send(*change)
+        for topic, partition, key, value, kind in work.records.found(writer.encoders):
+            changes[topic, kind] += 1
+            headers = cause if topic in ("runs", "dead-letters") and value else [("change", kind.encode()), *cause]
+            writer.send(cluster.topic(topic), partition, key, value, headers)
+        writer.send_offsets(work.offsets)
+        edges = {f"edges_{kind}": changes["edges", kind] for kind in ("added", "updated", "removed")}
+        record |= {"epoch": cluster.epoch, "rebuilding": True, "has_carried": work.has_carried}
+        record["rebuilt"] = {"observed_time": format_time(now_micros()), **edges}
+        writer.flush()
+        # An open transaction hides what follows it in the meta topic, the pause's renewals too. So this comes last.
+        writer.send(cluster.topic(META), 0, LAYOUT, encode_meta(record), [])
+    return changes
+
+
+_Record = tuple[str, int, bytes, bytes | None, list[tuple[str, bytes]]]
+
+
+class _Writer:
+    """Everything is written in transactions, so that a rebuild that has been fenced can write nothing more."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.cluster, self.encoders = layout.settings.cluster, layout.encoders
+        sizes = {"message_max_bytes": layout.batch_bytes, "batch_size": min(layout.batch_bytes // 2, 1_000_000)}
+        self._producer = rebuild_producer(self.cluster, transaction_timeout_ms=_TRANSACTION_MS, **sizes)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self.cluster.asking("write the rebuilt graph, perhaps because another rebuild has begun"):
+            self._producer.begin_transaction()
+            yield
+            self._producer.commit_transaction(_TRANSACTION_MS / 1000)
+
+    def send(self, topic: str, partition: int, key: bytes, value: bytes | None, headers: Any) -> None:
+        try:
+            self._producer.produce(topic, value, key, partition, headers=headers)
+        except BufferError:
+            self.flush()
+            self._producer.produce(topic, value, key, partition, headers=headers)
+
+    def flush(self) -> None:
+        if self._producer.flush(10 * REQUEST_SECONDS):
+            raise KafkaUnavailableError(f"Kafka at {self.cluster.brokers} does not take the rebuilt graph")
+
+    def send_offsets(self, offsets: Mapping[tuple[str, int], int]) -> None:
+        """Kafka takes offsets from outside a group only while that is empty."""
+        with closing(self.cluster.reader(group_id=self.cluster.group)) as outsider:
+            positions = [TopicPartition(*place, offset) for place, offset in offsets.items()]
+            self._producer.send_offsets_to_transaction(positions, outsider.consumer_group_metadata(), REQUEST_SECONDS)
+
+    def commit_some(self, records: Iterator[_Record]) -> bool:
+        """False once there are none left."""
+        count = 0
+        with self.transaction():
+            for count, record in enumerate(records, 1):
+                self.send(*record)
+                if count == _RECORDS_PER_TRANSACTION:
+                    break
+        return count == _RECORDS_PER_TRANSACTION
+
+    def state_changes(self, local: LocalProcessor) -> Iterator[_Record]:
+        """All of the state at the first call, and after that what has changed."""
+        for (topic, number), state in local.states.items():
+            changed, state.changed = state.changed, set()
+            entries: Iterable[tuple[bytes, bytes | None]]
+            entries = state.under() if changed is None else ((key, state.get(key)) for key in changed)
+            for key, value in entries:
+                yield changelog_of(self.cluster, topic), number, key, value, _CHANGELOG_HEADERS
+
+
+def _delete_other_epochs(cluster: Cluster) -> None:
+    """Those of the graph before, and of a rebuild that did not finish."""
+    counts, own, start = cluster.partition_counts(), internal_topics(cluster), f"changelog__{cluster.group}--"
+    sources = {name: name.removeprefix(start).removesuffix("--default") for name in counts}
+    names = [name for name in counts if name not in own and stateful_topics(cluster, [sources[name]])]
+    if not names:
+        return
+    with cluster.asking("delete internal topics that are no longer used"):
+        for answer in cluster.admin.delete_topics(names, request_timeout=REQUEST_SECONDS).values():
+            answer.result()
+    deadline = time.monotonic() + REQUEST_SECONDS
+    while not cluster.partition_counts().keys().isdisjoint(names):
+        if time.monotonic() > deadline:
+            raise KafkaUnavailableError(f"Kafka has not finished deleting {names[0]}: run this again")
+        time.sleep(0.2)

@@ -1,0 +1,145 @@
+"""The facet `streamlineage_settled`, in which a backup holds what the rules had made of events.
+
+Its items are observations, signals and reports as JSON, field by field. No name rule or correction touches them again.
+"""
+
+from functools import cache
+from typing import Any, get_args
+
+import msgspec
+import orjson
+from msgspec import Raw, Struct, inspect
+
+from streamlineage.errors import UnknownFormatError
+from streamlineage.reading.json_text import count_values
+from streamlineage.reading.problems import invalid
+from streamlineage.rules import limits
+from streamlineage.rules.carrying import Item
+from streamlineage.rules.columns import Inputs, make_layer, read_layer
+from streamlineage.rules.datasets import merge
+from streamlineage.rules.entries import Entries
+from streamlineage.rules.fold import fold, fold_signal
+from streamlineage.rules.limits import TooLargeError
+from streamlineage.rules.observation import Observation
+from streamlineage.rules.reports import Report
+from streamlineage.rules.signals import Unplaced
+
+BACKUP_FORMAT = 1
+_KINDS: dict[str, Any] = {kind.__name__: kind for kind in get_args(Item) if kind is not Unplaced}
+_LAYERS = "columns"
+"""The one field whose bytes are column lineage. All others are statements, which are JSON."""
+
+
+def settled_item(item: Item) -> dict[str, Any]:
+    return {"kind": type(item).__name__, **_plain(item, "")}
+
+
+def has_settled_names(payload: bytes) -> bool:
+    """Whether an event spells names as some graph had them: a line of a backup, or a retraction that says so."""
+    if b'"streamlineage_settled"' not in payload and b'"streamlineage_retraction"' not in payload:
+        return False
+    try:
+        event = orjson.loads(payload)
+        facets = (event.get("job") or event["dataset"])["facets"]
+        return bool("streamlineage_settled" in facets or facets["streamlineage_retraction"]["settled"])
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return False
+
+
+def read_settled(raw: Raw) -> list[Item]:
+    """Each item is tried on an empty state, since a file can be edited and no other check has seen it."""
+    text = bytes(raw)
+    if (values := count_values(text, limits.VALUES_PER_EVENT)[0]) > limits.VALUES_PER_EVENT:
+        raise TooLargeError("JSON values in a line of a backup", values, limits.VALUES_PER_EVENT)
+    try:
+        facet = orjson.loads(text)
+        if facet["format"] != BACKUP_FORMAT:
+            raise UnknownFormatError(f"it has format {facet['format']!r:.20}, and this release reads {BACKUP_FORMAT}")
+        items = [_item(plain) for plain in facet.get("items", ())]
+        for item in items:
+            _try(item)
+    except TooLargeError:
+        raise
+    except Exception as error:
+        cause = error if isinstance(error, UnknownFormatError | msgspec.ValidationError) else "it is damaged"
+        raise invalid(f"streamlineage_settled: this line of a backup cannot be used: {cause}") from None
+    return items
+
+
+def _item(plain: dict[str, Any]) -> Item:
+    kind = _KINDS[plain["kind"]]
+    item: Item = msgspec.convert(_stored(plain, _type_of(kind), ""), kind)
+    if isinstance(item, Report):
+        item.mentions, item.claim, item.event_time = 0, None, None
+    elif isinstance(item, Observation):
+        item.hinted().is_derived, item.hinted().signals, item.derived = True, [], None
+    return item
+
+
+def _try(item: Item) -> None:
+    entries = Entries(lambda _: None)
+    if isinstance(item, Report):
+        merge([(item, 0)], entries)
+    elif isinstance(item, Observation):
+        fold([(item, 0)], entries, 0, lambda _: 0)
+    else:
+        fold_signal(item, entries, 0, lambda _: 0)
+
+
+def _plain(value: Any, field: str) -> Any:
+    """A mapping whose keys are names becomes a list of pairs. A field that has its default is left out."""
+    if isinstance(value, Struct):
+        given = ((each, getattr(value, each.name)) for each in _type_of(type(value)).fields)
+        return {each.name: _plain(found, each.name) for each, found in given if not _is_default(each, found)}
+    if isinstance(value, dict):
+        pairs = [(key, _plain(found, field)) for key, found in value.items()]
+        return dict(pairs) if pairs and isinstance(pairs[0][0], str) else pairs
+    if isinstance(value, list | tuple):
+        return [_plain(each, field) for each in value]
+    if isinstance(value, bytes):
+        return read_layer(value) if field == _LAYERS else orjson.loads(value)
+    return value
+
+
+def _stored(plain: Any, kind: inspect.Type, field: str) -> Any:
+    """The reverse, as far as the shapes from which msgspec checks and builds an item."""
+    if isinstance(kind, inspect.BytesType):
+        return make_layer(msgspec.convert(plain, dict[str, Inputs])) if field == _LAYERS else orjson.dumps(plain)
+    if isinstance(kind, inspect.UnionType):
+        choices = [each for each in kind.types if not isinstance(each, inspect.NoneType)]
+        return _stored(plain, choices[0], field) if plain is not None and len(choices) == 1 else plain
+    if isinstance(kind, inspect.StructType):
+        given = {
+            each.name: _stored(plain[each.name], each.type, each.name) for each in kind.fields if each.name in plain
+        }
+        if not kind.array_like:
+            return given
+        values = [given[each.name] if each.name in given else _default(each) for each in kind.fields]
+        return [kind.tag, *values] if kind.tag else values
+    if isinstance(kind, inspect.DictType):
+        pairs = plain.items() if isinstance(plain, dict) else ((tuple(key), value) for key, value in plain)
+        return {key: _stored(value, kind.value_type, field) for key, value in pairs}
+    if isinstance(kind, inspect.ListType):
+        return [_stored(each, kind.item_type, field) for each in plain]
+    if isinstance(kind, inspect.TupleType):
+        return [_stored(each, part, field) for each, part in zip(plain, kind.item_types, strict=True)]
+    if isinstance(plain, str) and len(plain) > 4 * limits.NAME_CHARACTERS:
+        raise TooLargeError("characters in a text of a backup", len(plain), 4 * limits.NAME_CHARACTERS)
+    return plain
+
+
+@cache
+def _type_of(kind: type[Struct]) -> inspect.StructType:
+    found = inspect.type_info(kind)
+    assert isinstance(found, inspect.StructType)
+    return found
+
+
+def _default(field: inspect.Field) -> Any:
+    if field.required:
+        raise msgspec.ValidationError(f"an item lacks `{field.name}`")
+    return field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
+
+
+def _is_default(field: inspect.Field, value: Any) -> bool:
+    return not field.required and bool(value == _default(field))

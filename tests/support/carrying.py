@@ -1,0 +1,39 @@
+"""Backups and rebuilds of a graph in memory. Only Kafka's part is left out."""
+
+from streamlineage.processor.forwarding import addressed
+from streamlineage.processor.rebuilding.carrying_over import CarryOver
+from streamlineage.processor.rebuilding.renaming import Renaming
+from streamlineage.processor.rebuilding.scratch import Scratch, parcels_in
+from streamlineage.reading.backups import BackupRules, backup_lines
+from tests.support.installation import payloads
+from tests.support.memory import InMemory
+
+
+def parcels(graph, all_runs):
+    return parcels_in(graph.cluster.states, graph.settings.kept_micros, all_runs)
+
+
+def backup_of(graph, all_runs):
+    rules = BackupRules(graph.settings.graph_rules(), graph.settings.names.generation)
+    return list(backup_lines(rules, parcels(graph, all_runs), graph.now))
+
+
+def without_runs(graph):
+    return {topic: records for topic, records in graph.graph().items() if topic != "runs"}
+
+
+def rebuilt(old, still_in_input, **settings):
+    """The new graph, and the account of what was carried."""
+    new = InMemory(**settings)
+    with Scratch() as scratch:
+        carry_over = CarryOver(Renaming(old.settings, new.settings), scratch.table("input"))
+        for payload in payloads(still_in_input):
+            carry_over.note(payload, new.now)
+        new.process(still_in_input)
+        for parcel in parcels(old, True):
+            for item in carry_over.of_parcel(parcel):
+                topic, key, value = addressed(item, ("state", 0, 0))
+                new.cluster.append((topic, 0), key, value, new.now)
+    new.process()
+    assert new.records("dead-letters") == {}
+    return new, carry_over
