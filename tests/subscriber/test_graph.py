@@ -30,3 +30,19 @@ def test_the_graph_follows_the_four_topics(lineage, cluster):
             wait_for(lambda: subscriber.poll() < 0, "the stray record")
         with pytest.raises(StreamlineageError, match="is not a record"):
             subscriber.poll()
+
+
+def test_readers_follow_what_a_worker_collapses_with_no_copy_of_its_file(lineage, cluster, tmp_path):
+    (file := tmp_path / "worker.toml").write_text('[names]\ncollapse_datasets = ["*_tmp"]')
+    worker = lineage.worker().ready()
+    lineage.process([ran("load", 1, ["a"], ["b_tmp"]), ran("swap", 2, ["b_tmp"], ["b"])])
+    with GraphSubscriber(cluster.brokers, prefix=cluster.prefix) as subscriber:
+        graph = subscriber.catch_up()
+        assert names(graph.downstream("a")) == ["b", "b_tmp"]
+        worker.stop()
+        worker = lineage.worker("--config", file).ready()
+        wait_for(lambda: subscriber.poll(0.1) and names(graph.downstream("a")) == ["b"], "the collapse")
+    assert "differ from those that built this graph" not in worker.log
+    printed = lineage.command("downstream", "a").stdout
+    assert "swap" in printed
+    assert "b_tmp" not in printed

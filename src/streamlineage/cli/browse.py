@@ -10,6 +10,7 @@ from streamlineage.cli.options import Length, format_option, option, with_settin
 from streamlineage.cli.output import note, print_json_lines, print_table, printable
 from streamlineage.cli.sources import SOURCE, for_source, from_option, load_graph, load_with_runs, open_records
 from streamlineage.cli.traverse import (
+    exclude_option,
     include_dropped_option,
     namespace_option,
     stale_after_option,
@@ -131,6 +132,7 @@ def _neighbour(other: Row) -> str:
 @option("--type", type=click.Choice(["dataset", "job"]), help="Only datasets, or only jobs.")
 @option("--tag", metavar="KEY[=VALUE]", help="Only those with this tag, on a column too.")
 @include_dropped_option
+@exclude_option
 @_limit_option
 @from_option
 @format_option()
@@ -142,6 +144,7 @@ def search(
     type: NodeType | None,
     tag: str | None,
     include_dropped: bool,
+    exclude: tuple[str, ...],
     limit: int,
     files: tuple[str, ...],
     format: str,
@@ -155,6 +158,7 @@ def search(
         namespace=namespace,
         tag=wanted,
         include_dropped=include_dropped,
+        exclude=exclude,
         limit=limit + 1,
     )
     if not rows and namespace is not None:

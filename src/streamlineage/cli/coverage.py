@@ -1,5 +1,6 @@
 """The command that says what is missing from the graph."""
 
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import click
@@ -10,7 +11,8 @@ from streamlineage.cli.reconcile import SourceFlags, build_source, source_option
 from streamlineage.cli.sources import SOURCE, for_source, from_option, open_records
 from streamlineage.health.coverage import CHECKS, Row, measure_coverage
 from streamlineage.health.sources.expected_jobs import read_expected_jobs
-from streamlineage.reading.names import Names
+from streamlineage.reading.names import Names, matches
+from streamlineage.records.decoded import Record, job_and_dataset
 from streamlineage.records.tags import TagFilter
 from streamlineage.records.times import now_micros
 from streamlineage.settings import Settings
@@ -47,7 +49,9 @@ def coverage(
 ) -> None:
     """Print what is missing from the graph, by namespace and producer, with the names behind each figure."""
     wanted = TagFilter.parse(tag)
+    ignored = settings.names.ignore_jobs
     settings = for_source(settings, files)
+    ignored = tuple(dict.fromkeys((*ignored, *settings.names.ignore_jobs)))
     expected = read_expected_jobs(expected_jobs, Names(settings.names)) if expected_jobs else set()
     if scheduler := build_source(settings, source_flags, retained_only=not files):
         expected.update(scheduler.jobs(now_micros()))
@@ -69,8 +73,18 @@ def coverage(
         _print_tables(rows, most_named=None if checks else _MOST_NAMED)
     else:
         note("nothing to check yet")
+    if ignored:
+        _note_ignored_jobs(ignored, records("edges"))
     if format == "table" and not expected:
         note("jobs that never reported cannot be seen here: give --expected-jobs, --expected-runs or --airflow-url")
+
+
+def _note_ignored_jobs(patterns: Sequence[str], edges: Iterable[Record]) -> None:
+    note(f"ignore_jobs leaves out {', '.join(patterns)}, which cuts any path through those jobs")
+    jobs = {job_and_dataset(edge)[0] for edge in edges}
+    if left := sorted("/".join(job) for job in jobs if any(matches(pattern, job) for pattern in patterns)):
+        more = f" and {len(left) - _MOST_NAMED:,} more" if left[_MOST_NAMED:] else ""
+        note(f"these keep their old edges until `streamlineage rebuild`: {', '.join(left[:_MOST_NAMED])}{more}")
 
 
 def _print_tables(rows: list[Row], most_named: int | None) -> None:

@@ -10,7 +10,13 @@ from streamlineage.cli.browse import ago, owners
 from streamlineage.cli.options import Length, format_option, option, with_settings
 from streamlineage.cli.output import counted, note, print_json_lines, print_table, printable
 from streamlineage.cli.sources import SOURCE, Records, from_option, load_with_runs
-from streamlineage.cli.traverse import active_within_option, column_option, namespace_option, stale_after_option
+from streamlineage.cli.traverse import (
+    active_within_option,
+    column_option,
+    exclude_option,
+    namespace_option,
+    stale_after_option,
+)
 from streamlineage.cli.views import named, short_time
 from streamlineage.decisions.activity import Activity, survey_activity
 from streamlineage.decisions.answer import Answer, BlindSpot
@@ -46,6 +52,7 @@ _skip_runs_option = option(
 @column_option
 @option("--fail-if-affected", is_flag=True, help=f"Exit with {AFFECTED_STATUS} if anything is affected, or may be.")
 @active_within_option
+@exclude_option
 @stale_after_option
 @_skip_runs_option
 @from_option
@@ -58,6 +65,7 @@ def impact(
     column: str | None,
     fail_if_affected: bool,
     active_within: timedelta | None,
+    exclude: tuple[str, ...],
     stale_after: timedelta,
     skip_runs: bool,
     files: tuple[str, ...],
@@ -67,7 +75,7 @@ def impact(
     graph, records = load_with_runs(settings, files, stale_after)
     start = graph.find(dataset, namespace, "dataset")
     activity = None if skip_runs else _activity(graph, records)
-    answer = find_impact(graph, start, column, active_within=active_within, activity=activity)
+    answer = find_impact(graph, start, column, active_within=active_within, activity=activity, exclude=exclude)
     table: Table = {
         "type": lambda row: row["type"],
         "name": named,

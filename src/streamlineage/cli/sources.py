@@ -11,8 +11,9 @@ from streamlineage.cli.output import progress
 from streamlineage.graph.model import STALE_AFTER, TOPICS, Graph
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.follow import Follower, Received
-from streamlineage.kafka.meta import for_live_graph
+from streamlineage.kafka.meta import for_live_graph, read_meta_if_allowed
 from streamlineage.processor.replay import Replay
+from streamlineage.records.keys import META
 from streamlineage.settings import Settings
 from streamlineage.subscriber.graph import apply_received
 
@@ -68,6 +69,8 @@ def _load(
             for key, value in replayed.records(topic).items():
                 graph.apply(topic, key, value)
         return graph, _records_of(replayed)
+    for key, value in read_meta_if_allowed(settings.cluster).items():
+        graph.apply(META, key, value)
     for record in _read(settings.cluster, TOPICS, "reading the graph"):
         apply_received(graph, record)
     return graph, open_records(settings, files, topics)

@@ -33,6 +33,9 @@ stale_after_option = option(
     "--stale-after", type=Length(), default="30d", show_default=True, help="Call older evidence stale."
 )
 include_dropped_option = option("--include-dropped", is_flag=True, help="List dropped datasets too.")
+exclude_option = option(
+    "--exclude", metavar="PATTERN", multiple=True, help="Do not list what fits this shell pattern. May be repeated."
+)
 results_format_option = format_option("tree", "table", "jsonl", "csv", "mermaid", "dot")
 
 
@@ -77,7 +80,13 @@ def _all_of(*decorators: Decorator) -> Decorator:
 
 _graph_options = _all_of(active_within_option, stale_after_option, from_option, results_format_option)
 _traversal_options = _all_of(
-    click.argument("name"), namespace_option, type_option, column_option, depth_option, include_dropped_option
+    click.argument("name"),
+    namespace_option,
+    type_option,
+    column_option,
+    depth_option,
+    include_dropped_option,
+    exclude_option,
 )
 
 

@@ -11,6 +11,7 @@ from streamlineage.graph.model import Graph
 from streamlineage.graph.parts import Node
 from streamlineage.graph.results import Reached, cited_edge
 from streamlineage.graph.store import micros
+from streamlineage.reading.names import matches
 
 _WEAK_EDGES = {
     "declared": "These edges are only declared, and no run has proved them",
@@ -91,6 +92,22 @@ def job_gaps(graph: Graph, passed: Iterable[Node], activity: Activity | None) ->
     on_the_way = {f"{job['namespace']}/{job['name']} ({'; '.join(job['gaps'])})" for job in records if job.get("gaps")}
     message = "These jobs' events leave part of their lineage unknown"
     return blind_spot_at("job_gaps", message, on_the_way.union(activity.job_gaps if activity else ()))
+
+
+def ignored_jobs(graph: Graph, passed: Iterable[Node]) -> list[BlindSpot]:
+    """An ignored job leaves no trace, so any may cut a path. Those that were ignored later still have their edges."""
+    if not (patterns := graph.tidying().ignore_jobs):
+        return []
+    jobs = (job for job in set(passed) if job.type == "job")
+    left = (job for job in jobs if any(matches(pattern, (job.namespace, job.name)) for pattern in patterns))
+    return [
+        *blind_spot("ignored_jobs", "The rule ignore_jobs leaves jobs out, which cuts any path through them"),
+        *blind_spot_at(
+            "ignored_later",
+            "These jobs fit ignore_jobs, and keep their old edges until `streamlineage rebuild`",
+            (str(job) for job in left if graph.edges_into(job) or graph.edges_from(job)),
+        ),
+    ]
 
 
 def unheard_jobs(activity: Activity | None) -> list[BlindSpot]:

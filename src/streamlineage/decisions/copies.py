@@ -33,7 +33,7 @@ def copies(graph: Graph, tag: TagFilter, *, activity: Activity | None = None) ->
     sources = defaultdict(list)
     results = []
     for dataset, column in sorted(tagged):
-        reached = graph.downstream(dataset, column=column, include_dropped=True)
+        reached = graph.downstream(dataset, column=column, include_dropped=True, include_collapsed=True)
         results += reached
         for each in reached:
             if each.type == "dataset" or not (graph.edges_from(each.node) or is_test(graph, each.node)):
@@ -63,6 +63,7 @@ def copies(graph: Graph, tag: TagFilter, *, activity: Activity | None = None) ->
         *blind_spots.other_spellings(graph, datasets),
         *blind_spots.unreported_readers(graph, datasets),
         *blind_spots.job_gaps(graph, (each.node for each in results), activity),
+        *blind_spots.ignored_jobs(graph, (each.node for each in results)),
         *blind_spots.unheard_jobs(activity),
     ]
     sources_without_tags = (

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
+from itertools import filterfalse
 
 from streamlineage.decisions import blind_spots
 from streamlineage.decisions.activity import Activity
@@ -23,29 +24,34 @@ def impact(
     *,
     active_within: timedelta | None = None,
     activity: Activity | None = None,
+    exclude: Sequence[str] = (),
 ) -> Answer:
     """A row for each job and dataset that is affected or may be, nearest first."""
-    results = graph.downstream(dataset, column=column, active_within=active_within)
+    results = graph.downstream(dataset, column=column, active_within=active_within, include_collapsed=True)
+    unlisted = graph.tidying().unlisted(exclude)
     by_node = defaultdict(list)
     for each in results:
         by_node[each.node].append(each)
-    rows = [_row(graph, reached, activity) for reached in by_node.values()]
+    rows = [_row(graph, reached, activity) for node, reached in by_node.items() if not unlisted.fits(node)]
     rows.sort(key=lambda row: (row["depth"], row["namespace"], row["name"]))
     datasets = {dataset, *(node for node in by_node if node.type == "dataset")}
     inactive: set[Node] = set()
     if active_within is not None:
-        inactive = {each.node for each in graph.downstream(dataset, column=column)}.difference(by_node)
+        inactive = {each.node for each in graph.downstream(dataset, column=column, exclude=exclude)}.difference(by_node)
     spots: list[BlindSpot] = []
     if column is not None:
         spots += _unknown_column(graph, dataset, column, refuse=not results)
         spots += blind_spots.missing_column_lineage(graph, results)
         spots += _unreported_filters(graph, datasets, {*by_node, *inactive})
     spots += blind_spot_at("inactive", "These were left out as not recently active", map(str, inactive))
+    if left_out := len(by_node) - len(rows):
+        spots += blind_spot("unlisted", f"Collapsed or excluded, and so affected but not listed: {left_out:,}")
     spots += blind_spots.weak_edges(results)
     spots += blind_spots.former_readers(graph, datasets)
     spots += blind_spots.other_spellings(graph, datasets)
-    spots += blind_spots.unreported_readers(graph, datasets)
+    spots += blind_spots.unreported_readers(graph, {dataset, *filterfalse(unlisted.fits, datasets)})
     spots += blind_spots.job_gaps(graph, by_node, activity)
+    spots += blind_spots.ignored_jobs(graph, by_node)
     spots += blind_spots.unheard_jobs(activity)
     return {"subject": named(dataset) | {"column": column}, "rows": rows, "blind_spots": spots}
 

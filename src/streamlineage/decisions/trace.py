@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from streamlineage.decisions.answer import Answer, blind_spot, blind_spot_at
-from streamlineage.decisions.blind_spots import job_gaps
+from streamlineage.decisions.blind_spots import ignored_jobs, job_gaps
 from streamlineage.decisions.history import History, PastRun, Use
 from streamlineage.durations import parse_duration
 from streamlineage.errors import StreamlineageError
@@ -79,8 +79,8 @@ def trace(
 
 def add_job_gaps(graph: Graph, answer: Answer) -> None:
     """Those of the traced jobs. Only the graph knows them."""
-    jobs = (Node("job", *name_of(row["run"]["job"])) for row in answer["rows"] if row["run"])
-    answer["blind_spots"] += job_gaps(graph, jobs, None)
+    jobs = [Node("job", *name_of(row["run"]["job"])) for row in answer["rows"] if row["run"]]
+    answer["blind_spots"] += job_gaps(graph, jobs, None) + ignored_jobs(graph, jobs)
 
 
 def traced_name(graph: Graph, typed: str, namespace: str | None) -> Name:

@@ -1,6 +1,7 @@
 """Can I retire this table?"""
 
 from datetime import timedelta
+from itertools import filterfalse
 
 from streamlineage.decisions import blind_spots
 from streamlineage.decisions.activity import Activity
@@ -20,7 +21,7 @@ def unused(graph: Graph, activity: Activity, period: timedelta, now: int, namesp
     since = format_time(now - period // MICROSECOND)
     candidates: dict[Node, Row] = {}
     datasets = _datasets(graph, namespace)
-    for dataset in datasets:
+    for dataset in filterfalse(graph.tidying().unlisted().fits, datasets):
         reads = real_reads(graph, dataset)
         proved = [(newest_evidence([read]) or "", str(read.node)) for read in reads]
         time, reader = max([*proved, activity.last_reads.get(dataset, ("", ""))])
@@ -50,6 +51,7 @@ def unused(graph: Graph, activity: Activity, period: timedelta, now: int, namesp
         *blind_spots.former_readers(graph, candidates),
         *blind_spots.other_spellings(graph, candidates),
         *blind_spots.job_gaps(graph, (), activity),
+        *blind_spots.ignored_jobs(graph, ()),
         *blind_spots.unheard_jobs(activity),
     ]
     return {"subject": {"since": since, "namespace": namespace}, "rows": [*candidates.values()], "blind_spots": spots}

@@ -7,7 +7,7 @@ import orjson
 
 from streamlineage.graph.adjacency import Adjacency
 from streamlineage.graph.directory import Directory
-from streamlineage.graph.model import Graph
+from streamlineage.graph.model import TOPICS, Graph
 from streamlineage.graph.parts import Node
 from streamlineage.settings import Settings
 
@@ -21,7 +21,7 @@ class LiveGraph(Graph):
         self.directory = Directory(self._store, self._identity)
 
     def apply(self, topic: str, key: bytes, record: dict[str, Any] | None) -> None:
-        store, touch, parts = self._store, self.directory.touch, orjson.loads(key)
+        store, touch, parts = self._store, self.directory.touch, orjson.loads(key) if topic in TOPICS else []
         if topic == "edges":
             names = [Node(*parts[:3]), Node(*parts[3:])]
             if self._identity.has_ended(dataset := names[0] if names[1].type == "job" else names[1]):
@@ -37,7 +37,7 @@ class LiveGraph(Graph):
                 for alias in filter(None, (*told["aliases"], told["renamed_to"])):
                     touch(store.node("dataset", alias["namespace"], alias["name"]))
         else:
-            return
+            names = []
         known = [name in store for name in names]
         super().apply(topic, key, record)
         for name, was_known in zip(names, known, strict=True):

@@ -18,11 +18,13 @@ from streamlineage.graph.columns import walk_columns
 from streamlineage.graph.confidence import Confidence, confidence_of, reason_for
 from streamlineage.graph.identity import Identity
 from streamlineage.graph.parts import Hop, Link, Node, NodeType, Source
-from streamlineage.graph.results import Query, Reached, without_dropped
+from streamlineage.graph.results import Query, Reached, without
 from streamlineage.graph.spellings import Spellings
 from streamlineage.graph.store import Store
+from streamlineage.graph.tidying import Tidying
 from streamlineage.graph.traversal import shortest_path, walk
 from streamlineage.reading.names import NameSettings
+from streamlineage.records.keys import META
 from streamlineage.records.times import MICROSECOND, now_micros
 
 if TYPE_CHECKING:
@@ -64,6 +66,7 @@ class Graph:
         settings: "Settings | None" = None,
     ) -> None:
         self._rules = settings.names if settings else NameSettings()
+        self._tidying = Tidying(self._rules)
         self._stale_after = _micros(stale_after)
         self._clock = clock
         self._store = Store()
@@ -90,6 +93,8 @@ class Graph:
 
         Records of different keys may come in any order. Topics that are no part of the graph are ignored.
         """
+        if topic == META:
+            self._tidying = self._tidying.with_meta(key, record)
         if topic not in TOPICS:
             return
         store, parts = self._store, orjson.loads(key)
@@ -131,9 +136,12 @@ class Graph:
         column: str | None = None,
         active_within: Length | None = None,
         include_dropped: bool = False,
+        exclude: Iterable[str] = (),
+        include_collapsed: bool = False,
     ) -> list[Reached]:
         """What a node depends on. See `downstream`."""
-        return self._traverse(self._node(node, column), False, depth, column, active_within, include_dropped)
+        results = self._traverse(self._node(node, column), False, depth, column, active_within)
+        return self._listed(results, include_dropped, exclude, include_collapsed)
 
     def downstream(
         self,
@@ -143,20 +151,29 @@ class Graph:
         column: str | None = None,
         active_within: Length | None = None,
         include_dropped: bool = False,
+        exclude: Iterable[str] = (),
+        include_collapsed: bool = False,
     ) -> list[Reached]:
         """What depends on a node, nearest first: each dataset and job once, and never the start itself.
 
         `depth` counts edges. With `column`, a dataset is listed once for each of its columns that is reached; a
         column that the graph has not heard of is taken to exist, so check `columns` to catch a slip.
         `active_within` follows only edges that a run has proved in that time. A dropped dataset is listed only with
-        `include_dropped`, but what lies beyond it always is.
+        `include_dropped`, but what lies beyond it always is. So it is with a collapsed node and `include_collapsed`,
+        and a node that fits a shell pattern in `exclude` is never listed.
         """
-        return self._traverse(self._node(node, column), True, depth, column, active_within, include_dropped)
+        results = self._traverse(self._node(node, column), True, depth, column, active_within)
+        return self._listed(results, include_dropped, exclude, include_collapsed)
 
     def path(self, source: Node | str, target: Node | str, *, active_within: Length | None = None) -> list[Reached]:
-        """A shortest way that data takes: each node after `source`, dropped ones too. Empty if there is none."""
+        """A shortest way that data takes: each uncollapsed node after `source`, dropped ones too. Empty if none."""
         query = self._query(self._node(source), True, None, active_within)
-        return shortest_path(query, self._node(target))
+        steps, unlisted = shortest_path(query, self._node(target)), self._tidying.unlisted()
+        return without(steps, lambda each: each is not steps[-1] and unlisted.fits(each.node))
+
+    def tidying(self) -> Tidying:
+        """For the project's own commands: the rules that say what is collapsed and ignored."""
+        return self._tidying
 
     def datasets(self, *, include_dropped: bool = False) -> Iterator[Node]:
         """Each dataset once, whatever its names, in no particular order."""
@@ -219,7 +236,7 @@ class Graph:
 
     @_collector_paused()
     def _traverse(
-        self, start: Node, downstream: bool, depth: int | None, column: str | None, within: Length | None, dropped: bool
+        self, start: Node, downstream: bool, depth: int | None, column: str | None, within: Length | None
     ) -> list[Reached]:
         query = self._query(start, downstream, depth, within)
         if column is None:
@@ -228,7 +245,11 @@ class Graph:
             raise StreamlineageError(f"{start} is a job, and only a dataset has columns")
         else:
             results = walk_columns(query, column, self._store, self._identity)
-        return results if dropped else without_dropped(results)
+        return results
+
+    def _listed(self, results: list[Reached], dropped: bool, exclude: Iterable[str], collapsed: bool) -> list[Reached]:
+        unlisted = self._tidying.unlisted(exclude, collapsed)
+        return without(results, lambda each: (each.dropped and not dropped) or unlisted.fits(each.node))
 
     def _query(self, start: Node, downstream: bool, depth: int | None, active_within: Length | None) -> Query:
         if depth is not None and depth < 0:

@@ -122,20 +122,21 @@ def add_parent(reached: Reached, place: Place) -> None:
             reached._later_parents = (*parents, place) if len(parents) < _FEW else [*parents, place]
 
 
-def without_dropped(results: Sequence[Reached]) -> list[Reached]:
-    """Takes results in order of depth. What lies beyond a dropped dataset stays, and hangs on what led to that."""
-    hidden: dict[Place, Sequence[Place]] = {(each.node, each.column): [] for each in results if each.dropped}
+def without(results: Sequence[Reached], is_hidden: Callable[[Reached], bool]) -> list[Reached]:
+    """Takes results in order of depth. What lies beyond a hidden one stays, and hangs on what led to that."""
+    hidden: dict[Place, Sequence[Place]] = {(each.node, each.column): [] for each in results if is_hidden(each)}
+    dropped: dict[Place, Node | None] = {}
     if not hidden:
         return list(results)
     kept = []
     for each in results:
         place, first = (each.node, each.column), each._first_parent
         if first in hidden or not hidden.keys().isdisjoint(each._later_parents):
-            each.through = first[0] if first in hidden else None
+            each.through = dropped.get(first)
             leads = [lead for parent in each.parents for lead in hidden.get(parent, [parent]) if lead != place]
             each._first_parent, each._later_parents = leads[0], tuple(leads[1:])
-        if each.dropped:
-            hidden[place] = each.parents
+        if place in hidden:
+            hidden[place], dropped[place] = each.parents, each.node if each.dropped else each.through
         else:
             kept.append(each)
     return kept

@@ -45,13 +45,14 @@ def search(
     namespace: str | None = None,
     tag: TagFilter | None = None,
     include_dropped: bool = False,
+    exclude: Collection[str] = (),
     limit: int | None = None,
 ) -> list[Row]:
     """The nodes in which every word occurs, in any letter case. Exact names come first, then other names."""
-    found = []
+    found, unlisted = [], graph.tidying().unlisted(exclude)
     namespace = namespace and graph.namespace(namespace)
     for node in *graph.datasets(include_dropped=include_dropped), *graph.jobs():
-        if type not in (None, node.type):
+        if type not in (None, node.type) or unlisted.fits(node):
             continue
         names, records = graph.names(node), graph.records(node)
         if namespace not in (None, *(name.namespace for name in names)):
@@ -62,7 +63,14 @@ def search(
             found.append((match[0], node, match[1]))
     if not found and (name := respelled(graph, text)):
         return search(
-            graph, name, type=type, namespace=namespace, tag=tag, include_dropped=include_dropped, limit=limit
+            graph,
+            name,
+            type=type,
+            namespace=namespace,
+            tag=tag,
+            include_dropped=include_dropped,
+            exclude=exclude,
+            limit=limit,
         )
     return [
         named(node)

@@ -5,15 +5,17 @@ from typing import Any
 
 import orjson
 
+from streamlineage.errors import KafkaUnavailableError, StreamlineageError
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.follow import snapshot
 from streamlineage.kafka.publish import Publisher
 from streamlineage.kafka.topics import META
 from streamlineage.reading.names import GENERATION
-from streamlineage.records.keys import FORMAT_VERSION
+from streamlineage.records import keys
+from streamlineage.records.keys import COLLAPSE, FORMAT_VERSION
 from streamlineage.settings import Settings
 
-LAYOUT = b"layout"
+LAYOUT = keys.LAYOUT
 INPUT_LOSS = b"input-loss"
 """The start of the key of each stretch of input that Kafka deleted unread."""
 RETRIED = b"retried"
@@ -56,3 +58,21 @@ def write_meta(cluster: Cluster, key: bytes, value: dict[str, Any]) -> None:
 
 def input_losses(cluster: Cluster) -> list[dict[str, Any]]:
     return [value for key, value in read_meta(cluster).items() if key.startswith(INPUT_LOSS)]
+
+
+def read_meta_if_allowed(cluster: Cluster) -> dict[bytes, dict[str, Any]]:
+    """Empty for a login that may not read the topic, as a subscriber's may not."""
+    try:
+        return read_meta(cluster)
+    except KafkaUnavailableError:
+        raise
+    except StreamlineageError:
+        return {}
+
+
+def publish_collapse_patterns(settings: Settings) -> None:
+    """Tells readers what to collapse. A list that the settings do not give stays as it is."""
+    if given := {setting: list(patterns) for setting, patterns in settings.names.collapse_patterns().items()}:
+        published = read_meta(settings.cluster).get(COLLAPSE, {})
+        if published | given != published:
+            write_meta(settings.cluster, COLLAPSE, published | given)

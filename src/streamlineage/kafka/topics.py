@@ -14,11 +14,12 @@ from confluent_kafka.admin import ConfigResource
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.cluster import MAX_BATCH_BYTES, REQUEST_SECONDS, Cluster
 from streamlineage.kafka.creation import Plan, create_topics
+from streamlineage.records import keys
 from streamlineage.records.keys import BY_DATASET, BY_JOB, GRAPH, SCHEMAS
 from streamlineage.settings import Settings
 
 INPUT = "events"
-META = "meta"
+META = keys.META
 STATEFUL = (BY_JOB, BY_DATASET)
 """Internal topics that feed a stage with state. Each has a changelog."""
 DEAD_LETTERS = "dead-letters"

@@ -28,6 +28,10 @@ Facts = dict[str, Value]
 Repeats = list[tuple[dict[Name, dict[str, Any]], Name, dict[str, Any]]]
 """Facts about a name that has some already, and where they belong."""
 T = TypeVar("T")
+IGNORED = {
+    "inputs": "it reads a dataset that ignore_datasets leaves out, which cuts any path through that",
+    "outputs": "it writes a dataset that ignore_datasets leaves out, which cuts any path through that",
+}
 _DEFINITION = ".definition"
 _DEFINITION_TYPE = {"type": to_json({"type": "DEFINITION", "processing_type": None, "integration": None})}
 _EPHEMERAL = EPHEMERAL.encode()
@@ -42,7 +46,7 @@ class DatasetReader:
 
     def add_inputs(self, event: Observation, datasets: list[Dataset], budget: Budget) -> None:
         repeats: Repeats = []
-        for name, dataset in self._named("inputs", datasets, budget):
+        for name, dataset in self._named(event, "inputs", datasets, budget):
             facts, said = self._describe(dataset, dataset.input_facets, budget)
             _add(event.inputs, name, facts, repeats)
             if said:
@@ -53,7 +57,7 @@ class DatasetReader:
     def add_outputs(self, event: Observation, datasets: list[Dataset], budget: Budget) -> None:
         repeats: Repeats = []
         with_lineage: list[tuple[Name, Raw, bytes | None]] = []
-        for name, dataset in self._named("outputs", datasets, budget):
+        for name, dataset in self._named(event, "outputs", datasets, budget):
             facts, said = self._describe(dataset, dataset.output_facets, budget)
             if said:
                 _add(event.said_of_outputs, name, said, repeats)
@@ -114,11 +118,15 @@ class DatasetReader:
         event.columns = {dataset: sources.layer} if sources.layer else {}
         return [event]
 
-    def _named(self, side: str, datasets: list[Dataset], budget: Budget) -> list[tuple[Name, Dataset]]:
+    def _named(
+        self, event: Observation, side: str, datasets: list[Dataset], budget: Budget
+    ) -> list[tuple[Name, Dataset]]:
         """In order of name, so that the order in the event makes no difference."""
         check_datasets(side, len(datasets))
         normalise = self._names.dataset
         named = [(name, dataset) for dataset in datasets if (name := normalise((dataset.namespace, dataset.name)))]
+        if len(named) < len(datasets):
+            event.hinted().gaps.append(IGNORED[side])
         if not budget.is_small:
             budget.count_names(limits.DATASET_NAME_WEIGHT * sum(weight_of(part) for name, _ in named for part in name))
         if len(named) > 1:

@@ -65,6 +65,9 @@ class NameSettings(_Section):
     job_rewrites: tuple[Rewrite, ...] = ()
     ignore_datasets: tuple[str, ...] = ()
     ignore_jobs: tuple[str, ...] = ()
+    collapse_datasets: tuple[str, ...] | None = Field(default=None, exclude=True)
+    collapse_jobs: tuple[str, ...] | None = Field(default=None, exclude=True)
+    """These two change answers and no record, so the rules' digest omits them. None follows what Kafka has."""
     generation: int = Field(default=GENERATION, ge=1, le=GENERATION, exclude=True)
     """1 gives the first release's names. A graph in Kafka has its own, which wins, so the rules' digest omits it."""
 
@@ -74,6 +77,11 @@ class NameSettings(_Section):
         if any(rewrite.new_namespace for rewrite in rewrites):
             raise ValueError("new_namespace is for dataset_rewrites: a job keeps its namespace")
         return rewrites
+
+    def collapse_patterns(self) -> dict[str, tuple[str, ...]]:
+        """Those of `collapse_datasets` and `collapse_jobs` that are given."""
+        given = {"collapse_datasets": self.collapse_datasets, "collapse_jobs": self.collapse_jobs}
+        return {setting: patterns for setting, patterns in given.items() if patterns is not None}
 
     def at_generation(self, generation: int) -> Self:
         return self.model_copy(update={"generation": generation})

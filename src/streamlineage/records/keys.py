@@ -16,6 +16,10 @@ GRAPH = ("edges", "columns", "runs", "datasets", "jobs")
 """The topics that hold the graph, by their names after the prefix."""
 OUTPUTS = (*GRAPH, "dead-letters")
 """Every topic whose records have a model."""
+META = "meta"
+LAYOUT = b"layout"
+COLLAPSE = b"collapse"
+"""A key of the meta topic. It is apart from the layout, so that a worker's write cannot undo a rebuild's."""
 SCHEMAS = "schemas"
 """The topic that holds each Avro schema that a worker has written with."""
 REBUILD_HEADER = "rebuild"

@@ -8,6 +8,8 @@ from streamlineage.errors import StreamlineageError
 from streamlineage.graph.model import STALE_AFTER, TOPICS, Graph, Length
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.follow import Follower, Received, describe_place
+from streamlineage.kafka.meta import read_meta_if_allowed
+from streamlineage.records.keys import COLLAPSE, META
 
 
 class GraphSubscriber:
@@ -40,6 +42,9 @@ class GraphSubscriber:
     def __enter__(self) -> Self:
         self.graph = Graph(stale_after=self._stale_after)
         self._unapplied.clear()
+        # The meta topic says what is collapsed. A login that may not read it still gets the graph.
+        has_meta = read_meta_if_allowed(self._cluster)
+        self._follower = Follower(self._cluster, [*TOPICS, META] if has_meta else TOPICS)
         self._follower.__enter__()
         return self
 
@@ -56,7 +61,7 @@ class GraphSubscriber:
         """Applies the next batch of records, waiting at most `timeout` seconds for one. Returns how many there were."""
         if not self._unapplied:
             self._unapplied.extend(self._follower.poll(timeout))
-        count = len(self._unapplied)
+        count = sum(record.topic != META or record.key == COLLAPSE for record in self._unapplied)
         while self._unapplied:
             apply_received(self.graph, self._unapplied[0])
             self._unapplied.popleft()

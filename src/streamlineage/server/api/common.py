@@ -32,6 +32,9 @@ _MOST_CANDIDATES = 100
 Name = Annotated[str, Query(min_length=1, description="Bare, or NAMESPACE/NAME. An alias or a former name will do.")]
 Namespace = Annotated[str | None, Query(description="Needed only where several namespaces have the name.")]
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most items on a page.")]
+Exclude = Annotated[
+    tuple[str, ...], Query(max_length=100, description="Shell patterns of nodes to walk through and not list.")
+]
 Cursor = Annotated[str | None, Query(description="The `next_cursor` of the page before.")]
 
 

@@ -22,7 +22,7 @@ from streamlineage.records.decoded import Row
 from streamlineage.records.tags import TagFilter
 from streamlineage.records.times import now_micros
 from streamlineage.server.api.answering import Pages, Wanted, gate
-from streamlineage.server.api.common import Name, Namespace, Seen, api_router
+from streamlineage.server.api.common import Exclude, Name, Namespace, Seen, api_router
 from streamlineage.server.api.decision_models import Copies, Drift, Impact, Trace, Unused
 from streamlineage.server.following.shelf import Shelf
 from streamlineage.server.following.turns import in_turns
@@ -47,6 +47,7 @@ def decisions_router(view: View, surveyor: Surveyor) -> APIRouter:
         namespace: Namespace = None,
         column: str | None = None,
         active_within: Annotated[str | None, Query(description=f"Follow only edges proved since. {_LENGTH}")] = None,
+        exclude: Exclude = (),
     ) -> Row:
         """Who is affected by a change to a dataset or column, nearest first, with their owners and last real use."""
         within = None if active_within is None else _length("active_within", active_within)
@@ -54,7 +55,8 @@ def decisions_router(view: View, surveyor: Surveyor) -> APIRouter:
 
         def find() -> Answer:
             start = graph.find(name, namespace, "dataset")
-            return _dated(find_impact(graph, start, column, active_within=within, activity=_activity(survey)), survey)
+            found = find_impact(graph, start, column, active_within=within, activity=_activity(survey), exclude=exclude)
+            return _dated(found, survey)
 
         return pages.page(seen.sight, wanted, survey, find)
 

@@ -177,6 +177,8 @@ class GraphEdge(Part):
     """A node's id."""
     target: str
     kind: Literal["read", "write"]
+    bridged: bool
+    """It leads through collapsed or excluded nodes, and the other fields are those of its last step."""
     confidence: Confidence
     reason: str
     """The evidence in words."""

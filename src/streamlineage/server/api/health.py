@@ -8,6 +8,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query
 
+from streamlineage.decisions.blind_spots import ignored_jobs
 from streamlineage.health.completeness import CLASSES, Class, completeness
 from streamlineage.health.coverage import CHECKS
 from streamlineage.health.coverage import Row as CoverageRow
@@ -78,11 +79,13 @@ def health_router(view: View, surveyor: Surveyor, backlog: BacklogWatch, setting
             if (not check or row.check in check) and namespace in (None, row.namespace)
             if producer in (None, row.producer)
         ]
+        with seen.graph() as graph:
+            ignored = ignored_jobs(graph, graph.jobs()) if graph.tidying().ignore_jobs else []
         page = wanted.of(rows)
         return page | {
             "items": [_with_first_gaps(row, wanted.names) for row in page["items"]],
             "measured_time": format_time(survey.time),
-            "blind_spots": blind_spots(seen.sight),
+            "blind_spots": blind_spots(seen.sight, ignored, wanted.names),
         }
 
     @router.get("/dead-letters", response_model=DeadLetters)

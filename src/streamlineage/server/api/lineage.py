@@ -9,6 +9,7 @@ from fastapi import Query
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph.adjacency import EXACT_UP_TO
+from streamlineage.graph.bridging import bridged_edges, bridged_steps
 from streamlineage.graph.column_neighbourhood import MOST_STEPS, Step, Trail, follow, steps_among
 from streamlineage.graph.facts import first, untyped
 from streamlineage.graph.live import LiveGraph
@@ -20,7 +21,17 @@ from streamlineage.graph.spellings import Spellings
 from streamlineage.records.decoded import Row
 from streamlineage.records.times import format_time
 from streamlineage.rules.edges import INFERRED
-from streamlineage.server.api.common import Cursor, Limit, Name, Namespace, Seen, api_router, cursor_of, place_of
+from streamlineage.server.api.common import (
+    Cursor,
+    Exclude,
+    Limit,
+    Name,
+    Namespace,
+    Seen,
+    api_router,
+    cursor_of,
+    place_of,
+)
 from streamlineage.server.api.graph_models import Lineage, NeighbourPage
 from streamlineage.server.api.nodes import add_run_states, failed_checks
 from streamlineage.server.following.changes import identified, node_id
@@ -47,6 +58,7 @@ def lineage(
     column: Annotated[str | None, Query(description="Follow this column of the dataset.")] = None,
     columns: Annotated[bool, Query(description="Add the datasets' columns, and the steps between them.")] = False,
     run_states: RunStates = False,
+    exclude: Exclude = (),
 ) -> Lineage:
     """What a dataset, job or column depends on and what depends on it, nearest first."""
     directions = [downstream for downstream, side in _SIDES.items() if direction in (side, "both")]
@@ -72,17 +84,31 @@ def lineage(
                 raise UnknownNameError(warning)
         depths = found.nodes()
         hops = list(adjacency.among(depths))
-        shown = Counter(side for ends in {_ends(hop) for hop in hops} for side in zip(ends, (True, False), strict=True))
-        nodes = [_node(graph, found, node, at, shown, spellings if columns else None) for node, at in depths.items()]
+        hidden = set(filter(graph.tidying().unlisted(exclude).fits, depths)) - {start}
+        # A hidden node at which the walk stopped counts among its neighbours' `more`.
+        unfinished = hidden.intersection(node for node, _ in found.cuts)
+        shown = Counter(
+            side
+            for ends in {_ends(hop) for hop in hops}
+            if unfinished.isdisjoint(ends)
+            for side in zip(ends, (True, False), strict=True)
+        )
+        nodes = [
+            _node(graph, found, node, at, shown, spellings if columns else None)
+            for node, at in depths.items()
+            if node not in hidden
+        ]
         steps = [step for trail in trails for step in trail.steps]
         if columns and not column:
             steps = list(islice(steps_among(adjacency, spellings, depths, hops), MOST_STEPS + 1))
         # Column lineage may cite an input that no edge names.
         edges = {_ends(hop): hop for hop in reversed([*hops, *(hop for trail in trails for hop in trail.hops)])}
+        if hidden:
+            edges = bridged_edges(edges, hidden)
         reply = {
             "start": node_id(start),
             "nodes": nodes,
-            "edges": [_edge(graph, edges[ends]) for ends in sorted(edges)],
+            "edges": [_edge(graph, edges[ends], ends) for ends in sorted(edges)],
         }
     if run_states:
         add_run_states(catalog, nodes)
@@ -90,7 +116,9 @@ def lineage(
     if not column and len(steps) > MOST_STEPS:
         cuts.append("columns")
         steps.pop()
-    more = {"column_edges": _column_edges(steps), "followed": _followed(trails), "truncated_by": cuts}
+    if hidden:
+        steps = list(islice(bridged_steps(steps, hidden), MOST_STEPS))
+    more = {"column_edges": _column_edges(steps), "followed": _followed(trails, hidden), "truncated_by": cuts}
     return Lineage.model_validate(reply | more | {"truncated": bool(cuts), "warning": warning})
 
 
@@ -117,7 +145,7 @@ def neighbours(
             found.depths[downstream][hop.node] = 1
             edge = hop if start.type == "job" else Hop(start, hop.edge, hop.superseded)
             node = _node(graph, found, hop.node, 1, {(hop.node, not downstream): 1}, None)
-            items.append({"node": node, "edge": _edge(graph, edge)})
+            items.append({"node": node, "edge": _edge(graph, edge, _ends(edge))})
     if run_states:
         add_run_states(catalog, (item["node"] for item in items))
     following = cursor_of(hops[limit - 1].node) if hops[limit:] else None
@@ -170,8 +198,8 @@ def _node(
     return row
 
 
-def _edge(graph: LiveGraph, hop: Hop) -> Row:
-    link, (source, target), (confidence, reason) = hop.edge, _ends(hop), graph.confidence(hop)
+def _edge(graph: LiveGraph, hop: Hop, ends: tuple[Node, Node]) -> Row:
+    link, (source, target), (confidence, reason) = hop.edge, ends, graph.confidence(hop)
     observed = None
     if link.event_time is not None:
         observed = {
@@ -188,6 +216,7 @@ def _edge(graph: LiveGraph, hop: Hop) -> Row:
         "source": node_id(source),
         "target": node_id(target),
         "kind": link.kind,
+        "bridged": ends != _ends(hop),
         "confidence": confidence,
         "reason": reason,
         "dataset": untyped(link.dataset),
@@ -220,11 +249,11 @@ def _column_edges(steps: Iterable[Step]) -> list[Row]:
     ]
 
 
-def _followed(trails: Iterable[Trail]) -> list[Row]:
+def _followed(trails: Iterable[Trail], hidden: set[Node]) -> list[Row]:
     fields = "column", "depth", "transformation", "masked", "may_be_affected", "confidence"
     return [
         {"node": node_id(each.node), "side": _SIDES[trail.downstream]} | {name: getattr(each, name) for name in fields}
         for trail in trails
         for each in trail.results
-        if each.type == "dataset"
+        if each.type == "dataset" and each.node not in hidden
     ]

@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import Query
 
 from streamlineage.access.sight import Level
-from streamlineage.graph.directory import Mark
+from streamlineage.graph.directory import Hit, Mark
 from streamlineage.graph.facts import described_columns, ended, first, governance, ownership, tags_of
 from streamlineage.graph.live import LiveGraph
 from streamlineage.graph.parts import Node, NodeType
@@ -15,7 +15,17 @@ from streamlineage.graph.search import respelled
 from streamlineage.records.decoded import Record, Row, check_label, has_failed
 from streamlineage.records.tags import TagFilter
 from streamlineage.records.times import format_time
-from streamlineage.server.api.common import Cursor, Limit, Name, Namespace, Seen, api_router, cursor_of, place_of
+from streamlineage.server.api.common import (
+    Cursor,
+    Exclude,
+    Limit,
+    Name,
+    Namespace,
+    Seen,
+    api_router,
+    cursor_of,
+    place_of,
+)
 from streamlineage.server.api.graph_models import DatasetDetails, JobDetails, SearchPage
 from streamlineage.server.following.catalog import Catalog
 from streamlineage.server.following.changes import identified
@@ -32,6 +42,7 @@ def search(
     tag: Annotated[str | None, Query(description="KEY or KEY=VALUE, on a column too.")] = None,
     owner: Annotated[str | None, Query(description="The whole name of one of its own owners or stewards.")] = None,
     include_dropped: bool = False,
+    exclude: Exclude = (),
     limit: Limit = 50,
     cursor: Cursor = None,
 ) -> SearchPage:
@@ -45,9 +56,14 @@ def search(
     with catalog.graph() as graph:
         asked.append(("namespace", namespace and graph.namespace(namespace)))
         marks = [mark for mark in asked if mark[1]]
-        hits = list(islice(graph.directory.search(q, marks, after, include_dropped), limit + 1))
-        if not hits and (name := respelled(graph, q)):
-            hits = list(islice(graph.directory.search(name, marks, after, include_dropped), limit + 1))
+        unlisted = graph.tidying().unlisted(exclude)
+
+        def page(text: str) -> list[Hit]:
+            found = graph.directory.search(text, marks, after, include_dropped)
+            return list(islice((hit for hit in found if not unlisted.fits(hit.node)), limit + 1))
+
+        if not (hits := page(q)) and (name := respelled(graph, q)):
+            hits = page(name)
         items = [
             _summary(graph, node, graph.records(node)) | {"matches": [{"field": f, "text": t} for f, t in matches]}
             for _, node, matches in hits[:limit]

@@ -17,6 +17,7 @@ from streamlineage.access.redaction import may_know, redact
 from streamlineage.access.sight import Level, Sight
 from streamlineage.graph.live import LiveGraph
 from streamlineage.health.run_listings import Kind, Listing
+from streamlineage.records.keys import META
 from streamlineage.server.following.changes import ChangeLog, Record, event_for
 
 if TYPE_CHECKING:
@@ -150,6 +151,9 @@ class Catalog:
         self._graph.directory.settle()
 
     def _apply_one(self, topic: str, key: bytes, after: Record | None, before: Record | None, is_news: bool) -> None:
+        if topic == META:
+            self._graph.apply(topic, key, after)
+            return
         seen = self._seen(topic, after)
         if seen is not None or may_know(self.sight, topic, key):
             self.version += 1

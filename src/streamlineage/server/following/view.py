@@ -45,9 +45,9 @@ class View:
         self.letters = LetterTail()
         self.tables = {table.topic: table for table in (self.datasets, self.jobs, self.edges, self.columns)}
         self.catalogs = {sight: Catalog(sight, self) for sight in sights}
-        keepers: list[Table | RunIndex] = [*self.tables.values(), self.runs]
+        keepers: list[Table | RunIndex] = [*self.tables.values(), self.runs, self.meta]
         relays = [Relay(keeper, self.catalogs.values(), self._has_caught_up) for keeper in keepers]
-        self.consumers: list[Consumer] = [*relays, self.meta, self.letters]
+        self.consumers: list[Consumer] = [*relays, self.letters]
         self.feed = Feed(settings.cluster, self.consumers, stuck_after_seconds, stop)
         self._caught_up_in: int | None = None
 

@@ -21,7 +21,9 @@ export function withColumns(scene, walks, { column, unfolded }) {
       step,
     ]);
   const steps = [...new Map(byId)]
-    .filter(([, step]) => [step.source, step.job, step.target].every((id) => shown.has(id)))
+    .filter(([, step]) => [step.source, step.target].every((id) => shown.has(id)))
+    // A collapsed job is in no reply, and its steps stand without it.
+    .filter(([, step]) => shown.has(step.job) || !scene.known.has(step.job))
     .map(([id, step]) => ({ ...step, id, look: lookOf(step) }));
   // Steps between the same two datasets share a route, on which each has a lane.
   for (const together of Map.groupBy(steps, (step) => edgeId(step.source, step.target)).values()) {

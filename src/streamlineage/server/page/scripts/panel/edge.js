@@ -25,9 +25,11 @@ export function EdgePanel({ edge, known }) {
   const [source, target] = [known.get(edge.source), known.get(edge.target)];
   const [job, dataset] = edge.kind === "read" ? [target, source] : [source, target];
   const { tone, icon, meaning } = LOOKS[edge.look];
-  const renamed = edge.dataset.name !== dataset.name || edge.dataset.namespace !== dataset.namespace;
+  const renamed =
+    !edge.bridged && (edge.dataset.name !== dataset.name || edge.dataset.namespace !== dataset.namespace);
+  const under = edge.bridged ? "Through collapsed nodes: this is the last step" : `The job ${edge.kind}s the dataset`;
   return html`
-    <${Verdict} edge=${edge} title="${words(edge.kind)} edge" under="The job ${edge.kind}s the dataset" />
+    <${Verdict} edge=${edge} title="${words(edge.kind)} edge" under=${under} />
     <div class="panel-body">
       <ol class="ends">
         <${End} node=${source} />
@@ -105,14 +107,14 @@ export function StepPanel({ edge, known }) {
   const facts = [
     ["Transformation", edge.transformation && words(edge.transformation)],
     ["Masked", edge.masked === null ? "Not reported" : edge.masked ? "Yes" : "No"],
-    ["Evidence", html`<a href=${linkSelecting(edgeId(edge.job, edge.target))}>The job's write</a>`],
+    ["Evidence", known.has(edge.job) && html`<a href=${linkSelecting(edgeId(edge.job, edge.target))}>The job's write</a>`],
   ];
   return html`
     <${Verdict} edge=${edge} title="Column step" under="From a column, through a job, to a column" />
     <div class="panel-body">
       <ol class="ends">
         ${end(edge.source, edge.source_column)}
-        <${End} node=${known.get(edge.job)} />
+        ${known.has(edge.job) && html`<${End} node=${known.get(edge.job)} />`}
         ${end(edge.target, edge.target_column)}
       </ol>
       <${Notice} tone=${tone} icon=${icon}>${meaning}<//>

@@ -1,0 +1,47 @@
+"""The name rules that a reader applies: which nodes are collapsed, and which jobs are ignored."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, Self
+
+from streamlineage.graph.parts import Node
+from streamlineage.reading.names import NameSettings
+from streamlineage.reading.spelling import fitting
+from streamlineage.records.keys import COLLAPSE, LAYOUT
+
+
+class Tidying(NamedTuple):
+    """The reader's own settings, and what the workers have published. A `collapse_*` list of its own wins."""
+
+    own: NameSettings
+    collapsed: Mapping[str, Any] = {}
+    ignored_by_graph: tuple[str, ...] = ()
+
+    def with_meta(self, key: bytes, record: Mapping[str, Any] | None) -> Self:
+        """Takes in a record of the meta topic."""
+        if key == COLLAPSE:
+            return self._replace(collapsed=record or {})
+        if key == LAYOUT:
+            names = (record or {}).get("settings", {}).get("names", {})
+            return self._replace(ignored_by_graph=tuple(names.get("ignore_jobs", ())))
+        return self
+
+    @property
+    def ignore_jobs(self) -> tuple[str, ...]:
+        return (*self.own.ignore_jobs, *self.ignored_by_graph)
+
+    def unlisted(self, exclude: Iterable[str] | str = (), include_collapsed: bool = False) -> "Unlisted":
+        excluded = (exclude,) if isinstance(exclude, str) else tuple(exclude)
+        given = {} if include_collapsed else {**self.collapsed, **self.own.collapse_patterns()}
+        return Unlisted((*excluded, *given.get("collapse_datasets", ())), (*excluded, *given.get("collapse_jobs", ())))
+
+
+class Unlisted(NamedTuple):
+    """The patterns of the nodes that an answer walks through and does not list."""
+
+    datasets: tuple[str, ...]
+    jobs: tuple[str, ...]
+
+    def fits(self, node: Node) -> bool:
+        """Only by its own name: a table that was renamed from `x__dbt_tmp` to `x` is listed."""
+        patterns = self.jobs if node.type == "job" else self.datasets
+        return bool(patterns) and fitting(patterns)((node.namespace, node.name))
