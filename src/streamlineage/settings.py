@@ -146,7 +146,8 @@ class Settings(BaseModel):
 
     def with_graph_rules(self, rules: Mapping[str, Any], generation: int) -> Self:
         given = Settings.model_validate(rules).at_generation(generation)
-        return self.model_copy(update={name: getattr(given, name) for name in GRAPH_RULES})
+        names = given.names.model_copy(update=self.names.collapse_patterns())
+        return self.model_copy(update={name: getattr(given, name) for name in GRAPH_RULES} | {"names": names})
 
     def kept_micros(self, job: Name) -> int:
         """`keep_edges_for` of one job. The first pattern that fits wins, and `*` comes last wherever it stands."""

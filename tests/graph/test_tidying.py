@@ -6,6 +6,7 @@ from click.testing import CliRunner
 from streamlineage.cli import browse, coverage, decisions, traverse
 from streamlineage.decisions.impact import impact
 from streamlineage.graph.render import tree
+from streamlineage.processor.layout import rules_digest
 from streamlineage.reading.datasets import IGNORED
 from streamlineage.records.keys import COLLAPSE, META
 from streamlineage.settings import Settings
@@ -115,3 +116,8 @@ def test_routes_collapse_and_exclude(tmp_path, published):
         (name[s["source"]], s["source_column"], name[s["target"]], s["target_column"]) for s in reply["column_edges"]
     ]
     assert steps == [("a", "email", "b", "m")]
+
+
+def test_collapsing_is_no_rule_of_the_graph():
+    settings = Settings(names=NAMES)
+    assert (rules_digest(settings), settings.graph_rules()) == (rules_digest(Settings()), {})

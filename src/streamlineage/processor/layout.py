@@ -8,7 +8,14 @@ from xxhash import xxh3_64_hexdigest
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.cluster import MAX_BATCH_BYTES, MAX_RECORD_BYTES
-from streamlineage.kafka.meta import LAYOUT, is_half_reset, read_meta, with_layout, write_meta
+from streamlineage.kafka.meta import (
+    LAYOUT,
+    is_half_reset,
+    publish_collapse_patterns,
+    read_meta,
+    with_layout,
+    write_meta,
+)
 from streamlineage.kafka.offsets import end_offsets
 from streamlineage.kafka.schemas import publish_schemas
 from streamlineage.kafka.topics import (
@@ -72,6 +79,7 @@ def prepare_layout(settings: Settings) -> Layout:
         # The first release kept only a digest of its rules, and these are they.
         recorded = recorded | {"settings": given.graph_rules(), "input": found[cluster.topic(INPUT)].id}
         write_meta(cluster, LAYOUT, recorded)
+    publish_collapse_patterns(given)
     return layout_of(with_layout(settings, recorded), found, recorded)
 
 
@@ -181,6 +189,9 @@ def check_unchanged(settings: Settings, recorded: Mapping[str, Mapping[str, Any]
 
 
 def rules_digest(settings: Settings) -> str:
-    """As the first release made it. The generation is no part of it."""
-    rules = settings.at_generation(GENERATION).model_dump_json(include=GRAPH_RULES, exclude_defaults=True)
+    """As the first release made it. The generation and the collapse patterns are no part of it."""
+    names = settings.names.model_copy(
+        update={"generation": GENERATION, "collapse_datasets": None, "collapse_jobs": None}
+    )
+    rules = settings.model_copy(update={"names": names}).model_dump_json(include=GRAPH_RULES, exclude_defaults=True)
     return xxh3_64_hexdigest(rules.encode())

@@ -49,7 +49,7 @@ export function EdgePanel({ edge, known }) {
           <p class="muted">The job names the dataset ${edge.dataset.name}, in ${edge.dataset.namespace}.</p>
         `
       }
-      ${edge.observed && html`<${Observed} job=${job} evidence=${edge.observed} />`}
+      ${edge.observed && !edge.bridged && html`<${Observed} job=${job} evidence=${edge.observed} />`}
       ${
         edge.declared.length > 0 &&
         html`
