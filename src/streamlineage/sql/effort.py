@@ -52,6 +52,21 @@ def descend() -> None:
 
 
 @contextmanager
+def at_most(steps: int, reason: str) -> Iterator[None]:
+    """Gives a part of the work a smaller allowance. What it uses still counts for the whole."""
+    held_back = max(0, meter.left - steps)
+    meter.left -= held_back
+    try:
+        yield
+    except TooComplexError:
+        if held_back and meter.left < 0:
+            raise TooComplexError(reason) from None
+        raise
+    finally:
+        meter.left += held_back
+
+
+@contextmanager
 def guarded(steps: int = STATEMENT_STEPS) -> Iterator[None]:
     """Turns any failure into UnknownSqlError. Within another, it shares that one's steps and stack."""
     try:

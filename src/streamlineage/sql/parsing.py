@@ -7,7 +7,7 @@ from sqlglot.errors import ParseError, TokenError
 from sqlglot.tokenizer_core import Token, TokenType
 
 from streamlineage.sql.dialects import Language
-from streamlineage.sql.effort import STEPS_PER_NODE, TOO_DEEP, UnknownSqlError, spend
+from streamlineage.sql.effort import STEPS_PER_NODE, TOO_DEEP, UnknownSqlError, at_most, spend
 from streamlineage.sql.tokens import tidied, word_of
 
 MAX_STATEMENT_CHARACTERS = 1_000_000
@@ -16,6 +16,9 @@ MAX_NAME_CHARACTERS = 2_000
 TOO_LONG = f"the statement is longer than {MAX_STATEMENT_CHARACTERS:,} characters"
 UNPARSED = "the statement cannot be parsed in this dialect"
 UNCLOSED = "a quote or comment is not closed"
+TOO_INTRICATE = "the statement is nested too deeply, or expands too far, to be parsed"
+_BASE_STEPS, _STEPS_PER_TOKEN = 1_000_000, 2_000
+"""Ordinary SQL takes about 60 for each token."""
 
 # sqlglot's warnings quote the statement, literals and all.
 logging.getLogger("sqlglot").disabled = True
@@ -51,7 +54,8 @@ def parse(tokens: list[Token], sql: str, language: Language) -> exp.Expr:
     _check_size(tokens)
     try:
         # The parser backtracks, and some nestings double its work at each level. Discarded nodes count too.
-        parsed = language.dialect.parser(max_nodes=20_000 + 10 * len(tokens)).parse(tidied(tokens, language), sql)
+        with at_most(_BASE_STEPS + _STEPS_PER_TOKEN * len(tokens), TOO_INTRICATE):
+            parsed = language.dialect.parser(max_nodes=20_000 + 10 * len(tokens)).parse(tidied(tokens, language), sql)
     except ParseError as error:
         if str(error).startswith("Maximum number of AST nodes"):
             raise UnknownSqlError(TOO_DEEP) from None
