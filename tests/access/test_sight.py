@@ -149,3 +149,10 @@ def test_a_denied_table_is_masked_in_glues_form():
 
 def test_a_denied_name_with_spaces_is_masked():
     assert sight(details="*", hide="Pay Report").mentions.masked("see the pay report.") == "see the [hidden]."
+
+
+@pytest.mark.parametrize("pattern", ["[Shop].[hr].*", "sqlserver://db/[shop].[hr].[pay]"])
+def test_a_denial_may_quote_with_brackets(pattern):
+    sight = sight_of(Role(details=["*"], hide=[pattern]), NameSettings())
+    levels = [sight.level("dataset", "mssql://db:1433", name) for name in ("shop.hr.pay", "shop.web.pay")]
+    assert levels == [Level.NOTHING, Level.DETAILS]

@@ -128,6 +128,17 @@ def test_a_rename_without_a_run_is_followed_and_the_former_name_answers_for_the_
     assert steps(traced(events, "new", 3))[0] == (0, "old", "load1")
 
 
+def test_a_dropped_path_is_not_written_by_its_tables_next_path():
+    old, new = (described(path, namespace="s3://lake", links=[(WAREHOUSE, "table")]) for path in ("old", "new"))
+    dropped = dataset_event(dataset("old", "s3://lake", operation="DROP"), 2)
+    events = [*ran("load1", 0, 1, ["x"], [old]), dropped, *ran("load2", 3, 4, ["y"], [new])]
+    events += [*ran("sum1", 5, 6, [dataset("old", "s3://lake")], ["b"]), *ran("count1", 5, 6, ["table"], ["c"])]
+    assert [run for *_, run in steps(traced(events, "b"))] == ["sum1", None]
+    assert [run for *_, run in steps(traced(events, "c"))] == ["count1", "load2", None]
+    assert [run for *_, run in steps(traced(events, "y", forward=True))] == [None, "load2", "count1"]
+    assert [run for *_, run in steps(traced(events, "table", 1))] == ["load1", None]
+
+
 def test_a_write_does_not_outlive_a_drop():
     dropped = dataset_event(dataset("a", operation="DROP"), 2)
     events = [*ran("load1", 0, 1, ["x"], ["a"]), dropped, *ran("sum1", 3, 4, ["a"], ["b"])]

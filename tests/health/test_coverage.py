@@ -70,8 +70,10 @@ def test_a_task_without_datasets_is_a_gap_but_its_dag_and_its_queries_are_not():
     assert gaps(measure(engine("airflow-marked-success")), "runs_with_datasets") == ["broken.after_load"]
 
 
-def test_sparks_split_stream_leaves_only_its_application_one_sided():
-    assert gaps(measure(engine("spark-streaming")), "two_sided_jobs") == ["shop_stream"]
+def test_sparks_actions_are_no_gap_and_its_unreported_sink_is_one():
+    assert "shop_etl" not in gaps(measure(engine("spark-batch")), "two_sided_jobs")
+    coverage = measure(engine("spark-streaming"))
+    assert (gaps(coverage, "two_sided_jobs"), gaps(coverage, "settled_jobs")) == ([], ["shop_stream"])
 
 
 def test_only_the_writes_without_column_lineage_are_named():

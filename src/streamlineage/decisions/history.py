@@ -129,7 +129,8 @@ class History:
         run = next((run for run in reversed(writes[max(0, end - 2) : end]) if run is not reader), None)
         if run and any(run.ended < gone < time for gone in self._naming.ends.get(self.identity(name), ())):
             return None
-        return run
+        written = run and self.use_of(run.outputs, name)
+        return None if run and written and self._naming.has_left(name, written.dataset, run.ended) else run
 
     def next_writer(self, name: Name, writer: PastRun) -> PastRun | None:
         following = self._next_write(name, writer)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from streamlineage.reading.stores import kind_of
 from streamlineage.records.aliases import joined_names
 from streamlineage.records.decoded import Name, Record, name_of
 
@@ -12,6 +13,8 @@ class Naming:
 
     def __init__(self, datasets: Iterable[Record]) -> None:
         symlinks, renames, ends = [], [], []
+        self._paths: dict[Name, str | None] = {}
+        """The paths that have a table's name too, each with the time of its drop if it is dropped."""
         for dataset in datasets:
             name = name_of(dataset)
             for alias in dataset["aliases"]:
@@ -19,6 +22,8 @@ class Naming:
                     renames.append((alias["renamed_at"], name_of(alias), name))
                 else:
                     symlinks.append((name, name_of(alias)))
+                    if kind_of(name[0]).holds in ("objects", "files"):
+                        self._paths[name] = dataset["dropped_at"] if dataset["lifecycle"] == "dropped" else None
             if dataset["dropped_at"]:
                 ends.append((name, dataset["dropped_at"]))
             if dataset["renamed_to"]:
@@ -39,6 +44,11 @@ class Naming:
 
     def identity(self, name: Name) -> Name:
         return self._joined.get(name, name)
+
+    def has_left(self, name: Name, written: Name, time: str) -> bool:
+        """Whether `name` is a dropped path, and a write at that time went to the table's next one."""
+        dropped = self._paths.get(name)
+        return dropped is not None and dropped < time and written != name and written in self._paths
 
     def spellings(self, name: Name) -> list[Name]:
         """The name and its symlinks."""

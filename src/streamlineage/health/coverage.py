@@ -175,8 +175,11 @@ def _written_datasets(scene: Scene) -> Iterator[Finding]:
 
 
 def _two_sided_jobs(scene: Scene) -> Iterator[Finding]:
+    # An application reads what its actions look at, and leaves the writing to its child jobs.
+    above_writers = scene.ancestors(name for name, job in scene.jobs.items() if job.writes)
     for (namespace, name), job in scene.jobs.items():
-        if job.has_edges and job.job_type != "TEST":
+        is_wrapper = job.job_type in _WRAPPERS and (namespace, name) in above_writers
+        if job.has_edges and job.job_type != "TEST" and not is_wrapper:
             gap = None if job.reads and job.writes else "only reads" if job.reads else "only writes"
             yield Finding(namespace, job.producer, name, gap)
 

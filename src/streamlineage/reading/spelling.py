@@ -140,7 +140,8 @@ def _name_patterns(name: str, kind: StoreKind, widely: bool) -> set[str]:
     found = {without_part(kind, formed)}
     if widely and kind.holds == "tables":
         plain = re.sub(r"(?<=\w)\$\d*\*$", "", _QUOTES.sub("", name))
-        found.update((plain, _in_form(kind, plain)))
+        # Brackets may have been meant as quotes after all.
+        found.update((plain, _in_form(kind, plain), _in_form(kind, name)))
     elif widely and kind.holds != "other" and (head := before_year(name)) != name:
         found.update((head, f"{head}/{DATE}/*"))
     # What is left of `shop.*.*` or `*/*.csv` would fit everything.

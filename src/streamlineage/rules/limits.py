@@ -15,6 +15,7 @@ WAITING_PER_RUN = 1000
 """Events that do not show which job their run is."""
 RETRACTIONS = 2000
 """Of one job: voided runs, forgotten datasets and denials, with those that were undone."""
+PAIRS_OF_CHILDREN = 5_000
 STEPS_COMPARED = 100_000
 """Runs of one parent that a new run's verdicts depend on."""
 FED_BY_PER_EVENT = 1_000_000

@@ -4,10 +4,11 @@ from xxhash import xxh3_64_intdigest
 
 from streamlineage.records.decoded import Name
 from streamlineage.records.times import LATEST, NEVER
+from streamlineage.rules import limits
 from streamlineage.rules.entries import encode
 from streamlineage.rules.hints import Hints, add_feeds, graver
 from streamlineage.rules.observation import ABORT, COMPLETE, FAIL
-from streamlineage.rules.runs import Run
+from streamlineage.rules.runs import Run, Signalled
 from streamlineage.rules.signals import FirstSeen, Judgement, Pairing, Ruling, Step, Verdict
 from streamlineage.rules.stamps import time_of
 
@@ -19,12 +20,21 @@ def receive(run: Run, signal: ToRun) -> None:
     if isinstance(signal, Judgement):
         receive_ruling(run, signal.ruling)
     elif isinstance(signal, Pairing):
-        add_feeds(told.child_feeds, signal.feeds)
+        _add_pairs(told, signal)
     elif isinstance(signal, FirstSeen):
         version = signal.dataset, signal.version
         told.first_seen[version] = min(signal.time, told.first_seen.get(version, LATEST))
     elif signal.parent not in told.verdicts or signal.revision > told.verdicts[signal.parent].revision:
         told.verdicts[signal.parent] = signal
+
+
+def _add_pairs(told: Signalled, signal: Pairing) -> None:
+    """Past the limit all are dropped, since keeping some would depend on their order."""
+    if told.has_too_many_pairs:
+        return
+    add_feeds(told.child_feeds, signal.feeds)
+    if sum(len(inputs) or 1 for inputs in told.child_feeds.values()) > limits.PAIRS_OF_CHILDREN:
+        told.child_feeds, told.has_too_many_pairs = {}, True
 
 
 def receive_ruling(run: Run, ruling: Ruling | None) -> bool:

@@ -42,6 +42,8 @@ class Signalled(Struct, omit_defaults=True, gc=False):
     verdicts: dict[str, Verdict] = {}
     """By parent."""
     child_feeds: dict[Name, list[Name]] = {}
+    has_too_many_pairs: bool = False
+    """Its children sent more than can be kept, so none of their pairs count."""
     first_seen: dict[tuple[Name, str], int] = {}
     """By dataset and version."""
     step: tuple[int, int] = (0, 0)

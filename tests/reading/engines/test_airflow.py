@@ -2,6 +2,7 @@
 
 import pytest
 
+from streamlineage.rules import limits
 from tests.graph.building import graph_from, records_of
 from tests.rules.folding import Graph, fold
 from tests.support.events import complete, dataset, fail, parent_run, start
@@ -138,16 +139,40 @@ def test_statements_pair_a_tasks_tables(sql, inputs, outputs, expected):
     assert found == expected
 
 
-@pytest.mark.parametrize("producer", [PRODUCER, "https://example.com/scheduler"])
-def test_queries_pair_the_datasets_that_their_parent_repeats(producer):
+@pytest.mark.parametrize(
+    ("producer", "child", "job_type"),
+    [
+        (PRODUCER, "dag.load.query.", "QUERY"),
+        ("https://example.com/scheduler", "dag.load.query.", "QUERY"),
+        ("https://example.com/scheduler", "step", None),
+        ("https://example.com/integration/spark", "etl.write.t", "SQL_JOB"),
+        ("https://example.com/integration/dbt", "w.s.shop.t", "MODEL"),
+    ],
+)
+def test_children_pair_the_datasets_that_their_parent_repeats(producer, child, job_type):
     def query(number, source, target):
-        about = {"job": f"dag.load.query.{number}", "parent": parent_run("t1", "dag.load"), "job_type": "QUERY"}
+        about = {"job": f"{child}{number}", "parent": parent_run("t1", "dag.load"), "job_type": job_type}
         return complete(f"q{number}", number, inputs=tables(source), outputs=tables(target), producer=producer, **about)
 
-    whole = task(complete, "t1", 3, inputs=tables("a c"), outputs=tables("b d")) | {"producer": producer}
+    whole = task(complete, "t1", 3, inputs=tables("a c"), outputs=tables("b d"))
     edges = fold(query(1, "a", "b"), query(2, "c", "d"), whole).records("edges").values()
     fed = {edge["target"]["name"]: edge["observed"]["fed_by"] for edge in edges if edge["source"]["name"] == "dag.load"}
     assert {name: [each["name"] for each in reads] for name, reads in fed.items()} == {
         "w.s.b": ["w.s.a"],
         "w.s.d": ["w.s.c"],
     }
+
+
+def test_too_many_pairs_of_children_count_for_none_in_any_order(monkeypatch):
+    monkeypatch.setattr(limits, "PAIRS_OF_CHILDREN", 2)
+    about = {"parent": parent_run("t1", "dag.load")}
+    events = [
+        task(complete, "t1", 9, inputs=tables("a0 a1"), outputs=tables("b0 b1")),
+        *(
+            complete(f"q{n}", n, job=f"step{n}", inputs=tables(f"a{n}"), outputs=tables(f"b{n}"), **about)
+            for n in range(4)
+        ),
+    ]
+    edges = fold(*events).records("edges").values()
+    assert [edge["observed"]["fed_by"] for edge in edges if edge["source"]["name"] == "dag.load"] == [None, None]
+    assert Graph(events[::-1]).topics() == Graph(events).topics()

@@ -149,6 +149,9 @@ def test_temporary_names_pile_up_neither_as_datasets_nor_as_jobs():
         "rollup_20261219",
         "rollup_20261219_0200",
         "rollup2026_12_19",
+        "rollup20261219",
+        "rollup_19_12_2026",
+        "rollup_12-19-2026",
         "rollup_2026_12_19_t02:00:00+00:00",
         "rollup_2026_12_19_02:00:00.123456",
         "2026_12_19_rollup",
@@ -226,6 +229,12 @@ def test_what_an_action_reads_is_read_by_its_application_before_that_ends():
     assert (jobs(graph), graph.observed("read")) == (["report"], {"a": "app"})
     assert [(run["run_id"], run["state"]) for run in runs(graph)] == [("app", "RUNNING")]
     assert Graph(events, names={"ignore_jobs": ["*.collect_limit"]}).records("edges") == {}
+
+
+@pytest.mark.parametrize("name", ["pyspark_shell", "py_spark_shell", "spark_shell", "glue_repl_app"])
+def test_unrelated_work_in_a_shell_keeps_its_edges(name):
+    graph = Graph(query("COMPLETE", n, int(n), f"{name}.append_data", [f"a{n}"], [f"b{n}"], under=n * 2) for n in "12")
+    assert jobs(graph) == [f"{name}.append_data.wh_b{n}" for n in "12"]
 
 
 def test_a_databricks_workspace_in_the_name_is_generic_too():

@@ -11,6 +11,7 @@ from streamlineage.reading import facets
 from streamlineage.reading.budget import Budget
 from streamlineage.reading.dbt import EPHEMERAL, exposure_type, job_of_target
 from streamlineage.reading.engines.engine import Engine
+from streamlineage.reading.engines.queries import pair_parent
 from streamlineage.reading.envelope import Envelope, Job
 from streamlineage.reading.queries import SqlQuery
 from streamlineage.reading.scripts import EventSql, change_inputs, script_of
@@ -29,6 +30,8 @@ _NODE = re.compile(r"(?:model|seed|snapshot|test)\.")
 _RELEASE = re.compile(r"/tree/(\d{1,4})\.(\d{1,4})\.")
 _COUNTS_FAILURES = (1, 54)
 """From this release of dbt-ol, if not earlier, a test that ran says how many rows failed it."""
+_INVOCATION = "dbt-run-"
+"""How dbt-ol's own job begins. It names no datasets, as a scheduler's task above a model may."""
 _STATEMENT = re.compile(r"\.sql\.\d+$")
 
 
@@ -116,6 +119,9 @@ class Dbt(Engine):
             self._add_missing_tables(script, sent, event)
         if event.rank == COMPLETE:
             self._add_exposures(sent, job, event, budget)
+            parent = event.facts.get("parent")
+            if isinstance(parent, tuple) and not str(parent[2]).startswith(_INVOCATION):
+                pair_parent(event)
 
     def _add_missing_tables(self, script: EventSql, sent: Envelope, event: Observation) -> None:
         """Only the default mode sends a model's SQL, and only it leaves inputs out."""

@@ -6,6 +6,8 @@ from streamlineage.reading.envelope import Envelope, Job
 from streamlineage.rules.observation import COMPLETE, Observation
 from streamlineage.rules.signals import Pairing
 
+_STATEMENTS = {"QUERY", "SQL", "SQL_JOB", "STATEMENT", "COMMAND", "MODEL"}
+
 
 class Queries(Engine):
     """Reads what no other engine recognises."""
@@ -16,14 +18,13 @@ class Queries(Engine):
         return True
 
     def correct(self, sent: Envelope, job: Job, event: Observation, budget: Budget) -> None:
-        if event.parents and event.rank == COMPLETE and is_query(job, event):
+        # Any other type is a task, whose pipeline names no datasets, so a signal for each run would be wasted.
+        if event.parents and event.rank == COMPLETE and ("job_type" not in event.facts or is_query(event)):
             pair_parent(event)
 
 
-def is_query(job: Job, event: Observation) -> bool:
-    if kind := event.facts.get("job_type"):
-        return str(kind).upper() in ("QUERY", "SQL")
-    return bool(job.facets and job.facets.sql) or ".query." in job.name
+def is_query(event: Observation) -> bool:
+    return str(event.facts.get("job_type")).upper() in _STATEMENTS
 
 
 def pair_parent(event: Observation) -> None:

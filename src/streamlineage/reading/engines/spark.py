@@ -14,6 +14,7 @@ from streamlineage.reading import facets
 from streamlineage.reading.budget import Budget
 from streamlineage.reading.engines.engine import Engine
 from streamlineage.reading.engines.placing import leave_unplaced, place, preferred
+from streamlineage.reading.engines.queries import pair_parent
 from streamlineage.reading.envelope import Dataset, Envelope, Job
 from streamlineage.reading.memo import Memo
 from streamlineage.reading.names import Names
@@ -37,17 +38,19 @@ _YEAR, _MONTH, _DAY = r"20\d\d", r"(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])
 _TIME = r"(?:[-_ ]?t?(?:[01]\d|2[0-3])(?:[-_:]?[0-5]\d){0,2}(?:[._]\d{3,9})?(?:_?z|[+_]\d\d[:_]?\d\d)?)"
 _UUID = r"[0-9a-f]{8}(?:[-_]?[0-9a-f]{4}){3}[-_]?[0-9a-f]{12}"
 _OF_ONE_RUN = re.compile(
-    rf"""(?: [-_ .] (?:ds|dt|date|day|ts|time|run_id|id)= | [-_ .=]{{1,3}} | ^ | (?<=[a-z])(?={_YEAR}[-_]) )
+    rf"""(?: [-_ .] (?:ds|dt|date|day|ts|time|run_id|id)= | [-_ .=]{{1,3}} | ^
+      | (?<=[a-z])(?={_YEAR}(?:[-_]|{_MONTH}{_DAY})) )
     (?: {_UUID} | [0-9a-f]{{40}} | [0-9a-f]{{64}}
       | {_YEAR} (?: [-_./]{_MONTH}[-_./]{_DAY} | {_MONTH}{_DAY} ) {_TIME}?
+      | (?: {_DAY}[-_./]{_MONTH} | {_MONTH}[-_./]{_DAY} ) [-_./]{_YEAR} {_TIME}?
       | 1[5-9]\d{{8}} (?: \d{{3}} (?:_\d{{4}})? | \.\d+ )?  # Seconds or milliseconds, and YARN's counter
     ) (?![a-z0-9])""",
     re.IGNORECASE | re.VERBOSE,
 )
 _NUMBERS = re.compile(rf"{_UUID}|(?<![a-z0-9])[a-z]*\d[a-z0-9]*|\d+", re.IGNORECASE)
 _is_generic = re.compile(
-    r"""databricks[-_ ]shell | (?:py)?spark[-_ ]?shell | sparklyr | spark_?r | zeppelin | unknown | livy[-_]session.*
-    | spark_?sql(?:::.*)? | thrift_jdbc.odbc_server | spark_connect_server
+    r"""databricks[-_ ]shell | (?:py_?)?spark[-_ ]?shell | sparklyr | spark_?r | zeppelin | unknown | livy[-_]session.*
+    | spark_?sql(?:::.*)? | thrift_jdbc.odbc_server | spark_connect_server | glue_?repl_?app
     | (?:adb|dbc)-.+ | .+\.(?:azuredatabricks\.net|databricks\.com)  # Databricks puts in its workspace""",
     re.IGNORECASE | re.VERBOSE,
 ).fullmatch
@@ -147,6 +150,9 @@ class Spark(Engine):
         if event.parents:
             hints.is_step = moves_rows or "rename" in query.node
             hints.is_wrapper, hints.is_lender, hints.is_borrower = bool(_wraps(query.node)), event.streaming, moves_rows
+        if event.rank == COMPLETE and moves_rows and not query.parent:
+            # Older listeners put a write straight under the scheduler's task, which may repeat its datasets.
+            pair_parent(event)
         if self.names.generation > 1:
             hints.temporary = self._temporary(event)
             self._place(sent, job, event, event.run_id, query)
