@@ -9,8 +9,6 @@ import subprocess, sys
 import pytest
 from streamlineage.local.broker import LocalBroker
 
-pytestmark = pytest.mark.slow
-
 @pytest.fixture
 def brokers(): ...
 @pytest.fixture

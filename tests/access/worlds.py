@@ -4,6 +4,7 @@ from streamlineage.access.keys import hash_of
 from tests.support.events import (
     SCHEDULER,
     WAREHOUSE,
+    at,
     complete,
     dataset,
     dataset_event,
@@ -88,7 +89,20 @@ def history(secrets):
     reported = ["shop.orders", *only(COPY)]
     paired = {"namespace": WAREHOUSE, "name": "shop.kpi", "inputs": [dataset(name) for name in reported]}
     pairs = {"lineage": {"entries": [paired]}}
+    signed = {"by": named, "reason": said}
+    subjects = [
+        {"runId": "r0"},
+        {"producer": f"https://example.com/{named}", "since": at(-9), "until": at(-8)},
+        *({"dataset": dataset(name), "until": at(-8)} for name in ("shop.carts", *only(TABLE))),
+    ]
+    denied = [
+        {"read": dataset(name), "write": dataset("shop.orders"), "column": "total", "sourceColumn": "id", **signed}
+        for name in ("shop.carts", *only(TABLE))
+    ]
+    retracted = {"streamlineage_retraction": {"subjects": subjects, **signed}}
     return [
+        job_event(-2, job="shop.load", job_facets=retracted),
+        job_event(-1, job="shop.load", method="manual", job_facets={"streamlineage_denied": {"denied": denied}}),
         start("r1", 0, **load),
         complete("r1", 1, **load, tags=[("source", named)], query_id=named),
         fail("r2", 2, **load, error=f'relation "{named}" is locked'),

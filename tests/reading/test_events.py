@@ -184,7 +184,8 @@ def test_a_short_start_alone_declares_its_inputs():
     replay = send({"job": "j", "started_at": at(0), "inputs": ["a"], "outputs": ["b"]})
     assert records(replay, "runs") == []
     [edge] = records(replay, "edges")
-    assert (edge["source"]["name"], edge["declared"]) == ("a", [{"method": "start", "event_time": at(0)}])
+    assert edge["source"]["name"] == "a"
+    assert edge["declared"] == [{"method": "start", "event_time": at(0), "fed_by": None, "reason": None}]
 
 
 @pytest.mark.parametrize(

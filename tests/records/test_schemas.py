@@ -28,7 +28,14 @@ FIRST_FINGERPRINTS = {
 }
 
 
-BORN_WITH = {}
+BORN_WITH = {
+    "edges": {"declared.fed_by.namespace", "declared.fed_by.name"},
+    "jobs": {
+        *(f"retractions.{name}" for name in ("kind", "event_time", "by", "reason", "run_id", "producer")),
+        *(f"retractions.{name}" for name in ("since", "until", "column", "source_column")),
+        *(f"retractions.{end}{part}" for end in ("dataset", "read", "write") for part in ("", ".namespace", ".name")),
+    },
+}
 """By topic, the paths of the fields without a default in a part that the first schemas lack, such as `gaps.name`."""
 
 

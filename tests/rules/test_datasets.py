@@ -79,7 +79,7 @@ def test_a_record_holds_all_that_was_said():
         ],
         **UNGOVERNED,
         "column_notes": [],
-        "checks": [{"name": "not_null", "column": "who", "success": False, "event_time": at(5)}],
+        "checks": [{"name": "not_null", "column": "who", "success": False, "severity": None, "event_time": at(5)}],
     }
 
 
@@ -230,6 +230,7 @@ def test_a_job_record_holds_the_newest_of_each_fact():
         "retired": False,
         "retired_at": None,
         "gaps": [],
+        "retractions": [],
     }
 
 

@@ -47,7 +47,9 @@ class TestObserved:
                     "conflicting_outcomes": False,
                     "fed_by": None,
                 },
-                "declared": [{"method": "manifest", "event_time": "2026-01-05T09:00:00.000000Z"}],
+                "declared": [
+                    {"method": "manifest", "event_time": "2026-01-05T09:00:00.000000Z", "fed_by": None, "reason": None}
+                ],
             }
         }
 
@@ -236,7 +238,9 @@ class TestDeclared:
         graph = fold(job_event(1, inputs=["old"], outputs=["b"]), job_event(2, inputs=["new"]))
 
         assert graph.declared("read") == {"new": ["job-event"]}
-        assert graph.edges("write")["b"]["declared"] == [{"method": "job-event", "event_time": at(1)}]
+        assert graph.edges("write")["b"]["declared"] == [
+            {"method": "job-event", "event_time": at(1), "fed_by": None, "reason": None}
+        ]
 
     def test_methods_stand_side_by_side(self):
         graph = fold(

@@ -149,8 +149,11 @@ def test_a_dropped_table_has_a_record_for_as_long_as_lineage_names_it(use, decla
 
 
 def test_a_name_that_only_column_lineage_used_leaves_nothing():
-    driver = Driver(complete("r1", 1, outputs=[dataset("out", columns={"id": [input_field("tmp", "id")]})]))
-    assert driver.names("datasets") == {"out"}
+    # It would be taken for an input, but that a listed one ends alike.
+    out = dataset("out", columns={"id": [input_field("tmp", "id")]})
+    driver = Driver(complete("r1", 1, inputs=["shop.tmp"], outputs=[out]))
+    assert driver.names("datasets") == {"shop.tmp", "out"}
+    assert driver.states[BY_DATASET][TMP]
     driver.send(complete("r2", 2, outputs=["out"]))
     assert driver.states[BY_DATASET][TMP] == {}
 
@@ -225,10 +228,19 @@ def test_a_withdrawal_after_the_retirement_is_kept():
     assert driver.topics["edges"] == {}
 
 
-def test_each_event_postpones_the_reminder_and_the_living_have_none():
+def reminded(driver):
+    return {owner for states in driver.states.values() for owner, state in states.items() if REMINDER in state}
+
+
+def test_the_living_have_a_reminder_only_while_they_have_runs_to_prune():
     driver = Driver(*temporary(), retirement(25))
-    reminded = {owner for states in driver.states.values() for owner, state in states.items() if REMINDER in state}
-    assert reminded == {TMP, LOAD}
+    assert reminded(driver) == {TMP, LOAD, key("sched", "copy")}
+    driver.outlast_retention()
+    assert reminded(driver) == set()
+
+
+def test_each_event_postpones_the_reminder():
+    driver = Driver(*temporary(), retirement(25))
     for state in driver.states[BY_JOB][LOAD], driver.states[BY_DATASET][TMP]:
         del state[REMINDER]
     driver.send(start("r9", 30, outputs=["tmp"]))

@@ -83,10 +83,10 @@ def test_a_rerun_that_never_opened_the_edges_can_be_fallen_back_on():
     assert cited(folds) == {"inlet": ("r27", "v27")}
 
 
-def test_beyond_retention_only_the_newest_run_that_counts_is_kept_and_edges_fall_back_on_it():
+def test_beyond_retention_only_the_two_newest_runs_that_count_are_kept_and_edges_fall_back_on_them():
     folds = Folds().send(*(task(number, f"day{number}") for number in range(300)))
     kept = outlast_retention(folds)
-    assert sum(name.startswith(b"shape ") for name in kept) == 1
+    assert sum(name.startswith(b"shape ") for name in kept) == 2
     assert sum(map(len, kept.values())) < 1500
     folds.send(*map(task, range(300, 500)), *map(skip, range(300, 500))).settle()
     assert cited(folds) == {"day299": ("r299", "v299")}

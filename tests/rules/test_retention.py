@@ -1,5 +1,7 @@
 """What is left when runs are forgotten. The test plays the store's part, and drops every entry that may expire."""
 
+from collections import Counter
+
 from streamlineage.processor.forwarding import by_run
 from streamlineage.processor.stages import Stages
 from streamlineage.records.times import now_micros
@@ -36,10 +38,15 @@ class Forgetful:
         return {key for key, value in self.edges.items() if value}
 
 
-def test_only_the_job_and_its_declarations_are_kept():
+def kinds(state):
+    return Counter(name.split()[0] for name in state)
+
+
+def test_only_the_job_its_declarations_and_its_evidence_are_kept():
     job = Forgetful(job_event(inputs=["d"]), *[complete(f"r{n}", n, inputs=["a"], parent=f"p{n}") for n in range(50)])
-    assert len(job.state) == 103
-    assert job.forget().state.keys() == {b"job", b"edges", b"method job-event"}
+    lasting = {b"job": 1, b"edges": 1, b"method": 1, b"archive": 1, b"shape": 1}
+    assert kinds(job.state) == lasting | {b"run": 50, b"parent": 50, b"reminder": 1}
+    assert kinds(job.forget().state) == lasting
 
 
 def test_replaying_forgotten_runs_changes_no_edge():

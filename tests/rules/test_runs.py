@@ -40,6 +40,8 @@ def test_a_run_record_gathers_what_each_event_knew():
         "run_id": "r1",
         "reported_job": "load",
         "state": "COMPLETE",
+        "outcome": "succeeded",
+        "outcome_reason": None,
         "outcomes": ["COMPLETE"],
         "conflicting_outcomes": False,
         "streaming": False,

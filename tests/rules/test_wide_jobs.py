@@ -6,11 +6,13 @@ from random import Random
 
 import pytest
 
-from streamlineage.records import codecs
+from streamlineage.records.models import Edge
 from streamlineage.rules import evidence, job_edges, tables
+from streamlineage.rules.entries import Entries
+from streamlineage.rules.forgetting import forget_job
 from tests.rules import naive
 from tests.rules.wide_jobs import SAVED_WIDTH, WRITERS, FoldedJob, load_saved, names
-from tests.support.events import complete, job_event, retirement
+from tests.support.events import JOB, SCHEDULER, complete, job_event, retirement
 from tests.support.records import without_observed_time
 
 WIDTH = 600
@@ -53,7 +55,9 @@ def written(shape):
 
 def check(job, events):
     expected = naive.records(events, lambda _: timedelta(minutes=job.keep_minutes))["edges"]
-    assert without_observed_time({key: codecs.decode(value) for key, value in job.edges.items()}) == expected
+    # The model gives the records that a8a7b31 wrote the defaults of the fields added since.
+    edges = {key: Edge.model_validate_json(value).model_dump(mode="json") for key, value in job.edges.items()}
+    assert without_observed_time(edges) == expected
 
 
 @pytest.mark.parametrize(("shape", "small"), PAIRS)
@@ -98,7 +102,11 @@ def test_state_that_a8a7b31_wrote_goes_on_to_the_right_edges(shape):
         if number % 3 == 0:
             check(job, events)
     assert job.edges == {}
-    assert [key for key in job.state if b"#" in key and b"parent" not in key] == []
+    # The archive stays until the job is forgotten, so that the retirement can be undone.
+    forget_job((SCHEDULER, JOB), forgotten := Entries(job.state.get), 0)
+    assert all(b"archive" in key for key in forgotten.writes if b"#" in key)
+    left = job.state.keys() - {key for key, (value, _) in forgotten.writes.items() if value is None}
+    assert [key for key in left if b"#" in key and b"parent" not in key] == []
 
 
 @pytest.mark.parametrize("seed", range(40))

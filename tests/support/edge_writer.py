@@ -19,7 +19,7 @@ def edge_value(dataset, method="manual"):
         "source": {"type": "dataset", "namespace": "db", "name": dataset},
         "target": {"type": "job", "namespace": "etl", "name": "load"},
         "observed": None,
-        "declared": [{"method": method, "event_time": "2026-01-05T10:05:00.000000Z"}],
+        "declared": [{"method": method, "event_time": "2026-01-05T10:05:00.000000Z", "fed_by": None, "reason": None}],
     }
 
 

@@ -49,7 +49,7 @@ class Upgraded:
                     _write(self.cluster.states[topic, number], record.key, record.value)
                 for record in saved.topics[f"{PREFIX}.{topic}"].partitions[number].waiting:
                     self.cluster.append((topic, number), record.key, record.value, self.now)
-        settings, backend = Settings(**saved.settings), MemoryBackend(self.cluster)
+        settings, backend = Settings(**saved.settings, names={"generation": 1}), MemoryBackend(self.cluster)
         backend.assign(self.cluster.waiting)
         self.retention = settings.run_retention
         self._loop = BatchLoop(

@@ -227,7 +227,7 @@ def _tightened(loose: _LooseEnvelope, skipped: list[str]) -> Envelope:
     unnamed = [(place, sent) for place, sent in enumerate(loose.inputs or []) if not sent.name]
     for place, sent in unnamed:
         if not sent.namespace.lower().startswith("kafka:"):
-            raise invalid(f"inputs[{place}]: `name` is missing or empty")
+            raise invalid(f"inputs[{place}].name: missing or empty")
     return (EnvelopeWithPattern if unnamed else Envelope)(
         loose.event_type,
         loose.event_time,

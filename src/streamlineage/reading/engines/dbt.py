@@ -26,7 +26,8 @@ from streamlineage.rules.statements import DELETED, Statements
 
 _SKIPPED: Ruling = ("skipped", "dbt skipped it, as something before it failed")
 _UNREAD = "its SQL could not be read in full, so seeds, snapshots and what ephemeral models read may be missing"
-_NODE = re.compile(r"(?:model|seed|snapshot|test)\.")
+_NODE = re.compile(r"(?:model|seed|snapshot|test)\.[^.]+\.")
+"""A node's id: its kind, its package, and then its name."""
 _RELEASE = re.compile(r"/tree/(\d{1,4})\.(\d{1,4})\.")
 _COUNTS_FAILURES = (1, 54)
 """From this release of dbt-ol, if not earlier, a test that ran says how many rows failed it."""
