@@ -149,12 +149,12 @@ def test_a_dropped_table_has_a_record_for_as_long_as_lineage_names_it(use, decla
 
 
 def test_a_name_that_only_column_lineage_used_leaves_nothing():
-    # It would be taken for an input, but that a listed one ends alike.
+    # In a run's column lineage, it would be taken for an input.
     out = dataset("out", columns={"id": [input_field("tmp", "id")]})
-    driver = Driver(complete("r1", 1, inputs=["shop.tmp"], outputs=[out]))
-    assert driver.names("datasets") == {"shop.tmp", "out"}
+    driver = Driver(job_event(1, method="sql", outputs=[out]))
+    assert driver.names("datasets") == {"out"}
     assert driver.states[BY_DATASET][TMP]
-    driver.send(complete("r2", 2, outputs=["out"]))
+    driver.send(job_event(2, method="sql", outputs=["out"]))
     assert driver.states[BY_DATASET][TMP] == {}
 
 

@@ -75,7 +75,7 @@ def test_only_a_kafka_input_may_lack_a_name():
     graph = fold(event | {"inputs": [{"namespace": "kafka://broker:9092"}, *event["inputs"]]})
     assert (list(graph.observed("read")), len(gaps(graph))) == (["a"], 1)
     [letter] = Graph([event | {"inputs": [{"namespace": WAREHOUSE}]}]).records("dead-letters").values()
-    assert letter["message"] == "inputs[0]: `name` is missing or empty"
+    assert letter["message"] == "inputs[0].name: missing or empty"
 
 
 def test_a_check_that_only_warns_is_no_failed_check():

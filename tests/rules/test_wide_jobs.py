@@ -11,7 +11,7 @@ from streamlineage.rules import evidence, job_edges, tables
 from streamlineage.rules.entries import Entries
 from streamlineage.rules.forgetting import forget_job
 from tests.rules import naive
-from tests.rules.wide_jobs import SAVED_WIDTH, WRITERS, FoldedJob, load_saved, names
+from tests.rules.wide_jobs import SAVED_WIDTH, SUPERSEDED, WRITERS, FoldedJob, load_saved, names
 from tests.support.events import JOB, SCHEDULER, complete, job_event, retirement
 from tests.support.records import without_observed_time
 
@@ -107,6 +107,16 @@ def test_state_that_a8a7b31_wrote_goes_on_to_the_right_edges(shape):
     assert all(b"archive" in key for key in forgotten.writes if b"#" in key)
     left = job.state.keys() - {key for key, (value, _) in forgotten.writes.items() if value is None}
     assert [key for key in left if b"#" in key and b"parent" not in key] == []
+
+
+@pytest.mark.parametrize("shape", SUPERSEDED)
+def test_a_newer_run_brings_back_the_siblings_that_a8a7b31_kept_under_their_parent(shape):
+    keep, events = SUPERSEDED[shape](SAVED_WIDTH)
+    job = FoldedJob(keep, *load_saved()[shape])
+    assert len(job.edges) == 2
+    job.send(late := complete("late", SAVED_WIDTH + 1, inputs=["x"], outputs=["y"], parent="p"))
+    assert len(job.edges) == 2 * len(events)
+    check(job, [*events, late])
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -41,6 +41,12 @@ WRITERS = {
     "declared": lambda width: (0, [job_event(width - 1, method="sql", inputs=["a"], outputs=names(width))]),
     "a window": lambda width: (width, [complete(f"w{n}", n, outputs=[f"out{n}"]) for n in range(width)]),
 }
+# Another parent's run has taken the edges over, so only the entry of the parent `p` leads to its runs.
+_TAKEOVER = complete("q", SAVED_WIDTH, inputs=["a"], outputs=["b"], parent="q")
+SUPERSEDED = {
+    "one superseded task": lambda width: (0, [*mapped(1), _TAKEOVER]),
+    "superseded tasks": lambda width: (0, [*mapped(width), _TAKEOVER]),
+}
 
 
 class FoldedJob:
@@ -75,7 +81,7 @@ def load_saved():
 
 if __name__ == "__main__":
     saved = {}
-    for shape, build in WRITERS.items():
+    for shape, build in (WRITERS | SUPERSEDED).items():
         keep, events = build(SAVED_WIDTH)
         job = FoldedJob(keep)
         for each in events:

@@ -7,11 +7,25 @@ from functools import cache
 import msgspec
 import orjson
 
+from streamlineage.processor.replay import Replay
+from streamlineage.settings import Settings
 from tests.support.installation import DATA
 from tests.support.records import without_observed_time
 
 PREFIX = "saved-release"
 RELEASES = sorted(file.parent.name for file in DATA.glob("*/kafka.msgpack.xz"))
+CORRECTED = (
+    # Failed runs that end in COMPLETE.
+    b'"airflow","broken.load"',
+    b'"spark","shop_etl.write.lake_checked"',
+    b'"spark","shop_etl.write.lake_checked_join"',
+    b'"spark","shop_etl.write.lake_orders_enriched"',
+    # Its read is inferred.
+    b'"spark","shop_stream.write.lake_clicks_batched"',
+    # It runs on two servers.
+    b'"dbt","model.shop.stg_orders"',
+)
+"""The jobs that a8a7b31 got wrong, as they stand in keys."""
 
 
 class Record(msgspec.Struct, array_like=True):
@@ -60,6 +74,17 @@ class Saved(msgspec.Struct):
         """Those that were sent before the release stopped."""
         return [record.value for each in self.topics[f"{PREFIX}.events"].partitions for record in each.records]
 
+    def corrected_graph(self):
+        """What all events give once they are read with the engines' corrections, under the release's names."""
+        replay = Replay(Settings(**self.settings).at_generation(1))
+        for event in *self.events, *self.later_events:
+            replay.apply(event)
+        graph = dict(self.graph_after_later)
+        for topic in "edges", "columns", "runs":
+            corrected = {key: orjson.dumps(new) for key, new in replay.records(topic).items() if _is_corrected(key)}
+            graph[topic] = {key: old for key, old in graph[topic].items() if not _is_corrected(key)} | corrected
+        return graph
+
     def write(self):
         content = lzma.compress(msgspec.msgpack.encode(self), preset=9 | lzma.PRESET_EXTREME)
         (DATA / self.release / "kafka.msgpack.xz").write_bytes(content)
@@ -72,6 +97,10 @@ class Saved(msgspec.Struct):
 @cache
 def load(release):
     return msgspec.msgpack.decode(lzma.decompress((DATA / release / "kafka.msgpack.xz").read_bytes()), type=Saved)
+
+
+def _is_corrected(key):
+    return any(job in key for job in CORRECTED)
 
 
 def differences(expected, found):

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from datetime import timedelta
+from typing import get_args
 
 import pytest
 
@@ -10,13 +11,16 @@ from streamlineage.kafka.topics import DEAD_LETTERS, INPUT, STATEFUL
 from streamlineage.processor.backends.memory import MemoryBackend, MemoryCluster
 from streamlineage.processor.loop import BatchLoop
 from streamlineage.processor.stages import Stages
+from streamlineage.reading.engines.engine import EngineName
 from streamlineage.records import codecs
 from streamlineage.records.keys import GRAPH
 from streamlineage.records.times import MICROSECOND, now_micros
 from streamlineage.settings import Settings
+from tests.support.installation import DATA
 from tests.support.records import without_observed_time
-from tests.upgrade.saved import PREFIX, RELEASES, differences, load
+from tests.upgrade.saved import CORRECTED, PREFIX, RELEASES, differences, load
 
+ENGINES = get_args(EngineName)
 KINDS = {
     "runs": rb'.*"\]run ',
     "parents": rb'.*"\]parent ',
@@ -32,7 +36,7 @@ KINDS = {
 class Upgraded:
     """One worker, which has restored the changelogs."""
 
-    def __init__(self, release):
+    def __init__(self, release, corrections_off=()):
         self.saved = saved = load(release)
         self.topics = defaultdict(dict)
         self.published = []
@@ -49,7 +53,9 @@ class Upgraded:
                     _write(self.cluster.states[topic, number], record.key, record.value)
                 for record in saved.topics[f"{PREFIX}.{topic}"].partitions[number].waiting:
                     self.cluster.append((topic, number), record.key, record.value, self.now)
-        settings, backend = Settings(**saved.settings, names={"generation": 1}), MemoryBackend(self.cluster)
+        # A worker takes the generation from the graph's layout.
+        settings = Settings(**saved.settings, corrections_off=corrections_off).at_generation(1)
+        backend = MemoryBackend(self.cluster)
         backend.assign(self.cluster.waiting)
         self.retention = settings.run_retention
         self._loop = BatchLoop(
@@ -70,6 +76,11 @@ class Upgraded:
                 self._turn()
         decoded = {topic: {key: codecs.decode(value) for key, value in self.topics[topic].items()} for topic in GRAPH}
         return without_observed_time(decoded)
+
+    def published_by(self, payloads):
+        self.published.clear()
+        self.process(payloads)
+        return [record for record in self.published if record[0] != DEAD_LETTERS]
 
     def idle(self, length):
         self.now += length // MICROSECOND
@@ -102,22 +113,49 @@ def worker(request):
     return Upgraded(request.param)
 
 
-def test_waiting_records_and_later_events_give_what_the_release_gave(worker):
-    assert {topic for (topic, _), records in worker.cluster.waiting.items() if records} == set(STATEFUL)
+@pytest.fixture(params=RELEASES)
+def uncorrected(request):
+    """It takes every engine's events as they are, as the release did."""
+    return Upgraded(request.param, ENGINES)
+
+
+def test_waiting_records_and_later_events_give_what_the_release_gave(uncorrected):
+    saved = uncorrected.saved
+    assert {topic for (topic, _), records in uncorrected.cluster.waiting.items() if records} == set(STATEFUL)
+    assert not differences(saved.graph_after_waiting, uncorrected.process())
+    assert not differences(saved.graph_after_later, uncorrected.process(saved.later_events))
+
+
+def test_the_order_of_later_events_makes_no_difference(uncorrected):
+    graph = uncorrected.process([*uncorrected.saved.events, *uncorrected.saved.later_events][::-1])
+    assert not differences(uncorrected.saved.graph_after_later, graph)
+
+
+def test_outcomes_apply_to_new_events_at_once(worker):
+    """A later event shows that one Airflow task was marked successful by hand. Nothing else differs."""
     assert not differences(worker.saved.graph_after_waiting, worker.process())
-    assert not differences(worker.saved.graph_after_later, worker.process(worker.saved.later_events))
+    graph, task = worker.process(worker.saved.later_events), '"airflow","broken.load"'
+    assert [run["outcome"] for key, run in graph["runs"].items() if task.encode() in key] == ["moved_nothing"]
+    assert not [key for key in graph["edges"] if task.encode() in key]
+    assert not [line for line in differences(worker.saved.graph_after_later, graph) if task not in line.split()[1]]
 
 
-def test_the_order_of_later_events_makes_no_difference(worker):
-    graph = worker.process([*worker.saved.events, *worker.saved.later_events][::-1])
-    assert not differences(worker.saved.graph_after_later, graph)
+@pytest.mark.parametrize("order", [1, -1])
+def test_events_that_are_sent_again_are_corrected_and_keep_their_names(worker, order):
+    graph = worker.process([*worker.saved.events, *worker.saved.later_events][::order])
+    assert not differences(worker.saved.corrected_graph(), graph)
+    changed = "".join(line.split()[1] for line in differences(worker.saved.graph_after_later, graph))
+    assert [job for job in CORRECTED if job.decode() not in changed] == []
 
 
-def test_events_that_the_release_had_are_still_duplicates(worker):
+def test_events_that_the_release_had_are_still_duplicates_unless_more_is_read_from_them(worker):
+    recorded = {line for file in DATA.glob("engines/*.jsonl") for line in file.read_bytes().splitlines()}
+    plain = [event for event in worker.saved.events if event not in recorded]
+    assert len(plain) > 200
     worker.process()
-    worker.published.clear()
-    worker.process(worker.saved.events)
-    assert [record for record in worker.published if record[0] != DEAD_LETTERS] == []
+    assert worker.published_by(plain) == []
+    assert worker.published_by(worker.saved.events)
+    assert worker.published_by(worker.saved.events) == []
 
 
 def test_the_releases_runs_expire_in_their_time_and_the_edges_stay(worker):
@@ -130,9 +168,10 @@ def test_the_releases_runs_expire_in_their_time_and_the_edges_stay(worker):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if "parent" not in kind])
 def test_the_comparison_notices_when_a_kind_of_entry_is_lost(kind):
-    worker = Upgraded("a8a7b31")
+    """Here `edges` repeats all that matters of the parents. tests/rules/test_wide_jobs.py has some that it does not."""
+    worker = Upgraded("a8a7b31", ENGINES)
     for state, key in worker.keys(kind):
         del state[key]
     assert differences(worker.saved.graph_after_later, worker.process(worker.saved.later_events))

@@ -31,7 +31,7 @@ def test_a_worker_goes_on_where_the_release_stopped(lineage, release, source):
     assert not differences(saved.graph_after_waiting, lineage.graph())
 
     lineage.process([*saved.later_events, *saved.events])
-    assert not differences(saved.graph_after_later, lineage.graph())
+    assert not differences(saved.corrected_graph(), lineage.graph())
     reasons = {letter["reason"] for letter in lineage.records("dead-letters").values()}
     assert reasons == {"invalid-event", *(letter["reason"] for letter in letters.values())}
     assert stores <= store_ids(directory), "the release's stores were discarded"
