@@ -144,7 +144,7 @@ def test_statements_pair_a_tasks_tables(sql, inputs, outputs, expected):
     [
         (PRODUCER, "dag.load.query.", "QUERY"),
         ("https://example.com/scheduler", "dag.load.query.", "QUERY"),
-        ("https://example.com/scheduler", "step", None),
+        ("https://example.com/scheduler", "dag.load.statement_", None),
         ("https://example.com/integration/spark", "etl.write.t", "SQL_JOB"),
         ("https://example.com/integration/dbt", "w.s.shop.t", "MODEL"),
     ],
@@ -165,7 +165,7 @@ def test_children_pair_the_datasets_that_their_parent_repeats(producer, child, j
 
 def test_too_many_pairs_of_children_count_for_none_in_any_order(monkeypatch):
     monkeypatch.setattr(limits, "PAIRS_OF_CHILDREN", 2)
-    about = {"parent": parent_run("t1", "dag.load")}
+    about = {"parent": parent_run("t1", "dag.load"), "job_type": "QUERY"}
     events = [
         task(complete, "t1", 9, inputs=tables("a0 a1"), outputs=tables("b0 b1")),
         *(

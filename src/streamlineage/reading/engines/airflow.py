@@ -79,7 +79,7 @@ class AirflowEngine(Engine):
         kind = str(event.facts.get("job_type", "")).upper()
         if above and kind != "TASK" and _NUMBERED_QUERY.fullmatch(ending):
             self._read_query(event, above["name"], is_numbered=True)
-        elif is_query(event):
+        elif kind and is_query(job, event):
             self._read_query(event, "", is_numbered=False)
         elif kind in ("TASK", ""):
             _judge_task(own, event, budget)

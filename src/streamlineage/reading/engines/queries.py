@@ -1,5 +1,7 @@
 """A run that is one query of its parent, from any producer. The parent often repeats its queries' datasets unpaired."""
 
+import re
+
 from streamlineage.reading.budget import Budget
 from streamlineage.reading.engines.engine import Engine
 from streamlineage.reading.envelope import Envelope, Job
@@ -7,6 +9,7 @@ from streamlineage.rules.observation import COMPLETE, Observation
 from streamlineage.rules.signals import Pairing
 
 _STATEMENTS = {"QUERY", "SQL", "SQL_JOB", "STATEMENT", "COMMAND", "MODEL"}
+_is_named_as_one = re.compile(r"\.query\.|\.(?:query|sql|statement|stmt)[._-]?\d+$").search
 
 
 class Queries(Engine):
@@ -18,13 +21,15 @@ class Queries(Engine):
         return True
 
     def correct(self, sent: Envelope, job: Job, event: Observation, budget: Budget) -> None:
-        # Any other type is a task, whose pipeline names no datasets, so a signal for each run would be wasted.
-        if event.parents and event.rank == COMPLETE and ("job_type" not in event.facts or is_query(event)):
+        if event.parents and event.rank == COMPLETE and is_query(job, event):
             pair_parent(event)
 
 
-def is_query(event: Observation) -> bool:
-    return str(event.facts.get("job_type")).upper() in _STATEMENTS
+def is_query(job: Job, event: Observation) -> bool:
+    """Other children are mostly tasks, whose pipeline names no datasets, so a signal for each would be wasted."""
+    if kind := event.facts.get("job_type"):
+        return str(kind).upper() in _STATEMENTS
+    return bool(job.facets and job.facets.sql) or bool(_is_named_as_one(job.name))
 
 
 def pair_parent(event: Observation) -> None:
