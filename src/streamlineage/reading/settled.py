@@ -70,7 +70,8 @@ def _item(plain: dict[str, Any]) -> Item:
     kind = _KINDS[plain["kind"]]
     item: Item = msgspec.convert(_stored(plain, _type_of(kind), ""), kind)
     if isinstance(item, Report):
-        item.mentions, item.claim, item.event_time = 0, None, None
+        item.mentions, item.event_time = 0, None
+        item.claim = item.claim and (item.claim[0], 0, item.claim[2])
     elif isinstance(item, Observation):
         item.hinted().is_derived, item.hinted().signals, item.derived = True, [], None
     return item

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from streamlineage.records.decoded import Name
 from streamlineage.records.times import NEVER
 from streamlineage.rules import declarations, judgements
+from streamlineage.rules.claim_book import ClaimBook
 from streamlineage.rules.columns import overlay
 from streamlineage.rules.datasets import load_dataset
 from streamlineage.rules.declarations import Method
@@ -63,8 +64,13 @@ def parcels_of_dataset(name: Name, entries: Entries) -> Iterator[Parcel]:
         return
     schemas = [*(first for _, first in ReadSchemas(dataset.read_schemas, entries).scan())]
     schemas += [(first, schema) for schema, first in dataset.unpaged_schemas.items()]
+    claims: list[Report] = []
+    if dataset.has_claims:
+        book = ClaimBook(entries, dataset.writings())
+        claims += book.carried()
+        dataset.go_back_to(book.settled)
     is_named = dataset.writings().is_named
-    if not (is_named or dataset.is_linked):
+    if not (is_named or dataset.is_linked or claims):
         return
     report = Report(
         name,
@@ -79,7 +85,7 @@ def parcels_of_dataset(name: Name, entries: Entries) -> Iterator[Parcel]:
         forgotten=dataset.forgotten,
     )
     renames = [Report(name, [], time, renamed_from=[old], mentions=0) for old, time in dataset.renamed_from.items()]
-    yield Parcel(name, False, [report, *renames])
+    yield Parcel(name, False, [report, *renames, *claims])
 
 
 def _job_parcels(name: Name, names: list[bytes], entries: Entries, keep: int, all_runs: bool) -> Iterator[Parcel]:

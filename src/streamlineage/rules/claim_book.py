@@ -6,6 +6,7 @@ claims         a table of those that stand, and all that no run can take back
 """
 
 from collections.abc import Iterator
+from itertools import islice
 
 from msgspec import Struct, field
 from msgspec.msgpack import Decoder
@@ -75,6 +76,18 @@ class ClaimBook:
         while newest := next(self._rows.backwards((), high), None):
             yield self._report(newest[0])
             high = newest[0][:1]
+
+    def carried(self) -> Iterator[Report]:
+        """What stands, for a backup or a rebuild. Of the claims that differ only in time, the newest stays revocable.
+
+        It has the revision 0, so that whatever its run claims next replaces it. The one before stands for the rest.
+        """
+        high: tuple[str] = ("~",)
+        while newest := next(self._rows.backwards((), high), None):
+            high = newest[0][:1]
+            for row, _ in islice(self._rows.backwards(*_all_of(high[0])), 2):
+                is_revocable = row == newest[0] and self._entries.has(_run_key(row[2]))
+                yield replace(self._report(row), claim=(row[2], 0, row[1]) if is_revocable else None)
 
     def save(self, is_silent: bool = False) -> bool:
         """False if no claim is left, and so no book. `is_silent` says that the dataset's reminder has come due."""
