@@ -5,7 +5,7 @@
 set -euo pipefail
 
 usage() {
-    echo "usage: ${0##*/} producer|harvester|subscriber|notifier|reader|serve|worker|rebuild User:NAME --bootstrap-server HOST:PORT ..." >&2
+    echo "usage: ${0##*/} producer|harvester|subscriber|notifier|reader|serve|worker|backup|rebuild User:NAME --bootstrap-server HOST:PORT ..." >&2
     exit 2
 }
 
@@ -35,6 +35,8 @@ producer)
 harvester)
     acl allow literal topic "$prefix.events" Create Write DescribeConfigs
     acl allow literal topic "$prefix.harvests" Create Read Write DescribeConfigs
+    # It holds the graph's name rules.
+    acl allow literal topic "$prefix.meta" Read DescribeConfigs
     acl allow prefixed group "$prefix.reader." Describe
     ;;
 subscriber)
@@ -66,12 +68,18 @@ worker)
     acl allow literal group "$prefix.processor" Read
     acl allow prefixed transactional-id "$prefix.processor." Write
     ;;
+backup)
+    read_topics
+    acl allow prefixed topic "$changelogs" Read DescribeConfigs
+    acl allow literal group "$prefix.processor" Describe
+    ;;
 rebuild)
     read_topics
     acl allow prefixed topic "$prefix." Create Write
-    acl allow prefixed topic "$changelogs" Create Delete DescribeConfigs
+    acl allow prefixed topic "$changelogs" Create Read Write Delete DescribeConfigs
     acl allow prefixed topic "$prefix.by-" Delete
-    acl allow literal group "$prefix.processor" Delete
+    acl allow literal group "$prefix.processor" Read
+    acl allow literal transactional-id "$prefix.processor.rebuild" Write
     ;;
 *)
     usage

@@ -14,6 +14,7 @@ from streamlineage.access.config import Keys, Roles, check_keys
 from streamlineage.durations import Duration
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.notify.config import Rule, Webhook, WebhookName
+from streamlineage.reading.backups import BackupRules
 from streamlineage.reading.engines.engine import EngineName
 from streamlineage.reading.names import NameSettings, matches
 from streamlineage.records.decoded import Name
@@ -148,6 +149,10 @@ class Settings(BaseModel):
         given = Settings.model_validate(rules).at_generation(generation)
         names = given.names.model_copy(update=self.names.collapse_patterns())
         return self.model_copy(update={name: getattr(given, name) for name in GRAPH_RULES} | {"names": names})
+
+    def with_backup_rules(self, rules: BackupRules | None) -> Self:
+        """A backup's rules win, since its names were spelled by them."""
+        return self.with_graph_rules(*rules) if rules else self
 
     def kept_micros(self, job: Name) -> int:
         """`keep_edges_for` of one job. The first pattern that fits wins, and `*` comes last wherever it stands."""

@@ -36,8 +36,6 @@ class History:
         """Each is a violation unless its run explains it. That is on another topic, and may be read later."""
         self._ruled_out = {}
         """By job, the newest event of any run that was seen to have moved no data."""
-        self.withdrawing = False
-        """While a rebuild removes every record."""
         self._bytes = {}
         self._newest = {}
         self._column_values = defaultdict(list)
@@ -69,12 +67,6 @@ class History:
     def input_is_read_again(self):
         self._letters.clear()
 
-    def start_over(self):
-        self.withdrawing = False
-        self._newest.clear()
-        self._column_values.clear()
-        self.input_is_read_again()
-
     def check_columns(self, settings, payloads):
         replay, in_order = Replay(settings, ()), defaultdict(list)
         for payload in sorted((p for p in payloads if p and b'"columnLineage"' in p), key=_event_time):
@@ -91,8 +83,6 @@ class History:
             if record.key in self._letters:
                 yield "the dead letter came twice"
             self._letters.add(record.key)
-            return
-        if self.withdrawing and value is None:
             return
         if record.change and (record.change == "added") != (before is None):
             yield f"it is `{record.change}`, and the key was {'absent' if before is None else 'present'}"

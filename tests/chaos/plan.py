@@ -27,6 +27,7 @@ FAULTS = {
     "long-outage": kafka_faults.long_outage,
     "lost-offsets": kafka_faults.lost_offsets,
     "internal-partitions": kafka_faults.internal_partitions,
+    "rebuild": kafka_faults.rebuild,
     "broker-loss": kafka_faults.broker_loss,
 }
 ON_THREE_BROKERS = {"broker-loss"}

@@ -12,6 +12,7 @@ from streamlineage.errors import KafkaUnavailableError
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.follow import Follower
 from streamlineage.kafka.lag import measure_backlog
+from streamlineage.kafka.meta import for_live_graph
 from streamlineage.kafka.offsets import first_offsets
 from streamlineage.kafka.topics import DEAD_LETTERS, DEFAULT_PARTITIONS, INPUT, STATEFUL
 from streamlineage.local.broker import local_cluster
@@ -63,7 +64,8 @@ class Trial:
         self._held = held
         self._log_starts = {}
         self._reading = threading.Lock()
-        self._expect_nothing()
+        self._replay, self._replayed = Replay(lineage.settings, ()), 0
+        self._expected = {topic: {} for topic in OUTPUTS}
 
     def begin(self):
         self.start("a", "b")
@@ -195,18 +197,9 @@ class Trial:
         firsts = first_offsets(self.cluster, [(topic, number) for number in self.cluster.partitions(topic)])
         return {(number, offset) for (_, number), first in firsts.items() for offset in range(first)}
 
-    @contextmanager
-    def rebuilding(self):
-        """After it, the graph is to be that of the events that Kafka still holds."""
-        self.history.withdrawing = True
-        yield
-        self.wait(lambda: not any(self.history.current[topic] for topic in GRAPH), "the graph to be withdrawn")
-        backlog.speed_up(self)
-        self._check_columns()
-        with self._reading:
-            self.history.start_over()
-            self._expect_nothing()
-        self.lost = self.deleted_input()
+    def follow_rebuild(self):
+        """A rebuild gives the internal topics new names."""
+        self.cluster = for_live_graph(self.lineage.settings).cluster
 
     def _idle(self):
         try:
@@ -219,10 +212,6 @@ class Trial:
         assert not problems, "\n".join([f"{len(problems)} violation(s), beginning with:", *problems[:5]])
         for name, worker in self.workers.items():
             assert worker.process.poll() is None, f"worker {name} exited: {self.log(name)[-2000:]}"
-
-    def _expect_nothing(self):
-        self._replay, self._replayed = Replay(self.lineage.settings, ()), 0
-        self._expected = {topic: {} for topic in GRAPH} | {DEAD_LETTERS: dict(self.history.current[DEAD_LETTERS])}
 
     def _replay_the_rest(self):
         """Only the events that are new since the last time are folded, and only what they change is decoded."""

@@ -29,10 +29,11 @@ class Deciding:
         self.store.save({}, self.decider.writes, [], 0)
         self.decider = Decider(self.policy, self.history, self.store.entries())
 
-    def record(self, topic, key, value, time, change=None, written=None):
+    def record(self, topic, key, value, time, change=None, written=None, rebuild=None):
         encoded = value and orjson.dumps(value)
         written_ms = (time if written is None else written) * 1000
-        self.decider.apply(Received(topic, 0, self.offsets[topic], key, encoded, change, written_ms), time * SECOND)
+        record = Received(topic, 0, self.offsets[topic], key, encoded, change, written_ms, rebuild)
+        self.decider.apply(record, time * SECOND)
         self.offsets[topic] += 1
 
     def put(self, name, time, change="added", **more):
@@ -41,24 +42,18 @@ class Deciding:
     def remove(self, name, time, **more):
         self.record("edges", encode_key(*edge_key(name)), None, time, "removed", **more)
 
-    def hear(self, time, *events):
-        """Applies what a worker would publish for these further events."""
+    def hear(self, time, *events, rebuild=None, **settings):
+        """Applies what a worker would publish for these further events, or a rebuild under these settings."""
         self.events += events
-        replay = Replay(Settings())
+        replay = Replay(Settings(**settings))
         for event in self.events:
             replay.apply(encode(event))
         current = {(topic, key): value for topic in TOPICS for key, value in replay.records(topic).items()}
         for place in self.published | current:
             if current.get(place) != self.published.get(place):
-                self.record(*place, current.get(place), time)
+                change = "removed" if place not in current else "updated" if place in self.published else "added"
+                self.record(*place, current.get(place), time, rebuild and change, rebuild=rebuild)
         self.published = current
-
-    def rebuild(self, time):
-        for place in self.published:
-            self.record(*place, None, time)
-        events, self.events, self.published = self.events, [], {}
-        for event in events:
-            self.hear(time + 1, event)
 
     def told(self, horizon):
         return [each.body for each in self.decider.release(horizon * SECOND)]

@@ -2,6 +2,7 @@ import pytest
 
 from streamlineage.notify.config import Rule
 from streamlineage.notify.dependents import LISTED
+from streamlineage.notify.formats import slack_message
 from streamlineage.records.keys import encode_key
 from tests.notify.deciding import SECOND, SETTLE, Deciding
 from tests.support.edge_writer import edge_key
@@ -153,7 +154,7 @@ def test_a_failure_is_told_when_only_its_sequel_is_seen(notifier):
     }
 
 
-def test_a_quick_rebuild_notifies_nobody(notifier):
+def test_a_rebuild_is_one_summary_and_hides_no_new_failure(notifier):
     notifier.hear(
         0,
         complete("r1", 1, inputs=["a"], outputs=[typed("t", id="int"), "gone"]),
@@ -162,8 +163,27 @@ def test_a_quick_rebuild_notifies_nobody(notifier):
         complete("r4", 4, job="tidy", outputs=[dataset("gone", operation="DROP")]),
     )
     assert set(notifier.types(100)) == {"edge.added", "dataset.dropped", "run.failed"}
-    notifier.rebuild(200)
-    assert notifier.types(1000) == []
+    renaming = {"job_rewrites": [{"pattern": "^", "replacement": "x."}], "namespace_aliases": {"db://wh": "db://dw"}}
+    notifier.hear(200, fail("during the pause", 5), rebuild="1", names=renaming)
+    notifier.restart()
+    assert notifier.told(199) == []
+    failure, summary = notifier.told(1000)
+    assert failure["data"]["run"]["run_id"] == "during the pause"
+    assert summary["data"]["rebuild"] == {"number": 1} | {
+        f"{topic}_{change}": count
+        for topic, count in [("edges", 2), ("datasets", 4)]
+        for change in ("added", "removed")
+    }
+    assert slack_message(summary)["text"] == "The graph was rebuilt. Edges: 2 added, 2 removed"
+    assert notifier.told(2000) == []
+
+
+def test_a_rebuilds_summary_goes_to_whoever_asked_or_would_have_heard_of_its_edges(store):
+    rules = [Rule(on="graph.rebuilt", to="asked"), Rule(on="run.failed", to="pager")]
+    rules += [Rule(on="edge.added", names=name, to=name) for name in ("orders", "other")]
+    notifier = Deciding(store, rules)
+    notifier.put("orders", 1, rebuild="3")
+    assert [each.webhooks for each in notifier.decider.release(1000 * SECOND)] == [["asked", "orders"]]
 
 
 def test_rules_choose_the_webhooks_by_type_and_by_either_end(store):

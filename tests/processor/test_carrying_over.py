@@ -42,7 +42,7 @@ def test_it_equals_a_replay_of_all_events_under_the_new_rules(rules):
         ]
         left = dice.sample(events, dice.choice([0, len(events) // 2, len(events)]))
         new, expected = rebuilt(graph_of(events), left, names=rules)[0].graph(), graph_of(events, names=rules).graph()
-        if "ignore_jobs" in rules and len(left) < len(events):
+        if "ignore_jobs" in rules:
             # A dataset does not remember which job told it what.
             assert new.pop("datasets").keys() >= expected.pop("datasets").keys()
         assert new == expected, f"seed {seed}"

@@ -23,7 +23,7 @@ from tests.support.waiting import wait_for
 pytestmark = pytest.mark.server
 
 SCRIPT = Path(__file__).parents[2] / "deploy" / "kafka-acls.sh"
-ROLES = ("producer", "harvester", "subscriber", "notifier", "reader", "serve", "worker", "rebuild")
+ROLES = ("producer", "harvester", "subscriber", "notifier", "reader", "serve", "worker", "backup", "rebuild")
 PREFIX = "secured"
 
 
@@ -173,9 +173,13 @@ def test_each_role_can_do_its_work_and_no_more(kafka, acting_as):
         assert len(snapshot(kafka.cluster(role), "schemas")) == 6
     assert restored.metric("restarts_total") == 0
     assert restored.stop() == 0
+    assert '"r1"' in acting_as("backup").command("backup", "-").stdout
+    assert acting_as("backup").command("rebuild", "--plan", "--format", "jsonl").stdout == ""
     lineage = acting_as("rebuild")
-    lineage.command("rebuild", "--yes")
-    assert lineage.records("edges") == {}
+    (lineage.directory / "new.toml").write_text('[names]\nignore_datasets = ["a"]\n')
+    lineage.command("rebuild", "--yes", "--config", "new.toml")
+    assert len(lineage.records("edges")) == 1
+    assert f"{PREFIX}.by-job" not in kafka.unguarded.partition_counts()
     assert "horse-battery" not in lineage.logs()
 
 

@@ -1,6 +1,5 @@
 """A backup gives the same graph, and later events have the same effect on both."""
 
-import json
 from datetime import timedelta
 from random import Random
 
@@ -104,8 +103,7 @@ def test_a_backup_that_is_cut_short_or_edited_is_refused():
     original.process([complete("r1", inputs=["a"], outputs=["b"])])
     lines = backup_of(original, False)
     assert check_backup(lines, "f") == ({"default_namespace": "shop"}, 2)
-    assert check_backup([json.dumps(complete("r1")).encode()], "f") is None
-    for end in range(1, len(lines)):
+    for end in range(len(lines)):
         with pytest.raises(StreamlineageError, match="cut short"):
             check_backup([*lines[:end], lines[end][:50]], "f")
     with pytest.raises(StreamlineageError, match="damaged or edited"):

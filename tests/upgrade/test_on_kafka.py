@@ -7,9 +7,11 @@ from rocksdict import AccessType, Options, Rdict
 
 from streamlineage.health.status import read_status
 from streamlineage.kafka.offsets import end_offsets, first_offsets, group_offsets
+from streamlineage.reading.backups import check_backup
 from streamlineage.settings import Settings
 from tests.chaos.state_faults import store_ids
 from tests.support.events import complete, dataset
+from tests.support.installation import replayed
 from tests.upgrade.restoring import restore_directory, restore_topics
 from tests.upgrade.saved import PREFIX, RELEASES, differences, load
 
@@ -41,6 +43,23 @@ def test_a_worker_goes_on_where_the_release_stopped(lineage, release, source):
     assert read_status(Settings(brokers=lineage.cluster.brokers, prefix=lineage.cluster.prefix))["better_names_waiting"]
     lineage.process([complete("new", inputs=[dataset("t", "mysql://bare")])])
     assert "mysql://bare" in {record["namespace"] for record in lineage.records("datasets").values()}
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_the_releases_graph_is_backed_up_and_rebuilt_before_any_new_worker_has_run(lineage, release):
+    saved = load(release)
+    restore_topics(saved, lineage.cluster)
+    kept = [f"--keep-edges-for={pattern}={length}" for pattern, length in saved.settings["keep_edges_for"].items()]
+    assert "give the --config of the workers" in lineage.command("backup", "-", status=1).stderr
+    lines = lineage.command("backup", "--runs", "-", *kept).stdout.encode().splitlines()
+    rules = check_backup(lines, "the backup")
+    copy = replayed(lines, **rules.settings, names={"generation": rules.generation})
+    assert not differences(saved.graph_after_waiting, copy)
+
+    lineage.rebuild(**saved.settings)
+    assert not read_status(lineage.settings)["better_names_waiting"]
+    edges, expected = (graph["edges"] for graph in (lineage.graph(), replayed(saved.events, **saved.settings)))
+    assert edges.keys() == expected.keys()
 
 
 @pytest.mark.parametrize("where", ["directory", "changelog", "by-job", "by-dataset"])

@@ -50,6 +50,7 @@ class Role(_Section):
     """Grants nothing but what it names. `exists` and `details` give, and what begins with `hide` takes away."""
 
     push: StrictBool = False
+    correct: StrictBool = False
     metrics: StrictBool = False
     exists: Patterns = ()
     details: Patterns = ()

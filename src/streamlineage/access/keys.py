@@ -54,15 +54,16 @@ class Caller(NamedTuple):
         return NotGrantedError(f"the key {self.key_name} may not {deed}: its role {self.role_name} lacks {grant}")
 
 
-ANYONE = Caller(None, None, Role(push=True, metrics=True, details=("*",)), TOTAL)
+ANYONE = Caller(None, None, Role(push=True, correct=True, metrics=True, details=("*",)), TOTAL)
 
 
 class Keyring:
     def __init__(self, keys: Mapping[str, Key], roles: Mapping[str, Role], names: NameSettings | None = None) -> None:
         """`names` are the workers' name rules, by which the roles' patterns are spelled."""
         sights = {name: sight_of(role, names or NameSettings()) for name, role in roles.items()}
+        shared = {sight: sight for sight in sights.values()}
         self._callers = [
-            (key.hash, Caller(name, key.role, roles[key.role], sights[key.role])) for name, key in keys.items()
+            (key.hash, Caller(name, key.role, roles[key.role], shared[sights[key.role]])) for name, key in keys.items()
         ]
 
     @property

@@ -1,7 +1,7 @@
 """What a role's patterns come to, for whoever writes them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from streamlineage.access.config import Role
@@ -62,10 +62,15 @@ def name_groups(records: Callable[[str], Iterable[Mapping[str, Any]]]) -> list[l
     return [*datasets.values(), *([("job", *name_of(job))] for job in records("jobs"))]
 
 
+def idle_patterns(role: Role, names: NameSettings, assets: Collection[Asset]) -> list[tuple[str, str]]:
+    """The field and pattern of each that fits none of the assets."""
+    return [rule[:2] for rule in _rules(role, names) if not any(map(rule.fits, assets))]
+
+
 def warnings_for(role: Role, names: NameSettings, groups: Sequence[Sequence[Asset]]) -> list[str]:
     """The two ways in which a role may not see what was meant."""
     sight, rules = sight_of(role, names) or Sight(), _rules(role, names)
-    idle = [rule for rule in rules if not any(rule.fits(asset) for group in groups for asset in group)]
+    idle = idle_patterns(role, names, [asset for group in groups for asset in group])
     joined = [
         f"{'/'.join(denied[1:])} is under `{rule}`, but the same dataset is visible as {'/'.join(shown[1:])}"
         for group in groups
@@ -76,7 +81,7 @@ def warnings_for(role: Role, names: NameSettings, groups: Sequence[Sequence[Asse
         for shown in group
         if sight.level(*shown) > rule.alone.level(*denied)
     ]
-    return [*(f"`{rule}` fits no job or dataset" for rule in idle), *sorted(joined)]
+    return [*(f"`{field} {pattern}` fits no job or dataset" for field, pattern in idle), *sorted(joined)]
 
 
 def _rules(role: Role, names: NameSettings) -> list[_Rule]:

@@ -1,10 +1,11 @@
 """How much of each job and dataset a role may know."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 from streamlineage.access.config import Role
 from streamlineage.access.mentions import Mentions
@@ -22,15 +23,24 @@ class Level(IntEnum):
     DETAILS = 2
 
 
-@dataclass(frozen=True)
+class _Patterns(NamedTuple):
+    exists: frozenset[str]
+    details: frozenset[str]
+    hide: frozenset[str]
+    hide_details: frozenset[str]
+
+
+@dataclass(unsafe_hash=True)
 class Sight:
-    """A role's read grants, respelled. Equal grants give equal sights, which can share one graph."""
+    """A role's read grants. Equal grants give equal sights, which can share one graph."""
 
     exists: frozenset[str] = frozenset()
     details: frozenset[str] = frozenset()
     hide: frozenset[str] = frozenset()
     hide_details: frozenset[str] = frozenset()
     hide_text: bool = False
+    names: NameSettings = field(default_factory=NameSettings, compare=False)
+    """The name rules by which the patterns are spelled."""
 
     @cached_property
     def is_total(self) -> bool:
@@ -38,7 +48,15 @@ class Sight:
 
     @cached_property
     def mentions(self) -> Mentions:
-        return Mentions(self.exists | self.details, self.hide | set(map(GLUE.form, self.hide)))
+        exists, details, hide, _ = self._patterns
+        return Mentions(exists | details, hide | set(map(GLUE.form, hide)))
+
+    def spell_by(self, names: NameSettings) -> bool:
+        """Follows a change of the graph's name rules. True if that changes the patterns."""
+        before, self.names = self._patterns, names
+        for cached in "_patterns", "_level", "mentions":
+            vars(self).pop(cached, None)
+        return self._patterns != before
 
     def level(self, type: str, namespace: str, name: str) -> Level:
         """The most that a grant gives, less what a denial takes. A pattern covers jobs and datasets alike."""
@@ -51,15 +69,25 @@ class Sight:
             namespace, name = split(name)
         if namespace:
             return self._level(namespace, name) < needed
-
-        granted = (self._level(split(each)[0] if "/" in each else "", name) for each in self.exists | self.details)
-        denied = (fnmatchcase(name.casefold(), split(each)[1] or each) for each in self.hide)
+        grants = self._patterns.exists | self._patterns.details
+        granted = (self._level(split(each)[0] if "/" in each else "", name) for each in grants)
+        denied = (fnmatchcase(name.casefold(), split(each)[1] or each) for each in self._patterns.hide)
         return max(granted) < needed or any(denied)
 
     @cached_property
+    def _patterns(self) -> _Patterns:
+        def spelled(patterns: Iterable[str], spell: Callable[[str, NameSettings], set[str]]) -> frozenset[str]:
+            return frozenset(each for pattern in patterns for each in spell(pattern, self.names))
+
+        granted = (spelled(patterns, granted_spellings) for patterns in (self.exists, self.details))
+        return _Patterns(
+            *granted, *(spelled(patterns, denied_spellings) for patterns in (self.hide, self.hide_details))
+        )
+
+    @cached_property
     def _level(self) -> Callable[[str, str], Level]:
-        exists, details = name_matcher(self.exists), name_matcher(self.details)
-        hide, hide_details = name_matcher(self.hide, widely=True), name_matcher(self.hide_details, widely=True)
+        exists, details = map(name_matcher, self._patterns[:2])
+        hide, hide_details = (name_matcher(patterns, widely=True) for patterns in self._patterns[2:])
 
         @lru_cache(_LEVELS_CACHED)
         def level(namespace: str, name: str) -> Level:
@@ -78,17 +106,8 @@ TOTAL = Sight(details=frozenset("*"))
 
 def sight_of(role: Role, names: NameSettings) -> Sight | None:
     """None for a role that may read nothing."""
-
-    def spelled(patterns: Iterable[str], spell: Callable[[str, NameSettings], set[str]]) -> frozenset[str]:
-        return frozenset(each for pattern in patterns for each in spell(pattern, names))
-
     if not (role.exists or role.details):
         return None
-    sight = Sight(
-        spelled(role.exists, granted_spellings),
-        spelled(role.details, granted_spellings),
-        spelled(role.hide, denied_spellings),
-        spelled(role.hide_details, denied_spellings),
-        role.hide_text,
-    )
+    exists, details, hide, hide_details = map(frozenset, (role.exists, role.details, role.hide, role.hide_details))
+    sight = Sight(exists, details, hide, hide_details, role.hide_text, names)
     return TOTAL if sight.is_total else sight

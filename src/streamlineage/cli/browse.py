@@ -92,6 +92,7 @@ def _details(node: Row) -> Iterator[tuple[str, Sequence[object]]]:
     yield "pipeline", [node.get("pipeline") and named(node["pipeline"])]
     yield "code", [" ".join(filter(None, (node.get("code_location") or {}).values()))]
     yield "not known", node.get("gaps", ())
+    yield "taken back", list(map(_retraction, node.get("retractions", ())))
     yield "last used", [ago(node["last_used"])]
     yield "columns", list(_columns(node))
     yield "checks", list(map(_check, node.get("checks", ())))
@@ -111,6 +112,24 @@ def _columns(node: Row) -> Iterator[str]:
         terms = [f"[{term}]" for term in known.get("terms", ())]
         description = " ".join((known.get("description") or "").split())
         yield "  ".join(filter(None, [name, known.get("type"), *own, *terms, description]))
+
+
+def _retraction(taken: Row) -> str:
+    read, write = (taken[end] and named(taken[end]) for end in ("read", "write"))
+    if taken["kind"] == "void":
+        times = "".join(f" {word} {short_time(taken[word])}" for word in ("since", "until") if taken[word])
+        runs = f"runs of {taken['producer']}" if taken["producer"] else "what is dated"
+        what = f"voided run {taken['run_id']}" if taken["run_id"] else f"voided {runs}{times}"
+    elif taken["kind"] == "forget":
+        what = f"forgot {named(taken['dataset'])}"
+    elif taken["column"]:
+        what = f"denied that {read}.{taken['source_column'] or '*'} feeds {write}.{taken['column']}"
+    elif read and write:
+        what = f"denied that {read} feeds {write}"
+    else:
+        what = f"denied that it reads {read}" if read else f"denied that it writes {write}"
+    why = f": {taken['reason']}" if taken["reason"] else ""
+    return f"{taken['by'] or 'someone'} {what} ({ago(taken['event_time'])}){why}"
 
 
 def _tag(tag: Row) -> str:

@@ -4,15 +4,15 @@ import gzip
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 
 import click
 
-from streamlineage.cli.options import KAFKA, NEW_TOPICS, RULES, option, with_settings
-from streamlineage.cli.output import counted, note, progress
+from streamlineage.cli.options import KAFKA, NEW_TOPICS, RULES, format_option, option, with_settings
+from streamlineage.cli.output import counted, note, shown_progress
+from streamlineage.cli.rebuild_plan import print_plan
 from streamlineage.errors import StreamlineageError
-from streamlineage.processor.rebuilding.stretches import Progress
 from streamlineage.settings import Settings
 
 
@@ -36,10 +36,12 @@ def backup(settings: Settings, file: str, runs: bool) -> None:
 
 
 @click.command(short_help="Compute the graph again, under new rules.")
+@option("--plan", is_flag=True, help="Change nothing, and print what would change.")
+@format_option()
 @option("--yes", is_flag=True, help="Do not ask first.")
 @option("--accept-loss", is_flag=True, help="Go ahead even though neither the input nor the state has everything.")
 @with_settings(*KAFKA, *RULES, "run_retention", "value_format", "avro_schemas", *NEW_TOPICS, log_level="info")
-def rebuild(settings: Settings, yes: bool, accept_loss: bool) -> None:
+def rebuild(settings: Settings, plan: bool, format: str, yes: bool, accept_loss: bool) -> None:
     """Compute the graph again under these settings, which become its rules.
 
     Use it after a change of the name rules or of the partition count. Workers may keep running: they pause for the
@@ -47,6 +49,9 @@ def rebuild(settings: Settings, yes: bool, accept_loss: bool) -> None:
     """
     from streamlineage.processor.rebuilding.switching import rebuild
 
+    if plan:
+        print_plan(settings, accept_loss, format)
+        return
     if not yes:
         click.confirm(
             f"Rebuild the graph under the prefix {settings.prefix} with these settings?", abort=True, err=True
@@ -66,21 +71,6 @@ def rebuild(settings: Settings, yes: bool, accept_loss: bool) -> None:
         note(f"{counted(letters, 'new dead letter')}: see `streamlineage dead-letters`")
     note(f"withdrew {counted(removed, 'record')}, added {added:,} and changed {updated:,}")
     note(f"the switch took {paused_seconds:.0f} s, and any workers now restore the new state")
-
-
-@contextmanager
-def shown_progress() -> Iterator[Progress]:
-    doing = ""
-    with progress("about {} records to go") as show:
-
-        def hear(now_doing: str, left: int) -> None:
-            nonlocal doing
-            if now_doing != doing and (not left or left > 10_000):
-                note(f"{(doing := now_doing)} ...")
-            if left:
-                show(left)
-
-        yield hear
 
 
 def _write_whole(path: Path, lines: Iterator[bytes]) -> int:

@@ -1,7 +1,6 @@
 """Commands that take files of events."""
 
 from collections.abc import Collection, Iterator, Sequence
-from pathlib import Path
 
 import click
 
@@ -14,7 +13,8 @@ from streamlineage.kafka.topics import DEAD_LETTERS, INPUT, ensure_topics
 from streamlineage.processor.replay import Replay
 from streamlineage.processor.stages import Stages
 from streamlineage.processor.tally import Tally
-from streamlineage.reading.files import FileEvent, read_events
+from streamlineage.reading.event_files import EventFiles
+from streamlineage.reading.files import FileEvent
 from streamlineage.records.keys import GRAPH, Output
 from streamlineage.records.structs import DeadLetter
 from streamlineage.records.times import now_micros
@@ -47,26 +47,24 @@ class Complaints:
 
 
 def replay_files(settings: Settings, files: Sequence[str], topics: Collection[str], complaints: Complaints) -> Replay:
-    replayed = Replay(settings, topics)
-    for event in _events(files, "replayed {} events"):
+    events = EventFiles(files)
+    replayed = Replay(_with_rules_of(events, settings), topics)
+    for event in _counted(events, "replayed {} events"):
         for output in replayed.apply(event.payload, (event.file, 0, event.line)):
             complaints.hear(event, output)
     return replayed
 
 
-def _events(files: Sequence[str], template: str) -> Iterator[FileEvent]:
-    """The names are checked at once, so that a slip in the last one stops the command before it does anything."""
-    for file in files:
-        if file != "-" and (Path(file).is_dir() or not Path(file).exists()):
-            raise StreamlineageError(
-                f"{file} is a folder: name its files" if Path(file).is_dir() else f"there is no file {file}"
-            )
-    return _counted_events(files, template)
+def _with_rules_of(events: EventFiles, settings: Settings) -> Settings:
+    adopted = settings.with_backup_rules(events.rules)
+    if settings.graph_rules() not in ({}, adopted.graph_rules()):
+        note("the backup's own rules are used, in place of those in the settings")
+    return adopted
 
 
-def _counted_events(files: Sequence[str], template: str) -> Iterator[FileEvent]:
+def _counted(events: EventFiles, template: str) -> Iterator[FileEvent]:
     with progress(template) as show:
-        for count, event in enumerate((event for file in files for event in read_events(file)), 1):
+        for count, event in enumerate(events, 1):
             show(count)
             yield event
 
@@ -80,16 +78,19 @@ def publish(settings: Settings, files: tuple[str, ...], strict: bool) -> None:
 
     A file holds JSON Lines, indented events, an array of them or a Marquez export, and may be gzipped (.gz). `-` is
     standard input. It exits with 0 only when Kafka has acknowledged every event. One that cannot be used is named,
-    and is sent all the same, to become a dead letter.
+    and is sent all the same, to become a dead letter. A backup is restored, with its rules.
     """
-    events = _events(files, "sent {} events")
-    cluster = settings.cluster
+    events, cluster = EventFiles(files), settings.cluster
     topic = cluster.topic(INPUT)
-    if topic not in cluster.partition_counts():
+    if events.rules:
+        from streamlineage.processor.rebuilding.restoring import adopt_rules
+
+        adopt_rules(settings := _with_rules_of(events, settings))
+    elif topic not in cluster.partition_counts():
         ensure_topics(settings, [topic])
     stages, complaints = Stages(settings), Complaints()
     with Publisher(cluster) as publisher:
-        for event in events:
+        for event in _counted(events, "sent {} events"):
             now, stages.tally = now_micros(), Tally()
             # Keyed by job, a job's events stay in the order of their file.
             key = None

@@ -38,9 +38,8 @@ def export(
     `prov` is its provenance and `dcat` a catalog of its datasets, as Turtle or JSON-LD. Both need the rdf extra.
     `openlineage` is a job event for each job, which loads the graph into another catalog.
     """
-    wanted = Export(standard, format, base_iri)
+    wanted, settings = Export(standard, format, base_iri), for_source(settings, files)
     inventory = Inventory(load_graph(settings, files) if role is None else _seen_by(role, settings, files))
-    settings = for_source(settings, files)
     sys.stdout.flush()
     sys.stdout.buffer.writelines(wanted.write(inventory, settings.names))
     sys.stdout.buffer.flush()

@@ -17,7 +17,12 @@ from streamlineage.errors import StreamlineageError
 from streamlineage.reading.spelling import fitting
 from streamlineage.settings import Settings
 
-_GRANTS: dict[str, dict[str, Any]] = {"push": {"push": True}, "read": {"details": ["*"]}, "metrics": {"metrics": True}}
+_GRANTS: dict[str, dict[str, Any]] = {
+    "push": {"push": True},
+    "correct": {"push": True, "correct": True},
+    "read": {"details": ["*"]},
+    "metrics": {"metrics": True},
+}
 
 
 class _Label(click.ParamType):
@@ -42,7 +47,8 @@ def keys() -> None:
     "--grant",
     type=click.Choice(list(_GRANTS)),
     multiple=True,
-    help="What a new role may do: push, read everything, or scrape /metrics. May be repeated.  [default: push]",
+    help="What a new role may do: push, also push corrections and backups, read everything, or scrape /metrics. "
+    "May be repeated.  [default: push]",
 )
 @format_option("toml", "env", "json")
 @with_settings()

@@ -30,6 +30,7 @@ COMPLETENESS = ("run_timeout", "completeness_window")
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 _FILE = "streamlineage.file"
 _PATH = "streamlineage.path"
+_SECTIONS = "streamlineage.sections"
 _PAIRS = {"kafka": "NAME=VALUE", "keep_edges_for": "[PATTERN=]TIME"}
 
 
@@ -94,6 +95,16 @@ def with_settings(*fields: str, log_level: str = "warning") -> Decorator:
     return decorate
 
 
+def as_seen_by(command: str, settings: Settings, *fields: str) -> Settings:
+    """Settings with only these fields, as another command would have them: its own table of the file wins."""
+    context = click.get_current_context()
+    own = {name: value for name, value in context.meta[_SECTIONS].get(command, {}).items() if name in fields}
+    try:
+        return Settings.model_validate({name: getattr(settings, name) for name in fields} | own)
+    except ValidationError as error:
+        raise StreamlineageError(f"[{command}] in {context.meta[_PATH]} is wrong: {first_problem(error)}") from None
+
+
 def origin_of(parameter: click.Option, context: click.Context) -> str:
     """The flag, variable or file key that gave an option its value, so that an error points at the right one."""
     key, source = _key_of(parameter.opts[0]), context.get_parameter_source(parameter.name or "")
@@ -145,7 +156,7 @@ def _load(context: click.Context, _: click.Parameter, given: str | None) -> None
     if isinstance(values.get("kafka"), dict) and isinstance(own.get("kafka"), dict):
         own["kafka"] = flatten_kafka_settings(values["kafka"]) | flatten_kafka_settings(own["kafka"])
     values |= own
-    context.meta[_PATH] = path
+    context.meta[_PATH], context.meta[_SECTIONS] = path, sections
     context.meta[_FILE] = {key: value for key, value in values.items() if key in Settings.model_fields}
     context.default_map = {
         parameter.name: _as_typed(values[key], parameter, f"{key} in {path}")

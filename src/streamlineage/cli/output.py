@@ -63,3 +63,19 @@ def progress(template: str) -> Iterator[Callable[[int], None]]:
     finally:
         if terminal:
             click.echo("\r\x1b[K", err=True, nl=False)
+
+
+@contextmanager
+def shown_progress() -> Iterator[Callable[[str, int], None]]:
+    """For work in several steps. Yields a function to call with the step, and about how many records it has left."""
+    step = ""
+    with progress("about {} records to go") as show:
+
+        def hear(doing: str, left: int) -> None:
+            nonlocal step
+            if doing != step and (not left or left > 10_000):
+                note(f"{(step := doing)} ...")
+            if left:
+                show(left)
+
+        yield hear

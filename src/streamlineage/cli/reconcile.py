@@ -161,7 +161,7 @@ def reconcile(
     schedule = source.schedule(now)
     # The backlog is measured before the runs are read, so that they hold all that is older than it.
     backlog_age = 0.0 if files else measure_backlog(settings.cluster).age_seconds
-    source = source.at_generation(for_source(settings, files).names.generation)
+    source = source.with_names(for_source(settings, files).names)
     comparison = Comparison(schedule, now, source.terms.behind(backlog_age))
     for key, run in _replayed_runs(settings, files) if files else _published_runs(settings):
         comparison.hear(key, run)

@@ -62,13 +62,14 @@ def load_with_runs(
 def _load(
     settings: Settings, files: Sequence[str], stale_after: timedelta, topics: Collection[str]
 ) -> tuple[Graph, Records]:
-    graph = Graph(stale_after=stale_after, settings=settings)
     if files:
         replayed = replay(settings, files, topics)
+        graph = Graph(stale_after=stale_after, settings=replayed.settings)
         for topic in TOPICS:
             for key, value in replayed.records(topic).items():
                 graph.apply(topic, key, value)
         return graph, _records_of(replayed)
+    graph = Graph(stale_after=stale_after, settings=settings)
     for key, value in read_meta_if_allowed(settings.cluster).items():
         graph.apply(META, key, value)
     for record in _read(settings.cluster, TOPICS, "reading the graph"):

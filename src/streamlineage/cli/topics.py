@@ -23,8 +23,15 @@ from streamlineage.settings import Settings
     show_default=True,
     help="The cluster's cap on max.message.bytes, if it has a lower one.",
 )
+@option(
+    "--rebuilds",
+    type=click.IntRange(min=0),
+    metavar="N",
+    default=0,
+    help="For the graph's Nth rebuild, which needs internal topics of its own.",
+)
 @with_settings("brokers", "prefix", *NEW_TOPICS, "run_retention")
-def topics(settings: Settings, format: str, max_message_bytes: int) -> None:
+def topics(settings: Settings, format: str, max_message_bytes: int, rebuilds: int) -> None:
     """Print the topics and their settings, for a cluster where only an administrator creates them.
 
     It connects to nothing, and so takes the cluster to have three brokers unless --replication-factor says otherwise.
@@ -33,7 +40,7 @@ def topics(settings: Settings, format: str, max_message_bytes: int) -> None:
     partitions, replicas = settings.partitions or DEFAULT_PARTITIONS, settings.replication_factor or DEFAULT_REPLICAS
     plans = [
         plan._replace(config=plan.config | {"max.message.bytes": str(max_message_bytes)})
-        for plan in planned_topics(settings, partitions, replicas)
+        for plan in planned_topics(settings.at_epoch(rebuilds), partitions, replicas)
     ]
     if format == "json":
         click.echo(orjson.dumps([_described(plan) for plan in plans], option=orjson.OPT_INDENT_2))

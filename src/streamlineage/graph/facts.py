@@ -139,6 +139,7 @@ def describe(graph: Graph, node: Node) -> Row:
     if node.type == "job":
         described |= {field: first(records, field) for field in ("integration", "pipeline", "code_location")}
         described |= {"retired": bool(first(records, "retired")), "gaps": first(records, "gaps") or []}
+        described |= {"retractions": first(records, "retractions") or []}
     else:
         described |= {
             "other_names": [str(name) for name in graph.names(node)[1:]],

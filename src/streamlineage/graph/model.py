@@ -65,8 +65,7 @@ class Graph:
         clock: Callable[[], int] = now_micros,
         settings: "Settings | None" = None,
     ) -> None:
-        self._rules = settings.names if settings else NameSettings()
-        self._tidying = Tidying(self._rules)
+        self._tidying = Tidying(settings.names if settings else NameSettings())
         self._stale_after = _micros(stale_after)
         self._clock = clock
         self._store = Store()
@@ -117,11 +116,11 @@ class Graph:
         Any spelling that the name rules join will do.
         Raises UnknownNameError or AmbiguousNameError, each with `candidates`.
         """
-        return lookup.find(self._store, self._identity, name, namespace, type, self._alike, self._rules)
+        return lookup.find(self._store, self._identity, name, namespace, type, self._alike, self._tidying.spelling)
 
     def namespace(self, typed: str) -> str:
         """The graph's spelling of a namespace, or the one given if the graph has no such namespace."""
-        return lookup.known_namespace(typed, self._store.namespaces, self._rules)
+        return lookup.known_namespace(typed, self._store.namespaces, self._tidying.spelling)
 
     def resolve(self, type: NodeType, namespace: str, name: str, at: int | None = None) -> Node:
         """The node that a record means by this name, now or `at` a time in microseconds. It never raises."""

@@ -1,4 +1,4 @@
-"""The name rules that a reader applies: which nodes are collapsed, and which jobs are ignored."""
+"""The name rules that a reader applies: how names are spelled, what is collapsed, and which jobs are ignored."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self
@@ -14,20 +14,27 @@ class Tidying(NamedTuple):
 
     own: NameSettings
     collapsed: Mapping[str, Any] = {}
-    ignored_by_graph: tuple[str, ...] = ()
+    of_graph: NameSettings | None = None
 
     def with_meta(self, key: bytes, record: Mapping[str, Any] | None) -> Self:
         """Takes in a record of the meta topic."""
         if key == COLLAPSE:
             return self._replace(collapsed=record or {})
         if key == LAYOUT:
-            names = (record or {}).get("settings", {}).get("names", {})
-            return self._replace(ignored_by_graph=tuple(names.get("ignore_jobs", ())))
+            rules = (record or {}).get("settings")
+            return self._replace(
+                of_graph=None if rules is None else NameSettings.model_validate(rules.get("names", {}))
+            )
         return self
 
     @property
+    def spelling(self) -> NameSettings:
+        """The rules by which a name that a person types is looked up."""
+        return self.of_graph or self.own
+
+    @property
     def ignore_jobs(self) -> tuple[str, ...]:
-        return (*self.own.ignore_jobs, *self.ignored_by_graph)
+        return (*self.own.ignore_jobs, *self.spelling.ignore_jobs)
 
     def unlisted(self, exclude: Iterable[str] | str = (), include_collapsed: bool = False) -> "Unlisted":
         excluded = (exclude,) if isinstance(exclude, str) else tuple(exclude)

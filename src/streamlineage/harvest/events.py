@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote
 
-from streamlineage.harvest.findings import FoundDataset, FoundJob, Governance, Lineage, Step
+from streamlineage.harvest.findings import Denial, FoundDataset, FoundJob, Governance, Lineage, Step
 from streamlineage.records.decoded import Name, name_fields
 from streamlineage.records.openlineage import Producer, given
 from streamlineage.records.times import format_time
@@ -29,6 +29,8 @@ def job_event(method: str, name: Name, job: FoundJob) -> Event:
         # The specification requires a URI, and a harvest knows only the path.
         location = {"type": "file", "url": f"file:{quote(job.path, errors='replace')}", "path": job.path}
         facets["sourceCodeLocation"] = _PRODUCER.facet("SourceCodeLocation", "Job", **location)
+    if job.denials:
+        facets["streamlineage_denied"] = _PRODUCER.custom_facet("Job", denied=list(map(_denial, job.denials)))
     return _PRODUCER.event(
         "Job",
         job={**name_fields(name), "facets": facets},
@@ -77,6 +79,12 @@ def _common_facets(kind: str, method: str, found: FoundJob | FoundDataset) -> di
     if governed := _governance(found.governance):
         facets["streamlineage_governance"] = origin | governed
     return facets
+
+
+def _denial(denial: Denial) -> dict[str, Any]:
+    read, write = (name and name_fields(name) for name in (denial.read, denial.write))
+    columns = given(column=denial.column, sourceColumn=denial.source_column)
+    return given(read=read, write=write, **columns, by=denial.by, reason=denial.reason)
 
 
 def _governance(said: Governance) -> dict[str, Any]:

@@ -52,6 +52,17 @@ class Governance:
     columns: list[ColumnNote] = field(default_factory=list)
 
 
+class Denial(NamedTuple):
+    """An edge, a pair or a column's source that is reported and is not true."""
+
+    read: Name | None
+    write: Name | None
+    column: str | None
+    source_column: str | None
+    by: str
+    reason: str | None
+
+
 @dataclass
 class FoundJob:
     inputs: set[Name] = field(default_factory=set)
@@ -67,6 +78,7 @@ class FoundJob:
     is_whole: bool = True
     """False if part of it could not be understood. What it declared before is then not withdrawn."""
     governance: Governance = field(default_factory=Governance)
+    denials: list[Denial] = field(default_factory=list)
 
 
 @dataclass

@@ -24,6 +24,7 @@ _WRAPPERS = {"DAG", "APPLICATION"}
 _STATEMENTS = {"SQL", "QUERY"}
 _MOST_READERS = 5
 _MICROS = 1_000_000
+_CLOCK_SLACK_SECONDS = 5 * 60
 _SHORTEST_HISTORY_SECONDS = 15 * 60
 """A few runs in quick succession are someone trying a job out, not a schedule."""
 
@@ -190,6 +191,15 @@ def _settled_jobs(scene: Scene) -> Iterator[Finding]:
             yield Finding(namespace, job.producer, name, "; ".join(job.gaps) or None)
 
 
+def _plausible_times(scene: Scene) -> Iterator[Finding]:
+    horizon = format_time((scene.now_seconds + _CLOCK_SLACK_SECONDS) * _MICROS)
+    for (namespace, name), job in scene.jobs.items():
+        if job.observed:
+            time, run_id = max(job.observed.values())
+            gap = f"run {run_id} is dated {time[:19]}Z, so no real run replaces its edges: void it"
+            yield Finding(namespace, job.producer, name, gap if time > horizon else None)
+
+
 def _paired_jobs(scene: Scene) -> Iterator[Finding]:
     for (namespace, name), job in scene.jobs.items():
         if (reads := len(job.reads) - job.inferred_reads) > 1 and len(job.writes) > 1:
@@ -242,6 +252,7 @@ CHECKS: dict[str, Callable[[Scene], Iterable[Finding]]] = {
     "declared_edges": partial(_without_drift, "undeclared"),
     "settled_jobs": _settled_jobs,
     "paired_jobs": _paired_jobs,
+    "plausible_times": _plausible_times,
 }
 """Each is named for what passes, so that a higher ratio is always better."""
 

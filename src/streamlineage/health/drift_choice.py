@@ -5,8 +5,8 @@ from datetime import timedelta
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph.search import require_namespace
+from streamlineage.health.choosing import find_job
 from streamlineage.health.drift import DRIFT, Comparison
-from streamlineage.health.retirement import find_job
 from streamlineage.health.survey import JobFacts
 from streamlineage.reading.names import Names, matches
 from streamlineage.records.decoded import Name

@@ -21,7 +21,7 @@ from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.offsets import Place, end_offsets, first_offsets, stable_offsets
 from streamlineage.records import avro
 from streamlineage.records.codecs import decode
-from streamlineage.records.keys import OUTPUTS, SCHEMAS
+from streamlineage.records.keys import OUTPUTS, REBUILD_HEADER, SCHEMAS
 
 OPEN_TRANSACTION_SECONDS = 5.0
 SILENCE_SECONDS = 20.0
@@ -46,6 +46,8 @@ class Received(NamedTuple):
     change: str | None
     """The header of that name."""
     timestamp_ms: int
+    rebuild: str | None = None
+    """The number of the rebuild that wrote it, if one did."""
 
     def decoded(self) -> dict[str, Any] | None:
         """The value as a dictionary. An error says which record it is about."""
@@ -59,10 +61,10 @@ def describe_place(topic: str, partition: int, offset: int) -> str:
     return f"{topic} partition {partition} offset {offset}"
 
 
-def change_header(headers: Any) -> str | None:
+def header(headers: Any, wanted: str) -> str | None:
     """From the (name, value) pairs that Kafka clients give."""
     for name, value in headers or ():
-        if name == "change" and value:
+        if name == wanted and value:
             return str(value, "utf-8", "replace")
     return None
 
@@ -191,8 +193,9 @@ class Follower:
                 self._positions[topic, number] = offset
                 continue
             self._positions[topic, number] = offset + 1
-            key, change = message.key() or b"", change_header(message.headers())
-            batch.append(Received(topic, number, offset, key, message.value(), change, message.timestamp()[1]))
+            key, headers, written_ms = message.key() or b"", message.headers(), message.timestamp()[1]
+            change, rebuild = header(headers, "change"), header(headers, REBUILD_HEADER)
+            batch.append(Received(topic, number, offset, key, message.value(), change, written_ms, rebuild))
         return batch
 
     def _note(self, error: KafkaError) -> None:

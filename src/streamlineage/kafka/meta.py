@@ -44,7 +44,7 @@ def with_layout(settings: Settings, layout: Mapping[str, Any] | None) -> Setting
 
 def for_live_graph(settings: Settings) -> Settings:
     """The settings with which names are spelled as the graph in Kafka spells them."""
-    return with_layout(settings, read_meta(settings.cluster).get(LAYOUT))
+    return with_layout(settings, read_meta_if_allowed(settings.cluster).get(LAYOUT))
 
 
 def encode_meta(value: Mapping[str, Any]) -> bytes:

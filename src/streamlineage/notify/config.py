@@ -16,7 +16,7 @@ from streamlineage.errors import StreamlineageError
 from streamlineage.reading.spelling import fitting
 from streamlineage.records.decoded import Name
 
-Kind = Literal["edge.added", "edge.removed", "schema.changed", "dataset.dropped", "run.failed"]
+Kind = Literal["edge.added", "edge.removed", "schema.changed", "dataset.dropped", "run.failed", "graph.rebuilt"]
 Format = Literal["json", "signed", "slack"]
 
 _SHORTEST_KEY_BYTES = 24

@@ -15,6 +15,7 @@ Nothing is sent ahead of the horizon, so that what lies downstream is never take
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import orjson
 from msgspec import Struct
 
 from streamlineage.kafka.follow import Partition, Received
@@ -32,6 +33,7 @@ from streamlineage.notify.news import (
     schema_news,
     schema_of,
 )
+from streamlineage.notify.rebuilds import RebuildSummary
 from streamlineage.notify.records import read_record
 from streamlineage.records.keys import FORMAT_VERSION
 from streamlineage.records.models import Dataset, Run
@@ -83,18 +85,31 @@ class Decider:
         self._decided: Section[News] = Section("decided", News, self.writes)
         self._failed_runs: Section[int] = Section("failed", int, self.writes)
         self._leaving: Section[int] = Section("leaving", int, self.writes)
-        for section in self._baseline, self._pending, self._decided, self._failed_runs, self._leaving:
+        self._rebuilds: Section[RebuildSummary] = Section("rebuilds", RebuildSummary, self.writes)
+        for section in self._baseline, self._pending, self._decided, self._failed_runs, self._leaving, self._rebuilds:
             entries = section.restore(entries)
+        self._failed_ids: tuple[str, set[str]] = "", set()
         self._dependents = Dependents(self.writes, entries)
 
     def due(self, horizon: int) -> bool:
         """Whether `release` would have work at this horizon."""
-        decided, pending = self._decided.oldest(), self._pending.oldest()
-        return bool(decided and decided[1].noticed <= horizon) or bool(pending and self._settled(pending[1], horizon))
+        decided, rebuild, pending = self._decided.oldest(), self._rebuilds.oldest(), self._pending.oldest()
+        is_ready = (decided and decided[1].noticed <= horizon) or (rebuild and rebuild[1].noticed <= horizon)
+        return bool(is_ready or (pending and self._settled(pending[1], horizon)))
 
     def apply(self, record: Received, now: int) -> None:
         value = read_record(record, self._policy.prefix)
         is_history = record.offset < self._history.get((record.topic, record.partition), 0)
+        if record.rebuild and record.rebuild.isdecimal() and not is_history:
+            summary = self._rebuilds.get(record.rebuild.encode()) or RebuildSummary(now, {}, [])
+            summary.add(record, self._policy.rules)
+            self._rebuilds.put(record.rebuild.encode(), summary)
+            if isinstance(value, Run):
+                # The rebuild also applies the events that came during its pause, and a failure among those is news.
+                is_history = has_failed(value) and value.run_id in self._failed_before(record.rebuild)
+            else:
+                # An edge that only cites another run may have a change of its own waiting.
+                is_history = (record.topic, record.change) != ("edges", "updated")
         if record.topic == "edges":
             fact = _EDGE + record.key
             if record.change == "updated" and (record.topic, record.partition) in self._history:
@@ -108,7 +123,7 @@ class Decider:
                 self._dependents.apply(record.topic, record.key, record.value)
         elif record.topic == "datasets":
             self._dependents.apply(record.topic, record.key, record.value)
-            # A tombstone is no news: a rebuild sends them, and so does a dataset that was dropped long ago.
+            # A tombstone is no news: a dataset gets one when it is forgotten, or was dropped long ago.
             # If the record comes back, it is held against the old baseline.
             if isinstance(value, Dataset):
                 is_history |= record.change == "added" and self._was_dropped_long_ago(value, record)
@@ -140,9 +155,23 @@ class Decider:
         notifications: list[Notification] = []
         while len(notifications) < NEWS_AT_ONCE and (first := self._decided.oldest()) and first[1].noticed <= horizon:
             self._decided.discard(first[0])
-            notifications.append(self._notification(first[1]))
+            news = first[1]
+            downstream = self._dependents.of(news.subjects)
+            notifications.append(_notification(news, downstream, self._addressees(news)))
+        # A rebuild's records share a transaction, so all of them have come once the horizon has passed the first.
+        while (rebuild := self._rebuilds.oldest()) and rebuild[1].noticed <= horizon:
+            self._rebuilds.discard(rebuild[0])
+            if rebuild[1].webhooks:
+                news = rebuild[1].news(rebuild[0], self._policy.prefix)
+                notifications.append(_notification(news, {"count": 0, "nodes": []}, rebuild[1].webhooks))
         self._forget(horizon)
         return notifications
+
+    def _failed_before(self, rebuild: str) -> set[str]:
+        """The ids of the failed runs that were known when this rebuild came, whatever their jobs were called."""
+        if self._failed_ids[0] != rebuild:
+            self._failed_ids = rebuild, {orjson.loads(key)[-1] for key in self._failed_runs}
+        return self._failed_ids[1]
 
     def _settled(self, change: Pending, horizon: int) -> bool:
         return change.noticed + self._policy.settle_micros <= horizon
@@ -202,16 +231,6 @@ class Decider:
     def _addressees(self, news: News) -> list[str]:
         return addressees(self._policy.rules, news.kind, [node[1:] for node in news.subjects])
 
-    def _notification(self, news: News) -> Notification:
-        body = {
-            "format_version": FORMAT_VERSION,
-            "id": news.id,
-            "type": news.kind,
-            "timestamp": format_time(news.noticed),
-            "data": {**news.details, "downstream": self._dependents.of(news.subjects)},
-        }
-        return Notification(news.id, self._addressees(news), body)
-
     def _forget(self, horizon: int) -> None:
         # The edges of a retired job go together, and each one's notification needs the others in the graph.
         waiting = [oldest[1].noticed for oldest in (self._pending.oldest(), self._decided.oldest()) if oldest]
@@ -220,6 +239,17 @@ class Decider:
             self._dependents.apply("edges", edge[0], None)
         while (run := self._failed_runs.oldest()) and run[1] + self._policy.remember_runs_micros < horizon:
             self._failed_runs.discard(run[0])
+
+
+def _notification(news: News, downstream: Mapping[str, Any], webhooks: list[str]) -> Notification:
+    body = {
+        "format_version": FORMAT_VERSION,
+        "id": news.id,
+        "type": news.kind,
+        "timestamp": format_time(news.noticed),
+        "data": {**news.details, "downstream": downstream},
+    }
+    return Notification(news.id, webhooks, body)
 
 
 def _same(one: Value, other: Value) -> bool:

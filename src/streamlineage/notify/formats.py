@@ -30,7 +30,9 @@ def slack_message(notification: dict[str, Any]) -> dict[str, Any]:
     data = notification["data"]
     downstream = data["downstream"]
     reach = _some([f"{node['type']} {_name(node)}" for node in downstream["nodes"]], downstream["count"])
-    lines = [*_summary(notification["type"], data), f"Downstream: {reach or 'nothing known'}"]
+    lines = _summary(notification["type"], data)
+    if "rebuild" not in data:
+        lines.append(f"Downstream: {reach or 'nothing known'}")
     # Slack's links and mentions all begin with `<`. Its imitators also act on a bare @name.
     text = _MENTION.sub("@\u200b", html.escape("\n".join(lines), quote=False))
     return {"text": text, "mrkdwn": False, "parse": "none", "unfurl_links": False, "unfurl_media": False}
@@ -44,6 +46,8 @@ def _summary(kind: str, data: dict[str, Any]) -> list[str]:
         # A notification that an earlier release queued has no reason.
         why = [f"Known because: {_plain(reason)}"] if (reason := run.get("outcome_reason")) and not error else []
         return [f"Run {_plain(run['run_id'])} of {_name(data['job'])} failed{retried}", *error, *why]
+    if kind == "graph.rebuilt":
+        return ["The graph was rebuilt. Edges: {edges_added} added, {edges_removed} removed".format(**data["rebuild"])]
     if kind == "dataset.dropped":
         return [f"Dataset {_name(data['dataset'])} was dropped"]
     if kind == "schema.changed":

@@ -32,7 +32,7 @@ def edge_news(key: bytes, present: bool, noticed: int, place: str) -> News:
     source, target = parts[:3], parts[3:]
     kind: Kind = "edge.added" if present else "edge.removed"
     edge = {"kind": "read" if source[0] == "dataset" else "write", "source": _node(source), "target": _node(target)}
-    return News(_id(kind, key, place), kind, noticed, [source, target], {"edge": edge})
+    return News(news_id(kind, key, place), kind, noticed, [source, target], {"edge": edge})
 
 
 def drop_news(key: bytes, noticed: int, place: str) -> News:
@@ -57,7 +57,7 @@ def failure_news(key: bytes, run: Run, noticed: int, prefix: str) -> News:
     retried = bool(failures and starts) and max(starts) > min(failures)
     details = {"run_id": run.run_id, "state": run.state, "retried": retried, "error": run.error}
     details |= {"outcome": run.outcome, "outcome_reason": run.outcome_reason}
-    return News(_id("run.failed", key, prefix), "run.failed", noticed, [job], {"job": _named(job), "run": details})
+    return News(news_id("run.failed", key, prefix), "run.failed", noticed, [job], {"job": _named(job), "run": details})
 
 
 def schema_of(dataset: Dataset, known: Schema) -> Schema:
@@ -80,10 +80,10 @@ def schema_difference(before: Schema, after: Schema) -> dict[str, list[dict[str,
 def _dataset_news(kind: Kind, key: bytes, noticed: int, place: str, details: dict[str, Any]) -> News:
     namespace, name = orjson.loads(key)
     dataset = ("dataset", namespace, name)
-    return News(_id(kind, key, place), kind, noticed, [dataset], {"dataset": _named(dataset), **details})
+    return News(news_id(kind, key, place), kind, noticed, [dataset], {"dataset": _named(dataset), **details})
 
 
-def _id(kind: Kind, key: bytes, place: str) -> str:
+def news_id(kind: Kind, key: bytes, place: str) -> str:
     """Made of what Kafka holds and nothing else, so that reading a record again gives the same id."""
     return "msg_" + hashlib.sha256(b"\n".join([kind.encode(), place.encode(), key])).hexdigest()[:32]
 

@@ -14,8 +14,9 @@ from typing import Any
 
 from streamlineage.errors import KafkaUnavailableError, MissingExtraError, StreamlineageError
 from streamlineage.kafka.cluster import Cluster
-from streamlineage.kafka.follow import Partition, Received, change_header, fetch_schemas
+from streamlineage.kafka.follow import Partition, Received, fetch_schemas, header
 from streamlineage.records.avro import unknown_schemas
+from streamlineage.records.keys import REBUILD_HEADER
 
 try:
     import faust
@@ -113,11 +114,11 @@ class _Feed:
     def handle(self, message: Any) -> None:
         if self.failed.done():
             return
-        topic, key, change = self.topics[message.topic], message.key or b"", change_header(message.headers)
-        written_ms = round(message.timestamp * 1000)
+        topic, key, change = self.topics[message.topic], message.key or b"", header(message.headers, "change")
+        written_ms, rebuild = round(message.timestamp * 1000), header(message.headers, REBUILD_HEADER)
         try:
             self.reading.on_record(
-                Received(topic, message.partition, message.offset, key, message.value, change, written_ms)
+                Received(topic, message.partition, message.offset, key, message.value, change, written_ms, rebuild)
             )
         except Exception as error:
             # Faust would restart the agent, and go on with the next record.

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from streamlineage.processor.replay import Replay
-from streamlineage.reading.files import read_events
+from streamlineage.reading.event_files import EventFiles
 from streamlineage.records.structs import DeadLetter
 from streamlineage.settings import Settings
 
@@ -16,12 +16,12 @@ def replayed_records(
     files: Iterable[str], topics: Sequence[str], settings: Settings | None
 ) -> Iterator[tuple[str, bytes, dict[str, Any]]]:
     """The topic, key and value of each current record."""
-    replay = Replay(settings or Settings(), topics)
-    for file in files:
-        for event in read_events(file):
-            for output in replay.apply(event.payload, (event.file, 0, event.line)):
-                if isinstance(output.value, DeadLetter):
-                    log.warning("%s:%d is left out: %s", event.file, event.line, output.value.message)
+    events = EventFiles(list(files))
+    replay = Replay((settings or Settings()).with_backup_rules(events.rules), topics)
+    for event in events:
+        for output in replay.apply(event.payload, (event.file, 0, event.line)):
+            if isinstance(output.value, DeadLetter):
+                log.warning("%s:%d is left out: %s", event.file, event.line, output.value.message)
     for topic in topics:
         for key, record in replay.records(topic).items():
             yield topic, key, record

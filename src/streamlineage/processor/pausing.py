@@ -71,7 +71,7 @@ def workers_paused(cluster: Cluster, epoch: int) -> Iterator[None]:
 def await_rebuild(cluster: Cluster, step_aside: Callable[[], None], pause: Callable[[float], bool]) -> None:
     """Returns at once unless a rebuild is switching. `pause` waits for some seconds, and may say to give up."""
     last, since = None, time.monotonic()
-    while asked := _pause_in(read_meta(cluster)):
+    while asked := pause_in(read_meta(cluster)):
         if last is None:
             log.info("pausing while a rebuild switches the graph")
             step_aside()
@@ -116,10 +116,11 @@ class RebuildWatch:
     def _is_due_in(self, meta: Meta) -> bool:
         own, now = self._settings, with_layout(self._settings, meta.get(LAYOUT))
         is_replaced = LAYOUT in meta and (now.cluster.epoch, now.names) != (own.cluster.epoch, own.names)
-        return is_replaced or now.graph_rules() != own.graph_rules() or bool(_pause_in(meta))
+        return is_replaced or now.graph_rules() != own.graph_rules() or bool(pause_in(meta))
 
 
-def _pause_in(meta: Meta) -> Mapping[str, Any] | None:
+def pause_in(meta: Meta) -> Mapping[str, Any] | None:
+    """The record of the pause that is in force, if one is."""
     asked = meta.get(PAUSE)
     if not asked or asked["epoch"] != meta.get(LAYOUT, {}).get("epoch", 0) + 1:
         return None

@@ -19,7 +19,7 @@ from streamlineage.settings import Settings
 class Replay:
     def __init__(self, settings: Settings, topics: Collection[str] | None = None) -> None:
         """Only the records of `topics` are kept, if it is given."""
-        self._topics = topics
+        self.settings, self._topics = settings, topics
         self._records: dict[str, dict[bytes, bytes]] = defaultdict(dict)
         self._count = self._now = 0
         self._cluster = MemoryCluster(1, self._keep)

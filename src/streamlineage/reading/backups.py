@@ -41,12 +41,17 @@ def backup_lines(rules: BackupRules, parcels: Iterable[Parcel], now: int) -> Ite
     yield _line(_OWN_JOB, True, time, lines=count, checksum=checksum.hexdigest())
 
 
-def check_backup(lines: Iterable[bytes], name: str) -> BackupRules | None:
-    """The rules of a whole backup, or None for a file that does not begin as one. Other events may follow its end."""
+def is_backup_line(line: bytes) -> bool:
+    """Also if it is cut short."""
+    return b'"producer":"%s"' % _PRODUCER.encode() in line[:100].replace(b" ", b"")
+
+
+def check_backup(lines: Iterable[bytes], name: str) -> BackupRules:
+    """The rules of a backup. It raises unless that is whole. Other events may follow its end."""
     rest = (line for line in map(bytes.strip, lines) if line)
     first = next(rest, b"")
     if "rules" not in (start := _own_facet(first)):
-        return None
+        raise StreamlineageError(f"{name} is a backup whose first line is missing or cut short: use another copy")
     if start.get("format") != BACKUP_FORMAT:
         raise UnknownFormatError(f"{name} is a backup in a newer format than {BACKUP_FORMAT}: upgrade streamlineage")
     checksum, count = xxh3_128(first), 1

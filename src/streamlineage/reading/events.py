@@ -21,7 +21,7 @@ from streamlineage.reading.envelope import (
 from streamlineage.reading.lineage import add_cited_inputs, add_lineage
 from streamlineage.reading.memo import Memo
 from streamlineage.reading.names import Names, NameSettings
-from streamlineage.reading.problems import UnreadableError, invalid, quoted
+from streamlineage.reading.problems import CorrectionError, UnreadableError, invalid, quoted
 from streamlineage.reading.retractions import RetractionFacet, denials_signal, read_retraction, retraction_signals
 from streamlineage.reading.run_facts import RunFactReader
 from streamlineage.reading.secrets import masked
@@ -63,10 +63,12 @@ class EventReader:
         self._location = Memo(facets.source_code_location)
         self._default_namespace = default_namespace
 
-    def read(self, payload: bytes | None, record_time: int, skipped: list[str]) -> Observation | list[Item] | None:
+    def read(
+        self, payload: bytes | None, record_time: int, skipped: list[str], may_correct: bool = True
+    ) -> Observation | list[Item] | None:
         """A list for a dataset event or a line of a backup, and None for one that is ignored.
 
-        The names of malformed facets join `skipped`. Raises UnreadableError or TooLargeError.
+        The names of malformed facets join `skipped`. Raises UnreadableError, TooLargeError or CorrectionError.
         """
         if not payload:
             raise UnreadableError("not-json", "the record has no value")
@@ -74,9 +76,11 @@ class EventReader:
             raise TooLargeError("bytes in the event", len(payload), limits.EVENT_BYTES)
         envelope = open_envelope(payload, skipped)
         if isinstance(envelope, ShortFields):
-            return self.read(expand_short_event(envelope, self._default_namespace), record_time, skipped)
+            return self.read(expand_short_event(envelope, self._default_namespace), record_time, skipped, may_correct)
         budget = Budget(skipped, is_small=len(payload) <= limits.SMALL_EVENT_BYTES)
         own = envelope.job.facets if envelope.job else envelope.dataset and envelope.dataset.facets
+        if not may_correct and own and (own.settled or own.retraction or getattr(own, "denied", None)):
+            raise CorrectionError
         if own and own.settled:
             return read_settled(own.settled) or None
         if own and own.retraction:

@@ -17,6 +17,10 @@ class UnreadableError(Exception):
         self.reason = reason
 
 
+class CorrectionError(Exception):
+    """The event takes lineage back or is a backup's, and its sender may only report lineage."""
+
+
 def invalid(message: str) -> UnreadableError:
     return UnreadableError("invalid-event", message)
 

@@ -9,7 +9,7 @@ import logging
 from typing import Any
 
 from streamlineage.errors import MissingExtraError, StreamlineageError
-from streamlineage.kafka.follow import change_header, describe_place
+from streamlineage.kafka.follow import describe_place, header
 from streamlineage.records import avro
 from streamlineage.records.keys import SCHEMAS, Change, EdgeKey
 from streamlineage.subscriber.changes import EdgeChange, read_edge
@@ -69,7 +69,7 @@ class _ChangeSchema(Schema[EdgeKey, EdgeChange]):
         _require_committed(app.consumer)
         key, edge = read_edge(message.key or b"", message.value, _place(message))
         kind: Change = (
-            "removed" if edge is None else "added" if change_header(message.headers) == "added" else "updated"
+            "removed" if edge is None else "added" if header(message.headers, "change") == "added" else "updated"
         )
         return EdgeChange(kind, key, edge, previous=None)
 

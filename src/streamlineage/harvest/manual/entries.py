@@ -7,6 +7,7 @@ from typing import Any, TypeVar, get_args
 
 from streamlineage.harvest.findings import (
     ColumnNote,
+    Denial,
     Findings,
     FoundDataset,
     FoundJob,
@@ -33,10 +34,11 @@ _NEARLY = 0.8
 
 
 class Entries:
-    def __init__(self, file: File, names: Names) -> None:
+    def __init__(self, file: File, names: Names, file_name: str) -> None:
         self.complaints: list[tuple[Field, str]] = []
         self._file = file
         self._names = names
+        self._file_name = file_name
 
     def add_to(self, findings: Findings) -> None:
         for short, namespace in self._file.namespaces.items():
@@ -80,7 +82,16 @@ class Entries:
                     if source := self._source(origin, reads, (*at, column, index)):
                         steps = lineage.setdefault(column, {}).setdefault((source, origin.column), set())
                         steps.update(self._steps(origin, (*at, column, index)))
-        return FoundJob(set(reads), outputs, **self._common(entry, field))
+        return FoundJob(set(reads), outputs, denials=list(self._denials(entry, field)), **self._common(entry, field))
+
+    def _denials(self, job: JobEntry, field: Field) -> Iterator[Denial]:
+        self._limit(job.deny, limits.RETRACTIONS, (*field, "deny"))
+        for index, entry in enumerate(job.deny):
+            at = (*field, "deny", index)
+            read = self._name(entry.read, (*at, "read")) if entry.read else None
+            write = self._name(entry.write, (*at, "write")) if entry.write else None
+            by = entry.by or ", ".join(job.steward) or f"the file {self._file_name}"
+            yield Denial(read, write, entry.column, entry.source_column, by, entry.reason or None)
 
     def _common(self, entry: Governed, field: Field) -> dict[str, Any]:
         if entry.status_note and not entry.status:

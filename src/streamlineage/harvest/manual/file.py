@@ -37,7 +37,7 @@ def read_manual(path: Path, names: NameSettings) -> Findings:
     except ValidationError as error:
         found = list(complaints(error))
     else:
-        entries = Entries(file, Names(names))
+        entries = Entries(file, Names(names), path.name)
         entries.add_to(findings)
         found = entries.complaints
         if not file.model_fields_set & {"datasets", "jobs"}:

@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Collection, Iterator
 from difflib import get_close_matches
-from typing import Annotated, Any, Literal, TypeVar, get_args
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import (
     AfterValidator,
@@ -35,6 +35,8 @@ _OTHER_WORDS = {
     "note": "status_note",
     "columns": "column_lineage",
     "dataset": "from",
+    "reads": "read",
+    "writes": "write",
 }
 _EXPECTED = {"string_type": "text", "bool_parsing": "true or false", "bool_type": "true or false"}
 
@@ -138,10 +140,28 @@ class Origin(Entry):
         return {"column": value} if isinstance(value, str) else value
 
 
+class DenialEntry(Entry):
+    read: Word | None = None
+    write: Word | None = None
+    column: Word | None = None
+    source_column: Word | None = None
+    by: Word | None = None
+    reason: Prose = ""
+
+    @model_validator(mode="after")
+    def _names_something(self) -> Self:
+        if not (self.read or self.write):
+            raise ValueError("give read or write for an edge, or both for a pair")
+        if (self.column or self.source_column) and not (self.column and self.read and self.write):
+            raise ValueError("a column's source needs write and column, and read")
+        return self
+
+
 class JobEntry(Governed):
     reads: Several[Word] = []
     writes: Several[Word] = []
     column_lineage: dict[Word, dict[Word, Several[Origin]]] = {}
+    deny: Several[DenialEntry] = []
 
 
 class File(Entry):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from streamlineage.health.reconcile import Report, Schedule, Terms, expected_jobs, reconcile
+from streamlineage.reading.names import NameSettings
 from streamlineage.records.decoded import Name
 
 
@@ -13,8 +14,8 @@ class Source(NamedTuple):
     terms: Terms
     default_namespace: str
 
-    def at_generation(self, generation: int) -> "Source":
-        return self._replace(terms=self.terms._replace(names=self.terms.names.at_generation(generation)))
+    def with_names(self, names: NameSettings) -> "Source":
+        return self._replace(terms=self.terms._replace(names=names))
 
     def schedule(self, now: int) -> Schedule:
         return self.read(self.terms.start(now), now)

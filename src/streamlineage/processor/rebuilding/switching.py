@@ -20,10 +20,18 @@ from confluent_kafka import TopicPartition
 
 from streamlineage.errors import KafkaUnavailableError, StreamlineageError
 from streamlineage.kafka.cluster import REQUEST_SECONDS, Cluster
-from streamlineage.kafka.meta import LAYOUT, encode_meta, read_meta, with_layout
+from streamlineage.kafka.meta import LAYOUT, encode_meta, publish_collapse_patterns, read_meta, with_layout
 from streamlineage.kafka.offsets import await_open_transactions, end_offsets, first_offsets
 from streamlineage.kafka.peek import last_records
-from streamlineage.kafka.topics import META, STATEFUL, changelog_of, ensure_topics, internal_topics, stateful_topics
+from streamlineage.kafka.topics import (
+    DEFAULT_PARTITIONS,
+    META,
+    STATEFUL,
+    changelog_of,
+    ensure_topics,
+    internal_topics,
+    stateful_topics,
+)
 from streamlineage.processor.layout import Layout, layout_of, layout_record
 from streamlineage.processor.pausing import rebuild_producer, workers_paused
 from streamlineage.processor.rebuilding.recomputing import Recomputation
@@ -53,15 +61,18 @@ class Rebuilt(NamedTuple):
     paused_seconds: float
 
 
-def rebuild(given: Settings, accept_loss: bool, progress: Progress) -> Rebuilt:
+def rebuild(given: Settings, accept_loss: bool, progress: Progress, generation: int = GENERATION) -> Rebuilt:
     ensure_topics(given, [given.cluster.topic(META)])
     # This comes first, so that an earlier rebuild has either switched by now or never will.
     rebuild_producer(given.cluster)
     recorded = read_meta(given.cluster).get(LAYOUT, {})
     live = with_layout(given, recorded).cluster
-    _delete_other_epochs(live)
-    settings = _next_settings(given, live, recorded)
-    found = ensure_topics(settings)
+    settings = _next_settings(given, live, recorded).at_generation(generation).at_epoch(live.epoch + 1)
+    _delete_unused(live, spared=internal_topics(settings.cluster) if _is_prepared(settings) else ())
+    try:
+        found = ensure_topics(settings)
+    except StreamlineageError as error:
+        raise type(error)(f"{error}. For this rebuild, give `topics` --rebuilds {live.epoch + 1}") from None
     record = layout_record(settings, found, recorded or {"avro_schemas": "newest"})
     layout = layout_of(settings, found, record)
     with Scratch() as scratch:
@@ -76,7 +87,11 @@ def rebuild(given: Settings, accept_loss: bool, progress: Progress) -> Rebuilt:
         except StreamlineageError as error:
             raise type(error)(f"{error}. Run `streamlineage rebuild` again to finish") from None
     paused_seconds = time.monotonic() - began
-    _delete_other_epochs(settings.cluster)
+    publish_collapse_patterns(settings)
+    try:
+        _delete_unused(settings.cluster)
+    except StreamlineageError as error:
+        log.warning("the new graph stands, but the old one's internal topics remain: %s", error)
     return Rebuilt(changes, work.carry_over.carried if work.carry_over else Counter(), paused_seconds)
 
 
@@ -86,7 +101,16 @@ def _next_settings(given: Settings, live: Cluster, recorded: Mapping[str, Any]) 
     update = {"partitions": given.partitions or recorded.get("partitions") or own}
     if "value_format" not in given.model_fields_set and _writes_avro(live, counts):
         update["value_format"] = "avro"
-    return given.model_copy(update=update).at_generation(GENERATION).at_epoch(live.epoch + 1)
+    return given.model_copy(update=update)
+
+
+def _is_prepared(settings: Settings) -> bool:
+    """Whether the new internal topics exist and were never written, as when an administrator has made them."""
+    cluster, counts = settings.cluster, settings.cluster.partition_counts()
+    if any(counts.get(name, 0) != (settings.partitions or DEFAULT_PARTITIONS) for name in internal_topics(cluster)):
+        return False
+    places = [(name, number) for name in internal_topics(cluster) for number in range(counts[name])]
+    return not any(end_offsets(cluster, places).values())
 
 
 def _writes_avro(cluster: Cluster, counts: Mapping[str, int]) -> bool:
@@ -200,9 +224,10 @@ class _Writer:
                 yield changelog_of(self.cluster, topic), number, key, value, _CHANGELOG_HEADERS
 
 
-def _delete_other_epochs(cluster: Cluster) -> None:
-    """Those of the graph before, and of a rebuild that did not finish."""
-    counts, own, start = cluster.partition_counts(), internal_topics(cluster), f"changelog__{cluster.group}--"
+def _delete_unused(cluster: Cluster, spared: Iterable[str] = ()) -> None:
+    """The internal topics of the graph before, and of a rebuild that did not finish."""
+    counts, own = cluster.partition_counts(), {*internal_topics(cluster), *spared}
+    start = f"changelog__{cluster.group}--"
     sources = {name: name.removeprefix(start).removesuffix("--default") for name in counts}
     names = [name for name in counts if name not in own and stateful_topics(cluster, [sources[name]])]
     if not names:

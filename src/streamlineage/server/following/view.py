@@ -12,7 +12,7 @@ from streamlineage.errors import StreamlineageError
 from streamlineage.health.completeness import CLASSES, Class, completeness
 from streamlineage.health.run_index import IndexUnavailableError, RunIndex
 from streamlineage.health.status import records_lost, window_start
-from streamlineage.kafka.meta import INPUT_LOSS, LAYOUT, generation_of
+from streamlineage.kafka.meta import INPUT_LOSS, LAYOUT, with_layout
 from streamlineage.kafka.topics import META
 from streamlineage.reading.names import NameSettings
 from streamlineage.records.times import now_micros
@@ -20,6 +20,7 @@ from streamlineage.server.following.catalog import Catalog
 from streamlineage.server.following.feed import Consumer, Feed
 from streamlineage.server.following.letters import LetterTail
 from streamlineage.server.following.relay import Relay
+from streamlineage.server.following.role_spelling import RoleSpelling
 from streamlineage.server.following.table import Table
 from streamlineage.server.metrics import MAX_NAMESPACES, LabelCap, Metrics, Sample
 from streamlineage.settings import Settings
@@ -47,13 +48,13 @@ class View:
         self.catalogs = {sight: Catalog(sight, self) for sight in sights}
         keepers: list[Table | RunIndex] = [*self.tables.values(), self.runs, self.meta]
         relays = [Relay(keeper, self.catalogs.values(), self._has_caught_up) for keeper in keepers]
-        self.consumers: list[Consumer] = [*relays, self.letters]
+        self.consumers: list[Consumer] = [RoleSpelling(settings, self.catalogs), *relays, self.letters]
         self.feed = Feed(settings.cluster, self.consumers, stuck_after_seconds, stop)
         self._caught_up_in: int | None = None
 
     def names(self) -> NameSettings:
-        """The name rules of the graph as it is now. A rebuild may change their generation."""
-        return self.settings.names.at_generation(generation_of(self.meta.at(LAYOUT)))
+        """The name rules of the graph as it is now. A rebuild may change them."""
+        return with_layout(self.settings, self.meta.at(LAYOUT)).names
 
     def size(self) -> int:
         """Records in memory."""

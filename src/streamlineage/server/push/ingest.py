@@ -12,7 +12,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
 
-from streamlineage.access.keys import Keyring, NotGrantedError, UnknownCallerError
+from streamlineage.access.keys import Caller, Keyring, NotGrantedError, UnknownCallerError
 from streamlineage.kafka.sender import Record, Sender
 from streamlineage.records.times import now_micros
 from streamlineage.server.guard import guard_of
@@ -29,14 +29,14 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 415: {"Accept-Encoding": "gzip"
 _REPLIES: dict[int | str, dict[str, Any]] = {
     400: {"description": "The body cannot be used. `detail` names the field."},
     401: {"description": "The key is missing or unknown."},
-    403: {"description": "The key's role may not push, or a web page pushed without a key."},
+    403: {"description": "The key's role may not push or not correct, or a web page pushed without a key."},
     408: {"description": "The body came too slowly."},
     413: {"description": "Past a limit, as sent or once unzipped."},
     415: {"description": "The Content-Encoding is not gzip."},
     503: {"description": "Kafka has not acknowledged. Send it again after Retry-After."},
 }
 
-Reading = Callable[[Intake, bytes, int], list[Record | RefusedError]]
+Reading = Callable[[Intake, bytes, int, bool], list[Record | RefusedError]]
 
 log = logging.getLogger(__name__)
 
@@ -90,12 +90,14 @@ class Ingest(Metrics):
         return router
 
     async def _take(self, request: Request, read: Reading) -> list[RefusedError | None]:
-        self._admit(request)
+        may_correct = self._admit(request).role.correct
         async with self._bodies.read(request) as body:
             if len(body) <= _INLINE_BYTES:
-                judged = read(self._inline, body, now_micros())
+                judged = read(self._inline, body, now_micros(), may_correct)
             else:
-                judged = await asyncio.wrap_future(self._thread.submit(read, self._aside, body, now_micros()))
+                judged = await asyncio.wrap_future(
+                    self._thread.submit(read, self._aside, body, now_micros(), may_correct)
+                )
             records = {index: each for index, each in enumerate(judged) if isinstance(each, Record)}
             refusals = [None if isinstance(each, Record) else each for each in judged]
             for index, failure in zip(records, await self._sender.send([*records.values()]), strict=True):
@@ -103,17 +105,19 @@ class Ingest(Metrics):
                     refusals[index] = RefusedError("too_large" if failure.too_large else "unavailable", failure.message)
             return refusals
 
-    def _admit(self, request: Request) -> None:
+    def _admit(self, request: Request) -> Caller:
         # Browsers mark every POST so, and engines never do. An origin equal to the host proves nothing: a site can
         # point its own name at 127.0.0.1. A key is proof enough, as no browser adds one by itself.
         if self._keyring.is_open and ("origin" in request.headers or "sec-fetch-site" in request.headers):
             raise RefusedError("forbidden", "a web page may not push to a server without keys")
         try:
-            self._keyring.identify(request.headers.get("authorization")).check_push()
+            caller = self._keyring.identify(request.headers.get("authorization"))
+            caller.check_push()
         except UnknownCallerError as problem:
             raise RefusedError("unauthorized", str(problem)) from None
         except NotGrantedError as problem:
             raise RefusedError("forbidden", str(problem)) from None
+        return caller
 
     def _accept(self) -> Response:
         self._counts["accepted"] += 1

@@ -9,7 +9,7 @@ import msgspec
 
 from streamlineage.kafka.sender import Record
 from streamlineage.reading.events import EventReader
-from streamlineage.reading.problems import UnreadableError
+from streamlineage.reading.problems import CorrectionError, UnreadableError
 from streamlineage.reading.secrets import masked
 from streamlineage.records.keys import encode_key
 from streamlineage.rules.limits import TooLargeError
@@ -50,17 +50,19 @@ class Intake:
         self._reader = EventReader(settings.names, settings.default_namespace, settings.corrections_off)
         self._times = times
 
-    def one(self, body: bytes, now: int) -> list[Record | RefusedError]:
+    def one(self, body: bytes, now: int, may_correct: bool = False) -> list[Record | RefusedError]:
         if body[:100].lstrip().startswith(b"["):
             raise RefusedError("invalid", "an event is one JSON object: send an array to /api/v1/lineage/batch")
-        return [self._judged(body, now)]
+        return [self._judged(body, now, may_correct)]
 
-    def batch(self, body: bytes, now: int) -> list[Record | RefusedError]:
-        return [self._judged(payload, now) for payload in _split(body)]
+    def batch(self, body: bytes, now: int, may_correct: bool = False) -> list[Record | RefusedError]:
+        return [self._judged(payload, now, may_correct) for payload in _split(body)]
 
-    def _judged(self, payload: bytes, now: int) -> Record | RefusedError:
+    def _judged(self, payload: bytes, now: int, may_correct: bool) -> Record | RefusedError:
         try:
-            return self._record(payload, now)
+            return self._record(payload, now, may_correct)
+        except CorrectionError:
+            return RefusedError("forbidden", "to take lineage back or restore a backup, a role needs correct = true")
         except UnreadableError as problem:
             outcome: Outcome = "too_large" if problem.reason == "too-large" else "invalid"
             return RefusedError(outcome, masked(str(problem), _MESSAGE_CHARACTERS))
@@ -69,10 +71,10 @@ class Intake:
         except RefusedError as refusal:
             return refusal.with_traceback(None)
 
-    def _record(self, payload: bytes, now: int) -> Record:
+    def _record(self, payload: bytes, now: int, may_correct: bool) -> Record:
         if not payload:
             raise RefusedError("invalid", "the body is empty: send one event as JSON")
-        event = self._reader.read(payload, now, [])
+        event = self._reader.read(payload, now, [], may_correct)
         if not event:
             # The name rules ignore it. It is kept all the same, for a rebuild under other rules.
             return Record(payload, None, now // 1000)

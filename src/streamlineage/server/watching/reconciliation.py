@@ -41,7 +41,7 @@ class ReconciliationWatch(Metrics):
         return bool(self._last or self._failures)
 
     def measure(self) -> None:
-        now, source = now_micros(), self._source.at_generation(self._view.names().generation)
+        now, source = now_micros(), self._source.with_names(self._view.names())
         try:
             schedule = source.schedule(now)
             self.jobs = expected_jobs(schedule, source.terms, source.default_namespace)

@@ -20,6 +20,7 @@ const CHECKS = {
   declared_edges: "Observed edges are declared",
   settled_jobs: "Events settle a job's lineage",
   paired_jobs: "Jobs say which read feeds which write",
+  plausible_times: "Deciding runs are not dated in the future",
 };
 
 const LEADS_TO = {
@@ -31,6 +32,7 @@ const LEADS_TO = {
   declared_edges: "job",
   settled_jobs: "job",
   paired_jobs: "job",
+  plausible_times: "job",
 };
 
 async function load(get) {

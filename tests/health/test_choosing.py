@@ -3,7 +3,7 @@ from datetime import datetime
 import pytest
 
 from streamlineage.errors import StreamlineageError
-from streamlineage.health.retirement import find_job, retirement_event, silent_jobs
+from streamlineage.health.choosing import find_job, silent_jobs
 from streamlineage.health.survey import survey_jobs
 from streamlineage.reading.names import Names, NameSettings
 from streamlineage.records.times import to_micros
@@ -11,7 +11,6 @@ from tests.support.events import at, complete, fail, job_event, retirement, star
 from tests.support.installation import replayed
 
 NAMES = Names(NameSettings())
-PREFIXING = NameSettings(job_rewrites=[{"pattern": "^", "replacement": "prod."}])
 
 
 def jobs_of(events, **settings):
@@ -39,17 +38,3 @@ def test_a_name_must_fit_exactly_one_job():
         find_job(jobs, "orders", None, NAMES)
     with pytest.raises(StreamlineageError, match=r"no job ordres; did you mean dev/orders, prod/orders\?"):
         find_job(jobs, "ordres", None, NAMES)
-
-
-@pytest.mark.parametrize("names", [NameSettings(), PREFIXING], ids=["default", "a rewrite that applies again"])
-def test_the_event_removes_the_edges_of_a_job_whose_clock_runs_ahead(names):
-    events = [complete("r", 30, job="load.build.run", inputs=["a"], outputs=["b"])]
-    ((name, job),) = jobs_of(events, names=names).items()
-    assert job.has_edges
-    assert replayed([*events, retirement_event(name, job, micros(0), Names(names))], names=names)["edges"] == {}
-
-
-def test_an_event_that_would_retire_another_job_is_refused():
-    ((name, job),) = jobs_of([job_event(inputs=["a"])], names=PREFIXING).items()
-    with pytest.raises(StreamlineageError, match=r"turn its name into prod\.prod\.load"):
-        retirement_event(name, job, micros(1), Names(PREFIXING))
