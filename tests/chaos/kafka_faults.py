@@ -11,7 +11,7 @@ from confluent_kafka import OFFSET_BEGINNING, KafkaError, TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
 
 from streamlineage.kafka.lag import count_workers
-from streamlineage.kafka.meta import read_meta
+from streamlineage.kafka.meta import for_live_graph, read_meta
 from streamlineage.kafka.offsets import group_offsets, stable_offsets
 from streamlineage.kafka.topics import INPUT, STATEFUL, changelog_of, describe_topics, internal_topics, stateful_topics
 from streamlineage.processor.pausing import pause_in
@@ -20,8 +20,6 @@ from tests.chaos.backlog import speed_up
 from tests.chaos.state_faults import copy_of, put_back
 from tests.support.installation import COMMAND
 from tests.support.waiting import wait_for
-
-_REBUILD_STEPS = "compare the graphs", "write the new state", "pause the workers"
 
 
 def broker_absent(trial):
@@ -152,35 +150,43 @@ def internal_partitions(trial):
     refusal = trial.lineage.worker(name=min(names)).last_words()
     assert f"{topic} has {count} partitions" in refusal, refusal
     assert "streamlineage rebuild" in refusal, refusal
-    trial.lineage.command("rebuild", "--yes")
+    trial.lineage.command("rebuild", "--yes", "--partitions", count - 1)
     trial.follow_rebuild()
     trial.start(*names)
     return f"`run` refused a grown {topic}; `rebuild` computed the graph again"
 
 
-def rebuild(trial, kills=3):
-    """The first kill comes while the workers pause. Whichever graph stands after each must equal a replay."""
-    lineage, outcomes = trial.lineage, []
-    for number in range(kills):
-        epoch, log = trial.cluster.epoch, lineage.directory / "rebuild.log"
+def rebuild(trial):
+    """It is killed three times. Whichever graph stands after each must equal a replay."""
+    lineage, log, outcomes = trial.lineage, trial.lineage.directory / "rebuild.log", []
+
+    def has_switched():
+        return for_live_graph(lineage.settings).cluster.epoch != trial.cluster.epoch
+
+    step = trial.chance.choice(["compare the graphs", "write the new state"])
+    moments = {
+        "at work": lambda: step in log.read_text(),
+        "in the pause": lambda: "pause the workers" in log.read_text(),
+        "after the switch": has_switched,
+    }
+    for moment, has_come in moments.items():
         with trial.striking(), log.open("w") as file:
             process = subprocess.Popen([*COMMAND, "rebuild", "--yes"], stderr=file, env=lineage.environment)
         try:
-            step = "pause the workers" if number == 0 else trial.chance.choice(_REBUILD_STEPS)
-            trial.wait(lambda: step in log.read_text() or process.poll() is not None, f"the rebuild to {step}")  # noqa: B023
-            time.sleep(trial.chance.uniform(0, 1.5))
+            trial.wait(has_come, lambda: f"the rebuild to get on: {log.read_text()}")
+            time.sleep(trial.chance.uniform(0, 1.5) if moment == "in the pause" else 0)
         finally:
             process.kill()
         assert process.wait() in (0, -signal.SIGKILL), log.read_text()
-        # Only when the workers go on is it certain that its last transaction can no longer commit.
+        # Only once the pause is over is it certain that its last transaction can no longer commit.
         trial.wait(lambda: not pause_in(read_meta(trial.cluster)), "the pause to end")
+        outcomes.append(f"{moment} ({'new' if has_switched() else 'old'} graph)")
         trial.follow_rebuild()
-        outcomes.append("old" if trial.cluster.epoch == epoch else "new")
         trial.verify()
     lineage.command("rebuild", "--yes")
     trial.follow_rebuild()
     assert len(stateful_topics(trial.cluster, trial.cluster.partition_counts())) == len(STATEFUL)
-    return f"killed {kills} times, which left the {', '.join(outcomes)} graph; then it finished"
+    return f"killed {', '.join(outcomes)}; then it finished"
 
 
 def _places(cluster, topic):
