@@ -1,4 +1,5 @@
 import time
+from collections import Counter
 
 from tests.processor.state import ONE_PARTITION, changelog, logged_entries, messages, stored_keys, wipe
 from tests.support.events import complete, dataset, dataset_event, job_event, retirement, start
@@ -7,7 +8,7 @@ from tests.support.records import key, read_key
 from tests.support.waiting import wait_for
 
 RETENTION_SECONDS = 4
-ONCE, TMP = key("sched", "once"), key("db://wh", "tmp")
+LOAD, ONCE, TMP = key("sched", "load"), key("sched", "once"), key("db://wh", "tmp")
 YEAR_MS = 365 * 24 * 3600 * 1000
 
 
@@ -34,7 +35,9 @@ def test_what_is_forgotten_leaves_the_store_and_the_topics_and_what_decides_an_e
     lineage.process([start("sweeps", job="other")])
     worker.stop()
     left = logged_entries(lineage).keys()
-    assert len(left) < 12
+    kinds = Counter(name.removeprefix(LOAD).split()[0] for name in left if name.startswith(LOAD))
+    assert kinds == {b"job": 1, b"edges": 1, b"archive": 1, b"shape": 2}
+    assert len(left) < 20
     assert [name for name in left if name.startswith(ONCE)] == [ONCE + b"job"]
     assert stored_keys(lineage, worker) == left
     assert lineage.records("edges").keys() == {read_key("old", "declared"), read_key("in99")}

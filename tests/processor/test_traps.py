@@ -156,7 +156,8 @@ def test_a_directory_that_missed_compacted_tombstones_is_dropped(lineage):
 
     wait_for(compacted, "the tombstone to be compacted away")
     lineage.worker().ready().stop()
-    assert stored_keys(lineage, worker) == entries.keys() - {deleted}
+    # The store notes how far it has searched the restored state for jobs and datasets that have ended.
+    assert stored_keys(lineage, worker) - {b"searched"} == entries.keys() - {deleted, b"searched"}
 
 
 def test_state_begins_with_its_format_and_an_unknown_one_is_refused_by_name(lineage):
