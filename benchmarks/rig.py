@@ -105,9 +105,9 @@ def peak_bytes(worker=None):
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024
 
 
-def check_graph(lineage, payloads):
+def check_graph(lineage, payloads, **settings):
     """No figure is worth reporting unless every topic equals a replay. Digests keep a million records small."""
-    replay, expected, found = Replay(Settings(), topics=()), {}, {}
+    replay, expected, found = Replay(Settings(**settings), topics=()), {}, {}
     for payload in payloads:
         for output in replay.apply(payload):
             _note(expected, output.topic, output.key, output.decoded())
