@@ -15,10 +15,12 @@ from streamlineage.processor import pausing
 from streamlineage.processor.layout import prepare_layout
 from streamlineage.processor.rebuilding import switching
 from streamlineage.reading.backups import check_backup
+from streamlineage.records import avro
 from tests.processor.state import LEAVES_SOON, ONE_PARTITION, open_transaction
 from tests.support.events import complete, dataset, input_field, job_event
 from tests.support.installation import replayed
 from tests.support.records import read_key
+from tests.support.retractions import denial, forgetting, retraction, void
 from tests.support.waiting import wait_for
 
 COPY = dataset("b", columns={"id": [input_field("a", "id")]})
@@ -158,3 +160,48 @@ def test_it_withdraws_an_edge_that_a_dead_workers_transaction_hides(lineage):
             wait_for(lambda: any(record.key == pausing.PAUSE for record in meta.poll()), "the switch to begin")
     rebuilding.join()
     assert [record.value for record in lineage.history("edges")[read_key("stale")]] == [b"{}", None]
+
+
+def test_a_rebuild_keeps_the_graphs_format_unless_it_is_given_another(lineage):
+    def formats():
+        newest = (records[-1].value for records in lineage.history("edges", "jobs", "datasets").values())
+        return {"avro" if value.startswith(avro.MARKER) else "json" for value in newest if value}
+
+    lineage.publish(EVENTS)
+    lineage.rebuild(partitions=1, value_format="avro")
+    for prefix in "x.", "y.":
+        rewrites = [{"pattern": "^", "replacement": prefix}]
+        lineage.rebuild(names=(names := {"job_rewrites": rewrites, "dataset_rewrites": rewrites}))
+        assert formats() == {"avro"}
+    lineage.rebuild(names=names, value_format="json")
+    assert formats() == {"json"}
+
+
+@pytest.mark.parametrize("expires", [False, True])
+@pytest.mark.parametrize("taken_back", ["void", "forget", "deny", "retire"])
+def test_what_was_taken_back_stays_so_when_the_rule_that_gave_its_name_changes(lineage, taken_back, expires):
+    def rules(prefix):
+        rewrites = [{"pattern": "^raw_", "replacement": prefix}]
+        return {"job_rewrites": rewrites, "dataset_rewrites": rewrites}
+
+    retirement = retraction(9, "a.load", reason="gone", subjects=[])
+    retirement["job"]["facets"]["streamlineage_retired"] = {}
+    correction, reads = {
+        "void": ([void(9, "a.load", runId="r2")], {"old"}),
+        "forget": (forgetting("a.bad", 9, "a.load"), {"good"}),
+        "deny": ([denial(9, "raw_load", read="a.bad")], {"good"}),
+        "retire": ([retirement], set()),
+    }[taken_back]
+    runs = [("r1", 0, ["raw_old"]), ("r2", 5, ["raw_good", "raw_bad"])]
+    lineage.publish(
+        [*(complete(run, at, job="raw_load", inputs=names) for run, at, names in runs), *correction], partition=0
+    )
+    lineage.rebuild(partitions=1, names=rules("a."))
+    if expires:
+        lineage.expire(lineage.cluster.topic("events"))
+    for prefix in "b.", "c.":
+        lineage.rebuild(names=rules(prefix))
+        assert {edge["source"]["name"] for edge in lineage.records("edges").values()} == {prefix + n for n in reads}
+        assert {job["name"] for job in lineage.records("jobs").values()} == {prefix + "load"}
+        if taken_back == "forget":
+            assert prefix + "bad" not in {each["name"] for each in lineage.records("datasets").values()}

@@ -34,16 +34,27 @@ def settled_item(item: Item) -> dict[str, Any]:
     return {"kind": type(item).__name__, **_plain(item, "")}
 
 
+def has_graph_names(payload: bytes) -> bool:
+    """Whether an event took its names from some graph, and not from an engine: a backup's line, or a retraction."""
+    return bool(_own_facets(payload))
+
+
 def has_settled_names(payload: bytes) -> bool:
-    """Whether an event spells names as some graph had them: a line of a backup, or a retraction that says so."""
+    """Whether it also keeps the name rules off them, as a backup's line does and a retraction may."""
+    facets = _own_facets(payload)
+    return "streamlineage_settled" in facets or any(each.get("settled") for each in facets.values())
+
+
+def _own_facets(payload: bytes) -> dict[str, dict[str, Any]]:
     if b'"streamlineage_settled"' not in payload and b'"streamlineage_retraction"' not in payload:
-        return False
+        return {}
     try:
         event = orjson.loads(payload)
         facets = (event.get("job") or event["dataset"])["facets"]
-        return bool("streamlineage_settled" in facets or facets["streamlineage_retraction"]["settled"])
+        own = "streamlineage_settled", "streamlineage_retraction"
+        return {name: facets[name] for name in own if isinstance(facets.get(name), dict)}
     except (ValueError, LookupError, TypeError, AttributeError):
-        return False
+        return {}
 
 
 def read_settled(raw: Raw) -> list[Item]:

@@ -1,7 +1,7 @@
 """Chooses what a rebuild carries over: what the state knows and the input no longer says."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from msgspec.msgpack import Decoder
@@ -11,6 +11,7 @@ from streamlineage.processor.rebuilding.renaming import Renaming
 from streamlineage.processor.rebuilding.respelling import Respelling
 from streamlineage.processor.rebuilding.scratch import DiskTable
 from streamlineage.reading.problems import UnreadableError
+from streamlineage.reading.settled import has_settled_names
 from streamlineage.records.decoded import Name
 from streamlineage.records.keys import encode_key
 from streamlineage.records.times import LATEST, NEVER
@@ -19,7 +20,7 @@ from streamlineage.rules.entries import encode
 from streamlineage.rules.limits import TooLargeError
 from streamlineage.rules.observation import Observation
 from streamlineage.rules.reports import Report
-from streamlineage.rules.signals import Denials, JobSummary, Retraction, ToJob
+from streamlineage.rules.signals import Denials, JobSummary, Retraction, ToJob, Unretirement
 from streamlineage.rules.stamps import stamp_of, time_of
 
 _Seen = tuple[int, Name | None, list[Name], list[Name]]
@@ -37,6 +38,7 @@ class CarryOver:
         self._respelling = Respelling(renaming)
         self._index = index
         self._first_heard: dict[tuple[bool, Name], int] = {}
+        self._corrected: set[tuple[Name, bool]] = set()
         self._count = 0
         self._last_run: tuple[Name, Name | None] | None = None
         """The old job and the new of the last run that was carried."""
@@ -49,6 +51,7 @@ class CarryOver:
                 job = self.renaming.learn_job(event, payload, record_time)
                 self._hear(True, [event.job], event.time)
                 self._hear(False, [*event.inputs, *event.outputs, *event.drops], event.time)
+                self._corrected.update(_taken_back(event))
                 if event.run_id:
                     self._count += 1
                     seen = stamp_of(event.time, event.rank), job, list(event.inputs), list(event.outputs)
@@ -65,12 +68,36 @@ class CarryOver:
 
     def of_settled(self, payload: bytes | None, record_time: int) -> list[Item]:
         """For an event whose names are the old graph's, and that the old graph had yet to apply."""
+        found = []
+        for item in self.as_it_was_read(payload, record_time):
+            jobs: Sequence[Name | None] = [None]
+            if isinstance(item, Observation | ToJob):
+                jobs = self._jobs_of(item.job) if any(_taken_back(item)) else [self.renaming.job(item.job)]
+            found += [new for job in jobs for new in self._respelling.items(item, job)]
+        return found
+
+    def as_it_was_read(self, payload: bytes | None, record_time: int) -> list[Item]:
         with suppress(UnreadableError, TooLargeError):
-            read = self.renaming.old_reader.read(payload, record_time, [])
-            items = read if isinstance(read, list) else [read] if read else []
-            jobs = (self.renaming.job(item.job) if isinstance(item, Observation | ToJob) else None for item in items)
-            return [*filter(None, map(self._respelling.item, items, jobs))]
+            read = self.renaming.plain_reader.read(payload, record_time, [])
+            return read if isinstance(read, list) else [read] if read else []
         return []
+
+    def would_miss(self, payload: bytes, record_time: int) -> bool:
+        """Whether a retraction, read under the new rules, would miss the job or dataset that it was about."""
+        renaming = self.renaming
+        return has_settled_names(payload) or any(
+            renaming.outcomes(name, is_job)
+            not in ([], [renaming.new_names.job(name) if is_job else renaming.new_names.dataset(name)])
+            for item in self.as_it_was_read(payload, record_time)
+            for name, is_job in _taken_back(item)
+        )
+
+    def parts_corrected_names(self) -> bool:
+        """Whether the new rules part a name in a denial or a plain retirement from that in the runs."""
+        return any(self.renaming.is_parted(*each) for each in self._corrected)
+
+    def _jobs_of(self, old: Name) -> Sequence[Name | None]:
+        return self.renaming.outcomes(old, True) or [self.renaming.job(old)]
 
     def _of_run(self, parcel: Parcel, run_id: str) -> list[Item]:
         old, events = parcel.subject, [item for item in parcel.items if isinstance(item, Observation)]
@@ -91,7 +118,7 @@ class CarryOver:
         for event in events if parcel.counts else ():
             parted = (name for name in (*event.inputs, *event.outputs) if self.renaming.is_parted(name, False))
             self.still_joined.update(("dataset", name) for name in parted)
-        return [respelled for item in parcel.items if (respelled := self._respelling.item(item, job))]
+        return [respelled for item in parcel.items for respelled in self._respelling.items(item, job)]
 
     def _of_subject(self, parcel: Parcel) -> Iterator[Item]:
         """Folding a fact twice is harmless. So it is left out only if the input may now put it elsewhere."""
@@ -103,16 +130,39 @@ class CarryOver:
             job = self._last_run[1]
         for item in parcel.items:
             # What a person took back holds for each job that this one becomes.
-            jobs = renaming.jobs[old] if is_parted and isinstance(item, Retraction | Denials) else [job]
+            jobs = self._jobs_of(old) if is_parted else [job]
+            if isinstance(item, Retraction | Denials | Unretirement):
+                yield from (new for each in jobs for new in self._respelling.items(item, each))
+                continue
+            if isinstance(item, JobSummary) and item.retired >= until:
+                retirement = JobSummary(old, [], NEVER, NEVER, item.retired, NEVER, (NEVER, []))
+                yield from (new for each in jobs for new in self._respelling.items(retirement, each))
             if older := item if until == LATEST else _before(item, until):
-                if is_parted and not isinstance(item, Retraction | Denials):
+                if is_parted:
                     self.still_joined.add(("job" if is_job else "dataset", old))
-                yield from filter(None, (self._respelling.item(older, each) for each in jobs))
+                yield from self._respelling.items(older, job)
 
     def _hear(self, is_job: bool, names: list[Name], time: int) -> None:
         for name in names:
             if time < self._first_heard.get((is_job, name), LATEST):
                 self._first_heard[is_job, name] = time
+
+
+def _taken_back(item: Item) -> Iterator[tuple[Name, bool]]:
+    """The names that a retirement, a retraction or a denial is about, each with whether it is a job's."""
+    if isinstance(item, Report) and item.erasure:
+        yield item.dataset, False
+    if not isinstance(item, Observation):
+        return
+    if item.retires:
+        yield item.job, True
+    for signal in item.hints.signals if item.hints else ():
+        for each in signal.denied if isinstance(signal, Denials) else [signal]:
+            if isinstance(each, Retraction | Unretirement):
+                yield each.job, True
+            if isinstance(each, Retraction):
+                datasets = each.subject.dataset, each.subject.read, each.subject.write
+                yield from ((name, False) for name in datasets if name)
 
 
 def _is_covered(events: list[Observation], seen: list[_Seen]) -> bool:

@@ -9,7 +9,7 @@ from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.topics import DEAD_LETTERS
 from streamlineage.processor.backends.interface import Outgoing
 from streamlineage.processor.rebuilding.scratch import DiskTable, Scratch
-from streamlineage.records import codecs
+from streamlineage.records import avro, codecs
 from streamlineage.records.keys import OUTPUTS, Change
 
 _PARTITION_BYTES = 4
@@ -92,7 +92,11 @@ def _differs(topic: str, live: bytes | None, new: bytes | None) -> bool:
         return live is None and new is not None
     if live is None or new is None:
         return live is not new
-    return _partition(live) != _partition(new) or _timeless(topic, live) != _timeless(topic, new)
+    return _partition_and_format(live) != _partition_and_format(new) or _timeless(topic, live) != _timeless(topic, new)
+
+
+def _partition_and_format(held: bytes) -> tuple[int, bool]:
+    return _partition(held), held.startswith(avro.MARKER, _PARTITION_BYTES)
 
 
 def _timeless(topic: str, held: bytes) -> dict[str, Any]:

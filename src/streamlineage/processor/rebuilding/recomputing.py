@@ -16,7 +16,7 @@ from streamlineage.processor.rebuilding.differences import Differences
 from streamlineage.processor.rebuilding.renaming import Renaming
 from streamlineage.processor.rebuilding.scratch import LocalProcessor, Scratch, parcels_in
 from streamlineage.processor.rebuilding.stretches import Progress, Stretches
-from streamlineage.reading.settled import has_settled_names
+from streamlineage.reading.settled import has_graph_names, has_settled_names
 from streamlineage.records.keys import OUTPUTS
 from streamlineage.settings import Settings
 
@@ -56,7 +56,7 @@ class Recomputation:
         if self._lacks_input():
             self._check_state(accept_loss)
         self._replay()
-        if (self._lacks_input() or self._settled) and self._check_state(accept_loss):
+        if (self._lacks_input() or self._misses_names()) and self._check_state(accept_loss):
             try:
                 self._carry()
             except UnknownFormatError as error:
@@ -80,6 +80,13 @@ class Recomputation:
         topic = self._cluster.topic(INPUT)
         is_replaced = self._recorded.get("input") not in (None, describe_topics(self._cluster, [topic])[topic].id)
         return bool(self._recorded and (is_replaced or self._recorded.get("has_carried") or self.expired_input()))
+
+    def _misses_names(self) -> bool:
+        """Whether the input has events whose names only the state can relate to the new ones."""
+        if not (carry_over := self.carry_over):
+            return False
+        held = ((self._settled_payloads.get(key) or b"", time) for _, _, key, time in self._settled or ())
+        return carry_over.parts_corrected_names() or any(carry_over.would_miss(*each) for each in held)
 
     def _check_state(self, accept_loss: bool) -> bool:
         """Whether there is anything to carry over from."""
@@ -105,7 +112,7 @@ class Recomputation:
         for message in self._input.read(ends):
             count, payload, time = count + 1, message.value(), message.timestamp()[1] * 1000
             source = topic, number, offset = message.topic(), message.partition(), message.offset()
-            if self.carry_over and payload and has_settled_names(payload):
+            if self.carry_over and payload and has_graph_names(payload):
                 self._settled_payloads[key := b"%d %d" % (number, offset)] = payload
                 if self._settled is None:
                     self._apply_one(key, time, source)
@@ -136,11 +143,20 @@ class Recomputation:
         """Those before the `applied` offsets are in the state, which has followed every change of rules since."""
         waiting, self._settled = self._settled or [], None
         for place, offset, key, time in waiting:
-            if offset >= applied.get(place, 0):
+            if offset >= applied.get(place, 0) or self._was_ignored(key, time):
                 self._apply_one(key, time, (*place, offset))
+
+    def _was_ignored(self, key: bytes, time: int) -> bool:
+        """The old rules left out what the retraction is about, so the state does not have it."""
+        assert self.carry_over is not None
+        payload = self._settled_payloads.get(key) or b""
+        return not (has_settled_names(payload) or self.carry_over.as_it_was_read(payload, time))
 
     def _apply_one(self, key: bytes, time: int, source: tuple[str, int, int]) -> None:
         assert self.carry_over is not None
+        if not self.carry_over.would_miss(payload := self._settled_payloads.get(key) or b"", time):
+            self._local.take_event(payload, time, source)
+            return
         self.has_carried = True
-        for item in self.carry_over.of_settled(self._settled_payloads.get(key), time):
+        for item in self.carry_over.of_settled(payload, time):
             self._local.take_item(item, source)

@@ -44,7 +44,8 @@ class Renaming:
         self._added = Names(_added_rules(old.names, new.names))
         comparing = _ComparingNames(old.names, self.new_names, self.datasets)
         self.old_reader = EventReader(comparing, old.default_namespace, old.corrections_off)
-        self._plain_reader = EventReader(old.names, old.default_namespace, old.corrections_off)
+        self.plain_reader = EventReader(old.names, old.default_namespace, old.corrections_off)
+        """The old rules too, but nothing is learnt from what it reads."""
         self._new_reader = EventReader(new.names, new.default_namespace, new.corrections_off)
         self.reads_otherwise = (old.names.generation, old.corrections_off, old.default_namespace) != (
             new.names.generation,
@@ -52,7 +53,7 @@ class Renaming:
             new.default_namespace,
         )
         """More than the name rules differs, so the same event may say something else."""
-        self.withdrawn_rules = _withdrawn_rules(old.names, new.names)
+        self.withdrawn_rules = _withdrawn_rules(old.names, new.names) + _changed_readings(old, new)
         self._by_reported: dict[tuple[Name, object], Name | None] = {}
         self._guess_job = cache(self._guess_job_once)
 
@@ -79,8 +80,12 @@ class Renaming:
         sent = facts.get("reported_job", old[1]), facts.get("producer"), facts.get("job_type")
         return self._guess_job(old, *sent, tuple(run.outputs) if run and self.reads_otherwise else ())
 
+    def outcomes(self, old: Name, is_job: bool) -> list[Name]:
+        """The new names that the input has shown for it."""
+        return sorted(filter(None, (self.jobs if is_job else self.datasets).get(old, ())))
+
     def is_parted(self, old: Name, is_job: bool) -> bool:
-        return len((self.jobs if is_job else self.datasets).get(old, set()) - {None}) > 1
+        return len(self.outcomes(old, is_job)) > 1
 
     def namespace(self, old: str) -> str:
         return (self.new_names if self._old_names.namespace(old) == old else self._added).namespace(old)
@@ -96,7 +101,7 @@ class Renaming:
             "job": {"namespace": old[0], "name": reported, "facets": {"jobType": {"jobType": job_type}}},
             "outputs": [{"namespace": namespace, "name": name} for namespace, name in outputs],
         }
-        if _job_of(self._plain_reader, payload := orjson.dumps(event), LATEST) == old:
+        if _job_of(self.plain_reader, payload := orjson.dumps(event), LATEST) == old:
             # An engine may need more than this to know the job. Only an ignore rule drops what is carried.
             return _job_of(self._new_reader, payload, LATEST) or self.new_names.job((old[0], str(reported)))
         return self._added.job(old)
@@ -139,3 +144,13 @@ def _withdrawn_rules(old: NameSettings, new: NameSettings) -> list[str]:
         *(f"ignore_jobs: {pattern}" for pattern in old.ignore_jobs if pattern not in new.ignore_jobs),
         *(f"the default rule {rule}" for rule in new.disable if rule not in old.disable),
     ]
+
+
+def _changed_readings(old: Settings, new: Settings) -> list[str]:
+    """These act on whole events, so carried facts keep what the old ones made of them."""
+    changed = {
+        "the first release's outcomes, pairs and engines' job names": old.names.generation < new.names.generation,
+        "corrections_off": old.corrections_off != new.corrections_off,
+        "default_namespace": old.default_namespace != new.default_namespace,
+    }
+    return [name for name, differs in changed.items() if differs]

@@ -1,6 +1,7 @@
 """Gives carried items their new names. Where two names become one, what is said of them is joined as a reader would."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import product
 from typing import Any, TypeVar
 
 import orjson
@@ -27,8 +28,17 @@ class Respelling:
         self._renaming = renaming
         self._dataset = renaming.dataset
 
-    def item(self, item: Item, job: Name | None) -> Item | None:
-        """`job` is the new name of the item's own job. None comes back if the new rules leave the item out."""
+    def items(self, item: Item, job: Name | None) -> list[Item]:
+        """`job` is the new name of the item's own job. What was taken back of a parted dataset holds for each part."""
+        if isinstance(item, signals.Retraction):
+            return [*self._retractions(item, job)] if job else []
+        found = [*filter(None, [self._item(item, job)])]
+        if isinstance(item, Report) and item.erasure and self._renaming.is_parted(item.dataset, False):
+            found += [Report(name, mentions=0, erasure=item.erasure) for name in self._parts(item.dataset)]
+        return found
+
+    def _item(self, item: Item, job: Name | None) -> Item | None:
+        """None if the new rules leave it out."""
         if isinstance(item, Report):
             return self._report(item)
         if isinstance(item, Observation):
@@ -64,7 +74,7 @@ class Respelling:
             feeds=self._feeds(hints.feeds),
             temporary=self._each(hints.temporary),
             site=hints.site and self._renaming.namespace(hints.site),
-            signals=[found for each in hints.signals if isinstance(found := self.item(each, job), signals.ToJob)],
+            signals=[new for each in hints.signals for new in self.items(each, job) if isinstance(new, signals.ToJob)],
             **{name: self._keyed(getattr(hints, name), max) for name in texts},
         )
 
@@ -94,17 +104,21 @@ class Respelling:
         elif isinstance(signal, signals.Unlisted) and signal.site:
             signal.site = self._renaming.namespace(signal.site)
         elif isinstance(signal, signals.Denials):
-            signal.denied = [found for each in signal.denied if (found := self._retraction(each, signal.job))]
-        elif isinstance(signal, signals.Retraction):
-            return self._retraction(signal, signal.job)
+            denied = [found for each in signal.denied for found in self._retractions(each, signal.job)]
+            # The input may still have the list under its old names, and this one must win.
+            is_respelled = [each.subject for each in denied] != [each.subject for each in signal.denied]
+            signal.denied, signal.time = denied, signal.time + is_respelled
         return signal  # type: ignore[return-value]
 
-    def _retraction(self, retraction: signals.Retraction, job: Name) -> signals.Retraction | None:
+    def _retractions(self, retraction: signals.Retraction, job: Name) -> Iterator[signals.Retraction]:
+        """One for each name that its datasets now have."""
         subject = retraction.subject
-        names = {
-            field: self._dataset(name) for field in ("dataset", "read", "write") if (name := getattr(subject, field))
-        }
-        return replace(retraction, job=job, subject=replace(subject, **names)) if all(names.values()) else None
+        fields = [field for field in ("dataset", "read", "write") if getattr(subject, field)]
+        for names in product(*(self._parts(getattr(subject, field)) for field in fields)):
+            yield replace(retraction, job=job, subject=replace(subject, **dict(zip(fields, names, strict=True))))
+
+    def _parts(self, old: Name) -> list[Name]:
+        return self._renaming.outcomes(old, False) or self._each([old])
 
     def _to_meeting(self, signal: Item) -> Item | None:
         job = self._renaming.job

@@ -21,8 +21,8 @@ from confluent_kafka import TopicPartition
 from streamlineage.errors import KafkaUnavailableError, StreamlineageError
 from streamlineage.kafka.cluster import REQUEST_SECONDS, Cluster
 from streamlineage.kafka.meta import LAYOUT, encode_meta, publish_collapse_patterns, read_meta, with_layout
-from streamlineage.kafka.offsets import await_open_transactions, end_offsets, first_offsets
-from streamlineage.kafka.peek import last_records
+from streamlineage.kafka.offsets import await_open_transactions, end_offsets, first_offsets, stable_offsets
+from streamlineage.kafka.peek import records_between
 from streamlineage.kafka.topics import (
     DEFAULT_PARTITIONS,
     META,
@@ -115,10 +115,16 @@ def _is_prepared(settings: Settings) -> bool:
 
 def _writes_avro(cluster: Cluster, counts: Mapping[str, int]) -> bool:
     places = [(name, number) for name in map(cluster.topic, GRAPH) for number in range(counts.get(name, 0))]
-    with closing(cluster.reader()) as reader, cluster.asking("read the graph's newest records"):
-        last = last_records(reader, first_offsets(cluster, places), end_offsets(cluster, places)).values()
-    newest = max((each for each in last if each.value()), key=lambda each: each.timestamp()[1], default=None)
-    return newest is not None and newest.value().startswith(avro.MARKER)
+    firsts, ends = first_offsets(cluster, places), stable_offsets(cluster, places)
+    # A tombstone has no format, and a rebuild ends with all of its tombstones. So it looks ever further back.
+    starts, reach = ends, 16
+    while starts != firsts:
+        starts, reach = {place: max(firsts[place], ends[place] - reach) for place in places}, reach * 16
+        with closing(cluster.reader()) as reader, cluster.asking("read the graph's newest records"):
+            valued = (each for each in records_between(reader, starts, ends) if each.value())
+            if (newest := max(valued, key=lambda each: each.timestamp()[1], default=None)) is not None:
+                return bool(newest.value().startswith(avro.MARKER))
+    return False
 
 
 def _processor(scratch: Scratch, layout: Layout, subscriber: Any) -> LocalProcessor:
