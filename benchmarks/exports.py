@@ -10,9 +10,9 @@ import orjson
 from benchmarks.graph import JOBS, READS, domain_records
 from benchmarks.rig import MEGABYTE, peak_bytes
 from streamlineage import Graph
-from streamlineage.exports.documents import Export
+from streamlineage.exports.documents import ExportRequest
 from streamlineage.exports.inventory import Inventory
-from streamlineage.reading.names import NameSettings
+from streamlineage.reading.naming.names import NameSettings
 
 DOMAINS = 5
 _COUNTED = {
@@ -34,7 +34,7 @@ def exports(_rig=None):
 
 
 def _measure(standard, syntax):
-    graph, chance, wanted = Graph(), random.Random(1), Export(standard, syntax)
+    graph, chance, wanted = Graph(), random.Random(1), ExportRequest(standard, syntax)
     for domain in range(DOMAINS):
         runs = {}
         for topic, key, record in domain_records(domain, chance):

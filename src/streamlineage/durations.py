@@ -12,6 +12,7 @@ _LONGEST = timedelta(days=36_500)
 
 
 def parse_duration(given: object) -> timedelta:
+    """Parses a length of time, or raises ValueError."""
     if isinstance(given, timedelta):
         return given
     text = str(given).strip().lower()
@@ -25,7 +26,7 @@ def parse_duration(given: object) -> timedelta:
 
 
 def format_duration(seconds: float) -> str:
-    """In the largest unit that fits, to one decimal."""
+    """Formats a length of time in the largest unit that fits, to one decimal."""
     unit = next((unit for unit in "dhm" if seconds >= _UNITS[unit]), "s")
     return f"{round(seconds / _UNITS[unit], 1):g}{unit}"
 

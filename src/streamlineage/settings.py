@@ -14,9 +14,9 @@ from streamlineage.access.config import Keys, Roles, check_keys
 from streamlineage.durations import Duration
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.notify.config import Rule, Webhook, WebhookName
-from streamlineage.reading.backups import BackupRules
 from streamlineage.reading.engines.engine import EngineName
-from streamlineage.reading.names import NameSettings, matches
+from streamlineage.reading.files.backups import BackupRules
+from streamlineage.reading.naming.names import NameSettings, matches
 from streamlineage.records.decoded import Name
 from streamlineage.records.times import MICROSECOND
 
@@ -139,7 +139,7 @@ class Settings(BaseModel):
         return copy
 
     def graph_rules(self) -> dict[str, Any]:
-        """The settings that decide the graph, as JSON. Kafka and backups keep them with it."""
+        """Returns the settings that decide the graph, as JSON. Kafka and backups keep them with it."""
         rules = self.model_dump(mode="json", include=GRAPH_RULES, exclude_defaults=True)
         # They are read back as a settings file is, which has no ISO 8601 lengths.
         lengths = {pattern: f"{length.total_seconds():f}s" for pattern, length in self.keep_edges_for.items()}
@@ -151,11 +151,14 @@ class Settings(BaseModel):
         return self.model_copy(update={name: getattr(given, name) for name in GRAPH_RULES} | {"names": names})
 
     def with_backup_rules(self, rules: BackupRules | None) -> Self:
-        """A backup's rules win, since its names were spelled by them."""
+        """Returns these settings with a backup's rules, which win since its names were spelled by them."""
         return self.with_graph_rules(*rules) if rules else self
 
     def kept_micros(self, job: Name) -> int:
-        """`keep_edges_for` of one job. The first pattern that fits wins, and `*` comes last wherever it stands."""
+        """Returns `keep_edges_for` of one job, in microseconds.
+
+        The first pattern that fits wins, and `*` comes last wherever it stands.
+        """
         kept = self.keep_edges_for
         if not kept:
             return 0
@@ -164,7 +167,7 @@ class Settings(BaseModel):
 
 
 def flatten_kafka_settings(table: Mapping[str, Any], within: str = "") -> dict[str, str]:
-    """TOML reads an unquoted `sasl.username` as a nested table."""
+    """Flattens nested tables into dotted names, since TOML reads an unquoted `sasl.username` as one."""
     flat: dict[str, str] = {}
     for name, value in table.items():
         if isinstance(value, Mapping):

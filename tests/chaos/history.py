@@ -18,7 +18,7 @@ from streamlineage.kafka.topics import DEAD_LETTERS
 from streamlineage.processor.replay import Replay
 from streamlineage.records.decoded import job_and_dataset, name_of
 from streamlineage.records.outcomes import outcome_of
-from streamlineage.rules.observation import EVENT_TYPES
+from streamlineage.rules.events.observation import EVENT_TYPES
 from tests.support.records import without_observed_time
 
 TIMELINE_EARLIEST, TIMELINE_NEWEST = 10, 40

@@ -19,7 +19,7 @@ _STEP_SECONDS = 0.008
 
 def main():
     from streamlineage.cli import main as cli
-    from streamlineage.rules.entries import Entries
+    from streamlineage.rules.storage.entries import Entries
 
     directory, begin_step = Path(sys.argv[sys.argv.index("--state-dir") + 1]), Entries.__init__
     in_step, hang = directory.with_suffix(IN_STEP), directory.with_suffix(HANG)

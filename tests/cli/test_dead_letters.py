@@ -4,7 +4,7 @@ from contextlib import closing
 from typing import get_args
 
 from streamlineage.cli.dead_letters import ADVICE
-from streamlineage.kafka.dead_letters import DeadLetters
+from streamlineage.kafka.dead_letters import DeadLetterQueue
 from streamlineage.kafka.offsets import end_offsets
 from streamlineage.kafka.peek import records_at
 from streamlineage.kafka.topics import ensure_topics
@@ -84,14 +84,14 @@ def test_a_record_that_keeps_failing_is_sent_once_a_retry_even_after_a_rebuild(l
     worker = lineage.worker(*ONE_PARTITION, *LEAVES_SOON).ready()
     lineage.process([b"{"])
     for size in 2, 3, 4:
-        DeadLetters(lineage.cluster).retry()
+        DeadLetterQueue(lineage.cluster).retry()
         lineage.settle()
         assert input_size(lineage) == size
     worker.stop()
     lineage.rebuild()
     lineage.worker()
     lineage.settle()
-    found = DeadLetters(lineage.cluster)
+    found = DeadLetterQueue(lineage.cluster)
     assert len(found.letters) == 4
     assert found.retry() == (1, [])
 

@@ -13,7 +13,7 @@ import pytest
 from streamlineage.cli.main import main, streamlineage
 from streamlineage.cli.options import KAFKA, RULES, Port, option, with_settings
 from streamlineage.errors import StreamlineageError
-from streamlineage.reading.names import NameSettings
+from streamlineage.reading.naming.names import NameSettings
 from streamlineage.settings import Settings
 
 ROOT = Path(__file__).parents[2]

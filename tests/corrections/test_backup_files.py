@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from streamlineage import Graph
 from streamlineage.cli.main import streamlineage
 from streamlineage.errors import StreamlineageError
-from streamlineage.reading.backups import check_backup
+from streamlineage.reading.files.backups import check_backup
 from tests.support.carrying import backup_of
 from tests.support.events import complete, encode
 from tests.support.installation import DATA, replayed

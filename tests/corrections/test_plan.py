@@ -1,5 +1,5 @@
 from streamlineage.access.config import Role
-from streamlineage.corrections.plan import Plan
+from streamlineage.corrections.plan import RebuildPlan
 from tests.support.carrying import rebuilt
 from tests.support.events import complete, dataset
 from tests.support.memory import InMemory
@@ -17,7 +17,7 @@ def plan_of(events, old_names, new_names, still_in_input=None):
     old = InMemory(names=old_names)
     old.process(events)
     new, carried = rebuilt(old, events if still_in_input is None else still_in_input, names=new_names)
-    plan = Plan(lambda topic: old.records(topic).values(), lambda topic: new.records(topic).values(), carried)
+    plan = RebuildPlan(lambda topic: old.records(topic).values(), lambda topic: new.records(topic).values(), carried)
     return plan, old.settings.names, new.settings.names
 
 

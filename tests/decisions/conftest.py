@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from streamlineage.cli.main import streamlineage
-from streamlineage.reading.times import read_time
+from streamlineage.reading.parsing.times import read_time
 
 
 @pytest.fixture

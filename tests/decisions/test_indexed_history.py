@@ -15,9 +15,9 @@ from streamlineage.decisions.trace import trace
 from streamlineage.errors import StreamlineageError
 from streamlineage.health.run_index import RunIndex
 from streamlineage.kafka.follow import Received
-from streamlineage.kafka.topics import Found
+from streamlineage.kafka.topics import FoundTopic
 from streamlineage.processor.replay import Replay
-from streamlineage.reading.times import read_time
+from streamlineage.reading.parsing.times import read_time
 from streamlineage.settings import Settings
 from tests.support.events import WAREHOUSE, at, complete, dataset_event, described, encode, run_event, start
 
@@ -29,7 +29,7 @@ def indexed(events, path):
     for event in events:
         replay.apply(encode(event))
     index = RunIndex(path, timedelta(days=1))
-    index.begin(Found("id", 1, {}), {})
+    index.begin(FoundTopic("id", 1, {}), {})
     runs = replay.records("runs")
     index.apply([Received("runs", 0, 0, key, orjson.dumps(run), None, 0) for key, run in runs.items()], {})
     return list(replay.records("datasets").values()), index

@@ -5,7 +5,7 @@ import pytest
 from streamlineage.decisions.history import History
 from streamlineage.decisions.trace import trace
 from streamlineage.errors import StreamlineageError
-from streamlineage.reading.times import read_time
+from streamlineage.reading.parsing.times import read_time
 from tests.support.events import (
     SCHEDULER,
     WAREHOUSE,

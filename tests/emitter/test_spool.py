@@ -9,8 +9,8 @@ from streamlineage.kafka.cluster import Cluster
 KEY = digest("job")
 
 
-def contents(parcels):
-    return [parcel.content.read_bytes() for parcel in parcels]
+def contents(events):
+    return [pending.content.read_bytes() for pending in events]
 
 
 def test_writers_share_the_limit_and_the_oldest_events_go(tmp_path, caplog):

@@ -9,12 +9,12 @@ from pathlib import Path
 import rdflib
 from rdflib.plugins.sparql import prepareQuery
 
-from streamlineage.exports.documents import Export
+from streamlineage.exports.documents import ExportRequest
 from streamlineage.exports.inventory import Inventory
 from streamlineage.exports.resources import PREFIXES, Iris
 from streamlineage.graph.parts import Node
 from streamlineage.local.company import company_events
-from streamlineage.reading.names import NameSettings
+from streamlineage.reading.naming.names import NameSettings
 from tests.graph.building import graph_from, ran, records_of
 from tests.graph.test_traversal import history
 from tests.support.events import SCHEDULER, WAREHOUSE, described, job_event
@@ -57,7 +57,7 @@ def random_records(seed):
 
 
 def written(graph, standard, syntax=None):
-    return b"".join(Export(standard, syntax).write(Inventory(graph), NameSettings()))
+    return b"".join(ExportRequest(standard, syntax).write(Inventory(graph), NameSettings()))
 
 
 def triples(graph, standard, syntax="turtle"):

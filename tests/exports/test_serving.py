@@ -13,7 +13,7 @@ import streamlineage.exports
 from streamlineage.access.keys import hash_of
 from streamlineage.cli.main import streamlineage as command
 from streamlineage.errors import MissingExtraError, StreamlineageError
-from streamlineage.exports.documents import Export
+from streamlineage.exports.documents import ExportRequest
 from streamlineage.server.api import exports as route
 from tests.exports.samples import written
 from tests.graph.building import graph_of, ran, write_events
@@ -154,6 +154,6 @@ def test_a_client_that_stops_reading_loses_its_turn(monkeypatch, caplog):
     async def never(*_):
         await asyncio.Event().wait()
 
-    asyncio.run(route._Download(Export("prov"), iter([b"a"]), turn)({"type": "http"}, never, never))
+    asyncio.run(route._Download(ExportRequest("prov"), iter([b"a"]), turn)({"type": "http"}, never, never))
     assert not turn.locked()
     assert "broke off an export" in caplog.text

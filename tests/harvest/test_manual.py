@@ -7,9 +7,9 @@ from click.testing import CliRunner
 
 from streamlineage.cli.main import streamlineage
 from streamlineage.errors import StreamlineageError
-from streamlineage.harvest.findings import Owner, Step, Tag
+from streamlineage.harvest.findings import FoundOwner, FoundTag, Step
 from streamlineage.harvest.manual.file import read_manual
-from streamlineage.reading.names import NameSettings
+from streamlineage.reading.naming.names import NameSettings
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples" / "manual.yaml"
@@ -95,7 +95,7 @@ def test_every_file_in_the_manual_is_valid(read):
 def test_every_value_is_the_text_that_was_typed(read):
     found = read(TABLE + "    terms: [no, 1.10, 2026-01-05, 010, 12:30, 'null']\n    columns: {on: {tags: {pii: No}}}")
     assert found.datasets["db://h", "t"].governance.terms == ["no", "1.10", "2026-01-05", "010", "12:30", "null"]
-    assert found.datasets["db://h", "t"].tags == [Tag("pii", "No", "on")]
+    assert found.datasets["db://h", "t"].tags == [FoundTag("pii", "No", "on")]
 
 
 @pytest.mark.parametrize(
@@ -130,7 +130,7 @@ def test_a_name_is_split_after_its_namespace(read, text, name):
 
 def test_entries_share_fields_through_anchors(read):
     text = "templates:\n  a: &a {owner: x, steward: y}\n" + TABLE + "    owner: z\n    <<: *a"
-    assert read(text).datasets["db://h", "t"].owners == [Owner("z"), Owner("y", "STEWARD")]
+    assert read(text).datasets["db://h", "t"].owners == [FoundOwner("z"), FoundOwner("y", "STEWARD")]
 
 
 def test_how_a_column_is_made_is_never_guessed(read):

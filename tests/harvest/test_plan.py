@@ -7,10 +7,10 @@ import orjson
 import pytest
 
 from streamlineage.harvest import ledger
-from streamlineage.harvest.claims import gather
-from streamlineage.harvest.findings import Findings, FoundDataset, FoundJob, Governance, Owner, Step
+from streamlineage.harvest.findings import Findings, FoundDataset, FoundGovernance, FoundJob, FoundOwner, Step
 from streamlineage.harvest.plan import DAY, plan_round
-from streamlineage.reading.names import NameSettings
+from streamlineage.harvest.round import gather
+from streamlineage.reading.naming.names import NameSettings
 from tests.rules.folding import Graph
 
 START = 1_700_000_000_000_000
@@ -152,18 +152,18 @@ def test_sources_of_one_round_are_joined(estate):
     assert estate.reads == ["a>x", "b>x", "c>y"]
     estate.harvest(source("one", x="a"), source("two", y="c"))
     assert estate.reads == ["a>x", "c>y"]
-    terms = [describing(name, governance=Governance(terms=[name])) for name in "ab"]
+    terms = [describing(name, governance=FoundGovernance(terms=[name])) for name in "ab"]
     [event] = gather(terms, NameSettings()).events(START)
     assert event["dataset"]["facets"]["streamlineage_governance"]["terms"] == ["a", "b"]
 
 
 def test_two_sources_that_describe_one_dataset_do_not_erase_each_other(estate):
     estate.harvest(describing("one", description="Orders"))
-    estate.harvest(describing("two", owners=[Owner("sales")]))
+    estate.harvest(describing("two", owners=[FoundOwner("sales")]))
     assert estate.harvest(describing("one", description="Orders")) == {"unchanged": 1}
     assert estate.dataset() == ("Orders", ["sales"])
     estate.harvest(source("one"), allow_empty=True)
-    estate.harvest(describing("two", owners=[Owner("sales")]))
+    estate.harvest(describing("two", owners=[FoundOwner("sales")]))
     assert estate.dataset() == (None, ["sales"])
     estate.harvest(source("two"), allow_empty=True)
     assert estate.dataset() == (None, [])

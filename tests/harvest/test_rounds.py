@@ -16,7 +16,16 @@ from streamlineage.cli.harvest.common import harvester
 from streamlineage.cli.main import streamlineage
 from streamlineage.errors import StreamlineageError
 from streamlineage.harvest import publishing
-from streamlineage.harvest.findings import Column, Findings, FoundDataset, FoundJob, Owner, Step, Tag, Unknown
+from streamlineage.harvest.findings import (
+    Findings,
+    FoundColumn,
+    FoundDataset,
+    FoundJob,
+    FoundOwner,
+    FoundTag,
+    Step,
+    Unknown,
+)
 from streamlineage.harvest.plan import DAY
 from streamlineage.kafka.follow import Follower
 from streamlineage.kafka.offsets import end_offsets
@@ -40,12 +49,12 @@ def harvest(read, *flags):
 def everything(order=1):
     said = {
         "description": "Orders",
-        "owners": [Owner("sales", "TEAM"), Owner("finance")][::order],
-        "tags": [Tag("pii", "true", "email"), Tag("tier", "1")][::order],
+        "owners": [FoundOwner("sales", "TEAM"), FoundOwner("finance")][::order],
+        "tags": [FoundTag("pii", "true", "email"), FoundTag("tier", "1")][::order],
     }
     inputs = {(("db", name), "id"): {Step("DIRECT", "IDENTITY")} for name in "ab"[::order]}
     job = FoundJob({("db", "a"), ("db", "b")}, {TABLE: {"id": inputs, "*": inputs}}, "MODEL", path="x.sql", **said)
-    table = FoundDataset("TABLE", columns=[Column("id", "int")], symlinks=[("db", "alias")], **said)
+    table = FoundDataset("TABLE", columns=[FoundColumn("id", "int")], symlinks=[("db", "alias")], **said)
     return Findings("sql", "files", 1_700_000_000_000_000, {("etl", "load"): job}, {TABLE: table})
 
 

@@ -15,7 +15,7 @@ from streamlineage.errors import StreamlineageError
 from streamlineage.health.reconcile import Terms
 from streamlineage.health.sources.airflow import Airflow, run_id
 from streamlineage.health.sources.source import Source
-from streamlineage.reading.times import read_time
+from streamlineage.reading.parsing.times import read_time
 from tests.health.test_reconcile import records
 from tests.support.installation import DATA
 

@@ -5,7 +5,7 @@ import pytest
 from streamlineage.errors import StreamlineageError
 from streamlineage.health.choosing import find_job, silent_jobs
 from streamlineage.health.survey import survey_jobs
-from streamlineage.reading.names import Names, NameSettings
+from streamlineage.reading.naming.names import Names, NameSettings
 from streamlineage.records.times import to_micros
 from tests.support.events import at, complete, fail, job_event, retirement, start
 from tests.support.installation import replayed

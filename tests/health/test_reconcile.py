@@ -6,8 +6,8 @@ import pytest
 from streamlineage.health.reconcile import FAILED, SUCCEEDED, Comparison, Expected, Schedule, Terms, reconcile
 from streamlineage.health.reconcile import expected_jobs as jobs_of
 from streamlineage.processor.replay import Replay
-from streamlineage.reading.names import NameSettings
-from streamlineage.reading.times import read_time
+from streamlineage.reading.naming.names import NameSettings
+from streamlineage.reading.parsing.times import read_time
 from streamlineage.settings import Settings
 from tests.support.events import abort, at, complete, encode, fail, running, start
 

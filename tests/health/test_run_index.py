@@ -9,13 +9,13 @@ from streamlineage.health import run_index
 from streamlineage.health.run_index import IndexUnavailableError, RunIndex
 from streamlineage.health.run_listings import Kind, Listing
 from streamlineage.kafka.follow import Received
-from streamlineage.kafka.topics import Found
+from streamlineage.kafka.topics import FoundTopic
 from streamlineage.records.keys import encode_key
 from streamlineage.records.times import format_time, now_micros
 from tests.support.events import at
 
 DAY = timedelta(days=1)
-TOPIC = Found("id-1", 1, {"delete.retention.ms": "86400000"})
+TOPIC = FoundTopic("id-1", 1, {"delete.retention.ms": "86400000"})
 ENDS = {("runs", 0): 5000}
 AT = {("runs", 0): 7}
 

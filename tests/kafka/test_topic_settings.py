@@ -16,8 +16,8 @@ from streamlineage.errors import StreamlineageError
 from streamlineage.health.run_index import RunIndex
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.creation import allowed_config
-from streamlineage.kafka.topics import Found, describe_topics, ensure_topics, wanted_topics
-from streamlineage.kafka.trust import Doubt, doubt_about
+from streamlineage.kafka.topics import FoundTopic, describe_topics, ensure_topics, wanted_topics
+from streamlineage.kafka.trust import Staleness, staleness_of
 from streamlineage.notify.bookmarks import may_have_missed_removals
 from streamlineage.notify.store import Bookmark
 from streamlineage.processor.directory import StateDirectory
@@ -81,15 +81,15 @@ def test_hidden_settings_are_assumed_and_said_to_be(monkeypatch, caplog):
     ("kept_ms", "topic_id", "age_seconds", "doubt"),
     [
         ("1000", "id", 0.9, None),
-        ("1000", "id", 1.1, Doubt.TOO_OLD),
-        ("0", "id", 0, Doubt.TOO_OLD),
+        ("1000", "id", 1.1, Staleness.TOO_OLD),
+        ("0", "id", 0, Staleness.TOO_OLD),
         ("-1", "id", 1e9, None),
-        ("-1", "other", 0, Doubt.OTHER_TOPIC),
-        ("1000", "other", 5, Doubt.OTHER_TOPIC),
+        ("-1", "other", 0, Staleness.OTHER_TOPIC),
+        ("1000", "other", 5, Staleness.OTHER_TOPIC),
     ],
 )
 def test_a_copy_is_trusted_if_its_topic_is_the_same_and_kept_its_tombstones(kept_ms, topic_id, age_seconds, doubt):
-    assert doubt_about(Found("id", 1, {"delete.retention.ms": kept_ms}), topic_id, age_seconds) is doubt
+    assert staleness_of(FoundTopic("id", 1, {"delete.retention.ms": kept_ms}), topic_id, age_seconds) is doubt
 
 
 def state_directory_resumes(topic, age_seconds, folder, monkeypatch):

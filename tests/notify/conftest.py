@@ -1,9 +1,9 @@
 import pytest
 
-from streamlineage.notify.store import Store
+from streamlineage.notify.store import NotifierStore
 
 
 @pytest.fixture
 def store(tmp_path):
-    with Store(tmp_path) as opened:
+    with NotifierStore(tmp_path) as opened:
         yield opened

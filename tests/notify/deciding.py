@@ -5,7 +5,7 @@ from collections import Counter
 import orjson
 
 from streamlineage.kafka.follow import Received
-from streamlineage.notify.config import Kind, Rule
+from streamlineage.notify.config import NotificationKind, Rule
 from streamlineage.notify.decider import TOPICS, Decider, Policy
 from streamlineage.processor.replay import Replay
 from streamlineage.records.keys import encode_key
@@ -15,7 +15,7 @@ from tests.support.events import encode
 
 SECOND = 1_000_000
 SETTLE = 60
-EVERYTHING = [Rule(on=Kind.__args__, to="all")]
+EVERYTHING = [Rule(on=NotificationKind.__args__, to="all")]
 
 
 class Deciding:

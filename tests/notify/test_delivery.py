@@ -9,7 +9,7 @@ from streamlineage.notify import delivery
 from streamlineage.notify.config import Receiver, Webhook, receiver_of
 from streamlineage.notify.decider import Notification
 from streamlineage.notify.formats import request_for, slack_message
-from streamlineage.notify.store import KEPT_DAYS, KEPT_PER_WEBHOOK, Store
+from streamlineage.notify.store import KEPT_DAYS, KEPT_PER_WEBHOOK, NotifierStore
 from streamlineage.records.times import now_micros
 from tests.notify.deciding import Deciding
 from tests.notify.receiver import HANG, LocalWebhook
@@ -106,13 +106,13 @@ def test_a_save_that_fails_leaves_nothing_behind(store):
 
 
 def test_a_newer_or_damaged_store_is_refused(tmp_path):
-    with Store(tmp_path) as store:
+    with NotifierStore(tmp_path) as store:
         file = store.folder / "state.sqlite"
     connection = sqlite3.connect(file)
     connection.execute("PRAGMA user_version = 2")
     connection.close()
-    with pytest.raises(StreamlineageError, match="has format 2"), Store(tmp_path):
+    with pytest.raises(StreamlineageError, match="has format 2"), NotifierStore(tmp_path):
         pass
     file.write_bytes(b"not a database" * 100)
-    with pytest.raises(StreamlineageError, match="is damaged"), Store(tmp_path):
+    with pytest.raises(StreamlineageError, match="is damaged"), NotifierStore(tmp_path):
         pass

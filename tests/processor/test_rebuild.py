@@ -14,7 +14,7 @@ from streamlineage.kafka.topics import internal_topics, stateful_topics
 from streamlineage.processor import pausing
 from streamlineage.processor.layout import prepare_layout
 from streamlineage.processor.rebuilding import switching
-from streamlineage.reading.backups import check_backup
+from streamlineage.reading.files.backups import check_backup
 from streamlineage.records import avro
 from tests.processor.state import LEAVES_SOON, ONE_PARTITION, open_transaction
 from tests.support.events import complete, dataset, input_field, job_event

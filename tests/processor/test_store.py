@@ -6,8 +6,8 @@ import pytest
 from quixstreams.state.rocksdb import RocksDBStorePartition
 
 from streamlineage.processor.backends.quix import StoredOnDisk
-from streamlineage.processor.store import Store
-from streamlineage.rules.entries import REMINDER
+from streamlineage.processor.store import PartitionStore
+from streamlineage.rules.storage.entries import REMINDER
 
 RETENTION = 6400
 OWNER = b'["job"]'
@@ -22,7 +22,7 @@ def partition(tmp_path):
 @contextmanager
 def batch(partition, now):
     changes = {}
-    store = Store(StoredOnDisk(partition), changes, now, RETENTION)
+    store = PartitionStore(StoredOnDisk(partition), changes, now, RETENTION)
     yield store
     store.expire()
     store.finish()

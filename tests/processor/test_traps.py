@@ -18,7 +18,7 @@ from streamlineage.kafka.offsets import first_offsets
 from streamlineage.kafka.topics import describe_topics, ensure_topics
 from streamlineage.processor.backends.quix import QuixBackend
 from streamlineage.processor.layout import prepare_layout
-from streamlineage.rules.entries import STATE_FORMAT
+from streamlineage.rules.storage.entries import STATE_FORMAT
 from tests.processor.state import (
     IMPATIENT,
     LEAVES_SOON,

@@ -1,6 +1,6 @@
 import pytest
 
-from streamlineage.reading import connectors
+from streamlineage.reading.engines import connectors
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from streamlineage.reading.events import EventReader
-from streamlineage.reading.files import read_events
-from streamlineage.reading.names import NameSettings
+from streamlineage.reading.files.splitting import read_events
+from streamlineage.reading.naming.names import NameSettings
 from streamlineage.reading.problems import UnreadableError
 from streamlineage.records.times import format_time, now_micros
 from tests.reading.sending import dead_letter_of, records, run_of, send, with_raw

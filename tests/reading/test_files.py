@@ -5,7 +5,7 @@ import json
 import pytest
 
 from streamlineage.errors import StreamlineageError
-from streamlineage.reading.files import read_events
+from streamlineage.reading.files.splitting import read_events
 
 A, B, C = (f'{{"job": "{name}", "inputs": [{{"name": "é}} {{"}}]}}' for name in "abc")
 CUT = '{"job": "x", "inp'

@@ -1,6 +1,6 @@
 import pytest
 
-from streamlineage.reading.names import Names, NameSettings
+from streamlineage.reading.naming.names import Names, NameSettings
 from tests.reading.sending import records, run_of, send
 from tests.support.events import complete, dataset, input_field, parent_run
 

@@ -6,7 +6,7 @@ import pytest
 
 from streamlineage.reading import queries
 from streamlineage.reading.queries import OwnDatasets, dialect_of, read_query
-from streamlineage.rules.columns import make_layer, read_layer
+from streamlineage.rules.events.columns import make_layer, read_layer
 
 DB = "postgres://db:5432"
 

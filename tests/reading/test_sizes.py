@@ -8,8 +8,8 @@ from random import Random
 
 import pytest
 
-from streamlineage.reading import json_text
-from streamlineage.reading.json_text import as_strict_json, count_values
+from streamlineage.reading.parsing import json_text
+from streamlineage.reading.parsing.json_text import as_strict_json, count_values
 from streamlineage.rules import limits
 from tests.reading.oversized import lineage, links, names, nested_schema, output, tags
 from tests.reading.sending import records, send

@@ -5,7 +5,7 @@ import pytest
 from streamlineage.access.config import Role
 from streamlineage.access.sight import Level, sight_of
 from streamlineage.notify.config import Rule, addressees
-from streamlineage.reading.names import Names, NameSettings
+from streamlineage.reading.naming.names import Names, NameSettings
 
 GLUE = "arn:aws:glue:eu-west-1:111111111111"
 LAKE = "abfss://gold@acme.dfs.core.windows.net"

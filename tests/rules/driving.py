@@ -5,7 +5,7 @@ from collections import defaultdict
 from streamlineage.processor.stages import Stages
 from streamlineage.records.keys import BY_DATASET, BY_JOB, GRAPH
 from streamlineage.records.times import now_micros
-from streamlineage.rules.entries import REMINDER
+from streamlineage.rules.storage.entries import REMINDER
 from streamlineage.settings import Settings
 from tests.support.events import encode
 from tests.support.records import without_observed_time

@@ -7,13 +7,21 @@ from xxhash import xxh3_64_intdigest
 
 from streamlineage.records.keys import encode_key
 from streamlineage.records.times import NEVER, format_time
-from streamlineage.rules.datasets import merge
-from streamlineage.rules.entries import Entries, encode
+from streamlineage.rules.datasets.merge import merge
+from streamlineage.rules.datasets.reports import Reporter
+from streamlineage.rules.events.hints import Hints
+from streamlineage.rules.events.observation import COMPLETE, FAIL, RUNNING, START, DeclaredBy, Observation
+from streamlineage.rules.events.signals import (
+    ChildPairs,
+    InputFilter,
+    ParentOverride,
+    RosterListing,
+    RosterMember,
+    Signal,
+    VersionSeen,
+)
 from streamlineage.rules.fold import Folded, fold, fold_signal
-from streamlineage.rules.hints import Hints
-from streamlineage.rules.observation import COMPLETE, FAIL, RUNNING, START, Declaration, Observation
-from streamlineage.rules.reports import Reporter
-from streamlineage.rules.signals import Judgement, Listing, Member, Pairing, Scope, Sighting, Signal
+from streamlineage.rules.storage.entries import Entries, encode
 
 FEATURES = ["rulings", "judgements", "partial", "snapshots", "pairs", "labels", "children", "scopes"]
 FEATURES += ["rosters", "versions", "steps", "idle", "parents", "wide", "retirement", "declarations", "claims"]
@@ -49,9 +57,9 @@ def history(seed):
         if chance("pairs", 0.4):
             hints.feeds = pairs(dice.sample(list(made.outputs), dice.randint(0, len(made.outputs))), made.inputs)
         if chance("retirement", 0.05):
-            return Observation(job, time, {}, {}, made.facts, declares=Declaration("job-event"), retires=True)
+            return Observation(job, time, {}, {}, made.facts, declares=DeclaredBy("job-event"), retires=True)
         if chance("declarations", 0.2):
-            made.declares = Declaration("sql")
+            made.declares = DeclaredBy("sql")
             return made
         made.run_id, made.rank = run_id, dice.choice([START, RUNNING, FAIL, *[COMPLETE] * 5])
         made.streaming = chance("idle", 0.5)
@@ -59,8 +67,8 @@ def history(seed):
         hints.is_retried = "idle" in features and time % 2 == 0
         if chance("parents", 0.7) or "steps" in features:
             made.parents = (f"p{dice.randrange(2) if dice.random() < 0.1 else number % 2}",)
-        hints.ruled = FAILED if chance("rulings", 0.12) else None
-        hints.presumed = ("moved_nothing", "no sign") if chance("rulings", 0.25) else None
+        hints.override = FAILED if chance("rulings", 0.12) else None
+        hints.presumed_override = ("moved_nothing", "no sign") if chance("rulings", 0.25) else None
         hints.shows_work = chance("rulings", 0.3)
         hints.is_partial, hints.is_snapshot = chance("partial", 0.3), chance("snapshots", 0.6)
         hints.site = dice.choice("st") if chance("sites", 0.6) else ""
@@ -70,25 +78,29 @@ def history(seed):
         if chance("scopes", 0.8):
             hints.listed_as = {name: name[1] for name in made.inputs}
         if chance("scopes", 0.3):
-            hints.signals.append(Scope(job, time, dice.choice([(), ("u|v",), ("[v-z]",)]), dice.choice([(), ("w",)])))
+            hints.signals.append(
+                InputFilter(job, time, dice.choice([(), ("u|v",), ("[v-z]",)]), dice.choice([(), ("w",)]))
+            )
         if chance("judgements", 0.6):
-            hints.judged_by = f"p{number % 3}"
+            hints.overridden_by = f"p{number % 3}"
         if chance("judgements", 0.15):
             judged = dice.choice(JOBS)
-            hints.signals.append(Judgement(judged, f"p{dice.randrange(3)}", judged[1], SKIPPED))
+            hints.signals.append(ParentOverride(judged, f"p{dice.randrange(3)}", judged[1], SKIPPED))
         if chance("children", 0.4):
             other = dice.randrange(runs)
-            hints.signals.append(Pairing(JOBS[other % 3 == 2], f"r{other}", pairs(made.outputs, made.inputs)))
+            hints.signals.append(ChildPairs(JOBS[other % 3 == 2], f"r{other}", pairs(made.outputs, made.inputs)))
         if "rosters" in features:
-            hints.signals.append(Member(DAG, job, time))
+            hints.signals.append(RosterMember(DAG, job, time))
         if chance("rosters", 0.25):
-            hints.signals.append(Listing(DAG, time + dice.randrange(times), dice.sample(JOBS, dice.randint(0, 2))))
+            hints.signals.append(
+                RosterListing(DAG, time + dice.randrange(times), dice.sample(JOBS, dice.randint(0, 2)))
+            )
         if chance("versions", 0.7):
             hints.ends_on = {name: dice.choice("12") for name in made.outputs}
-            hints.signals += [Sighting(*seen, time, (job, run_id)) for seen in hints.ends_on.items()]
+            hints.signals += [VersionSeen(*seen, time, (job, run_id)) for seen in hints.ends_on.items()]
         if "claims" in features:
             hints.is_revocable = number % 4 > 0
-            made.said_of_outputs = {name: {"description": b'"%d"' % dice.randrange(3)} for name in made.outputs}
+            made.output_metadata = {name: {"description": b'"%d"' % dice.randrange(3)} for name in made.outputs}
             made.drops = [name for name in pool if name not in made.outputs and dice.random() < 0.1]
             made.renames = [(pool[0], name) for name in made.outputs if name != pool[0] and dice.random() < 0.1]
         if "steps" in features:
@@ -180,14 +192,14 @@ class PlainRun:
         counts_early = self.has("counts_early") or any(event.streaming for event in events)
         self.time = max(self.times(COMPLETE) + working * counts_early, default=None)
         self.is_partial, self.site = self.has("is_partial"), max(hints.site for hints in self.hints)
-        own = [hints.ruled or (not self.has("shows_work") and hints.presumed) for hints in self.hints]
+        own = [hints.override or (not self.has("shows_work") and hints.presumed_override) for hints in self.hints]
         self.own = min((ruling[0] for ruling in own if ruling), default=None)
         self.rulings = {self.own} - {None}
-        for signal in signals[Judgement]:
-            if signal.job == self.job and any(hints.judged_by == signal.parent for hints in self.hints):
+        for signal in signals[ParentOverride]:
+            if signal.job == self.job and any(hints.overridden_by == signal.parent for hints in self.hints):
                 self.rulings.add("skipped")
-        self.pairings = [signal for signal in signals[Pairing] if signal.run_id == self.id]
-        self.is_stale = self._is_stale(signals[Sighting])
+        self.pairings = [signal for signal in signals[ChildPairs] if signal.run_id == self.id]
+        self.is_stale = self._is_stale(signals[VersionSeen])
         self.inferred = set()
 
     def times(self, rank):
@@ -287,21 +299,23 @@ def plain(events, keep, order):
         retired = max((event.time for event in events if event.job == job and event.retires), default=NEVER)
         floor = max(retired, _unlisted(job, signals))
         proving = [run for run in runs if run.job == job and run.time is not None and run.time > floor]
-        proofs = [_scoped(run, signals) for run in proving if not (run.rulings or run.is_stale)]
+        lineages = [_scoped(run, signals) for run in proving if not (run.rulings or run.is_stale)]
         declaring = [event for event in events if event.job == job and event.declares and event.time > retired]
-        edges |= _edges(job, proofs, declaring, keep)
+        edges |= _edges(job, lineages, declaring, keep)
     return edges, {run.id: run.outcome() for run in runs}
 
 
 def _unlisted(job, signals):
-    newest = max(signals[Listing], key=lambda s: (s.time, xxh3_64_intdigest(encode(sorted(s.jobs)))), default=None)
-    active = max((signal.time for signal in signals[Member] if signal.job == job), default=NEVER)
+    newest = max(
+        signals[RosterListing], key=lambda s: (s.time, xxh3_64_intdigest(encode(sorted(s.jobs)))), default=None
+    )
+    active = max((signal.time for signal in signals[RosterMember] if signal.job == job), default=NEVER)
     return active if newest and job not in newest.jobs and active <= newest.time else NEVER
 
 
 def _scoped(run, signals):
     """The run, its inputs, its pairs, and the feeds of each output."""
-    scopes = [(each.time, each.include, each.exclude) for each in signals[Scope] if each.job == run.job]
+    scopes = [(each.time, each.include, each.exclude) for each in signals[InputFilter] if each.job == run.job]
     _, include, exclude = max(scopes, default=(0, (), ()))
     allowed = set({(): "uvwxyz", ("u|v",): "uv", ("[v-z]",): "vwxyz"}[include]) - set(exclude)
     inputs = {name for name in run.inputs if name not in run.merged("listed_as") or name[1] in allowed}
@@ -315,31 +329,33 @@ def _scoped(run, signals):
     )
 
 
-def _counting(proofs, side, keep):
-    named = sorted((proof for proof in proofs if proof[side]), key=lambda proof: (proof[0].time, proof[0].id))
-    decider = next((proof[0] for proof in reversed(named) if not proof[0].is_partial), None)
-    newest = {proof[0].site: proof[0] for proof in named if proof[0].site and not proof[0].is_partial}
+def _counting(lineages, side, keep):
+    named = sorted(
+        (lineage for lineage in lineages if lineage[side]), key=lambda lineage: (lineage[0].time, lineage[0].id)
+    )
+    decider = next((lineage[0] for lineage in reversed(named) if not lineage[0].is_partial), None)
+    newest = {lineage[0].site: lineage[0] for lineage in named if lineage[0].site and not lineage[0].is_partial}
 
     def counts(run):
         in_window = (keep or run.is_partial) and run.time >= decider.time - keep
         return run in (decider, newest.get(run.site)) or run.parents & decider.parents or in_window
 
-    return [proof for proof in named if not decider or counts(proof[0])]
+    return [lineage for lineage in named if not decider or counts(lineage[0])]
 
 
-def _edges(job, proofs, declaring, keep):
+def _edges(job, lineages, declaring, keep):
     edges = defaultdict(lambda: [None, {}])
-    readers, writers = _counting(proofs, 1, keep), _counting(proofs, 3, keep)
+    readers, writers = _counting(lineages, 1, keep), _counting(lineages, 3, keep)
     reads = {name: run.id for run, inputs, _, _ in readers for name in inputs}
     for name, run_id in reads.items():
         edges["read", job[1], name[1]][0] = run_id, None
-    for output in {name for proof in writers for name in proof[3]}:
-        own = [proof for proof in writers if output in proof[3]]
-        feeding = {name for proof in own for name in proof[3][output]} & set(reads)
-        is_listed = any(output in proof[2] for proof in own) or (feeding and feeding != set(reads))
+    for output in {name for lineage in writers for name in lineage[3]}:
+        own = [lineage for lineage in writers if output in lineage[3]]
+        feeding = {name for lineage in own for name in lineage[3][output]} & set(reads)
+        is_listed = any(output in lineage[2] for lineage in own) or (feeding and feeding != set(reads))
         edge = edges["write", job[1], output[1]]
         edge[0] = own[-1][0].id, sorted(name[1] for name in feeding) if is_listed else None
-        if guessed := [proof[0] for proof in own if proof[0].inferred and not proof[0].inputs]:
+        if guessed := [lineage[0] for lineage in own if lineage[0].inferred and not lineage[0].inputs]:
             names = sorted({name[1] for run in guessed for name in run.inferred})
             edge[1]["inferred"] = format_time(guessed[-1].time), names
     for run, *_ in writers:

@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from streamlineage.errors import StreamlineageError
-from streamlineage.reading.backups import check_backup
+from streamlineage.reading.files.backups import check_backup
 from tests.rules.histories import FEATURES, Dice
 from tests.support.carrying import backup_of, without_runs
 from tests.support.events import complete, dataset_event, described, retirement, start

@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from streamlineage.graph.model import Graph
 from streamlineage.records.keys import BY_DATASET, BY_JOB
 from streamlineage.records.times import format_time
-from streamlineage.rules import datasets
-from streamlineage.rules.entries import REMINDER, Entries, unpack
+from streamlineage.rules.datasets import merge
 from streamlineage.rules.forgetting import forget_dataset, forget_job, wants_reminder
 from streamlineage.rules.stamps import time_of
-from tests.rules import test_dataset_law, test_voice_law
+from streamlineage.rules.storage.entries import REMINDER, Entries, unpack
+from tests.rules import test_dataset_law, test_metadata_law
 from tests.rules.driving import Driver
 from tests.rules.histories import histories
 from tests.rules.test_law import seeded
@@ -265,7 +265,7 @@ def lineage(driver):
 
 @settings(seeded, max_examples=80)
 @given(
-    histories() | test_voice_law.histories() | st.lists(test_dataset_law.events, min_size=4, max_size=12),
+    histories() | test_metadata_law.histories() | st.lists(test_dataset_law.events, min_size=4, max_size=12),
     st.integers(0, 2**32),
     test_dataset_law.BOUNDS,
 )
@@ -321,7 +321,7 @@ def test_the_first_releases_jobs_go_and_its_dropped_tables_keep_a_bare_record():
 def test_the_first_releases_read_schemas_still_count():
     driver, schemas = as_released(), {}
     for table, state in driver.states[BY_DATASET].items():
-        if found := unpack(state[b"dataset"][0], msgspec.msgpack.Decoder(datasets.Dataset)).unpaged_schemas:
+        if found := unpack(state[b"dataset"][0], msgspec.msgpack.Decoder(merge.DatasetState)).unpaged_schemas:
             schemas[table] = found
     assert schemas
     for table, found in schemas.items():
@@ -329,5 +329,5 @@ def test_the_first_releases_read_schemas_still_count():
         fields = [{"name": name, "type": kind, "description": text} for name, kind, text in orjson.loads(first)]
         again = dataset(*reversed(orjson.loads(table)), facets={"schema": {"fields": fields}})
         driver.send(complete("again", format_time(time_of(found[first]) + 1), job="reader", inputs=[again]))
-        now = unpack(driver.states[BY_DATASET][table][b"dataset"][0], msgspec.msgpack.Decoder(datasets.Dataset))
+        now = unpack(driver.states[BY_DATASET][table][b"dataset"][0], msgspec.msgpack.Decoder(merge.DatasetState))
         assert ({value: stamp for stamp, value in now.read_schemas.values}, now.unpaged_schemas) == (found, {})

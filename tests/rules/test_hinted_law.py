@@ -6,11 +6,14 @@ from random import Random
 
 import pytest
 
-from streamlineage.rules import datasets, job_edges, jobs, steps
-from streamlineage.rules.entries import REMINDER, Entries
-from streamlineage.rules.hints import Hints
-from streamlineage.rules.observation import COMPLETE, Observation
-from streamlineage.rules.signals import Judgement
+from streamlineage.rules.correlation import steps
+from streamlineage.rules.datasets import merge
+from streamlineage.rules.edges import job_edges
+from streamlineage.rules.events.hints import Hints
+from streamlineage.rules.events.observation import COMPLETE, Observation
+from streamlineage.rules.events.signals import ParentOverride
+from streamlineage.rules.jobs import updating
+from streamlineage.rules.storage.entries import REMINDER, Entries
 from tests.rules.hinted import SKIPPED, Folds, history, plain
 from tests.support.bounds import shrunk_bounds
 
@@ -38,14 +41,14 @@ def _held(folds):
 
 def task(number, source="inlet"):
     inputs, outputs = {("db", source): {"version": f"v{number}"}}, {("db", "out"): {}}
-    hints = Hints(judged_by=f"p{number}")
+    hints = Hints(overridden_by=f"p{number}")
     return Observation(
         JOB, number, inputs, outputs, {"reported_job": "a"}, f"r{number}", COMPLETE, (f"p{number}",), hints=hints
     )
 
 
 def skip(number):
-    hints = Hints(signals=[Judgement(JOB, f"p{number}", "a", SKIPPED)])
+    hints = Hints(signals=[ParentOverride(JOB, f"p{number}", "a", SKIPPED)])
     return Observation(("ns", "dag"), number, {}, {}, {"reported_job": "dag"}, f"p{number}", COMPLETE, hints=hints)
 
 
@@ -55,7 +58,7 @@ def outlast_retention(folds):
     for name in [name for name, (_, expires) in state.items() if expires]:
         del state[name]
     entries = Entries(lambda name: state.get(name, [None])[0])
-    assert jobs.forget(JOB, entries, folds.keep) == []
+    assert updating.forget(JOB, entries, folds.keep) == []
     state.update(entries.writes)
     return {name: value for name, (value, _) in state.items() if value}
 
@@ -103,8 +106,8 @@ def test_a_job_that_keeps_running_sheds_the_proofs_of_expired_runs():
 
 def described(number, text, **hints):
     event = task(number)
-    event.said_of_outputs = {("db", "out"): {"description": b'"%b"' % text.encode()}}
-    event.hints = Hints(is_revocable=True, judged_by=f"p{number}", **hints)
+    event.output_metadata = {("db", "out"): {"description": b'"%b"' % text.encode()}}
+    event.hints = Hints(is_revocable=True, overridden_by=f"p{number}", **hints)
     return event
 
 
@@ -133,7 +136,7 @@ def test_claims_outlive_their_runs_without_taking_room():
     for name in [name for name, (_, expires) in state.items() if expires]:
         del state[name]
     entries = Entries(lambda name: state.get(name, [None])[0])
-    assert datasets.forget(("db", "out"), entries) == []
+    assert merge.forget(("db", "out"), entries) == []
     state.update(entries.writes)
     assert [name for name, (value, _) in state.items() if value] == [b"dataset"]
     assert description(folds.send(described(50, "skipped"))) == "skipped"

@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from streamlineage.rules.jobs import Job
+from streamlineage.rules.jobs.updating import JobUpdate
 from tests.rules.folding import fold
 from tests.rules.histories import FEATURES, Dice
 from tests.rules.test_law import check_the_law
@@ -48,8 +48,10 @@ def routine(chance):
 
 @pytest.fixture
 def reruns(monkeypatch):
-    taken, publish_again = [], Job._publish_again
-    monkeypatch.setattr(Job, "_publish_again", lambda job, proof: [taken.append(proof), publish_again(job, proof)])
+    taken, publish_again = [], JobUpdate._publish_again
+    monkeypatch.setattr(
+        JobUpdate, "_publish_again", lambda job, lineage: [taken.append(lineage), publish_again(job, lineage)]
+    )
     return taken
 
 
@@ -80,7 +82,7 @@ def test_the_short_way_and_the_long_agree_though_runs_are_forgotten_and_settings
     histories = [list(routine(chance)) for _ in range(40)]
     short = [list(published(history, number)) for number, history in enumerate(histories)]
     assert len(reruns) > 60
-    monkeypatch.setattr(Job, "_changes_no_edge", lambda *_: False)
+    monkeypatch.setattr(JobUpdate, "_changes_no_edge", lambda *_: False)
     assert [list(published(history, number)) for number, history in enumerate(histories)] == short
 
 

@@ -7,9 +7,10 @@ from random import Random
 import pytest
 
 from streamlineage.records.models import Edge
-from streamlineage.rules import evidence, job_edges, tables
-from streamlineage.rules.entries import Entries
+from streamlineage.rules.edges import job_edges, rows
 from streamlineage.rules.forgetting import forget_job
+from streamlineage.rules.storage import tables
+from streamlineage.rules.storage.entries import Entries
 from tests.rules import naive
 from tests.rules.wide_jobs import SAVED_WIDTH, SUPERSEDED, WRITERS, FoldedJob, load_saved, names
 from tests.support.events import JOB, SCHEDULER, complete, job_event, retirement
@@ -123,8 +124,8 @@ def test_a_newer_run_brings_back_the_siblings_that_a8a7b31_kept_under_their_pare
 def test_the_index_gives_the_edges_that_the_set_of_events_gives(seed, monkeypatch):
     random = Random(seed)
     monkeypatch.setattr(job_edges, "MOST_UNINDEXED", random.choice([0, 0, 2]))
-    monkeypatch.setattr(evidence, "_MOST_UNBUNDLED", random.choice([1, 8]))
-    monkeypatch.setattr(evidence, "_MOST_INSERTED", random.choice([0, 100]))
+    monkeypatch.setattr(rows, "_MOST_UNBUNDLED", random.choice([1, 8]))
+    monkeypatch.setattr(rows, "_MOST_INSERTED", random.choice([0, 100]))
     monkeypatch.setattr(tables, "PAGE_BYTES", 80)
     job, events = FoldedJob(random.choice([0, 0, 2, 6])), []
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import msgspec
 
 from streamlineage.reading.events import EventReader
-from streamlineage.reading.names import NameSettings
+from streamlineage.reading.naming.names import NameSettings
 from streamlineage.records import codecs
 from streamlineage.records.times import now_micros
-from streamlineage.rules.entries import Entries
 from streamlineage.rules.fold import fold
+from streamlineage.rules.storage.entries import Entries
 from tests.support.events import complete, encode, job_event
 
 SAVED = Path(__file__).parents[1] / "data" / "a8a7b31" / "wide-jobs.msgpack.xz"

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from streamlineage.access.sight import TOTAL
 from streamlineage.cli.main import streamlineage
 from streamlineage.health.run_index import RunIndex
-from streamlineage.kafka.topics import Found
+from streamlineage.kafka.topics import FoundTopic
 from streamlineage.local.company import company_events
 from streamlineage.records.times import now_micros
 from streamlineage.server.api import answering, decisions
@@ -192,7 +192,7 @@ def test_only_the_newest_dead_letters_are_kept(tmp_path, monkeypatch):
         assert ([letter["payload"] for letter in items], page["truncated"]) == (["{4", "{}", "{2"], True)
         assert served.get("dead-letters", reason="invalid-event").json()["total"] == 1
         ends = {("dead-letters", 0): 100, ("dead-letters", 1): 6, ("runs", 0): 100}
-        assert served.view.letters.begin(Found("id", 2, {"retention.ms": "0"}), ends) == {("dead-letters", 0): 94}
+        assert served.view.letters.begin(FoundTopic("id", 2, {"retention.ms": "0"}), ends) == {("dead-letters", 0): 94}
         served.send([b"expired"])
         assert served.get("dead-letters").json()["total"] == 0
 

@@ -16,7 +16,7 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
-from streamlineage.kafka.sender import Sender
+from streamlineage.kafka.sender import AsyncSender
 from streamlineage.server.api.common import cursor_of
 from tests.access.worlds import ACCESS, JOB, TABLE, history
 from tests.support.events import SCHEDULER, WAREHOUSE, complete
@@ -56,7 +56,7 @@ def served(tmp_path, monkeypatch):
     async def acknowledge(_, records):
         return [None] * len(records)
 
-    monkeypatch.setattr(Sender, "send", acknowledge)
+    monkeypatch.setattr(AsyncSender, "send", acknowledge)
     events = [*history(secrets=True), complete("r", inputs=[ODD_NAME], outputs=["shop.kpi"], job=ODD_NAME)]
     with Served(tmp_path, events, **ACCESS) as served:
         served.service.streams.closing.set()  # A stream of changes then ends after its first event.

@@ -17,7 +17,7 @@ from requests import HTTPError
 from streamlineage.access.keys import hash_of, new_key
 from streamlineage.errors import KafkaUnavailableError
 from streamlineage.kafka.follow import Follower
-from streamlineage.kafka.sender import Record, Sender
+from streamlineage.kafka.sender import AsyncSender, PushedEvent
 from streamlineage.kafka.topics import INPUT
 from streamlineage.settings import Settings
 from tests.support.events import PRODUCER, at
@@ -85,11 +85,11 @@ def test_the_sender_gives_up_when_kafka_goes_and_then_refuses_without_queueing(m
     # librdkafka's broker for tests lives as long as the client that made it.
     owner = Producer({"test.mock.num.brokers": 1, "log_level": 0})
     [broker] = owner.list_topics("lineage.events", timeout=10).brokers.values()
-    sender, stop = Sender(Settings(brokers=f"{broker.host}:{broker.port}"), 0.5), Event()
+    sender, stop = AsyncSender(Settings(brokers=f"{broker.host}:{broker.port}"), 0.5), Event()
     Thread(target=sender.deliver, args=[stop], daemon=True).start()
 
     def send():
-        return asyncio.run(sender.send([Record(b"{}", None, 1)]))[0]
+        return asyncio.run(sender.send([PushedEvent(b"{}", None, 1)]))[0]
 
     try:
         sender.check()

@@ -7,24 +7,30 @@ from contextlib import contextmanager
 
 import pytest
 
-from streamlineage.reading import memo, names
-from streamlineage.rules import archive, declarations, evidence, jobs, limits, reports, runs, tables
+from streamlineage.reading.naming import names
+from streamlineage.reading.parsing import memo
+from streamlineage.rules import limits
+from streamlineage.rules.datasets import reports
+from streamlineage.rules.edges import archive, declarations, rows
+from streamlineage.rules.jobs import updating
+from streamlineage.rules.runs import merging
+from streamlineage.rules.storage import tables
 
 TIMELINE_EARLIEST, TIMELINE_NEWEST = 1, 2
 STATEMENTS, FORMER_NAMES = 2, 1
 
 _SHRUNK = [
-    (runs, "_TIMELINE_LENGTH", TIMELINE_EARLIEST + TIMELINE_NEWEST),
-    (runs, "_TIMELINE_EARLIEST", TIMELINE_EARLIEST),
-    (runs, "_DIGESTS_PER_STAMP", 1),
+    (merging, "_TIMELINE_LENGTH", TIMELINE_EARLIEST + TIMELINE_NEWEST),
+    (merging, "_TIMELINE_EARLIEST", TIMELINE_EARLIEST),
+    (merging, "_DIGESTS_PER_STAMP", 1),
     (declarations, "_EVENTS_REMEMBERED", 1),
     (reports, "_READINGS_REMEMBERED", 2),
     (limits, "STATEMENTS_PER_DATASET", STATEMENTS),
     (limits, "FORMER_NAMES", FORMER_NAMES),
-    (jobs, "_PROOF_BYTES", 250),
-    (jobs, "_RERUNS_HELD", 2),
+    (updating, "_PROOF_BYTES", 250),
+    (updating, "_RERUNS_HELD", 2),
     (archive, "_LEAST_GROWTH", 2),
-    (evidence, "_MOST_UNBUNDLED", 1),
+    (rows, "_MOST_UNBUNDLED", 1),
     (tables, "PAGE_BYTES", 80),
     (tables, "_INLINE_PAGES", 1),
     (names, "_NAMES_CACHED", 2),

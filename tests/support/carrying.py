@@ -3,19 +3,19 @@
 from streamlineage.processor.forwarding import addressed
 from streamlineage.processor.rebuilding.carrying_over import CarryOver
 from streamlineage.processor.rebuilding.renaming import Renaming
-from streamlineage.processor.rebuilding.scratch import Scratch, parcels_in
-from streamlineage.reading.backups import BackupRules, backup_lines
+from streamlineage.processor.rebuilding.scratch import Scratch, dump_state
+from streamlineage.reading.files.backups import BackupRules, backup_lines
 from tests.support.installation import payloads
 from tests.support.memory import InMemory
 
 
-def parcels(graph, all_runs):
-    return parcels_in(graph.cluster.states, graph.settings.kept_micros, all_runs)
+def groups_of(graph, all_runs):
+    return dump_state(graph.cluster.states, graph.settings.kept_micros, all_runs)
 
 
 def backup_of(graph, all_runs):
     rules = BackupRules(graph.settings.graph_rules(), graph.settings.names.generation)
-    return list(backup_lines(rules, parcels(graph, all_runs), graph.now))
+    return list(backup_lines(rules, groups_of(graph, all_runs), graph.now))
 
 
 def without_runs(graph):
@@ -30,8 +30,8 @@ def rebuilt(old, still_in_input, **settings):
         for payload in payloads(still_in_input):
             carry_over.note(payload, new.now)
         new.process(still_in_input)
-        for parcel in parcels(old, True):
-            for item in carry_over.of_parcel(parcel):
+        for group in groups_of(old, True):
+            for item in carry_over.of_group(group):
                 topic, key, value = addressed(item, ("state", 0, 0))
                 new.cluster.append((topic, 0), key, value, new.now)
     new.process()

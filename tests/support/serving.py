@@ -15,7 +15,7 @@ from threading import Thread
 from fastapi.testclient import TestClient
 
 from streamlineage.kafka.follow import Received
-from streamlineage.kafka.topics import Found
+from streamlineage.kafka.topics import FoundTopic
 from streamlineage.processor.replay import Replay
 from streamlineage.records.keys import to_json
 from streamlineage.server.app import listen
@@ -74,7 +74,7 @@ class Served:
         self.waiting_for = "catching up"
         self.view.feed.readings += 1
         for consumer in self.view.consumers:
-            consumer.begin(Found(f"topic-{self.view.feed.readings}", 1, {"delete.retention.ms": "86400000"}), {})
+            consumer.begin(FoundTopic(f"topic-{self.view.feed.readings}", 1, {"delete.retention.ms": "86400000"}), {})
 
     def listen(self):
         """Serves on a free loopback port until `close`, and returns the address."""

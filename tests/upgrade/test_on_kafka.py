@@ -7,7 +7,7 @@ from rocksdict import AccessType, Options, Rdict
 
 from streamlineage.health.status import read_status
 from streamlineage.kafka.offsets import end_offsets, first_offsets, group_offsets
-from streamlineage.reading.backups import check_backup
+from streamlineage.reading.files.backups import check_backup
 from streamlineage.settings import Settings
 from tests.chaos.state_faults import store_ids
 from tests.support.events import complete, dataset

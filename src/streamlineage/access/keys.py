@@ -9,7 +9,7 @@ from typing import NamedTuple
 from streamlineage.access.config import Key, Role
 from streamlineage.access.sight import TOTAL, Sight, sight_of
 from streamlineage.errors import StreamlineageError
-from streamlineage.reading.names import NameSettings
+from streamlineage.reading.naming.names import NameSettings
 
 
 class UnknownCallerError(StreamlineageError):

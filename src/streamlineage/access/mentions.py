@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from fnmatch import translate
 from functools import cached_property, lru_cache
 
-from streamlineage.reading.spelling import matcher, split
+from streamlineage.reading.naming.spelling import matcher, split
 
 MASK = "[hidden]"
 

@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from streamlineage.reading.addresses import namespace_spellings
-from streamlineage.reading.names import GENERATION, Names, NameSettings
-from streamlineage.reading.spelling import split
+from streamlineage.reading.naming.addresses import namespace_spellings
+from streamlineage.reading.naming.names import GENERATION, Names, NameSettings
+from streamlineage.reading.naming.spelling import split
 
 
 def granted_spellings(pattern: str, settings: NameSettings) -> set[str]:

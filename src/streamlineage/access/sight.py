@@ -10,9 +10,9 @@ from typing import NamedTuple
 from streamlineage.access.config import Role
 from streamlineage.access.mentions import Mentions
 from streamlineage.access.patterns import denied_spellings, granted_spellings
-from streamlineage.reading.names import NameSettings
-from streamlineage.reading.spelling import name_matcher, split
-from streamlineage.reading.stores import GLUE
+from streamlineage.reading.naming.names import NameSettings
+from streamlineage.reading.naming.spelling import name_matcher, split
+from streamlineage.reading.naming.stores import GLUE
 
 _LEVELS_CACHED = 50_000
 

@@ -23,7 +23,7 @@ from streamlineage.graph.aliases import alias_setting, suggest_aliases
 from streamlineage.graph.facts import describe
 from streamlineage.graph.parts import NodeType
 from streamlineage.graph.store import micros
-from streamlineage.reading.names import Names, NameSettings
+from streamlineage.reading.naming.names import Names, NameSettings
 from streamlineage.records.decoded import Row, check_label
 from streamlineage.records.structs import Outcome
 from streamlineage.records.tags import CLASSIFICATION, TagFilter

@@ -11,7 +11,7 @@ from streamlineage.cli.reconcile import SourceFlags, build_source, source_option
 from streamlineage.cli.sources import SOURCE, for_source, from_option, open_records
 from streamlineage.health.coverage import CHECKS, Row, measure_coverage
 from streamlineage.health.sources.expected_jobs import read_expected_jobs
-from streamlineage.reading.names import Names, matches
+from streamlineage.reading.naming.names import Names, matches
 from streamlineage.records.decoded import Record, job_and_dataset
 from streamlineage.records.tags import TagFilter
 from streamlineage.records.times import now_micros

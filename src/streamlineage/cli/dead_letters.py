@@ -9,7 +9,7 @@ from streamlineage.cli.options import KAFKA, format_option, option, with_setting
 from streamlineage.cli.output import counted, note, print_json_lines, print_table
 from streamlineage.cli.views import short_time
 from streamlineage.errors import StreamlineageError
-from streamlineage.kafka.dead_letters import DeadLetters, Letter
+from streamlineage.kafka.dead_letters import DeadLetterQueue, Letter
 from streamlineage.processor.advice import ADVICE
 from streamlineage.reading.problems import Reason
 from streamlineage.settings import Settings
@@ -28,7 +28,7 @@ def dead_letters(settings: Settings, reason: tuple[str, ...], retry: bool, forma
     --retry reads each from its offset in the input topic and sends it there again. One that fails again gets a new
     letter. It exits with 1 if Kafka no longer holds some of them.
     """
-    found = DeadLetters(settings.cluster, reason)
+    found = DeadLetterQueue(settings.cluster, reason)
     if retry:
         _retry(found)
     elif format != "table":
@@ -39,7 +39,7 @@ def dead_letters(settings: Settings, reason: tuple[str, ...], retry: bool, forma
         note("no dead letters")
 
 
-def _explain(found: DeadLetters) -> None:
+def _explain(found: DeadLetterQueue) -> None:
     rows = []
     for letter in found.letters:
         time, reason, message = (letter.record[name] for name in ("observed_time", "reason", "message"))
@@ -50,7 +50,7 @@ def _explain(found: DeadLetters) -> None:
         note(f"{count:,} {reason}: {ADVICE.get(reason, 'a newer release of streamlineage gave this reason.')}")
 
 
-def _retry(found: DeadLetters) -> None:
+def _retry(found: DeadLetterQueue) -> None:
     sent, expired = found.retry()
     note(f"sent {counted(sent, 'record')} again" if sent or expired else "no dead letters are waiting for a retry")
     for letter in expired[:_MOST_NAMED]:

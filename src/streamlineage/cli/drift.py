@@ -16,7 +16,7 @@ from streamlineage.errors import StreamlineageError
 from streamlineage.health.drift import DRIFT, Comparison, Kind, compare
 from streamlineage.health.drift_choice import NO_DECLARATION, NOT_COMPARED, chosen_jobs, require_methods, wanted_rows
 from streamlineage.health.survey import survey_datasets, survey_jobs
-from streamlineage.reading.names import Names
+from streamlineage.reading.naming.names import Names
 from streamlineage.records.tags import PII
 from streamlineage.records.times import now_micros
 from streamlineage.settings import Settings

@@ -13,9 +13,10 @@ from streamlineage.kafka.topics import DEAD_LETTERS, INPUT, ensure_topics
 from streamlineage.processor.replay import Replay
 from streamlineage.processor.stages import Stages
 from streamlineage.processor.tally import Tally
-from streamlineage.reading.event_files import EventFiles
-from streamlineage.reading.files import FileEvent
-from streamlineage.records.keys import GRAPH, Output
+from streamlineage.reading.files.event_files import EventFiles
+from streamlineage.reading.files.splitting import FileEvent
+from streamlineage.records.keys import GRAPH
+from streamlineage.records.outputs import Output
 from streamlineage.records.structs import DeadLetter
 from streamlineage.records.times import now_micros
 from streamlineage.settings import Settings

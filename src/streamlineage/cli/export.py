@@ -12,12 +12,12 @@ from streamlineage.cli.options import option, with_settings
 from streamlineage.cli.output import counted, note
 from streamlineage.cli.sources import SOURCE, for_source, from_option, load_graph, open_records
 from streamlineage.errors import StreamlineageError
-from streamlineage.exports.documents import Export, Standard, Syntax
+from streamlineage.exports.documents import ExportRequest, Standard, Syntax
 from streamlineage.exports.inventory import Inventory, graph_of
 from streamlineage.exports.openlineage import unstable_names
 from streamlineage.exports.resources import DEFAULT_BASE
 from streamlineage.graph.model import TOPICS, Graph
-from streamlineage.reading.names import Names
+from streamlineage.reading.naming.names import Names
 from streamlineage.settings import Settings
 
 
@@ -38,7 +38,7 @@ def export(
     `prov` is its provenance and `dcat` a catalog of its datasets, as Turtle or JSON-LD. Both need the rdf extra.
     `openlineage` is a job event for each job, which loads the graph into another catalog.
     """
-    wanted, settings = Export(standard, format, base_iri), for_source(settings, files)
+    wanted, settings = ExportRequest(standard, format, base_iri), for_source(settings, files)
     inventory = Inventory(load_graph(settings, files) if role is None else _seen_by(role, settings, files))
     sys.stdout.flush()
     sys.stdout.buffer.writelines(wanted.write(inventory, settings.names))

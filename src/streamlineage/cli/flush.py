@@ -7,8 +7,8 @@ import click
 
 from streamlineage.cli.options import KAFKA, NEW_TOPICS, option, with_settings
 from streamlineage.cli.output import counted, note
-from streamlineage.emitter.courier import Courier
-from streamlineage.emitter.spool import Parcel, Spool, default_root
+from streamlineage.emitter.delivery import SpoolProducer
+from streamlineage.emitter.spool import PendingEvent, Spool, default_root
 from streamlineage.errors import KafkaUnavailableError, StreamlineageError, UnknownFormatError
 from streamlineage.kafka.topics import INPUT, ensure_topics
 from streamlineage.settings import Settings
@@ -39,8 +39,8 @@ def flush(settings: Settings, spool_dir: Path | None, any_destination: bool) -> 
             f"left in {spool.folder.parent}: {counted(len(others), 'event')} for other brokers or another prefix; "
             "--any-destination sends those here too"
         )
-    if parcels := own + others if any_destination else own:
-        _send(settings, parcels)
+    if events := own + others if any_destination else own:
+        _send(settings, events)
     else:
         hint = "" if root.exists() else ", which does not exist: check --spool-dir, and run as the job's user"
         note(f"nothing to send from {root}{hint}")
@@ -48,20 +48,20 @@ def flush(settings: Settings, spool_dir: Path | None, any_destination: bool) -> 
         raise UnknownFormatError(f"{unreadable[0]} is the spool of another release: flush it with that release")
 
 
-def _send(settings: Settings, parcels: list[Parcel]) -> None:
+def _send(settings: Settings, events: list[PendingEvent]) -> None:
     cluster = settings.cluster
     topic = cluster.topic(INPUT)
     if topic not in cluster.partition_counts():
         ensure_topics(settings, [topic])
-    with closing(Courier(cluster)) as courier:
-        courier.deliver(parcels)
-    note(f"sent {counted(courier.sent, 'event')} to {topic}")
-    if courier.failure:
+    with closing(SpoolProducer(cluster)) as producer:
+        producer.deliver(events)
+    note(f"sent {counted(producer.sent, 'event')} to {topic}")
+    if producer.failure:
         raise KafkaUnavailableError(
-            f"Kafka at {cluster.brokers} did not take the rest ({courier.failure}); they stay in the spool"
+            f"Kafka at {cluster.brokers} did not take the rest ({producer.failure}); they stay in the spool"
         )
-    if courier.set_aside:
+    if producer.set_aside:
         raise StreamlineageError(
-            f"set aside {counted(courier.set_aside, 'event')} as .refused: "
+            f"set aside {counted(producer.set_aside, 'event')} as .refused: "
             "once the cause is mended, `streamlineage publish` takes those files"
         )

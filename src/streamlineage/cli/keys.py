@@ -14,7 +14,7 @@ from streamlineage.cli.options import VARIABLE, format_option, option, with_sett
 from streamlineage.cli.output import note, print_json_lines, print_table
 from streamlineage.cli.sources import SOURCE, for_source, from_option, open_records
 from streamlineage.errors import StreamlineageError
-from streamlineage.reading.spelling import fitting
+from streamlineage.reading.naming.spelling import fitting
 from streamlineage.settings import Settings
 
 _GRANTS: dict[str, dict[str, Any]] = {

@@ -21,8 +21,9 @@ from streamlineage.kafka.meta import read_meta
 from streamlineage.kafka.publish import Publisher
 from streamlineage.local.broker import LocalBroker, require_free
 from streamlineage.local.company import company_events, live_events, unusable_event
-from streamlineage.local.sample import Event, Scene, clearing_away, scenes
+from streamlineage.local.sample import DemoScene, clearing_away, scenes
 from streamlineage.local.stack import LocalStack, is_free, local_stack
+from streamlineage.records.openlineage import EventJson
 from streamlineage.settings import Settings
 from streamlineage.subscriber.changes import change_between
 
@@ -112,7 +113,7 @@ def _heading(text: str) -> None:
     click.secho(f"\n{text}", bold=True)
 
 
-def _process(events: list[Event], stack: LocalStack) -> None:
+def _process(events: list[EventJson], stack: LocalStack) -> None:
     with Publisher(stack.settings.cluster) as publisher:
         for event in events:
             publisher.send_event(orjson.dumps(event), "the sample")
@@ -161,7 +162,7 @@ def _program() -> str:
     return shlex.join(sys.argv[:1] if is_script else [sys.executable, "-m", "streamlineage"])
 
 
-def _play(scene: Scene, stack: LocalStack) -> None:
+def _play(scene: DemoScene, stack: LocalStack) -> None:
     with subscriber(stack.settings) as graph:
         before = graph.snapshot()
     _process(scene.events, stack)

@@ -30,7 +30,7 @@ _TITLES = {
 
 
 def print_plan(settings: Settings, accept_loss: bool, format: str) -> None:
-    from streamlineage.corrections.plan import Plan
+    from streamlineage.corrections.plan import RebuildPlan
     from streamlineage.processor.rebuilding.previewing import previewed
 
     roles = as_seen_by("serve", settings, "roles").roles
@@ -38,7 +38,7 @@ def print_plan(settings: Settings, accept_loss: bool, format: str) -> None:
     patterns: dict[str, Iterable[str]] = {f"rule {n} of notify": rule.names for n, rule in enumerate(rules, 1)}
     patterns |= {"keep_edges_for": settings.keep_edges_for, **settings.names.collapse_patterns()}
     with shown_progress() as show, previewed(settings, accept_loss, show) as work:
-        plan = Plan(work.records.before, work.records.after, work.carry_over)
+        plan = RebuildPlan(work.records.before, work.records.after, work.carry_over)
     old_names = (work.old or settings).names
     rows = chain(plan.names(), plan.edges(), plan.cut_paths(), plan.patterns(patterns))
     rows = chain(rows, plan.roles(roles, old_names, settings.names), plan.not_undone())

@@ -15,7 +15,7 @@ from streamlineage.cli.options import Length, format_option, option, with_settin
 from streamlineage.cli.output import counted, note, print_json_lines, print_table
 from streamlineage.cli.sources import SOURCE, Records, for_source, from_option, open_records
 from streamlineage.cli.views import short_time
-from streamlineage.corrections.events import Author, Event
+from streamlineage.corrections.events import Corrector
 from streamlineage.corrections.retracting import Period, future_evidence, known_runs, standing, uses_of
 from streamlineage.decisions.trace import read_moment
 from streamlineage.durations import format_duration
@@ -24,10 +24,11 @@ from streamlineage.graph.search import require_namespace
 from streamlineage.health.choosing import find_dataset, find_job, is_pattern, matching_jobs, silent_jobs
 from streamlineage.health.survey import JobFacts, survey_jobs
 from streamlineage.kafka.publish import Publisher
-from streamlineage.reading.names import Names
-from streamlineage.reading.times import read_run_id
+from streamlineage.reading.naming.names import Names
+from streamlineage.reading.parsing.times import read_run_id
 from streamlineage.records.decoded import Name, Row, job_and_dataset, name_fields, name_of
 from streamlineage.records.keys import GRAPH
+from streamlineage.records.openlineage import EventJson
 from streamlineage.records.times import MICROSECOND, format_time, now_micros
 from streamlineage.rules import limits
 from streamlineage.settings import Settings
@@ -39,7 +40,7 @@ class Correction:
 
     settings: Settings
     records: Records
-    author: Author
+    author: Corrector
     dry_run: bool
     yes: bool
     format: str
@@ -52,7 +53,7 @@ class Correction:
             cells = [[short_time(value) if key in times else value for key, value in row.items()] for row in rows]
             print_table([title.replace("_", " ") for title in rows[0]], cells)
 
-    def publish(self, events: Sequence[Event], verb: str, what: str, asks: bool) -> bool:
+    def publish(self, events: Sequence[EventJson], verb: str, what: str, asks: bool) -> bool:
         """False for a dry run."""
         deed = f"undo the {verb} of {what}" if self.author.undo else f"{verb} {what}"
         if self.dry_run:
@@ -84,7 +85,7 @@ def correcting(command: Callable[..., None]) -> Callable[..., None]:
         with suppress(OSError, KeyError):
             by = by or getpass.getuser()
         names, opened = for_source(settings, files).names, cache(lambda: open_records(settings, files, GRAPH))
-        author = Author(Names(names), names.generation, now_micros(), by, flags.pop("reason"), flags.pop("undo"))
+        author = Corrector(Names(names), names.generation, now_micros(), by, flags.pop("reason"), flags.pop("undo"))
         shared = flags.pop("dry_run"), flags.pop("yes"), flags.pop("format")
         command(Correction(settings, lambda topic: opened()(topic), author, *shared), **flags)
 
@@ -177,7 +178,7 @@ def forget(correction: Correction, given: str, namespace: str | None) -> None:
         note("this erases nothing from the input topic, runs' records, backups or what subscribers have read")
 
 
-def _as_typed(given: str, namespace: str | None, forgotten: set[Name], author: Author) -> set[Name]:
+def _as_typed(given: str, namespace: str | None, forgotten: set[Name], author: Corrector) -> set[Name]:
     """No record is left of a forgotten dataset that no job named, so its whole name is taken on trust."""
     name = author.names.dataset((namespace, given)) if namespace else None
     return {name} if name and (namespace, given) not in forgotten else set()
@@ -224,7 +225,9 @@ def retire(correction: Correction, given: tuple[str, ...], namespace: str | None
         note(f"published the {deed} of {what}; the edges {effect} once a worker has processed it")
 
 
-def _retirements(author: Author, chosen: set[Name], jobs: dict[Name, JobFacts], records: Records) -> dict[Name, Event]:
+def _retirements(
+    author: Corrector, chosen: set[Name], jobs: dict[Name, JobFacts], records: Records
+) -> dict[Name, EventJson]:
     now = format_time(author.time)
     ahead = {name for name in chosen if jobs[name].last_heard > now}
     future = future_evidence(records, ahead, now) if ahead else {}
@@ -237,7 +240,7 @@ def _retirements(author: Author, chosen: set[Name], jobs: dict[Name, JobFacts], 
     return {name: author.retirement(name, jobs[name].reported_name, future.get(name, [])) for name in sorted(chosen)}
 
 
-def _unretirements(author: Author, chosen: set[Name], described: dict[Name, Row]) -> dict[Name, Event]:
+def _unretirements(author: Corrector, chosen: set[Name], described: dict[Name, Row]) -> dict[Name, EventJson]:
     retired = [described[name] for name in sorted(chosen) if name in described and described[name]["retired_at"]]
     if not retired:
         raise StreamlineageError("none of those jobs has been retired")

@@ -8,7 +8,7 @@ import orjson
 from streamlineage.cli.options import NEW_TOPICS, format_option, option, with_settings
 from streamlineage.cli.output import print_table
 from streamlineage.kafka.cluster import MAX_BATCH_BYTES
-from streamlineage.kafka.creation import Plan
+from streamlineage.kafka.creation import TopicPlan
 from streamlineage.kafka.topics import DEFAULT_PARTITIONS, DEFAULT_REPLICAS, planned_topics
 from streamlineage.settings import Settings
 
@@ -50,7 +50,7 @@ def topics(settings: Settings, format: str, max_message_bytes: int, rebuilds: in
         print_table(("topic", "partitions", "replicas", "required", "advised"), map(_row, plans))
 
 
-def _described(plan: Plan) -> dict[str, object]:
+def _described(plan: TopicPlan) -> dict[str, object]:
     return {
         "name": plan.name,
         "partitions": plan.partitions,
@@ -60,7 +60,7 @@ def _described(plan: Plan) -> dict[str, object]:
     }
 
 
-def _command(plan: Plan, brokers: str) -> str:
+def _command(plan: TopicPlan, brokers: str) -> str:
     words = ["kafka-topics.sh", "--bootstrap-server", brokers, "--create", "--if-not-exists", "--topic", plan.name]
     words += ["--partitions", str(plan.partitions), "--replication-factor", str(plan.replication_factor)]
     for setting, value in plan.config.items():
@@ -68,7 +68,7 @@ def _command(plan: Plan, brokers: str) -> str:
     return f'{shlex.join(words)} "$@"'
 
 
-def _row(plan: Plan) -> tuple[object, ...]:
+def _row(plan: TopicPlan) -> tuple[object, ...]:
     required = " ".join(f"{name}={value}" for name, value in plan.config.items() if name in plan.binding)
     advised = " ".join(f"{name}={value}" for name, value in plan.config.items() if name not in plan.binding)
     return plan.name, plan.partitions, plan.replication_factor, required, advised

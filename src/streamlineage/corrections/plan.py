@@ -10,11 +10,9 @@ from streamlineage.access.review import Asset, idle_patterns
 from streamlineage.access.sight import Level, sight_of
 from streamlineage.processor.rebuilding.carrying_over import CarryOver
 from streamlineage.processor.rebuilding.renaming import Renaming
-from streamlineage.reading.names import NameSettings
-from streamlineage.reading.spelling import fitting
-from streamlineage.records.decoded import Record, Row, name_of
-
-Records = Callable[[str], Iterable[Record]]
+from streamlineage.reading.naming.names import NameSettings
+from streamlineage.reading.naming.spelling import fitting
+from streamlineage.records.decoded import RecordsOf, Row, name_of
 
 _MOST_PATHS_PER_NODE = 10_000
 
@@ -22,7 +20,7 @@ _MOST_PATHS_PER_NODE = 10_000
 class Outline:
     """A graph's nodes and edges, and nothing else."""
 
-    def __init__(self, records: Records) -> None:
+    def __init__(self, records: RecordsOf) -> None:
         self.targets: defaultdict[Asset, set[Asset]] = defaultdict(set)
         self.sources: defaultdict[Asset, set[Asset]] = defaultdict(set)
         for edge in records("edges"):
@@ -36,10 +34,10 @@ class Outline:
         return {(source, target) for source, targets in self.targets.items() for target in targets}
 
 
-class Plan:
-    """Each method yields rows, whose `change` says what they are."""
+class RebuildPlan:
+    """Compares the two graphs. Each public method yields rows, whose `change` says what they are."""
 
-    def __init__(self, before: Records, after: Records, carry_over: CarryOver | None) -> None:
+    def __init__(self, before: RecordsOf, after: RecordsOf, carry_over: CarryOver | None) -> None:
         """Without `carry_over` the old rules are unknown, and a name is compared only with itself."""
         self._old, self._new, self._carry_over = Outline(before), Outline(after), carry_over
         self._successors = {
@@ -69,7 +67,7 @@ class Plan:
             yield from ({"change": change, "source": _node(a), "target": _node(b)} for a, b in sorted(edges))
 
     def cut_paths(self) -> Iterator[Row]:
-        """Two nodes that remain, and that a path joins now and would not then."""
+        """Yields each pair of nodes that remain, and that a path joins now and would not afterwards."""
         downstream = lru_cache(16)(lambda node: _walk([node], self._new.targets, lambda _: True))
         told = set()
         for node in filter(self._is_disturbed, self._successors):
@@ -81,7 +79,7 @@ class Plan:
                     yield {"change": "path_cut", "source": _node(start), "through": _node(node), "target": _node(end)}
 
     def patterns(self, patterns: Mapping[str, Iterable[str]]) -> Iterator[Row]:
-        """`patterns` has those of each setting."""
+        """Yields the patterns that match a name now and would match none. `patterns` has those of each setting."""
         for setting, listed in patterns.items():
             for pattern in listed:
                 fits = fitting((pattern,))
@@ -90,6 +88,7 @@ class Plan:
                     yield {"change": "pattern_unmatched", "setting": setting, "pattern": pattern}
 
     def roles(self, roles: Mapping[str, Role], old_rules: NameSettings, new_rules: NameSettings) -> Iterator[Row]:
+        """Yields each role's patterns that would stop matching, and the nodes of which it would see more."""
         for name, role in roles.items():
             was_idle = idle_patterns(role, old_rules, self._old.nodes)
             for field, pattern in idle_patterns(role, new_rules, self._new.nodes):
@@ -106,7 +105,7 @@ class Plan:
                     yield {"change": "newly_visible", "role": name, "node": _node(node), **levels}
 
     def not_undone(self) -> Iterator[Row]:
-        """What stays as the old rules left it, because its events have expired."""
+        """Yields what stays as the old rules left it, because its events have expired."""
         if self._carry_over and self._carry_over.carried:
             for rule in self._carry_over.renaming.withdrawn_rules:
                 yield {"change": "rule_not_undone", "rule": rule}

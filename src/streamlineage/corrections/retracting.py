@@ -6,20 +6,18 @@ from typing import NamedTuple
 
 from streamlineage.corrections.events import subject_of
 from streamlineage.health.producers import producer_label
-from streamlineage.records.decoded import Name, Record, Row, job_and_dataset, name_fields, name_of
+from streamlineage.records.decoded import Name, Record, RecordsOf, Row, job_and_dataset, name_fields, name_of
 from streamlineage.records.openlineage import given
 
-Records = Callable[[str], Iterable[Record]]
-"""From a topic's name after the prefix to its current records."""
 Subjects = dict[Name, list[Row]]
-"""By job, what its retraction event names."""
+"""The subjects of each job's retraction event."""
 
 
 class KnownRun(NamedTuple):
     job: Name
     run_id: str
     time: str
-    """Of its evidence, or else of its newest event."""
+    """Its evidence time, or else the time of its newest event."""
     producer: str | None
     edges: int
     """How many current edges cite it."""
@@ -48,8 +46,8 @@ class Period(NamedTuple):
         return subjects
 
 
-def known_runs(records: Records, wanted: Callable[[KnownRun], bool]) -> list[KnownRun]:
-    """Of the retained runs, and of the older ones that edges still cite."""
+def known_runs(records: RecordsOf, wanted: Callable[[KnownRun], bool]) -> list[KnownRun]:
+    """Returns the wanted runs, among those that are retained and the older ones that edges still cite."""
     found: dict[tuple[Name, str], KnownRun] = {}
     citing: Counter[tuple[Name, str]] = Counter()
     for edge in records("edges"):
@@ -65,8 +63,8 @@ def known_runs(records: Records, wanted: Callable[[KnownRun], bool]) -> list[Kno
     return sorted(run._replace(edges=citing[key]) for key, run in found.items())
 
 
-def future_evidence(records: Records, jobs: Collection[Name], now: str) -> Subjects:
-    """The moments after `now` at which these jobs' runs and declarations are dated.
+def future_evidence(records: RecordsOf, jobs: Collection[Name], now: str) -> Subjects:
+    """Returns a subject for each moment after `now` at which these jobs' runs and declarations are dated.
 
     A retirement dated after them would also cover the real runs in between. So each is taken back by itself.
     """
@@ -79,8 +77,8 @@ def future_evidence(records: Records, jobs: Collection[Name], now: str) -> Subje
     return {job: [{"since": time, "until": time} for time in sorted(found)] for job, found in times.items()}
 
 
-def uses_of(records: Records, dataset: Name, now: str) -> Subjects:
-    """Each job that names the dataset, also in a run that its edges might fall back on."""
+def uses_of(records: RecordsOf, dataset: Name, now: str) -> Subjects:
+    """Returns a subject for each job that names the dataset, also in a run that its edges might fall back on."""
     until: dict[Name, str] = {}
     for job, time in _mentions(records, dataset):
         until[job] = max(until.get(job, now), time)
@@ -88,12 +86,12 @@ def uses_of(records: Records, dataset: Name, now: str) -> Subjects:
 
 
 def standing(jobs: Iterable[Record], wanted: Callable[[Record, Record], bool]) -> Subjects:
-    """What has been taken back, for an undo. `wanted` is given a job's record and one of its `retractions`."""
+    """Returns the retractions in force, for an undo. `wanted` is given a job's record and one of its `retractions`."""
     found = ((job, [subject_of(each) for each in job["retractions"] if wanted(job, each)]) for job in jobs)
     return {name_of(job): subjects for job, subjects in found if subjects}
 
 
-def _mentions(records: Records, dataset: Name) -> Iterator[tuple[Name, str]]:
+def _mentions(records: RecordsOf, dataset: Name) -> Iterator[tuple[Name, str]]:
     for edge in records("edges"):
         job, used = job_and_dataset(edge)
         if used == dataset:

@@ -11,7 +11,7 @@ from streamlineage.graph.model import Graph
 from streamlineage.graph.parts import Node
 from streamlineage.graph.results import Reached, cited_edge
 from streamlineage.graph.store import micros
-from streamlineage.reading.names import matches
+from streamlineage.reading.naming.names import matches
 
 _WEAK_EDGES = {
     "declared": "These edges are only declared, and no run has proved them",

@@ -12,7 +12,7 @@ from streamlineage.graph.parts import Node
 from streamlineage.graph.results import Place, Reached
 from streamlineage.records.decoded import Record, Row, name_of
 from streamlineage.records.tags import TagFilter
-from streamlineage.rules.columns import WHOLE_DATASET
+from streamlineage.rules.events.columns import WHOLE_DATASET
 
 _RELATIONS = ("tagged", "copy", "influenced", "possible")
 """The surest first."""

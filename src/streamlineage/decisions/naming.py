@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from streamlineage.reading.stores import kind_of
+from streamlineage.reading.naming.stores import kind_of
 from streamlineage.records.aliases import joined_names
 from streamlineage.records.decoded import Name, Record, name_of
 

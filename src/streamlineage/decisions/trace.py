@@ -15,7 +15,7 @@ from streamlineage.durations import parse_duration
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph.model import Graph
 from streamlineage.graph.parts import Node
-from streamlineage.reading.times import read_run_id, read_time
+from streamlineage.reading.parsing.times import read_run_id, read_time
 from streamlineage.records.decoded import Name, Row, name_fields, name_of
 from streamlineage.records.times import LATEST, MICROSECOND, format_time
 

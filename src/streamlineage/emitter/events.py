@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, SupportsIndex, get_args
 from uuid import UUID
 
 from streamlineage.errors import MissingExtraError
-from streamlineage.reading.names import DefaultRule, Names, NameSettings
+from streamlineage.reading.naming.names import DefaultRule, Names, NameSettings
 from streamlineage.reading.run_facts import tag_value
 from streamlineage.reading.secrets import MASK, masked
 from streamlineage.records.decoded import Name
@@ -33,13 +33,18 @@ _CREDENTIALS_ONLY = Names(NameSettings.model_validate({"disable": set(get_args(D
 
 
 class RunName(NamedTuple):
+    """Identifies a run, by its job and its id."""
+
     namespace: str
     job: str
     run_id: str
 
     @classmethod
     def parse(cls, text: str) -> "RunName":
-        """As Airflow's `lineage_parent_id` writes it. Of the three parts, a namespace is likeliest to hold a slash."""
+        """Parses the form that Airflow's `lineage_parent_id` writes.
+
+        Of the three parts, a namespace is likeliest to hold a slash.
+        """
         try:
             namespace, job, run_id = text.strip().rsplit("/", 2)
             return cls(namespace, job, str(UUID(run_id)))
@@ -50,21 +55,24 @@ class RunName(NamedTuple):
         return "/".join(self)
 
 
-class Use(NamedTuple):
+class DatasetUse(NamedTuple):
     """All that a run has said of one dataset on one side."""
 
     rows: int | None = None
     facets: Mapping[str, Any] = {}
     side_facets: Mapping[str, Any] = {}
 
-    def with_facets_of(self, dataset: DatasetLike) -> "Use":
+    def with_facets_of(self, dataset: DatasetLike) -> "DatasetUse":
         if not isinstance(dataset, Dataset):
             return self
         own = getattr(dataset, "inputFacets", None) or getattr(dataset, "outputFacets", None) or {}
-        return Use(self.rows, {**self.facets, **(dataset.facets or {})}, {**self.side_facets, **own})
+        return DatasetUse(self.rows, {**self.facets, **(dataset.facets or {})}, {**self.side_facets, **own})
 
-    def with_rows(self, rows: int) -> "Use":
-        """A database cursor's `rowcount` is -1 where it does not know."""
+    def with_rows(self, rows: int) -> "DatasetUse":
+        """Returns this with more rows counted.
+
+        A negative count is ignored, as a cursor's `rowcount` is -1 where it does not know.
+        """
         if not isinstance(rows, SupportsIndex):
             raise TypeError(f"rows is a whole number, not a {type(rows).__name__}")
         count = operator.index(rows)
@@ -84,6 +92,7 @@ def is_namespace_and_name(pair: object) -> bool:
 
 
 def dataset_name(dataset: DatasetLike, bare_namespace: str) -> Name:
+    """Returns the namespace and name of a dataset as a script gives it, without credentials."""
     match dataset:
         case Dataset():
             namespace, name = dataset.namespace, dataset.name
@@ -109,7 +118,7 @@ def _without_credentials(name: Name) -> Name:
 
 
 def error_text(error: BaseException | str, secrets: Iterable[str]) -> str:
-    """No traceback: source lines may hold anything."""
+    """Returns an error as masked text. It has no traceback, since source lines may hold anything."""
     try:
         text = error if isinstance(error, str) else f"{type(error).__name__}: {error}".removesuffix(": ")
     except Exception:
@@ -126,8 +135,8 @@ def encode_event(
     *,
     parent: RunName | None,
     root: RunName | None,
-    inputs: Mapping[Name, Use],
-    outputs: Mapping[Name, Use],
+    inputs: Mapping[Name, DatasetUse],
+    outputs: Mapping[Name, DatasetUse],
     tags: Mapping[str, str],
     error: str | None,
 ) -> bytes:
@@ -166,5 +175,5 @@ def encode_event(
     return Serde.to_json(event, ensure_ascii=False).encode(errors="replace")
 
 
-def _counted(use: Use, facet: str, statistics: type[Any]) -> dict[str, Any]:
+def _counted(use: DatasetUse, facet: str, statistics: type[Any]) -> dict[str, Any]:
     return {**use.side_facets, **({} if use.rows is None else {facet: statistics(rowCount=use.rows)})}

@@ -13,8 +13,8 @@ from typing import Self
 
 from streamlineage.emitter.events import (
     DatasetLike,
+    DatasetUse,
     RunName,
-    Use,
     dataset_name,
     encode_event,
     error_text,
@@ -127,8 +127,8 @@ class EmittedRun:
         self._dataset_namespace = dataset_namespace
         self._parent: RunName | None = None
         self._root: RunName | None = None
-        self._inputs: dict[Name, Use] = {}
-        self._outputs: dict[Name, Use] = {}
+        self._inputs: dict[Name, DatasetUse] = {}
+        self._outputs: dict[Name, DatasetUse] = {}
         self._tags: dict[str, str] = {}
         self._pid = os.getpid()
         self._started_at: datetime | None = None
@@ -193,7 +193,7 @@ class EmittedRun:
             if text == os.environ.get(_PARENT) and (root := os.environ.get(_ROOT)):
                 self._root = RunName.parse(root)
 
-    def _use(self, side: dict[Name, Use], dataset: DatasetLike, rows: int | None) -> None:
+    def _use(self, side: dict[Name, DatasetUse], dataset: DatasetLike, rows: int | None) -> None:
         with _harmless(f"note a dataset or its rows for {self._name.job}"):
             if is_namespace_and_name((dataset, rows)):
                 raise TypeError("the second argument is rows: give the dataset as one pair, (namespace, name)")
@@ -201,20 +201,20 @@ class EmittedRun:
             if self._started_at and (self._ended or self._pid != os.getpid()):
                 # The event that ends the run will not hold it. A count from here would be only a part.
                 if name not in side:
-                    side[name] = Use().with_facets_of(dataset)
+                    side[name] = DatasetUse().with_facets_of(dataset)
                     news = {name: side[name]}
                     self._send("OTHER", *((news, {}) if side is self._inputs else ({}, news)), wait=True)
                 return
             with _counting.setdefault(os.getpid(), RLock()):
-                side[name] = side.get(name, Use()).with_facets_of(dataset)
+                side[name] = side.get(name, DatasetUse()).with_facets_of(dataset)
                 if rows is not None:
                     side[name] = side[name].with_rows(rows)
 
     def _send(
         self,
         event_type: str,
-        inputs: Mapping[Name, Use],
-        outputs: Mapping[Name, Use],
+        inputs: Mapping[Name, DatasetUse],
+        outputs: Mapping[Name, DatasetUse],
         error: str | None = None,
         wait: bool = False,
     ) -> None:

@@ -13,8 +13,8 @@ from threading import Condition, Thread
 from time import monotonic
 from typing import NamedTuple
 
-from streamlineage.emitter.courier import Courier
-from streamlineage.emitter.spool import Parcel, Spool
+from streamlineage.emitter.delivery import SpoolProducer
+from streamlineage.emitter.spool import PendingEvent, Spool
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.reading.secrets import masked
 
@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 
 class Route(NamedTuple):
+    """Where an emitter's events go, and how long it waits for them. Emitters with equal routes share a sender."""
+
     brokers: str
     prefix: str
     kafka: tuple[tuple[str, str], ...]
@@ -36,14 +38,16 @@ class Route(NamedTuple):
     wait_seconds: float
 
 
-class Sender:
+class BackgroundSender:
+    """Spools events, and sends them from a thread that runs while there are any."""
+
     def __init__(self, route: Route) -> None:
         self._cluster = Cluster(route.brokers, route.prefix, dict(route.kafka))
         self._spool = Spool(route.spool_dir, self._cluster, route.spool_bytes)
         self._wait_seconds = route.wait_seconds
         self._changed = Condition()
         self._thread: Thread | None = None
-        self._in_memory: dict[Parcel, int] = {}
+        self._in_memory: dict[PendingEvent, int] = {}
         self._memory_bytes = 0
         self._submitted = self._settled = 0
         self._failure: str | None = None
@@ -52,11 +56,12 @@ class Sender:
         self._warned: set[str] = set()
 
     def submit(self, key: str, event: bytes) -> None:
+        """Spools an event, or keeps it in memory if that fails, and wakes the thread."""
         try:
             self._spool.add(key, event)
         except OSError as error:
             self._warn_once("spool", f"cannot spool lineage events, so they wait in memory only: {error}")
-            self._keep(Parcel(key, event), len(event))
+            self._keep(PendingEvent(key, event), len(event))
         with self._changed:
             if self._settled == self._submitted:
                 self._progress_at = monotonic()
@@ -114,37 +119,37 @@ class Sender:
                     return
 
     def _deliver_until_idle(self) -> str | None:
-        """Returns what went wrong, if anything did."""
-        courier = Courier(self._cluster, self._done)
+        """Sends events until none has come for a while. Returns what went wrong, if anything did."""
+        producer = SpoolProducer(self._cluster, self._done)
         try:
             while True:
                 with self._changed:
                     self._changed.wait_for(lambda: self._stopping or self._settled < self._submitted, _IDLE_SECONDS)
                     if self._stopping or self._settled == self._submitted:
                         return None
-                    submitted, parcels = self._submitted, list(self._in_memory)
+                    submitted, events = self._submitted, list(self._in_memory)
                 with suppress(OSError):  # `submit` has said so.
-                    parcels += self._spool.waiting()
-                courier.deliver(parcels, lambda: self._stopping)
-                if courier.failure or self._stopping:
-                    return courier.failure
+                    events += self._spool.waiting()
+                producer.deliver(events, lambda: self._stopping)
+                if producer.failure or self._stopping:
+                    return producer.failure
                 with self._changed:
                     self._settled, self._failure = submitted, None
                     self._changed.notify_all()
         finally:
-            courier.close()
+            producer.close()
 
-    def _keep(self, parcel: Parcel, size: int) -> None:
+    def _keep(self, pending: PendingEvent, size: int) -> None:
         with self._changed:
-            self._memory_bytes += size - self._in_memory.get(parcel, 0)
-            self._in_memory[parcel] = size
+            self._memory_bytes += size - self._in_memory.get(pending, 0)
+            self._in_memory[pending] = size
             while self._memory_bytes > self._spool.most_bytes and len(self._in_memory) > 1:
                 self._memory_bytes -= self._in_memory.pop(next(iter(self._in_memory)))
                 self._warn_once("memory", "too many lineage events wait in memory: dropping the oldest")
 
-    def _done(self, parcel: Parcel) -> None:
+    def _done(self, pending: PendingEvent) -> None:
         with self._changed:
-            self._memory_bytes -= self._in_memory.pop(parcel, 0)
+            self._memory_bytes -= self._in_memory.pop(pending, 0)
             self._progress_at, self._failure = monotonic(), None
             self._warned.discard("kafka")
 
@@ -160,12 +165,12 @@ class Sender:
             log.warning("%s", message)
 
 
-_senders: dict[Route, Sender] = {}
+_senders: dict[Route, BackgroundSender] = {}
 
 
-def sender_for(route: Route) -> Sender:
-    """One for each process and route, however many emitters a job makes."""
-    return _senders.get(route) or _senders.setdefault(route, Sender(route))
+def sender_for(route: Route) -> BackgroundSender:
+    """Returns this process's one sender for a route, however many emitters a job makes."""
+    return _senders.get(route) or _senders.setdefault(route, BackgroundSender(route))
 
 
 @atexit.register

@@ -28,9 +28,11 @@ _FILE = re.compile(r"\d{20}-(?P<key>[0-9a-f]{16})-(?P<bytes>\d+)-[0-9a-f]{16}\.(
 log = logging.getLogger(__name__)
 
 
-class Parcel(NamedTuple):
+class PendingEvent(NamedTuple):
+    """An event that Kafka has yet to acknowledge."""
+
     key: str
-    """The same for all the events of a job, which keeps them in one partition."""
+    """The record's key. It is the same for all the events of a job, which keeps them in one partition."""
     content: Path | bytes
     """The event's file, or the event itself where no file could be written."""
 
@@ -46,6 +48,8 @@ def digest(text: str) -> str:
 
 
 class Spool:
+    """The folder of the events for one cluster and prefix."""
+
     def __init__(self, root: Path, cluster: Cluster, most_bytes: int = MOST_BYTES) -> None:
         destination = f"{cluster.prefix}@{','.join(sorted(cluster.brokers.replace(' ', '').split(',')))}"
         legible = re.sub(r"[^A-Za-z0-9@._-]", "_", destination)[:100]
@@ -54,7 +58,10 @@ class Spool:
         self._unchecked_bytes = most_bytes
 
     def add(self, key: str, event: bytes) -> None:
-        """Raises OSError. It does not wait for the disk, so a power cut may take the newest events."""
+        """Writes an event's file, or raises OSError.
+
+        It does not wait for the disk, so a power cut may take the newest events.
+        """
         if len(event) > self.most_bytes:
             raise OSError(f"an event of {len(event):,} bytes is larger than the whole spool")
         self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -67,13 +74,13 @@ class Spool:
         finally:
             partial.unlink(missing_ok=True)
 
-    def waiting(self) -> list[Parcel]:
-        """Oldest first. Raises OSError."""
-        return _parcels(self.folder)
+    def waiting(self) -> list[PendingEvent]:
+        """Returns the spooled events, oldest first. Raises OSError."""
+        return _pending_events(self.folder)
 
-    def waiting_elsewhere(self) -> list[Parcel]:
-        """What was meant for other brokers or another prefix."""
-        return [parcel for folder in self._folders() if folder != self.folder for parcel in _parcels(folder)]
+    def waiting_elsewhere(self) -> list[PendingEvent]:
+        """Returns the events that were meant for other brokers or another prefix."""
+        return [pending for folder in self._folders() if folder != self.folder for pending in _pending_events(folder)]
 
     def other_formats(self) -> list[Path]:
         return [path for path in self.folder.parent.parent.glob("v[0-9]*") if path.name != FORMAT]
@@ -82,7 +89,10 @@ class Spool:
         return sorted(path for path in self.folder.parent.glob("*") if path.is_dir())
 
     def _make_room(self, needed: int) -> None:
-        """The oldest go, as the newest decide the graph. A listing is dear, so it frees room for many events."""
+        """Deletes the oldest files if the spool is full, as the newest decide the graph.
+
+        A listing is dear, so it frees room for many events.
+        """
         slack = self.most_bytes // 16
         self._unchecked_bytes += needed
         if self._unchecked_bytes <= slack:
@@ -106,11 +116,11 @@ def _on_disk(size: int) -> int:
 
 
 def _files(folder: Path) -> list[re.Match[str]]:
-    """Only ours: whatever else lies there is neither sent nor deleted."""
+    """Returns the spool's own files in a folder. Whatever else lies there is neither sent nor deleted."""
     with suppress(FileNotFoundError):
         return [found for name in sorted(os.listdir(folder)) if (found := _FILE.fullmatch(name))]
     return []
 
 
-def _parcels(folder: Path) -> list[Parcel]:
-    return [Parcel(file["key"], folder / file[0]) for file in _files(folder) if file["state"] == "json"]
+def _pending_events(folder: Path) -> list[PendingEvent]:
+    return [PendingEvent(file["key"], folder / file[0]) for file in _files(folder) if file["state"] == "json"]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from urllib.parse import quote
 
 from streamlineage.exports import prov
-from streamlineage.exports.inventory import Asset, Inventory
+from streamlineage.exports.inventory import ExportedAsset, Inventory
 from streamlineage.exports.resources import Iri, Iris, Resource, is_uri, time_of
 from streamlineage.graph.facts import governance, newest_evidence, tags_of
 from streamlineage.graph.parts import Node
@@ -18,10 +18,10 @@ _EMAIL = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
 
 
 def resources(inventory: Inventory, iris: Iris) -> Iterator[Resource]:
-    return _Catalog(inventory, iris).resources()
+    return _DcatWriter(inventory, iris).resources()
 
 
-class _Catalog:
+class _DcatWriter:
     def __init__(self, inventory: Inventory, iris: Iris) -> None:
         self._inventory, self._iris = inventory, iris
         self._shared: dict[Iri, Resource] = {}
@@ -48,7 +48,7 @@ class _Catalog:
             },
         )
 
-    def _dataset(self, dataset: Asset, entity: Resource) -> Iterator[Resource]:
+    def _dataset(self, dataset: ExportedAsset, entity: Resource) -> Iterator[Resource]:
         node, iris, kept = dataset.node, self._iris, governance(dataset.records)
         roles = {(name, "owner") for name, _ in dataset.owners()} | {(name, "steward") for name in kept["stewards"]}
         attributions = [self._attribution(node, *each) for each in sorted(roles)]
@@ -109,8 +109,8 @@ class _Catalog:
         return iri
 
 
-def _present_names(dataset: Asset) -> list[Node]:
-    """Its own name and those that symlinks join to it. Nothing can be read under a former name."""
+def _present_names(dataset: ExportedAsset) -> list[Node]:
+    """Returns a dataset's own name and those that symlinks join to it. Nothing can be read under a former name."""
     own = dataset.node.namespace, dataset.node.name
     joined = joined_names(
         ((record["namespace"], record["name"]), (alias["namespace"], alias["name"]))

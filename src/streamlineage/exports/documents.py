@@ -7,7 +7,7 @@ from streamlineage.errors import MissingExtraError, StreamlineageError
 from streamlineage.exports import dcat, openlineage, prov
 from streamlineage.exports.inventory import Inventory
 from streamlineage.exports.resources import DEFAULT_BASE, Iris
-from streamlineage.reading.names import Names, NameSettings
+from streamlineage.reading.naming.names import Names, NameSettings
 
 Standard = Literal["prov", "dcat", "openlineage"]
 Syntax = Literal["turtle", "jsonld", "jsonl"]
@@ -19,8 +19,11 @@ class ExportTooLargeError(StreamlineageError):
     """It is refused before any of it is written."""
 
 
-class Export:
-    """Making one checks the request, so that a slip is found before a large graph is read."""
+class ExportRequest:
+    """One export's standard and syntax.
+
+    Making it checks the request, so that a slip is found before a large graph is read.
+    """
 
     def __init__(self, standard: Standard, syntax: Syntax | None = None, base: str = DEFAULT_BASE) -> None:
         syntaxes: tuple[Syntax, ...] = ("jsonl",) if standard == "openlineage" else ("turtle", "jsonld")
@@ -35,7 +38,10 @@ class Export:
             self._serialise = rdf.turtle if self.syntax == "turtle" else rdf.json_ld
 
     def write(self, inventory: Inventory, names: NameSettings, most: int = MOST_DERIVATIONS) -> Iterator[bytes]:
-        """In pieces, each made when it is taken. Past `most` derivations it raises ExportTooLargeError at once."""
+        """Returns the export in pieces, each made when it is taken.
+
+        Past `most` derivations it raises ExportTooLargeError at once.
+        """
         if self.standard == "openlineage":
             return openlineage.lines(inventory, Names(names))
         if (found := inventory.derivations()) > most:

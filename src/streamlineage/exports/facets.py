@@ -1,25 +1,22 @@
 """What the graph knows of a job or a dataset, as OpenLineage facets."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
-from streamlineage.exports.inventory import Asset
+from streamlineage.exports.inventory import ExportedAsset
 from streamlineage.exports.resources import is_uri
 from streamlineage.graph.facts import governance, tags_of, untyped
 from streamlineage.graph.parts import Node, Source
-from streamlineage.reading.statements import STEWARD
-from streamlineage.records.openlineage import Producer, given
-from streamlineage.rules.columns import WHOLE_DATASET
-
-Facets = dict[str, Any]
+from streamlineage.reading.metadata import STEWARD
+from streamlineage.records.openlineage import Facets, Producer, given
+from streamlineage.rules.events.columns import WHOLE_DATASET
 
 PRODUCER = Producer("urn:streamlineage:export")
 _LINEAGE = "https://openlineage.io/spec/facets/1-0-0/LineageFacet.json#/$defs/LineageJobFacet"
 _UNKNOWN = "UNKNOWN"
-"""For a field that the specification requires, and no producer reported."""
+"""The value of a field that the specification requires, and no producer reported."""
 
 
-def of_job(job: Asset) -> Facets:
+def of_job(job: ExportedAsset) -> Facets:
     found = {
         "streamlineage_capture": PRODUCER.custom_facet("Job", method="export", complete=True),
         **_common("Job", job),
@@ -35,8 +32,8 @@ def of_job(job: Asset) -> Facets:
     return found
 
 
-def of_dataset(dataset: Asset, name: Node, also_columns: Iterable[str] = ()) -> Facets:
-    """Under one of its names, with all the others as symlinks."""
+def of_dataset(dataset: ExportedAsset, name: Node, also_columns: Iterable[str] = ()) -> Facets:
+    """Returns a dataset's facets under one of its names, with all the others as symlinks."""
     found = _common("Dataset", dataset)
     if kind := dataset.first("type"):
         found["datasetType"] = PRODUCER.facet("DatasetType", "Dataset", datasetType=kind)
@@ -53,7 +50,7 @@ def of_dataset(dataset: Asset, name: Node, also_columns: Iterable[str] = ()) -> 
 
 
 def pairs(feeds: Mapping[Node, list[Node]]) -> Facets:
-    """The job facet that says which inputs feed each output."""
+    """Returns the job facet that says which inputs feed each output."""
     entries = [
         {**untyped(output), "type": "DATASET", "inputs": [{**untyped(name), "type": "DATASET"} for name in inputs]}
         for output, inputs in feeds.items()
@@ -79,7 +76,7 @@ def _input_field(source: Source) -> Facets:
     return {**untyped(source.dataset), "field": source.column, **given(transformations=steps)}
 
 
-def _common(kind: str, asset: Asset) -> Facets:
+def _common(kind: str, asset: ExportedAsset) -> Facets:
     found, kept = {}, governance(asset.records)
     if description := asset.first("description"):
         found["documentation"] = PRODUCER.facet("Documentation", kind, description=description)

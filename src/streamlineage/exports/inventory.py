@@ -19,7 +19,7 @@ _RECORDS_CACHED = 256
 
 
 @dataclass(slots=True)
-class Asset:
+class ExportedAsset:
     """A dataset under all its names, or a job."""
 
     node: Node
@@ -27,21 +27,21 @@ class Asset:
     into: list[Hop]
     _records_of: Callable[[Node], list[dict[str, Any]]]
     out: list[Hop] = field(default_factory=list)
-    """Only of a job."""
+    """A job's write edges. It is empty for a dataset."""
     is_dropped: bool = False
     successor: Node | None = None
-    """Of an earlier incarnation: the dataset that took its name."""
+    """For an earlier incarnation, the dataset that took its name."""
 
     @property
     def records(self) -> list[dict[str, Any]]:
-        """Its own name's first. They are not kept: decoded, they are as large as the whole graph."""
+        """Its records, that of its own name first. They are not kept: decoded, they are as large as the whole graph."""
         return self._records_of(self.node)
 
     def first(self, name: str) -> Any:
         return first(self.records, name)
 
     def owners(self) -> list[tuple[str, str]]:
-        """Each with its type, which may be empty. Stewards are not among them."""
+        """Returns its owners, each with its type, which may be empty. Stewards are not among them."""
         return sorted({(owner["name"], owner["type"] or "") for record in self.records for owner in record["owners"]})
 
     def dropped_at(self) -> str | None:
@@ -49,7 +49,7 @@ class Asset:
         return self.node.until or max(filter(None, times), default=None)
 
 
-class Proof(NamedTuple):
+class ObservedEdge(NamedTuple):
     """An observed edge, with the dataset that had its name when the run read or wrote it."""
 
     edge: Link
@@ -57,20 +57,23 @@ class Proof(NamedTuple):
 
 
 class Inventory:
-    """Assets are in order of name. Retired jobs are left out. The graph must not change while it is in use."""
+    """A graph's jobs and datasets, in order of name, without retired jobs.
+
+    The graph must not change while it is in use.
+    """
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._records_of = lru_cache(_RECORDS_CACHED)(graph.records)
-        self.jobs: dict[Node, Asset] = {}
-        self.proofs: dict[Node, list[Proof]] = {}
-        """By job."""
+        self.jobs: dict[Node, ExportedAsset] = {}
+        self.observed_edges: dict[Node, list[ObservedEdge]] = {}
+        """The observed edges of each job."""
         self.columns: dict[tuple[Node, Node], dict[str, tuple[Source, ...]]] = {}
         """Column lineage, by job and the name that it writes."""
         self.today: dict[Node, Node] = {}
         """The dataset that each name of an edge stands for now."""
         self.time = 0
-        """Of the newest evidence, declaration, DROP or retirement, in microseconds."""
+        """The time of the newest evidence, declaration, DROP or retirement, in microseconds."""
         datasets = set(graph.datasets(include_dropped=True))
         for node in sorted(graph.jobs()):
             job = self._asset(node)
@@ -80,7 +83,7 @@ class Inventory:
                 self.jobs[node] = job
                 self._note_edges(job)
                 datasets.update(hop.node for hop in (*job.into, *job.out))
-                datasets.update(proof.dataset for proof in self.proofs[node])
+                datasets.update(observed.dataset for observed in self.observed_edges[node])
         self.datasets = {node: self._asset(node) for node in sorted(datasets)}
         for node, dataset in self.datasets.items():
             self._note_times(dataset.records, "dropped_at")
@@ -90,22 +93,25 @@ class Inventory:
                 dataset.successor = later if later in datasets else None
         self._reads: dict[Node, tuple[dict[Node, list[Hop]], dict[Reporters, list[Hop]]]] = {}
 
-    def contacts(self, dataset: Asset) -> list[str]:
-        """Its owners, else its writers' or their pipelines'."""
+    def contacts(self, dataset: ExportedAsset) -> list[str]:
+        """Returns a dataset's owners, else those of its writers or their pipelines."""
         return list(ownership(self._graph, dataset.node)["owners"])
 
-    def sources(self, dataset: Asset) -> list[Node]:
-        """The other datasets that it is made from: one step of `upstream`, through a job."""
+    def sources(self, dataset: ExportedAsset) -> list[Node]:
+        """Returns the other datasets that a dataset is made from: one step of `upstream`, through a job."""
         found = {read.node for write in dataset.into for reads in self._feeding(write.edge) for read in reads}
         return sorted(found - {dataset.node})
 
     def derivations(self) -> int:
-        """No fewer than there are, and quick to count even where a job ties thousands of inputs to as many outputs."""
+        """Returns an upper bound on the pairs of an input and an output.
+
+        It is quick even where a job ties thousands of inputs to as many outputs.
+        """
         writes = (write.edge for job in self.jobs.values() for write in job.out)
         return sum(len(reads) for write in writes for reads in self._feeding(write))
 
-    def inferred_sources(self, dataset: Asset) -> dict[Node, str]:
-        """Those of its `sources` that only an inference gives, each with the reason."""
+    def inferred_sources(self, dataset: ExportedAsset) -> dict[Node, str]:
+        """Returns those of a dataset's `sources` that only an inference gives, each with the reason."""
         guessed: dict[Node, str] = {}
         known = {dataset.node}
         for write in dataset.into if any(hop.edge.declared for hop in dataset.into) else ():
@@ -120,7 +126,7 @@ class Inventory:
         return links(chain.from_iterable(self._feeding(write)))
 
     def _feeding(self, write: Link) -> Iterator[list[Hop]]:
-        """The reads for which `Link.feeds` holds, found without trying each read of a mapped task. Some come twice."""
+        """Yields the reads that feed a write, without trying each read of a mapped task. Some come twice."""
         if write.job not in self._reads:
             by_name, by_reporters = self._reads.setdefault(write.job, ({}, {}))
             for read in self.jobs[write.job].into:
@@ -130,12 +136,12 @@ class Inventory:
         yield from (by_name.get(name, []) for name in write.paired_reads)
         yield from (reads for reporters, reads in by_reporters.items() if feeds_unlisted(reporters, own))
 
-    def _asset(self, node: Node) -> Asset:
-        return Asset(node, self._graph.names(node), self._graph.edges_into(node), self._records_of)
+    def _asset(self, node: Node) -> ExportedAsset:
+        return ExportedAsset(node, self._graph.names(node), self._graph.edges_into(node), self._records_of)
 
-    def _note_edges(self, job: Asset) -> None:
+    def _note_edges(self, job: ExportedAsset) -> None:
         graph = self._graph
-        proofs = self.proofs[job.node] = []
+        observed_edges = self.observed_edges[job.node] = []
         for edge in (*links(job.into), *links(job.out)):
             name = edge.dataset
             self.time = max(self.time, edge.newest_time)
@@ -144,7 +150,7 @@ class Inventory:
             if edge.event_time is not None:
                 # A hop goes by the edge's newest time, which may be that of a declaration made after a DROP.
                 then = edge.event_time + (edge.operation == "RENAME")
-                proofs.append(Proof(edge, graph.resolve("dataset", name.namespace, name.name, then)))
+                observed_edges.append(ObservedEdge(edge, graph.resolve("dataset", name.namespace, name.name, then)))
             if edge.kind == "write" and (lineage := graph.column_lineage(edge)):
                 self.columns[job.node, name] = lineage
 
@@ -153,7 +159,7 @@ class Inventory:
 
 
 def graph_of(records: Callable[[str], Iterable[dict[str, Any]]]) -> Graph:
-    """From each topic's current records, which come without their keys."""
+    """Builds a graph from each topic's current records, which come without their keys."""
     graph = Graph()
     for topic in TOPICS:
         for record in records(topic):
@@ -170,6 +176,6 @@ def _key(topic: str, record: Record) -> list[str]:
 
 
 def links(hops: Iterable[Hop]) -> list[Link]:
-    """The edges behind one side of a job, in order. One edge may lead to two incarnations."""
+    """Returns the edges behind one side of a job, in order. One edge may lead to two incarnations."""
     by_name = {hop.edge.dataset: hop.edge for hop in hops}
     return [by_name[name] for name in sorted(by_name)]

@@ -10,26 +10,27 @@ from typing import Any
 import orjson
 
 from streamlineage.exports import facets
-from streamlineage.exports.inventory import Asset, Inventory, links
+from streamlineage.exports.inventory import ExportedAsset, Inventory, links
 from streamlineage.graph.facts import untyped
 from streamlineage.graph.parts import Node
-from streamlineage.reading.names import Names
+from streamlineage.reading.naming.names import Names
+from streamlineage.records.openlineage import Facets
 from streamlineage.records.times import format_time
 from streamlineage.rules import limits
-from streamlineage.rules.edges import INFERRED
+from streamlineage.rules.edges.published import INFERRED
 
 _MOST_BYTES = limits.EVENT_BYTES * 3 // 4
-"""Of the datasets in one event, which leaves room for the job."""
+"""The most bytes of datasets in one event, which leaves room for the job."""
 _PAIR_BYTES = 32
 """What an entry of the lineage facet takes beside its name."""
 _SIDES = {"read": "inputs", "write": "outputs"}
 
-_Declaration = tuple[facets.Facets, list[dict[str, list[orjson.Fragment]]]]
+_Declaration = tuple[Facets, list[dict[str, list[orjson.Fragment]]]]
 """A job's facets, and the datasets of each of its events."""
 
 
 def lines(inventory: Inventory, names: Names) -> Iterator[bytes]:
-    """`names` are the rules that the events will be read by."""
+    """Yields the export, an event a line. `names` are the rules that the events will be read by."""
     heading = {"eventTime": format_time(inventory.time), **facets.PRODUCER.event("Job")}
     for job in inventory.jobs.values():
         for own, parts in *_inferences(inventory, job), _facts(inventory, job):
@@ -38,8 +39,11 @@ def lines(inventory: Inventory, names: Names) -> Iterator[bytes]:
                 yield orjson.dumps({**heading, "job": named, **sides}, option=orjson.OPT_APPEND_NEWLINE)
 
 
-def _facts(inventory: Inventory, job: Asset) -> _Declaration:
-    """All but the guesses. Pairs go along if they fit into one event with the datasets."""
+def _facts(inventory: Inventory, job: ExportedAsset) -> _Declaration:
+    """Returns the declaration of a job's edges that are not inferred.
+
+    Pairs go along if they fit into one event with the datasets.
+    """
     own, parts = facets.of_job(job), list(_parts(_datasets(inventory, job)))
     writes = [write for write in links(job.out) if not write.is_inferred]
     if len(parts) == 1 and any(write.reporters.paired for write in writes):
@@ -55,8 +59,11 @@ def _facts(inventory: Inventory, job: Asset) -> _Declaration:
     return own, parts
 
 
-def _inferences(inventory: Inventory, job: Asset) -> Iterator[_Declaration]:
-    """They keep their method. They come first, so that a catalog which keeps only a job's last event takes no guess."""
+def _inferences(inventory: Inventory, job: ExportedAsset) -> Iterator[_Declaration]:
+    """Yields the declaration of a job's inferred edges, under their own method.
+
+    It is written first, so that a catalog which keeps only a job's last event takes no guess.
+    """
     writes = [write for write in links(job.out) if INFERRED in dict(write.declared)]
     reads = [read for read in links(job.into) if INFERRED in dict(read.declared)]
     if edges := [*reads, *writes]:
@@ -68,13 +75,16 @@ def _inferences(inventory: Inventory, job: Asset) -> Iterator[_Declaration]:
 
 
 def unstable_names(inventory: Inventory, names: Names) -> list[Node]:
-    """Those that the rules would change again, as a rewrite that adds a prefix does."""
+    """Returns the nodes whose names the rules would change again, as a rewrite that adds a prefix does."""
     jobs = (node for node in inventory.jobs if names.job((node.namespace, _as_sent(node, names))) != _name(node))
     return [*jobs, *sorted(node for node in inventory.today if names.dataset(_name(node)) != _name(node))]
 
 
 def _as_sent(job: Node, names: Names) -> str:
-    """A name that still has one of dbt's endings was sent with two, and has to be again."""
+    """Returns a name that the rules turn into this job's.
+
+    One that still has one of dbt's endings was sent with two, and has to be again.
+    """
     spellings = job.name, job.name + ".build.run", job.name.removesuffix(".snapshot") + ".build.snapshot"
     fitting = (name for name in spellings if len(name) <= limits.NAME_CHARACTERS)
     return next((name for name in fitting if names.job((job.namespace, name)) == _name(job)), job.name)
@@ -84,8 +94,11 @@ def _name(node: Node) -> tuple[str, str]:
     return node.namespace, node.name
 
 
-def _datasets(inventory: Inventory, job: Asset) -> Iterator[tuple[str, bytes]]:
-    """A dataset is described where it is written, and by its readers only if nothing writes it."""
+def _datasets(inventory: Inventory, job: ExportedAsset) -> Iterator[tuple[str, bytes]]:
+    """Yields each dataset of a job, encoded, with its side.
+
+    A dataset is described where it is written, and by its readers only if nothing writes it.
+    """
     writes = links(job.out)
     for edge in (*links(job.into), *writes):
         if edge.is_inferred:
@@ -103,7 +116,10 @@ def _datasets(inventory: Inventory, job: Asset) -> Iterator[tuple[str, bytes]]:
 
 
 def _encoded(name: Node, described: dict[str, Any]) -> bytes:
-    """A dataset that no event could hold loses its largest facets, so that its edge still arrives."""
+    """Encodes a dataset with its facets.
+
+    One that no event could hold loses its largest facets, so that its edge still arrives.
+    """
     while True:
         entry = orjson.dumps(untyped(name) | ({"facets": described} if described else {}))
         if len(entry) < _MOST_BYTES or not described:

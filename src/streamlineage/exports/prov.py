@@ -9,7 +9,7 @@ declaration can claim.
 from collections.abc import Iterator
 
 from streamlineage.access.mentions import MASK
-from streamlineage.exports.inventory import Asset, Inventory, Proof
+from streamlineage.exports.inventory import ExportedAsset, Inventory, ObservedEdge
 from streamlineage.exports.resources import Iri, Iris, Resource, time_of
 from streamlineage.graph.parts import Node
 from streamlineage.records.times import format_time
@@ -22,14 +22,17 @@ def resources(inventory: Inventory, iris: Iris) -> Iterator[Resource]:
         yield from entity(inventory, iris, dataset, wasAttributedTo=_people(iris, dataset))
     for job in inventory.jobs.values():
         yield _job(inventory, iris, job)
-        yield from _runs(iris, job, inventory.proofs[job.node])
+        yield from _runs(iris, job, inventory.observed_edges[job.node])
     assets = (*inventory.datasets.values(), *inventory.jobs.values())
     for name in sorted({name for asset in assets for name, _ in asset.owners()}):
         yield Resource(iris.named("agent", name), ("prov:Agent",), {"rdfs:label": name})
 
 
-def entity(inventory: Inventory, iris: Iris, dataset: Asset, **more: list[Iri]) -> Iterator[Resource]:
-    """A dataset with its lineage, then its invalidation if it has one. `more` are further properties of PROV's."""
+def entity(inventory: Inventory, iris: Iris, dataset: ExportedAsset, **more: list[Iri]) -> Iterator[Resource]:
+    """Yields a dataset with its lineage, then its invalidation if it has one.
+
+    `more` are further properties of PROV's.
+    """
     node, dropped = dataset.node, time_of(dataset.dropped_at())
     invalidation = iris.of(node, "invalidation") if dropped else None
     inferred = inventory.inferred_sources(dataset)
@@ -51,11 +54,11 @@ def entity(inventory: Inventory, iris: Iris, dataset: Asset, **more: list[Iri]) 
         yield Resource(invalidation, ("prov:Invalidation",), {"prov:atTime": dropped})
 
 
-def _people(iris: Iris, asset: Asset) -> list[Iri]:
+def _people(iris: Iris, asset: ExportedAsset) -> list[Iri]:
     return [iris.named("agent", name) for name, _ in asset.owners()]
 
 
-def _job(inventory: Inventory, iris: Iris, job: Asset) -> Resource:
+def _job(inventory: Inventory, iris: Iris, job: ExportedAsset) -> Resource:
     pipeline = (named := job.first("pipeline")) and Node("job", named["namespace"], named["name"])
     return Resource(
         iris.of(job.node),
@@ -74,24 +77,24 @@ def _job(inventory: Inventory, iris: Iris, job: Asset) -> Resource:
     )
 
 
-def _runs(iris: Iris, job: Asset, proofs: list[Proof]) -> Iterator[Resource]:
-    by_run: dict[str, list[Proof]] = {}
-    for proof in proofs:
+def _runs(iris: Iris, job: ExportedAsset, observed_edges: list[ObservedEdge]) -> Iterator[Resource]:
+    by_run: dict[str, list[ObservedEdge]] = {}
+    for observed in observed_edges:
         # Runs that a role may not tell apart would otherwise pass for one.
-        if proof.edge.run_id != MASK:
-            by_run.setdefault(proof.edge.run_id or "", []).append(proof)
+        if observed.edge.run_id != MASK:
+            by_run.setdefault(observed.edge.run_id or "", []).append(observed)
     for run_id in sorted(by_run):
         yield from _run(iris, job, run_id, by_run[run_id])
-    for version in sorted({proof.edge.code_version or "" for proof in proofs} - {""}):
+    for version in sorted({observed.edge.code_version or "" for observed in observed_edges} - {""}):
         yield Resource(iris.of(job.node, "code", version), ("prov:Entity", "prov:Plan"), {"sl:version": version})
 
 
-def _run(iris: Iris, job: Asset, run_id: str, proofs: list[Proof]) -> Iterator[Resource]:
+def _run(iris: Iris, job: ExportedAsset, run_id: str, observed_edges: list[ObservedEdge]) -> Iterator[Resource]:
     run, agent = iris.of(job.node, "run", run_id), iris.of(job.node)
-    time = time_of(format_time(max(proof.edge.event_time or 0 for proof in proofs)))
-    version = max(proof.edge.code_version or "" for proof in proofs)
+    time = time_of(format_time(max(observed.edge.event_time or 0 for observed in observed_edges)))
+    version = max(observed.edge.code_version or "" for observed in observed_edges)
     association = iris.of(job.node, "run", run_id, "association") if version else None
-    reads = [proof for proof in proofs if proof.edge.kind == "read"]
+    reads = [observed for observed in observed_edges if observed.edge.kind == "read"]
     used = [iris.of(dataset) for _, dataset in reads]
     yield Resource(
         run,
@@ -109,7 +112,7 @@ def _run(iris: Iris, job: Asset, run_id: str, proofs: list[Proof]) -> Iterator[R
         plan = iris.of(job.node, "code", version)
         yield Resource(association, ("prov:Association",), {"prov:agent": agent, "prov:hadPlan": plan})
     # Two names of one dataset give one state.
-    for dataset, edge in {dataset: edge for edge, dataset in proofs if edge.kind == "write"}.items():
+    for dataset, edge in {dataset: edge for edge, dataset in observed_edges if edge.kind == "write"}.items():
         yield Resource(
             iris.of(dataset, "state", job.node.namespace, job.node.name, run_id),
             ("prov:Entity",),

@@ -12,7 +12,7 @@ from rdflib.plugins.serializers.turtle import TurtleSerializer
 from rdflib.plugins.shared.jsonld.context import Context
 from rdflib.term import IdentifiedNode, Node
 
-from streamlineage.exports.resources import PREFIXES, Iri, Resource, Time
+from streamlineage.exports.resources import PREFIXES, Iri, Resource, TimeLiteral
 
 _BATCH = 200
 _TYPE, _TIME = RDF.type, XSD.dateTime
@@ -29,7 +29,7 @@ def turtle(resources: Iterable[Resource]) -> Iterator[bytes]:
 
 
 def json_ld(resources: Iterable[Resource]) -> Iterator[bytes]:
-    """One resource a line."""
+    """Yields the resources as JSON-LD, one a line."""
     converter = Converter(Context(PREFIXES), use_native_types=False, use_rdf_type=False)
     yield b'{"@context":' + orjson.dumps(PREFIXES) + b',\n"@graph":['
     separator = b"\n"
@@ -49,7 +49,9 @@ class _Turtle(TurtleSerializer):
         self._order = subjects
 
     def preprocess(self) -> None:
-        """It only looks for prefixes and blank nodes, at a cost that grows with each new path in an IRI."""
+        """Does nothing. rdflib would only look for prefixes and blank nodes, at a cost that grows with each new path in
+        an IRI.
+        """
 
     def orderSubjects(self) -> list[Node]:
         return list(self._order)
@@ -91,4 +93,4 @@ def _term(name: str) -> URIRef:
 def _value(value: str) -> Node:
     if isinstance(value, Iri):
         return URIRef(value)
-    return Literal(str(value), datatype=_TIME, normalize=False) if isinstance(value, Time) else Literal(value)
+    return Literal(str(value), datatype=_TIME, normalize=False) if isinstance(value, TimeLiteral) else Literal(value)

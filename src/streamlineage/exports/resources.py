@@ -27,16 +27,16 @@ _PLAIN = r"[A-Za-z0-9._~!$&'()*+,;=-]|%[0-9A-Fa-f]{2}"
 _AUTHORITY = rf"//(?:(?:{_PLAIN}|:)*@)?(?:\[[0-9A-Fa-f:.]+\]|(?:{_PLAIN})*)(?::[0-9]*)?(?![^/?#])"
 _REST = rf"(?:{_PLAIN}|[:@/?])*"
 _URI = re.compile(rf"[A-Za-z][A-Za-z0-9+.-]*:(?:{_AUTHORITY}|(?!//)){_REST}(?:#{_REST})?")
-"""RFC 3986. `urlsplit` would pass a list of brokers, or a space, which a strict RDF parser refuses."""
+"""Matches a URI by RFC 3986. `urlsplit` would pass a list of brokers, or a space, which a strict RDF parser refuses."""
 _LONGEST_BASE = 200
 
 
 class Iri(str):
-    """Refers to a resource. Any other string is text."""
+    """A string that refers to a resource. Any other string is text."""
 
 
-class Time(str):
-    """Spelled as records spell it."""
+class TimeLiteral(str):
+    """A string that is a time, spelled as records spell it."""
 
 
 class Resource(NamedTuple):
@@ -51,12 +51,15 @@ def is_uri(text: str) -> bool:
     return bool(_URI.fullmatch(text))
 
 
-def time_of(text: str | None) -> Time | None:
-    return Time(text) if text else None
+def time_of(text: str | None) -> TimeLiteral | None:
+    return TimeLiteral(text) if text else None
 
 
 class Iris:
-    """An IRI is the base, a kind, and the parts of a name, each percent-encoded whole. So no two names share one."""
+    """Makes IRIs from the base, a kind, and the parts of a name, each percent-encoded whole.
+
+    So no two names share one.
+    """
 
     def __init__(self, base: str = DEFAULT_BASE) -> None:
         self.base = base if base.endswith(("/", "#", ":")) else base + "/"
@@ -68,7 +71,7 @@ class Iris:
             )
 
     def of(self, node: Node, *more: str) -> Iri:
-        """A dataset or a job, or something that belongs to it."""
+        """Returns the IRI of a dataset or a job, or of something that belongs to it."""
         return self.named(node.type, node.namespace, node.name, *(("until", node.until) if node.until else ()), *more)
 
     def named(self, *parts: str) -> Iri:

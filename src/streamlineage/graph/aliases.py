@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from itertools import combinations
 from typing import NamedTuple, TypedDict
 
-from streamlineage.reading.stores import kind_of
+from streamlineage.reading.naming.stores import kind_of
 from streamlineage.records.decoded import Name, Record, job_and_dataset, name_of
 
 _STAGE = re.compile(

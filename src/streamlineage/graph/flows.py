@@ -17,7 +17,7 @@ from streamlineage.graph.results import Query
 from streamlineage.graph.spellings import Spellings
 from streamlineage.graph.store import Store
 from streamlineage.graph.vertices import KEPT_SORTED, NO_LINEAGE, NOTHING, Leg, Vertex, Write, as_hops, in_order
-from streamlineage.rules.columns import WHOLE_DATASET
+from streamlineage.rules.events.columns import WHOLE_DATASET
 
 Flow = tuple[Vertex, Link, bool, Leg | None, str | None, Qualities]
 """The parts of the leg to a job, the leg on from it if the data goes further, the column there, and the qualities."""

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 from streamlineage.graph.parts import Hop, Link, Node
 from streamlineage.graph.store import Store, micros
 from streamlineage.graph.vertices import KEPT_SORTED, Exits, Vertex, as_hops, in_order
-from streamlineage.reading.stores import kind_of
+from streamlineage.reading.naming.stores import kind_of
 from streamlineage.records.times import LATEST, NEVER, format_time
 
 _other_end = attrgetter("node")

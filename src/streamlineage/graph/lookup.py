@@ -9,8 +9,8 @@ from streamlineage.errors import StreamlineageError
 from streamlineage.graph.identity import Identity
 from streamlineage.graph.parts import Node, NodeType
 from streamlineage.graph.store import Store
-from streamlineage.reading.names import GENERATION, Names, NameSettings
-from streamlineage.rules.columns import WHOLE_DATASET
+from streamlineage.reading.naming.names import GENERATION, Names, NameSettings
+from streamlineage.rules.events.columns import WHOLE_DATASET
 from streamlineage.rules.limits import NAME_CHARACTERS, TooLargeError
 
 _MOST_NAMED = 10

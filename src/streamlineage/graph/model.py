@@ -23,7 +23,7 @@ from streamlineage.graph.spellings import Spellings
 from streamlineage.graph.store import Store
 from streamlineage.graph.tidying import Tidying
 from streamlineage.graph.traversal import shortest_path, walk
-from streamlineage.reading.names import NameSettings
+from streamlineage.reading.naming.names import NameSettings
 from streamlineage.records.keys import META
 from streamlineage.records.times import MICROSECOND, now_micros
 

@@ -6,7 +6,7 @@ combinations, so a traversal settles it for a whole group of edges at once.
 
 from typing import NamedTuple
 
-from streamlineage.rules.edges import INFERRED
+from streamlineage.rules.edges.published import INFERRED
 
 RUNS = None
 """Stands beside the methods of declaration, which may be any text."""

@@ -7,7 +7,7 @@ from msgspec import Struct
 from streamlineage.graph.pairs import RUNS, Reporters, feeds_unlisted
 from streamlineage.graph.qualities import Qualities, Step
 from streamlineage.records.times import NEVER
-from streamlineage.rules.edges import INFERRED
+from streamlineage.rules.edges.published import INFERRED
 
 NodeType = Literal["dataset", "job"]
 

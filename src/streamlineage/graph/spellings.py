@@ -6,7 +6,7 @@ from streamlineage.graph.identity import Identity
 from streamlineage.graph.parts import Node
 from streamlineage.graph.store import Store
 from streamlineage.graph.vertices import NO_LINEAGE, Lineage, Vertex
-from streamlineage.rules.columns import WHOLE_DATASET
+from streamlineage.rules.events.columns import WHOLE_DATASET
 
 
 class Spellings:

@@ -13,8 +13,8 @@ from streamlineage.graph.parts import Link, Node, NodeType
 from streamlineage.graph.qualities import Qualities, rated
 from streamlineage.graph.vertices import KEPT_SORTED, NO_LINEAGE, NOTHING, Input, Lineage, Vertex, in_order
 from streamlineage.records.times import to_micros
-from streamlineage.rules.columns import WHOLE_DATASET
-from streamlineage.rules.edges import INFERRED
+from streamlineage.rules.edges.published import INFERRED
+from streamlineage.rules.events.columns import WHOLE_DATASET
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from streamlineage.graph.parts import Hop, Link, Node
 from streamlineage.graph.qualities import Qualities, Step
-from streamlineage.rules.columns import WHOLE_DATASET
+from streamlineage.rules.events.columns import WHOLE_DATASET
 
 KEPT_SORTED = 16
 """A vertex with at most this many edges on a side has them in order, which spares a query most of its sorting."""

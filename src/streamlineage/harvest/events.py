@@ -4,23 +4,24 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote
 
-from streamlineage.harvest.findings import Denial, FoundDataset, FoundJob, Governance, Lineage, Step
+from streamlineage.harvest.findings import Denial, FoundDataset, FoundGovernance, FoundJob, Lineage, Step
 from streamlineage.records.decoded import Name, name_fields
-from streamlineage.records.openlineage import Producer, given
+from streamlineage.records.openlineage import EventJson, Producer, given
 from streamlineage.records.times import format_time
-from streamlineage.rules.columns import WHOLE_DATASET
-
-Event = dict[str, Any]
+from streamlineage.rules.events.columns import WHOLE_DATASET
 
 _PRODUCER = Producer("urn:streamlineage:harvest")
 
 
-def dated(event: Event, time: int) -> Event:
+def dated(event: EventJson, time: int) -> EventJson:
     return {"eventTime": format_time(time), **event}
 
 
-def job_event(method: str, name: Name, job: FoundJob) -> Event:
-    """Without its time. That of an empty job withdraws all that the method has declared of it."""
+def job_event(method: str, name: Name, job: FoundJob) -> EventJson:
+    """Returns a job's event, without its time.
+
+    That of an empty job withdraws all that the method has declared of it.
+    """
     facets = _common_facets("Job", method, job)
     if job.type or job.integration:
         kind = given(processingType="BATCH", integration=job.integration or method.upper(), jobType=job.type)
@@ -39,8 +40,11 @@ def job_event(method: str, name: Name, job: FoundJob) -> Event:
     )
 
 
-def unlisted_event(method: str, source: str, namespace: str, name: Name) -> Event:
-    """Without its time, up to which the job's runs stop counting."""
+def unlisted_event(method: str, source: str, namespace: str, name: Name) -> EventJson:
+    """Returns the event that says that a job has left its source.
+
+    The caller adds the time up to which its runs stop counting.
+    """
     origin = _PRODUCER.custom_facet("Job")
     facets = {
         "streamlineage_capture": {**origin, "method": method},
@@ -49,8 +53,11 @@ def unlisted_event(method: str, source: str, namespace: str, name: Name) -> Even
     return _PRODUCER.event("Job", job={**name_fields(name), "facets": facets})
 
 
-def dataset_event(method: str, name: Name, dataset: FoundDataset) -> Event:
-    """Without its time. That of an empty dataset withdraws all that the method has said of it."""
+def dataset_event(method: str, name: Name, dataset: FoundDataset) -> EventJson:
+    """Returns a dataset's event, without its time.
+
+    That of an empty dataset withdraws all that the method has said of it.
+    """
     facets = _common_facets("Dataset", method, dataset)
     if dataset.type:
         facets["datasetType"] = _PRODUCER.facet("DatasetType", "Dataset", datasetType=dataset.type)
@@ -87,7 +94,7 @@ def _denial(denial: Denial) -> dict[str, Any]:
     return given(read=read, write=write, **columns, by=denial.by, reason=denial.reason)
 
 
-def _governance(said: Governance) -> dict[str, Any]:
+def _governance(said: FoundGovernance) -> dict[str, Any]:
     notes = sorted(said.columns, key=lambda note: note.name)
     columns = [given(name=name, description=text, terms=sorted(set(terms))) for name, text, terms in notes]
     terms = sorted(set(said.terms))

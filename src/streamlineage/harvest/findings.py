@@ -4,22 +4,22 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from streamlineage.records.decoded import Name
-from streamlineage.sql.flows import Lineage as Lineage
-from streamlineage.sql.flows import Step as Step
+from streamlineage.sql.flows import SqlLineage as SqlLineage
+from streamlineage.sql.flows import SqlTransformation as SqlTransformation
 
 
-class Column(NamedTuple):
+class FoundColumn(NamedTuple):
     name: str
     type: str | None = None
     description: str | None = None
 
 
-class Owner(NamedTuple):
+class FoundOwner(NamedTuple):
     name: str
     type: str | None = None
 
 
-class Tag(NamedTuple):
+class FoundTag(NamedTuple):
     key: str
     value: str
     column: str | None = None
@@ -33,7 +33,7 @@ class Unknown(NamedTuple):
     reason: str
 
 
-class ColumnNote(NamedTuple):
+class FoundColumnNote(NamedTuple):
     """Describes a column without saying which columns there are."""
 
     name: str
@@ -42,14 +42,14 @@ class ColumnNote(NamedTuple):
 
 
 @dataclass
-class Governance:
+class FoundGovernance:
     """What no standard facet has a place for."""
 
     terms: list[str] = field(default_factory=list)
     status: Literal["certified", "deprecated"] | None = None
     status_note: str | None = None
     access: str | None = None
-    columns: list[ColumnNote] = field(default_factory=list)
+    columns: list[FoundColumnNote] = field(default_factory=list)
 
 
 class Denial(NamedTuple):
@@ -65,46 +65,50 @@ class Denial(NamedTuple):
 
 @dataclass
 class FoundJob:
+    """A job that a harvester found, with its edges, column lineage and metadata."""
+
     inputs: set[Name] = field(default_factory=set)
-    outputs: dict[Name, Lineage] = field(default_factory=dict)
+    outputs: dict[Name, SqlLineage] = field(default_factory=dict)
     type: str | None = None
     """OpenLineage's jobType, such as MODEL, VIEW or DASHBOARD."""
     integration: str | None = None
     description: str | None = None
-    owners: list[Owner] = field(default_factory=list)
-    tags: list[Tag] = field(default_factory=list)
+    owners: list[FoundOwner] = field(default_factory=list)
+    tags: list[FoundTag] = field(default_factory=list)
     path: str | None = None
     """Where its code is."""
     is_whole: bool = True
     """False if part of it could not be understood. What it declared before is then not withdrawn."""
-    governance: Governance = field(default_factory=Governance)
+    governance: FoundGovernance = field(default_factory=FoundGovernance)
     denials: list[Denial] = field(default_factory=list)
 
 
 @dataclass
 class FoundDataset:
+    """A dataset that a harvester found, with its metadata."""
+
     type: str | None = None
     description: str | None = None
-    columns: list[Column] = field(default_factory=list)
-    owners: list[Owner] = field(default_factory=list)
-    tags: list[Tag] = field(default_factory=list)
+    columns: list[FoundColumn] = field(default_factory=list)
+    owners: list[FoundOwner] = field(default_factory=list)
+    tags: list[FoundTag] = field(default_factory=list)
     symlinks: list[Name] = field(default_factory=list)
     is_whole: bool = True
     """False if it could not be read in full. What was said of it before is then not withdrawn."""
-    governance: Governance = field(default_factory=Governance)
+    governance: FoundGovernance = field(default_factory=FoundGovernance)
 
 
 class Roster(NamedTuple):
     """Says that a source lists every job that exists. The runs of one that has left it then stop counting too."""
 
     time: int
-    """When it was written. Newer runs still count."""
+    """When the source was written. Newer runs still count."""
     namespace: str
-    """Of its datasets. Runs of the same jobs on another server still count."""
+    """The namespace of its datasets. Runs of the same jobs on another server still count."""
     spellings: set[Name]
-    """Other names of the jobs that it has. To lose one of these is only to be renamed."""
+    """The other names that its jobs may have had. A job that leaves under one of these was only renamed."""
     allows_many: bool = False
-    """More than a fifth of its jobs may leave at once."""
+    """Whether more than a fifth of its jobs may leave at once."""
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""What each source has had published, as the records of a compacted topic."""
+"""The ledger: what each source has had published, as the records of a compacted topic."""
 
 import zlib
 from typing import Any, Literal, NamedTuple
@@ -11,16 +11,16 @@ from streamlineage.harvest.findings import FoundJob, Step
 from streamlineage.records.decoded import Name
 from streamlineage.records.keys import FORMAT_VERSION, to_json
 
-Kind = Literal["dataset", "job"]
+SubjectKind = Literal["dataset", "job"]
 
 
-class Key(NamedTuple):
+class LedgerKey(NamedTuple):
     method: str
     source: str
-    kind: Kind
+    kind: SubjectKind
     namespace: str
     name: str
-    """As it was sent, since the name rules may change."""
+    """The name as it was sent, since the name rules may change."""
 
 
 class Receipt(msgspec.Struct, frozen=True):
@@ -31,9 +31,11 @@ class Receipt(msgspec.Struct, frozen=True):
     offset: int
 
 
-class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
+class LedgerEntry(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What one source last published of one job or dataset."""
+
     time: int
-    """Of the last event, in microseconds."""
+    """The time of the last event, in microseconds."""
     seen: int
     """When the source was last known to hold it. Kept fresh only while another source holds it too."""
     digest: str | None = None
@@ -41,15 +43,15 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     """None, like the digest, until Kafka has acknowledged the event."""
     gone: bool = False
     shared: bool = False
-    """The event was not complete, so as to spare what another source says."""
+    """Whether the event was sent as not complete, so as to spare what another source says."""
     lineage: bytes = b""
     """A job's edges and columns, packed: they are declared again if it is later understood only in part."""
     is_unlisted: bool = False
-    """The graph has been told that the job left its source's roster."""
+    """Whether the graph has been told that the job left its source's roster."""
 
 
-Ledger = dict[Key, Entry]
-Changes = dict[Key, Entry | None]
+Ledger = dict[LedgerKey, LedgerEntry]
+LedgerChanges = dict[LedgerKey, LedgerEntry | None]
 _Packed = tuple[list[Name], list[tuple[Name, list[tuple[str, Name, str, set[Step]]]]]]
 
 
@@ -72,14 +74,14 @@ def unpack_lineage(packed: bytes) -> FoundJob:
     return job
 
 
-def encode(key: Key, entry: Entry | None) -> tuple[bytes, bytes | None]:
+def encode(key: LedgerKey, entry: LedgerEntry | None) -> tuple[bytes, bytes | None]:
     value = None if entry is None else to_json({"format_version": FORMAT_VERSION, **msgspec.to_builtins(entry)})
     return to_json(tuple(key)), value
 
 
-def decode(key: bytes, value: dict[str, Any], topic: str) -> tuple[Key, Entry]:
+def decode(key: bytes, value: dict[str, Any], topic: str) -> tuple[LedgerKey, LedgerEntry]:
     try:
-        return msgspec.convert(orjson.loads(key), Key), msgspec.convert(value, Entry)
+        return msgspec.convert(orjson.loads(key), LedgerKey), msgspec.convert(value, LedgerEntry)
     except (orjson.JSONDecodeError, msgspec.ValidationError) as error:
         raise UnknownFormatError(
             f"{topic} holds a record that no harvest wrote ({error}): write a tombstone for its key, {key[:200]!r}"

@@ -5,9 +5,9 @@ from functools import partial
 import orjson
 
 from streamlineage.harvest import ledger
-from streamlineage.harvest.claims import Round
-from streamlineage.harvest.ledger import Changes, Entry, Ledger, Receipt
-from streamlineage.harvest.plan import Plan, Sending, plan_round
+from streamlineage.harvest.ledger import Ledger, LedgerChanges, LedgerEntry, Receipt
+from streamlineage.harvest.plan import RoundPlan, Sending, plan_round
+from streamlineage.harvest.round import Round
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.follow import snapshot
 from streamlineage.kafka.offsets import first_offsets
@@ -18,8 +18,11 @@ from streamlineage.records.times import now_micros
 from streamlineage.settings import Settings
 
 
-def publish_round(settings: Settings, found: Round, *, force: bool = False, allow_empty: bool = False) -> Plan:
-    """It may be interrupted at any point: the next round puts the graph right, whatever the source holds by then."""
+def publish_round(settings: Settings, found: Round, *, force: bool = False, allow_empty: bool = False) -> RoundPlan:
+    """Plans a round and publishes it.
+
+    It may be interrupted at any point: the next round puts the graph right, whatever the source holds by then.
+    """
     cluster = settings.cluster
     events = cluster.topic(INPUT)
     ensure_topics(settings, {cluster.topic(HARVESTS)} | ({events} - cluster.partition_counts().keys()))
@@ -28,7 +31,7 @@ def publish_round(settings: Settings, found: Round, *, force: bool = False, allo
     entries, now = read_ledger(cluster), now_micros()
     retention = int(topic.config["retention.ms"]) * 1000
 
-    def is_held(entry: Entry) -> bool:
+    def is_held(entry: LedgerEntry) -> bool:
         # Renewed at half its time, a declaration is in the input topic whenever a rebuild reads that.
         if entry.receipt is None or entry.receipt.topic_id != topic.id or 0 <= retention < 2 * (now - entry.time):
             return False
@@ -51,8 +54,8 @@ def read_ledger(cluster: Cluster) -> Ledger:
     return dict(ledger.decode(key, value, cluster.topic(HARVESTS)) for key, value in records.items())
 
 
-def _send(publisher: Publisher, topic: str, sendings: list[Sending], topic_id: str) -> Changes:
-    done: Changes = {}
+def _send(publisher: Publisher, topic: str, sendings: list[Sending], topic_id: str) -> LedgerChanges:
+    done: LedgerChanges = {}
 
     def acknowledged(sending: Sending, partition: int, offset: int) -> None:
         done.update(sending.done(Receipt(topic_id, partition, offset)))
@@ -66,7 +69,7 @@ def _send(publisher: Publisher, topic: str, sendings: list[Sending], topic_id: s
     return done
 
 
-def _write_ledger(publisher: Publisher, topic: str, changes: Changes) -> None:
+def _write_ledger(publisher: Publisher, topic: str, changes: LedgerChanges) -> None:
     with publisher:
         for key, value in map(ledger.encode, changes.keys(), changes.values()):
             publisher.send(topic, value, topic, key=key)

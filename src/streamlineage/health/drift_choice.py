@@ -8,7 +8,7 @@ from streamlineage.graph.search import require_namespace
 from streamlineage.health.choosing import find_job
 from streamlineage.health.drift import DRIFT, Comparison
 from streamlineage.health.survey import JobFacts
-from streamlineage.reading.names import Names, matches
+from streamlineage.reading.naming.names import Names, matches
 from streamlineage.records.decoded import Name
 from streamlineage.records.times import EARLIEST, MICROSECOND, format_time
 

@@ -13,8 +13,8 @@ from datetime import datetime, timedelta
 from typing import Any, Literal, NamedTuple, get_args
 from uuid import UUID
 
-from streamlineage.reading.names import Names, NameSettings, matches
-from streamlineage.reading.times import read_run_id
+from streamlineage.reading.naming.names import Names, NameSettings, matches
+from streamlineage.reading.parsing.times import read_run_id
 from streamlineage.records.decoded import Name
 from streamlineage.records.outcomes import outcome_of
 from streamlineage.records.times import EARLIEST, LATEST, MICROSECOND, format_time, to_micros

@@ -29,9 +29,10 @@ from rocksdict import BlockBasedOptions, Cache, DBCompressionType, Options, Rdic
 from streamlineage.errors import StreamlineageError, UnknownFormatError
 from streamlineage.health.completeness import Class, Heard, RunTally
 from streamlineage.health.run_listings import Listed, Listing, listings_of
-from streamlineage.kafka.follow import Partition, Received, describe_place
-from streamlineage.kafka.topics import Found
-from streamlineage.kafka.trust import doubt_about
+from streamlineage.kafka.follow import Received, describe_offset
+from streamlineage.kafka.offsets import Partition
+from streamlineage.kafka.topics import FoundTopic
+from streamlineage.kafka.trust import staleness_of
 from streamlineage.records.codecs import decode
 from streamlineage.records.keys import encode_key
 from streamlineage.records.times import MICROSECOND, now_micros
@@ -81,7 +82,7 @@ class RunIndex:
         with self._lock:
             return len(self._tally)
 
-    def begin(self, topic: Found, ends: Mapping[Partition, int]) -> dict[Partition, int]:
+    def begin(self, topic: FoundTopic, ends: Mapping[Partition, int]) -> dict[Partition, int]:
         """Opens the index, or an empty one if it cannot be trusted. Returns where to resume."""
         with self._lock:
             self.close()
@@ -179,7 +180,7 @@ class RunIndex:
         """Every run once, job by job. Writing goes on meanwhile."""
         return (_run(entry) for _, entry in self._scan(_RUN))
 
-    def _load(self, topic: Found, ends: Mapping[Partition, int]) -> str | None:
+    def _load(self, topic: FoundTopic, ends: Mapping[Partition, int]) -> str | None:
         """Says why the index on disk will not do, if it will not."""
         self._open()
         with self._using() as db:
@@ -187,7 +188,7 @@ class RunIndex:
             if orjson.loads(stored).get("format") != INDEX_FORMAT:
                 return "is not in this release's format"
             self._mark = mark = msgspec.json.decode(stored, type=_Mark)
-            if doubt := doubt_about(topic, mark.topic_id, time.time() - mark.current_at):
+            if doubt := staleness_of(topic, mark.topic_id, time.time() - mark.current_at):
                 return doubt
             if any(offset > ends.get((self.topic, number), 0) for number, offset in mark.positions.items()):
                 return "is ahead of its topic"
@@ -287,7 +288,7 @@ def _entry(record: Received, horizon: int) -> _Entry | None:
     except UnknownFormatError:
         raise
     except (StreamlineageError, LookupError, TypeError, ValueError) as failure:
-        log.error("skipped %s, which is no run: %r", describe_place(*record[:3]), failure)
+        log.error("skipped %s, which is no run: %r", describe_offset(*record[:3]), failure)
         return None
     return _Entry(_HEARD.pack(*heard) + record.value, listings) if heard.time >= horizon else None
 

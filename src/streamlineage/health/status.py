@@ -8,7 +8,7 @@ from streamlineage.health.completeness import CLASSES, Class, Heard, classify, c
 from streamlineage.kafka.follow import Follower
 from streamlineage.kafka.lag import count_workers, measure_backlog
 from streamlineage.kafka.meta import for_live_graph, input_losses
-from streamlineage.reading.names import GENERATION
+from streamlineage.reading.naming.names import GENERATION
 from streamlineage.records.times import MICROSECOND, format_time, now_micros
 from streamlineage.settings import Settings
 

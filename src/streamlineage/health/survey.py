@@ -13,7 +13,7 @@ from streamlineage.records.aliases import joined_names
 from streamlineage.records.decoded import Name, Record, job_and_dataset, name_of
 from streamlineage.records.outcomes import outcome_of
 from streamlineage.records.tags import TagFilter
-from streamlineage.rules.edges import INFERRED
+from streamlineage.rules.edges.published import INFERRED
 
 DECLARED = "declared"
 """Stands for the producer of a job that is known from declarations alone."""

@@ -20,7 +20,7 @@ CONNECT_SECONDS = 6.0
 REQUEST_SECONDS = 15.0
 MAX_RECORD_BYTES = 32 * 1024 * 1024
 MAX_BATCH_BYTES = MAX_RECORD_BYTES + 64 * 1024
-"""Kafka's limits count a record's key, headers and framing too."""
+"""The largest record with its key, headers and framing, which Kafka's limits count too."""
 
 _REFUSALS = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
@@ -37,11 +37,11 @@ client_log = logging.getLogger("streamlineage.librdkafka")
 client_log.addHandler(logging.NullHandler())
 
 Client = TypeVar("Client")
-Answer = TypeVar("Answer")
+_Answer = TypeVar("_Answer")
 
 
 def kafka_variables() -> dict[str, str]:
-    """STREAMLINEAGE_KAFKA_SASL_PASSWORD is sasl.password."""
+    """Returns the librdkafka settings in the environment: STREAMLINEAGE_KAFKA_SASL_PASSWORD is sasl.password."""
     start = "STREAMLINEAGE_KAFKA_"
     given = {name.removeprefix(start): text for name, text in os.environ.items() if name.startswith(start)}
     return {name.lower().replace("_", "."): text for name, text in given.items()}
@@ -49,19 +49,22 @@ def kafka_variables() -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Cluster:
+    """Names one installation's topics, and makes Kafka clients for it."""
+
     brokers: str = "localhost:9092"
     prefix: str = "lineage"
     settings: Mapping[str, str] = field(default_factory=dict, repr=False)
     """librdkafka settings for every client. They may hold passwords."""
     on_error: Callable[[KafkaError], None] | None = field(default=None, repr=False, compare=False)
-    """Hears of trouble with connections, while a client is polled."""
+    """A callback for trouble with connections, called while a client is polled."""
     _failed_login: list[KafkaError] = field(default_factory=list, repr=False, compare=False)
-    """The last, kept until Kafka answers: librdkafka reports a repeated error only every 30 s."""
+    """The last failed login, kept until Kafka answers: librdkafka reports a repeated error only every 30 s."""
 
     epoch: int = 0
     """How many times the graph has been rebuilt. Each time, its state goes into internal topics of its own."""
 
     def topic(self, name: str) -> str:
+        """Returns a topic's whole name, given its name after the prefix."""
         suffix = f"-{self.epoch}" if self.epoch and name in (BY_JOB, BY_DATASET) else ""
         return f"{self.prefix}.{name}{suffix}"
 
@@ -75,12 +78,12 @@ class Cluster:
         return self._client(AdminClient, {}, {})
 
     def producer(self, **fixed: Any) -> Producer:
-        """An idempotent producer that places keys as Java's does. Write librdkafka's dots as underscores."""
+        """Returns an idempotent producer that places keys as Java's does. Write librdkafka's dots as underscores."""
         defaults = {"compression.type": "lz4", "linger.ms": 20, "message.max.bytes": MAX_BATCH_BYTES}
         return self._client(Producer, defaults, {"enable_idempotence": True, "partitioner": "murmur2_random", **fixed})
 
     def reader(self, **fixed: Any) -> Consumer:
-        """A consumer of committed records that is assigned its partitions by hand and stores no offsets."""
+        """Returns a consumer of committed records that is assigned its partitions by hand and stores no offsets."""
         defaults = {"fetch.wait.max.ms": 100, "fetch.queue.backoff.ms": 10, "queued.max.messages.kbytes": 16384}
         always = {
             "group_id": f"{self.prefix}.reader.{uuid.uuid4().hex}",
@@ -92,7 +95,10 @@ class Cluster:
         return self._client(Consumer, defaults, always | fixed)
 
     def partition_counts(self) -> dict[str, int]:
-        """Every visible topic. It doubles as the check that Kafka answers, and says why if it does not."""
+        """Returns the partition count of every visible topic.
+
+        It doubles as the check that Kafka answers, and says why if it does not.
+        """
         deadline = time.monotonic() + CONNECT_SECONDS
         while True:
             try:
@@ -105,7 +111,7 @@ class Cluster:
                     raise self._unreachable() from None
 
     def partitions(self, topic: str) -> range:
-        """The partitions of a topic that must exist."""
+        """Returns the partition numbers of a topic, and raises if it does not exist."""
         count = self.partition_counts().get(topic)
         if not count:
             raise StreamlineageError(
@@ -113,8 +119,11 @@ class Cluster:
             )
         return range(count)
 
-    def ask(self, purpose: str, request: Callable[[], Answer]) -> Answer:
-        """Tries for a few seconds: a new topic, a new leader and a loading coordinator all refuse for a moment."""
+    def ask(self, purpose: str, request: Callable[[], _Answer]) -> _Answer:
+        """Makes a request, and retries it for a few seconds.
+
+        A new topic, a new leader and a loading coordinator all refuse for a moment.
+        """
         deadline = time.monotonic() + CONNECT_SECONDS
         with self.asking(purpose):
             while True:

@@ -15,22 +15,22 @@ from confluent_kafka.admin import NewTopic
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.cluster import REQUEST_SECONDS, Cluster
 
-Config = dict[str, str]
+TopicConfig = dict[str, str]
 
 _CAPPED = ("max.message.bytes", "retention.ms")
-"""Of these we take the most that is allowed. Any other that is refused is left to the cluster."""
+"""The settings of which we take the most that is allowed. Any other that is refused is left to the cluster."""
 _REFUSED_SETTINGS = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG, KafkaError.INVALID_REQUEST)
 
 log = logging.getLogger(__name__)
 
 
-class Plan(NamedTuple):
+class TopicPlan(NamedTuple):
     """One topic, as it is to be created."""
 
     name: str
     partitions: int
     replication_factor: int
-    config: Config
+    config: TopicConfig
     binding: tuple[str, ...]
     """The settings that it cannot do without."""
 
@@ -39,8 +39,8 @@ class _ExistsError(Exception):
     """Another process has created the topic meanwhile."""
 
 
-def create_topics(cluster: Cluster, plans: Sequence[Plan]) -> None:
-    """A topic that exists already is left as it is."""
+def create_topics(cluster: Cluster, plans: Sequence[TopicPlan]) -> None:
+    """Creates the topics. One that exists already is left as it is."""
     answers = cluster.admin.create_topics([_request(plan) for plan in plans], request_timeout=REQUEST_SECONDS)
     conceded: dict[tuple[str, str], str | None] = {}
     for plan in plans:
@@ -50,7 +50,7 @@ def create_topics(cluster: Cluster, plans: Sequence[Plan]) -> None:
                 conceded |= {pair: config.get(pair[0]) for pair in plan.config.items() - config.items()}
         except _ExistsError:
             continue
-    # The limit on size is told by whoever reads it back, since a cluster may also lower it without a word.
+    # A lower limit on size is reported where it is read back, since a cluster may also lower it without a word.
     if changes := sorted(
         f"{value or 'its own default'} in place of {setting}={wanted}"
         for (setting, wanted), value in conceded.items()
@@ -59,8 +59,13 @@ def create_topics(cluster: Cluster, plans: Sequence[Plan]) -> None:
         log.warning("Kafka at %s refused some settings, so new topics have %s", cluster.brokers, ", ".join(changes))
 
 
-def allowed_config(wanted: Config, binding: Collection[str], allows: Callable[[Config], bool]) -> Config | None:
-    """Gives up as few settings as will do, then takes the most of each that has a cap. None if nothing will do."""
+def allowed_config(
+    wanted: TopicConfig, binding: Collection[str], allows: Callable[[TopicConfig], bool]
+) -> TopicConfig | None:
+    """Returns the allowed settings that are nearest to those wanted, or None if there are none.
+
+    It gives up as few as will do, then takes the most of each that has a cap.
+    """
     optional = [setting for setting in wanted if setting not in binding]
     # Not one by one from nothing, because a policy may also demand that a setting be given.
     choices = (
@@ -76,8 +81,11 @@ def allowed_config(wanted: Config, binding: Collection[str], allows: Callable[[C
     return config
 
 
-def _with_most(config: Config, setting: str, refused: int, allows: Callable[[Config], bool]) -> Config:
-    """A bisection. It halves until a value passes, and so also finds a range that has a floor."""
+def _with_most(config: TopicConfig, setting: str, refused: int, allows: Callable[[TopicConfig], bool]) -> TopicConfig:
+    """Returns the config with the largest allowed value of one setting, found by bisection.
+
+    It halves until a value passes, and so also finds a range that has a floor.
+    """
     allowed = 0
     while (middle := (allowed + refused) // 2) > allowed:
         if allows(config | {setting: str(middle)}):
@@ -87,8 +95,8 @@ def _with_most(config: Config, setting: str, refused: int, allows: Callable[[Con
     return config | {setting: str(allowed)} if allowed else config
 
 
-def _create_with_less(cluster: Cluster, plan: Plan, conceded: Mapping[tuple[str, str], str | None]) -> Config:
-    def ask(config: Config, validate_only: bool) -> str | None:
+def _create_with_less(cluster: Cluster, plan: TopicPlan, conceded: Mapping[tuple[str, str], str | None]) -> TopicConfig:
+    def ask(config: TopicConfig, validate_only: bool) -> str | None:
         request = _request(plan._replace(config=config))
         answers = cluster.admin.create_topics([request], validate_only=validate_only, request_timeout=REQUEST_SECONDS)
         return _refusal(cluster, plan, answers[plan.name].result)
@@ -107,8 +115,11 @@ def _create_with_less(cluster: Cluster, plan: Plan, conceded: Mapping[tuple[str,
     return config
 
 
-def _refusal(cluster: Cluster, plan: Plan, answer: Callable[[], object]) -> str | None:
-    """Kafka's words, if other settings might pass. Any other failure is raised."""
+def _refusal(cluster: Cluster, plan: TopicPlan, answer: Callable[[], object]) -> str | None:
+    """Returns Kafka's message if it refused the topic's settings, or None if it took them.
+
+    Any other failure is raised.
+    """
     with cluster.asking(f"create the topic {plan.name} (`streamlineage topics` lists those that are needed)"):
         try:
             answer()
@@ -122,5 +133,5 @@ def _refusal(cluster: Cluster, plan: Plan, answer: Callable[[], object]) -> str 
     return None
 
 
-def _request(plan: Plan) -> NewTopic:
+def _request(plan: TopicPlan) -> NewTopic:
     return NewTopic(plan.name, plan.partitions, plan.replication_factor, config=plan.config)

@@ -15,23 +15,23 @@ from xxhash import xxh3_128_digest
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.follow import Follower
 from streamlineage.kafka.meta import RETRIED, read_meta, write_meta
-from streamlineage.kafka.offsets import Place, first_offsets
+from streamlineage.kafka.offsets import KafkaPartition, RecordSource, first_offsets
 from streamlineage.kafka.peek import records_at
 from streamlineage.kafka.publish import Publisher
 from streamlineage.kafka.topics import DEAD_LETTERS, INPUT, describe_topics
 
-Source = tuple[str, int, int]
-
 
 class Letter(NamedTuple):
+    """A dead letter, with where it is in its topic."""
+
     record: dict[str, Any]
     mark: str
-    """Its reason and its partition of the dead-letters topic."""
+    """The key under which its retry is noted: its reason, and its partition of the dead-letters topic."""
     offset: int
-    """In the dead-letters topic."""
+    """Its offset in the dead-letters topic."""
 
     @property
-    def source(self) -> Source:
+    def source(self) -> RecordSource:
         return self.record["topic"], self.record["partition"], self.record["offset"]
 
 
@@ -40,7 +40,9 @@ class Retried(NamedTuple):
     expired: list[Letter]
 
 
-class DeadLetters:
+class DeadLetterQueue:
+    """The dead letters that Kafka holds, oldest first, in `letters`."""
+
     def __init__(self, cluster: Cluster, reasons: Collection[str] = ()) -> None:
         """Reads the letters of these reasons, or of all."""
         self._cluster = cluster
@@ -65,6 +67,10 @@ class DeadLetters:
         return "sent" if self._is_marked(letter) else "possible"
 
     def retry(self) -> Retried:
+        """Sends the source record of each letter that has not been retried.
+
+        Returns how many, and the letters whose records have expired.
+        """
         due = [letter for letter in self.letters if not self._is_marked(letter)]
         unsent = {letter.source: letter for letter in due}
         seen: set[tuple[bytes, int]] = set()
@@ -87,13 +93,13 @@ class DeadLetters:
     def _is_marked(self, letter: Letter) -> bool:
         return letter.offset <= self._marks.get(letter.mark, -1)
 
-    def _sources(self, letters: list[Letter]) -> Iterator[tuple[Source, Message]]:
-        offsets: dict[Place, list[int]] = defaultdict(list)
+    def _sources(self, letters: list[Letter]) -> Iterator[tuple[RecordSource, Message]]:
+        offsets: dict[KafkaPartition, list[int]] = defaultdict(list)
         for topic, partition, offset in (letter.source for letter in letters):
             offsets[topic, partition].append(offset)
         # A fetch is unpacked whole, and large events compress a thousandfold.
         reader = self._cluster.reader(max_partition_fetch_bytes=64 * 1024)
         with closing(reader), self._cluster.asking("read the dead letters' source records"):
-            for place, wanted in offsets.items():
-                for message in records_at(reader, place, wanted):
-                    yield (*place, message.offset()), message
+            for topic_partition, wanted in offsets.items():
+                for message in records_at(reader, topic_partition, wanted):
+                    yield (*topic_partition, message.offset()), message

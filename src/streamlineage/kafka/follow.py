@@ -18,7 +18,7 @@ from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
 from streamlineage.errors import KafkaUnavailableError, StreamlineageError
 from streamlineage.kafka.cluster import Cluster
-from streamlineage.kafka.offsets import Place, end_offsets, first_offsets, stable_offsets
+from streamlineage.kafka.offsets import KafkaPartition, Partition, end_offsets, first_offsets, stable_offsets
 from streamlineage.records import avro
 from streamlineage.records.codecs import decode
 from streamlineage.records.keys import OUTPUTS, REBUILD_HEADER, SCHEMAS
@@ -29,13 +29,13 @@ POLL_SECONDS = 0.2
 """The longest wait inside the client, where Ctrl-C is not heard."""
 BATCH_RECORDS = 2000
 
-Partition = tuple[str, int]
-"""A topic's name after the prefix, and a partition's number."""
 
 log = logging.getLogger(__name__)
 
 
 class Received(NamedTuple):
+    """A committed record of an output topic."""
+
     topic: str
     """The topic's name after the prefix."""
     partition: int
@@ -44,25 +44,25 @@ class Received(NamedTuple):
     value: bytes | None
     """None in a tombstone."""
     change: str | None
-    """The header of that name."""
+    """The value of the `change` header."""
     timestamp_ms: int
     rebuild: str | None = None
     """The number of the rebuild that wrote it, if one did."""
 
     def decoded(self) -> dict[str, Any] | None:
-        """The value as a dictionary. An error says which record it is about."""
+        """Returns the value as a dictionary, or None for a tombstone. An error says which record it is about."""
         try:
             return None if self.value is None else decode(self.value, self.topic)
         except StreamlineageError as failure:
-            raise type(failure)(f"{describe_place(self.topic, self.partition, self.offset)}: {failure}") from None
+            raise type(failure)(f"{describe_offset(self.topic, self.partition, self.offset)}: {failure}") from None
 
 
-def describe_place(topic: str, partition: int, offset: int) -> str:
+def describe_offset(topic: str, partition: int, offset: int) -> str:
     return f"{topic} partition {partition} offset {offset}"
 
 
 def header(headers: Any, wanted: str) -> str | None:
-    """From the (name, value) pairs that Kafka clients give."""
+    """Returns a header's value, from the (name, value) pairs that Kafka clients give."""
     for name, value in headers or ():
         if name == wanted and value:
             return str(value, "utf-8", "replace")
@@ -70,7 +70,7 @@ def header(headers: Any, wanted: str) -> str | None:
 
 
 class Follower:
-    """Committed records of some output topics, in order within each partition. Use it in `with`, on one thread.
+    """Reads the committed records of some topics, in order within each partition. Use it in `with`, on one thread.
 
     Until it has caught up, a Kafka that stays silent raises KafkaUnavailableError. After that it waits out any outage.
     `start` takes the `positions` of an earlier follower. A value's Avro schema is fetched before it is handed out.
@@ -121,7 +121,10 @@ class Follower:
 
     @property
     def positions(self) -> dict[Partition, int]:
-        """Where to resume. They cover the whole of the last batch, so store them only once that is applied."""
+        """The offsets at which to resume.
+
+        They cover the whole of the last batch, so store them only once it is applied.
+        """
         return dict(self._positions)
 
     @property
@@ -132,7 +135,7 @@ class Follower:
         return sum(max(0, target - self._positions[partition]) for partition, target in self._targets.items())
 
     def poll(self, timeout: float = POLL_SECONDS) -> list[Received]:
-        """The next batch. It returns as soon as there are records or it catches up, else after `timeout` seconds."""
+        """Returns the next batch: as soon as there are records or it catches up, else after `timeout` seconds."""
         deadline = time.monotonic() + timeout
         was_caught_up = self._caught_up
         while True:
@@ -170,7 +173,10 @@ class Follower:
         return batch
 
     def _await_schemas(self) -> bool:
-        """False during an outage that is to be waited out."""
+        """Fetches the Avro schemas that the held batch needs.
+
+        Returns False during an outage that is to be waited out.
+        """
         try:
             if avro.unknown_schemas(message.value() for message in self._held):
                 fetch_schemas(self._cluster)
@@ -207,7 +213,10 @@ class Follower:
             log.warning("Kafka at %s reported: %s", self._cluster.brokers, error.str())
 
     def _judge_stall(self) -> None:
-        """An open transaction and a dead broker are equally quiet. Only the broker's answer tells them apart."""
+        """Counts as caught up if only an open transaction is in the way, and raises if Kafka stays silent.
+
+        The two are equally quiet, so it asks the broker.
+        """
         behind = [partition for partition, target in self._targets.items() if self._positions[partition] < target]
         try:
             stable = self._offsets(behind, stable_offsets)
@@ -229,7 +238,7 @@ class Follower:
 
     def _first_offset(self, partition: Partition, earliest: int) -> int:
         wanted = self._start.get(partition, earliest)
-        where = describe_place(self._cluster.topic(partition[0]), partition[1], wanted)
+        where = describe_offset(self._cluster.topic(partition[0]), partition[1], wanted)
         if wanted > self._targets[partition]:
             raise StreamlineageError(
                 f"cannot resume at {where}, as the partition ends at {self._targets[partition]}: "
@@ -240,7 +249,7 @@ class Follower:
         return max(wanted, earliest)
 
     def _offsets(
-        self, partitions: Sequence[Partition], ask: Callable[[Cluster, list[Place]], dict[Place, int]]
+        self, partitions: Sequence[Partition], ask: Callable[[Cluster, list[KafkaPartition]], dict[KafkaPartition, int]]
     ) -> dict[Partition, int]:
         found = ask(self._cluster, [(self._cluster.topic(topic), number) for topic, number in partitions])
         return {(self._short_names[topic], number): offset for (topic, number), offset in found.items()}
@@ -255,7 +264,7 @@ def fetch_schemas(cluster: Cluster) -> None:
 
 
 def snapshot(cluster: Cluster, topic: str) -> dict[bytes, dict[str, Any]]:
-    """The current value of every key of a compacted topic. `topic` is the name after the prefix."""
+    """Returns the current value of every key of a compacted topic. `topic` is the name after the prefix."""
     current: dict[bytes, Received] = {}
     with Follower(cluster, [topic]) as follower:
         for record in follower.until_caught_up():

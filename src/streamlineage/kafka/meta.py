@@ -1,4 +1,4 @@
-"""What an installation remembers about itself, in a small compacted topic."""
+"""Reads and writes the meta topic, a small compacted topic in which an installation remembers things about itself."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,16 +10,16 @@ from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.follow import snapshot
 from streamlineage.kafka.publish import Publisher
 from streamlineage.kafka.topics import META
-from streamlineage.reading.names import GENERATION
+from streamlineage.reading.naming.names import GENERATION
 from streamlineage.records import keys
 from streamlineage.records.keys import COLLAPSE, FORMAT_VERSION
 from streamlineage.settings import Settings
 
 LAYOUT = keys.LAYOUT
 INPUT_LOSS = b"input-loss"
-"""The start of the key of each stretch of input that Kafka deleted unread."""
+"""The prefix of the keys that each record a range of input that Kafka deleted unread."""
 RETRIED = b"retried"
-"""How far the dead letters of each reason have been sent again."""
+"""The key of the record of how far the dead letters of each reason have been sent again."""
 
 
 def read_meta(cluster: Cluster) -> dict[bytes, dict[str, Any]]:
@@ -32,18 +32,21 @@ def is_half_reset(layout: Mapping[str, Any]) -> bool:
 
 
 def generation_of(layout: Mapping[str, Any] | None) -> int:
-    """The generation of the graph with this layout record. The first release recorded none."""
+    """Returns the generation of the graph with this layout record. The first release recorded none."""
     return GENERATION if not layout or is_half_reset(layout) else int(layout.get("generation", 1))
 
 
 def with_layout(settings: Settings, layout: Mapping[str, Any] | None) -> Settings:
-    """The settings, with the rules of the graph that has this layout record. The first release recorded no rules."""
+    """Returns the settings with the rules of the graph that has this layout record.
+
+    The first release recorded no rules.
+    """
     settings = settings.at_generation(generation := generation_of(layout)).at_epoch((layout or {}).get("epoch", 0))
     return settings.with_graph_rules(layout["settings"], generation) if layout and "settings" in layout else settings
 
 
 def for_live_graph(settings: Settings) -> Settings:
-    """The settings with which names are spelled as the graph in Kafka spells them."""
+    """Returns the settings with the rules of the graph in Kafka, so that names are spelled as it spells them."""
     return with_layout(settings, read_meta_if_allowed(settings.cluster).get(LAYOUT))
 
 
@@ -61,7 +64,7 @@ def input_losses(cluster: Cluster) -> list[dict[str, Any]]:
 
 
 def read_meta_if_allowed(cluster: Cluster) -> dict[bytes, dict[str, Any]]:
-    """Empty for a login that may not read the topic, as a subscriber's may not."""
+    """Returns the meta topic's records, or none for a login that may not read it, as a subscriber's may not."""
     try:
         return read_meta(cluster)
     except KafkaUnavailableError:
@@ -71,7 +74,10 @@ def read_meta_if_allowed(cluster: Cluster) -> dict[bytes, dict[str, Any]]:
 
 
 def publish_collapse_patterns(settings: Settings) -> None:
-    """Tells readers what to collapse. A list that the settings do not give stays as it is."""
+    """Writes the collapse patterns to the meta topic, for readers.
+
+    A list that the settings do not give stays as it is.
+    """
     if given := {setting: list(patterns) for setting, patterns in settings.names.collapse_patterns().items()}:
         published = read_meta(settings.cluster).get(COLLAPSE, {})
         if published | given != published:

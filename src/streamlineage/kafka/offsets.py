@@ -1,4 +1,4 @@
-"""Where partitions begin and end, and where the workers stand in them."""
+"""Asks Kafka where partitions begin and end, and how far the workers have read them."""
 
 import logging
 import time
@@ -12,35 +12,46 @@ from confluent_kafka.admin import OffsetSpec
 from streamlineage.errors import KafkaUnavailableError
 from streamlineage.kafka.cluster import CONNECT_SECONDS, Cluster
 
-Place = tuple[str, int]
+KafkaPartition = tuple[str, int]
 """A topic's whole name, and a partition's number."""
+Partition = tuple[str, int]
+"""A topic's name after the prefix, and a partition's number."""
+RecordSource = tuple[str, int, int]
+"""An input record's topic, partition and offset."""
 OPEN_TRANSACTION_SECONDS = 60
 _SECONDS = CONNECT_SECONDS / 2
 
 log = logging.getLogger(__name__)
 
 
-def first_offsets(cluster: Cluster, places: Iterable[Place]) -> dict[Place, int]:
-    return _list(cluster, places, OffsetSpec.earliest(), IsolationLevel.READ_UNCOMMITTED)
+def first_offsets(cluster: Cluster, topic_partitions: Iterable[KafkaPartition]) -> dict[KafkaPartition, int]:
+    return _list(cluster, topic_partitions, OffsetSpec.earliest(), IsolationLevel.READ_UNCOMMITTED)
 
 
-def end_offsets(cluster: Cluster, places: Iterable[Place]) -> dict[Place, int]:
-    return _list(cluster, places, OffsetSpec.latest(), IsolationLevel.READ_UNCOMMITTED)
+def end_offsets(cluster: Cluster, topic_partitions: Iterable[KafkaPartition]) -> dict[KafkaPartition, int]:
+    return _list(cluster, topic_partitions, OffsetSpec.latest(), IsolationLevel.READ_UNCOMMITTED)
 
 
-def stable_offsets(cluster: Cluster, places: Iterable[Place]) -> dict[Place, int]:
-    """Where the first open transaction begins, or else the end."""
-    return _list(cluster, places, OffsetSpec.latest(), IsolationLevel.READ_COMMITTED)
+def stable_offsets(cluster: Cluster, topic_partitions: Iterable[KafkaPartition]) -> dict[KafkaPartition, int]:
+    """Returns for each partition the offset at which the first open transaction begins, or else its end."""
+    return _list(cluster, topic_partitions, OffsetSpec.latest(), IsolationLevel.READ_COMMITTED)
 
 
 def await_open_transactions(
-    cluster: Cluster, places: Collection[Place], pause: Callable[[float], bool | None] = time.sleep
+    cluster: Cluster, topic_partitions: Collection[KafkaPartition], pause: Callable[[float], bool | None] = time.sleep
 ) -> None:
-    """Returns once all that is committed now can be read. `pause` waits for some seconds, and may say to give up."""
-    ends = end_offsets(cluster, places)
+    """Waits until all that is committed now can be read.
+
+    `pause` waits for some seconds, and returns True to give up.
+    """
+    ends = end_offsets(cluster, topic_partitions)
     deadline = time.monotonic() + OPEN_TRANSACTION_SECONDS
     told = False
-    while blocked := [place for place, at in stable_offsets(cluster, places).items() if at < ends[place]]:
+    while blocked := [
+        topic_partition
+        for topic_partition, at in stable_offsets(cluster, topic_partitions).items()
+        if at < ends[topic_partition]
+    ]:
         if not told:
             log.info("waiting for Kafka to end a transaction that is open on %s[%d]", *blocked[0])
             told = True
@@ -51,11 +62,11 @@ def await_open_transactions(
             )
 
 
-def group_offsets(cluster: Cluster, places: Iterable[Place]) -> dict[Place, int]:
-    """What the workers have committed. A partition that they never have is left out."""
-    asked = [TopicPartition(*place) for place in places]
+def group_offsets(cluster: Cluster, topic_partitions: Iterable[KafkaPartition]) -> dict[KafkaPartition, int]:
+    """Returns the offsets that the workers have committed. A partition without one is left out."""
+    asked = [TopicPartition(*topic_partition) for topic_partition in topic_partitions]
 
-    def request() -> dict[Place, int]:
+    def request() -> dict[KafkaPartition, int]:
         answer = consumer.committed(asked, timeout=_SECONDS)
         for partition in answer:
             if partition.error:
@@ -68,10 +79,12 @@ def group_offsets(cluster: Cluster, places: Iterable[Place]) -> dict[Place, int]
         return cluster.ask(f"read the offsets of the group {cluster.group}", request)
 
 
-def _list(cluster: Cluster, places: Iterable[Place], spec: Any, isolation: Any) -> dict[Place, int]:
-    asked = {TopicPartition(*place): spec for place in places}
+def _list(
+    cluster: Cluster, topic_partitions: Iterable[KafkaPartition], spec: Any, isolation: Any
+) -> dict[KafkaPartition, int]:
+    asked = {TopicPartition(*topic_partition): spec for topic_partition in topic_partitions}
 
-    def request() -> dict[Place, int]:
+    def request() -> dict[KafkaPartition, int]:
         answers = cluster.admin.list_offsets(asked, isolation_level=isolation, request_timeout=_SECONDS)
         return {(p.topic, p.partition): _known(answer.result().offset) for p, answer in answers.items()}
 
@@ -79,7 +92,10 @@ def _list(cluster: Cluster, places: Iterable[Place], spec: Any, isolation: Any) 
 
 
 def _known(offset: int) -> int:
-    """Just after a broker dies, librdkafka answers with offset -1001 and no error."""
+    """Returns the offset, or raises if it is not one.
+
+    Just after a broker dies, librdkafka answers with -1001 and no error.
+    """
     if offset < 0:
         raise KafkaException(KafkaError(KafkaError._TRANSPORT, "the partition's leader did not answer"))
     return offset

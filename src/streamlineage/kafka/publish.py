@@ -12,14 +12,14 @@ from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.sizes import SMALL_BATCH_BYTES, TOO_LARGE, too_large, topic_limit
 
 Acknowledged = Callable[[int, int], None]
-"""Takes the partition and offset."""
+"""A callback that is given the partition and offset of an acknowledged record."""
 
 _DELIVERY_MS = 30_000
 _QUEUE_KBYTES = 96 * 1024
 
 
 class Publisher:
-    """Leaving its `with` waits for every acknowledgement, and raises if one is missing."""
+    """Sends records to Kafka. Leaving its `with` waits for every acknowledgement, and raises if one is missing."""
 
     def __init__(self, cluster: Cluster) -> None:
         self.sent = 0
@@ -50,7 +50,10 @@ class Publisher:
     def send(
         self, topic: str, value: bytes | None, origin: str, then: Acknowledged | None = None, **fields: Any
     ) -> None:
-        """`origin` names the record in an error. One that is refused does not stop the rest, but an outage does."""
+        """Queues a record, which `origin` names in an error.
+
+        One that is too large does not stop the rest, but an outage does.
+        """
         if self._given_up:
             raise self._failure()
         self.sent += 1

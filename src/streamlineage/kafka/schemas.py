@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 from streamlineage.kafka.publish import Publisher
 from streamlineage.kafka.topics import ensure_topics
-from streamlineage.records.avro import Schema, schema_record
+from streamlineage.records.avro import AvroSchema, schema_record
 from streamlineage.records.keys import SCHEMAS
 from streamlineage.settings import Settings
 
 
-def publish_schemas(settings: Settings, schemas: Mapping[str, Schema]) -> None:
-    """Returns once Kafka holds them, so that no reader meets a value before its schema."""
+def publish_schemas(settings: Settings, schemas: Mapping[str, AvroSchema]) -> None:
+    """Publishes the schemas, and returns once Kafka holds them, so that no reader meets a value before its schema."""
     cluster = settings.cluster
     name = cluster.topic(SCHEMAS)
     ensure_topics(settings, [name])

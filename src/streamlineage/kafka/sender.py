@@ -26,14 +26,14 @@ _POLL_SECONDS = 0.1
 log = logging.getLogger(__name__)
 
 
-class Record(NamedTuple):
+class PushedEvent(NamedTuple):
     value: bytes
     key: bytes | None
     timestamp_ms: int
 
 
 class Undelivered(NamedTuple):
-    """Kafka may hold the record all the same, if only its answer was lost."""
+    """Why an event was not acknowledged. Kafka may hold it all the same, if only its answer was lost."""
 
     message: str
     too_large: bool = False
@@ -55,8 +55,8 @@ class _Answers:
                 self._loop.call_soon_threadsafe(self.complete.set)
 
 
-class Sender:
-    """It connects to nothing, and creates no topic, until the first event comes."""
+class AsyncSender:
+    """Sends pushed events. It connects to nothing, and creates no topic, until the first event comes."""
 
     def __init__(self, settings: Settings, timeout_seconds: float) -> None:
         self._settings = settings
@@ -67,8 +67,8 @@ class Sender:
         self._doubted = False
         self._outage: str | None = None
 
-    async def send(self, records: Sequence[Record]) -> list[Undelivered | None]:
-        """None for each record that every in-sync replica has acknowledged."""
+    async def send(self, records: Sequence[PushedEvent]) -> list[Undelivered | None]:
+        """Sends the events. Returns for each why it failed, or None if every in-sync replica has acknowledged it."""
         if not records:
             return []
         answers = _Answers(len(records))
@@ -96,6 +96,7 @@ class Sender:
         return [self._verdict(error, len(record.value), limit) for error, record in zip(errors, records, strict=True)]
 
     def deliver(self, stop: Event) -> None:
+        """Polls the producer, which runs the delivery callbacks, until `stop` is set."""
         while not stop.is_set():
             if (producer := self._producer) is None:
                 stop.wait(_POLL_SECONDS / 2)

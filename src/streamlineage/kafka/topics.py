@@ -13,7 +13,7 @@ from confluent_kafka.admin import ConfigResource
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.cluster import MAX_BATCH_BYTES, REQUEST_SECONDS, Cluster
-from streamlineage.kafka.creation import Plan, create_topics
+from streamlineage.kafka.creation import TopicPlan, create_topics
 from streamlineage.records import keys
 from streamlineage.records.keys import BY_DATASET, BY_JOB, GRAPH, SCHEMAS
 from streamlineage.settings import Settings
@@ -36,14 +36,18 @@ _ASSUMED = {"max.message.bytes": "1048588", "retention.ms": "604800000", "delete
 log = logging.getLogger(__name__)
 
 
-class Wanted(NamedTuple):
+class WantedTopic(NamedTuple):
+    """The settings that a topic should have."""
+
     config: dict[str, str]
     binding: tuple[str, ...] = _BINDING
     """The settings that an existing topic must share."""
     partitions: int | None = None
 
 
-class Found(NamedTuple):
+class FoundTopic(NamedTuple):
+    """A topic as Kafka describes it."""
+
     id: str
     partitions: int
     config: dict[str, str]
@@ -51,13 +55,13 @@ class Found(NamedTuple):
     """The settings in `config` that the cluster did not show."""
 
     def kept_seconds(self, setting: str) -> float:
-        """One of the retention times. A negative one means for ever."""
+        """Returns one of the topic's retention times in seconds. Kafka's negative value, for ever, gives infinity."""
         millis = int(self.config[setting])
         return math.inf if millis < 0 else millis / 1000
 
 
 def changelog_of(cluster: Cluster, topic: str) -> str:
-    """The name that Quix Streams gives it."""
+    """Returns the name that Quix Streams gives to a stateful topic's changelog."""
     return f"changelog__{cluster.group}--{cluster.topic(topic)}--default"
 
 
@@ -66,41 +70,45 @@ def internal_topics(cluster: Cluster) -> list[str]:
 
 
 def stateful_topics(cluster: Cluster, names: Iterable[str]) -> list[str]:
-    """Those of these names that are the stateful topics of any epoch."""
+    """Returns those of these names that are the stateful topics of any epoch."""
     pattern = re.compile(rf"{re.escape(cluster.prefix)}\.(?:{'|'.join(STATEFUL)})(?:-\d+)?")
     return sorted(filter(pattern.fullmatch, names))
 
 
-def wanted_topics(settings: Settings) -> dict[str, Wanted]:
+def wanted_topics(settings: Settings) -> dict[str, WantedTopic]:
+    """Returns the topics that workers need, by their whole names."""
     cluster = settings.cluster
     # Kafka compacts and deletes only closed segments, so they close daily rather than weekly.
     common = {"max.message.bytes": str(MAX_BATCH_BYTES), "segment.ms": _millis(timedelta(days=1))}
     compact = {**common, "cleanup.policy": "compact", "segment.bytes": str(128 * 1024 * 1024)}
     delete = {**common, "cleanup.policy": "delete"}
-    wanted = {cluster.topic(topic): Wanted(compact) for topic in GRAPH}
+    wanted = {cluster.topic(topic): WantedTopic(compact) for topic in GRAPH}
     runs = {"cleanup.policy": "compact,delete", "retention.ms": _millis(settings.run_retention)}
-    wanted[cluster.topic("runs")] = Wanted(compact | runs)
-    wanted[cluster.topic(INPUT)] = Wanted(delete | {"retention.ms": _millis(settings.input_retention)})
-    wanted[cluster.topic(DEAD_LETTERS)] = Wanted(delete | {"retention.ms": _millis(settings.input_retention)})
-    wanted[cluster.topic(META)] = Wanted(compact, partitions=1)
+    wanted[cluster.topic("runs")] = WantedTopic(compact | runs)
+    wanted[cluster.topic(INPUT)] = WantedTopic(delete | {"retention.ms": _millis(settings.input_retention)})
+    wanted[cluster.topic(DEAD_LETTERS)] = WantedTopic(delete | {"retention.ms": _millis(settings.input_retention)})
+    wanted[cluster.topic(META)] = WantedTopic(compact, partitions=1)
     for topic in STATEFUL:
         # Retention could take a record that waits to be folded. Workers delete what they have processed.
-        wanted[cluster.topic(topic)] = Wanted(delete | _FOREVER, (*_BINDING, *_FOREVER))
-        wanted[changelog_of(cluster, topic)] = Wanted(compact)
+        wanted[cluster.topic(topic)] = WantedTopic(delete | _FOREVER, (*_BINDING, *_FOREVER))
+        wanted[changelog_of(cluster, topic)] = WantedTopic(compact)
     return wanted
 
 
-def planned_topics(settings: Settings, partitions: int, replicas: int) -> list[Plan]:
-    """Every topic that any command creates."""
+def planned_topics(settings: Settings, partitions: int, replicas: int) -> list[TopicPlan]:
+    """Returns a plan for every topic that any command creates."""
     durable = {"min.insync.replicas": "2"} if replicas >= 3 else {}
     return [
-        Plan(name, topic.partitions or partitions, replicas, topic.config | durable, topic.binding)
+        TopicPlan(name, topic.partitions or partitions, replicas, topic.config | durable, topic.binding)
         for name, topic in _every_topic(settings).items()
     ]
 
 
-def ensure_topics(settings: Settings, names: Collection[str] | None = None) -> dict[str, Found]:
-    """Creates those that are missing, and refuses those that are wrong. By default, all that workers need."""
+def ensure_topics(settings: Settings, names: Collection[str] | None = None) -> dict[str, FoundTopic]:
+    """Creates the missing topics, raises for any that is wrong, and returns them all.
+
+    By default they are all that workers need.
+    """
     cluster = settings.cluster
     if names is None:
         names = wanted_topics(settings)
@@ -118,11 +126,11 @@ def ensure_topics(settings: Settings, names: Collection[str] | None = None) -> d
     return found
 
 
-def describe_topics(cluster: Cluster, names: Collection[str]) -> dict[str, Found]:
+def describe_topics(cluster: Cluster, names: Collection[str]) -> dict[str, FoundTopic]:
     return cluster.ask(f"describe the topics under the prefix {cluster.prefix}", lambda: _describe(cluster, names))
 
 
-def _describe(cluster: Cluster, names: Collection[str]) -> dict[str, Found]:
+def _describe(cluster: Cluster, names: Collection[str]) -> dict[str, FoundTopic]:
     topics = cluster.admin.describe_topics(TopicCollection(list(names)), request_timeout=REQUEST_SECONDS)
     resources = [ConfigResource(ConfigResource.Type.TOPIC, name) for name in names]
     found = {}
@@ -130,11 +138,11 @@ def _describe(cluster: Cluster, names: Collection[str]) -> dict[str, Found]:
         topic = topics[resource.name].result()
         shown = {setting: entry.value for setting, entry in answer.result().items() if entry.value}
         assumed = frozenset(_ASSUMED.keys() - shown.keys())
-        found[resource.name] = Found(str(topic.topic_id), len(topic.partitions), _ASSUMED | shown, assumed)
+        found[resource.name] = FoundTopic(str(topic.topic_id), len(topic.partitions), _ASSUMED | shown, assumed)
     return found
 
 
-def _every_topic(settings: Settings) -> dict[str, Wanted]:
+def _every_topic(settings: Settings) -> dict[str, WantedTopic]:
     wanted, cluster = wanted_topics(settings), settings.cluster
     return wanted | {cluster.topic(topic): wanted[cluster.topic(META)] for topic in (HARVESTS, SCHEMAS)}
 
@@ -147,7 +155,7 @@ def _create(settings: Settings, missing: Collection[str], partitions: int) -> No
     create_topics(cluster, [plan for plan in planned_topics(settings, partitions, replicas) if plan.name in missing])
 
 
-def _check_binding(cluster: Cluster, name: str, topic: Found, setting: str, needed: str) -> None:
+def _check_binding(cluster: Cluster, name: str, topic: FoundTopic, setting: str, needed: str) -> None:
     actual = None if setting in topic.assumed else topic.config.get(setting)
     if actual is None:
         _warn_once(f"Kafka does not show {setting} of the topic {name}: make sure that it is {needed}")
@@ -158,7 +166,7 @@ def _check_binding(cluster: Cluster, name: str, topic: Found, setting: str, need
         )
 
 
-def _tell_size_limits(cluster: Cluster, found: Mapping[str, Found]) -> None:
+def _tell_size_limits(cluster: Cluster, found: Mapping[str, FoundTopic]) -> None:
     limits = {name: int(topic.config["max.message.bytes"]) for name, topic in found.items()}
     events = cluster.topic(INPUT)
     written = limits.keys() - {events, *map(cluster.topic, (META, HARVESTS, SCHEMAS))}
@@ -174,7 +182,7 @@ def _tell_size_limits(cluster: Cluster, found: Mapping[str, Found]) -> None:
 
 @cache
 def _warn_once(message: str) -> None:
-    """A worker checks its topics again after each outage."""
+    """Logs a warning only the first time, since a worker checks its topics again after each outage."""
     log.warning("%s", message)
 
 

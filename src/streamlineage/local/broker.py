@@ -38,7 +38,7 @@ _JVM_OPTIONS = (
 
 
 class LocalBroker:
-    """Keeps its data and its log in `directory`. It can be started again after a stop or a kill.
+    """A Kafka broker that keeps its data and its log in `directory`. It can be started again after a stop or a kill.
 
     `properties` are Kafka's own broker settings, and win over ours. `plugins` are jars or folders of the classes that
     they name.
@@ -81,7 +81,10 @@ class LocalBroker:
         return process.pid if process and process.wait(0) is None else None
 
     def start(self) -> None:
-        """Returns when the broker takes requests. A member of a cluster waits for a majority to be up."""
+        """Starts the broker, and returns when it takes requests.
+
+        A member of a cluster waits for a majority to be up.
+        """
         if self.pid:
             return
         self.kill()
@@ -200,7 +203,7 @@ class _Quorum:
 def local_cluster(
     directory: Path, size: int = 3, *, properties: Mapping[str, str] | None = None
 ) -> Iterator[list[LocalBroker]]:
-    """Running brokers that form one cluster. Of three, any one may be down: topics have three replicas."""
+    """Runs brokers as one cluster for the `with` block. Of three, any one may be down: topics have three replicas."""
     quorum = _Quorum(directory, size)
     brokers = [
         LocalBroker(directory / f"broker-{node}", properties=properties, _quorum=quorum, _node_id=node)
@@ -216,7 +219,7 @@ def local_cluster(
 
 
 def free_port() -> int:
-    """A loopback port that nothing is using at this moment."""
+    """Returns a loopback port that nothing is using at this moment."""
     return _free_ports(1)[0]
 
 

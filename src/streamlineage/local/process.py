@@ -7,7 +7,10 @@ from pathlib import Path
 
 
 class TetheredProcess:
-    """A watchdog kills the child when our end of a pipe closes, which happens however this process ends."""
+    """A child process with a watchdog, which kills it when our end of a pipe closes.
+
+    That happens however this process ends.
+    """
 
     def __init__(self, command: Sequence[str], *, directory: Path, log_path: Path) -> None:
         with log_path.open("ab") as output:
@@ -24,7 +27,7 @@ class TetheredProcess:
         )
 
     def wait(self, seconds: float | None = None) -> int | None:
-        """The exit status, or None if the child is still running after that long."""
+        """Waits for the child, and returns its exit status, or None if it is still running after that long."""
         try:
             status = self._child.wait(seconds)
         except subprocess.TimeoutExpired:

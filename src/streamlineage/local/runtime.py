@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 @cache
 def java_with_kafka() -> tuple[str, ...]:
-    """The start of a command that runs one of Kafka's classes. The first call on a machine downloads."""
+    """Returns the start of a command that runs one of Kafka's classes. The first call on a machine downloads."""
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "streamlineage"
     jars = home / f"kafka-{KAFKA_VERSION}"
     try:
@@ -53,7 +53,9 @@ def _java() -> str:
 
 
 def _fetch_jars(destination: Path, scratch: Path) -> None:
-    """All or nothing: jgo downloads in place, and would later trust a file that Ctrl-C had cut short."""
+    """Downloads Kafka's jars, all or nothing. jgo downloads in place, and would later trust a file that Ctrl-C had cut
+    short.
+    """
     log.info("Fetching Apache Kafka %s (about 45 MB, only this once)", KAFKA_VERSION)
     shutil.rmtree(scratch, ignore_errors=True)
     gathered = scratch / "jars"

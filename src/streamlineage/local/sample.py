@@ -1,19 +1,19 @@
 """The demo's story: a shop's nightly jobs, whose events arrive as badly as real ones do."""
 
 from datetime import UTC, datetime, timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-Event = dict[str, Any]
+from streamlineage.records.openlineage import EventJson
 
 
-class Scene(NamedTuple):
+class DemoScene(NamedTuple):
     title: str
-    events: list[Event]
+    events: list[EventJson]
     moral: str
 
 
-def clearing_away(played: list[Scene]) -> list[Event]:
-    """Retires the story's jobs and drops its datasets."""
+def clearing_away(played: list[DemoScene]) -> list[EventJson]:
+    """Returns the events that retire the story's jobs and drop its datasets."""
     events = [event for scene in played for event in scene.events]
     jobs = {event["job"]["name"]: event["job"] for event in events}
     datasets = {each["name"]: each for event in events for each in event["inputs"] + event["outputs"]}
@@ -25,10 +25,10 @@ def clearing_away(played: list[Scene]) -> list[Event]:
     ]
 
 
-def scenes() -> list[Scene]:
+def scenes() -> list[DemoScene]:
     now = datetime.now(UTC).replace(microsecond=0)
 
-    def event(kind: str, job: str, run: str, minutes_ago: int, reads: str = "", writes: str = "") -> Event:
+    def event(kind: str, job: str, run: str, minutes_ago: int, reads: str = "", writes: str = "") -> EventJson:
         return {
             "eventType": kind,
             "eventTime": (now - timedelta(minutes=minutes_ago)).isoformat(),
@@ -44,26 +44,26 @@ def scenes() -> list[Scene]:
         event("COMPLETE", "clean", "clean-1", 55, writes="orders"),
     ]
     return [
-        Scene(
+        DemoScene(
             "A job runs: a START names its input, and a COMPLETE its output", first_run, "A completed run is evidence."
         ),
-        Scene("Both events arrive again", first_run, "Duplicates publish nothing."),
-        Scene(
+        DemoScene("Both events arrive again", first_run, "Duplicates publish nothing."),
+        DemoScene(
             "Another job's COMPLETE overtakes its START",
             [event("COMPLETE", "report", "report-1", 45, writes="revenue")],
             "Nothing waits for the missing event.",
         ),
-        Scene(
+        DemoScene(
             "The late START arrives",
             [event("START", "report", "report-1", 50, reads="orders")],
             "It adds the input that only it knew, and the run stays COMPLETE.",
         ),
-        Scene(
+        DemoScene(
             "A FAIL arrives for that run, older than its COMPLETE",
             [event("FAIL", "report", "report-1", 48)],
             "The run stays COMPLETE and keeps its edges, which now show the conflict.",
         ),
-        Scene(
+        DemoScene(
             "The first job runs again, on another input",
             [
                 event("START", "clean", "clean-2", 10, reads="landing.orders_v2"),

@@ -18,6 +18,8 @@ _PATIENCE_SECONDS = 120
 
 
 class LocalStack:
+    """Starts and watches the demo's processes, against a local broker."""
+
     def __init__(self, directory: Path, broker: LocalBroker, running: ExitStack) -> None:
         self.settings = Settings(brokers=broker.address)
         self._directory = directory
@@ -70,7 +72,7 @@ class LocalStack:
         self.wait_until(lambda: time.monotonic() >= until, "the time to pass")
 
     def settle(self) -> None:
-        """Returns when all that was published has been processed."""
+        """Waits until all that was published has been processed."""
         self.wait_until(lambda: not measure_backlog(self.settings.cluster).total, "the processor")
 
 

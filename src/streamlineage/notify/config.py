@@ -13,10 +13,12 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from streamlineage.durations import Duration
 from streamlineage.errors import StreamlineageError
-from streamlineage.reading.spelling import fitting
+from streamlineage.reading.naming.spelling import fitting
 from streamlineage.records.decoded import Name
 
-Kind = Literal["edge.added", "edge.removed", "schema.changed", "dataset.dropped", "run.failed", "graph.rebuilt"]
+NotificationKind = Literal[
+    "edge.added", "edge.removed", "schema.changed", "dataset.dropped", "run.failed", "graph.rebuilt"
+]
 Format = Literal["json", "signed", "slack"]
 
 _SHORTEST_KEY_BYTES = 24
@@ -34,8 +36,8 @@ def _fits_a_variable(name: str) -> str:
     return name
 
 
-Item = TypeVar("Item")
-Several = Annotated[tuple[Item, ...], BeforeValidator(_one_or_more)]
+_Item = TypeVar("_Item")
+Several = Annotated[tuple[_Item, ...], BeforeValidator(_one_or_more)]
 WebhookName = Annotated[str, AfterValidator(_fits_a_variable)]
 
 
@@ -51,13 +53,13 @@ class Webhook(_Section):
 
 
 class Rule(_Section):
-    on: Several[Kind]
+    on: Several[NotificationKind]
     to: Several[str]
     names: Several[str] = ("*",)
 
 
-def addressees(rules: Iterable[Rule], kind: Kind, names: Iterable[Name]) -> list[str]:
-    """The webhooks to tell, each once however many rules fit."""
+def addressees(rules: Iterable[Rule], kind: NotificationKind, names: Iterable[Name]) -> list[str]:
+    """Returns the webhooks to tell, each once however many rules fit."""
     chosen = (rule for rule in rules if kind in rule.on and any(map(fitting(tuple(rule.names)), names)))
     return sorted({webhook for rule in chosen for webhook in rule.to})
 
@@ -74,7 +76,7 @@ class Receiver:
 
 
 def receiver_of(name: str, webhook: Webhook, variables: Mapping[str, str]) -> Receiver:
-    """A variable wins over the file."""
+    """Returns a webhook with its URL and secret checked. An environment variable wins over the file."""
     start = f"STREAMLINEAGE_WEBHOOK_{name.upper()}_"
     url, secret = (
         (variables.get(start + suffix) or (given.get_secret_value() if given else "")).strip()

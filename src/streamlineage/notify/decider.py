@@ -1,6 +1,6 @@
 """Decides what is news: records and times in, notifications out.
 
-A *fact* is whether an edge exists, whether a dataset is dropped, or a dataset's schema. Each has a *baseline*: its
+It watches whether an edge exists, whether a dataset is dropped, and a dataset's schema. Each has a *baseline*: its
 value as receivers know it. History sets the baseline in silence. A later record that departs from it makes a *pending*
 change, and one that returns to it cancels that.
 
@@ -18,13 +18,14 @@ from typing import Any, NamedTuple
 import orjson
 from msgspec import Struct
 
-from streamlineage.kafka.follow import Partition, Received
+from streamlineage.kafka.follow import Received
+from streamlineage.kafka.offsets import Partition
 from streamlineage.notify.config import Rule, addressees
 from streamlineage.notify.dependents import Dependents
-from streamlineage.notify.memory import Entry, Section, Writes
+from streamlineage.notify.memory import MemoryEntry, MemorySection, Writes
 from streamlineage.notify.news import (
+    ColumnTypes,
     News,
-    Schema,
     drop_news,
     edge_news,
     failure_news,
@@ -41,12 +42,12 @@ from streamlineage.records.times import format_time, to_micros
 
 TOPICS = ("edges", "datasets", "runs")
 NEWS_AT_ONCE = 500
-"""Deliveries wait while notifications are made, so a flood is taken in parts."""
+"""The most notifications that one call makes. Deliveries wait meanwhile, so a flood is taken in parts."""
 
 _EDGE, _DROPPED, _SCHEMA = b"e", b"d", b"s"
 _TOGETHER_MICROS = 5_000_000
 
-Value = bool | Schema
+WatchedValue = bool | ColumnTypes
 
 
 class Policy(NamedTuple):
@@ -63,29 +64,32 @@ class Notification(NamedTuple):
 
 
 class Pending(Struct, array_like=True, gc=False):
-    value: Value
+    """A change that has yet to outlast `settle`."""
+
+    value: WatchedValue
     noticed: int
     written_ms: int
-    place: str
+    position: str
 
 
 class Decider:
-    """`history` holds the end offset at first start of each partition that has not yet been read that far.
+    """Turns records into notifications. Call `apply` for each record, and `release` for what has become due.
 
-    `entries` are the `writes` of earlier deciders, oldest first.
+    `history` holds the end offset at first start of each partition that has not yet been read that far. `entries` are
+    the `writes` of earlier deciders, oldest first.
     """
 
-    def __init__(self, policy: Policy, history: Mapping[Partition, int], entries: Iterable[Entry] = ()) -> None:
+    def __init__(self, policy: Policy, history: Mapping[Partition, int], entries: Iterable[MemoryEntry] = ()) -> None:
         self._policy = policy
         self._history = history
         self.writes: Writes = {}
         """What has yet to be saved. Whoever saves it clears it."""
-        self._baseline: Section[Value] = Section("baseline", Value, self.writes)
-        self._pending: Section[Pending] = Section("pending", Pending, self.writes)
-        self._decided: Section[News] = Section("decided", News, self.writes)
-        self._failed_runs: Section[int] = Section("failed", int, self.writes)
-        self._leaving: Section[int] = Section("leaving", int, self.writes)
-        self._rebuilds: Section[RebuildSummary] = Section("rebuilds", RebuildSummary, self.writes)
+        self._baseline: MemorySection[WatchedValue] = MemorySection("baseline", WatchedValue, self.writes)
+        self._pending: MemorySection[Pending] = MemorySection("pending", Pending, self.writes)
+        self._decided: MemorySection[News] = MemorySection("decided", News, self.writes)
+        self._failed_runs: MemorySection[int] = MemorySection("failed", int, self.writes)
+        self._leaving: MemorySection[int] = MemorySection("leaving", int, self.writes)
+        self._rebuilds: MemorySection[RebuildSummary] = MemorySection("rebuilds", RebuildSummary, self.writes)
         for section in self._baseline, self._pending, self._decided, self._failed_runs, self._leaving, self._rebuilds:
             entries = section.restore(entries)
         self._failed_ids: tuple[str, set[str]] = "", set()
@@ -98,6 +102,7 @@ class Decider:
         return bool(is_ready or (pending and self._settled(pending[1], horizon)))
 
     def apply(self, record: Received, now: int) -> None:
+        """Compares a record with the baselines, and starts or cancels a pending change."""
         value = read_record(record, self._policy.prefix)
         is_history = record.offset < self._history.get((record.topic, record.partition), 0)
         if record.rebuild and record.rebuild.isdecimal() and not is_history:
@@ -111,15 +116,15 @@ class Decider:
                 # An edge that only cites another run may have a change of its own waiting.
                 is_history = (record.topic, record.change) != ("edges", "updated")
         if record.topic == "edges":
-            fact = _EDGE + record.key
+            watched = _EDGE + record.key
             if record.change == "updated" and (record.topic, record.partition) in self._history:
                 # Compaction may have taken this edge's record out of the history before it was read.
-                is_history |= not self._pending.get(fact)
-            self._observe(fact, value is not None, record, is_history, now)
+                is_history |= not self._pending.get(watched)
+            self._observe(watched, value is not None, record, is_history, now)
             if value is not None:
                 self._leaving.discard(record.key)
             # A removed edge stays in the graph until its removal is told, with what depended on it.
-            if value is not None or not self._baseline.get(fact):
+            if value is not None or not self._baseline.get(watched):
                 self._dependents.apply(record.topic, record.key, record.value)
         elif record.topic == "datasets":
             self._dependents.apply(record.topic, record.key, record.value)
@@ -135,19 +140,25 @@ class Decider:
             self._failed_runs.put(record.key, now)
 
     def remove_all_but(self, current: Container[bytes], now: int) -> None:
-        """For edges whose tombstones compaction took before they were read. `current` holds the topic's keys."""
-        for fact in [fact for fact in (*self._baseline, *self._pending) if fact[:1] == _EDGE]:
-            if fact[1:] in current:
+        """Treats as removed each known edge whose key is not in `current`.
+
+        It serves where compaction took tombstones before they were read.
+        """
+        for watched in [watched for watched in (*self._baseline, *self._pending) if watched[:1] == _EDGE]:
+            if watched[1:] in current:
                 continue
-            pending = self._pending.get(fact)
+            pending = self._pending.get(watched)
             if pending and pending.value:
-                self._pending.discard(fact)
-                self._dependents.apply("edges", fact[1:], None)
+                self._pending.discard(watched)
+                self._dependents.apply("edges", watched[1:], None)
             elif not pending:
-                self._pending.put(fact, Pending(False, now, now // 1000, f"{self._policy.prefix} {now}"))
+                self._pending.put(watched, Pending(False, now, now // 1000, f"{self._policy.prefix} {now}"))
 
     def release(self, horizon: int) -> list[Notification]:
-        """Call it once every record that was committed by the time `horizon` has been applied."""
+        """Returns the notifications that are due.
+
+        Call it once every record that was committed by the time `horizon` has been applied.
+        """
         for _ in range(NEWS_AT_ONCE):
             if not (oldest := self._pending.oldest()) or not self._settled(oldest[1], horizon):
                 break
@@ -168,7 +179,7 @@ class Decider:
         return notifications
 
     def _failed_before(self, rebuild: str) -> set[str]:
-        """The ids of the failed runs that were known when this rebuild came, whatever their jobs were called."""
+        """Returns the ids of the failed runs that were known when this rebuild came, whatever their jobs' names."""
         if self._failed_ids[0] != rebuild:
             self._failed_ids = rebuild, {orjson.loads(key)[-1] for key in self._failed_runs}
         return self._failed_ids[1]
@@ -177,7 +188,10 @@ class Decider:
         return change.noticed + self._policy.settle_micros <= horizon
 
     def _was_dropped_long_ago(self, dataset: Dataset, record: Received) -> bool:
-        """A late edge brings back a forgotten dataset's record, perhaps to a notifier that never saw it."""
+        """Whether a drop is too old to be news.
+
+        A late edge brings back a forgotten dataset's record, perhaps to a notifier that never saw it.
+        """
         if dataset.lifecycle != "dropped" or dataset.dropped_at is None:
             return False
         return to_micros(dataset.dropped_at) + self._policy.remember_runs_micros < record.timestamp_ms * 1000
@@ -185,44 +199,44 @@ class Decider:
     def _observe_schema(self, dataset: Dataset, record: Received, is_history: bool, now: int) -> None:
         if not dataset.columns:
             return
-        fact = _SCHEMA + record.key
-        known = self._baseline.get(fact)
+        watched = _SCHEMA + record.key
+        known = self._baseline.get(watched)
         if isinstance(known, dict):
-            self._observe(fact, schema_of(dataset, known), record, is_history, now)
+            self._observe(watched, schema_of(dataset, known), record, is_history, now)
         else:
-            self._baseline.put(fact, schema_of(dataset, {}))
+            self._baseline.put(watched, schema_of(dataset, {}))
 
-    def _observe(self, fact: bytes, value: Value, record: Received, is_history: bool, now: int) -> None:
-        if pending := self._pending.get(fact):
+    def _observe(self, watched: bytes, value: WatchedValue, record: Received, is_history: bool, now: int) -> None:
+        if pending := self._pending.get(watched):
             if _same(pending.value, value) and not is_history:
                 return
             if (record.timestamp_ms - pending.written_ms) * 1000 >= self._policy.settle_micros:
-                self._accept(fact, pending)
-            self._pending.discard(fact)
-        if is_history or _same(self._baseline.get(fact) or False, value):
-            self._set_baseline(fact, value)
+                self._accept(watched, pending)
+            self._pending.discard(watched)
+        if is_history or _same(self._baseline.get(watched) or False, value):
+            self._set_baseline(watched, value)
         else:
-            place = f"{self._policy.prefix} {record.partition} {record.offset} {record.timestamp_ms}"
-            self._pending.put(fact, Pending(value, now, record.timestamp_ms, place))
+            position = f"{self._policy.prefix} {record.partition} {record.offset} {record.timestamp_ms}"
+            self._pending.put(watched, Pending(value, now, record.timestamp_ms, position))
 
-    def _accept(self, fact: bytes, change: Pending) -> None:
-        kind, key, before = fact[:1], fact[1:], self._baseline.get(fact)
-        self._pending.discard(fact)
-        self._set_baseline(fact, change.value)
+    def _accept(self, watched: bytes, change: Pending) -> None:
+        kind, key, before = watched[:1], watched[1:], self._baseline.get(watched)
+        self._pending.discard(watched)
+        self._set_baseline(watched, change.value)
         if kind == _EDGE:
-            self._decide(edge_news(key, bool(change.value), change.noticed, change.place))
+            self._decide(edge_news(key, bool(change.value), change.noticed, change.position))
             if not change.value:
                 self._leaving.put(key, change.noticed)
         elif isinstance(before, dict) and isinstance(change.value, dict):
-            self._decide(schema_news(key, before, change.value, change.noticed, change.place))
+            self._decide(schema_news(key, before, change.value, change.noticed, change.position))
         elif change.value:
-            self._decide(drop_news(key, change.noticed, change.place))
+            self._decide(drop_news(key, change.noticed, change.position))
 
-    def _set_baseline(self, fact: bytes, value: Value) -> None:
+    def _set_baseline(self, watched: bytes, value: WatchedValue) -> None:
         if not value:
-            self._baseline.discard(fact)
-        elif self._baseline.get(fact) != value:
-            self._baseline.put(fact, value)
+            self._baseline.discard(watched)
+        elif self._baseline.get(watched) != value:
+            self._baseline.put(watched, value)
 
     def _decide(self, news: News) -> None:
         if self._addressees(news):
@@ -252,7 +266,7 @@ def _notification(news: News, downstream: Mapping[str, Any], webhooks: list[str]
     return Notification(news.id, webhooks, body)
 
 
-def _same(one: Value, other: Value) -> bool:
+def _same(one: WatchedValue, other: WatchedValue) -> bool:
     if isinstance(one, dict) and isinstance(other, dict):
         return not any(schema_difference(one, other).values())
     return one == other

@@ -11,7 +11,7 @@ import httpx
 
 from streamlineage.notify.config import Receiver
 from streamlineage.notify.formats import request_for
-from streamlineage.notify.store import Queued, Store
+from streamlineage.notify.store import NotifierStore, Queued
 from streamlineage.records.times import now_micros
 
 FIRST_PAUSE_SECONDS = 1.0
@@ -34,8 +34,8 @@ def pause_after(failures: int, asked_seconds: float = 0.0) -> float:
     return max(doubled * random.uniform(0.8, 1), min(asked_seconds, LONGEST_PAUSE_SECONDS))
 
 
-async def deliver(receiver: Receiver, store: Store) -> None:
-    """Runs until cancelled. A notification leaves the queue only after a 2xx answer."""
+async def deliver(receiver: Receiver, store: NotifierStore) -> None:
+    """Posts a webhook's queued notifications until it is cancelled. One leaves the queue only after a 2xx answer."""
     failures = 0
     async with httpx.AsyncClient(follow_redirects=False, timeout=None, headers={"user-agent": "streamlineage"}) as http:
         while True:
@@ -79,7 +79,7 @@ async def _post(http: httpx.AsyncClient, receiver: Receiver, queued: Queued) -> 
 
 
 def _cause(error: BaseException) -> str:
-    """By its class, since its text may quote the URL."""
+    """Names the cause of an error by its class, since its text may quote the URL."""
     while (deeper := error.__cause__ or error.__context__) and not isinstance(error, ssl.SSLError):
         error = deeper
     return type(error).__name__

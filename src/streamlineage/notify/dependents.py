@@ -1,18 +1,18 @@
-"""What lies downstream, from a graph whose records the store keeps too."""
+"""Finds what lies downstream of a change, in a graph whose records the store keeps too."""
 
 from collections.abc import Iterable
 from typing import Any
 
 from streamlineage.graph.model import Graph
-from streamlineage.notify.memory import Entry, Writes
-from streamlineage.notify.news import Subject
+from streamlineage.notify.memory import MemoryEntry, Writes
+from streamlineage.notify.news import NewsSubject
 from streamlineage.records.codecs import decode
 
 LISTED = 50
 
 
 class Dependents:
-    def __init__(self, writes: Writes, entries: Iterable[Entry]) -> None:
+    def __init__(self, writes: Writes, entries: Iterable[MemoryEntry]) -> None:
         self._writes = writes
         self._graph = Graph()
         for topic, key, value in entries:
@@ -22,8 +22,11 @@ class Dependents:
         self._graph.apply(topic, key, None if value is None else decode(value, topic))
         self._writes[topic, key] = value
 
-    def of(self, subjects: list[Subject]) -> dict[str, Any]:
-        """Of one dataset or job, or of the edge between two. An edge's target is the first to depend on it."""
+    def of(self, subjects: list[NewsSubject]) -> dict[str, Any]:
+        """Returns what is downstream of one dataset or job, or of the edge between two.
+
+        An edge's target is the first to depend on it.
+        """
         kind, namespace, name = subjects[-1]
         start = self._graph.resolve("job" if kind == "job" else "dataset", namespace, name)
         found = [(start, 1)] if len(subjects) > 1 else []

@@ -16,7 +16,10 @@ _MENTION = re.compile(r"(?<![A-Za-z0-9])@")
 
 
 def request_for(receiver: Receiver, id: str, body: bytes, now_seconds: int) -> tuple[bytes, dict[str, str]]:
-    """The headers are those of Standard Webhooks. The time is that of the attempt, so a late retry is not stale."""
+    """Returns the body and the Standard Webhooks headers of one attempt.
+
+    The time is the attempt's, so a late retry is not stale.
+    """
     headers = {"content-type": "application/json", "webhook-id": id, "webhook-timestamp": str(now_seconds)}
     if receiver.format == "slack":
         body = orjson.dumps(slack_message(orjson.loads(body)))
@@ -77,6 +80,6 @@ def _name(node: dict[str, str]) -> str:
 
 
 def _plain(text: str) -> str:
-    """On one line, so that a name cannot pass for a line of ours."""
+    """Returns text cut short and on one line, so that a name cannot pass for a line of ours."""
     shown = "".join(character if character.isprintable() else " " for character in text[:_NAME_CHARACTERS])
     return shown + ("…" if len(text) > _NAME_CHARACTERS else "")

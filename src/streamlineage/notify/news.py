@@ -6,13 +6,13 @@ from typing import Any
 import orjson
 from msgspec import Struct
 
-from streamlineage.notify.config import Kind
+from streamlineage.notify.config import NotificationKind
 from streamlineage.records.keys import decode_edge_key
 from streamlineage.records.models import Dataset, Run
 
-Subject = tuple[str, str, str]
-"""Type, namespace and name."""
-Schema = dict[str, str | None]
+NewsSubject = tuple[str, str, str]
+"""The type, namespace and name of a job or a dataset."""
+ColumnTypes = dict[str, str | None]
 """Each column's type, where it was reported."""
 
 
@@ -20,31 +20,34 @@ class News(Struct, array_like=True):
     """A notification that lacks only what lies downstream."""
 
     id: str
-    kind: Kind
+    kind: NotificationKind
     noticed: int
-    subjects: list[Subject]
-    """What name patterns are tried on. Downstream is reckoned from the last."""
+    subjects: list[NewsSubject]
+    """The nodes that name patterns are tried on. Downstream is reckoned from the last."""
     details: dict[str, Any]
 
 
-def edge_news(key: bytes, present: bool, noticed: int, place: str) -> News:
+def edge_news(key: bytes, present: bool, noticed: int, position: str) -> News:
     parts = decode_edge_key(key)
     source, target = parts[:3], parts[3:]
-    kind: Kind = "edge.added" if present else "edge.removed"
+    kind: NotificationKind = "edge.added" if present else "edge.removed"
     edge = {"kind": "read" if source[0] == "dataset" else "write", "source": _node(source), "target": _node(target)}
-    return News(news_id(kind, key, place), kind, noticed, [source, target], {"edge": edge})
+    return News(news_id(kind, key, position), kind, noticed, [source, target], {"edge": edge})
 
 
-def drop_news(key: bytes, noticed: int, place: str) -> News:
-    return _dataset_news("dataset.dropped", key, noticed, place, {})
+def drop_news(key: bytes, noticed: int, position: str) -> News:
+    return _dataset_news("dataset.dropped", key, noticed, position, {})
 
 
-def schema_news(key: bytes, before: Schema, after: Schema, noticed: int, place: str) -> News:
-    return _dataset_news("schema.changed", key, noticed, place, {"columns": schema_difference(before, after)})
+def schema_news(key: bytes, before: ColumnTypes, after: ColumnTypes, noticed: int, position: str) -> News:
+    return _dataset_news("schema.changed", key, noticed, position, {"columns": schema_difference(before, after)})
 
 
 def has_failed(run: Run) -> bool:
-    """Also if a retry has followed, since compaction may leave only the run's last record. An abort is no failure."""
+    """Whether a run failed, even if a retry has followed, since compaction may leave only its last record.
+
+    An abort is no failure.
+    """
     if "FAIL" in run.outcomes:
         return run.outcome != "skipped"
     return run.outcome == "failed" and run.state != "ABORT"
@@ -60,12 +63,12 @@ def failure_news(key: bytes, run: Run, noticed: int, prefix: str) -> News:
     return News(news_id("run.failed", key, prefix), "run.failed", noticed, [job], {"job": _named(job), "run": details})
 
 
-def schema_of(dataset: Dataset, known: Schema) -> Schema:
-    """A writer that leaves out a column's type has not changed it."""
+def schema_of(dataset: Dataset, known: ColumnTypes) -> ColumnTypes:
+    """Returns a dataset's columns with their types. A writer that leaves out a type has not changed the `known` one."""
     return {column.name: column.type or known.get(column.name) for column in dataset.columns}
 
 
-def schema_difference(before: Schema, after: Schema) -> dict[str, list[dict[str, str | None]]]:
+def schema_difference(before: ColumnTypes, after: ColumnTypes) -> dict[str, list[dict[str, str | None]]]:
     return {
         "added": [{"name": name, "type": kind} for name, kind in after.items() if name not in before],
         "removed": [{"name": name, "type": kind} for name, kind in before.items() if name not in after],
@@ -77,20 +80,23 @@ def schema_difference(before: Schema, after: Schema) -> dict[str, list[dict[str,
     }
 
 
-def _dataset_news(kind: Kind, key: bytes, noticed: int, place: str, details: dict[str, Any]) -> News:
+def _dataset_news(kind: NotificationKind, key: bytes, noticed: int, position: str, details: dict[str, Any]) -> News:
     namespace, name = orjson.loads(key)
     dataset = ("dataset", namespace, name)
-    return News(news_id(kind, key, place), kind, noticed, [dataset], {"dataset": _named(dataset), **details})
+    return News(news_id(kind, key, position), kind, noticed, [dataset], {"dataset": _named(dataset), **details})
 
 
-def news_id(kind: Kind, key: bytes, place: str) -> str:
-    """Made of what Kafka holds and nothing else, so that reading a record again gives the same id."""
-    return "msg_" + hashlib.sha256(b"\n".join([kind.encode(), place.encode(), key])).hexdigest()[:32]
+def news_id(kind: NotificationKind, key: bytes, position: str) -> str:
+    """Returns a notification's id.
+
+    It is made of what Kafka holds and nothing else, so that reading a record again gives the same id.
+    """
+    return "msg_" + hashlib.sha256(b"\n".join([kind.encode(), position.encode(), key])).hexdigest()[:32]
 
 
-def _node(node: Subject) -> dict[str, str]:
+def _node(node: NewsSubject) -> dict[str, str]:
     return {"type": node[0], **_named(node)}
 
 
-def _named(node: Subject) -> dict[str, str]:
+def _named(node: NewsSubject) -> dict[str, str]:
     return {"namespace": node[1], "name": node[2]}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from streamlineage.kafka.follow import Received
-from streamlineage.notify.config import Kind, Rule, addressees
+from streamlineage.notify.config import NotificationKind, Rule, addressees
 from streamlineage.notify.news import News, news_id
 from streamlineage.records.keys import decode_edge_key
 
@@ -16,7 +16,7 @@ class RebuildSummary(Struct, array_like=True):
     noticed: int
     counts: dict[str, int]
     webhooks: list[str]
-    """Those that asked for rebuilds, or would have heard of one of its edges."""
+    """The webhooks that asked for rebuilds, or would have been told of one of its edges."""
 
     def add(self, record: Received, rules: Sequence[Rule]) -> None:
         told = [webhook for rule in rules if "graph.rebuilt" in rule.on for webhook in rule.to]
@@ -24,7 +24,7 @@ class RebuildSummary(Struct, array_like=True):
             self.counts[count] = self.counts.get(count, 0) + 1
             if record.topic == "edges":
                 ends = decode_edge_key(record.key)
-                kind: Kind = "edge.removed" if record.value is None else "edge.added"
+                kind: NotificationKind = "edge.removed" if record.value is None else "edge.added"
                 told += addressees(rules, kind, [(ends[1], ends[2]), (ends[4], ends[5])])
         self.webhooks = sorted({*self.webhooks, *told})
 

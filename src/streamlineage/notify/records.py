@@ -4,7 +4,7 @@ import orjson
 from pydantic import ValidationError
 
 from streamlineage.errors import StreamlineageError
-from streamlineage.kafka.follow import Received, describe_place
+from streamlineage.kafka.follow import Received, describe_offset
 from streamlineage.reading.problems import first_problem
 from streamlineage.records.models import MODELS, Dataset, Record, Run
 from streamlineage.records.outcomes import outcome_of
@@ -13,7 +13,7 @@ from streamlineage.subscriber.changes import read_edge
 
 def read_record(record: Received, prefix: str) -> Record | None:
     topic = f"{prefix}.{record.topic}"
-    place = describe_place(topic, record.partition, record.offset)
+    place = describe_offset(topic, record.partition, record.offset)
     if record.topic == "edges":
         return read_edge(record.key, record.value, place)[1]
     if record.value is None:

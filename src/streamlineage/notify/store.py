@@ -13,9 +13,9 @@ from typing import NamedTuple, Self
 import orjson
 
 from streamlineage.errors import StreamlineageError, UnknownFormatError
-from streamlineage.kafka.follow import Partition
+from streamlineage.kafka.offsets import Partition
 from streamlineage.notify.decider import Notification
-from streamlineage.notify.memory import Entry, Writes
+from streamlineage.notify.memory import MemoryEntry, Writes
 
 STORE_VERSION = 1
 KEPT_PER_WEBHOOK = 10_000
@@ -41,6 +41,8 @@ log = logging.getLogger(__name__)
 
 
 class Bookmark(NamedTuple):
+    """How far one partition has been read, and when that was saved."""
+
     topic_id: str
     history: int
     """Where the partition ended at first start."""
@@ -54,8 +56,8 @@ class Queued(NamedTuple):
     body: bytes
 
 
-class Store:
-    """Use it in `with`, on one thread. Only one process can have it open."""
+class NotifierStore:
+    """The notifier's SQLite file. Use it in `with`, on one thread. Only one process can have it open."""
 
     def __init__(self, state_dir: Path) -> None:
         self.folder = state_dir.absolute() / "notify"
@@ -93,13 +95,14 @@ class Store:
         with self._explained(), self._db:
             self._db.executemany("REPLACE INTO partitions VALUES (?, ?, ?, ?, ?, ?)", rows)
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[MemoryEntry]:
         with self._explained():
             yield from self._db.execute("SELECT section, key, value FROM memory ORDER BY turn")
 
     def save(
         self, positions: Mapping[Partition, int], writes: Writes, notifications: Iterable[Notification], now: int
     ) -> None:
+        """Stores the positions, the decider's writes and new notifications in one transaction."""
         queued = [(name, each.id, orjson.dumps(each.body), now) for each in notifications for name in each.webhooks]
         with self._explained(), self._db as db:
             db.executemany(

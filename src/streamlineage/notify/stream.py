@@ -1,6 +1,11 @@
-"""The Faust app: an agent over the notifier's topics, fed from the notifier's own positions.
+"""Reads the notifier's topics through a Faust app, from the notifier's own positions.
 
-Its consumer joins no group. So there is no rebalance to drop buffered records, no offset but ours, and no second
+Faust supplies the consumer and the agent, and nothing else: no tables, no group, no committed offsets. A notification
+must be neither lost nor decided twice, so the positions, the decider's memory and the outbox have to change in one
+transaction, which `store.py` gives them. Faust commits offsets apart from its tables, and its exactly-once mode stalled
+when workers were killed (docs/architecture.md). One notifier must also see every partition, to know what is downstream.
+
+So the consumer joins no group: there is no rebalance to drop buffered records, no offset but ours, and no second
 notifier to take partitions away. It fetches again only when the agent has handled the last batch, and that is when it
 reports its positions: they include the commit markers and aborted records that the agent never sees.
 """
@@ -14,7 +19,8 @@ from typing import Any
 
 from streamlineage.errors import KafkaUnavailableError, MissingExtraError, StreamlineageError
 from streamlineage.kafka.cluster import Cluster
-from streamlineage.kafka.follow import Partition, Received, fetch_schemas, header
+from streamlineage.kafka.follow import Received, fetch_schemas, header
+from streamlineage.kafka.offsets import Partition
 from streamlineage.records.avro import unknown_schemas
 from streamlineage.records.keys import REBUILD_HEADER
 
@@ -37,7 +43,9 @@ class TopicsChangedError(Exception):
 
 
 @dataclass(frozen=True)
-class Reading:
+class Subscription:
+    """What to read, from where, and whom to hand it to."""
+
     cluster: Cluster
     login: Mapping[str, Any]
     start: Mapping[Partition, int]
@@ -46,11 +54,11 @@ class Reading:
     """Called between batches, also while idle. Every record before the positions has been through `on_record`."""
 
 
-async def follow(reading: Reading, folder: Path) -> None:
-    """Runs until cancelled, or until Kafka or a callback fails."""
-    feed = _Feed(reading)
+async def follow(subscription: Subscription, folder: Path) -> None:
+    """Hands records to the callbacks until it is cancelled, or until Kafka or a callback fails."""
+    feed = _Feed(subscription)
     app = faust.App(
-        f"{reading.cluster.prefix}.notifier",
+        f"{subscription.cluster.prefix}.notifier",
         broker=[f"kafka://{address}" for address in feed.addresses],
         datadir=folder / "faust",
         topic_disable_leader=True,
@@ -76,7 +84,7 @@ async def follow(reading: Reading, folder: Path) -> None:
         raise TopicsChangedError from None
     except KafkaError as error:
         kind = KafkaUnavailableError if error.retriable else StreamlineageError
-        raise kind(f"cannot read {', '.join(feed.topics)} at {reading.cluster.brokers}: {error}") from None
+        raise kind(f"cannot read {', '.join(feed.topics)} at {subscription.cluster.brokers}: {error}") from None
     finally:
         feed.stop(asyncio.CancelledError())
         # Nothing is lost if Faust does not finish: it holds no state.
@@ -94,7 +102,7 @@ async def _run(app: faust.App) -> BaseException:
 
 
 async def _await_schemas(cluster: Cluster) -> None:
-    """It waits out an outage, which the session reports."""
+    """Fetches the Avro schemas. It waits out an outage, which the session reports."""
     while True:
         with suppress(KafkaUnavailableError):
             return await asyncio.to_thread(fetch_schemas, cluster)
@@ -102,12 +110,14 @@ async def _await_schemas(cluster: Cluster) -> None:
 
 
 class _Feed:
-    def __init__(self, reading: Reading) -> None:
-        self.reading = reading
-        self.addresses = [address.strip().rpartition("://")[2] for address in reading.cluster.brokers.split(",")]
-        self.topics = {reading.cluster.topic(topic): topic for topic, _ in reading.start}
+    def __init__(self, subscription: Subscription) -> None:
+        self.subscription = subscription
+        self.addresses = [address.strip().rpartition("://")[2] for address in subscription.cluster.brokers.split(",")]
+        self.topics = {subscription.cluster.topic(topic): topic for topic, _ in subscription.start}
         self.failed: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
-        self.start = {TopicPartition(reading.cluster.topic(t), number): at for (t, number), at in reading.start.items()}
+        self.start = {
+            TopicPartition(subscription.cluster.topic(t), number): at for (t, number), at in subscription.start.items()
+        }
         self.unhandled = 0
         self.handled_all = asyncio.Event()
 
@@ -117,7 +127,7 @@ class _Feed:
         topic, key, change = self.topics[message.topic], message.key or b"", header(message.headers, "change")
         written_ms, rebuild = round(message.timestamp * 1000), header(message.headers, REBUILD_HEADER)
         try:
-            self.reading.on_record(
+            self.subscription.on_record(
                 Received(topic, message.partition, message.offset, key, message.value, change, written_ms, rebuild)
             )
         except Exception as error:
@@ -136,14 +146,14 @@ class _AssignedThread(AIOKafkaConsumerThread):
     feed: _Feed
 
     def _create_consumer(self, loop: asyncio.AbstractEventLoop) -> Any:
-        reading = self.feed.reading
+        subscription = self.feed.subscription
         return AIOKafkaConsumer(
             bootstrap_servers=self.feed.addresses,
             isolation_level="read_committed",
             enable_auto_commit=False,
             auto_offset_reset="none",
             retry_backoff_ms=500,
-            **reading.login,
+            **subscription.login,
         )
 
     async def assign(self) -> None:
@@ -163,7 +173,7 @@ class _AssignedThread(AIOKafkaConsumerThread):
             await super().on_thread_stop()
 
     def on_crash(self, msg: str, *fmt: Any, **kwargs: Any) -> None:
-        """The error is told once, by whoever started the app."""
+        """Logs nothing. The error is told once, by whoever started the app."""
 
 
 class _FedConsumer(Consumer):
@@ -186,7 +196,7 @@ class _FedConsumer(Consumer):
         return {}
 
     def verify_event_path(self, now: float, tp: TP) -> None:
-        """Faust would warn that nothing is committed."""
+        """Does nothing, where Faust would warn that nothing is committed."""
 
     async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> Any:
         feed = self.feed
@@ -195,10 +205,10 @@ class _FedConsumer(Consumer):
         try:
             if not feed.failed.done():
                 if self._positions:
-                    feed.reading.on_positions(self._positions)
+                    feed.subscription.on_positions(self._positions)
                 records, self._positions = await self._thread.call_thread(self._thread.fetch)
                 if unknown_schemas(record.value for batch in records.values() for record in batch):
-                    await _await_schemas(feed.reading.cluster)
+                    await _await_schemas(feed.subscription.cluster)
                 feed.unhandled = sum(map(len, records.values()))
                 feed.handled_all.clear()
                 return records

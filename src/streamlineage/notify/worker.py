@@ -8,14 +8,15 @@ from contextlib import suppress
 from typing import Any
 
 from streamlineage.errors import KafkaUnavailableError
-from streamlineage.kafka.follow import Partition, Received, fetch_schemas, snapshot
+from streamlineage.kafka.follow import Received, fetch_schemas, snapshot
+from streamlineage.kafka.offsets import Partition
 from streamlineage.notify.bookmarks import ends_of, may_have_missed_removals, resume, topic_ids
 from streamlineage.notify.config import Receiver
 from streamlineage.notify.decider import Decider, Policy
 from streamlineage.notify.delivery import deliver
 from streamlineage.notify.login import aiokafka_login
-from streamlineage.notify.store import Bookmark, Store
-from streamlineage.notify.stream import Reading, TopicsChangedError, follow
+from streamlineage.notify.store import Bookmark, NotifierStore
+from streamlineage.notify.stream import Subscription, TopicsChangedError, follow
 from streamlineage.records.times import MICROSECOND, NEVER, now_micros
 from streamlineage.settings import Settings
 
@@ -27,13 +28,13 @@ log = logging.getLogger(__name__)
 
 
 def run_notifier(settings: Settings, receivers: Sequence[Receiver]) -> None:
-    """Returns on SIGTERM or SIGINT."""
+    """Runs the notifier until SIGTERM or SIGINT."""
     # Faust and aiokafka repeat a failed connection many times a second. We report it once, with what to do.
     # Faust logs under the module of each subclass too.
     for library in "faust", "mode", "aiokafka", "asyncio", follow.__module__:
         logging.getLogger(library).setLevel(logging.INFO if log.isEnabledFor(logging.DEBUG) else logging.CRITICAL)
     login = aiokafka_login(settings.kafka)
-    with Store(settings.state_dir) as store:
+    with NotifierStore(settings.state_dir) as store:
         for name, count in store.waiting().items():
             unknown = "" if name in settings.webhooks else ", which is no longer in the settings"
             log.warning("%d notification(s) wait for the webhook %s%s", count, name, unknown)
@@ -46,9 +47,9 @@ def run_notifier(settings: Settings, receivers: Sequence[Receiver]) -> None:
 
 
 class _Session:
-    """Lasts as long as the topics keep their partitions."""
+    """One period of reading and delivering, which lasts as long as the topics keep their partitions."""
 
-    def __init__(self, settings: Settings, store: Store) -> None:
+    def __init__(self, settings: Settings, store: NotifierStore) -> None:
         self._cluster, self._store = settings.cluster, store
         now = now_micros()
         self._bookmarks: dict[Partition, Bookmark] = resume(self._cluster, store, now)
@@ -71,9 +72,11 @@ class _Session:
         stopping = asyncio.Event()
         for number in signal.SIGTERM, signal.SIGINT:
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-        reading = Reading(self._cluster, login, self._positions, self._apply, self._save)
+        subscription = Subscription(self._cluster, login, self._positions, self._apply, self._save)
         deliveries = [deliver(receiver, self._store) for receiver in receivers]
-        await _until_one_ends([stopping.wait(), follow(reading, self._store.folder), self._look_ahead(), *deliveries])
+        await _until_one_ends(
+            [stopping.wait(), follow(subscription, self._store.folder), self._look_ahead(), *deliveries]
+        )
 
     def _apply(self, record: Received) -> None:
         self._decider.apply(record, now_micros())
@@ -91,7 +94,7 @@ class _Session:
             self._positions, self._saved = positions, now
 
     async def _look_ahead(self) -> None:
-        """Sets each goal, and notices an outage or a change of the topics."""
+        """Sets each next horizon, and notices an outage or a change of the topics."""
         ids = {partition: bookmark.topic_id for partition, bookmark in self._bookmarks.items()}
         checked, away = now_micros(), False
         while True:

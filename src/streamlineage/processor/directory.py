@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Self
 
 from streamlineage.errors import StreamlineageError
-from streamlineage.kafka.offsets import Place
-from streamlineage.kafka.topics import Found
-from streamlineage.kafka.trust import doubt_about
+from streamlineage.kafka.offsets import KafkaPartition
+from streamlineage.kafka.topics import FoundTopic
+from streamlineage.kafka.trust import staleness_of
 
 _ID_FILE = "worker-id"
 
@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 
 class StateDirectory:
+    """A worker's folder of state. Entering it takes its lock, and sets `worker_id`."""
+
     def __init__(self, path: Path, group: str) -> None:
         self.path = path.absolute()
         self._group = group
@@ -38,13 +40,13 @@ class StateDirectory:
         self._lock.close()
 
     def reclaim(self) -> None:
-        """A directory that was deleted under the worker took the lock and the id with it."""
+        """Creates and locks the directory again, with the same id, if it was deleted under the worker."""
         if not (self.path / _ID_FILE).exists():
             self._lock.close()
             self._claim(self._token)
 
-    def holds(self, place: Place) -> bool:
-        return (self._store(place) / "CURRENT").exists()
+    def holds(self, topic_partition: KafkaPartition) -> bool:
+        return (self._store(topic_partition) / "CURRENT").exists()
 
     def _claim(self, token: bytes) -> bytes:
         """Locks the directory. Returns the token that it holds, which is this one if it had none."""
@@ -67,23 +69,26 @@ class StateDirectory:
         self._lock.seek(0)
         return self._lock.read(32)
 
-    def drop_if_stale(self, place: Place, changelog: Found) -> None:
+    def drop_if_stale(self, topic_partition: KafkaPartition, changelog: FoundTopic) -> None:
         """Deletes a store that its changelog can no longer bring up to date."""
         try:
-            mark = json.loads(self._mark(place).read_bytes())
+            mark = json.loads(self._mark(topic_partition).read_bytes())
             # Its age counts double, which leaves as long again for the restore to reach the tombstones.
-            fresh = not doubt_about(changelog, mark["changelog"], 2 * (time.time() - mark["time"]))
+            fresh = not staleness_of(changelog, mark["changelog"], 2 * (time.time() - mark["time"]))
         except (OSError, ValueError, KeyError, TypeError):
             fresh = False
         if not fresh:
-            if self._store(place).exists():
-                log.warning("the state on disk for %s[%d] is out of date: restoring it from the changelog", *place)
-                shutil.rmtree(self._store(place))
-            self.mark_current(place, changelog)
+            if self._store(topic_partition).exists():
+                log.warning(
+                    "the state on disk for %s[%d] is out of date: restoring it from the changelog", *topic_partition
+                )
+                shutil.rmtree(self._store(topic_partition))
+            self.mark_current(topic_partition, changelog)
 
-    def mark_current(self, place: Place, changelog: Found) -> None:
+    def mark_current(self, topic_partition: KafkaPartition, changelog: FoundTopic) -> None:
+        """Records that a store is up to date with its changelog now, for `drop_if_stale`."""
         # The time is in the file, not on it, so that a restored copy shows its true age.
-        mark = self._mark(place)
+        mark = self._mark(topic_partition)
         mark.parent.mkdir(parents=True, exist_ok=True)
         draft = mark.with_suffix(".new")
         draft.write_text(json.dumps({"changelog": changelog.id, "time": time.time()}))
@@ -107,9 +112,9 @@ class StateDirectory:
                     size += file.stat().st_size
         return size
 
-    def _store(self, place: Place) -> Path:
-        """Where Quix Streams puts it."""
-        return self._stores / "default" / place[0] / str(place[1])
+    def _store(self, topic_partition: KafkaPartition) -> Path:
+        """Returns the folder in which Quix Streams keeps a partition's store."""
+        return self._stores / "default" / topic_partition[0] / str(topic_partition[1])
 
-    def _mark(self, place: Place) -> Path:
-        return self._store(place).with_suffix(".current")
+    def _mark(self, topic_partition: KafkaPartition) -> Path:
+        return self._store(topic_partition).with_suffix(".current")

@@ -1,13 +1,14 @@
-"""What becomes of an event that a stage cannot take."""
+"""Turns an event that a stage cannot take into a dead letter, or stops the worker if the fault is ours."""
 
 import logging
 from collections import defaultdict
 
 from streamlineage.errors import StreamlineageError
-from streamlineage.processor.forwarding import Source
+from streamlineage.kafka.offsets import RecordSource
 from streamlineage.reading.problems import Reason, UnreadableError
 from streamlineage.reading.secrets import masked
-from streamlineage.records.keys import Output, encode_key
+from streamlineage.records.keys import encode_key
+from streamlineage.records.outputs import Output
 from streamlineage.records.structs import DeadLetter
 from streamlineage.records.times import format_time
 from streamlineage.rules.limits import TooLargeError
@@ -23,14 +24,26 @@ class BrokenBuildError(StreamlineageError):
 
 
 class Failures:
+    """Makes dead letters, and counts the unexpected failures in a row."""
+
     def __init__(self) -> None:
         self.in_a_row: dict[str, set[object]] = defaultdict(set)
-        """The culprits of unexpected ones, by stage. A stage clears its own when an event goes through."""
+        """What has failed unexpectedly since each stage last succeeded. A stage clears its own set."""
 
     def dead_letter(
-        self, stage: str, culprit: object, error: Exception, source: Source, payload: bytes, now: int, missing: str = ""
+        self,
+        stage: str,
+        culprit: object,
+        error: Exception,
+        source: RecordSource,
+        payload: bytes,
+        now: int,
+        missing: str = "",
     ) -> Output:
-        """`missing` names what is left out, if that is not the whole event. Raises if the fault is not the event's."""
+        """Returns the dead letter for a failure, or raises if the fault is not the event's.
+
+        `missing` names what is left out, if that is not the whole event.
+        """
         reason, message = self._judge(stage, culprit, error, source)
         record = DeadLetter(
             reason=reason,
@@ -43,7 +56,7 @@ class Failures:
         )
         return Output("dead-letters", encode_key(*source), record)
 
-    def _judge(self, stage: str, culprit: object, error: Exception, source: Source) -> tuple[Reason, str]:
+    def _judge(self, stage: str, culprit: object, error: Exception, source: RecordSource) -> tuple[Reason, str]:
         if isinstance(error, UnreadableError):
             return error.reason, str(error)
         if isinstance(error, TooLargeError):

@@ -1,11 +1,11 @@
-"""What a subscriber would have received, worked out from files of events."""
+"""Works out from files of events the records that a subscriber would have received."""
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from streamlineage.processor.replay import Replay
-from streamlineage.reading.event_files import EventFiles
+from streamlineage.reading.files.event_files import EventFiles
 from streamlineage.records.structs import DeadLetter
 from streamlineage.settings import Settings
 
@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 def replayed_records(
     files: Iterable[str], topics: Sequence[str], settings: Settings | None
 ) -> Iterator[tuple[str, bytes, dict[str, Any]]]:
-    """The topic, key and value of each current record."""
+    """Yields the topic, key and value of each current record."""
     events = EventFiles(list(files))
     replay = Replay((settings or Settings()).with_backup_rules(events.rules), topics)
     for event in events:

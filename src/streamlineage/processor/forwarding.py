@@ -8,34 +8,33 @@ from msgspec.msgpack import Decoder
 from msgspec.structs import astuple
 from xxhash import xxh3_64_intdigest
 
+from streamlineage.kafka.offsets import RecordSource
 from streamlineage.records.keys import BY_DATASET, BY_JOB, encode_key
-from streamlineage.rules.carrying import Item
-from streamlineage.rules.entries import pack, unpack
-from streamlineage.rules.observation import Observation
-from streamlineage.rules.reports import Report
-from streamlineage.rules.signals import AnySignal
+from streamlineage.rules.datasets.reports import DatasetReport
+from streamlineage.rules.dumping import FoldItem
+from streamlineage.rules.events.observation import Observation
+from streamlineage.rules.events.signals import AnySignal
+from streamlineage.rules.storage.entries import pack, unpack
 
-Source = tuple[str, int, int]
-"""An input record's topic, partition and offset."""
 Arrived = Iterable[tuple[bytes, bytes]]
-"""Keys and values."""
+"""The keys and values of records from an internal topic."""
 T = TypeVar("T")
 
 _MOST_TOGETHER = 100
-"""A batch can end only between two groups."""
+"""The most records in a group. It is small because a batch can end only between two groups."""
 
 
 class _Envelope(Struct, array_like=True, gc=False):
-    source: Source
+    source: RecordSource
     together: str | None
-    """The records of one key that agree in this may be applied as one. None stands alone."""
+    """Records of one key that agree in this may be applied as one group. With None, a record is applied alone."""
     item: Raw
     is_signal: bool = False
 
 
 _envelope_decoder = Decoder(_Envelope)
 _observation_decoder = Decoder(Observation)
-_report_decoder = Decoder(Report)
+_report_decoder = Decoder(DatasetReport)
 _signal_decoder: Decoder[Any] = Decoder(AnySignal)
 
 
@@ -44,21 +43,22 @@ class Group(Struct, Generic[T], gc=False):
 
     key: bytes
     items: list[tuple[T, int]]
-    """Each with a hash of all that it says."""
-    sources: list[Source]
+    """The decoded items, each with a hash of its content."""
+    sources: list[RecordSource]
     values: list[bytes]
     """The records as they came."""
 
 
-def addressed(item: Item, source: Source) -> tuple[str, bytes, bytes]:
-    """The topic, key and value of its record."""
-    if isinstance(item, Report):
+def addressed(item: FoldItem, source: RecordSource) -> tuple[str, bytes, bytes]:
+    """Returns the topic, key and value of the internal record that carries an item."""
+    if isinstance(item, DatasetReport):
         return BY_DATASET, encode_key(*item.dataset), forward(item, source)
     return BY_JOB, encode_key(*(item.job if isinstance(item, Observation) else item.key())), forward(item, source)
 
 
-def forward(item: Item, source: Source) -> bytes:
-    if isinstance(item, Report):
+def forward(item: FoldItem, source: RecordSource) -> bytes:
+    """Encodes an item, with the input record that it came from, as an internal record's value."""
+    if isinstance(item, DatasetReport):
         return pack((source, "", item))
     if not isinstance(item, Observation):
         return pack((source, None, item, True))
@@ -72,18 +72,23 @@ def forward(item: Item, source: Source) -> bytes:
 
 
 def alone(value: bytes) -> bytes:
-    """The same record, never to be grouped with another."""
+    """Returns the same record, marked never to be grouped with another."""
     envelope = unpack(value, _envelope_decoder)
     envelope.together = None
     return pack(envelope)
 
 
 def by_run(arrived: Arrived) -> Iterator[Group[Observation] | Group[AnySignal]]:
-    """Order is free, so a run's later events move up to its first. A job event stands alone, and so does a signal."""
+    """Groups by-job records by run.
+
+    Order does not matter, so a run's later events move up to its first. A job event is a group of its own, and so is a
+    signal.
+    """
     return _grouped(arrived, _observation_decoder)
 
 
-def by_dataset(arrived: Arrived) -> Iterator[Group[Report]]:
+def by_dataset(arrived: Arrived) -> Iterator[Group[DatasetReport]]:
+    """Groups by-dataset records by dataset."""
     return _grouped(arrived, _report_decoder)
 
 

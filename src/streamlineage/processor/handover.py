@@ -1,6 +1,6 @@
-"""What is checked each time a worker is given partitions, before the engine restores their state.
+"""Checks a worker's new partitions before Quix restores their state.
 
-The engine trusts the group's offsets, the changelog's stable end and whatever is on disk. Each of those can be wrong,
+Quix trusts the group's offsets, the changelog's stable end and whatever is on disk. Each of those can be wrong,
 and then it goes on with part of the state and says nothing.
 """
 
@@ -16,7 +16,7 @@ from streamlineage.errors import KafkaUnavailableError, StreamlineageError
 from streamlineage.kafka.meta import INPUT_LOSS, write_meta
 from streamlineage.kafka.offsets import (
     OPEN_TRANSACTION_SECONDS,
-    Place,
+    KafkaPartition,
     await_open_transactions,
     end_offsets,
     first_offsets,
@@ -34,6 +34,8 @@ log = logging.getLogger(__name__)
 
 
 class Handover:
+    """Checks the topics, the group's offsets and the files on disk each time that partitions are assigned."""
+
     def __init__(
         self,
         settings: Settings,
@@ -51,70 +53,108 @@ class Handover:
         self._pause = pause
         self.changelogs = {cluster.topic(topic): changelog_of(cluster, topic) for topic in STATEFUL}
 
-    def take(self, consumer: Any, places: Collection[Place]) -> dict[Place, int]:
-        """Returns where each partition, changelogs aside, resumes."""
+    def take(self, consumer: Any, topic_partitions: Collection[KafkaPartition]) -> dict[KafkaPartition, int]:
+        """Checks newly assigned partitions, and returns the offset at which each resumes, changelogs aside."""
         recorded = {name: topic._asdict() for name, topic in self._layout.topics.items()}
         check_unchanged(self._settings, recorded)
-        sources = [place for place in places if place[0] not in self.changelogs.values()]
-        logs = {place: (self.changelogs[place[0]], place[1]) for place in sources if place[0] in self.changelogs}
+        sources = [
+            topic_partition
+            for topic_partition in topic_partitions
+            if topic_partition[0] not in self.changelogs.values()
+        ]
+        logs = {
+            topic_partition: (self.changelogs[topic_partition[0]], topic_partition[1])
+            for topic_partition in sources
+            if topic_partition[0] in self.changelogs
+        }
         # This waits for any offsets that are still inside a transaction.
-        answer = consumer.committed([TopicPartition(*place) for place in sources], timeout=OPEN_TRANSACTION_SECONDS)
+        answer = consumer.committed(
+            [TopicPartition(*topic_partition) for topic_partition in sources], timeout=OPEN_TRANSACTION_SECONDS
+        )
         if errors := [partition.error for partition in answer if partition.error]:
             raise KafkaUnavailableError(f"could not read the group's offsets: {errors[0].str()}")
         committed = {(partition.topic, partition.partition): partition.offset for partition in answer}
         # A restore stops at the first open transaction, and would miss what was committed after it.
         await_open_transactions(self._cluster, list(logs.values()), self._pause)
         changes = self._last_changes(logs)
-        folded = {place: _folded_offset(place, change) for place, change in changes.items()}
-        firsts, ends = first_offsets(self._cluster, sources), end_offsets(self._cluster, sources)
-        unplaced = {place: firsts[place] for place in sources if place not in logs and committed[place] < 0}
-        if any(unplaced.values()) and any(committed[place] < 0 for place in changes):
-            worked_until_ms = max(change.timestamp()[1] for change in changes.values())
-            self._report_possible_losses({place: at for place, at in unplaced.items() if at}, worked_until_ms)
-        starts = {
-            place: self._start(place, committed[place], folded.get(place, 0), firsts[place], ends[place])
-            for place in sources
+        folded = {
+            topic_partition: _folded_offset(topic_partition, change) for topic_partition, change in changes.items()
         }
-        if moved := [TopicPartition(*place, start) for place, start in starts.items() if start != committed[place]]:
+        firsts, ends = first_offsets(self._cluster, sources), end_offsets(self._cluster, sources)
+        uncommitted = {
+            topic_partition: firsts[topic_partition]
+            for topic_partition in sources
+            if topic_partition not in logs and committed[topic_partition] < 0
+        }
+        if any(uncommitted.values()) and any(committed[topic_partition] < 0 for topic_partition in changes):
+            worked_until_ms = max(change.timestamp()[1] for change in changes.values())
+            self._report_possible_losses(
+                {topic_partition: at for topic_partition, at in uncommitted.items() if at}, worked_until_ms
+            )
+        starts = {
+            topic_partition: self._start(
+                topic_partition,
+                committed[topic_partition],
+                folded.get(topic_partition, 0),
+                firsts[topic_partition],
+                ends[topic_partition],
+            )
+            for topic_partition in sources
+        }
+        if moved := [
+            TopicPartition(*topic_partition, start)
+            for topic_partition, start in starts.items()
+            if start != committed[topic_partition]
+        ]:
             consumer.commit(offsets=moved, asynchronous=False)
-        for place, (changelog, _) in logs.items():
-            self._directory.drop_if_stale(place, self._layout.topics[changelog])
+        for topic_partition, (changelog, _) in logs.items():
+            self._directory.drop_if_stale(topic_partition, self._layout.topics[changelog])
         return starts
 
-    def _last_changes(self, logs: dict[Place, Place]) -> dict[Place, Message]:
-        """For each stateful partition, the last record of its changelog."""
+    def _last_changes(self, logs: dict[KafkaPartition, KafkaPartition]) -> dict[KafkaPartition, Message]:
+        """Returns the last record of each stateful partition's changelog."""
         firsts, ends = first_offsets(self._cluster, logs.values()), end_offsets(self._cluster, logs.values())
         with closing(self._cluster.reader()) as reader:
             last = last_records(reader, firsts, ends)
-        return {place: last[changelog] for place, changelog in logs.items() if changelog in last}
+        return {topic_partition: last[changelog] for topic_partition, changelog in logs.items() if changelog in last}
 
-    def _report_possible_losses(self, firsts: dict[Place, int], worked_until_ms: int) -> None:
-        """Kafka forgets an idle group's offsets after a week, so a long outage takes them before it takes input.
+    def _report_possible_losses(self, firsts: dict[KafkaPartition, int], worked_until_ms: int) -> None:
+        """Reports the input that may have been deleted unread, when the group has no offsets.
+
+        Kafka forgets an idle group's offsets after a week, so a long outage takes them before it takes input.
 
         Nothing then says how far the input was read. It is safe only if what is left reaches back to the last work.
         """
         with closing(self._cluster.reader()) as reader:
             oldest = first_records(reader, firsts)
-        for place, first in firsts.items():
-            if place not in oldest or oldest[place].timestamp()[1] > worked_until_ms:
-                self._report_loss(place, 0, first, "and the group's offsets too, so some may never have been processed")
+        for topic_partition, first in firsts.items():
+            if topic_partition not in oldest or oldest[topic_partition].timestamp()[1] > worked_until_ms:
+                self._report_loss(
+                    topic_partition, 0, first, "and the group's offsets too, so some may never have been processed"
+                )
 
-    def _start(self, place: Place, committed: int, folded: int, first: int, end: int) -> int:
-        if place[0] in self.changelogs and max(committed, folded) > end:
-            raise StreamlineageError(f"{place[0]}[{place[1]}] has lost records that were processed: {REBUILD}")
+    def _start(self, topic_partition: KafkaPartition, committed: int, folded: int, first: int, end: int) -> int:
+        if topic_partition[0] in self.changelogs and max(committed, folded) > end:
+            raise StreamlineageError(
+                f"{topic_partition[0]}[{topic_partition[1]}] has lost records that were processed: {REBUILD}"
+            )
         if committed > end:
-            log.error("%s[%d] ends before the group's offset, so it was emptied: reading it from its start", *place)
+            log.error(
+                "%s[%d] ends before the group's offset, so it was emptied: reading it from its start", *topic_partition
+            )
             return first
         if max(committed, 0) < folded:
-            # The engine restores only the changes that lie before the group's offset.
-            log.warning("the group's offset for %s[%d] was lost or rewound: resuming where its state is", *place)
+            # Quix restores only the changes that lie before the group's offset.
+            log.warning(
+                "the group's offset for %s[%d] was lost or rewound: resuming where its state is", *topic_partition
+            )
             return max(folded, first)
         if 0 <= committed < first:
-            self._report_loss(place, committed, first, "before they were processed")
+            self._report_loss(topic_partition, committed, first, "before they were processed")
         return max(committed, first)
 
-    def _report_loss(self, place: Place, committed: int, first: int, when: str) -> None:
-        topic, partition = place
+    def _report_loss(self, topic_partition: KafkaPartition, committed: int, first: int, when: str) -> None:
+        topic, partition = topic_partition
         log.error(
             "INPUT LOST: Kafka deleted %s[%d] offsets %d to %d %s. The graph is kept, but "
             "lacks what they said until those jobs run again or the events are sent again. Raise the topic's retention",
@@ -126,7 +166,7 @@ class Handover:
         self._on_loss(first - committed)
 
 
-def _folded_offset(place: Place, change: Message) -> int:
-    """The offset that a stateful partition had got to when this change was written."""
+def _folded_offset(topic_partition: KafkaPartition, change: Message) -> int:
+    """Returns the offset that a stateful partition had reached when this changelog record was written."""
     processed = orjson.loads(dict(change.headers() or ()).get(_PROCESSED_HEADER, b"null"))
-    return int((processed or {}).get(place[0], -1)) + 1
+    return int((processed or {}).get(topic_partition[0], -1)) + 1

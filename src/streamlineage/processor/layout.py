@@ -1,4 +1,4 @@
-"""The topics as the first worker found them. State is only valid for those very topics, so each start checks them."""
+"""Records and checks the *layout*: the topics as the first worker found them. State is valid only for those topics."""
 
 import logging
 from collections.abc import Mapping
@@ -18,15 +18,8 @@ from streamlineage.kafka.meta import (
 )
 from streamlineage.kafka.offsets import end_offsets
 from streamlineage.kafka.schemas import publish_schemas
-from streamlineage.kafka.topics import (
-    INPUT,
-    META,
-    Found,
-    describe_topics,
-    ensure_topics,
-    internal_topics,
-)
-from streamlineage.reading.names import GENERATION
+from streamlineage.kafka.topics import INPUT, META, FoundTopic, describe_topics, ensure_topics, internal_topics
+from streamlineage.reading.naming.names import GENERATION
 from streamlineage.records.avro import AvroSchemas, schema_of
 from streamlineage.records.codecs import Encoder, encoder
 from streamlineage.records.keys import GRAPH, OUTPUTS
@@ -34,21 +27,23 @@ from streamlineage.settings import GRAPH_RULES, Settings
 
 REBUILD = "run `streamlineage rebuild`"
 _LEAST_BATCH_BYTES = 32 * 1024
-"""Room for any dead letter, which has nowhere else to go."""
+"""The smallest limit on a message that is accepted. Any dead letter must fit, as it has nowhere else to go."""
 
 log = logging.getLogger(__name__)
 
 
 class Layout(NamedTuple):
-    topics: dict[str, Found]
+    """What a worker needs to know of a graph's topics."""
+
+    topics: dict[str, FoundTopic]
     partitions: dict[str, int]
     """How many partitions of each topic are written to. Those added later stay empty, so that no key ever moves."""
     batch_bytes: int
-    """The most that every topic that we write takes."""
+    """The largest message that every topic that we write takes."""
     encoders: Mapping[str, Encoder]
-    """By the name of each output topic after the prefix."""
+    """The encoder of each output topic, by its name after the prefix."""
     settings: Settings
-    """With the graph's own rules and internal topics."""
+    """The settings, with the graph's own rules and internal topics."""
 
     @property
     def generation(self) -> int:
@@ -61,7 +56,10 @@ class Layout(NamedTuple):
 
 
 def prepare_layout(settings: Settings) -> Layout:
-    """Makes the topics on the first start. On later ones, refuses any that cannot go with the state."""
+    """Returns the graph's layout.
+
+    It makes the topics on the first start, and later refuses any that cannot go with the state.
+    """
     recorded = read_meta(settings.cluster).get(LAYOUT)
     given, settings = settings, with_layout(settings, recorded)
     cluster = settings.cluster
@@ -83,7 +81,7 @@ def prepare_layout(settings: Settings) -> Layout:
     return layout_of(with_layout(settings, recorded), found, recorded)
 
 
-def layout_of(settings: Settings, found: Mapping[str, Found], recorded: Mapping[str, Any]) -> Layout:
+def layout_of(settings: Settings, found: Mapping[str, FoundTopic], recorded: Mapping[str, Any]) -> Layout:
     cluster, topics = settings.cluster, recorded["topics"]
     unwritten = (cluster.topic(INPUT), cluster.topic(META))
     limits = {
@@ -104,8 +102,11 @@ def layout_of(settings: Settings, found: Mapping[str, Found], recorded: Mapping[
     )
 
 
-def layout_record(settings: Settings, found: Mapping[str, Found], earlier: Mapping[str, Any]) -> dict[str, Any]:
-    """`earlier` is the layout before. Its subscribers may still be running, so its Avro schemas stay."""
+def layout_record(settings: Settings, found: Mapping[str, FoundTopic], earlier: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the layout's record for the meta topic.
+
+    `earlier` is the record before, whose Avro schemas stay, as its subscribers may still be running.
+    """
     cluster, before = settings.cluster, earlier.get("topics", {})
     topics = {}
     for name in [*internal_topics(cluster), *map(cluster.topic, GRAPH)]:
@@ -122,7 +123,10 @@ def layout_record(settings: Settings, found: Mapping[str, Found], earlier: Mappi
 
 
 def rules_of(given: Settings, recorded: Mapping[str, Any]) -> Settings | None:
-    """The settings with this graph's rules. Of the first release's only a digest is known, so they may not be found."""
+    """Returns the settings with this graph's rules, or None if those are not known.
+
+    The first release recorded only a digest of its rules.
+    """
     if not recorded or "settings" in recorded:
         return with_layout(given, recorded)
     candidates = with_layout(given, recorded), with_layout(given.with_graph_rules({}, 1), recorded)
@@ -130,14 +134,16 @@ def rules_of(given: Settings, recorded: Mapping[str, Any]) -> Settings | None:
 
 
 def usual_schemas(recorded: Mapping[str, Any]) -> AvroSchemas:
-    """Those of a graph whose operator has not chosen. The first release recorded none."""
+    """Returns which Avro schemas a graph writes unless its operator chooses. The first release recorded no choice."""
     return "newest" if recorded.get("avro_schemas") == "newest" else "first"
 
 
-def _first_layout(settings: Settings, found: Mapping[str, Found]) -> dict[str, Any]:
+def _first_layout(settings: Settings, found: Mapping[str, FoundTopic]) -> dict[str, Any]:
     cluster = settings.cluster
-    places = [(name, number) for name in map(cluster.topic, GRAPH) for number in range(found[name].partitions)]
-    if not any(end_offsets(cluster, places).values()):
+    topic_partitions = [
+        (name, number) for name in map(cluster.topic, GRAPH) for number in range(found[name].partitions)
+    ]
+    if not any(end_offsets(cluster, topic_partitions).values()):
         recorded = layout_record(settings, found, {"avro_schemas": "newest"})
     else:
         # The meta topic was lost, and any release may have begun the graph.
@@ -175,6 +181,7 @@ def _encoders(settings: Settings, recorded: Mapping[str, Any]) -> dict[str, Enco
 
 
 def check_unchanged(settings: Settings, recorded: Mapping[str, Mapping[str, Any]]) -> None:
+    """Raises if a recorded topic was deleted or made anew, or an internal one has gained partitions."""
     cluster = settings.cluster
     existing = cluster.partition_counts()
     found = describe_topics(cluster, kept) if (kept := [name for name in recorded if name in existing]) else {}
@@ -189,7 +196,10 @@ def check_unchanged(settings: Settings, recorded: Mapping[str, Mapping[str, Any]
 
 
 def rules_digest(settings: Settings) -> str:
-    """As the first release made it. The generation and the collapse patterns are no part of it."""
+    """Returns the digest of the graph's rules, as the first release made it.
+
+    The generation and the collapse patterns are no part of it.
+    """
     names = settings.names.model_copy(
         update={"generation": GENERATION, "collapse_datasets": None, "collapse_jobs": None}
     )

@@ -18,35 +18,42 @@ from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
+from streamlineage.kafka.offsets import Partition
 from streamlineage.kafka.topics import INPUT, STATEFUL
-from streamlineage.processor.backends.interface import Arrival, Backend, Partition, Work
-from streamlineage.processor.stages import Stages, Step
-from streamlineage.processor.store import Store
-from streamlineage.records.keys import Output
+from streamlineage.processor.backends.interface import Arrival, Backend, UncommittedWork
+from streamlineage.processor.stages import StageResult, Stages
+from streamlineage.processor.store import PartitionStore
+from streamlineage.records.outputs import Output
 from streamlineage.records.times import now_micros
 
 _FIRST_BATCH_RECORDS = 100
 _MOST_BATCH_RECORDS = 5000
 _SWEEP_SECONDS = 1.0
 
-Records = list[tuple[bytes, bytes]]
-"""Keys and values."""
+KeysAndValues = list[tuple[bytes, bytes]]
+"""The keys and values of some records."""
 
 
 class Pace(NamedTuple):
-    """By default, each batch is finished and committed whatever time it takes."""
+    """How long batches and commits may take.
+
+    By default, each batch is finished and committed whatever time it takes.
+    """
 
     batch_seconds: float = math.inf
     commit_seconds: float = 0
     commit_seconds_when_behind: float = 0
-    """A commit writes each job's and dataset's state once, so a backlog goes faster in longer ones."""
+    """The time between commits during a backlog. A commit writes each key's state once, so longer ones go faster."""
 
 
 def partition_of(key: bytes, partitions: int) -> int:
+    """Returns the partition that a key's records and state belong to."""
     return xxh3_64_intdigest(key) % partitions
 
 
 class BatchLoop:
+    """Takes batches from a back end through the stages, and commits what they give. Call `turn` repeatedly."""
+
     def __init__(
         self,
         backend: Backend,
@@ -59,7 +66,7 @@ class BatchLoop:
     ) -> None:
         """`partitions` says how many are written to, by topic. Without a retention, nothing is forgotten."""
         self.on_output: Callable[[Output], None] | None = None
-        """Sees each record for an output topic before it is committed."""
+        """If set, it is called with each record for an output topic, before that is committed."""
         self._backend = backend
         self._stages = stages
         self._partitions = partitions
@@ -68,7 +75,7 @@ class BatchLoop:
         self._clock = clock
         self._stopwatch = stopwatch
         self._batch_records = _FIRST_BATCH_RECORDS
-        self._waiting: dict[str, dict[int, Records]] = {topic: defaultdict(list) for topic in STATEFUL}
+        self._waiting: dict[str, dict[int, KeysAndValues]] = {topic: defaultdict(list) for topic in STATEFUL}
         """What each stateful stage has yet to apply in this batch, by partition."""
         self._owned: Collection[Partition] = ()
         self._swept_at = stopwatch()
@@ -109,7 +116,7 @@ class BatchLoop:
         self._begin_work()
 
     def _begin_work(self) -> None:
-        self._work, self._work_began = Work(), self._stopwatch()
+        self._work, self._work_began = UncommittedWork(), self._stopwatch()
         self._stages.tally = self._work.tally
 
     def _take(self, batch: list[Arrival], deadline: float) -> None:
@@ -135,22 +142,25 @@ class BatchLoop:
                     is_late = self._stopwatch() > deadline
                 self._work.records += [(topic, number, key, value, oldest // 1000, None) for key, value in records]
 
-    def _apply(self, partition: Partition, records: Records, deadline: float) -> Records:
-        """Always takes one step, so that every batch gets somewhere. Returns the records that it had no time for."""
+    def _apply(self, partition: Partition, records: KeysAndValues, deadline: float) -> KeysAndValues:
+        """Applies records to one partition's state, and returns those that it had no time for.
+
+        It always applies one group, so that every batch gets somewhere.
+        """
         now = self._clock()
         stage, store = self._stages.stateful[partition[0]], self._open(partition, now)
         groups = iter(stage.group(records))
         for group in groups:
-            step = stage.apply(group, store.reader(group.key), now)
-            store.write(group.key, step.writes)
-            self._route(step, group.key, now, now)
+            result = stage.apply(group, store.reader(group.key), now)
+            store.write(group.key, result.writes)
+            self._route(result, group.key, now, now)
             if self._stopwatch() > deadline:
                 break
         self._close(partition, store, now)
         return [(group.key, value) for group in groups for value in group.values]
 
     def _sweep(self) -> None:
-        """What expires must go even from a partition that gets no more events."""
+        """Expires state in every owned partition, since one may get no more events."""
         now = self._clock()
         for partition in self._owned:
             if partition[0] in STATEFUL:
@@ -158,21 +168,24 @@ class BatchLoop:
                 store.add_missing_reminders()
                 self._close(partition, store, now)
 
-    def _open(self, partition: Partition, now: int) -> Store:
+    def _open(self, partition: Partition, now: int) -> PartitionStore:
         changes = self._work.changes.setdefault(partition, {})
-        return Store(self._backend.stored(partition), changes, now // 1000, self._retention_ms)
+        return PartitionStore(self._backend.stored(partition), changes, now // 1000, self._retention_ms)
 
-    def _close(self, partition: Partition, store: Store, now: int) -> None:
+    def _close(self, partition: Partition, store: PartitionStore, now: int) -> None:
         for owner in store.expire():
-            step = self._stages.stateful[partition[0]].remind(owner, store.reader(owner), now)
-            store.write(owner, step.writes)
-            self._route(step, owner, now, now)
+            result = self._stages.stateful[partition[0]].remind(owner, store.reader(owner), now)
+            store.write(owner, result.writes)
+            self._route(result, owner, now, now)
         store.finish()
 
-    def _route(self, step: Step, owner: bytes | None, now: int, arrived: int) -> None:
-        """What a job or a dataset publishes shares one partition, and so stays in order."""
+    def _route(self, result: StageResult, owner: bytes | None, now: int, arrived: int) -> None:
+        """Sends a result's records to their topics, or queues them for a stage of this batch.
+
+        All that a job or a dataset publishes goes to one partition, and so stays in order.
+        """
         sent, now_ms = self._work.records, now // 1000
-        for output, value in step.records:
+        for output, value in result.records:
             topic, key = output.topic, output.key
             waiting = self._waiting.get(topic)
             number = partition_of(owner if waiting is None and owner else key, self._partitions[topic])

@@ -20,7 +20,7 @@ from prometheus_client import (
 from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from streamlineage.kafka.offsets import Place
+from streamlineage.kafka.offsets import KafkaPartition
 from streamlineage.processor.tally import Tally
 from streamlineage.reading.problems import Reason
 from streamlineage.records.keys import Change
@@ -51,7 +51,7 @@ class _HarvestLag(Collector):
         )
 
     def describe(self) -> Iterator[HistogramMetricFamily]:
-        """Tells the registry the names, which a scrape may select by."""
+        """Returns the metric's names for the registry, by which a scrape may select."""
         return self.collect()
 
 
@@ -88,7 +88,7 @@ class WorkerMetrics:
         self.state_size = self._gauge("state_size_bytes", "The state directory's size.")
         self._lag = self._gauge("consumer_lag_records", "Records not yet processed.", "topic", "partition")
         self._restore = self._gauge("restore_remaining_records", "Changelog left to restore.", "topic", "partition")
-        self._shown: dict[Gauge, set[Place]] = {self._lag: set(), self._restore: set()}
+        self._shown: dict[Gauge, set[KafkaPartition]] = {self._lag: set(), self._restore: set()}
 
     def committed(self, tally: Tally, seconds: float) -> None:
         self._commits.inc()
@@ -105,13 +105,13 @@ class WorkerMetrics:
                 counter.labels(label).inc(count)
         self._harvest_lag.observe(tally.harvest_lags)
 
-    def show_progress(self, lag: dict[Place, int], restore: dict[Place, int]) -> None:
-        """Partitions that are no longer this worker's leave its metrics."""
+    def show_progress(self, lag: dict[KafkaPartition, int], restore: dict[KafkaPartition, int]) -> None:
+        """Sets the gauges of lag and restoring, and removes those of partitions that this worker no longer has."""
         for gauge, records in (self._lag, lag), (self._restore, restore):
-            for place in self._shown[gauge] - records.keys():
-                gauge.remove(*place)
-            for place, count in records.items():
-                gauge.labels(*place).set(count)
+            for topic_partition in self._shown[gauge] - records.keys():
+                gauge.remove(*topic_partition)
+            for topic_partition, count in records.items():
+                gauge.labels(*topic_partition).set(count)
             self._shown[gauge] = set(records)
 
     def _counter(self, name: str, meaning: str, label: str = "", known: tuple[str, ...] = ()) -> Counter:

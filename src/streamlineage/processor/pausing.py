@@ -1,8 +1,8 @@
-"""How a rebuild has the graph to itself for the moment of its switch.
+"""Pauses the workers, so that a rebuild has the graph to itself for the moment of its switch.
 
-It renews a record in the meta topic, and workers that see the record leave their group. Once the group is empty no
-worker can commit, since Kafka checks each commit against the group's members. If the renewals stop, a worker fences
-the rebuild's producer, so that it cannot commit later, and calls the pause off.
+The rebuild renews a record in the meta topic, and workers that see the record leave their group. Once the group is
+empty no worker can commit, since Kafka checks each commit against the group's members. If the renewals stop, a worker
+fences the rebuild's producer, so that it cannot commit later, and calls the pause off.
 """
 
 import logging
@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 
 def rebuild_producer(cluster: Cluster, **fixed: Any) -> Producer:
-    """The one producer that may write a rebuild. Making it fences any other, and aborts what that left open."""
+    """Returns the one producer that may write a rebuild. Making it fences any other, and aborts what that left open."""
     producer = cluster.producer(transactional_id=f"{cluster.group}.rebuild", **fixed)
     with cluster.asking("begin the rebuild's transactions"):
         producer.init_transactions(2 * REQUEST_SECONDS)
@@ -43,7 +43,10 @@ def rebuild_producer(cluster: Cluster, **fixed: Any) -> Producer:
 
 @contextmanager
 def workers_paused(cluster: Cluster, epoch: int) -> Iterator[None]:
-    """`epoch` is the one that is being switched to. The pause ends by itself once the layout has that."""
+    """Keeps the workers out of their group for the `with` block.
+
+    `epoch` is the one that is being switched to, and the pause ends by itself once the layout has it.
+    """
     attempt, done = uuid.uuid4().hex, Event()
 
     def renew() -> None:
@@ -69,7 +72,10 @@ def workers_paused(cluster: Cluster, epoch: int) -> Iterator[None]:
 
 
 def await_rebuild(cluster: Cluster, step_aside: Callable[[], None], pause: Callable[[float], bool]) -> None:
-    """Returns at once unless a rebuild is switching. `pause` waits for some seconds, and may say to give up."""
+    """Waits while a rebuild is switching the graph, after calling `step_aside`.
+
+    `pause` waits for some seconds, and returns True to give up.
+    """
     last, since = None, time.monotonic()
     while asked := pause_in(read_meta(cluster)):
         if last is None:
@@ -101,7 +107,7 @@ class RebuildWatch:
         self._follower.__exit__()
 
     def is_due(self) -> bool:
-        """It does not wait, and may be a moment behind."""
+        """Whether the session must end. It does not wait for Kafka, and may be a moment behind."""
         # Losing sight of the topic costs only time: a rebuild waits for the worker, or gives up.
         with suppress(StreamlineageError):
             while batch := self._follower.poll(0):
@@ -120,7 +126,7 @@ class RebuildWatch:
 
 
 def pause_in(meta: Meta) -> Mapping[str, Any] | None:
-    """The record of the pause that is in force, if one is."""
+    """Returns the record of the pause that is in force, if one is."""
     asked = meta.get(PAUSE)
     if not asked or asked["epoch"] != meta.get(LAYOUT, {}).get("epoch", 0) + 1:
         return None

@@ -21,14 +21,17 @@ MOST_CONNECTIONS = 64
 """Each costs a thread, and a file that the state may need."""
 CONNECTION_SECONDS = 15.0
 
-Check = Callable[[], str | None]
-"""Says what is wrong, if anything is."""
+ProbeCheck = Callable[[], str | None]
+"""A probe's test. It returns what is wrong, or None."""
 
 log = logging.getLogger(__name__)
 
 
 class _Server(ThreadingMixIn, WSGIServer):
-    """A connection serves one request. The oldest is cut when its time is up, or when a newcomer needs its place."""
+    """An HTTP server with one request for each connection.
+
+    The oldest connection is cut when its time is up, or when a new one needs its place.
+    """
 
     daemon_threads = True
     request_queue_size = 1024
@@ -44,7 +47,10 @@ class _Server(ThreadingMixIn, WSGIServer):
         super().process_request(request, client_address)
 
     def service_actions(self) -> None:
-        """Called after each new connection, and several times a second."""
+        """Cuts the connections that are overdue or too many.
+
+        It is called after each new one, and several times a second.
+        """
         with self._lock:
             for connection, deadline in list(self._deadlines.items()):
                 if len(self._deadlines) <= MOST_CONNECTIONS and time.monotonic() < deadline:
@@ -65,14 +71,17 @@ class _Server(ThreadingMixIn, WSGIServer):
 
 class _Handler(WSGIRequestHandler):
     def log_message(self, format: str, *args: Any) -> None:
-        """Probes come every few seconds, and would drown the log."""
+        """Logs nothing. Probes come every few seconds, and would drown the log."""
 
 
 @contextmanager
 def serving_probes(
-    host: str, port: int | None, registry: CollectorRegistry, checks: Mapping[str, Check]
+    host: str, port: int | None, registry: CollectorRegistry, checks: Mapping[str, ProbeCheck]
 ) -> Iterator[None]:
-    """Without a port it takes the default one, or any free one if another worker has that."""
+    """Serves the metrics and the probes for the `with` block.
+
+    Without a port it takes the default one, or any free one if another worker has that.
+    """
     metrics = make_wsgi_app(registry)
 
     def route(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:

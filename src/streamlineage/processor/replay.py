@@ -4,19 +4,21 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from typing import Any
 
+from streamlineage.kafka.offsets import RecordSource
 from streamlineage.kafka.topics import INPUT
 from streamlineage.processor.backends.interface import Outgoing
 from streamlineage.processor.backends.memory import MemoryBackend, MemoryCluster
-from streamlineage.processor.forwarding import Source
 from streamlineage.processor.loop import BatchLoop
 from streamlineage.processor.stages import Stages
 from streamlineage.records import codecs
-from streamlineage.records.keys import Output
+from streamlineage.records.outputs import Output
 from streamlineage.records.times import now_micros
 from streamlineage.settings import Settings
 
 
 class Replay:
+    """A processor in memory that keeps the current records. It serves `replay` and `--from`."""
+
     def __init__(self, settings: Settings, topics: Collection[str] | None = None) -> None:
         """Only the records of `topics` are kept, if it is given."""
         self.settings, self._topics = settings, topics
@@ -30,7 +32,7 @@ class Replay:
         self.outcomes: Counter[str] = Counter()
         self.late = 0
 
-    def apply(self, payload: bytes, source: Source | None = None) -> list[Output]:
+    def apply(self, payload: bytes, source: RecordSource | None = None) -> list[Output]:
         """Takes one event, and returns what it would publish."""
         self._count += 1
         self._now = max(now_micros(), self._now + 1)
@@ -43,7 +45,7 @@ class Replay:
         return published
 
     def records(self, topic: str) -> dict[bytes, dict[str, Any]]:
-        """What the topic would hold after compaction."""
+        """Returns what the topic would hold after compaction, by key."""
         return {key: codecs.decode(value) for key, value in self._records[topic].items()}
 
     def _keep(self, record: Outgoing) -> None:

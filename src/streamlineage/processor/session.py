@@ -1,4 +1,4 @@
-"""One stretch of processing, from joining the group until a stop or a failure."""
+"""A session: one period of processing, from joining the group until a stop or a failure."""
 
 import logging
 import time
@@ -10,9 +10,9 @@ from typing import Any
 import orjson
 from confluent_kafka import TopicPartition
 
-from streamlineage.kafka.offsets import Place
+from streamlineage.kafka.offsets import KafkaPartition
 from streamlineage.kafka.topics import DEAD_LETTERS, STATEFUL
-from streamlineage.processor.backends.interface import Work
+from streamlineage.processor.backends.interface import UncommittedWork
 from streamlineage.processor.backends.quix import QuixBackend
 from streamlineage.processor.directory import StateDirectory
 from streamlineage.processor.handover import Handover
@@ -35,6 +35,8 @@ log = logging.getLogger(__name__)
 
 
 class Session:
+    """Joins the batch loop to Kafka, the metrics and the watchdog. It implements the back end's `Hooks`."""
+
     def __init__(
         self,
         settings: Settings,
@@ -66,23 +68,23 @@ class Session:
             _pace(settings, backend.transaction_seconds),
         )
         watchdog.least_patience_seconds = 2 * backend.session_seconds
-        self._places: list[Place] | None = None
-        self._processed: dict[Place, int] = {}
+        self._topic_partitions: list[KafkaPartition] | None = None
+        self._processed: dict[KafkaPartition, int] = {}
         self._upkeep_at = self._progress_at = time.monotonic()
         self._events_since_progress = self._idle_ticks = 0
 
     def process(self) -> None:
-        """Until the worker stops, a rebuild needs the partitions, or something fails."""
+        """Processes events until the worker stops, a rebuild needs the partitions, or something fails."""
         with self._watch:
             self.backend.process()
 
-    def assigned(self, consumer: Any, places: list[Place]) -> dict[Place, int]:
+    def assigned(self, consumer: Any, topic_partitions: list[KafkaPartition]) -> dict[KafkaPartition, int]:
         self.not_ready, self._watchdog.expects_progress = "restoring state", True
         self._metrics.rebalances.labels("assigned").inc()
         # A rebuild goes ahead once the group is empty, so this is asked after joining it.
         self._watch.refuse_if_due()
-        starts = self._handover.take(consumer, places) if places else {}
-        self._places = places
+        starts = self._handover.take(consumer, topic_partitions) if topic_partitions else {}
+        self._topic_partitions = topic_partitions
         self._loop.start_over()
         return starts
 
@@ -99,10 +101,10 @@ class Session:
         self._loop.commit()
 
     def revoked(self, lost: bool) -> None:
-        self._places, self.not_ready, self._watchdog.expects_progress = None, "rebalancing", False
+        self._topic_partitions, self.not_ready, self._watchdog.expects_progress = None, "rebalancing", False
         self._metrics.rebalances.labels("lost" if lost else "revoked").inc()
 
-    def committed(self, work: Work, seconds: float) -> None:
+    def committed(self, work: UncommittedWork, seconds: float) -> None:
         self.has_committed = self._just_committed = True
         self._metrics.committed(work.tally, seconds)
         self._events_since_progress += work.tally.outcomes.total()
@@ -115,12 +117,18 @@ class Session:
         self._must_yield = self._watch.is_due()
         if (self._pause(0) or self._must_yield) and restoring:
             self.backend.stop()
-        if self._places is None:
+        if self._topic_partitions is None:
             self._metrics.show_progress({}, {})
             return
-        behind = _records_behind(statistics, self._places)
-        lag = {place: count for place, count in behind.items() if place[0] not in changelogs}
-        restore = {place: count * restoring for place, count in behind.items() if place[0] in changelogs}
+        behind = _records_behind(statistics, self._topic_partitions)
+        lag = {
+            topic_partition: count for topic_partition, count in behind.items() if topic_partition[0] not in changelogs
+        }
+        restore = {
+            topic_partition: count * restoring
+            for topic_partition, count in behind.items()
+            if topic_partition[0] in changelogs
+        }
         self._metrics.show_progress(lag, restore)
         if self.not_ready and not restoring:
             log.info("processing %d partitions of events and state", len(lag))
@@ -136,7 +144,7 @@ class Session:
         if now - self._progress_at >= _PROGRESS_SECONDS:
             self._log_progress(sum(lag.values()), sum(restore.values()))
         if not restoring and now - self._upkeep_at >= _UPKEEP_SECONDS:
-            self._upkeep(self._places)
+            self._upkeep(self._topic_partitions)
 
     def _log_progress(self, lag: int, restore: int) -> None:
         if self.backend.restoring:
@@ -146,24 +154,24 @@ class Session:
             log.info("catching up: %s records to go, at %s events/s", f"{lag:,}", f"{rate:,.0f}")
         self._progress_at, self._events_since_progress = time.monotonic(), 0
 
-    def _upkeep(self, places: list[Place]) -> None:
+    def _upkeep(self, topic_partitions: list[KafkaPartition]) -> None:
         self._upkeep_at = time.monotonic()
-        for place in places:
-            if changelog := self._handover.changelogs.get(place[0]):
+        for topic_partition in topic_partitions:
+            if changelog := self._handover.changelogs.get(topic_partition[0]):
                 # RocksDB goes on writing to deleted files, and would fail only at its next flush.
-                if not self._directory.holds(place):
-                    raise StoreError("the store of {}[{}] was deleted".format(*place))
-                self._directory.mark_current(place, self._layout.topics[changelog])
+                if not self._directory.holds(topic_partition):
+                    raise StoreError("the store of {}[{}] was deleted".format(*topic_partition))
+                self._directory.mark_current(topic_partition, self._layout.topics[changelog])
         # The internal topics have no retention of their own. What is committed is in the changelog, and can go.
         if self._processed:
-            done = [TopicPartition(*place, offset) for place, offset in self._processed.items()]
+            done = [TopicPartition(*topic_partition, offset) for topic_partition, offset in self._processed.items()]
             self._processed = {}
             for answer in self._cluster.admin.delete_records(done).values():
                 answer.add_done_callback(_warn_if_failed)
 
 
 def _pace(settings: Settings, transaction_seconds: float) -> Pace:
-    """What is done between two commits has to be sent within one transaction's time."""
+    """Returns time limits under which the work between two commits can be sent within one transaction's time."""
     most_seconds = min(_BATCH_SECONDS, transaction_seconds / 10)
     return Pace(most_seconds, settings.commit_interval.total_seconds(), most_seconds)
 
@@ -173,11 +181,14 @@ def _warn_if_failed(answer: Future[Any]) -> None:
         log.warning("could not delete processed records of an internal topic, which grows until that works: %s", error)
 
 
-def _records_behind(statistics: str, places: list[Place]) -> dict[Place, int]:
-    """By position, which passes commit markers. By the committed offset, an idle partition would lag by one."""
+def _records_behind(statistics: str, topic_partitions: list[KafkaPartition]) -> dict[KafkaPartition, int]:
+    """Returns each partition's lag.
+
+    It goes by the position, which passes commit markers: by the committed offset, an idle partition would lag by one.
+    """
     topics = orjson.loads(statistics)["topics"]
     behind = {}
-    for topic, number in places:
+    for topic, number in topic_partitions:
         partition = topics.get(topic, {}).get("partitions", {}).get(str(number), {})
         position = next((at for name in ("app_offset", "committed_offset") if (at := partition.get(name, -1)) >= 0), 0)
         behind[topic, number] = max(0, partition.get("ls_offset", 0) - position)

@@ -1,4 +1,4 @@
-"""The steps that an event takes, in a worker and in a replay alike.
+"""The three stages that an event goes through, in a worker and in a replay alike.
 
 READ has no state: an input record becomes an observation, keyed by its job. FOLD applies it to that job's state, and
 reports to the datasets that it names. MERGE applies those reports, and dataset events, to each dataset's state.
@@ -15,23 +15,25 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from streamlineage.errors import StreamlineageError
+from streamlineage.kafka.offsets import RecordSource
 from streamlineage.processor.failures import Failures
-from streamlineage.processor.forwarding import Arrived, Group, Source, addressed, alone, by_dataset, by_run
+from streamlineage.processor.forwarding import Arrived, Group, addressed, alone, by_dataset, by_run
 from streamlineage.processor.tally import Tally
 from streamlineage.reading.events import EventReader
 from streamlineage.records import codecs
 from streamlineage.records.decoded import Name
-from streamlineage.records.keys import BY_DATASET, BY_JOB, GRAPH, Output
+from streamlineage.records.keys import BY_DATASET, BY_JOB, GRAPH
+from streamlineage.records.outputs import Output
 from streamlineage.records.structs import DeadLetter
 from streamlineage.rules import limits
-from streamlineage.rules.datasets import merge
-from streamlineage.rules.entries import Entries
+from streamlineage.rules.datasets.merge import merge
+from streamlineage.rules.datasets.reports import DatasetReport, Reporter
+from streamlineage.rules.events.observation import Observation
+from streamlineage.rules.events.signals import AnySignal, Signal
 from streamlineage.rules.fold import fold, fold_signal
 from streamlineage.rules.forgetting import forget_dataset, forget_job
 from streamlineage.rules.limits import TooLargeError
-from streamlineage.rules.observation import Observation
-from streamlineage.rules.reports import Report, Reporter
-from streamlineage.rules.signals import AnySignal, Signal
+from streamlineage.rules.storage.entries import Entries
 from streamlineage.settings import Settings
 
 ReadState = Callable[[bytes], bytes | None]
@@ -43,24 +45,26 @@ _GROWTH = 8
 log = logging.getLogger(__name__)
 
 
-class Step(Struct, gc=False):
-    """All that some records cause. It is applied whole or not at all."""
+class StageResult(Struct, gc=False):
+    """The records and state writes that a stage gives for some input. It is applied whole or not at all."""
 
     records: Encoded
-    """Each with its encoded value."""
+    """The records to send, each with its encoded value."""
     writes: dict[bytes, tuple[bytes | None, bool]] = {}
 
 
 class Stateful(Struct):
-    """A stage with state. Each step must be carried out before the next is taken."""
+    """A stage with state. Each result must be written before the stage is called again."""
 
     group: Callable[[Arrived], Iterable[Group[Any]]]
-    apply: Callable[[Group[Any], ReadState, int], Step]
-    remind: Callable[[bytes, ReadState, int], Step]
-    """For a key whose reminder is due."""
+    apply: Callable[[Group[Any], ReadState, int], StageResult]
+    remind: Callable[[bytes, ReadState, int], StageResult]
+    """Called for a key whose reminder is due."""
 
 
 class Stages:
+    """Runs READ, FOLD and MERGE, turns their failures into dead letters, and counts what happens in `tally`."""
+
     def __init__(
         self,
         settings: Settings,
@@ -74,7 +78,7 @@ class Stages:
             BY_JOB: Stateful(by_run, self.fold, partial(self._forget, forget_silent_job)),
             BY_DATASET: Stateful(by_dataset, self.merge, partial(self._forget, forget_dataset)),
         }
-        """By the topic that feeds each."""
+        """The stages with state, by the topic that feeds each."""
         self._reader = EventReader(settings.names, settings.default_namespace, settings.corrections_off)
         self._reporter = Reporter()
         self._failures = Failures()
@@ -85,32 +89,38 @@ class Stages:
         }
 
     def start_over(self) -> None:
-        """For when work since the last commit may have been lost."""
+        """Forgets what was reported to datasets. Call it when the work since the last commit may have been lost."""
         self._reporter.forget()
 
-    def read(self, payload: bytes | None, record_time: int, source: Source, now: int) -> Step:
+    def read(self, payload: bytes | None, record_time: int, source: RecordSource, now: int) -> StageResult:
+        """READ: turns an input record into records for the internal topics."""
         try:
             event = self._reader.read(payload, record_time, self.tally.skipped_facets)
             if event is None:
                 self.tally.outcomes["ignored"] += 1
-                return Step([])
+                return StageResult([])
             if isinstance(event, Observation):
                 records: Encoded = [self._forwarded(event, source)]
                 if self._is_large(records[0][1]):
                     self._try_alone(report for _, report in Reporter().reports([event], None))
             else:
                 records = [self._forwarded(report, source) for report in event]
-                self._try_alone([report for report in event if isinstance(report, Report)] if len(event) > 1 else ())
+                self._try_alone(
+                    [report for report in event if isinstance(report, DatasetReport)] if len(event) > 1 else ()
+                )
                 # A dataset counts its own events. Nothing after this knows a line of a backup for one event.
-                if not (isinstance(event[0], Report) and event[0].event_time is not None):
+                if not (isinstance(event[0], DatasetReport) and event[0].event_time is not None):
                     self.tally.outcomes["accepted"] += 1
         except Exception as error:
             self.tally.outcomes["dead_letter"] += 1
-            return Step([self._letter(self._failures.dead_letter("read", source, error, source, payload or b"", now))])
+            return StageResult(
+                [self._letter(self._failures.dead_letter("read", source, error, source, payload or b"", now))]
+            )
         self._failures.in_a_row["read"].clear()
-        return Step(records)
+        return StageResult(records)
 
-    def fold(self, group: Group[Any], read_state: ReadState, now: int) -> Step:
+    def fold(self, group: Group[Any], read_state: ReadState, now: int) -> StageResult:
+        """FOLD: applies a job event, some events of one run, or a signal."""
         if isinstance(group.items[0][0], Signal):
             return self._fold_signal(group, read_state, now)
         entries, events, sources = Entries(read_state), [event for event, _ in group.items], group.sources
@@ -118,20 +128,24 @@ class Stages:
         is_derived = hints is not None and hints.is_derived
         try:
             folded = fold(group.items, entries, now, self._kept_micros)
-            step = self._checked(group.key, folded.outputs, entries)
+            result = self._checked(group.key, folded.outputs, entries)
             # A duplicate reports too, so that sending an event again supplies what a dataset once refused.
             if not (hints and (hints.is_internal or hints.is_expired)):
                 reports = self._reporter.reports(events, folded.run, again=len(folded.applied) < len(events))
-                step.records += [self._forwarded(report, sources[place]) for place, report in reports]
-            step.records += [self._forwarded(item, sources[0]) for item in folded.forwarded]
+                result.records += [
+                    self._forwarded(report, sources[topic_partition]) for topic_partition, report in reports
+                ]
+            result.records += [self._forwarded(item, sources[0]) for item in folded.forwarded]
         except Exception as error:
             self._reporter.forget()
             if len(events) > 1:
                 return _one_by_one(BY_JOB, group)
             self.tally.outcomes["dead_letter"] += not is_derived
-            # A run's events come side by side. One bad run counts once to a streak.
+            # A run's events come side by side, so one bad run counts once toward the failures in a row.
             culprit = group.key, events[0].run_id or sources[0]
-            return Step([self._letter(self._failures.dead_letter(BY_JOB, culprit, error, sources[0], group.key, now))])
+            return StageResult(
+                [self._letter(self._failures.dead_letter(BY_JOB, culprit, error, sources[0], group.key, now))]
+            )
         tally = self.tally
         if not is_derived:
             tally.count(len(events), [event.time for event in folded.accepted], now)
@@ -139,11 +153,12 @@ class Stages:
         if folded.applied:
             self._failures.in_a_row[BY_JOB].clear()
             tally.edge_changes += [output.change for output in folded.outputs if output.topic == "edges"]
-        return step
+        return result
 
-    def merge(self, group: Group[Report], read_state: ReadState, now: int) -> Step:
+    def merge(self, group: Group[DatasetReport], read_state: ReadState, now: int) -> StageResult:
+        """MERGE: applies reports to one dataset."""
         try:
-            step, accepted_times = self._merged(group.key, group.items, read_state)
+            result, accepted_times = self._merged(group.key, group.items, read_state)
         except Exception as error:
             if len(group.items) > 1:
                 return _one_by_one(BY_DATASET, group)
@@ -151,46 +166,49 @@ class Stages:
         self._failures.in_a_row[BY_DATASET].clear()
         if events := sum(report.event_time is not None for report, _ in group.items):
             self.tally.count(events, accepted_times, now)
-        return step
+        return result
 
-    def _fold_signal(self, group: Group[AnySignal], read_state: ReadState, now: int) -> Step:
-        """Its event has been counted already."""
+    def _fold_signal(self, group: Group[AnySignal], read_state: ReadState, now: int) -> StageResult:
+        """Applies a signal. It counts no event, since the one that caused it has been counted."""
         entries, [(signal, _)], [source] = Entries(read_state), group.items, group.sources
         try:
             folded = fold_signal(signal, entries, now, self._kept_micros)
-            step = self._checked(group.key, folded.outputs, entries)
-            step.records += [self._forwarded(item, source) for item in folded.forwarded]
+            result = self._checked(group.key, folded.outputs, entries)
+            result.records += [self._forwarded(item, source) for item in folded.forwarded]
         except Exception as error:
             missing = "the event was applied, except for what it shows of other runs and jobs"
             letter = self._failures.dead_letter(BY_JOB, group.key, error, source, group.key, now, missing)
-            return Step([self._letter(letter)])
+            return StageResult([self._letter(letter)])
         self.tally.edge_changes += [output.change for output in folded.outputs if output.topic == "edges"]
-        return step
+        return result
 
-    def _merged(self, key: bytes, reports: list[tuple[Report, int]], read_state: ReadState) -> tuple[Step, list[int]]:
+    def _merged(
+        self, key: bytes, reports: list[tuple[DatasetReport, int]], read_state: ReadState
+    ) -> tuple[StageResult, list[int]]:
         entries = Entries(read_state)
         outputs, accepted_times = merge(reports, entries)
         return self._checked(key, outputs, entries), accepted_times
 
-    def _refused(self, group: Group[Report], error: Exception, read_state: ReadState, now: int) -> Step:
-        [(report, digest)], step, missing = group.items, Step([]), ""
+    def _refused(self, group: Group[DatasetReport], error: Exception, read_state: ReadState, now: int) -> StageResult:
+        """Makes the dead letter of a report that a dataset cannot take, and applies what it can of the report."""
+        [(report, digest)], result, missing = group.items, StageResult([]), ""
         if report.event_time is not None:
             self.tally.outcomes["dead_letter"] += 1
         else:
             # The rest of the event has taken effect, and is counted. So as little as possible is left out here.
-            facets = sorted({name.partition(" ")[0] for _, _, statements in report.said for name in statements})
+            facets = sorted({name.partition(" ")[0] for _, _, values in report.metadata for name in values})
             try:
-                step = self._merged(group.key, [(replace(report, said=[]), digest)], read_state)[0]
+                result = self._merged(group.key, [(replace(report, metadata=[]), digest)], read_state)[0]
             except Exception:
                 facets.append("lifecycle")
             missing = f"the event was applied, except for the {', '.join(facets)} of {'/'.join(report.dataset)}"
         letter = self._failures.dead_letter(BY_DATASET, group.key, error, group.sources[0], group.key, now, missing)
-        step.records.append(self._letter(letter))
-        return step
+        result.records.append(self._letter(letter))
+        return result
 
     def _forget(
         self, forget: Callable[[Name, Entries, int], list[Output]], key: bytes, read_state: ReadState, now: int
-    ) -> Step:
+    ) -> StageResult:
         entries, (namespace, name) = Entries(read_state), orjson.loads(key)
         try:
             return self._checked(key, forget((namespace, name), entries, now), entries)
@@ -198,9 +216,9 @@ class Stages:
             raise
         except Exception:
             log.exception("keeping %s, which could not be forgotten", key.decode())
-            return Step([])
+            return StageResult([])
 
-    def _try_alone(self, reports: Iterable[Report]) -> None:
+    def _try_alone(self, reports: Iterable[DatasetReport]) -> None:
         """Raises if a dataset would refuse a report even as its first, while no part of the event has been applied."""
         for report in reports:
             output, value = self._forwarded(report, ("", 0, 0))
@@ -210,14 +228,17 @@ class Stages:
     def _is_large(self, value: bytes | None) -> bool:
         return len(value or b"") * _GROWTH > self._record_bytes
 
-    def _forwarded(self, item: Observation | AnySignal | Report, source: Source) -> tuple[Output, bytes]:
+    def _forwarded(self, item: Observation | AnySignal | DatasetReport, source: RecordSource) -> tuple[Output, bytes]:
         topic, key, value = addressed(item, source)
         if len(key) + len(value) > self._record_bytes:
             raise TooLargeError("bytes in what is read from the event", len(key) + len(value), self._record_bytes)
         return Output(topic, key, None), value
 
-    def _checked(self, key: bytes, outputs: list[Output], entries: Entries) -> Step:
-        """A record that Kafka refuses would fail its transaction for ever, so sizes are checked before any is sent."""
+    def _checked(self, key: bytes, outputs: list[Output], entries: Entries) -> StageResult:
+        """Encodes the outputs, and raises TooLargeError if one of them or of the state writes is too large.
+
+        A record that Kafka refuses would fail its transaction for ever.
+        """
         records, limit = [], self._record_bytes
         for output in outputs:
             value = None if output.value is None else self._encoders[output.topic](output.value)
@@ -227,7 +248,7 @@ class Stages:
         for name, (value, _) in entries.writes.items():
             if value and (size := len(value) + len(key) + len(name)) > limit:
                 raise TooLargeError("bytes in an entry of the state", size, limit)
-        return Step(records, entries.writes)
+        return StageResult(records, entries.writes)
 
     def _letter(self, letter: Output) -> tuple[Output, bytes]:
         assert isinstance(letter.value, DeadLetter)
@@ -235,6 +256,6 @@ class Stages:
         return letter, self._encoders[letter.topic](letter.value)
 
 
-def _one_by_one(topic: str, group: Group[Any]) -> Step:
+def _one_by_one(topic: str, group: Group[Any]) -> StageResult:
     """Sends the records round again singly, so that only the one at fault becomes a dead letter."""
-    return Step([(Output(topic, group.key, None), alone(value)) for value in group.values])
+    return StageResult([(Output(topic, group.key, None), alone(value)) for value in group.values])

@@ -1,4 +1,4 @@
-"""One partition's state during one batch, and the expiry of its entries.
+"""Reads and writes one partition's state during one batch, and expires its entries.
 
 Quix can expire keys, but that keeps an index entry for each, reads a key again on each write, and cost a tenth of the
 worker's time. Here each value ends in the time at which it expires, and each batch appends one entry to a queue,
@@ -13,10 +13,10 @@ from itertools import islice, takewhile
 from msgspec.msgpack import Decoder
 
 from streamlineage.errors import StreamlineageError
-from streamlineage.processor.backends.interface import Changes, Stored
+from streamlineage.processor.backends.interface import StateChanges, Stored
 from streamlineage.processor.stages import ReadState
-from streamlineage.rules.entries import REMINDER, pack, unpack
 from streamlineage.rules.forgetting import wants_reminder
+from streamlineage.rules.storage.entries import REMINDER, pack, unpack
 
 _NEVER = bytes(8)
 _STEPS = 64
@@ -37,8 +37,10 @@ class StoreError(StreamlineageError):
     """RocksDB failed on a read."""
 
 
-class Store:
-    def __init__(self, stored: Stored, changes: Changes, now_ms: int, retention_ms: int | None) -> None:
+class PartitionStore:
+    """One partition's committed state, with the uncommitted `changes` over it."""
+
+    def __init__(self, stored: Stored, changes: StateChanges, now_ms: int, retention_ms: int | None) -> None:
         """`now_ms` is the worker's clock, never a record's timestamp: one from the future would expire every run."""
         self._stored = stored
         self._changes = changes
@@ -52,7 +54,10 @@ class Store:
         self._to_queue: list[bytes] = []
 
     def reader(self, owner: bytes) -> ReadState:
-        """`owner` is a job's or a dataset's key. It is a whole JSON array, so none is the start of another."""
+        """Returns a function that reads one owner's entries.
+
+        `owner` is a job's or a dataset's key, which is a whole JSON array, so none is the start of another.
+        """
         return partial(self._read, owner)
 
     def write(self, owner: bytes, writes: dict[bytes, tuple[bytes | None, bool]]) -> None:
@@ -64,7 +69,10 @@ class Store:
                 self._to_queue.append(key)
 
     def expire(self) -> list[bytes]:
-        """Deletes some of what is due: always more than a batch adds. Returns the owners whose reminders were due."""
+        """Deletes some of the entries that are due, always more than a batch adds.
+
+        Returns the owners whose reminders were due.
+        """
         if self._expiry == _NEVER:
             return []
         ends = first, end, due = self._ends()
@@ -93,7 +101,10 @@ class Store:
         self._changes[_ENDS] = pack((first, end, due))
 
     def add_missing_reminders(self) -> None:
-        """Goes through the state once, a part at each call, for jobs and datasets that ended under format 1."""
+        """Sets reminders for the jobs and datasets that ended under state format 1.
+
+        It goes through the state once, a part at each call.
+        """
         noted = self._get(_SEARCHED)
         if (last := unpack(noted, _searched_decoder) if noted else b"") is None:
             return
@@ -110,7 +121,7 @@ class Store:
             self._changes[_SEARCHED] = pack(items[-1][0] if len(items) == _SWEPT_PER_BATCH else None)
 
     def _ends(self) -> tuple[int, int, bytes]:
-        """The queue's first entry, the number of the next, and a time before which none is due."""
+        """Returns the number of the queue's first entry, that of the next, and a time before which none is due."""
         stored = self._get(_ENDS)
         return unpack(stored, _ends_decoder) if stored else (0, 0, self._expiry)
 
@@ -140,8 +151,8 @@ class Store:
 
 
 def owners_in(stored: Stored) -> Iterator[tuple[bytes, list[bytes], ReadState]]:
-    """Each job, dataset or meeting in a partition's state, with the names of its entries and a way to read them."""
-    store, owner, names = Store(stored, {}, 0, None), b"", list[bytes]()
+    """Yields each key that owns state in a partition, with the names of its entries and a function that reads them."""
+    store, owner, names = PartitionStore(stored, {}, 0, None), b"", list[bytes]()
     for key, _ in takewhile(lambda item: item[0].startswith(b"["), stored.after(b"[")):
         if not (owner and key.startswith(owner)):
             if owner:
@@ -153,13 +164,13 @@ def owners_in(stored: Stored) -> Iterator[tuple[bytes, list[bytes], ReadState]]:
 
 
 def _split(key: bytes) -> tuple[bytes, bytes]:
-    """Its owner, and the entry's name."""
+    """Splits a stored key into its owner and the entry's name."""
     end = _owner_decoder.raw_decode(key.decode("latin-1"))[1]
     return key[:end], key[end:]
 
 
 def _in_parts(keys: list[bytes]) -> list[list[bytes]]:
-    """Each part fits any topic's message limit."""
+    """Splits a list of keys into parts that each fit any topic's message limit."""
     parts: list[list[bytes]] = []
     room = 0
     for key in keys:

@@ -1,4 +1,4 @@
-"""What a stretch of work did, for the metrics and for the summary of a replay."""
+"""Counts what some work did, for the metrics and for the summary of a replay."""
 
 from collections import Counter
 from dataclasses import dataclass, field

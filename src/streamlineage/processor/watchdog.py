@@ -24,17 +24,22 @@ log = logging.getLogger(__name__)
 
 
 class Watchdog:
+    """Tracks whether the loop is alive and gets work done, and calls `leave` when it does not."""
+
     def __init__(self, stuck_after_seconds: float, stopwatch: Callable[[], float] = time.monotonic) -> None:
         self.expects_progress = False
         """False while the worker waits for Kafka or for its group, and so keeps no work from the others."""
         self.least_patience_seconds = 0.0
-        """A change of partitions takes a while, however short `stuck_after_seconds` is."""
+        """The least time without progress that is a problem.
+
+        A rebalance takes a while, whatever `stuck_after_seconds` is.
+        """
         self.leave: Callable[[], None] = lambda: None
         self._stuck_after_seconds = stuck_after_seconds
         self._stopwatch = stopwatch
         self._alive_at = self._away_until = stopwatch()
         self._silent_seconds = self._stalled_seconds = 0.0
-        """Counted in checks, so that a process that was frozen whole is not blamed for that time."""
+        """These add up the checks' intervals, so that a process that was frozen whole is not blamed for that time."""
         self._gave_up: str | None = None
         self._least_to_restore: float = math.inf
         self._was_restoring = 0
@@ -44,37 +49,49 @@ class Watchdog:
         return max(0, self._away_until - self._stopwatch())
 
     def problem(self) -> str | None:
+        """Returns why /healthz should fail, or None."""
         silent = self._stopwatch() - self._alive_at
         if silent > self._stuck_after_seconds:
             return f"the processing loop has been stuck for {silent:.0f} s"
         return self._gave_up
 
     def came_round(self) -> None:
+        """Notes that the loop is alive."""
         self._alive_at, self._silent_seconds = self._stopwatch(), 0
 
     def progressed(self) -> None:
+        """Notes that work was committed, or that there is none to do."""
         self._stalled_seconds, self._gave_up, self._least_to_restore = 0, None, math.inf
         self._was_restoring = 0
 
     def restoring(self, remaining: int) -> None:
-        """A restore gains time while it gets further than those that failed before it."""
+        """Notes how much is left to restore.
+
+        That counts as progress while it gets further than the restores that failed.
+        """
         if remaining < self._was_restoring and remaining < self._least_to_restore:
             self._stalled_seconds, self._least_to_restore = 0, remaining
         self._was_restoring = remaining
 
     def excuse(self) -> None:
-        """For a worker that cannot reach Kafka, and so holds no partitions."""
+        """Stops expecting progress, for a worker that cannot reach Kafka and so holds no partitions."""
         self.expects_progress = False
         self.progressed()
 
     def failed(self) -> None:
-        """The group keeps a worker's partitions for it between tries. One that gave up before gets a try at a time."""
+        """Notes that a session failed.
+
+        The group keeps a worker's partitions for it between tries, so one that gave up before leaves again at once.
+        """
         self.expects_progress = True
         if self._gave_up:
             self._give_up(self._gave_up)
 
     def check(self, seconds: float) -> None:
-        """`seconds` is the time between two checks."""
+        """Gives up the partitions if the loop has been silent or stalled too long.
+
+        `seconds` is the time since the last check.
+        """
         limit = self._stuck_after_seconds
         if self._silent_seconds > limit:
             return
@@ -109,6 +126,7 @@ class Watchdog:
 
 
 def leave_group(cluster: Cluster, worker_id: str) -> None:
+    """Ends a worker's membership of its group, by joining under its id and then leaving."""
     joined, deadline = Event(), time.monotonic() + _JOIN_SECONDS
     member = {"group_id": cluster.group, "group_instance_id": worker_id, "group_protocol": "classic"}
     try:

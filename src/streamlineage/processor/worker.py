@@ -37,6 +37,8 @@ log = logging.getLogger(__name__)
 
 
 class Worker:
+    """One worker process: its state directory, its probes, and one session after another."""
+
     def __init__(self, settings: Settings, stuck_after_seconds: float) -> None:
         self._settings = settings
         self._watchdog = Watchdog(stuck_after_seconds)
@@ -46,7 +48,7 @@ class Worker:
         self._stopping = False
 
     def run(self, http_host: str, http_port: int | None) -> None:
-        """Call it on the main thread. SIGTERM or SIGINT makes it commit and return."""
+        """Processes events until SIGTERM or SIGINT, then commits and returns. Call it on the main thread."""
         for number in signal.SIGTERM, signal.SIGINT:
             signal.signal(number, self._stop)
         checks = {"/healthz": self._watchdog.problem, "/readyz": self._not_ready}
@@ -69,7 +71,10 @@ class Worker:
         log.info("stopped")
 
     def _try_session(self, directory: StateDirectory) -> bool:
-        """True if it got work done, and nothing suggests that the next will fail."""
+        """Runs one session and handles its failure.
+
+        Returns True if it got work done, and nothing suggests that the next will fail.
+        """
         cause = None
         try:
             directory.reclaim()
@@ -122,6 +127,7 @@ class Worker:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
     def _pause(self, seconds: float) -> bool:
+        """Sleeps, while showing that the loop is alive. Returns True, at once, if the worker is stopping."""
         deadline = time.monotonic() + seconds
         while True:
             now = time.monotonic()
@@ -137,7 +143,10 @@ class Worker:
 
 
 def _release_frames(failure: BaseException | None) -> None:
-    """The Kafka client can keep a failure for good. A handle of RocksDB's in its frames would keep a store locked."""
+    """Clears the frames of a failure and its causes.
+
+    The Kafka client can keep a failure for good, and a handle of RocksDB's in its frames would keep a store locked.
+    """
     seen = set()
     while failure and id(failure) not in seen:
         seen.add(id(failure))
@@ -146,7 +155,10 @@ def _release_frames(failure: BaseException | None) -> None:
 
 
 def _underlying(raised: BaseException) -> BaseException:
-    """The engine wraps what fails in a rebalance, and an abort that fails hides what led to it."""
+    """Returns the failure that started the trouble.
+
+    Quix wraps what fails in a rebalance, and an abort that fails hides what led to it.
+    """
     if isinstance(raised, PartitionAssignmentError | SystemError) and raised.__cause__:
         return _underlying(raised.__cause__)
     earlier = raised.__context__
@@ -163,7 +175,7 @@ def _from_store(failure: BaseException) -> bool:
 
 
 def _passing_cause(failure: BaseException) -> Cause:
-    """Raises the failure if trying again would not help."""
+    """Returns the kind of a failure that may pass. Raises the failure if trying again would not help."""
     text = str(failure)
     if any(words in text for words in _DISK_TROUBLE):
         return "disk"

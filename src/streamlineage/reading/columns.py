@@ -1,4 +1,4 @@
-"""From a columnLineage facet to a layer."""
+"""Reads a columnLineage facet into a layer."""
 
 from collections.abc import Iterable
 
@@ -6,24 +6,35 @@ import orjson
 from msgspec import DecodeError, Raw, Struct
 from msgspec.json import Decoder
 
-from streamlineage.reading import facets
-from streamlineage.reading.budget import Budget
-from streamlineage.reading.memo import Memo
-from streamlineage.reading.names import Names
-from streamlineage.reading.stores import UNKNOWN, kind_of
-from streamlineage.reading.tables import levels_of
+from streamlineage.reading.naming.names import Names
+from streamlineage.reading.naming.stores import UNKNOWN, kind_of
+from streamlineage.reading.naming.tables import levels_of
+from streamlineage.reading.parsing import facets
+from streamlineage.reading.parsing.budget import Budget
+from streamlineage.reading.parsing.memo import Memo
 from streamlineage.records.decoded import Name
 from streamlineage.rules import limits
-from streamlineage.rules.columns import MASKING, WHOLE_DATASET, Inputs, Transformation, make_layer, read_layer
+from streamlineage.rules.events.columns import (
+    MASKING,
+    WHOLE_DATASET,
+    ColumnInput,
+    Inputs,
+    make_layer,
+    merged_inputs,
+    read_layer,
+)
+from streamlineage.rules.events.observation import Observation
 from streamlineage.rules.limits import TooLargeError
-from streamlineage.rules.observation import Observation
 
-_MASKED = [facets.Transformation(masking=True)]
+_MASKED = [facets.SentTransformation(masking=True)]
 _MOST_LEVELS = 5
 
 
 class _Lineage(Struct):
-    """Columns are validated one by one, so that a facet of many megabytes is never whole in memory as objects."""
+    """A columnLineage facet with its columns still as bytes.
+
+    They are validated one by one, so that a facet of many megabytes is never whole in memory as objects.
+    """
 
     fields: dict[str, Raw] | None = None
     dataset: Raw = Raw()
@@ -38,7 +49,7 @@ class ColumnReader:
         self.as_sent = Memo(self._layer, most_bytes=32_000_000)
 
     def layer(self, raw: Raw, event: Observation, budget: Budget) -> bytes:
-        """The event has its inputs and outputs by now."""
+        """Returns an output's layer, with shortened dataset names completed. `event` must have its datasets by now."""
         layer, cited = self.as_sent(raw, budget)
         if event.inputs.keys() >= cited:
             return layer
@@ -51,7 +62,7 @@ class ColumnReader:
         return make_layer({column: _renamed(inputs, meant) for column, inputs in columns.items()})
 
     def _layer(self, raw: Raw, budget: Budget) -> tuple[bytes, frozenset[Name]]:
-        """With the datasets that it cites, where those may be short for others."""
+        """Returns the facet's layer and, if the rules complete short table names, the datasets that it cites."""
         before = len(budget.skipped)
         columns = self._read(raw, budget)
         if len(budget.skipped) == before:
@@ -82,20 +93,27 @@ class ColumnReader:
             columns[WHOLE_DATASET] = tuple(sorted({*indirect, *columns.get(WHOLE_DATASET, ())}))
         return {column: inputs for column, inputs in columns.items() if inputs}
 
-    def inputs(self, fields: list[facets.InputField], default: list[facets.Transformation], budget: Budget) -> Inputs:
-        merged: dict[tuple[str, str, str], set[Transformation]] = {}
+    def inputs(
+        self, fields: list[facets.InputField], default: list[facets.SentTransformation], budget: Budget
+    ) -> Inputs:
+        """Returns the inputs of one column, under normalised names.
+
+        `default` serves where one has no transformations.
+        """
+        found: list[ColumnInput] = []
         for field in fields:
             if dataset := self._names.dataset((field["namespace"], field["name"])):
                 budget.count_names(len(dataset[0]) + len(dataset[1]))
-                merged.setdefault((*dataset, field["field"]), set()).update(
+                steps = (
                     (step.get("type") or "", step.get("subtype") or "", MASKING.index(step.get("masking")))
                     for step in field.get("transformations") or default
                 )
-        return tuple((*source, tuple(sorted(steps))) for source, steps in sorted(merged.items()))
+                found.append((*dataset, field["field"], tuple(steps)))
+        return merged_inputs(found)
 
 
 def _meant_inputs(cited: frozenset[Name], inputs: Iterable[Name]) -> dict[Name, str]:
-    """For each name that leaves the first levels off exactly one of the inputs, that input's name."""
+    """Maps each cited name that is exactly one input's name without its first levels to that input's name."""
     namespaces = {namespace for namespace, _ in cited}
     fitting: dict[Name, list[str]] = {}
     for namespace, name in inputs:
@@ -108,14 +126,11 @@ def _meant_inputs(cited: frozenset[Name], inputs: Iterable[Name]) -> dict[Name, 
 
 
 def _renamed(inputs: Inputs, meant: dict[Name, str]) -> Inputs:
-    merged: dict[tuple[str, str, str], set[Transformation]] = {}
-    for namespace, name, column, steps in inputs:
-        merged.setdefault((namespace, meant.get((namespace, name), name), column), set()).update(steps)
-    return tuple((*source, tuple(sorted(steps))) for source, steps in sorted(merged.items()))
+    return merged_inputs((each[0], meant.get(each[:2], each[1]), *each[2:]) for each in inputs)
 
 
 def within_schema(layer: bytes, schema: bytes) -> bytes:
-    """Leaves out the columns that the output does not have. `schema` is the statement made of its schema facet."""
+    """Returns the layer without the columns that the output's schema lacks. `schema` is that metadata value."""
     known = {name.lower() for name, _, _ in orjson.loads(schema) or ()}
     if not known:
         return layer

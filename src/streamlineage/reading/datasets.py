@@ -1,32 +1,32 @@
-"""An event's datasets."""
+"""Reads an event's datasets: their names, their facts and metadata, and their column lineage."""
 
 from operator import itemgetter
 from typing import Any, TypeVar
 
 from msgspec import Raw
 
-from streamlineage.reading import facets
-from streamlineage.reading.budget import Budget, weight_of
 from streamlineage.reading.columns import ColumnReader, within_schema
-from streamlineage.reading.dbt import EPHEMERAL, ephemeral_models, name_ephemeral_models
-from streamlineage.reading.envelope import Dataset, DatasetFacets, UsageFacets, check_datasets
-from streamlineage.reading.lineage import LineageReader, Sources
-from streamlineage.reading.names import Names
-from streamlineage.reading.statements import StatementReader, failed_checks
+from streamlineage.reading.dbt_names import EPHEMERAL, ephemeral_models, name_ephemeral_models
+from streamlineage.reading.lineage import LineageReader, TargetSources
+from streamlineage.reading.metadata import MetadataReader, failed_checks
+from streamlineage.reading.naming.names import Names
+from streamlineage.reading.parsing import facets
+from streamlineage.reading.parsing.budget import Budget, weight_of
+from streamlineage.reading.parsing.envelope import DatasetFacets, SentDataset, UsageFacets, check_datasets
 from streamlineage.records.decoded import Name
 from streamlineage.records.keys import to_json
 from streamlineage.rules import limits
-from streamlineage.rules.carrying import Item
-from streamlineage.rules.columns import overlay
-from streamlineage.rules.hints import Hints
-from streamlineage.rules.observation import OTHER, Declaration, Observation, Value
-from streamlineage.rules.reports import Reports
+from streamlineage.rules.datasets.reports import Reports
+from streamlineage.rules.dumping import FoldItem
+from streamlineage.rules.events.columns import overlay
+from streamlineage.rules.events.hints import Hints
+from streamlineage.rules.events.observation import OTHER, DeclaredBy, FactValue, Observation
+from streamlineage.rules.metadata.merging import NOTHING_ELSE, WRITER, Metadata, author_for
 from streamlineage.rules.stamps import stamp_of
-from streamlineage.rules.statements import NOTHING_ELSE, WRITER, Statements, voice_for
 
-Facts = dict[str, Value]
+DatasetUseFacts = dict[str, FactValue]
 Repeats = list[tuple[dict[Name, dict[str, Any]], Name, dict[str, Any]]]
-"""Facts about a name that has some already, and where they belong."""
+"""Facts about a name that an event gives more than once, each with the mapping that they belong in."""
 T = TypeVar("T")
 IGNORED = {
     "inputs": "it reads a dataset that ignore_datasets leaves out, which cuts any path through that",
@@ -38,29 +38,31 @@ _EPHEMERAL = EPHEMERAL.encode()
 
 
 class DatasetReader:
-    def __init__(self, names: Names, statements: StatementReader) -> None:
+    """Reads the inputs and outputs of run and job events, and the subject of a dataset event."""
+
+    def __init__(self, names: Names, metadata_reader: MetadataReader) -> None:
         self._names = names
-        self._statements = statements
+        self._metadata = metadata_reader
         self._columns = ColumnReader(names)
         self.lineage = LineageReader(names, self._columns)
 
-    def add_inputs(self, event: Observation, datasets: list[Dataset], budget: Budget) -> None:
+    def add_inputs(self, event: Observation, datasets: list[SentDataset], budget: Budget) -> None:
         repeats: Repeats = []
         for name, dataset in self._named(event, "inputs", datasets, budget):
-            facts, said = self._describe(dataset, dataset.input_facets, budget)
+            facts, metadata = self._describe(dataset, dataset.input_facets, budget)
             _add(event.inputs, name, facts, repeats)
-            if said:
-                _add(event.said_of_inputs, name, said, repeats)
+            if metadata:
+                _add(event.input_metadata, name, metadata, repeats)
         if repeats:
             _join(repeats)
 
-    def add_outputs(self, event: Observation, datasets: list[Dataset], budget: Budget) -> None:
+    def add_outputs(self, event: Observation, datasets: list[SentDataset], budget: Budget) -> None:
         repeats: Repeats = []
         with_lineage: list[tuple[Name, Raw, bytes | None]] = []
         for name, dataset in self._named(event, "outputs", datasets, budget):
-            facts, said = self._describe(dataset, dataset.output_facets, budget)
-            if said:
-                _add(event.said_of_outputs, name, said, repeats)
+            facts, metadata = self._describe(dataset, dataset.output_facets, budget)
+            if metadata:
+                _add(event.output_metadata, name, metadata, repeats)
             if own := dataset.facets:
                 if own.lifecycle_state_change:
                     operation, former = self._lifecycle(name, own, budget)
@@ -73,15 +75,18 @@ class DatasetReader:
                     if former:
                         event.renames.append((former, name))
                 if own.column_lineage:
-                    with_lineage.append((name, own.column_lineage, said.get("schema")))
+                    with_lineage.append((name, own.column_lineage, metadata.get("schema")))
             _add(event.outputs, name, facts, repeats)
         if repeats:
             _join(repeats)
         if with_lineage:
             self._add_layers(event, with_lineage, budget)
 
-    def dataset_event(self, dataset: Dataset, time: int, budget: Budget) -> list[Item] | None:
-        """The event's own report, then what follows for other names and jobs. None if the dataset is ignored."""
+    def dataset_event(self, dataset: SentDataset, time: int, budget: Budget) -> list[FoldItem] | None:
+        """Reads a dataset event.
+
+        Returns its own report, then what follows for other names and jobs, or None if the dataset is ignored.
+        """
         name, own = self._names.dataset((dataset.namespace, dataset.name)), dataset.facets
         if name is None:
             return None
@@ -98,30 +103,30 @@ class DatasetReader:
                 reports[name].written = time
             if former:
                 reports.rename(former, name, time)
-        voice, said = voice_for(capture.get("method"), WRITER), self._describe(dataset, None, budget)[1]
-        if capture.get("complete") and voice != WRITER:
-            said = said | NOTHING_ELSE
-        budget.count_voice(voice, [said])
-        reports.say(name, voice, stamp_of(time, OTHER), said)
+        author, metadata = author_for(capture.get("method"), WRITER), self._describe(dataset, None, budget)[1]
+        if capture.get("complete") and author != WRITER:
+            metadata = metadata | NOTHING_ELSE
+        budget.count_author(author, [metadata])
+        reports.add_metadata(name, author, stamp_of(time, OTHER), metadata)
         sources = self.lineage.of_dataset(own, budget) if own and (own.lineage or own.column_lineage) else None
         return [*reports.values(), *self._definition(name, time, sources, capture.get("method") or "job-event")]
 
-    def _definition(self, dataset: Name, time: int, sources: Sources | None, method: str) -> list[Observation]:
-        """An edge needs a job, so a dataset that says what it is made from gets one, which declares that."""
+    def _definition(self, dataset: Name, time: int, sources: TargetSources | None, method: str) -> list[Observation]:
+        """Returns the event of a made-up job that declares what a dataset is made from, since an edge needs a job."""
         name = dataset[0], dataset[1][: limits.NAME_CHARACTERS - len(_DEFINITION)] + _DEFINITION
         if sources is None or (job := self._names.job(name)) is None:
             return []
-        inputs: dict[Name, Facts] = {source: {} for source in sources.datasets or ()}
+        inputs: dict[Name, DatasetUseFacts] = {source: {} for source in sources.datasets or ()}
         check_datasets("the dataset's lineage", len(inputs))
-        event = Observation(job, time, inputs, {dataset: {}} if inputs else {}, {}, said_of_job=_DEFINITION_TYPE)
-        event.declares, event.hints = Declaration(method, complete=True), Hints(is_derived=True)
+        event = Observation(job, time, inputs, {dataset: {}} if inputs else {}, {}, job_metadata=_DEFINITION_TYPE)
+        event.declares, event.hints = DeclaredBy(method, complete=True), Hints(is_derived=True)
         event.columns = {dataset: sources.layer} if sources.layer else {}
         return [event]
 
     def _named(
-        self, event: Observation, side: str, datasets: list[Dataset], budget: Budget
-    ) -> list[tuple[Name, Dataset]]:
-        """In order of name, so that the order in the event makes no difference."""
+        self, event: Observation, side: str, datasets: list[SentDataset], budget: Budget
+    ) -> list[tuple[Name, SentDataset]]:
+        """Returns the datasets with their normalised names, sorted so that their order in the event does not matter."""
         check_datasets(side, len(datasets))
         normalise = self._names.dataset
         named = [(name, dataset) for dataset in datasets if (name := normalise((dataset.namespace, dataset.name)))]
@@ -133,13 +138,15 @@ class DatasetReader:
             named.sort(key=itemgetter(0))
         return named
 
-    def _describe(self, dataset: Dataset, usage: UsageFacets | None, budget: Budget) -> tuple[Facts, Statements]:
-        """What this run saw of the dataset, and what the event says of the dataset itself."""
-        facts: Facts = {}
-        said: Statements = {}
+    def _describe(
+        self, dataset: SentDataset, usage: UsageFacets | None, budget: Budget
+    ) -> tuple[DatasetUseFacts, Metadata]:
+        """Returns the facts of this run's use of the dataset, and the metadata of the dataset itself."""
+        facts: DatasetUseFacts = {}
+        metadata: Metadata = {}
         own, checked = dataset.facets, False
         if own:
-            said, checked = self._statements.of_dataset(own, budget), bool(own.data_quality_assertions)
+            metadata, checked = self._metadata.of_dataset(own, budget), bool(own.data_quality_assertions)
             if own.version and (version := facets.version(own.version, budget)):
                 facts["version"] = version["datasetVersion"]
         if usage:
@@ -151,13 +158,16 @@ class DatasetReader:
             if raw and (statistics := read(raw, budget)) and (rows := statistics.get("rowCount")) is not None:
                 facts["row_count"] = rows
             if usage.data_quality_assertions:
-                said, checked = said | self._statements.checks(usage.data_quality_assertions, budget), True
-        if checked and any(name.startswith("checks ") for name in said):
-            facts["failed_checks"] = failed_checks(said)
-        return facts, said
+                metadata, checked = metadata | self._metadata.checks(usage.data_quality_assertions, budget), True
+        if checked and any(name.startswith("checks ") for name in metadata):
+            facts["failed_checks"] = failed_checks(metadata)
+        return facts, metadata
 
     def _lifecycle(self, name: Name, own: DatasetFacets, budget: Budget) -> tuple[str | None, Name | None]:
-        """The operation and, if it is a RENAME, the former name. A clone names one too, and is another dataset."""
+        """Returns the lifecycle operation and, for a RENAME, the former name.
+
+        A clone gives a previous name too, but is another dataset.
+        """
         change = facets.lifecycle(own.lifecycle_state_change, budget)
         if change is None:
             return None, None
@@ -167,7 +177,7 @@ class DatasetReader:
         return operation, former if operation == "RENAME" and former != name else None
 
     def _add_layers(self, event: Observation, outputs: list[tuple[Name, Raw, bytes | None]], budget: Budget) -> None:
-        """Each output comes with its columnLineage facet and its schema."""
+        """Sets the event's column lineage. Each of `outputs` is a name, its columnLineage facet and its schema."""
         models = None
         layers: dict[Name, set[bytes]] = {}
         for name, lineage, schema in outputs:
@@ -192,7 +202,7 @@ def _add(named: dict[Name, dict[str, T]], name: Name, facts: dict[str, T], repea
 
 
 def _join(repeats: Repeats) -> None:
-    """Two partitions of one dataset are one name. For each fact, the greater value wins."""
+    """Joins the facts of datasets that share a name, as two partitions of one table do. The greater value wins."""
     joined: dict[tuple[int, Name], tuple[dict[Name, dict[str, Any]], list[tuple[str, Any]]]] = {}
     for named, name, facts in repeats:
         if (key := (id(named), name)) not in joined:

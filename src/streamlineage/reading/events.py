@@ -4,42 +4,50 @@ import re
 from collections.abc import Collection
 from functools import lru_cache
 
-from streamlineage.reading import facets
-from streamlineage.reading.budget import Budget
 from streamlineage.reading.datasets import DatasetReader
 from streamlineage.reading.engines import Engines
 from streamlineage.reading.engines.engine import EngineName
-from streamlineage.reading.envelope import (
+from streamlineage.reading.lineage import add_cited_inputs, add_lineage
+from streamlineage.reading.metadata import MetadataReader, pipeline, with_partial_schema
+from streamlineage.reading.naming.names import Names, NameSettings
+from streamlineage.reading.parsing import facets
+from streamlineage.reading.parsing.budget import Budget
+from streamlineage.reading.parsing.envelope import (
     Envelope,
     EnvelopeWithPattern,
-    Job,
     JobFacets,
-    Run,
+    SentJob,
+    SentRun,
     ShortFields,
     open_envelope,
 )
-from streamlineage.reading.lineage import add_cited_inputs, add_lineage
-from streamlineage.reading.memo import Memo
-from streamlineage.reading.names import Names, NameSettings
+from streamlineage.reading.parsing.memo import Memo
+from streamlineage.reading.parsing.short import expand_short_event
+from streamlineage.reading.parsing.times import read_run_id, read_time
 from streamlineage.reading.problems import CorrectionError, UnreadableError, invalid, quoted
 from streamlineage.reading.retractions import RetractionFacet, denials_signal, read_retraction, retraction_signals
 from streamlineage.reading.run_facts import RunFactReader
 from streamlineage.reading.secrets import masked
 from streamlineage.reading.settled import read_settled
-from streamlineage.reading.short import expand_short_event
-from streamlineage.reading.statements import StatementReader, pipeline, with_partial_schema
-from streamlineage.reading.times import read_run_id, read_time
 from streamlineage.records.decoded import Name
 from streamlineage.records.times import EARLIEST, LATEST, format_time
 from streamlineage.rules import limits
-from streamlineage.rules.carrying import Item
-from streamlineage.rules.entries import encode
+from streamlineage.rules.datasets.reports import DatasetReport
+from streamlineage.rules.dumping import FoldItem
+from streamlineage.rules.events.observation import (
+    EVENT_TYPES,
+    OTHER,
+    START,
+    DeclaredBy,
+    FactValue,
+    Observation,
+    author_of,
+)
+from streamlineage.rules.events.signals import JobUnlisted
 from streamlineage.rules.limits import TooLargeError
-from streamlineage.rules.observation import EVENT_TYPES, OTHER, START, Declaration, Observation, Value, voice_of
-from streamlineage.rules.reports import Report
-from streamlineage.rules.signals import Unlisted
-from streamlineage.rules.statements import WRITER
-from streamlineage.rules.work import Work
+from streamlineage.rules.metadata.merging import WRITER
+from streamlineage.rules.storage.entries import encode
+from streamlineage.rules.storage.work import WorkMeter
 
 TOPIC_PATTERN = "it reads topics by a pattern, and its events do not say which"
 _SNAPSHOT = "COMPLETE_SNAPSHOT"
@@ -51,13 +59,15 @@ _NO_JOB_FACETS = JobFacets()
 
 
 class EventReader:
+    """Reads input records under one set of name rules and corrections."""
+
     def __init__(
         self, names: NameSettings | Names, default_namespace: str, corrections_off: Collection[EngineName] = ()
     ) -> None:
         self._names = names if isinstance(names, Names) else Names(names)
         self._engines = Engines(self._names, corrections_off)
-        self._statements = StatementReader(self._names)
-        self._datasets = DatasetReader(self._names, self._statements)
+        self._metadata = MetadataReader(self._names)
+        self._datasets = DatasetReader(self._names, self._metadata)
         self._run_facts = RunFactReader(self._names)
         self._job_type = Memo(facets.job_type)
         self._location = Memo(facets.source_code_location)
@@ -65,10 +75,11 @@ class EventReader:
 
     def read(
         self, payload: bytes | None, record_time: int, skipped: list[str], may_correct: bool = True
-    ) -> Observation | list[Item] | None:
-        """A list for a dataset event or a line of a backup, and None for one that is ignored.
+    ) -> Observation | list[FoldItem] | None:
+        """Returns the observation of a run or job event, the items of a dataset event or a backup's line, or None.
 
-        The names of malformed facets join `skipped`. Raises UnreadableError, TooLargeError or CorrectionError.
+        None is an event that the settings ignore. The names of malformed facets are added to `skipped`. Raises
+        UnreadableError or TooLargeError, and without `may_correct` raises CorrectionError for a retraction or a backup.
         """
         if not payload:
             raise UnreadableError("not-json", "the record has no value")
@@ -95,7 +106,7 @@ class EventReader:
 
     def _retraction(
         self, sent: Envelope, facet: RetractionFacet, time: int, budget: Budget
-    ) -> Observation | list[Item] | None:
+    ) -> Observation | list[FoldItem] | None:
         subject = sent.job or sent.dataset
         assert subject is not None
         name: Name | None = subject.namespace, subject.name
@@ -106,13 +117,13 @@ class EventReader:
         if name is None:
             return None
         if not sent.job:
-            return [Report(name, event_time=time, mentions=0, erasure=(time, facet.get("undo", False)))]
-        event = Observation(name, time, {}, {}, {}, declares=Declaration("job-event"))
+            return [DatasetReport(name, event_time=time, references=0, erasure=(time, facet.get("undo", False)))]
+        event = Observation(name, time, {}, {}, {}, declares=DeclaredBy("job-event"))
         event.retires = bool(sent.job.facets and sent.job.facets.retired)
         event.hinted().signals += retraction_signals(facet, name, time, self._names, budget)
         return event
 
-    def _job_or_run_event(self, envelope: Envelope, job: Job, time: int, budget: Budget) -> Observation | None:
+    def _job_or_run_event(self, envelope: Envelope, job: SentJob, time: int, budget: Budget) -> Observation | None:
         own = job.facets or _NO_JOB_FACETS
         facts = _origin(envelope, job)
         kind: facets.JobType = (own.job_type and self._job_type(own.job_type, budget)) or {}
@@ -126,7 +137,7 @@ class EventReader:
         if location and (code_version := location.get("version")):
             facts["code_version"] = code_version
 
-        event = Observation(name, time, {}, {}, facts, said_of_job=self._statements.of_job(own, budget))
+        event = Observation(name, time, {}, {}, facts, job_metadata=self._metadata.of_job(own, budget))
         if envelope.inputs:
             self._datasets.add_inputs(event, envelope.inputs, budget)
         is_test = (job_type or "").upper() == "TEST"
@@ -144,15 +155,17 @@ class EventReader:
             self._add_run(event, envelope.run, envelope.event_type, budget)
         else:
             capture: facets.Capture = (own.capture and facets.capture(own.capture, budget)) or {}
-            event.declares = Declaration(capture.get("method") or "job-event", bool(capture.get("complete")))
+            event.declares = DeclaredBy(capture.get("method") or "job-event", bool(capture.get("complete")))
             event.retires = bool(own.retired) and facets.retired(own.retired, budget) is not None
             if capture.get("method") == "manual" and (own.denied or event.declares.complete):
                 event.hinted().signals.append(denials_signal(own.denied, name, time, self._names, budget))
             if own.unlisted and (unlisted := facets.unlisted(own.unlisted, budget)):
                 site = self._names.namespace(unlisted.get("namespace") or "")
-                event.hinted().signals.append(Unlisted(name, unlisted["source"], revision=time, until=time, site=site))
-            budget.count_voice(
-                voice_of(event, WRITER), [*event.said_of_inputs.values(), *event.said_of_outputs.values()]
+                event.hinted().signals.append(
+                    JobUnlisted(name, unlisted["source"], revision=time, until=time, site=site)
+                )
+            budget.count_author(
+                author_of(event, WRITER), [*event.input_metadata.values(), *event.output_metadata.values()]
             )
         if engine:
             engine.correct(envelope, job, event, budget)
@@ -167,7 +180,7 @@ class EventReader:
             _check_edges(event)
         return event
 
-    def _add_run(self, event: Observation, run: Run, event_type: str | None, budget: Budget) -> None:
+    def _add_run(self, event: Observation, run: SentRun, event_type: str | None, budget: Budget) -> None:
         event.run_id = read_run_id(str(run.run_id))
         if len(event.run_id) > limits.NAME_CHARACTERS:
             raise TooLargeError("characters in run.runId", len(event.run_id), limits.NAME_CHARACTERS)
@@ -176,27 +189,30 @@ class EventReader:
             raise invalid(f"eventType: {quoted(event_type or '')} is not one of {', '.join(EVENT_TYPES)}")
         event.rank = rank
         if rank == START and event.streaming:
-            event.declares = Declaration("start")
+            event.declares = DeclaredBy("start")
         if run.facets:
             self._run_facts.add(event, run.facets, budget)
             parent = event.facts.get("parent")
             if isinstance(parent, tuple) and parent[2] and parent[1:] != event.job:
-                event.said_of_job = event.said_of_job | pipeline(*parent[1:])
+                event.job_metadata = event.job_metadata | pipeline(*parent[1:])
 
 
 def _make_schemas_partial(event: Observation) -> None:
-    event.said_of_inputs = {name: with_partial_schema(said) for name, said in event.said_of_inputs.items()}
-    event.said_of_outputs = {
-        name: said if event.outputs.get(name, {}).get("operation") == "CREATE" else with_partial_schema(said)
-        for name, said in event.said_of_outputs.items()
+    event.input_metadata = {name: with_partial_schema(metadata) for name, metadata in event.input_metadata.items()}
+    event.output_metadata = {
+        name: metadata if event.outputs.get(name, {}).get("operation") == "CREATE" else with_partial_schema(metadata)
+        for name, metadata in event.output_metadata.items()
     }
 
 
 def _check_edges(event: Observation) -> None:
-    """Each edge repeats the job's name and what it cites of the run, so the job would refuse too many of them."""
+    """Raises TooLargeError if the event's edges are too large together.
+
+    Each repeats the job's name and what it cites of the run, so the job would refuse them later.
+    """
     cited = [event.facts.get(name) for name in ("producer", "code_version", "job_type")]
     repeated = len(encode((event.job, event.run_id, event.declares, cited)))
-    Work().count(0, repeated * (len(event.inputs) + len(event.outputs)))
+    WorkMeter().count(0, repeated * (len(event.inputs) + len(event.outputs)))
 
 
 def _event_time(text: str | None, record_time: int) -> int:
@@ -216,8 +232,8 @@ def _event_time(text: str | None, record_time: int) -> int:
     return time
 
 
-def _origin(envelope: Envelope, job: Job) -> dict[str, Value]:
-    facts: dict[str, Value] = {"reported_job": job.name}
+def _origin(envelope: Envelope, job: SentJob) -> dict[str, FactValue]:
+    facts: dict[str, FactValue] = {"reported_job": job.name}
     if envelope.producer:
         facts["producer"] = _producer(envelope.producer[:_URL_CHARACTERS])
     if envelope.schema_url and (version := _spec_version(envelope.schema_url[:_URL_CHARACTERS])):

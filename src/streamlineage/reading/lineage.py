@@ -1,24 +1,24 @@
-"""Lineage that an event gives beyond its lists of datasets: the `lineage` facet, and inputs that only columns name."""
+"""Reads the lineage that an event gives beyond its lists of datasets: the `lineage` facet, and inputs of columns."""
 
 from functools import lru_cache
 from typing import NotRequired
 
 from msgspec import Raw, Struct
 
-from streamlineage.reading import facets
-from streamlineage.reading.budget import Budget
 from streamlineage.reading.columns import ColumnReader
-from streamlineage.reading.envelope import DatasetFacets, check_datasets
-from streamlineage.reading.facets import Facet, Items, Text, Word
-from streamlineage.reading.memo import Memo
-from streamlineage.reading.names import Names
-from streamlineage.reading.statements import symlink_statement
+from streamlineage.reading.metadata import symlink_key
+from streamlineage.reading.naming.names import Names
+from streamlineage.reading.parsing import facets
+from streamlineage.reading.parsing.budget import Budget
+from streamlineage.reading.parsing.envelope import DatasetFacets, check_datasets
+from streamlineage.reading.parsing.facets import Facet, Items, Text, Word
+from streamlineage.reading.parsing.memo import Memo
 from streamlineage.records.decoded import Name
 from streamlineage.rules import limits
-from streamlineage.rules.columns import WHOLE_DATASET, make_layer, read_layer
-from streamlineage.rules.hints import add_feeds
+from streamlineage.rules.events.columns import WHOLE_DATASET, make_layer, read_layer
+from streamlineage.rules.events.hints import add_feeds
+from streamlineage.rules.events.observation import FactValue, Observation
 from streamlineage.rules.limits import TooLargeError
-from streamlineage.rules.observation import Observation, Value
 
 OTHER_JOBS = "its lineage facet names another job as a source or a target, which the graph cannot show"
 _LONGEST_CACHED = 4096
@@ -34,7 +34,7 @@ class _End(Facet, total=False):
 
 class _Source(_End, total=False):
     field: Text | None
-    transformations: Items[facets.Transformation] | None
+    transformations: Items[facets.SentTransformation] | None
 
 
 class _Field(Facet):
@@ -54,35 +54,37 @@ _of_job = facets.Reader("lineage", _Entries)
 _of_dataset = facets.Reader("lineage", _Target)
 
 
-class Sources(Struct, gc=False):
+class TargetSources(Struct, gc=False):
     """Where a lineage facet says that one target comes from."""
 
     datasets: list[Name] | None
-    """None if it does not say."""
+    """The source datasets, or None if the facet does not say."""
     layer: bytes = b""
     has_own_job: bool = False
     has_other_job: bool = False
 
 
-Stated = list[tuple[Name | None, Sources]]
-"""Each target with its sources. None is the event's own job."""
+Stated = list[tuple[Name | None, TargetSources]]
+"""Each target of a lineage facet with its sources. A target of None is the event's own job."""
 
 
 class LineageReader:
+    """Reads the `lineage` facet of jobs and of datasets."""
+
     def __init__(self, names: Names, columns: ColumnReader) -> None:
         self._names = names
         self._columns = columns
         self.of_job = Memo(self._of_job)
         self._of_dataset = Memo(self._sources_of_dataset)
 
-    def of_dataset(self, own: DatasetFacets, budget: Budget) -> Sources | None:
-        """From its `lineage` facet, or else from its column lineage."""
+    def of_dataset(self, own: DatasetFacets, budget: Budget) -> TargetSources | None:
+        """Returns what a dataset is made from, by its `lineage` facet or else by its column lineage."""
         if own.lineage and (sources := self._of_dataset(own.lineage, budget)):
             return sources
         if own.column_lineage and facets.is_deleted(own.column_lineage):
-            return Sources([])
+            return TargetSources([])
         layer = self._columns.as_sent(own.column_lineage, budget)[0] if own.column_lineage else b""
-        return Sources(sorted(datasets_in(layer)), layer) if layer else None
+        return TargetSources(sorted(datasets_in(layer)), layer) if layer else None
 
     def _of_job(self, raw: Raw, budget: Budget) -> Stated:
         stated: Stated = []
@@ -92,28 +94,28 @@ class LineageReader:
                 if name := self._dataset(target, budget):
                     stated.append((name, self._sources(target, budget)))
             elif target.get("name"):
-                stated.append((None, Sources(None, has_other_job=True)))
+                stated.append((None, TargetSources(None, has_other_job=True)))
             else:
                 stated.append((None, self._sources(target, budget)))
         return stated
 
-    def _sources_of_dataset(self, raw: Raw, budget: Budget) -> Sources | None:
+    def _sources_of_dataset(self, raw: Raw, budget: Budget) -> TargetSources | None:
         if facets.is_deleted(raw):
-            return Sources([])
+            return TargetSources([])
         target = _of_dataset(raw, budget)
         sources = None if target is None else self._sources(target, budget)
         return sources if sources and sources.datasets is not None else None
 
-    def _sources(self, target: _Target, budget: Budget) -> Sources:
+    def _sources(self, target: _Target, budget: Budget) -> TargetSources:
         fields = {column: field.get("inputs") or [] for column, field in (target.get("fields") or {}).items()}
         if len(fields) > limits.COLUMNS_PER_OUTPUT:
             raise TooLargeError("columns in a lineage facet", len(fields), limits.COLUMNS_PER_OUTPUT)
         if target.get("inputs") is None and not fields:
-            return Sources(None)
+            return TargetSources(None)
         fields[WHOLE_DATASET] = [*fields.get(WHOLE_DATASET, ()), *(target.get("inputs") or ())]
         every = [source for sources in fields.values() for source in sources]
         columns = {column: self._columns.inputs(_input_fields(found), [], budget) for column, found in fields.items()}
-        return Sources(
+        return TargetSources(
             sorted({name for source in every if not _is_job(source) and (name := self._dataset(source, budget))}),
             make_layer({column: inputs for column, inputs in columns.items() if inputs}),
             any(_is_job(source) and not source.get("name") for source in every),
@@ -128,7 +130,10 @@ class LineageReader:
 
 
 def add_lineage(event: Observation, stated: Stated) -> None:
-    """It outranks column lineage. An output that it says nothing of is fed by the inputs that it says nothing of."""
+    """Adds a job's lineage facet to its observation, in place of any column lineage.
+
+    An output that the facet leaves out is fed by the inputs that it leaves out.
+    """
     hints = event.hinted()
     of_job = [name for target, sources in stated if target is None for name in sources.datasets or ()]
     named = {name for _, sources in stated for name in sources.datasets or ()}
@@ -154,18 +159,18 @@ def add_lineage(event: Observation, stated: Stated) -> None:
 
 
 def add_cited_inputs(event: Observation) -> None:
-    """A dataset that an output's columns come from is an input, unless it may be another spelling of one."""
+    """Adds as inputs the datasets that only column lineage names, unless one may be another spelling of an input."""
     cited = {output: unlisted for output, layer in event.columns.items() if (unlisted := _unlisted(event, layer))}
     if not cited:
         return
     known = {_last_part(name) for name in event.inputs}
-    links = {name for said in event.said_of_inputs.values() for name in said if name.startswith("symlinks ")}
+    links = {name for metadata in event.input_metadata.values() for name in metadata if name.startswith("symlinks ")}
     listed, added = list(event.inputs), {}
     for output, names in cited.items():
         added[output] = [
             name
             for name in names
-            if name != output and _last_part(name) not in known and symlink_statement(name) not in links
+            if name != output and _last_part(name) not in known and symlink_key(name) not in links
         ]
     if not any(added.values()):
         return
@@ -177,6 +182,7 @@ def add_cited_inputs(event: Observation) -> None:
 
 
 def datasets_in(layer: bytes) -> frozenset[Name]:
+    """Returns the datasets that a layer's columns come from."""
     return (_cached_datasets if len(layer) <= _LONGEST_CACHED else _datasets)(layer)
 
 
@@ -195,7 +201,7 @@ def _last_part(name: Name) -> str:
     return name[1].replace("/", ".").rpartition(".")[2].casefold()
 
 
-def _with(named: dict[Name, dict[str, Value]], more: set[Name], side: str) -> dict[Name, dict[str, Value]]:
+def _with(named: dict[Name, dict[str, FactValue]], more: set[Name], side: str) -> dict[Name, dict[str, FactValue]]:
     names = more.union(named)
     check_datasets(side, len(names))
     return {name: named.get(name, {}) for name in sorted(names)}

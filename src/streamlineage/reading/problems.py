@@ -12,6 +12,8 @@ Reason = Literal["not-json", "invalid-event", "future-event", "too-large", "inte
 
 
 class UnreadableError(Exception):
+    """An input record cannot be used, and becomes a dead letter with this reason."""
+
     def __init__(self, reason: Reason, message: str) -> None:
         super().__init__(message)
         self.reason = reason
@@ -26,12 +28,12 @@ def invalid(message: str) -> UnreadableError:
 
 
 def quoted(text: str) -> str:
-    """A sender's text, short enough for a sentence. It is masked here, while a cut secret still ends the text."""
+    """Quotes the start of a sender's text for an error. It is masked here, while a cut secret still ends the text."""
     return repr(masked(text, _QUOTED_CHARACTERS) + ("..." if len(text) > _QUOTED_CHARACTERS else ""))
 
 
 def first_problem(error: ValidationError) -> str:
-    """The field and what is wrong with it. The value is left out: it may be a secret."""
+    """Describes the first field that failed validation. The value is left out: it may be a secret."""
     problem = error.errors(include_input=False, include_url=False)[0]
     field = ".".join(str(part) for part in problem["loc"])
     message = problem["msg"].removeprefix("Value error, ")

@@ -17,7 +17,7 @@ from xxhash import xxh3_128_intdigest
 
 from streamlineage.records.decoded import Name
 from streamlineage.rules import limits
-from streamlineage.rules.columns import MASKING, Inputs, Transformation
+from streamlineage.rules.events.columns import MASKING, Inputs, PackedTransformation, merged_inputs
 from streamlineage.sql.effort import UnknownSqlError
 
 if TYPE_CHECKING:
@@ -62,40 +62,45 @@ _DIALECTS = {
 }
 
 TableParts = tuple[str, ...]
-"""The levels that the SQL gives, outermost first, unquoted and in the database's case. `db..t` has an empty one."""
-_Source = tuple[TableParts, str, tuple[Transformation, ...]]
+"""The levels of a table's name in SQL, outermost first, unquoted and in the database's case.
+
+`db..t` has an empty one.
+"""
+_Source = tuple[TableParts, str, tuple[PackedTransformation, ...]]
 
 
 class SqlStatement(NamedTuple):
     """What one statement does to one table. What went through temporary tables and CTEs is read from their sources."""
 
     position: int
-    """In the script, from 0. A statement that writes several tables is listed for each."""
+    """Its index in the script. A statement that writes several tables is listed once for each."""
     kind: Literal["overwrite", "append", "ddl", "read"]
     """`append` is any change that may leave earlier rows: UPDATE, MERGE and a partition's overwrite too."""
     writes: TableParts | None
     reads: tuple[TableParts, ...]
     has_all_tables: bool
-    """False too where it reads or writes a file, which is not listed because its path is a literal."""
+    """Whether no table is missing. It is False too for a file, which is not listed because its path is a literal."""
     has_all_columns: bool
     lineage: tuple[tuple[str, tuple[_Source, ...]], ...]
 
     def columns(self, name_of: Callable[[TableParts], Name | None]) -> dict[str, Inputs]:
-        """For `make_layer`: the columns of what it writes, or of a read's result. Unnamed tables are left out."""
+        """Returns the lineage of the columns that it writes or selects, for `make_layer`.
+
+        Tables that `name_of` cannot name are left out.
+        """
         columns = {}
         for column, sources in self.lineage:
-            merged: dict[tuple[str, str, str], set[Transformation]] = {}
-            for table, field, steps in sources:
-                if dataset := name_of(table):
-                    merged.setdefault((*dataset, field), set()).update(steps)
-            if merged:
-                columns[column] = tuple((*source, tuple(sorted(steps))) for source, steps in sorted(merged.items()))
+            named = ((*dataset, field, steps) for table, field, steps in sources if (dataset := name_of(table)))
+            if inputs := merged_inputs(named):
+                columns[column] = inputs
         return columns
 
 
 class SqlQuery(NamedTuple):
+    """What a SQL script reads and writes."""
+
     statements: tuple[SqlStatement, ...]
-    """In the order in which they run. Those that touch no lasting table, or were not understood, are left out."""
+    """The statements in order. Those that touch no lasting table, or were not understood, are left out."""
     is_understood: bool
     """True if no table that it reads or writes is missing."""
     scratch: tuple[TableParts, ...] = ()
@@ -106,7 +111,10 @@ _UNKNOWN = SqlQuery((), False)
 
 
 def dialect_of(*hints: str | None) -> str:
-    """By the first hint that tells: a dialect's name, a scheme or a namespace. Otherwise `ansi`."""
+    """Returns the dialect of the first hint that tells, or `ansi`.
+
+    A hint is a dialect's name, a scheme or a namespace.
+    """
     names = ((hint or "").strip().lower().removeprefix("jdbc:").partition(":")[0] for hint in hints)
     return next((_DIALECTS[name] for name in names if name in _DIALECTS), "ansi")
 
@@ -123,12 +131,15 @@ class OwnDatasets:
         self._named: dict[TableParts, Name | None] = {}
 
     def match(self, table: TableParts) -> Name | None:
-        """The one dataset that it means. None if there is none, or several."""
+        """Returns the one dataset of the event that a table means, or None if there is none or several."""
         found = self._candidates(table)
         return found[0] if len(found) == 1 else None
 
     def name(self, table: TableParts) -> Name | None:
-        """Its match, or if the event lacks it, a name like its neighbours'. None where that would take a guess."""
+        """Returns a table's `match` or, if the event lacks it, a name completed from the event's other datasets.
+
+        Returns None where that would take a guess.
+        """
         if table not in self._named:
             found = self._candidates(table) or self._like_neighbours(table)
             self._named[table] = found[0] if len(found) == 1 else None
@@ -141,7 +152,7 @@ class OwnDatasets:
         return [name for name in fitting if _fits(table, self._levels[name], str)] or fitting
 
     def _like_neighbours(self, table: TableParts) -> list[Name]:
-        """The nearest neighbours share the most levels with it. The levels that it lacks are theirs."""
+        """Completes a table's name from those of the event's datasets that share the most levels with it."""
         names: dict[int, set[Name]] = {}
         for (namespace, text), levels in self._levels.items():
             # A bare name's schema is the connection's, which need not be that of any neighbour.
@@ -184,9 +195,10 @@ _remembered = _Remembered()
 def read_query(
     sql: str, dialect: str, *, with_columns: bool = False, schemas: Mapping[Name, Sequence[str]] | None = None
 ) -> SqlQuery:
-    """No text makes it raise: past a limit, nothing is understood. `dialect` is anything that `dialect_of` takes.
+    """Returns what a SQL script reads and writes. No text makes it raise: past a limit, nothing is understood.
 
-    `schemas` has datasets' columns, all of them and in order. They settle `*`, and an INSERT that lists no columns.
+    `dialect` is anything that `dialect_of` takes. `schemas` has datasets' columns, all of them and in order. They
+    settle `*`, and an INSERT that lists no columns.
     """
     if len(sql) > MAX_CHARACTERS or "\0" in sql:
         return _UNKNOWN
@@ -231,7 +243,7 @@ def _statement(effect: "Effect", with_columns: bool) -> SqlStatement:
 
 
 def _size(query: SqlQuery) -> int:
-    """About its bytes in memory. A name that no event could carry makes it too large."""
+    """Estimates a result's bytes in memory. A name that no event could carry makes it too large."""
     size = _ITEM_BYTES + sum(_ITEM_BYTES + len(level) for table in query.scratch for level in table)
     for each in query.statements:
         names = [level for table in (each.writes or (), *each.reads) for level in table]

@@ -1,17 +1,17 @@
-"""Our own facets that take lineage back. docs/correcting.md gives their form."""
+"""Reads our own facets that retract or deny lineage. docs/correcting.md gives their form."""
 
 from typing import NotRequired
 
 from msgspec import Raw
 
-from streamlineage.reading import facets
-from streamlineage.reading.budget import Budget
-from streamlineage.reading.facets import Facet, Items, Named, Word
-from streamlineage.reading.names import Names
+from streamlineage.reading.naming.names import Names
+from streamlineage.reading.parsing import facets
+from streamlineage.reading.parsing.budget import Budget
+from streamlineage.reading.parsing.facets import Facet, Items, SentName, Word
+from streamlineage.reading.parsing.times import read_run_id, read_time
 from streamlineage.reading.problems import invalid, quoted
-from streamlineage.reading.times import read_run_id, read_time
 from streamlineage.records.decoded import Name
-from streamlineage.rules.signals import AnySignal, Denials, Retracted, Retraction, Unretirement
+from streamlineage.rules.events.signals import AnySignal, Denials, RetractionSignal, RetractionSubject, Unretirement
 
 _TEXT_CHARACTERS = 1000
 _FORMS = [
@@ -40,9 +40,9 @@ class _Subject(_Signed, total=False):
     producer: Word
     since: Word
     until: Word
-    dataset: Named
-    read: Named
-    write: Named
+    dataset: SentName
+    read: SentName
+    write: SentName
     column: Word
     sourceColumn: Word
 
@@ -63,16 +63,20 @@ _denied = facets.Reader("streamlineage_denied", _DeniedFacet, is_counted=False)
 
 
 def read_retraction(raw: Raw, budget: Budget) -> RetractionFacet:
-    """Unlike other facets it is the event's whole purpose, so a malformed one refuses the event."""
+    """Validates a retraction facet.
+
+    Unlike other facets it is the event's whole purpose, so a malformed one refuses the event.
+    """
     if (facet := _retraction(raw, budget)) is None:
         raise invalid("streamlineage_retraction: it does not have the form that docs/correcting.md gives")
     return facet
 
 
 def retraction_signals(facet: RetractionFacet, job: Name, time: int, names: Names, budget: Budget) -> list[AnySignal]:
+    """Returns the signals that a retraction facet sends to its job."""
     spelling = None if facet.get("settled") else names
     signals: list[AnySignal] = [
-        Retraction(job, subject, time, *_signature(facet, budget), is_undone=facet.get("undo", False))
+        RetractionSignal(job, subject, time, *_signature(facet, budget), is_undone=facet.get("undo", False))
         for sent in facet.get("subjects", ())
         if (subject := _subject(sent, _FORMS, spelling))
     ]
@@ -82,19 +86,19 @@ def retraction_signals(facet: RetractionFacet, job: Name, time: int, names: Name
 
 
 def denials_signal(raw: Raw, job: Name, time: int, names: Names, budget: Budget) -> Denials:
-    """Without the facet, it withdraws them all."""
+    """Returns the signal with all that is denied of a job. Without the facet, it withdraws every denial."""
     if (facet := _denied(raw, budget) if raw else {}) is None:
         raise invalid("streamlineage_denied: it does not have the form that docs/correcting.md gives")
     denied = [
-        Retraction(job, subject, time, *_signature(sent, budget))
+        RetractionSignal(job, subject, time, *_signature(sent, budget))
         for sent in facet.get("denied", ())
         if (subject := _subject(sent, _DENIAL_FORMS, names))
     ]
     return Denials(job, time, denied)
 
 
-def _subject(sent: _Subject, forms: list[set[str]], names: Names | None) -> Retracted | None:
-    """None if it is about a dataset that the name rules ignore."""
+def _subject(sent: _Subject, forms: list[set[str]], names: Names | None) -> RetractionSubject | None:
+    """Reads what a retraction or a denial is about. Returns None if that is a dataset which the name rules ignore."""
     if (given := sent.keys() - {"by", "reason"}) not in forms:
         allowed = "; ".join(" and ".join(sorted(form)) for form in forms)
         raise invalid(f"a retraction gives {', '.join(sorted(given)) or 'nothing'}, and needs one of: {allowed}")
@@ -104,7 +108,7 @@ def _subject(sent: _Subject, forms: list[set[str]], names: Names | None) -> Retr
         if name and names and (name := names.dataset(name)) is None:
             return None
         datasets.append(name or None)
-    return Retracted(
+    return RetractionSubject(
         run_id=read_run_id(sent["runId"]) if "runId" in sent else None,
         producer=sent.get("producer"),
         since=_time(sent["since"]) if "since" in sent else None,

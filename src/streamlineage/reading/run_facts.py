@@ -1,16 +1,16 @@
-"""What an event's run facets say."""
+"""Reads an event's run facets: its parents, error, tags and the like."""
 
 from msgspec import Raw
 
-from streamlineage.reading import facets
-from streamlineage.reading.budget import Budget
-from streamlineage.reading.envelope import RunFacets
-from streamlineage.reading.memo import Memo
-from streamlineage.reading.names import Names
+from streamlineage.reading.naming.names import Names
+from streamlineage.reading.parsing import facets
+from streamlineage.reading.parsing.budget import Budget
+from streamlineage.reading.parsing.envelope import RunFacets
+from streamlineage.reading.parsing.memo import Memo
+from streamlineage.reading.parsing.times import read_run_id, read_time
 from streamlineage.reading.secrets import MASK, SECRET_NAME, masked
-from streamlineage.reading.times import read_run_id, read_time
 from streamlineage.rules import limits
-from streamlineage.rules.observation import Observation, Value
+from streamlineage.rules.events.observation import FactValue, Observation
 
 NOT_EXTRACTED = "its engine could not work out all that the run did, so some datasets may be missing or out of date"
 _ERROR_CHARACTERS = 2000
@@ -26,6 +26,7 @@ class RunFactReader:
         self._tags = Memo(_tags_by_key, most_bytes=_MEMO_BYTES)
 
     def add(self, event: Observation, own: RunFacets, budget: Budget) -> None:
+        """Adds to the observation what its run facets say."""
         facts = event.facts
         # Old Airflow integrations call the facet parentRun.
         if (raw := own.parent or own.parent_run) and (ancestors := self._ancestors(raw, budget)):
@@ -65,14 +66,15 @@ def _nominal_time(raw: Raw, budget: Budget) -> int | None:
     return time
 
 
-def tag_value(tag: facets.Tag) -> str:
+def tag_value(tag: facets.SentTag) -> str:
+    """Returns a tag's value as text, with secrets masked."""
     value = tag.get("value")
     if isinstance(value, bool):
         return str(value).lower()
     return MASK if SECRET_NAME.search(tag["key"]) else masked(value or "", limits.NAME_CHARACTERS)
 
 
-def count_tag(tag: facets.Tag, budget: Budget) -> None:
+def count_tag(tag: facets.SentTag, budget: Budget) -> None:
     budget.count_text(len(tag["key"]) + len(str(tag.get("value"))))
 
 
@@ -82,7 +84,7 @@ def _ancestor(ancestor: facets.Ancestor, names: Names) -> tuple[str, ...]:
     return read_run_id(ancestor["run"]["runId"]), *(name or ("", ""))
 
 
-def _tags_by_key(raw: Raw, budget: Budget) -> dict[str, Value]:
+def _tags_by_key(raw: Raw, budget: Budget) -> dict[str, FactValue]:
     values: dict[str, set[str]] = {}
     facet = facets.tags(raw, budget)
     for tag in facet["tags"] if facet else ():

@@ -1,4 +1,4 @@
-"""Sets an event's datasets against the SQL in its `sql` facet."""
+"""Compares an event's datasets with the SQL in its `sql` facet."""
 
 from collections.abc import Iterable
 from itertools import chain
@@ -7,14 +7,14 @@ from typing import NotRequired
 import orjson
 from pydantic import OnErrorOmit
 
-from streamlineage.reading import facets
-from streamlineage.reading.budget import Budget
-from streamlineage.reading.envelope import Envelope, Job
-from streamlineage.reading.names import Names
+from streamlineage.reading.naming.names import Names
+from streamlineage.reading.parsing import facets
+from streamlineage.reading.parsing.budget import Budget
+from streamlineage.reading.parsing.envelope import Envelope, SentJob
 from streamlineage.reading.queries import OwnDatasets, SqlQuery, TableParts, dialect_of, read_query
 from streamlineage.records.decoded import Name
-from streamlineage.rules.observation import Observation
-from streamlineage.rules.statements import DELETED
+from streamlineage.rules.events.observation import Observation
+from streamlineage.rules.metadata.merging import DELETED
 
 
 class _Sql(facets.Facet):
@@ -26,7 +26,10 @@ _read_sql = facets.Reader("sql", _Sql)
 
 
 class EventSql:
-    """Tables are matched with datasets as the event spells them, since a name rule may change a name altogether."""
+    """The SQL of one event.
+
+    Its tables are matched with datasets as the event spells them, since a name rule may change a name altogether.
+    """
 
     def __init__(self, text: str, dialect: str | None, sent: Envelope, names: Names) -> None:
         self.text, self._names = text, names
@@ -35,12 +38,12 @@ class EventSql:
         self.datasets = OwnDatasets(self._sent)
 
     def read(self, *, with_columns: bool, schemas_of: Observation | None = None) -> SqlQuery:
-        """`schemas_of` is the event, if its schemas list every column in order."""
+        """Parses the SQL. Pass the event as `schemas_of` if its schemas list every column in order."""
         schemas = {name: known for name in self._sent if schemas_of and (known := self._columns(name, schemas_of))}
         return read_query(self.text, self._dialect, with_columns=with_columns, schemas=schemas)
 
     def name(self, table: TableParts) -> Name | None:
-        """None if it cannot be named, or is ignored."""
+        """Returns a table's normalised dataset name, or None if it cannot be named or is ignored."""
         spelled = self.datasets.name(table)
         return spelled and self._names.dataset(spelled)
 
@@ -52,12 +55,13 @@ class EventSql:
 
     def _columns(self, spelled: Name, event: Observation) -> list[str]:
         name = self._names.dataset(spelled) or spelled
-        schema = event.said_of_outputs.get(name, {}).get("schema") or event.said_of_inputs.get(name, {}).get("schema")
+        schema = event.output_metadata.get(name, {}).get("schema") or event.input_metadata.get(name, {}).get("schema")
         # A nested field is listed after its column, with a dot.
         return [row[0] for row in orjson.loads(schema) if "." not in row[0]] if schema and schema != DELETED else []
 
 
-def script_of(sent: Envelope, job: Job, names: Names, budget: Budget) -> EventSql | None:
+def script_of(sent: Envelope, job: SentJob, names: Names, budget: Budget) -> EventSql | None:
+    """Returns the event's SQL, or None if it has no usable `sql` facet."""
     sql = _read_sql(job.facets.sql, budget) if job.facets and job.facets.sql else None
     return EventSql(sql["query"], sql.get("dialect"), sent, names) if sql else None
 
@@ -65,5 +69,5 @@ def script_of(sent: Envelope, job: Job, names: Names, budget: Budget) -> EventSq
 def change_inputs(event: Observation, add: Iterable[Name] = (), remove: Iterable[Name] = ()) -> None:
     for name in remove:
         event.inputs.pop(name, None)
-        event.said_of_inputs.pop(name, None)
+        event.input_metadata.pop(name, None)
     event.inputs = {name: event.inputs.get(name, {}) for name in sorted({*event.inputs, *add})}

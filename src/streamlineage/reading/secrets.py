@@ -55,7 +55,7 @@ def _masked_match(match: re.Match[str]) -> str:
 
 
 def masked(text: str, limit: int) -> str:
-    """The first `limit` characters, without what looks like a credential."""
+    """Returns the first `limit` characters, with whatever looks like a credential masked."""
     text = text[:limit]
     for pattern in _IN_URL, _IN_ORACLE_URL, _NAMED_PAIR, _ASSIGNED, _BEARER:
         text = pattern.sub(_masked_match, text)

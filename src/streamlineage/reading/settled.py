@@ -1,6 +1,7 @@
-"""The facet `streamlineage_settled`, in which a backup holds what the rules had made of events.
+"""Encodes and decodes the facet `streamlineage_settled`, in which a backup holds dumped state.
 
-Its items are observations, signals and reports as JSON, field by field. No name rule or correction touches them again.
+Its items are observations, signals and reports as JSON, under the names of their classes and fields. So those names
+are part of the backup format, and a test pins them. No name rule or correction touches the items again.
 """
 
 from functools import cache
@@ -11,26 +12,27 @@ import orjson
 from msgspec import Raw, Struct, inspect
 
 from streamlineage.errors import UnknownFormatError
-from streamlineage.reading.json_text import count_values
+from streamlineage.reading.parsing.json_text import count_values
 from streamlineage.reading.problems import invalid
 from streamlineage.rules import limits
-from streamlineage.rules.carrying import Item
-from streamlineage.rules.columns import Inputs, make_layer, read_layer
-from streamlineage.rules.datasets import merge
-from streamlineage.rules.entries import Entries
+from streamlineage.rules.datasets.merge import merge
+from streamlineage.rules.datasets.reports import DatasetReport
+from streamlineage.rules.dumping import FoldItem
+from streamlineage.rules.events.columns import Inputs, make_layer, read_layer
+from streamlineage.rules.events.observation import Observation
+from streamlineage.rules.events.signals import EventWithoutJob
 from streamlineage.rules.fold import fold, fold_signal
 from streamlineage.rules.limits import TooLargeError
-from streamlineage.rules.observation import Observation
-from streamlineage.rules.reports import Report
-from streamlineage.rules.signals import Unplaced
+from streamlineage.rules.storage.entries import Entries
 
 BACKUP_FORMAT = 1
-_KINDS: dict[str, Any] = {kind.__name__: kind for kind in get_args(Item) if kind is not Unplaced}
+_KINDS: dict[str, Any] = {kind.__name__: kind for kind in get_args(FoldItem) if kind is not EventWithoutJob}
 _LAYERS = "columns"
-"""The one field whose bytes are column lineage. All others are statements, which are JSON."""
+"""The one field whose bytes are column lineage. Any other bytes are metadata, which is JSON."""
 
 
-def settled_item(item: Item) -> dict[str, Any]:
+def settled_item(item: FoldItem) -> dict[str, Any]:
+    """Returns an item as the JSON object that a backup holds."""
     return {"kind": type(item).__name__, **_plain(item, "")}
 
 
@@ -57,8 +59,11 @@ def _own_facets(payload: bytes) -> dict[str, dict[str, Any]]:
         return {}
 
 
-def read_settled(raw: Raw) -> list[Item]:
-    """Each item is tried on an empty state, since a file can be edited and no other check has seen it."""
+def read_settled(raw: Raw) -> list[FoldItem]:
+    """Decodes the items of a backup's line.
+
+    Each is tried on an empty state, since a file can be edited and no other check has seen it.
+    """
     text = bytes(raw)
     if (values := count_values(text, limits.VALUES_PER_EVENT)[0]) > limits.VALUES_PER_EVENT:
         raise TooLargeError("JSON values in a line of a backup", values, limits.VALUES_PER_EVENT)
@@ -77,20 +82,20 @@ def read_settled(raw: Raw) -> list[Item]:
     return items
 
 
-def _item(plain: dict[str, Any]) -> Item:
+def _item(plain: dict[str, Any]) -> FoldItem:
     kind = _KINDS[plain["kind"]]
-    item: Item = msgspec.convert(_stored(plain, _type_of(kind), ""), kind)
-    if isinstance(item, Report):
-        item.mentions, item.event_time = 0, None
-        item.claim = item.claim and (item.claim[0], 0, item.claim[2])
+    item: FoldItem = msgspec.convert(_stored(plain, _type_of(kind), ""), kind)
+    if isinstance(item, DatasetReport):
+        item.references, item.event_time = 0, None
+        item.provisional = item.provisional and (item.provisional[0], 0, item.provisional[2])
     elif isinstance(item, Observation):
         item.hinted().is_derived, item.hinted().signals, item.derived = True, [], None
     return item
 
 
-def _try(item: Item) -> None:
+def _try(item: FoldItem) -> None:
     entries = Entries(lambda _: None)
-    if isinstance(item, Report):
+    if isinstance(item, DatasetReport):
         merge([(item, 0)], entries)
     elif isinstance(item, Observation):
         fold([(item, 0)], entries, 0, lambda _: 0)
@@ -99,7 +104,10 @@ def _try(item: Item) -> None:
 
 
 def _plain(value: Any, field: str) -> Any:
-    """A mapping whose keys are names becomes a list of pairs. A field that has its default is left out."""
+    """Converts a value to JSON's types.
+
+    A mapping whose keys are names becomes a list of pairs, and a field that has its default is left out.
+    """
     if isinstance(value, Struct):
         given = ((each, getattr(value, each.name)) for each in _type_of(type(value)).fields)
         return {each.name: _plain(found, each.name) for each, found in given if not _is_default(each, found)}
@@ -114,7 +122,7 @@ def _plain(value: Any, field: str) -> Any:
 
 
 def _stored(plain: Any, kind: inspect.Type, field: str) -> Any:
-    """The reverse, as far as the shapes from which msgspec checks and builds an item."""
+    """Reverses `_plain`, as far as the form from which msgspec checks and builds an item."""
     if isinstance(kind, inspect.BytesType):
         return make_layer(msgspec.convert(plain, dict[str, Inputs])) if field == _LAYERS else orjson.dumps(plain)
     if isinstance(kind, inspect.UnionType):
@@ -125,7 +133,7 @@ def _stored(plain: Any, kind: inspect.Type, field: str) -> Any:
             each.name: _stored(plain[each.name], each.type, each.name) for each in kind.fields if each.name in plain
         }
         if not kind.array_like:
-            return given
+            return {each.encode_name: given[each.name] for each in kind.fields if each.name in given}
         values = [given[each.name] if each.name in given else _default(each) for each in kind.fields]
         return [kind.tag, *values] if kind.tag else values
     if isinstance(kind, inspect.DictType):

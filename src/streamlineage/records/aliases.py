@@ -7,7 +7,7 @@ from streamlineage.records.decoded import Name
 
 
 def joined_names(links: Iterable[tuple[Name, Name]]) -> dict[Name, Name]:
-    """From each linked name to the least name that it is joined with, however indirectly.
+    """Maps each linked name to the least name that it is joined with, however indirectly.
 
     The joins hold for all time. A caller for whom drops matter must apply them itself.
     """

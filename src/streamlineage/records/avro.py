@@ -19,8 +19,8 @@ from streamlineage.errors import StreamlineageError, UnknownFormatError
 from streamlineage.records.keys import FORMAT_VERSION, OUTPUTS, SCHEMAS, encode_key, to_json
 
 AvroSchemas = Literal["first", "newest"]
-"""The first release's subscribers read the first schemas alone, so those never change."""
-Schema = dict[str, Any]
+"""Which schemas a worker writes with. The first release's subscribers read only the first, so those never change."""
+AvroSchema = dict[str, Any]
 
 MARKER = b"\xc3\x01"
 _HEADER_BYTES = len(MARKER) + 8
@@ -30,8 +30,8 @@ _known: dict[bytes, Any] = {}
 
 
 @cache
-def schema_of(topic: str, which: AvroSchemas) -> Schema:
-    """`topic` is the name after the prefix."""
+def schema_of(topic: str, which: AvroSchemas) -> AvroSchema:
+    """Returns the Avro schema of a topic, given its name after the prefix."""
     if which == "first":
         return dict(orjson.loads((Path(__file__).with_name("first_schemas") / f"{topic}.avsc").read_bytes()))
     from streamlineage.records.models import MODELS
@@ -40,15 +40,15 @@ def schema_of(topic: str, which: AvroSchemas) -> Schema:
     return avro_schema(MODELS[topic])
 
 
-def fingerprint(schema: Schema) -> bytes:
-    """Its CRC-64-AVRO, little-endian, as it stands in each value."""
+def fingerprint(schema: AvroSchema) -> bytes:
+    """Returns a schema's CRC-64-AVRO, little-endian, as it stands in each value."""
     from fastavro.schema import fingerprint, to_parsing_canonical_form
 
     return bytes.fromhex(fingerprint(to_parsing_canonical_form(schema), "CRC-64-AVRO"))
 
 
-def encoder(schema: Schema) -> Callable[[Struct | dict[str, Any]], bytes]:
-    """Fields that the schema lacks are left out."""
+def encoder(schema: AvroSchema) -> Callable[[Struct | dict[str, Any]], bytes]:
+    """Returns a function that encodes a record with this schema. Fields that the schema lacks are left out."""
     from fastavro import parse_schema, schemaless_writer
 
     parsed, header = parse_schema(schema), MARKER + fingerprint(schema)
@@ -64,6 +64,7 @@ def encoder(schema: Schema) -> Callable[[Struct | dict[str, Any]], bytes]:
 
 
 def decode(value: bytes) -> dict[str, Any]:
+    """Decodes a value with the schema that wrote it. Raises UnknownFormatError if that has not been learnt."""
     from fastavro import schemaless_reader
 
     damaged = "the Avro value is cut short or damaged: check what else writes to this topic"
@@ -85,19 +86,19 @@ def decode(value: bytes) -> dict[str, Any]:
 
 
 def unknown_schemas(values: Iterable[bytes | None]) -> set[bytes]:
-    """The headers of those values that cannot be read until their schemas are learnt."""
+    """Returns the headers of those values that cannot be read until their schemas are learnt."""
     headers = {value[:_HEADER_BYTES] for value in values if value and value.startswith(MARKER)}
     return {header for header in headers if _find(header) is None}
 
 
-def schema_record(topic: str, schema: Schema) -> tuple[bytes, bytes]:
-    """The key and the value that publish it in the schemas topic."""
+def schema_record(topic: str, schema: AvroSchema) -> tuple[bytes, bytes]:
+    """Returns the key and the value that publish a schema in the schemas topic."""
     value = {"format_version": FORMAT_VERSION, "topic": topic, "schema": schema}
     return encode_key(fingerprint(schema).hex()), to_json(value)
 
 
 def learn(value: bytes | None) -> None:
-    """Takes a value of the schemas topic. One that holds no schema names no fingerprint, and so misleads nobody."""
+    """Learns the schema in a value of the schemas topic. A value that holds no schema is ignored."""
     from fastavro.schema import SchemaParseException
 
     try:
@@ -120,7 +121,7 @@ def _add_own(which: AvroSchemas) -> None:
         _add(schema_of(topic, which))
 
 
-def _add(schema: Schema) -> None:
+def _add(schema: AvroSchema) -> None:
     from fastavro import parse_schema
 
     _known.setdefault(MARKER + fingerprint(schema), parse_schema(schema))

@@ -17,7 +17,10 @@ Encoder = Callable[[Struct | dict[str, Any]], bytes]
 
 
 def encoder(topic: str, value_format: ValueFormat, schemas: avro.AvroSchemas = "newest") -> Encoder:
-    """Encodes a topic's records, or dictionaries of their shape. `topic` is the name after the prefix."""
+    """Returns an encoder of a topic's records, or of dictionaries of their shape.
+
+    `topic` is the name after the prefix.
+    """
     if value_format == "json":
         return to_json
     if value_format == "avro":
@@ -26,7 +29,7 @@ def encoder(topic: str, value_format: ValueFormat, schemas: avro.AvroSchemas = "
 
 
 def decode(value: bytes, topic: str | None = None) -> dict[str, Any]:
-    """The same JSON-shaped dictionary from either format.
+    """Decodes a value in either format to the same JSON-shaped dictionary.
 
     Given the topic's name after the prefix, it has every field of that topic's model, whichever release wrote it.
     """

@@ -1,11 +1,13 @@
 """Records as their readers hold them, and the names in them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 Record = Mapping[str, Any]
 Row = dict[str, Any]
 """A record, or a line of an answer, that its holder may change."""
+RecordsOf = Callable[[str], Iterable[Record]]
+"""Returns a topic's current records, given its name after the prefix."""
 Name = tuple[str, str]
 """A namespace and a name."""
 
@@ -24,7 +26,7 @@ def job_and_dataset(edge: Record) -> tuple[Name, Name]:
 
 
 def has_failed(check: Row) -> bool:
-    """False for one that only warns."""
+    """Whether a check failed. One that only warns has not."""
     return not check["success"] and check.get("severity") not in ("warn", "warning")
 
 

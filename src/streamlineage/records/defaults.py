@@ -21,7 +21,10 @@ def fill_defaults(topic: str, record: dict[str, Any]) -> None:
 
 @cache
 def _defaults() -> dict[str, list[tuple[list[str], bytes]]]:
-    """They stay encoded, so that no two records share a list."""
+    """Returns each topic's added fields with their defaults.
+
+    Those stay encoded, so that no two records share a list.
+    """
     return {
         topic: [(path.split("."), orjson.dumps(default)) for path, default in fields.items()]
         for topic, fields in orjson.loads(DEFAULTS_FILE.read_bytes()).items()

@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel
 
 from streamlineage.records import models
-from streamlineage.records.avro import Schema, schema_of
+from streamlineage.records.avro import AvroSchema, schema_of
 from streamlineage.records.defaults import DEFAULTS_FILE
 
 _HEAD = '''"""The published records as the rules build them. Times are text, as `format_time` gives it.
@@ -47,12 +47,12 @@ def generated_files() -> dict[Path, str]:
     return {Path(__file__).with_name("structs.py"): _struct_source(), DEFAULTS_FILE: json.dumps(added, indent=2) + "\n"}
 
 
-def fields_by_path(schema: Schema) -> dict[str, Schema]:
-    """Every field of an Avro schema, at any depth."""
+def fields_by_path(schema: AvroSchema) -> dict[str, AvroSchema]:
+    """Returns every field of an Avro schema, at any depth, by its dotted path."""
     return dict(_fields(schema, "", {}))
 
 
-def _fields(kind: Any, within: str, records: dict[str, Schema]) -> Iterator[tuple[str, Schema]]:
+def _fields(kind: Any, within: str, records: dict[str, AvroSchema]) -> Iterator[tuple[str, AvroSchema]]:
     match kind:
         case list():
             for branch in kind:
@@ -84,7 +84,10 @@ def _struct_source() -> str:
 
 
 def _spelled(annotation: Any, classes: dict[type[BaseModel], str]) -> str:
-    """Adds to `classes` those that the annotation names, each after the ones that it needs."""
+    """Returns an annotation as source code.
+
+    It adds to `classes` those that it names, each after the ones that it needs.
+    """
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         return _spelled(arguments[0], classes)

@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+EventJson = dict[str, Any]
+"""An OpenLineage event, as JSON."""
+Facets = dict[str, Any]
+"""Facets by name, or a part of one, as JSON."""
 _SPEC = "https://openlineage.io/spec/2-0-2/OpenLineage.json#/$defs/"
 _FACET_VERSIONS = {
     "ColumnLineage": "1-2-0",
@@ -19,7 +23,7 @@ _FACET_VERSIONS = {
 
 @dataclass(frozen=True)
 class Producer:
-    """In each method, `kind` is Job or Dataset."""
+    """Builds events and facets under one producer's URI. In each method, `kind` is Job or Dataset."""
 
     uri: str
 
@@ -36,4 +40,5 @@ class Producer:
 
 
 def given(**fields: Any) -> dict[str, Any]:
+    """Returns the fields that have a value."""
     return {name: value for name, value in fields.items() if value}

@@ -1,4 +1,4 @@
-"""What happened in a run, also where its record dates from before the field `outcome` or is on the first schema."""
+"""Tells a run's outcome, also where its record dates from before the field `outcome` or is on the first schema."""
 
 from typing import cast
 
@@ -7,7 +7,10 @@ from streamlineage.records.structs import Outcome
 
 
 def outcome_of(run: Record) -> Outcome | None:
-    """None until the run has ended. Without the field, a skip cannot be told from another run that moved nothing."""
+    """Returns a run's outcome, or None until it has ended.
+
+    Without the field, a skip cannot be told from another run that moved nothing.
+    """
     if outcome := run.get("outcome"):
         return cast(Outcome, outcome)
     state = run.get("state")

@@ -36,7 +36,7 @@ def avro_schema(model: type[BaseModel]) -> dict[str, Any]:
 
 
 def schema_files() -> dict[str, str]:
-    """The text of every schema, by file name."""
+    """Returns the text of every schema, by file name."""
     schemas = {}
     for topic, model in MODELS.items():
         schemas[f"{topic}.schema.json"] = json_schema(model)
@@ -99,7 +99,7 @@ def _avro_type(annotation: Any, defined: set[type]) -> Any:
 
 
 def _avro_union(branches: list[Any]) -> Any:
-    """Null comes first, because a default must be of the first branch."""
+    """Returns the union of some types, with null first because a default must be of the first branch."""
     distinct = [branch for index, branch in enumerate(branches) if branch not in branches[:index]]
     return distinct[0] if len(distinct) == 1 else sorted(distinct, key=lambda branch: branch != "null")
 

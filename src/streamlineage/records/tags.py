@@ -11,7 +11,10 @@ _DENIALS = {"false", "no", "none", "0"}
 
 
 class TagFilter(NamedTuple):
-    """Letter case is ignored. A bare word is a key that is not denied (`pii=false`), or a value (`class=pii`)."""
+    """Matches tags, in any letter case.
+
+    A bare word is a key that is not denied (`pii=false`), or a value (`class=pii`).
+    """
 
     key: str
     value: str | None = None

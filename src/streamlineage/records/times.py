@@ -9,7 +9,7 @@ MICROSECOND = timedelta(microseconds=1)
 EARLIEST = (datetime.min.replace(tzinfo=UTC) - EPOCH) // MICROSECOND
 LATEST = (datetime.max.replace(tzinfo=UTC) - EPOCH) // MICROSECOND
 NEVER = EARLIEST - 1
-"""Before every time that an event can have."""
+"""A time before any that an event can have. It stands for no time at all."""
 
 _NAIVE_EPOCH = EPOCH.replace(tzinfo=None)
 
@@ -19,7 +19,7 @@ def now_micros() -> int:
 
 
 def to_micros(moment: datetime) -> int:
-    """A time without an offset is taken as UTC."""
+    """Returns microseconds since 1970. A time without an offset is taken as UTC."""
     return (moment - (EPOCH if moment.tzinfo else _NAIVE_EPOCH)) // MICROSECOND
 
 

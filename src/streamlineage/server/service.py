@@ -17,8 +17,8 @@ from streamlineage.access.keys import Keyring
 from streamlineage.health.coverage import ExpectedJob
 from streamlineage.health.sources.expected_jobs import as_in_graph
 from streamlineage.health.sources.source import Source
-from streamlineage.kafka.sender import Sender
-from streamlineage.reading.names import Names
+from streamlineage.kafka.sender import AsyncSender
+from streamlineage.reading.naming.names import Names
 from streamlineage.records.tags import PII, TagFilter
 from streamlineage.server import reference
 from streamlineage.server.api import lineage, nodes
@@ -98,7 +98,7 @@ class Service:
         self.surveyor = surveyor = Surveyor(view, settings, self._expected_jobs, options.tag, options.coverage_every)
         backlog, coverage = BacklogWatch(settings.cluster), CoverageWatch(view, surveyor)
         look_every = min(LOOK_EVERY, options.coverage_every)
-        sender = Sender(settings, options.push_timeout.total_seconds())
+        sender = AsyncSender(settings, options.push_timeout.total_seconds())
         ingest = Ingest(settings, self._keyring, sender)
         metrics: list[Metrics] = [GraphMetrics(view, settings), backlog, coverage, ingest]
         self._threads: list[Thread] = [

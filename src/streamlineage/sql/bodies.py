@@ -1,4 +1,4 @@
-"""The statements inside a procedure or a block. Every branch counts, since any of them may run."""
+"""Finds the statements inside a procedure or a block. Every branch counts, since any of them may run."""
 
 import re
 from collections.abc import Iterator
@@ -37,12 +37,14 @@ class Inner:
 
 @dataclass
 class Body:
+    """The body of a procedure or a block, as tokens."""
+
     text: str
     tokens: list[Token]
     language: Language
     variables: list[str] = field(default_factory=list)
     lines_before: int = 0
-    """From the start of the statement that holds it."""
+    """How many lines of the statement that holds it come before it."""
 
     def __post_init__(self) -> None:
         self._words = [*map(word_of, self.tokens), ";", ";", ";"]
@@ -51,9 +53,9 @@ class Body:
     def statements(self) -> Iterator[Inner]:
         words, index = self._words, 0
         blocks: list[bool] = []
-        """For each that is open, whether it may be skipped."""
+        """For each open block, whether it may be skipped."""
         awaits = False
-        """T-SQL's IF, ELSE and WHILE govern the one statement or block that follows."""
+        """Whether a T-SQL IF, ELSE or WHILE has just come, which governs the one statement or block that follows."""
         has_section = self.language.is_a("oracle", "postgres", "snowflake")
         while index < len(self.tokens):
             word, after, end = words[index], words[index + 1], index + 1
@@ -98,7 +100,7 @@ class Body:
         return self.text[self.tokens[start].start : self.tokens[end - 1].end + 1]
 
     def _find(self, start: int, wanted: set[str]) -> int:
-        """The next of these words outside parentheses and CASE, or else the end."""
+        """Returns the index of the next of these words outside parentheses and CASE, or else the end."""
         depth = 0
         for index in range(start, len(self.tokens)):
             word = self._words[index]
@@ -132,7 +134,7 @@ class Body:
             yield Inner(self.tokens[start + words.index("SELECT")].start, problem=INTO_VARIABLE)
 
     def _condition(self, start: int, end: int) -> Iterator[Inner]:
-        """The queries in it are reads. A loop over one also hands its rows on, in a variable."""
+        """Yields the queries in a condition, which are reads. A loop over one also hands its rows on, in a variable."""
         if self._words[start].startswith("FOR"):
             self.variables.append(self._words[start + 1])
             if "SELECT" in self._words[start:end] or "EXECUTE" in self._words[start:end]:
@@ -146,7 +148,10 @@ class Body:
 
 
 def body_of(text: str, language: Language) -> Body:
-    """Of a procedure, a task, a function that returns nothing, or a block. Others' bodies need their caller's rows."""
+    """Returns the body of a procedure, a task, a function that returns nothing, or a block.
+
+    It raises UnknownSqlError for any other routine, whose body needs its caller's rows.
+    """
     tokens = language.tokenizer().tokenize(text)
     words = [*map(word_of, tokens), ";"]
     if words[0] not in ("CREATE", "ALTER", "DO"):

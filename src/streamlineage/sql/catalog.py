@@ -10,9 +10,9 @@ from streamlineage.sql.dialects import Language
 from streamlineage.sql.effort import UnknownSqlError, spend
 from streamlineage.sql.names import PLACEHOLDER, Parts, is_template, location
 
-Columns = tuple[str, ...] | None
-Schema = dict[Name, Columns]
-"""A table that is known to exist, but not what columns it has, is there with None."""
+ColumnNames = tuple[str, ...] | None
+ColumnsByTable = dict[Name, ColumnNames]
+"""The columns of each table. One that is known to exist, but whose columns are not known, has None."""
 
 
 class Alteration(NamedTuple):
@@ -21,7 +21,7 @@ class Alteration(NamedTuple):
     old: str | None
     new: str | None
 
-    def applied(self, columns: Columns) -> Columns:
+    def applied(self, columns: ColumnNames) -> ColumnNames:
         if columns is None or not (self.old or self.new):
             return None
         if self.new in columns:
@@ -32,14 +32,15 @@ class Alteration(NamedTuple):
 
 
 @dataclass
-class Place:
-    """Where names are looked up that leave out their database or schema."""
+class SearchPath:
+    """The database and schemas in which a name is looked up that leaves them out."""
 
     database: str | None = None
     schemas: Sequence[str] = ()
 
 
-def first_place(language: Language, namespace: str, database: str | None, schema: str | None) -> Place:
+def initial_search_path(language: Language, namespace: str, database: str | None, schema: str | None) -> SearchPath:
+    """Returns the search path that a script starts with, from the flags and the namespace."""
     if not database and namespace.startswith("duckdb://"):
         database = PurePosixPath(namespace.removeprefix("duckdb://")).stem or None
 
@@ -47,28 +48,29 @@ def first_place(language: Language, namespace: str, database: str | None, schema
         return language.fold(name.strip().strip('"'), quoted='"' in name)
 
     schemas = [folded(each) for each in (schema or "").split(",") if each.strip()]
-    return Place(folded(database) if database else None, schemas)
+    return SearchPath(folded(database) if database else None, schemas)
 
 
 @dataclass
-class Catalog:
+class ScriptCatalog:
     """The tables as one script sees them: what it has defined itself, over what the others have."""
 
     language: Language
     namespace: str
-    shared: Schema
-    place: Place
-    own: Schema = field(default_factory=dict)
+    shared: ColumnsByTable
+    search_path: SearchPath
+    own: ColumnsByTable = field(default_factory=dict)
     altered: list[tuple[Name, Alteration]] = field(default_factory=list)
-    """Changes to tables that it did not define."""
+    """The changes to tables that this script did not define."""
     defined: set[Name] = field(default_factory=set)
     asked: set[Name] = field(default_factory=set)
     lacks: str | None = None
-    """A flag without which some name came out shorter than engines send it."""
+    """The flag that was missing, if some name came out shorter than engines send it."""
 
     def name(self, catalog: str | None, schema: str | None, table: str, *, is_new: bool = False) -> Name:
-        language, place = self.language, self.place
-        if language.is_a("duckdb") and not catalog and schema and schema == place.database:
+        """Returns the dataset that a table's name means. `is_new` says that the statement creates it."""
+        language, search_path = self.language, self.search_path
+        if language.is_a("duckdb") and not catalog and schema and schema == search_path.database:
             catalog, schema = schema, None
         if language.is_a("bigquery"):
             # What follows picks a partition of the table.
@@ -77,10 +79,10 @@ class Catalog:
             schema = "pg_catalog"
         if schema:
             return self.full_name(Parts(catalog, schema, table))
-        if catalog or not place.schemas:
-            implied = None if language.has_catalogs else place.database
+        if catalog or not search_path.schemas:
+            implied = None if language.has_catalogs else search_path.database
             return self.full_name(Parts(catalog, implied or self.default_schema(), table))
-        candidates = [self.full_name(Parts(None, each, table)) for each in place.schemas]
+        candidates = [self.full_name(Parts(None, each, table)) for each in search_path.schemas]
         if is_new or len(candidates) == 1:
             return candidates[0]
         self.asked.update(candidates)
@@ -93,7 +95,7 @@ class Catalog:
         return self.language.default_schema
 
     def full_name(self, parts: Parts) -> Name:
-        catalog = parts.catalog or (self.place.database if self.language.has_catalogs else None)
+        catalog = parts.catalog or (self.search_path.database if self.language.has_catalogs else None)
         if catalog == "spark_catalog":
             catalog = None
         elif not catalog and self.language.has_catalogs:
@@ -107,7 +109,9 @@ class Catalog:
         return self.namespace, name
 
     def stage(self, reference: str) -> Name:
-        """The location of `stage/path`, or if no CREATE STAGE gave one, the stage itself: `@DB.SCHEMA.STAGE/path`."""
+        """Returns the location of `stage/path`, or if no CREATE STAGE gave one, the stage itself:
+        `@DB.SCHEMA.STAGE/path`.
+        """
         called, _, path = reference.partition("/")
         name = self._stage_name(called)
         # A stage's location is shared between scripts in place of a table's columns.
@@ -125,13 +129,13 @@ class Catalog:
         catalog, schema, stage = ["", "", *parts][-3:]
         return self.namespace, "@" + self.name(catalog, schema, stage, is_new=True)[1]
 
-    def columns(self, name: Name) -> Columns:
+    def columns(self, name: Name) -> ColumnNames:
         if name in self.own:
             return self.own[name]
         self.asked.add(name)
         return self.shared.get(name)
 
-    def define(self, name: Name, columns: Columns) -> None:
+    def define(self, name: Name, columns: ColumnNames) -> None:
         self.own[name] = columns
         self.defined.add(name)
 
@@ -141,25 +145,28 @@ class Catalog:
             self.altered.append((name, alteration))
 
     def use(self, kind: str, names: list[str]) -> None:
-        """USE, whose one word is a database in some dialects and a schema in others."""
-        language, database = self.language, self.place.database
+        """Applies a USE statement, whose one word is a database in some dialects and a schema in others."""
+        language, database = self.language, self.search_path.database
         names = [PLACEHOLDER if is_template(name) else name for name in names]
         if len(names) > 1:
-            self.place = Place(names[0], names[1:2])
+            self.search_path = SearchPath(names[0], names[1:2])
         elif kind == "CATALOG" or (
             language.has_catalogs
             and not language.is_a("databricks", "presto")
             and kind != "SCHEMA"
             and (not language.is_a("duckdb") or names[0] == database)
         ):
-            self.place = Place(names[0])
+            self.search_path = SearchPath(names[0])
         else:
-            self.place = Place(database, names)
+            self.search_path = SearchPath(database, names)
 
 
-def combined(given: Schema, catalogs: Sequence[Catalog]) -> Schema:
-    """What the scripts say together. Where two define a table differently, neither is believed."""
-    versions: dict[Name, set[Columns]] = {}
+def combined(given: ColumnsByTable, catalogs: Sequence[ScriptCatalog]) -> ColumnsByTable:
+    """Returns the tables that the scripts define together.
+
+    Where two define a table differently, neither is believed.
+    """
+    versions: dict[Name, set[ColumnNames]] = {}
     for catalog in catalogs:
         for name in catalog.defined:
             versions.setdefault(name, set()).add(catalog.own[name])
@@ -171,6 +178,6 @@ def combined(given: Schema, catalogs: Sequence[Catalog]) -> Schema:
     return schema | {name: columns for name, columns in given.items() if columns or name not in schema}
 
 
-def _agreed(versions: Iterable[Columns]) -> Columns:
+def _agreed(versions: Iterable[ColumnNames]) -> ColumnNames:
     first, *others = versions
     return None if others else first

@@ -1,4 +1,4 @@
-"""Statements that change rows: INSERT, UPDATE, DELETE, MERGE and COPY."""
+"""Traces the statements that change rows: INSERT, UPDATE, DELETE, MERGE and COPY."""
 
 from dataclasses import replace
 
@@ -8,10 +8,10 @@ from streamlineage.records.decoded import Name
 from streamlineage.sql import flows
 from streamlineage.sql.bodies import INTO_VARIABLE
 from streamlineage.sql.effort import UnknownSqlError
-from streamlineage.sql.flows import Content, Field, Relation, Unlisted, doubt, merged, through
+from streamlineage.sql.flows import Content, Relation, SqlColumn, UnknownColumns, doubt, merged, through
 from streamlineage.sql.names import Parts, file_in, is_template, location, parts_of, stage_in
 from streamlineage.sql.scopes import Scope
-from streamlineage.sql.session import Session
+from streamlineage.sql.session import SqlSession
 from streamlineage.sql.sources import add_source
 from streamlineage.sql.tracer import Tracer
 
@@ -19,8 +19,10 @@ Target = Name | Parts
 """A dataset, or the key of a temporary table."""
 
 
-class Changes(Tracer):
-    def __init__(self, session: Session) -> None:
+class WriteTracer(Tracer):
+    """A tracer that also follows writes, and records them in its session."""
+
+    def __init__(self, session: SqlSession) -> None:
         super().__init__(session.catalog.language, session.catalog)
         self.session = session
 
@@ -41,14 +43,16 @@ class Changes(Tracer):
         return self.session.temporary(parts) or self.tables.name(*parts)
 
     def present(self, target: Target) -> Relation:
-        """A target's own columns. To use them does not make it an input, as it does not in engines' events."""
+        """Returns a target's own columns. To use them does not make it an input, as it does not in engines' events."""
         if isinstance(target, Parts):
             return self.session.temporaries.get(target, Content(Relation())).relation
         return Relation.of_dataset(target, self.tables.columns(target))
 
     def write(self, target: Target, relation: Relation, *, replaces: bool = False) -> None:
         scope, present = Scope(self.language), self.present(target)
-        spelled = [Field(each.name and scope.field_of(present, each.name).name, each.flow) for each in relation.fields]
+        spelled = [
+            SqlColumn(each.name and scope.field_of(present, each.name).name, each.flow) for each in relation.fields
+        ]
         content = Content(replace(relation, fields=tuple(spelled)), frozenset(self.inputs), frozenset(self.gaps))
         self.session.write(target, content, replaces=replaces)
 
@@ -96,9 +100,9 @@ class Changes(Tracer):
             if result.rest is not None or len(known) == len(result.fields) or is_short:
                 names = known if result.rest is not None else known[: len(result.fields)]
             if not names and any(each.name for each in result.fields):
-                guessed = tuple(Field(each.name, flows.inferred(each.flow)) for each in result.fields if each.name)
+                guessed = tuple(SqlColumn(each.name, flows.inferred(each.flow)) for each in result.fields if each.name)
                 reason = f"the columns of {target[1]} are not known, so they are inferred from the query's names"
-                return Relation(guessed, doubt(Unlisted(reason)), result.rows)
+                return Relation(guessed, doubt(UnknownColumns(reason)), result.rows)
         if not names and present.rest is None:
             names = [each.name or "" for each in present.fields if each.name not in (fixed or ())]
             # Only PostgreSQL fills the remaining columns with defaults.
@@ -107,10 +111,10 @@ class Changes(Tracer):
             return Relation(rows=result.rows)
         if not names:
             of = "a temporary table" if isinstance(target, Parts) else target[1]
-            return Relation(rest=doubt(Unlisted(f"the columns of {of} are not known")), rows=result.rows)
+            return Relation(rest=doubt(UnknownColumns(f"the columns of {of} are not known")), rows=result.rows)
         if result.rest is None and len(names) != len(result.fields):
             unfit = doubt("the query's columns do not fit the table's in number")
-            return Relation(tuple(Field(name, unfit) for name in names), rows=result.rows)
+            return Relation(tuple(SqlColumn(name, unfit) for name in names), rows=result.rows)
         return replace(result.renamed(names), rest=None)
 
     def _insert(self, node: exp.Insert, scope: Scope, given: Relation | None = None) -> Relation:
@@ -215,7 +219,7 @@ class Changes(Tracer):
         return Relation(rows=rows)
 
     def _owner(self, alias: str, column: str, tables: dict[str, exp.Expr]) -> exp.Expr:
-        """Which table an assignment changes. MySQL can update any table of a join."""
+        """Returns the table that an assignment changes. MySQL can update any table of a join."""
         if len(tables) == 1 or not self.language.is_a("mysql"):
             return next(iter(tables.values()))
         if alias in tables:
@@ -225,7 +229,7 @@ class Changes(Tracer):
                 return table
         raise UnknownSqlError("the table that is updated cannot be told without a schema")
 
-    def _assigned(self, assignments: list[exp.Expr], scope: Scope) -> list[Field]:
+    def _assigned(self, assignments: list[exp.Expr], scope: Scope) -> list[SqlColumn]:
         fields = []
         for each in assignments:
             left, right = each.this.unnest(), each.expression
@@ -241,14 +245,14 @@ class Changes(Tracer):
                 ):
                     # There `a.b` is a member of the column a, never a table's column.
                     column = column.parts[0]
-                fields.append(Field(None if is_template(column.name) else column.name, self.flow(right, scope)))
+                fields.append(SqlColumn(None if is_template(column.name) else column.name, self.flow(right, scope)))
                 continue
             names = [column.name for column in left.expressions]
             if isinstance(right, exp.Query):
                 result = self.query(right, scope.inner()).renamed(names)
-                fields += [Field(field.name, field.flow | result.rows) for field in result.fields]
+                fields += [SqlColumn(field.name, field.flow | result.rows) for field in result.fields]
             else:
-                fields += map(Field, names, (self.flow(value, scope) for value in right.expressions))
+                fields += map(SqlColumn, names, (self.flow(value, scope) for value in right.expressions))
         return fields
 
     def _merge(self, node: exp.Merge, scope: Scope) -> Relation:
@@ -314,7 +318,7 @@ class Changes(Tracer):
             self.write(name, result)
 
     def file(self, node: exp.Expr) -> Name | None:
-        """None is the client's own input or output."""
+        """Returns the dataset of a file or a stage, or None for the client's own input or output."""
         if stage := stage_in(node):
             return self.stage(stage)
         node = node.this if isinstance(node, exp.Table) else node
@@ -326,7 +330,7 @@ class Changes(Tracer):
 
 
 def files_of(node: exp.Expr) -> list[exp.Expr]:
-    """Those in a LOCATION or in BigQuery's `uris`."""
+    """Returns the files that a statement names in a LOCATION or in BigQuery's `uris`."""
     options = [each.args["value"] for each in node.find_all(exp.Property) if each.name.lower() == "uris"]
     return [each.this for each in node.find_all(exp.LocationProperty)] + [
         uri for each in options for uri in each.expressions

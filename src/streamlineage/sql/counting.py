@@ -13,11 +13,13 @@ _STEPS = ("_advance", "_match")
 _RECURSIVE = ("_parse_assignment", "_parse_unary", "_parse_types", "_parse_table", "_parse_select", "_parse_statement")
 _NODES_PER_TOKEN = 3
 
-Method = Callable[..., Any]
+_Method = Callable[..., Any]
 
 
 @cache
 def counting(base: Any) -> type[Parser]:
+    """Returns a subclass of a sqlglot parser that spends steps as it works."""
+
     class Counting(base):  # type: ignore[misc]
         _pivot_columns = 1
 
@@ -62,7 +64,7 @@ def counting(base: Any) -> type[Parser]:
     return Counting
 
 
-def _as_step(method: Method) -> Method:
+def _as_step(method: _Method) -> _Method:
     def counted(*args: Any, **options: Any) -> Any:
         # `spend` is written out, as this runs about a hundred times for each token.
         meter.left -= 2
@@ -73,7 +75,7 @@ def _as_step(method: Method) -> Method:
     return counted
 
 
-def _as_level(method: Method) -> Method:
+def _as_level(method: _Method) -> _Method:
     def counted(*args: Any, **options: Any) -> Any:
         try:
             descend()

@@ -6,13 +6,13 @@ from functools import partial
 
 from sqlglot import exp
 
-from streamlineage.sql.catalog import Alteration, Place
-from streamlineage.sql.changes import Changes, files_of, table_and_columns
+from streamlineage.sql.catalog import Alteration, SearchPath
+from streamlineage.sql.changes import WriteTracer, files_of, table_and_columns
 from streamlineage.sql.effort import UnknownSqlError, guarded
-from streamlineage.sql.flows import NOTHING, Content, Field, Relation, doubt
+from streamlineage.sql.flows import NOTHING, Content, Relation, SqlColumn, doubt
 from streamlineage.sql.names import PLACEHOLDER, Parts, file_in, is_template, location, parts_of
 from streamlineage.sql.scopes import Scope
-from streamlineage.sql.session import RESULT, Session, emptied
+from streamlineage.sql.session import RESULT, SqlSession, emptied
 from streamlineage.sql.statements import Statement
 
 _SHOWS_OTHERS = re.compile(r"jdbc|distributed|merge|buffer|kafka|mysql|postgresql|url|s3|federated", re.IGNORECASE)
@@ -20,12 +20,16 @@ _HOUSEKEEPING = re.compile(r"pg_|system\$|(set|next|curr|last)val|current_|txid_
 _LOST = "a temporary table is made by a statement that is not understood"
 
 
-def run(statement: Statement, session: Session, first: Place, destination: Parts | None = None) -> None:
-    """`destination` is where the engine was told, outside the SQL, to put a query's result."""
+def run(statement: Statement, session: SqlSession, first: SearchPath, destination: Parts | None = None) -> None:
+    """Runs a statement, and records its reads, writes and problems in the session.
+
+    `first` is the search path to reset to. `destination` is where the engine was told, outside the SQL, to put a
+    query's result.
+    """
     if statement.body is not None:
         _run_body(statement, session, first)
         return
-    tracer = Changes(session)
+    tracer = WriteTracer(session)
     session.variables.update(map(str.lower, statement.variables))
     try:
         with guarded():
@@ -35,7 +39,9 @@ def run(statement: Statement, session: Session, first: Place, destination: Parts
                     session.temporaries[session.temporary_key(Parts(None, None, statement.temporary))] = lost
                 raise UnknownSqlError(statement.problem)
             if statement.search_path is not None:
-                session.catalog.place = Place(session.catalog.place.database, statement.search_path or first.schemas)
+                session.catalog.search_path = SearchPath(
+                    session.catalog.search_path.database, statement.search_path or first.schemas
+                )
             elif statement.stage:
                 session.catalog.define_stage(*statement.stage)
             elif destination and isinstance(statement.tree, exp.Query):
@@ -51,9 +57,9 @@ def run(statement: Statement, session: Session, first: Place, destination: Parts
         session.reads.setdefault(session.label, set()).update(tracer.inputs)
 
 
-def _run_body(statement: Statement, session: Session, first: Place) -> None:
+def _run_body(statement: Statement, session: SqlSession, first: SearchPath) -> None:
     path, _, line = session.where.rpartition(":")
-    variables, temporaries, place = set(session.variables), dict(session.temporaries), session.catalog.place
+    variables, temporaries, search_path = set(session.variables), dict(session.temporaries), session.catalog.search_path
     session.variables.update(map(str.lower, statement.variables))
     for inner in statement.body or ():
         if line == str(statement.line):
@@ -63,10 +69,10 @@ def _run_body(statement: Statement, session: Session, first: Place) -> None:
         session.keep_possible(before)
     session.variables = variables
     if statement.is_definition:
-        session.temporaries, session.catalog.place = temporaries, place
+        session.temporaries, session.catalog.search_path = temporaries, search_path
 
 
-def _run(node: exp.Expr, tracer: Changes) -> None:
+def _run(node: exp.Expr, tracer: WriteTracer) -> None:
     session, scope = tracer.session, Scope(tracer.language, variables=frozenset(tracer.session.variables))
     match node:
         case exp.Use():
@@ -116,7 +122,7 @@ def _assigns(item: exp.Expr) -> bool:
     return isinstance(item, exp.EQ) and isinstance(item.this, exp.Parameter)
 
 
-def _create(node: exp.Create, tracer: Changes, scope: Scope) -> None:
+def _create(node: exp.Create, tracer: WriteTracer, scope: Scope) -> None:
     table, names = table_and_columns(node.this)
     properties = node.args["properties"].expressions if node.args.get("properties") else []
     is_temporary = any(isinstance(each, exp.TemporaryProperty | exp.VolatileProperty) for each in properties)
@@ -157,7 +163,7 @@ def _create(node: exp.Create, tracer: Changes, scope: Scope) -> None:
     result = tracer.query(source, scope)
     if tracer.language.is_a("mysql") and node.kind == "TABLE" and names:
         # MySQL pairs the listed columns with the query's by name.
-        own = tuple(Field(name, NOTHING) for name in names if not scope.listed(result, name))
+        own = tuple(SqlColumn(name, NOTHING) for name in names if not scope.listed(result, name))
         result = replace(result, fields=own + result.fields)
     else:
         result = result.renamed(names)
@@ -179,8 +185,8 @@ def _create(node: exp.Create, tracer: Changes, scope: Scope) -> None:
         _define(tracer, table, result, is_temporary=is_temporary, is_view=is_view, replaces=replaces)
 
 
-def _external(node: exp.Create, names: list[str], tracer: Changes) -> Relation:
-    """What Spark's `CREATE TEMPORARY VIEW ... USING` shows."""
+def _external(node: exp.Create, names: list[str], tracer: WriteTracer) -> Relation:
+    """Returns the relation that Spark's `CREATE TEMPORARY VIEW ... USING` shows."""
     paths = [each.text("value") for each in node.find_all(exp.Property) if each.name.lower() == "path"]
     if not paths:
         return tracer.unknown_source("a temporary view reads a source that is named by options other than a path")
@@ -192,23 +198,23 @@ def _external(node: exp.Create, names: list[str], tracer: Changes) -> Relation:
     return Relation.of_dataset(file, names or None)
 
 
-def _declared(node: exp.Create, names: list[str], properties: list[exp.Expr], session: Session) -> Relation:
-    """The columns of a table that is created empty."""
+def _declared(node: exp.Create, names: list[str], properties: list[exp.Expr], session: SqlSession) -> Relation:
+    """Returns the columns of a table that is created empty."""
     models = [each.this for each in node.find_all(exp.LikeProperty, exp.PartitionedOfProperty)]
     for each in properties:
         if isinstance(each, exp.InheritsProperty):
             models += each.expressions
         elif isinstance(each, exp.PartitionedByProperty) and isinstance(each.this, exp.Schema):
             names = names + [column.name for column in each.this.expressions if isinstance(column, exp.ColumnDef)]
-    copied = [Changes(session).table(parts_of(table_and_columns(model)[0])) for model in models]
+    copied = [WriteTracer(session).table(parts_of(table_and_columns(model)[0])) for model in models]
     is_like_first = not names or not node.this.find(exp.LikeProperty) or node.this.expressions[0].key == "likeproperty"
     is_known = is_like_first and all(each.rest is None for each in copied) and not any(map(is_template, names))
     columns = dict.fromkeys([*(field.name for each in copied for field in each.fields), *names])
-    return Relation(tuple(Field(name, NOTHING) for name in columns), None if is_known and columns else NOTHING)
+    return Relation(tuple(SqlColumn(name, NOTHING) for name in columns), None if is_known and columns else NOTHING)
 
 
 def _define(
-    tracer: Changes,
+    tracer: WriteTracer,
     table: exp.Expr,
     result: Relation,
     *,
@@ -238,7 +244,7 @@ def _define(
         session.write(name, content, is_view=is_view, replaces=True)
 
 
-def _alter(node: exp.Alter, action: exp.Expr, tracer: Changes) -> None:
+def _alter(node: exp.Alter, action: exp.Expr, tracer: WriteTracer) -> None:
     session, target = tracer.session, tracer.target(node.this)
     if isinstance(action, exp.Query):
         _define(tracer, node.this, tracer.query(action, Scope(tracer.language)), is_temporary=isinstance(target, Parts))
@@ -285,24 +291,27 @@ def _alterations(action: exp.Expr) -> list[Alteration]:
     return [Alteration(None, None)]
 
 
-def _altered(alteration: Alteration, tracer: Changes, relation: Relation) -> Relation:
+def _altered(alteration: Alteration, tracer: WriteTracer, relation: Relation) -> Relation:
     (old, new), scope = alteration, Scope(tracer.language)
     if old is None:
-        return replace(relation, fields=(*relation.fields, Field(new, NOTHING))) if new else relation
+        return replace(relation, fields=(*relation.fields, SqlColumn(new, NOTHING))) if new else relation
     if relation.rest is None and not scope.listed(relation, old):
         return relation
     moved = scope.field_of(relation, old)
-    return _exchanged(relation, moved, Field(new, moved.flow) if new else None)
+    return _exchanged(relation, moved, SqlColumn(new, moved.flow) if new else None)
 
 
-def _converted(action: exp.AlterColumn, tracer: Changes, relation: Relation) -> Relation:
-    """`ALTER COLUMN ... USING` computes each value anew. Any other column is one that the job left empty."""
+def _converted(action: exp.AlterColumn, tracer: WriteTracer, relation: Relation) -> Relation:
+    """Returns the relation after `ALTER COLUMN ...
+
+    USING`, which computes each value anew. A column that it does not list is one that the job left empty.
+    """
     whole = replace(relation, rest=relation.rest or NOTHING)
     scope = Scope(tracer.language, joined=whole)
     old = scope.field_of(whole, action.name)
-    return _exchanged(relation, old, Field(old.name, tracer.flow(action.args["using"], scope)))
+    return _exchanged(relation, old, SqlColumn(old.name, tracer.flow(action.args["using"], scope)))
 
 
-def _exchanged(relation: Relation, old: Field, new: Field | None) -> Relation:
+def _exchanged(relation: Relation, old: SqlColumn, new: SqlColumn | None) -> Relation:
     fields = relation.fields if old in relation.fields else (*relation.fields, old)
     return replace(relation, fields=tuple(filter(None, (new if each == old else each for each in fields))))

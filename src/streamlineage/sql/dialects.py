@@ -25,6 +25,8 @@ _FOLDING = (NormalizationStrategy.LOWERCASE, NormalizationStrategy.UPPERCASE)
 
 
 class Language:
+    """A sqlglot dialect, with what its names and clauses mean."""
+
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
         # Shifting a subscript would have sqlglot evaluate it, which nothing bounds and lineage does not need.
@@ -33,28 +35,28 @@ class Language:
         self._family = {kind.__name__.lower() for kind in type(dialect).__mro__}
         self._ignores_case = dialect.normalization_strategy not in _FOLDING and not self.is_a("clickhouse")
         self.reuses_aliases = self.is_a("snowflake", "duckdb", "redshift", "spark", "clickhouse", "sqlite", "teradata")
-        """A select list or WHERE may use an alias from that select list."""
+        """Whether a select list or WHERE may use an alias from that select list."""
         self.recurses_unasked = self.is_a("tsql", "oracle", "sqlite", "snowflake")
         self.has_row_values = self.is_a("postgres", "duckdb", "bigquery")
-        """A table's alias can stand for its whole row."""
+        """Whether a table's alias can stand for its whole row."""
         self.keeps_using_in_place = self.is_a("duckdb", "sqlite", "clickhouse")
-        """`*` leaves the columns of USING where the left table has them, instead of putting them first."""
+        """Whether `*` leaves the columns of USING where the left table has them, instead of putting them first."""
         self.has_catalogs = self.is_a("databricks") or not self.is_a(*_WITHOUT_CATALOGS)
         self.default_schema = next((schema for name, schema in _DEFAULT_SCHEMAS.items() if self.is_a(name)), None)
 
     def tokenizer(self) -> Tokenizer:
-        """Unlike sqlglot's own, it never takes the rest of a statement for one string."""
+        """Returns a tokenizer that, unlike sqlglot's own, never takes the rest of a statement for one string."""
         return self._tokenizer(dialect=self.dialect)
 
     def is_a(self, *names: str) -> bool:
         return not self._family.isdisjoint(names)
 
     def key(self, name: str | None) -> str | None:
-        """Equal for two spellings of one column."""
+        """Returns a key that is equal for two spellings of one column."""
         return name.lower() if name and self._ignores_case else name
 
     def fold(self, name: str, *, quoted: bool = False) -> str:
-        """A part of a table's name, as the database reads it."""
+        """Returns a part of a table's name in the letter case that the database gives it."""
         identifier = exp.Identifier(this=name, quoted=quoted)
         identifier.meta["is_table"] = True
         return self.dialect.normalize_identifier(identifier).name
@@ -62,7 +64,10 @@ class Language:
 
 @cache
 def language(name: str) -> Language:
-    """One of sqlglot's own dialects, never one that another package has registered. Its settings may follow a comma."""
+    """Returns one of sqlglot's own dialects, never one that another package has registered.
+
+    Its settings may follow a comma.
+    """
     if not parser.__file__.endswith(".py"):
         raise StreamlineageError("sqlglot was loaded with sqlglotc: import streamlineage.sql first, or uninstall that")
     name = name.strip().lower()

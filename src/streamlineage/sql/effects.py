@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 from streamlineage.records.decoded import Name
-from streamlineage.sql.catalog import Catalog, Columns, Place
+from streamlineage.sql.catalog import ColumnNames, ScriptCatalog, SearchPath
 from streamlineage.sql.definitions import run
 from streamlineage.sql.dialects import Language, language
 from streamlineage.sql.effort import STEPS_PER_ORIGIN, TooComplexError, guarded, spend
-from streamlineage.sql.flows import Lineage, as_lineage, doubts_in
+from streamlineage.sql.flows import SqlLineage, as_lineage, doubts_in
 from streamlineage.sql.names import Parts
-from streamlineage.sql.session import RESULT, Label, Session, Write
+from streamlineage.sql.session import RESULT, JobLabel, SqlSession, TableWrite
 from streamlineage.sql.statements import Statement, statements
 
 MAX_STATEMENTS = 1_000
@@ -23,18 +23,22 @@ ColumnsOf = Callable[[tuple[str, ...]], Sequence[str] | None]
 
 @dataclass
 class Effect:
+    """What one statement of a script does to one table."""
+
     statement: int
     kind: Literal["overwrite", "append", "ddl", "read"]
     target: tuple[str, ...] | None
     tables: dict[Name, tuple[str, ...]]
-    """Those that it reads, by their names in `lineage`."""
-    lineage: Lineage
+    """The tables that it reads, by their names in `lineage`."""
+    lineage: SqlLineage
     has_all_tables: bool
     has_all_columns: bool
 
 
-class _AsWritten(Catalog):
-    """The connection's database and search path are not known, so no level of a name is filled in by default."""
+class _AsWritten(ScriptCatalog):
+    """A catalog that fills in no level of a name by default, as the connection's database and search path are not
+    known.
+    """
 
     known: ColumnsOf
 
@@ -43,26 +47,27 @@ class _AsWritten(Catalog):
 
     def full_name(self, parts: Parts) -> Name:
         super().full_name(parts)
-        catalog = parts.catalog or (self.place.database if self.language.has_catalogs else None)
+        catalog = parts.catalog or (self.search_path.database if self.language.has_catalogs else None)
         levels = (None if catalog == "spark_catalog" else catalog, parts.schema, parts.table)
         return "", _SEPARATOR.join(level or "" for level in levels).lstrip(_SEPARATOR)
 
     def stage(self, reference: str) -> Name:
         return "stage", reference
 
-    def columns(self, name: Name) -> Columns:
+    def columns(self, name: Name) -> ColumnNames:
         if name in self.own:
             return self.own[name]
         return tuple(self.known(_parts(name)) or ()) or None
 
 
 def _parts(name: Name) -> tuple[str, ...]:
-    """Empty for a file or a stage, whose name is a literal."""
+    """Returns the levels of a table's name. A file or a stage, whose name is a literal, has none."""
     return () if name[0] else tuple(name[1].split(_SEPARATOR))
 
 
 def effects(sql: str, dialect: str, known: ColumnsOf) -> tuple[list[Effect], bool, list[tuple[str, ...]]]:
-    """In order, whether every statement was understood, and the tables that it only passed data through.
+    """Returns a script's effects in order, whether all of it was understood, and the tables that data only passed
+    through.
 
     Raises UnknownSqlError if the script is too large.
     """
@@ -84,19 +89,19 @@ def effects(sql: str, dialect: str, known: ColumnsOf) -> tuple[list[Effect], boo
     return found, not session.problems and all(each.has_all_tables for each in found), sorted(filter(None, scratch))
 
 
-def _run(script: list[Statement], spoken: Language, known: ColumnsOf, rebuilt: frozenset[Name]) -> Session:
-    catalog = _AsWritten(spoken, "", {}, Place())
+def _run(script: list[Statement], spoken: Language, known: ColumnsOf, rebuilt: frozenset[Name]) -> SqlSession:
+    catalog = _AsWritten(spoken, "", {}, SearchPath())
     catalog.known = known
-    session = Session(catalog, Label("", None), rebuilt=rebuilt, keeps_results=True)
+    session = SqlSession(catalog, JobLabel("", None), rebuilt=rebuilt, keeps_results=True)
     for index, statement in enumerate(script):
         session.where = str(index)
-        run(statement, session, Place())
+        run(statement, session, SearchPath())
     return session
 
 
-def _effects(session: Session) -> Iterator[Effect]:
+def _effects(session: SqlSession) -> Iterator[Effect]:
     troubled = {where for _, where, _ in session.problems}
-    writes: dict[tuple[str, Name], list[Write]] = {}
+    writes: dict[tuple[str, Name], list[TableWrite]] = {}
     for write in session.writes:
         writes.setdefault((write.where, write.target), []).append(write)
     for (where, target), group in writes.items():

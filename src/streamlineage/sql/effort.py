@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from streamlineage.errors import StreamlineageError
 
 STATEMENT_STEPS = 60_000_000
-"""A look at a token takes two."""
+"""The steps that one statement may take. A look at a token takes two."""
 STEPS_PER_ORIGIN = 16
 STEPS_PER_NODE = 50
 """What is kept in memory costs more steps, so that they bound memory too."""
 MAX_DEPTH = 500
-"""Expressions, tables and queries within one another."""
+"""How deep expressions, tables and queries may lie within one another."""
 TOO_DEEP = "the statement is nested too deeply"
 _STACK_FRAMES = 30 * MAX_DEPTH
 
@@ -39,13 +39,17 @@ _lock = threading.RLock()
 
 
 def spend(steps: int) -> None:
+    """Counts some work, and raises TooComplexError once the allowance is used up."""
     meter.left -= steps
     if meter.left < 0:
         raise TooComplexError
 
 
 def descend() -> None:
-    """The caller takes one from `meter.depth` when it comes back up, whether or not this raises."""
+    """Counts one more level of nesting.
+
+    The caller takes one from `meter.depth` when it comes back up, whether or not this raises.
+    """
     meter.depth += 1
     if meter.depth > MAX_DEPTH:
         raise TooComplexError(TOO_DEEP)
@@ -68,7 +72,10 @@ def at_most(steps: int, reason: str) -> Iterator[None]:
 
 @contextmanager
 def guarded(steps: int = STATEMENT_STEPS) -> Iterator[None]:
-    """Turns any failure into UnknownSqlError. Within another, it shares that one's steps and stack."""
+    """Gives a block an allowance of steps, and turns any failure in it into UnknownSqlError.
+
+    Within another such block, it shares that one's steps and stack.
+    """
     try:
         if meter.is_running:
             yield
@@ -89,7 +96,7 @@ def guarded(steps: int = STATEMENT_STEPS) -> Iterator[None]:
 
 @contextmanager
 def _allowance(steps: int) -> Iterator[None]:
-    """The stack that MAX_DEPTH needs comes on top of whatever the caller may have used."""
+    """Starts the meter, and raises the recursion limit by what MAX_DEPTH needs beyond what the caller may have used."""
     with _lock:
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(limit + _STACK_FRAMES)

@@ -1,4 +1,4 @@
-"""From what a statement says to the names of datasets."""
+"""Turns the tables and files that a statement names into the names of datasets."""
 
 import re
 from collections.abc import Sequence
@@ -22,11 +22,13 @@ _AZURE = ("abfs", "abfss", "wasb", "wasbs")
 
 
 class Tables(Protocol):
+    """What a tracer asks of its caller about tables."""
+
     def name(self, catalog: str | None, schema: str | None, table: str) -> Name:
-        """The dataset that a query means by these parts. They have been through the dialect's case rules."""
+        """Returns the dataset that a query means by these parts. They have been through the dialect's case rules."""
 
     def columns(self, name: Name) -> Sequence[str] | None:
-        """A dataset's columns in order, spelled as its database has them, or None if they are not known."""
+        """Returns a dataset's columns in order, spelled as its database has them, or None if they are not known."""
 
 
 class Parts(NamedTuple):
@@ -40,6 +42,7 @@ def is_template(name: str) -> bool:
 
 
 def parts_of(table: exp.Expr) -> Parts:
+    """Returns the parts of a table's name. Raises UnknownSqlError if the statement does not fix them."""
     this = table.this
     if isinstance(this, exp.Dot):
         raise UnknownSqlError("a table's name has more than three parts, so it is on another server")
@@ -57,13 +60,15 @@ def parts_of(table: exp.Expr) -> Parts:
 
 
 def stage_in(node: exp.Expr) -> str | None:
-    """Snowflake's `@stage/path`, without the mark."""
+    """Returns Snowflake's `@stage/path` without the mark, if the node is one."""
     this = node.this if isinstance(node, exp.Table) else node
     return this.name[1:] if isinstance(this, exp.Var | exp.Literal) and this.name.startswith("@") else None
 
 
 def file_in(table: exp.Expr, language: Language) -> Name | None:
-    """The file that stands where a table would: a string, Spark's format.`path`, or in DuckDB a file's quoted name."""
+    """Returns the file that stands where a table would: a string, Spark's format.`path`, or in DuckDB a file's quoted
+    name.
+    """
     this = table.this
     if isinstance(this, exp.Identifier) and this.quoted:
         is_spark_path = language.is_a("spark") and table.text("db") in _FILE_FORMATS and "/" in this.name
@@ -73,7 +78,10 @@ def file_in(table: exp.Expr, language: Language) -> Name | None:
 
 
 def location(path: str) -> Name:
-    """A file or folder, without credentials or a query. A pattern names the folder that it searches."""
+    """Returns the dataset of a file or folder, without credentials or a query.
+
+    A pattern names the folder that it searches.
+    """
     if is_template(path):
         raise UnknownSqlError("a file's path is only known at run time")
     namespace = "file"

@@ -1,4 +1,4 @@
-"""SQL text to syntax trees, within limits, and with errors that quote none of it."""
+"""Parses SQL text into syntax trees, within limits, and with errors that quote none of it."""
 
 import logging
 
@@ -18,7 +18,7 @@ UNPARSED = "the statement cannot be parsed in this dialect"
 UNCLOSED = "a quote or comment is not closed"
 TOO_INTRICATE = "the statement is nested too deeply, or expands too far, to be parsed"
 _BASE_STEPS, _STEPS_PER_TOKEN = 1_000_000, 2_000
-"""Ordinary SQL takes about 60 for each token."""
+"""The steps that parsing may take. Ordinary SQL takes about 60 for each token."""
 
 # sqlglot's warnings quote the statement, literals and all.
 logging.getLogger("sqlglot").disabled = True
@@ -34,7 +34,9 @@ def parse_text(sql: str, language: Language) -> exp.Expr:
 
 
 def _check_size(tokens: list[Token]) -> None:
-    """What sqlglot does for these grows with their square, and outside the steps that are counted."""
+    """Refuses deep nesting and long names. sqlglot's work on those grows with their square, outside the steps that are
+    counted.
+    """
     depth = members = pipes = 0
     for index, token in enumerate(tokens):
         kind = token.token_type
@@ -50,7 +52,7 @@ def _check_size(tokens: list[Token]) -> None:
 
 
 def parse(tokens: list[Token], sql: str, language: Language) -> exp.Expr:
-    """One statement, with its identifiers in the case that the database gives them."""
+    """Parses one statement, and gives its identifiers the case that the database gives them."""
     _check_size(tokens)
     try:
         # The parser backtracks, and some nestings double its work at each level. Discarded nodes count too.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from streamlineage.records.decoded import Name
 from streamlineage.sql.dialects import language
 from streamlineage.sql.effort import UnknownSqlError, guarded
-from streamlineage.sql.flows import Lineage, as_lineage, doubts_in
+from streamlineage.sql.flows import SqlLineage, as_lineage, doubts_in
 from streamlineage.sql.names import Tables
 from streamlineage.sql.parsing import parse_text
 from streamlineage.sql.scopes import Scope
@@ -17,9 +17,10 @@ __all__ = ["Analysis", "Tables", "analyse_query"]
 @dataclass
 class Analysis:
     inputs: set[Name] = field(default_factory=set)
+    """The lineage of one query."""
     columns: list[str] | None = None
     """The output columns in order, or None where a `*` hides some. One without a name is `_col_N`, from 0."""
-    lineage: Lineage = field(default_factory=dict)
+    lineage: SqlLineage = field(default_factory=dict)
     unknown: list[str] = field(default_factory=list)
     """Why part of the lineage is missing. No reason quotes a literal."""
     has_all_inputs: bool = False
@@ -27,7 +28,10 @@ class Analysis:
 
 
 def analyse_query(sql: str, dialect: str, tables: Tables) -> Analysis:
-    """Bad SQL is reported in `unknown`. Raises StreamlineageError only for a dialect that does not exist."""
+    """Returns a query's lineage.
+
+    Bad SQL is reported in `unknown`, and only a dialect that does not exist raises StreamlineageError.
+    """
     tracer = Tracer(language(dialect), tables)
     try:
         with guarded():

@@ -1,4 +1,4 @@
-"""Statements that sqlglot does not parse, as others that have the same lineage."""
+"""Rewrites statements that sqlglot does not parse as others that have the same lineage."""
 
 import re
 
@@ -54,6 +54,7 @@ _COMPILED = [(dialect, re.compile(form.replace(" ", r"\s++"), _FLAGS), others) f
 
 
 def rewritten(text: str, language: Language) -> list[str] | None:
+    """Returns the statements that stand for this one, or None if it needs no rewriting."""
     if found := re.fullmatch(r"RENAME\s+(?:TABLE\s+)?(.*)", text, _FLAGS):
         return ["ALTER TABLE " + re.sub(r"(?i)\sTO\s", " RENAME TO ", pair) for pair in found[1].split(",")]
     if found := re.fullmatch(r"UNLOAD\s*\(\s*'((?:[^']|'')*+)'\s*\)\s*TO\s+('[^']*').*", text, _FLAGS):

@@ -1,4 +1,4 @@
-"""Which column a name means."""
+"""Resolves the column names in a query."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -12,10 +12,10 @@ from streamlineage.sql.flows import (
     JOIN,
     TRANSFORMATION,
     Content,
-    Field,
-    Flow,
     Origin,
     Relation,
+    SqlColumn,
+    ValueFlow,
     doubt,
     through,
 )
@@ -33,12 +33,12 @@ class Scope:
     outer: "Scope | None" = None
     ctes: dict[str | None, Content] = field(default_factory=dict)
     variables: frozenset[str] = frozenset()
-    """A script's own, in lower case. They look like columns."""
+    """The script's variables, in lower case. They look like columns."""
     sources: list[tuple[tuple[str, ...], Relation]] = field(default_factory=list)
-    """Each with its alias, or else with the parts of its name."""
+    """The tables in FROM, each with its alias, or else with the parts of its name."""
     joined: Relation = field(default_factory=Relation)
     """All the sources as one, which is what `*` gives."""
-    aliases: dict[str | None, Field] = field(default_factory=dict)
+    aliases: dict[str | None, SqlColumn] = field(default_factory=dict)
     own: set[str | None] = field(default_factory=set)
     """Names that are taken to be columns of this scope's tables, though no schema says so."""
     windows: dict[str, exp.Expr] = field(default_factory=dict)
@@ -47,24 +47,24 @@ class Scope:
         return Scope(self.language, self, self.ctes, self.variables)
 
     def sibling(self) -> "Scope":
-        """For a subquery in FROM, which cannot see the tables beside it."""
+        """Returns the scope of a subquery in FROM, which cannot see the tables beside it."""
         return Scope(self.language, self.outer, self.ctes, self.variables)
 
-    def listed(self, relation: Relation, name: str) -> list[Field]:
+    def listed(self, relation: Relation, name: str) -> list[SqlColumn]:
         key = self.language.key
         alike = relation.by_lower_name.get(name.lower(), ())
         spend(1 + len(alike))
         return [each for each in alike if key(each.name) == key(name)]
 
-    def field_of(self, relation: Relation, name: str, shown: str = "a column") -> Field:
+    def field_of(self, relation: Relation, name: str, shown: str = "a column") -> SqlColumn:
         found = self.listed(relation, name)
         if len(set(found)) > 1:
-            return Field(name, doubt(f"{shown} is in more than one table"))
+            return SqlColumn(name, doubt(f"{shown} is in more than one table"))
         if found:
             return found[0]
         if relation.rest is None:
-            return Field(name, doubt(f"{shown} is not among the known columns"))
-        return Field(name, frozenset(_naming(each, shown) for each in relation.unlisted(name)))
+            return SqlColumn(name, doubt(f"{shown} is not among the known columns"))
+        return SqlColumn(name, frozenset(_naming(each, shown) for each in relation.unlisted(name)))
 
     def source(self, qualifier: list[str]) -> Relation | None:
         spend(10 * len(self.sources) * len(qualifier))
@@ -77,10 +77,11 @@ class Scope:
                     return relation
         return self.outer.source(qualifier) if self.outer else None
 
-    def column(self, node: exp.Column, aliases: Aliases = "never") -> Field:
+    def column(self, node: exp.Column, aliases: Aliases = "never") -> SqlColumn:
+        """Returns the column that a reference means, with a doubt for its flow where that cannot be told."""
         parts = [part.name for part in node.parts]
         if any(map(is_template, parts)):
-            return Field(None, doubt("a template stands where a column or value would"))
+            return SqlColumn(None, doubt("a template stands where a column or value would"))
         # A quoted name may be a string that was meant for another dialect.
         is_quoted = any(part.args.get("quoted") for part in node.parts)
         shown = "a quoted column" if is_quoted else f"column {'.'.join(parts)}"
@@ -91,12 +92,12 @@ class Scope:
         else:
             split = 0
             if is_quoted and self.language.is_a("sqlite") and not self._lists(parts[0]):
-                return Field(None, doubt("SQLite may read a quoted name as a string, and no schema tells"))
+                return SqlColumn(None, doubt("SQLite may read a quoted name as a string, and no schema tells"))
             if len(parts) > 1 and not self._lists(parts[0]) and self.language.is_a("postgres", "mysql", "sqlite"):
-                return Field(parts[-1], doubt(f"{shown} names a table that is not in the query"))
+                return SqlColumn(parts[-1], doubt(f"{shown} names a table that is not in the query"))
             found = self._unqualified(parts[0], shown, aliases)
         is_struct_member = split < len(parts) - 1
-        return Field(parts[-1], through(found.flow, TRANSFORMATION)) if is_struct_member else found
+        return SqlColumn(parts[-1], through(found.flow, TRANSFORMATION)) if is_struct_member else found
 
     def _lists(self, name: str) -> bool:
         if self.listed(self.joined, name) or self.language.key(name) in self.aliases:
@@ -108,7 +109,7 @@ class Scope:
             return True
         return self.outer is not None and self.outer._may_have(name)
 
-    def _unqualified(self, name: str, shown: str, aliases: Aliases) -> Field:
+    def _unqualified(self, name: str, shown: str, aliases: Aliases) -> SqlColumn:
         key = self.language.key(name)
         alias = self.aliases.get(key) if aliases != "never" else None
         if alias and aliases == "first":
@@ -118,16 +119,18 @@ class Scope:
         is_open = self.joined.rest is not None
         if alias and not (is_open and key in self.own):
             if is_open and aliases == "last":
-                return Field(name, doubt(f"{shown} may be an alias or a table's column, and no schema tells"))
+                return SqlColumn(name, doubt(f"{shown} may be an alias or a table's column, and no schema tells"))
             return alias
         if self.language.has_row_values and (row := self.source([name])) is not None:
             if not is_open or (not row.fields and row.rest == row.hidden()):
-                return Field(name, through(row.everything(), TRANSFORMATION))
-            return Field(name, doubt(f"{shown} may be a whole row or a column, and no schema tells"))
+                return SqlColumn(name, through(row.everything(), TRANSFORMATION))
+            return SqlColumn(name, doubt(f"{shown} may be a whole row or a column, and no schema tells"))
         if self.outer and not is_open:
             return self.outer._unqualified(name, shown, "never")
         if self.outer and key not in self.own and self.outer._may_have(name):
-            return Field(name, doubt(f"{shown} may belong to the subquery or the query around it, and no schema tells"))
+            return SqlColumn(
+                name, doubt(f"{shown} may belong to the subquery or the query around it, and no schema tells")
+            )
         return self.field_of(self.joined, name, shown)
 
     def join(self, right: Relation, using: list[str], side: str) -> None:
@@ -138,7 +141,7 @@ class Scope:
             ours, theirs = (self.field_of(each, name) for each in (left, right))
             rows |= through(ours.flow | theirs.flow, JOIN)
             flow = {"RIGHT": theirs.flow, "FULL": ours.flow | theirs.flow}.get(side, ours.flow)
-            shared[key(name)] = Field(ours.name, flow)
+            shared[key(name)] = SqlColumn(ours.name, flow)
         if self.language.keeps_using_in_place and left.rest is None:
             fields = [shared.get(key(each.name), each) for each in left.fields]
         else:
@@ -151,8 +154,8 @@ def _naming(each: Origin | str, shown: str) -> Origin | str:
     return AMBIGUOUS.format(shown) if each == AMBIGUOUS else each
 
 
-def either(*rests: Flow | None) -> Flow | None:
-    """The unlisted columns of relations that stand side by side."""
+def either(*rests: ValueFlow | None) -> ValueFlow | None:
+    """Returns the flow of the unlisted columns of relations that stand side by side."""
     open_ones = [rest for rest in rests if rest is not None]
     if len(open_ones) > 1:
         return doubt(AMBIGUOUS)

@@ -1,20 +1,20 @@
-"""What one script or one connection has written, with the tables that it only passed through taken out."""
+"""Records what one script or one connection has written, leaving out the tables that data only passed through."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from streamlineage.records.decoded import Name
-from streamlineage.sql.catalog import Catalog, Columns
+from streamlineage.sql.catalog import ColumnNames, ScriptCatalog
 from streamlineage.sql.effort import spend
 from streamlineage.sql.flows import (
     NOTHING,
     Content,
-    Field,
-    Flow,
     Origin,
     Relation,
-    Unlisted,
+    SqlColumn,
+    UnknownColumns,
+    ValueFlow,
     doubt,
     inferred,
     merged,
@@ -30,10 +30,10 @@ RESULT: Name = ("", "")
 
 def emptied(content: Content) -> Content:
     fields, rest = content.relation.fields, content.relation.rest
-    return Content(Relation(tuple(Field(each.name, NOTHING) for each in fields), None if rest is None else NOTHING))
+    return Content(Relation(tuple(SqlColumn(each.name, NOTHING) for each in fields), None if rest is None else NOTHING))
 
 
-class Label(NamedTuple):
+class JobLabel(NamedTuple):
     """The job that a statement belongs to. Without a name, each table that is written has its own."""
 
     namespace: str
@@ -41,49 +41,56 @@ class Label(NamedTuple):
 
 
 @dataclass
-class Write:
-    label: Label
+class TableWrite:
+    """One statement's write to a lasting table. `where` is the statement's position."""
+
+    label: JobLabel
     where: str
     target: Name
     content: Content
     is_view: bool = False
     replaces: bool = False
-    """It leaves none of the rows that were there."""
+    """Whether it leaves none of the rows that were there."""
 
-    def columns(self) -> Iterator[tuple[str, Flow]]:
+    def columns(self) -> Iterator[tuple[str, ValueFlow]]:
         relation = self.content.relation
         for position, (name, flow) in enumerate(relation.fields, 1):
             if name:
                 yield name, flow
             elif flow:
-                yield "*", doubt(Unlisted(f"column {position} has no name: give it one with AS"))
+                yield "*", doubt(UnknownColumns(f"column {position} has no name: give it one with AS"))
         yield "*", relation.rows | (relation.unnamed() if relation.rest else frozenset())
 
 
 @dataclass
-class Session:
-    catalog: Catalog
-    label: Label
+class SqlSession:
+    """The state of one script or connection as its statements are run: its tables, reads, writes and problems."""
+
+    catalog: ScriptCatalog
+    label: JobLabel
     where: str = ""
-    writes: list[Write] = field(default_factory=list)
-    reads: dict[Label, set[Name]] = field(default_factory=dict)
-    problems: list[tuple[Label, str, str]] = field(default_factory=list)
-    """Each with its place and its reason."""
+    writes: list[TableWrite] = field(default_factory=list)
+    reads: dict[JobLabel, set[Name]] = field(default_factory=dict)
+    problems: list[tuple[JobLabel, str, str]] = field(default_factory=list)
+    """What was not understood, each with its job, its position and the reason."""
     temporaries: dict[Parts, Content] = field(default_factory=dict)
-    made: dict[Name, Label] = field(default_factory=dict)
+    made: dict[Name, JobLabel] = field(default_factory=dict)
     """The tables that it created, temporary ones aside."""
     rebuilt: frozenset[Name] = frozenset()
-    """Those that it drops, replaces or alters, and that are there at its end."""
+    """The tables that it drops, replaces or alters, and that are there at its end."""
     repeats: bool = False
-    """A log holds run after run, so a table that is rebuilt there is no scratch table."""
+    """Whether it is a log. A log holds run after run, so a table that is rebuilt there is no scratch table."""
     variables: set[str] = field(default_factory=set)
     taken_out: set[Name] = field(default_factory=set)
     made_temporary: set[Parts] = field(default_factory=set)
-    """As they were written, dropped ones too."""
+    """The temporary tables that it made, as they were written, dropped ones too."""
     keeps_results: bool = False
-    """A query's result counts as a write to RESULT."""
-    target_columns: Callable[[Name], Columns] | None = None
-    """Asked where an INSERT lists no columns and no schema has them. Without it, none are guessed either."""
+    """Whether a query's result counts as a write to RESULT."""
+    target_columns: Callable[[Name], ColumnNames] | None = None
+    """Looks up a table's columns for an INSERT that lists none, where no schema has them.
+
+    Without it, none are guessed either.
+    """
     redefined: list[tuple[str, Name]] = field(default_factory=list)
     """Where each lasting table was created, altered or dropped."""
 
@@ -91,7 +98,7 @@ class Session:
         self.problems.append((self.label, self.where, reason))
 
     def temporary(self, parts: Parts) -> Parts | None:
-        """The key of the temporary table that this name means, if it means one."""
+        """Returns the key of the temporary table that this name means, if it means one."""
         is_marked = (parts.schema or "").lower() in _TEMPORARY_SCHEMAS or parts.table.startswith("#")
         bare = Parts(None, None, parts.table)
         if is_marked or (parts.schema == "temp" and bare in self.temporaries):
@@ -108,14 +115,14 @@ class Session:
     def write(self, target: Name | Parts, content: Content, *, is_view: bool = False, replaces: bool = False) -> None:
         spend(4 * len(content.inputs))
         if not isinstance(target, Parts):
-            self.writes.append(Write(self.label, self.where, target, content, is_view, replaces))
+            self.writes.append(TableWrite(self.label, self.where, target, content, is_view, replaces))
         elif replaces:
             self.temporaries[target] = self._together([emptied(self.temporaries.get(target, content)), content])
         else:
             self.temporaries[target] = self._together([self.temporaries.get(target, Content(Relation())), content])
 
     def keep_possible(self, before: dict[Parts, Content]) -> None:
-        """After a statement that may not run, a temporary table may still hold what it held."""
+        """Adds back what temporary tables held before a statement that may not have run."""
         for key, old in before.items():
             if (new := self.temporaries.get(key, old)) is not old:
                 self.temporaries[key] = self._together([old, new])
@@ -124,7 +131,9 @@ class Session:
         """Forgets what listed columns held, before every row of them is overwritten."""
         content, key = self.temporaries[temporary], self.catalog.language.key
         gone = set(map(key, columns))
-        fields = tuple(Field(name, NOTHING if key(name) in gone else flow) for name, flow in content.relation.fields)
+        fields = tuple(
+            SqlColumn(name, NOTHING if key(name) in gone else flow) for name, flow in content.relation.fields
+        )
         self.temporaries[temporary] = replace(content, relation=replace(content.relation, fields=fields))
 
     def rename(self, old: Name, new: Name) -> None:
@@ -135,14 +144,14 @@ class Session:
         self._move_in(one, *second)
         self._move_in(other, *first)
 
-    def _move_out(self, name: Name) -> tuple[Content, Columns, bool]:
+    def _move_out(self, name: Name) -> tuple[Content, ColumnNames, bool]:
         columns = self.catalog.columns(name)
         if self._is_scratch(name):
             # It was built under another name so as to be swapped in.
             return self._take_out(name), columns, True
         return Content(Relation.of_dataset(name, columns), frozenset({name})), columns, False
 
-    def _move_in(self, name: Name, content: Content, columns: Columns, is_own: bool) -> None:
+    def _move_in(self, name: Name, content: Content, columns: ColumnNames, is_own: bool) -> None:
         self.write(name, content, replaces=True)
         self.made[name] = self.label
         if is_own or columns:
@@ -154,14 +163,20 @@ class Session:
             self._take_out(name)
 
     def replacing(self, name: Name, content: Content) -> Content:
-        """Drops a table for this new content, which may be made from the old."""
+        """Drops a table that is being replaced.
+
+        Returns the new content, traced through the old if it is made from that.
+        """
         if not self._is_scratch(name):
             return content
         old = self._take_out(name)
         return self._bypassing(content, name, old) if name in content.inputs else content
 
     def rework(self, target: Name | Parts, change: Callable[[Relation], Relation]) -> bool:
-        """Changes a table's columns in place. False if the job did not build it, so that its content is not known."""
+        """Changes a table's columns in place.
+
+        Returns False if the job did not build it, so that its content is not known.
+        """
         if isinstance(target, Parts):
             content = self.temporaries[target]
             self.temporaries[target] = replace(content, relation=change(content.relation))
@@ -176,7 +191,10 @@ class Session:
         return self.made.get(name) == self.label and not (self.repeats and name in self.rebuilt)
 
     def _take_out(self, name: Name) -> Content:
-        """Forgets a table that the job made. What read it is now made from what it was made from."""
+        """Removes a table that the job made, and returns its content.
+
+        What read it is now made from what it was made from.
+        """
         spend(sum(len(write.content.inputs) + 1 for write in self.writes))
         del self.made[name]
         self.taken_out.add(name)
@@ -201,9 +219,10 @@ class Session:
         return whole
 
     def _bypassing(self, content: Content, name: Name, source: Content) -> Content:
+        """Returns the content with each use of the table `name` replaced by `source`, which that was filled from."""
         scope, inner = Scope(self.catalog.language), source.relation
 
-        def one(each: Origin | str) -> Flow:
+        def one(each: Origin | str) -> ValueFlow:
             if isinstance(each, str) or each.dataset != name:
                 return frozenset({each})
             if each.column is None:
@@ -213,7 +232,7 @@ class Session:
             return inferred(flow) if each.is_inferred else flow
 
         outer = content.relation
-        fields = tuple(Field(each.name, merged(map(one, each.flow))) for each in outer.fields)
+        fields = tuple(SqlColumn(each.name, merged(map(one, each.flow))) for each in outer.fields)
         rest = None if outer.rest is None else merged(map(one, outer.rest))
         relation = Relation(fields, rest, merged(map(one, outer.rows)) | inner.rows)
         return Content(relation, content.inputs - {name} | source.inputs, content.gaps | source.gaps)
@@ -221,16 +240,16 @@ class Session:
     def _together(self, contents: list[Content]) -> Content:
         key = self.catalog.language.key
         relations = [each.relation for each in contents]
-        fields: dict[object, Field] = {}
+        fields: dict[object, SqlColumn] = {}
         for relation in relations:
             for index, each in enumerate(relation.fields):
-                old = fields.get(key(each.name) or index, Field(each.name, NOTHING))
-                fields[key(each.name) or index] = Field(old.name, old.flow | each.flow)
+                old = fields.get(key(each.name) or index, SqlColumn(each.name, NOTHING))
+                fields[key(each.name) or index] = SqlColumn(old.name, old.flow | each.flow)
         for relation in (each for each in relations if each.rest is not None):
             listed = {key(each.name) for each in relation.fields}
             for name, each in fields.items():
                 if each.name and name not in listed:
-                    fields[name] = Field(each.name, each.flow | relation.unlisted(each.name))
+                    fields[name] = SqlColumn(each.name, each.flow | relation.unlisted(each.name))
         rests = [each.rest for each in relations if each.rest is not None]
         return Content(
             Relation(tuple(fields.values()), merged(rests) if rests else None, merged(each.rows for each in relations)),

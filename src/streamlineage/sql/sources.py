@@ -1,4 +1,4 @@
-"""What may follow FROM: tables, files, table functions, joins and pivots."""
+"""Traces what may follow FROM: tables, files, table functions, joins and pivots."""
 
 import re
 from dataclasses import replace
@@ -9,7 +9,7 @@ from sqlglot import exp
 from streamlineage.records.decoded import Name
 from streamlineage.sql import flows
 from streamlineage.sql.effort import TooComplexError, UnknownSqlError
-from streamlineage.sql.flows import NOTHING, Content, Field, Flow, Relation, doubt, merged, through
+from streamlineage.sql.flows import NOTHING, Content, Relation, SqlColumn, ValueFlow, doubt, merged, through
 from streamlineage.sql.names import DYNAMIC, Parts, file_in, location, parts_of, stage_in
 from streamlineage.sql.scopes import Scope
 from streamlineage.sql.values import function_name
@@ -28,7 +28,7 @@ class Tracing(Protocol):
     """What a source needs of the tracer, as it may hold queries and expressions of its own."""
 
     def query(self, node: exp.Expr, scope: Scope, *, is_lateral: bool = False) -> Relation: ...
-    def flow(self, node: exp.Expr, scope: Scope) -> Flow: ...
+    def flow(self, node: exp.Expr, scope: Scope) -> ValueFlow: ...
     def table(self, parts: Parts) -> Relation: ...
     def dataset(self, name: Name) -> Relation: ...
     def stage(self, reference: str) -> Name: ...
@@ -44,7 +44,7 @@ def add_source(tracer: Tracing, node: exp.Expr, scope: Scope, join: exp.Expr | N
         for each in (node, *join.expressions):
             flow = through(tracer.flow(each, scope), flows.TRANSFORMATION)
             kept = tuple(field for field in scope.joined.fields if field.name != each.alias_or_name)
-            unnested = replace(scope.joined, fields=(*kept, Field(each.alias_or_name, flow)))
+            unnested = replace(scope.joined, fields=(*kept, SqlColumn(each.alias_or_name, flow)))
             scope.joined = unnested.with_rows(through(flow, flows.JOIN))
         return
     if isinstance(node, exp.Subquery) and _is_join(node):
@@ -155,9 +155,9 @@ def _function(tracer: Tracing, call: exp.Expr, node: exp.Expr, scope: Scope) -> 
     elif not names and node.alias and name in _ONE_COLUMN and not scope.language.is_a("duckdb"):
         names = [node.alias]
     paired = each_flow if len(each_flow) > 1 else []
-    fields = [Field(each, paired[index] if index < len(paired) else flow) for index, each in enumerate(names)]
+    fields = [SqlColumn(each, paired[index] if index < len(paired) else flow) for index, each in enumerate(names)]
     if isinstance(position := call.args.get("offset"), exp.Identifier):
-        fields.append(Field(position.name, flow))
+        fields.append(SqlColumn(position.name, flow))
     return Relation(tuple(fields), None if names else flow, through(flow, flows.JOIN))
 
 
@@ -169,7 +169,7 @@ def _pivoted(tracer: Tracing, pivot: exp.Pivot, called: tuple[str, ...], source:
     choice = pivot.args["fields"][0]
     if pivot.args.get("unpivot") and len(pivot.expressions) == 1 and not isinstance(pivot.expressions[0], exp.Tuple):
         flow = merged(tracer.flow(each.unalias(), scope) for each in choice.expressions)
-        made = (Field(choice.this.name, NOTHING), Field(pivot.expressions[0].name, flow))
+        made = (SqlColumn(choice.this.name, NOTHING), SqlColumn(pivot.expressions[0].name, flow))
         return Relation(kept + made, source.rest, source.rows | through(flow, flows.FILTER))
     names = [each.name for each in pivot.args.get("columns") or ()]
     if pivot.args.get("unpivot") or not names or not all(map(_is_constant, choice.expressions)):
@@ -177,7 +177,7 @@ def _pivoted(tracer: Tracing, pivot: exp.Pivot, called: tuple[str, ...], source:
         return Relation(kept, doubt("the columns of a pivot are not known"), source.rows)
     chosen_by = through(merged(tracer.flow(each.this, scope) for each in pivot.args["fields"]), flows.CONDITIONAL)
     totals = [tracer.flow(each, scope) | chosen_by for each in pivot.expressions]
-    pivoted = tuple(Field(name, totals[index % len(totals)]) for index, name in enumerate(names))
+    pivoted = tuple(SqlColumn(name, totals[index % len(totals)]) for index, name in enumerate(names))
     grouped_by = through(Relation(kept, source.rest).everything(), flows.GROUP_BY)
     return Relation(kept + pivoted, source.rest, source.rows | grouped_by)
 

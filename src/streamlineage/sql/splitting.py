@@ -1,4 +1,4 @@
-"""A script's text to its statements, so that one that cannot be parsed costs no other."""
+"""Splits a script into its statements, so that one that cannot be parsed costs no other."""
 
 import re
 from bisect import bisect_right
@@ -44,7 +44,7 @@ class Piece:
     """What follows `streamlineage:` in comments before or within it."""
     problem: str | None = None
     is_body: bool = False
-    """It holds other statements."""
+    """Whether it holds other statements."""
 
     @property
     def text(self) -> str:
@@ -165,7 +165,7 @@ def _words(tokens: list[Token]) -> str:
 
 
 def _end(tokens: list[Token], start: int, sql: str, language: Language) -> tuple[int, bool]:
-    """Where the statement at `start` ends, and whether it holds other statements."""
+    """Returns where the statement at `start` ends, and whether it holds other statements."""
     opening = _words(tokens[start : start + 12]).partition(";")[0]
     is_body = _ROUTINE.match(opening) is not None or (language.is_a("oracle") and opening.startswith("DECLARE"))
     fills_batch = is_body and language.is_a("tsql", "oracle")
@@ -199,7 +199,7 @@ def _end(tokens: list[Token], start: int, sql: str, language: Language) -> tuple
 
 
 def _unmarked_end(tokens: list[Token], start: int) -> int | None:
-    """T-SQL needs no semicolon. A statement also ends before a line that can only begin another."""
+    """Returns where a T-SQL statement ends without a semicolon: before a line that can only begin another."""
     first, depth = word_of(tokens[start]), 0
     if first in ("MERGE", "GRANT", "REVOKE", "DENY", "ALTER", "DECLARE"):
         return None

@@ -54,11 +54,13 @@ _TEMPORARY = re.compile(r"CREATE\b[\w\s]*?\b(?:TEMP|TEMPORARY|VOLATILE)\s+\w+\s+
 
 @dataclass
 class Statement:
+    """One statement of a script: a syntax tree to trace, a change of the session, a body, or a problem."""
+
     line: int
     comments: list[str]
     tree: exp.Expr | None = None
     search_path: list[str] | None = None
-    """The schemas that it sets. None of them means the default."""
+    """The schemas that it makes the search path. An empty list means the default."""
     problem: str | None = None
     temporary: str | None = None
     """The temporary table that a statement with a problem makes, lest it be taken for a real one."""
@@ -68,12 +70,15 @@ class Statement:
     body: "list[Statement] | None" = None
     """The statements of a procedure or block."""
     is_definition: bool = False
-    """Its body runs at another time, so the temporary tables that it makes are not the script's."""
+    """Whether its body runs at another time, so that the temporary tables that it makes are not the script's."""
     is_conditional: bool = False
 
 
 def statements(sql: str, language: Language, *, follows_bodies: bool = False) -> Iterator[Statement]:
-    """A body says what may run some day, so it is followed only for a caller that declares lineage."""
+    """Yields a script's statements.
+
+    A procedure's body says what may run some day, so `follows_bodies` is only for a caller that declares lineage.
+    """
     for piece in split(sql, language):
         try:
             with guarded():

@@ -14,6 +14,7 @@ _NAME = re.compile(rf"{_PART}(\.{_PART}){{0,2}}")
 
 
 def word_of(token: Token) -> str:
+    """Returns a token in upper case, or `?` for a string or a quoted name."""
     is_quoted = token.token_type == TokenType.IDENTIFIER or token.token_type.name.endswith("STRING")
     return "?" if is_quoted else token.text.upper()
 
@@ -53,13 +54,13 @@ def _names_a_target(words: list[str], index: int) -> bool:
 
 
 def _last_name(tokens: list[Token]) -> list[Token]:
-    """The column that an assignment such as `t.a += 1` begins with."""
+    """Returns the tokens of the column that an assignment such as `t.a += 1` begins with."""
     size = 3 if len(tokens) > 3 and tokens[-2].token_type == TokenType.DOT else 1
     return tokens[-size:] if len(tokens) > size and word_of(tokens[-size - 1]) in ("SET", ",") else []
 
 
 def _spelled_out(tokens: list[Token], index: int, before: str, language: Language) -> list[Token]:
-    """The name in `IDENTIFIER('a.b')`, or in Snowflake's `FROM TABLE('a.b')`."""
+    """Returns the tokens of the name in `IDENTIFIER('a.b')`, or in Snowflake's `FROM TABLE('a.b')`."""
     word, text = word_of(tokens[index]), tokens[index + 2]
     is_name = word == "IDENTIFIER" or (word == "TABLE" and before in ("FROM", "JOIN", ","))
     if not is_name or not language.is_a("snowflake", "spark") or text.token_type != TokenType.STRING:
@@ -74,5 +75,5 @@ def _spelled_out(tokens: list[Token], index: int, before: str, language: Languag
 
 
 def _is_psql_value(before: list[Token], after: Token) -> bool:
-    """psql's `:'day'` is a value, so a plain string has the same lineage."""
+    """Whether a colon begins psql's `:'day'`. That is a value, so a plain string has the same lineage."""
     return after.token_type == TokenType.STRING and not (before and before[-1].token_type in _ENDS_A_VALUE)

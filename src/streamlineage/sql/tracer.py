@@ -8,7 +8,7 @@ from streamlineage.records.decoded import Name
 from streamlineage.sql import flows
 from streamlineage.sql.dialects import Language
 from streamlineage.sql.effort import STEPS_PER_ORIGIN, TooComplexError, UnknownSqlError, descend, meter, spend
-from streamlineage.sql.flows import Content, Field, Flow, Relation, doubt, merged, through
+from streamlineage.sql.flows import Content, Relation, SqlColumn, ValueFlow, doubt, merged, through
 from streamlineage.sql.names import Parts, Tables, is_template
 from streamlineage.sql.scopes import Aliases, Scope, either
 from streamlineage.sql.sources import add_source
@@ -18,7 +18,7 @@ MAX_COLUMNS = 20_000
 
 
 class Tracer:
-    """Serves one statement."""
+    """Traces the queries of one statement, and collects the datasets that they read in `inputs`."""
 
     def __init__(self, language: Language, tables: Tables) -> None:
         self.language = language
@@ -38,7 +38,7 @@ class Tracer:
         raise UnknownSqlError("the location of a stage is not in the statement")
 
     def note_hidden_reads(self, tree: exp.Expr) -> None:
-        """Forms that read tables which no FROM names."""
+        """Adds a gap for each form that reads tables which no FROM names."""
         for node in tree.find_all(exp.In, exp.Anonymous, exp.Table):
             if isinstance(node, exp.In):
                 if node.args.get("field") and self.language.is_a("sqlite", "clickhouse"):
@@ -60,20 +60,20 @@ class Tracer:
         return Relation(rest=doubt(reason))
 
     def change(self, node: exp.Expr, scope: Scope) -> Relation:
-        """The result of a statement that stands where a query was expected."""
+        """Traces a statement that stands where a query was expected. Only a subclass can, so this raises."""
         raise UnknownSqlError("the statement is not a query")
 
-    def flow(self, node: exp.Expr, scope: Scope, aliases: Aliases = "never") -> Flow:
+    def flow(self, node: exp.Expr, scope: Scope, aliases: Aliases = "never") -> ValueFlow:
         return flow_of(node, scope, aliases, self.query)
 
     def mentioned(self, node: exp.Expr, scope: Scope) -> None:
-        """Counts the tables inside a construct whose columns cannot be followed."""
+        """Adds to `inputs` the tables inside a construct whose columns cannot be followed."""
         for each in node.walk(prune=lambda each: each is not node and isinstance(each, exp.Query | exp.Table)):
             if each is not node and isinstance(each, exp.Query | exp.Table):
                 add_source(self, each, scope.inner())
 
     def query(self, node: exp.Expr, scope: Scope, *, is_lateral: bool = False) -> Relation:
-        """`scope` is new, and is filled with the query's own names."""
+        """Returns the result of a query. `scope` must be new, and is filled with the query's own names."""
         try:
             descend()
             return self._query(node, scope, is_lateral)
@@ -91,7 +91,7 @@ class Tracer:
         elif isinstance(node, exp.Values):
             rows = [row.expressions if isinstance(row, exp.Tuple) else [row] for row in node.expressions]
             columns = [merged(self.flow(each, scope) for each in column) for column in zip(*rows, strict=False)]
-            result = Relation(tuple(Field(self._values_name(index), flow) for index, flow in enumerate(columns)))
+            result = Relation(tuple(SqlColumn(self._values_name(index), flow) for index, flow in enumerate(columns)))
         elif isinstance(node, exp.Table):
             add_source(self, node, scope)
             result = scope.joined
@@ -117,7 +117,7 @@ class Tracer:
         for cte in clause.expressions:
             key = self.language.key(cte.alias)
             if cte.args.get("scalar"):
-                scope.aliases[key] = Field(cte.alias, self.flow(cte.this, scope))
+                scope.aliases[key] = SqlColumn(cte.alias, self.flow(cte.this, scope))
                 continue
             # What a CTE reads counts only where the CTE is used.
             around, self.inputs, self.gaps = (self.inputs, self.gaps), set(), set()
@@ -198,21 +198,21 @@ class Tracer:
             rows |= through(self._key(on, result, scope, "first") if on else result.everything(), flows.GROUP_BY)
         return result.with_rows(rows)
 
-    def filters(self, node: exp.Expr, scope: Scope) -> Flow:
+    def filters(self, node: exp.Expr, scope: Scope) -> ValueFlow:
         early: Aliases = "last" if self.language.reuses_aliases else "never"
         late: Aliases = "likely"
         clauses = {"where": early, "prewhere": early, "connect": early, "having": late, "qualify": late}
         found = (self.flow(node.args[key], scope, aliases) for key, aliases in clauses.items() if node.args.get(key))
         return through(merged(found), flows.FILTER)
 
-    def _ordering(self, node: exp.Expr, result: Relation, scope: Scope) -> Flow:
+    def _ordering(self, node: exp.Expr, result: Relation, scope: Scope) -> ValueFlow:
         clauses = [node.args[key] for key in ("order", "sort", "cluster", "distribute") if node.args.get(key)]
         keys = merged(self._key(each, result, scope, "first") for clause in clauses for each in clause.expressions)
         limits = merged(self.flow(node.args[key], scope) for key in ("limit", "offset") if node.args.get(key))
         return through(keys, flows.SORT) | through(limits, flows.FILTER)
 
-    def _key(self, node: exp.Expr, result: Relation, scope: Scope, aliases: Aliases) -> Flow:
-        """An item of GROUP BY or ORDER BY, where a number is a position in the select list."""
+    def _key(self, node: exp.Expr, result: Relation, scope: Scope, aliases: Aliases) -> ValueFlow:
+        """Returns the flow of an item of GROUP BY or ORDER BY, where a number is a position in the select list."""
         if isinstance(node, exp.Ordered | exp.Tuple | exp.Rollup | exp.Cube | exp.GroupingSets):
             return merged(self._key(each, result, scope, aliases) for each in node.iter_expressions())
         if isinstance(node, exp.Var) and node.name.upper() == "ALL":
@@ -225,9 +225,10 @@ class Tracer:
         return self.flow(node, scope, aliases if isinstance(node, exp.Column) else "likely")
 
     def project(self, items: list[exp.Expr], scope: Scope, *, is_lateral: bool = False) -> Relation:
+        """Returns the columns of a select list."""
         key = self.language.key
         aliases: Aliases = "last" if self.language.reuses_aliases else "never"
-        fields: list[Field] = []
+        fields: list[SqlColumn] = []
         rests = []
         for item in items:
             if isinstance(item, exp.Star | exp.Column) and item.is_star:
@@ -247,7 +248,7 @@ class Tracer:
                 continue
             names = [each.name for each in item.aliases] if isinstance(item, exp.Aliases) else [self._name(item, scope)]
             for name in names:
-                fields.append(Field(None if is_template(name or "") else name, flow))
+                fields.append(SqlColumn(None if is_template(name or "") else name, flow))
                 if name and not isinstance(item, exp.Column):
                     scope.aliases[key(name)] = fields[-1]
         for each in fields:
@@ -275,17 +276,17 @@ class Tracer:
             gone = scope.listed(owner or source, each.name)
             fields = [field for field in fields if field not in gone]
         changes = {
-            key(each.alias): Field(each.alias, self.flow(each, scope)) for each in star.args.get("replace") or ()
+            key(each.alias): SqlColumn(each.alias, self.flow(each, scope)) for each in star.args.get("replace") or ()
         }
         for each in star.args.get("rename") or ():
             old = changes.get(key(each.this.name)) or scope.field_of(source, each.this.name)
-            changes[key(each.this.name)] = Field(each.alias, old.flow)
+            changes[key(each.this.name)] = SqlColumn(each.alias, old.flow)
         fields = [changes.pop(key(field.name), field) for field in fields]
         return Relation((*fields, *changes.values()), source.rest)
 
 
 def _members(value: exp.Expr, scope: Scope) -> list[exp.Expr]:
-    """BigQuery's SELECT AS VALUE makes a row or a struct the result's columns."""
+    """Returns the select list that BigQuery's SELECT AS VALUE makes of a row or a struct."""
     if isinstance(value, exp.Struct):
         return [
             exp.alias_(each.expression, each.this) if isinstance(each, exp.PropertyEQ) else each
@@ -297,21 +298,21 @@ def _members(value: exp.Expr, scope: Scope) -> list[exp.Expr]:
 
 
 def stacked(top: Relation, bottom: Relation, scope: Scope, *, by_name: bool) -> Relation:
-    """The rows of both, as UNION ALL gives them."""
+    """Returns the rows of both relations, as UNION ALL gives them."""
     rows = top.rows | bottom.rows
     if by_name:
         names = [each.name for each in top.fields if each.name]
         names += [each.name for each in bottom.fields if each.name and not scope.listed(top, each.name)]
 
-        def flow(side: Relation, name: str) -> Flow:
+        def flow(side: Relation, name: str) -> ValueFlow:
             return scope.field_of(side, name).flow if scope.listed(side, name) else side.hidden()
 
         rest = None if top.rest is None and bottom.rest is None else top.hidden() | bottom.hidden()
-        return Relation(tuple(Field(name, flow(top, name) | flow(bottom, name)) for name in names), rest, rows)
+        return Relation(tuple(SqlColumn(name, flow(top, name) | flow(bottom, name)) for name in names), rest, rows)
     spend(STEPS_PER_ORIGIN * sum(len(each.flow) for each in bottom.fields))
     if top.rest is None and bottom.rest is None and len(top.fields) == len(bottom.fields):
         pairs = zip(top.fields, bottom.fields, strict=True)
-        return Relation(tuple(Field(ours.name, ours.flow | theirs.flow) for ours, theirs in pairs), None, rows)
+        return Relation(tuple(SqlColumn(ours.name, ours.flow | theirs.flow) for ours, theirs in pairs), None, rows)
     unpaired = doubt("the columns of a set operation cannot be paired without a schema that fits")
-    fields = tuple(Field(each.name, each.flow | unpaired) for each in top.fields)
+    fields = tuple(SqlColumn(each.name, each.flow | unpaired) for each in top.fields)
     return Relation(fields, None if top.rest is None else top.rest | unpaired, rows)

@@ -14,10 +14,10 @@ from streamlineage.sql.flows import (
     SORT,
     TRANSFORMATION,
     WINDOW,
-    Flow,
     Origin,
     Relation,
-    Step,
+    SqlTransformation,
+    ValueFlow,
     doubt,
     then,
     through,
@@ -43,7 +43,10 @@ def function_name(node: exp.Expr) -> str:
     return (node.name if isinstance(node, exp.Anonymous | exp.AnonymousAggFunc) else node.key).lower()
 
 
-def flow_of(root: exp.Expr, scope: Scope, aliases: Aliases, subquery: Callable[[exp.Expr, Scope], Relation]) -> Flow:
+def flow_of(
+    root: exp.Expr, scope: Scope, aliases: Aliases, subquery: Callable[[exp.Expr, Scope], Relation]
+) -> ValueFlow:
+    """Returns the flow of an expression. `subquery` traces the queries within it."""
     found: set[Origin | str] = set()
     # A stack, because a long chain of ORs is a deep tree.
     pending = [(root, IDENTITY)]
@@ -67,7 +70,7 @@ def _is_position(node: exp.Expr, scope: Scope) -> bool:
     return isinstance(node, exp.Parameter) and node.name.isdecimal() and scope.language.is_a("snowflake")
 
 
-def _reference(node: exp.Star | exp.Column, scope: Scope, aliases: Aliases) -> Flow:
+def _reference(node: exp.Star | exp.Column, scope: Scope, aliases: Aliases) -> ValueFlow:
     if isinstance(node, exp.Column) and not node.is_star:
         is_bare = not node.table and not node.this.args.get("quoted")
         name = node.name.lower()
@@ -81,8 +84,8 @@ def _reference(node: exp.Star | exp.Column, scope: Scope, aliases: Aliases) -> F
     return relation.everything() if relation else doubt("* follows a name that is no table")
 
 
-def _parts(node: exp.Expr, scope: Scope) -> Iterator[tuple[exp.Expr, Step]]:
-    """An expression's operands, each with how it bears on the result."""
+def _parts(node: exp.Expr, scope: Scope) -> Iterator[tuple[exp.Expr, SqlTransformation]]:
+    """Yields an expression's operands, each with how it bears on the result."""
     usual = _usual_step(node)
     for child in node.iter_expressions():
         role, step = child.arg_key, usual
@@ -113,7 +116,7 @@ def _parts(node: exp.Expr, scope: Scope) -> Iterator[tuple[exp.Expr, Step]]:
             base = scope.windows[base].alias
 
 
-def _usual_step(node: exp.Expr) -> Step:
+def _usual_step(node: exp.Expr) -> SqlTransformation:
     if isinstance(node, _TRANSPARENT):
         return IDENTITY
     is_aggregate = isinstance(node, exp.AggFunc) and not isinstance(node, _PICKS_A_ROW)

@@ -8,7 +8,7 @@ from types import MappingProxyType
 from typing import Self
 
 from streamlineage.kafka.cluster import Cluster
-from streamlineage.kafka.follow import Follower, Received, describe_place
+from streamlineage.kafka.follow import Follower, Received, describe_offset
 from streamlineage.records.keys import EdgeKey
 from streamlineage.records.models import Edge
 from streamlineage.subscriber.changes import EdgeChange, change_between, read_edge
@@ -91,7 +91,7 @@ class EdgeSubscriber:
 
     def _apply_next(self) -> EdgeChange | None:
         record = self._unapplied[0]
-        key, edge = read_edge(record.key, record.value, describe_place(self._topic, record.partition, record.offset))
+        key, edge = read_edge(record.key, record.value, describe_offset(self._topic, record.partition, record.offset))
         self._unapplied.popleft()
         change = change_between(key, self._edges.get(key), edge)
         if edge is None:

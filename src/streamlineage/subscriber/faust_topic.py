@@ -9,7 +9,7 @@ import logging
 from typing import Any
 
 from streamlineage.errors import MissingExtraError, StreamlineageError
-from streamlineage.kafka.follow import describe_place, header
+from streamlineage.kafka.follow import describe_offset, header
 from streamlineage.records import avro
 from streamlineage.records.keys import SCHEMAS, Change, EdgeKey
 from streamlineage.subscriber.changes import EdgeChange, read_edge
@@ -75,7 +75,7 @@ class _ChangeSchema(Schema[EdgeKey, EdgeChange]):
 
 
 def _place(message: Message) -> str:
-    return describe_place(message.topic, message.partition, message.offset)
+    return describe_offset(message.topic, message.partition, message.offset)
 
 
 class _CommittedThread(AIOKafkaConsumerThread):

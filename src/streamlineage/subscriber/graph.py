@@ -7,7 +7,7 @@ from typing import Self
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph.model import STALE_AFTER, TOPICS, Graph, Length
 from streamlineage.kafka.cluster import Cluster
-from streamlineage.kafka.follow import Follower, Received, describe_place
+from streamlineage.kafka.follow import Follower, Received, describe_offset
 from streamlineage.kafka.meta import read_meta_if_allowed
 from streamlineage.records.keys import COLLAPSE, META
 
@@ -74,6 +74,6 @@ def apply_received(graph: Graph, record: Received) -> None:
         graph.apply(record.topic, record.key, value)
     except (LookupError, TypeError, ValueError) as error:
         raise StreamlineageError(
-            f"{describe_place(record.topic, record.partition, record.offset)} is not a record of that topic "
+            f"{describe_offset(record.topic, record.partition, record.offset)} is not a record of that topic "
             f"({type(error).__name__}: {error}): only the processor may write there"
         ) from None

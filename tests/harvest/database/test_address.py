@@ -9,7 +9,7 @@ from openlineage.client.naming import dataset as naming
 from streamlineage.cli.main import streamlineage
 from streamlineage.errors import StreamlineageError
 from streamlineage.harvest.database.address import Address
-from streamlineage.harvest.database.catalog import TABLE, Catalog, Relation
+from streamlineage.harvest.database.catalog import TABLE, CatalogRelation, DatabaseCatalog
 from streamlineage.harvest.database.lineage import findings_of
 
 
@@ -34,7 +34,7 @@ from streamlineage.harvest.database.lineage import findings_of
 )
 def test_names_are_those_of_openlineages_own_client(url, official):
     address = Address(url)
-    catalog = Catalog(address.database, {("sales", "orders"): Relation(TABLE)})
+    catalog = DatabaseCatalog(address.database, {("sales", "orders"): CatalogRelation(TABLE)})
     findings = findings_of(catalog, address.engine, address.namespace(), "")
     assert list(findings.datasets) == [(official.get_namespace(), official.get_name())]
 

@@ -4,7 +4,7 @@ import pytest
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.harvest.dbt.naming import namespace_of
-from streamlineage.harvest.dbt.project import Section
+from streamlineage.harvest.dbt.project import YamlSection
 from tests.harvest.dbt.shop import NAMESPACE, PROFILES
 
 POSTGRES = {"type": "postgres", "host": "db", "port": 5432, "password": "{{ env_var('DBT_ENV_SECRET_UNSET') }}"}
@@ -23,7 +23,7 @@ def refusal(project, *flags, **more):
 
 @pytest.mark.parametrize(("profile", "namespace"), PROFILES)
 def test_each_adapters_namespace(profile, namespace):
-    assert namespace_of(Section(profile, "a profile")) == namespace
+    assert namespace_of(YamlSection(profile, "a profile")) == namespace
 
 
 @pytest.mark.parametrize("path", ["shop", "shop/target", "shop/target/manifest.json"])

@@ -9,7 +9,7 @@ import pytest
 from streamlineage.harvest.dbt.artifacts import Arguments
 from streamlineage.harvest.dbt.manifest import harvest_dbt
 from streamlineage.harvest.plan import DAY
-from streamlineage.reading.names import NameSettings
+from streamlineage.reading.naming.names import NameSettings
 from streamlineage.records.times import to_micros
 from tests.harvest.dbt.shop import NAMESPACE
 from tests.harvest.test_plan import Estate

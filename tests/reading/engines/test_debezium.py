@@ -1,8 +1,8 @@
 import pytest
 
 from streamlineage.reading.events import EventReader
-from streamlineage.reading.names import NameSettings
-from streamlineage.rules.entries import encode as stored
+from streamlineage.reading.naming.names import NameSettings
+from streamlineage.rules.storage.entries import encode as stored
 from tests.reading.engines.streams import Replayed
 from tests.support.events import dataset, encode, run_event
 

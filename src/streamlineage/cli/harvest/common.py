@@ -17,11 +17,11 @@ from streamlineage.cli.options import KAFKA, NEW_TOPICS, Length, option, with_se
 from streamlineage.cli.output import counted, note, print_json_lines
 from streamlineage.durations import format_duration
 from streamlineage.errors import MissingExtraError, StreamlineageError
-from streamlineage.harvest.claims import Round, gather
 from streamlineage.harvest.findings import Findings
 from streamlineage.harvest.namespaces import without_login
-from streamlineage.harvest.plan import Outcome, Plan
+from streamlineage.harvest.plan import RoundOutcome, RoundPlan
 from streamlineage.harvest.publishing import publish_round
+from streamlineage.harvest.round import Round, gather
 from streamlineage.kafka.meta import for_live_graph
 from streamlineage.records.times import now_micros
 from streamlineage.settings import Settings
@@ -125,7 +125,7 @@ def _repeat(one_round: Callable[[], None], seconds: float) -> None:
             signal.signal(number, handler)
 
 
-def _report(found: Round, plan: Plan) -> None:
+def _report(found: Round, plan: RoundPlan) -> None:
     for subject, source in list(plan.rivals.items())[:_MOST_NAMED]:
         job = "/".join(subject.name)
         _say(f"the job {job} replaces another of that name from the source {source}", logging.WARNING)
@@ -138,7 +138,7 @@ def _report(found: Round, plan: Plan) -> None:
             logging.WARNING,
         )
     sources = _listed({source for _, source in found.sources})
-    outcomes = {outcome: _amounts(plan, outcome) for outcome in get_args(Outcome)}
+    outcomes = {outcome: _amounts(plan, outcome) for outcome in get_args(RoundOutcome)}
     shown = [outcome for outcome in outcomes if outcomes[outcome] or outcome not in ("renewed", "kept", "removed")]
     _say(f"{sources}: " + ", ".join(f"{outcomes[outcome] or 0} {outcome}" for outcome in shown))
     if plan.emptied:
@@ -148,7 +148,7 @@ def _report(found: Round, plan: Plan) -> None:
         )
 
 
-def _amounts(plan: Plan, outcome: Outcome) -> str:
+def _amounts(plan: RoundPlan, outcome: RoundOutcome) -> str:
     counts = {kind: plan.outcomes[outcome, kind] for kind in ("job", "dataset")}
     return " and ".join(counted(count, kind) for kind, count in counts.items() if count)
 

@@ -13,7 +13,7 @@ from streamlineage.cli.sources import open_records
 from streamlineage.errors import KafkaUnavailableError, StreamlineageError
 from streamlineage.harvest.findings import Findings
 from streamlineage.harvest.sql.known_columns import GraphColumns
-from streamlineage.reading.names import Names
+from streamlineage.reading.naming.names import Names
 from streamlineage.settings import Settings
 
 _FORMATS = click.Choice(["sql", "sql-log", "csv", "json", "postgres-log"])

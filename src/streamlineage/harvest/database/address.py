@@ -11,7 +11,7 @@ from sqlalchemy import Engine as Connector
 from sqlalchemy.exc import ArgumentError, DBAPIError, NoSuchModuleError
 
 from streamlineage.errors import StreamlineageError
-from streamlineage.harvest.database.engines import engine_of, server_namespace
+from streamlineage.harvest.database.engines import database_kind, server_namespace
 from streamlineage.reading.secrets import MASK, SECRET_NAME, masked
 
 _DRIVERS = {"postgres": "postgresql+psycopg", "postgresql": "postgresql+psycopg", "mysql": "mysql+pymysql"}
@@ -22,7 +22,7 @@ _CONNECT_SECONDS = "15"
 
 
 class Address:
-    """No error repeats the URL: in one that is mistyped, any part may be the password."""
+    """A parsed database URL. No error repeats it: in one that is mistyped, any part may be the password."""
 
     def __init__(self, text: str) -> None:
         try:
@@ -36,7 +36,7 @@ class Address:
         driver = url.drivername.lower().replace("postgres+", "postgresql+")
         self._url = url.set(drivername=_DRIVERS.get(driver, driver))
         self.backend = self._url.get_backend_name()
-        self.engine = engine_of(self.backend)
+        self.engine = database_kind(self.backend)
         # Snowflake and Trino take DATABASE/SCHEMA, and MySQL's database is its schema.
         database, _, schema = ("" if self.backend in _FILES else url.database or "").partition("/")
         self.database = database or next(iter(url.normalized_query.get("service_name", ())), None)
@@ -54,7 +54,7 @@ class Address:
 
     @contextmanager
     def connect(self) -> Iterator[Connection]:
-        """Any failure within becomes a StreamlineageError without the password."""
+        """Connects for the `with` block. Any failure within becomes a StreamlineageError without the password."""
         try:
             with self._connector().connect() as connection:
                 yield connection
@@ -64,6 +64,7 @@ class Address:
             raise StreamlineageError(f"cannot read the database {self.namespace()}: {self.reason(error)}") from None
 
     def reason(self, error: BaseException) -> str:
+        """Returns the first line of a driver's error, with secrets masked."""
         cause = error.orig if isinstance(error, DBAPIError) and error.orig else error
         text = str(cause).strip() or type(cause).__name__
         options = self._url.normalized_query.items()

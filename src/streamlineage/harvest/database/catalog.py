@@ -6,44 +6,48 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from streamlineage.errors import StreamlineageError
-from streamlineage.harvest.findings import Column
+from streamlineage.harvest.findings import FoundColumn
 
-Place = tuple[str, str]
+TableKey = tuple[str, str]
 """A schema, and a name in it."""
 
 TABLE, VIEW, MATERIALIZED_VIEW, FOREIGN_TABLE = "TABLE", "VIEW", "MATERIALIZED_VIEW", "FOREIGN_TABLE"
 
 
 @dataclass
-class Relation:
+class CatalogRelation:
+    """A table or a view."""
+
     type: str
     comment: str | None = None
-    columns: list[Column] = field(default_factory=list)
+    columns: list[FoundColumn] = field(default_factory=list)
     definition: str | None = None
     """A view's query, or the statement that creates it."""
-    reads: Sequence[Place] = ()
+    reads: Sequence[TableKey] = ()
     """What a view depends on, where the database keeps track of that."""
     problem: str | None = None
     """Why it could not be read in full."""
 
 
 @dataclass
-class Catalog:
+class DatabaseCatalog:
+    """The tables and views of one database."""
+
     database: str | None
-    relations: dict[Place, Relation] = field(default_factory=dict)
-    partitions: dict[Place, Place] = field(default_factory=dict)
-    """The table that each belongs to."""
+    relations: dict[TableKey, CatalogRelation] = field(default_factory=dict)
+    partitions: dict[TableKey, TableKey] = field(default_factory=dict)
+    """The table that each partition belongs to."""
     implied_schemas: Sequence[str] = ()
     """Where a view's bare name is looked for if the view's own schema lacks it. The last is taken on trust."""
 
 
 class SchemaFilter(NamedTuple):
-    """Shell-style patterns, in any letter case."""
+    """Chooses schemas by shell-style patterns, in any letter case."""
 
     include: Sequence[str] = ()
     exclude: Sequence[str] = ()
     system: Sequence[str] = ()
-    """Left out unless `include` spells one out."""
+    """The database's own schemas, which are left out unless `include` spells one out."""
 
     def choose(self, schemas: Sequence[str]) -> list[str]:
         spelled_out = {pattern.lower() for pattern in self.include}

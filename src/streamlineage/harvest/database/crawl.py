@@ -13,6 +13,7 @@ from streamlineage.harvest.findings import Findings
 
 
 def crawl(url: str, namespace: str | None = None, include: Sequence[str] = (), exclude: Sequence[str] = ()) -> Findings:
+    """Connects to a database, and returns the findings of the chosen schemas."""
     address = Address(url)
     include = include or ([escape(address.schema)] if address.schema else [])
     schemas = SchemaFilter(include, exclude, address.engine.system_schemas)

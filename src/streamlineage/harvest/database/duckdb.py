@@ -1,9 +1,9 @@
-"""DuckDB's catalog. Its dialect's reflection sends PostgreSQL's queries, which DuckDB cannot answer."""
+"""Reads DuckDB's catalog. Its dialect's reflection sends PostgreSQL's queries, which DuckDB cannot answer."""
 
 from sqlalchemy import Connection, text
 
-from streamlineage.harvest.database.catalog import TABLE, VIEW, Catalog, Relation, SchemaFilter
-from streamlineage.harvest.findings import Column
+from streamlineage.harvest.database.catalog import TABLE, VIEW, CatalogRelation, DatabaseCatalog, SchemaFilter
+from streamlineage.harvest.findings import FoundColumn
 
 _OWN = "where database_name = current_database()"
 _RELATIONS = f"""
@@ -15,13 +15,15 @@ select schema_name, table_name, column_name, data_type, comment from duckdb_colu
 """
 
 
-def read_duckdb(connection: Connection, schemas: SchemaFilter) -> Catalog:
-    catalog = Catalog(connection.scalar(text("select current_database()")), implied_schemas=["main"])
+def read_duckdb(connection: Connection, schemas: SchemaFilter) -> DatabaseCatalog:
+    catalog = DatabaseCatalog(connection.scalar(text("select current_database()")), implied_schemas=["main"])
     chosen = schemas.choose(connection.scalars(text(f"select schema_name from duckdb_schemas() {_OWN}")).all())
     for schema, name, comment, definition in connection.execute(text(_RELATIONS)):
         if schema in chosen:
-            catalog.relations[schema, name] = Relation(VIEW if definition else TABLE, comment, definition=definition)
+            catalog.relations[schema, name] = CatalogRelation(
+                VIEW if definition else TABLE, comment, definition=definition
+            )
     for schema, name, *column in connection.execute(text(_COLUMNS)):
         if relation := catalog.relations.get((schema, name)):
-            relation.columns.append(Column(*column))
+            relation.columns.append(FoundColumn(*column))
     return catalog

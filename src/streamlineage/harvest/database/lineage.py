@@ -1,4 +1,4 @@
-"""From a catalog to findings: a dataset for each relation, and a job for each view. It does no I/O."""
+"""Turns a catalog into findings: a dataset for each relation, and a job for each view. It does no I/O."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from sqlglot import exp
 from sqlglot.dialects.dialect import Dialect
 
-from streamlineage.harvest.database.catalog import MATERIALIZED_VIEW, VIEW, Catalog, Place, Relation
-from streamlineage.harvest.database.engines import Engine
+from streamlineage.harvest.database.catalog import MATERIALIZED_VIEW, VIEW, CatalogRelation, DatabaseCatalog, TableKey
+from streamlineage.harvest.database.engines import DatabaseKind
 from streamlineage.harvest.findings import Findings, FoundDataset, FoundJob, Lineage, Unknown
 from streamlineage.records.decoded import Name
-from streamlineage.rules.columns import WHOLE_DATASET
+from streamlineage.rules.events.columns import WHOLE_DATASET
 from streamlineage.sql.dialects import language
 from streamlineage.sql.effort import UnknownSqlError, guarded
 from streamlineage.sql.parsing import parse_text
@@ -19,13 +19,13 @@ from streamlineage.sql.query import Analysis, analyse_query
 METHOD = "crawler"
 
 
-def findings_of(catalog: Catalog, engine: Engine, namespace: str, source: str) -> Findings:
+def findings_of(catalog: DatabaseCatalog, engine: DatabaseKind, namespace: str, source: str) -> Findings:
     findings, names = Findings(METHOD, source), _Names(catalog, engine, namespace)
-    for place, relation in sorted(catalog.relations.items()):
-        name, problems = names.of(place), [relation.problem] if relation.problem else []
+    for key, relation in sorted(catalog.relations.items()):
+        name, problems = names.of(key), [relation.problem] if relation.problem else []
         findings.datasets[name] = FoundDataset(relation.type, relation.comment, relation.columns, is_whole=not problems)
         if relation.type in (VIEW, MATERIALIZED_VIEW):
-            analysis = _analyse(relation, engine, _ViewScope(names, place[0]))
+            analysis = _analyse(relation, engine, _ViewScope(names, key[0]))
             problems += analysis.unknown
             is_whole = analysis.has_all_inputs and not relation.problem
             # The suffix lets a command tell the job from the dataset by name alone.
@@ -40,7 +40,7 @@ def findings_of(catalog: Catalog, engine: Engine, namespace: str, source: str) -
     return findings
 
 
-def _analyse(view: Relation, engine: Engine, scope: "_ViewScope") -> Analysis:
+def _analyse(view: CatalogRelation, engine: DatabaseKind, scope: "_ViewScope") -> Analysis:
     sql, dialect = view.definition, engine.dialect if Dialect.get(engine.dialect) else ""
     if not sql:
         return Analysis(unknown=[] if view.problem else ["the database does not show this role the view's definition"])
@@ -57,7 +57,7 @@ def _analyse(view: Relation, engine: Engine, scope: "_ViewScope") -> Analysis:
 
 
 def _under_own_names(analysis: Analysis, columns: list[str]) -> Lineage:
-    """A view may rename its query's columns, and the catalog has their true spelling."""
+    """Returns a view's lineage under the catalog's names of its columns. A view may rename its query's columns."""
     if analysis.columns is not None and len(analysis.columns) == len(columns):
         own = dict(zip(analysis.columns, columns, strict=True))
     else:
@@ -68,19 +68,19 @@ def _under_own_names(analysis: Analysis, columns: list[str]) -> Lineage:
 
 
 class _Names:
-    def __init__(self, catalog: Catalog, engine: Engine, namespace: str) -> None:
+    def __init__(self, catalog: DatabaseCatalog, engine: DatabaseKind, namespace: str) -> None:
         self.catalog, self._parts, self._namespace = catalog, engine.parts, namespace
-        self.columns = {self.of(place): [c.name for c in each.columns] for place, each in catalog.relations.items()}
+        self.columns = {self.of(key): [c.name for c in each.columns] for key, each in catalog.relations.items()}
         # PostgreSQL prints names exactly. Elsewhere a view keeps them as its author typed them.
         is_exact = engine.scheme == "postgres"
-        self._folded = {} if is_exact else {_folded(place): place for place in catalog.relations}
+        self._folded = {} if is_exact else {_folded(key): key for key in catalog.relations}
 
-    def of(self, place: Place, database: str | None = None) -> Name:
-        parts = [database or self.catalog.database, *self.catalog.partitions.get(place, place)]
+    def of(self, key: TableKey, database: str | None = None) -> Name:
+        parts = [database or self.catalog.database, *self.catalog.partitions.get(key, key)]
         return self._namespace, ".".join(filter(None, parts[-self._parts :]))
 
-    def find(self, place: Place) -> Place | None:
-        return place if place in self.catalog.relations else self._folded.get(_folded(place))
+    def find(self, key: TableKey) -> TableKey | None:
+        return key if key in self.catalog.relations else self._folded.get(_folded(key))
 
 
 @dataclass
@@ -105,5 +105,5 @@ class _ViewScope:
         return self.names.columns.get(name) or None
 
 
-def _folded(place: Place) -> Place:
-    return place[0].lower(), place[1].lower()
+def _folded(key: TableKey) -> TableKey:
+    return key[0].lower(), key[1].lower()

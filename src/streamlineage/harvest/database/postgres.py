@@ -1,4 +1,4 @@
-"""PostgreSQL's catalog, which every role may read. Reflection would hide partitions' parents and extensions' types."""
+"""Reads PostgreSQL's catalog, which every role may. Reflection would hide partitions' parents and extensions' types."""
 
 from sqlalchemy import Connection, text
 
@@ -7,11 +7,11 @@ from streamlineage.harvest.database.catalog import (
     MATERIALIZED_VIEW,
     TABLE,
     VIEW,
-    Catalog,
-    Relation,
+    CatalogRelation,
+    DatabaseCatalog,
     SchemaFilter,
 )
-from streamlineage.harvest.findings import Column
+from streamlineage.harvest.findings import FoundColumn
 
 _TYPES = {"r": TABLE, "p": TABLE, "v": VIEW, "m": MATERIALIZED_VIEW, "f": FOREIGN_TABLE}
 _SET_UP = (
@@ -48,15 +48,15 @@ where c.relispartition and c.relkind in ('r', 'p', 'f')
 """
 
 
-def read_postgres(connection: Connection, schemas: SchemaFilter) -> Catalog:
+def read_postgres(connection: Connection, schemas: SchemaFilter) -> DatabaseCatalog:
     for statement in _SET_UP:
         connection.execute(text(statement))
-    catalog = Catalog(connection.scalar(text("select current_database()")), implied_schemas=["pg_catalog"])
+    catalog = DatabaseCatalog(connection.scalar(text("select current_database()")), implied_schemas=["pg_catalog"])
     chosen = schemas.choose(connection.scalars(text("select nspname from pg_namespace")).all())
     for schema, name, kind, comment, columns, query, reads in connection.execute(text(_RELATIONS), {"schemas": chosen}):
-        described = [Column(*column) for column in columns or ()]
+        described = [FoundColumn(*column) for column in columns or ()]
         read = [(within, table) for within, table in reads or ()]
-        catalog.relations[schema, name] = Relation(_TYPES[kind], comment, described, query, read)
+        catalog.relations[schema, name] = CatalogRelation(_TYPES[kind], comment, described, query, read)
     for schema, name, root_schema, root in connection.execute(text(_PARTITIONS)):
         catalog.partitions[schema, name] = (root_schema, root)
     return catalog

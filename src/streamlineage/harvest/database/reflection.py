@@ -1,4 +1,4 @@
-"""The catalog of any database that has a SQLAlchemy dialect."""
+"""Reads the catalog of any database that has a SQLAlchemy dialect."""
 
 import warnings
 from collections.abc import Callable
@@ -8,16 +8,23 @@ from typing import Any
 from sqlalchemy import Connection, Inspector, inspect
 from sqlalchemy.exc import CompileError, DBAPIError, SAWarning, SQLAlchemyError
 
-from streamlineage.harvest.database.catalog import MATERIALIZED_VIEW, TABLE, VIEW, Catalog, Relation, SchemaFilter
-from streamlineage.harvest.findings import Column
+from streamlineage.harvest.database.catalog import (
+    MATERIALIZED_VIEW,
+    TABLE,
+    VIEW,
+    CatalogRelation,
+    DatabaseCatalog,
+    SchemaFilter,
+)
+from streamlineage.harvest.findings import FoundColumn
 
 
 def reflect(
     connection: Connection, schemas: SchemaFilter, database: str | None, reason: Callable[[Exception], str]
-) -> Catalog:
-    """`reason` puts an error into words that are safe to show."""
+) -> DatabaseCatalog:
+    """Reads a catalog by SQLAlchemy's reflection. `reason` puts an error into words that are safe to show."""
     inspector = inspect(connection)
-    catalog = Catalog(database and _spelled(inspector, database))
+    catalog = DatabaseCatalog(database and _spelled(inspector, database))
     listings = {
         TABLE: inspector.get_table_names,
         VIEW: inspector.get_view_names,
@@ -29,7 +36,7 @@ def reflect(
             with suppress(NotImplementedError):
                 types |= dict.fromkeys(names(schema=schema), kind)
         for name, kind in types.items():
-            relation = catalog.relations[_spelled(inspector, schema), _spelled(inspector, name)] = Relation(kind)
+            relation = catalog.relations[_spelled(inspector, schema), _spelled(inspector, name)] = CatalogRelation(kind)
             try:
                 _describe(inspector, schema, name, relation)
             except SQLAlchemyError as error:
@@ -41,14 +48,14 @@ def reflect(
     return catalog
 
 
-def _describe(inspector: Inspector, schema: str, name: str, relation: Relation) -> None:
+def _describe(inspector: Inspector, schema: str, name: str, relation: CatalogRelation) -> None:
     if relation.type != TABLE:
         with suppress(NotImplementedError):
             relation.definition = inspector.get_view_definition(name, schema=schema)
     # A type that the dialect does not know is left without one, which needs no warning.
     with warnings.catch_warnings(action="ignore", category=SAWarning):
         relation.columns = [
-            Column(_spelled(inspector, column["name"]), _type(inspector, column["type"]), column.get("comment"))
+            FoundColumn(_spelled(inspector, column["name"]), _type(inspector, column["type"]), column.get("comment"))
             for column in inspector.get_columns(name, schema=schema)
         ]
         with suppress(NotImplementedError):
@@ -63,6 +70,9 @@ def _type(inspector: Inspector, reflected: Any) -> str | None:
 
 
 def _spelled(inspector: Inspector, name: str) -> str:
-    """SQLAlchemy gives the names of Oracle and Snowflake in lower case, and they keep them in upper."""
+    """Returns a name as the database spells it.
+
+    SQLAlchemy gives those of Oracle and Snowflake in lower case, and they keep them in upper.
+    """
     dialect = inspector.dialect
     return str(dialect.denormalize_name(name) if dialect.requires_name_normalize else name)

@@ -16,7 +16,7 @@ OLDEST_MANIFEST = 7
 _SCHEMA = re.compile(r"/dbt/([\w-]+)/v(\d+)")
 
 
-class Metadata(Struct):
+class DbtMetadata(Struct):
     dbt_schema_version: str
     generated_at: str | None = None
     invocation_id: str | None = None
@@ -25,7 +25,7 @@ class Metadata(Struct):
     project_id: str | None = None
 
 
-class Config(Struct):
+class DbtConfig(Struct):
     materialized: str | None = None
     group: str | None = None
     severity: str | None = None
@@ -43,10 +43,10 @@ class Described(Struct):
     description: str | None = None
     meta: dict[str, Any] | None = None
     tags: list[str] | None = None
-    config: Config = field(default_factory=Config)
+    config: DbtConfig = field(default_factory=DbtConfig)
 
 
-class Column(Described):
+class DbtColumn(Described):
     data_type: str | None = None
 
 
@@ -66,7 +66,7 @@ class GenericTest(Struct):
     name: str
 
 
-class Node(Described):
+class DbtNode(Described):
     """A model, source, exposure, group or any other resource. Each kind has some of these fields."""
 
     resource_type: str = ""
@@ -76,7 +76,7 @@ class Node(Described):
     identifier: str | None = None
     original_file_path: str | None = None
     depends_on: DependsOn = field(default_factory=DependsOn)
-    columns: dict[str, Column] = {}
+    columns: dict[str, DbtColumn] = {}
     contract: Contract | None = None
     source_meta: dict[str, Any] | None = None
     language: str | None = None
@@ -91,17 +91,17 @@ class Node(Described):
 
 
 class Manifest(Struct):
-    """Disabled resources are in a section of their own, which is not read."""
+    """The parts of manifest.json that we use. Disabled resources are in a section of their own, which is not read."""
 
-    metadata: Metadata
-    nodes: dict[str, Node]
-    sources: dict[str, Node]
-    exposures: dict[str, Node] = {}
-    groups: dict[str, Node] = {}
-    metrics: dict[str, Node] = {}
-    semantic_models: dict[str, Node] = {}
-    saved_queries: dict[str, Node] = {}
-    functions: dict[str, Node] = {}
+    metadata: DbtMetadata
+    nodes: dict[str, DbtNode]
+    sources: dict[str, DbtNode]
+    exposures: dict[str, DbtNode] = {}
+    groups: dict[str, DbtNode] = {}
+    metrics: dict[str, DbtNode] = {}
+    semantic_models: dict[str, DbtNode] = {}
+    saved_queries: dict[str, DbtNode] = {}
+    functions: dict[str, DbtNode] = {}
 
 
 class CatalogColumn(Struct):
@@ -115,7 +115,7 @@ class CatalogTable(Struct):
     columns: dict[str, CatalogColumn]
 
 
-class Catalog(Struct):
+class DbtCatalog(Struct):
     nodes: dict[str, CatalogTable]
     sources: dict[str, CatalogTable]
 
@@ -127,7 +127,7 @@ class Arguments(Struct):
 
 
 class _Artifact(Struct):
-    metadata: Metadata
+    metadata: DbtMetadata
 
 
 class _RunResults(_Artifact):
@@ -140,15 +140,15 @@ class Artifacts:
     catalog: dict[str, list[CatalogColumn]]
     """Each relation's columns in order, by unique id."""
     arguments: Arguments
-    """Of the dbt command that wrote the manifest, where it left them."""
+    """The arguments of the dbt command that wrote the manifest, where it left them."""
 
 
 def read_artifacts(path: Path) -> Artifacts:
-    """The manifest at `path`, with the catalog and the run's results if they are beside it."""
+    """Reads the manifest at `path`, with the catalog and the run's results if they are beside it."""
     manifest = _read(path, "manifest", Manifest, "dbt compile")
     artifacts = Artifacts(manifest, {}, Arguments())
     if (beside := path.with_name("catalog.json")).exists():
-        catalog = _read(beside, "catalog", Catalog, "dbt docs generate")
+        catalog = _read(beside, "catalog", DbtCatalog, "dbt docs generate")
         for unique_id, table in (catalog.nodes | catalog.sources).items():
             artifacts.catalog[unique_id] = sorted(table.columns.values(), key=lambda column: column.index)
     if (beside := path.with_name("run_results.json")).exists():

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from streamlineage.errors import StreamlineageError
-from streamlineage.harvest.dbt.artifacts import Artifacts, Node
+from streamlineage.harvest.dbt.artifacts import Artifacts, DbtNode
 from streamlineage.harvest.dbt.naming import dotted, relation_name
 from streamlineage.harvest.dbt.snapshots import added_columns
 from streamlineage.harvest.findings import Lineage
-from streamlineage.reading.dbt import EPHEMERAL
+from streamlineage.reading.dbt_names import EPHEMERAL
 from streamlineage.records.decoded import Name
-from streamlineage.rules.columns import WHOLE_DATASET
+from streamlineage.rules.events.columns import WHOLE_DATASET
 from streamlineage.sql.dialects import language
 from streamlineage.sql.query import Analysis, analyse_query
 
@@ -29,7 +29,7 @@ def dialect_of(adapter: str) -> str:
 class Relations:
     """The project's tables and views, as its queries name them."""
 
-    def __init__(self, artifacts: Artifacts, nodes: dict[str, Node], namespace: str, dialect: str) -> None:
+    def __init__(self, artifacts: Artifacts, nodes: dict[str, DbtNode], namespace: str, dialect: str) -> None:
         self._namespace = namespace
         self._dialect = dialect
         self._by_name: dict[str, Name] = {}
@@ -43,7 +43,7 @@ class Relations:
             elif node.contract and node.contract.enforced:
                 self._columns[name] = list(node.columns)
 
-    def of(self, node: Node) -> Name:
+    def of(self, node: DbtNode) -> Name:
         return self._namespace, relation_name(node)
 
     def name(self, catalog: str | None, schema: str | None, table: str) -> Name:
@@ -55,8 +55,11 @@ class Relations:
     def columns(self, name: Name) -> Sequence[str] | None:
         return self._columns.get(name)
 
-    def analyse(self, node: Node, parents: Sequence[Node]) -> Analysis:
-        """Also learns the node's columns: its SQL is newer than any catalog."""
+    def analyse(self, node: DbtNode, parents: Sequence[DbtNode]) -> Analysis:
+        """Returns the lineage of a node's SQL.
+
+        It also learns the node's columns, as its SQL is newer than any catalog.
+        """
         self._database, self._parents = node.database, {}
         for parent in parents:
             # Some adapters leave the database out of a reference.
@@ -82,10 +85,11 @@ class Relations:
         }
         return analysis
 
-    def _look_through_ephemerals(self, node: Node, lineage: Lineage) -> None:
-        """dbt-ol may link a column to a table behind an ephemeral model, without saying how.
+    def _look_through_ephemerals(self, node: DbtNode, lineage: Lineage) -> None:
+        """Adds the masked and indirect links from a node's columns to the tables behind its ephemeral models.
 
-        That second path would hide that the value is masked on the way, or does not flow at all. So we say how.
+        dbt-ol may link a column to such a table without saying how. That second path would hide that the value is
+        masked on the way, or does not flow at all.
         """
         for column, inputs in analyse_query(node.compiled_code or "", self._dialect, self).lineage.items():
             for source, steps in inputs.items():
@@ -93,8 +97,8 @@ class Relations:
                     lineage.setdefault(column, {}).setdefault(source, set()).update(steps)
 
 
-def _without_ephemerals(node: Node) -> str:
-    """dbt pastes in each ephemeral model as a CTE. With that gone, a reference to one reads like any table."""
+def _without_ephemerals(node: DbtNode) -> str:
+    """Returns a node's SQL without the CTEs that dbt pasted in for ephemeral models, which then read like tables."""
     sql = node.compiled_code or ""
     # One may hold another.
     pasted = sorted((cte.sql for cte in node.extra_ctes or [] if cte.sql), key=len, reverse=True)

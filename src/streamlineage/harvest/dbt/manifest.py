@@ -1,19 +1,19 @@
-"""From a manifest to findings: a job for each model, seed, snapshot, test and exposure, and their datasets."""
+"""Turns a manifest into findings: a job for each model, seed, snapshot, test and exposure, and their datasets."""
 
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from streamlineage.errors import StreamlineageError
-from streamlineage.harvest.dbt.artifacts import Arguments, Artifacts, Node, read_artifacts
+from streamlineage.harvest.dbt.artifacts import Arguments, Artifacts, DbtNode, read_artifacts
 from streamlineage.harvest.dbt.compiled import Relations, dialect_of
 from streamlineage.harvest.dbt.describing import describe_columns, owners_of, tags_of, tags_of_test
 from streamlineage.harvest.dbt.naming import job_name, namespace_of, reported_name, spellings, tests_job_name
 from streamlineage.harvest.dbt.project import chosen_target, find_connection, find_manifest
-from streamlineage.harvest.findings import ColumnNote, Findings, FoundDataset, FoundJob, Roster, Unknown
+from streamlineage.harvest.findings import Findings, FoundColumnNote, FoundDataset, FoundJob, Roster, Unknown
 from streamlineage.harvest.namespaces import without_login
-from streamlineage.reading.dbt import exposure_type
-from streamlineage.reading.names import Names, NameSettings
-from streamlineage.reading.times import read_time
+from streamlineage.reading.dbt_names import exposure_type
+from streamlineage.reading.naming.names import Names, NameSettings
+from streamlineage.reading.parsing.times import read_time
 from streamlineage.records.decoded import Name
 
 _RELATIONS = ("model", "seed", "snapshot", "source")
@@ -32,6 +32,7 @@ def harvest_dbt(
     names: NameSettings,
     allow_removals: bool,
 ) -> Findings:
+    """Reads the dbt project or manifest at `path`, and returns its findings."""
     artifacts = read_artifacts(find_manifest(path))
     metadata, target = artifacts.manifest.metadata, chosen_target(flags, artifacts.arguments)
     adapter = metadata.adapter_type or ""
@@ -96,8 +97,10 @@ class _Project:
         own = {name for unique_id, node in jobs for name in spellings(job_namespace, unique_id, node)}
         return own | {(job_namespace, name) for name, _ in self._tested()}
 
-    def _tested(self) -> list[tuple[str, Node]]:
-        """The models and sources that have a job for their tests. dbt-ol gives a test to its last parent by id."""
+    def _tested(self) -> list[tuple[str, DbtNode]]:
+        """Returns each model and source that has a job for its tests, with that job's name. dbt-ol gives a test to its
+        last parent by id.
+        """
         tests = [node for node in self._nodes.values() if node.resource_type == "test"]
         kinds = ("model.", "source.", "seed.")
         last = {max((key for key in test.depends_on.nodes if key.startswith(kinds)), default="") for test in tests}
@@ -105,7 +108,7 @@ class _Project:
         return [(tests_job_name(key, node), node) for key, node in nodes if node.resource_type != "seed"]
 
     def _reported_names(self) -> dict[Name, Name]:
-        """The sources that dbt-ol misnames, unless it gives them the name of another table."""
+        """Maps each source that dbt-ol misnames to the name that it sends, unless that is another table's."""
         real = {self._relations.of(node) for node in self._stored.values()}
         claims: dict[Name, set[Name]] = {}
         for node in self._stored.values():
@@ -120,14 +123,14 @@ class _Project:
         except CycleError as error:
             raise StreamlineageError(f"the manifest has a cycle: {' → '.join(error.args[1])}") from None
 
-    def _parents(self, node: Node) -> list[Node]:
-        """The relations that it depends on, also by way of metrics and functions."""
+    def _parents(self, node: DbtNode) -> list[DbtNode]:
+        """Returns the relations that a node depends on, also by way of metrics and functions."""
         parents = []
         for parent in filter(None, map(self._nodes.get, node.depends_on.nodes)):
             parents += [parent] if parent.resource_type in _RELATIONS else self._parents(parent)
         return parents
 
-    def _job(self, unique_id: str, node: Node) -> FoundJob:
+    def _job(self, unique_id: str, node: DbtNode) -> FoundJob:
         parents = self._parents(node)
         inputs = set(map(self._relations.of, parents))
         job = FoundJob(
@@ -149,8 +152,11 @@ class _Project:
         job.inputs = {self._reported.get(name, name) for name in inputs}
         return job
 
-    def _add_output(self, job: FoundJob, unique_id: str, node: Node, parents: list[Node]) -> set[Name]:
-        """Returns what the SQL reads, which is more than dbt knows where a table is named without `ref`."""
+    def _add_output(self, job: FoundJob, unique_id: str, node: DbtNode, parents: list[DbtNode]) -> set[Name]:
+        """Adds a node's output and column lineage to its job.
+
+        Returns what the SQL reads, which is more than dbt knows where a table is named without `ref`.
+        """
         output = self._relations.of(node)
         job.outputs[output] = {}
         if node.language not in (None, "sql"):
@@ -167,7 +173,7 @@ class _Project:
         self._findings.unknown += [Unknown(unique_id, reason + hint) for reason in analysis.unknown]
         return analysis.inputs
 
-    def _add_dataset(self, unique_id: str, node: Node) -> None:
+    def _add_dataset(self, unique_id: str, node: DbtNode) -> None:
         name = self._relations.of(node)
         known = self._relations.columns(name)
         columns, tags = describe_columns(node, self._catalog.get(unique_id, ()), known)
@@ -180,7 +186,7 @@ class _Project:
         )
         if not known:
             # As a schema, the documented few would replace a run's full list.
-            dataset.governance.columns = [ColumnNote(column.name, column.description) for column in columns]
+            dataset.governance.columns = [FoundColumnNote(column.name, column.description) for column in columns]
         if node.resource_type != "source":
             dataset.type = _DATASET_TYPES.get(node.config.materialized or "", "TABLE")
         name = self._reported.get(name, name)

@@ -1,10 +1,10 @@
 """The names that dbt-ol (openlineage-dbt 1.54) gives to connections, relations and jobs."""
 
 from streamlineage.errors import StreamlineageError
-from streamlineage.harvest.dbt.artifacts import Node
-from streamlineage.harvest.dbt.project import Section
-from streamlineage.reading.dbt import job_of_target
-from streamlineage.reading.names import Names, NameSettings
+from streamlineage.harvest.dbt.artifacts import DbtNode
+from streamlineage.harvest.dbt.project import YamlSection
+from streamlineage.reading.dbt_names import job_of_target
+from streamlineage.reading.naming.names import Names, NameSettings
 from streamlineage.records.decoded import Name
 
 _NAMESPACES = {
@@ -25,7 +25,7 @@ _DEFAULT_NAMES = Names(NameSettings())
 _SPARK_PORTS = {"http": "443", "odbc": "443", "thrift": "10001"}
 
 
-def namespace_of(connection: Section) -> str:
+def namespace_of(connection: YamlSection) -> str:
     adapter = connection["type"].lower()
     if adapter in _NAMESPACES:
         return _NAMESPACES[adapter].format_map(connection)
@@ -45,36 +45,39 @@ def dotted(*parts: str | None) -> str:
     return ".".join(filter(None, parts))
 
 
-def relation_name(node: Node) -> str:
-    """What the database calls it."""
+def relation_name(node: DbtNode) -> str:
+    """Returns the name that a node has in the database."""
     return dotted(node.database, node.schema, node.identifier or node.alias or node.name)
 
 
-def reported_name(node: Node) -> str:
-    """What dbt-ol calls it among a job's inputs, where it overlooks a source's `identifier`."""
+def reported_name(node: DbtNode) -> str:
+    """Returns the name that dbt-ol gives a node among a job's inputs, where it overlooks a source's `identifier`."""
     return dotted(node.database, node.schema, node.alias or node.name)
 
 
-def job_name(names: Names, namespace: str, unique_id: str, node: Node, structured_logs: bool) -> Name:
-    """The job that the node's runs belong to."""
+def job_name(names: Names, namespace: str, unique_id: str, node: DbtNode, structured_logs: bool) -> Name:
+    """Returns the job that the node's runs belong to."""
     sent = _sent_name(unique_id, node, structured_logs)
     place = (node.database, node.schema) if sent == unique_id else (None, None)
     return job_of_target(names, (namespace, sent), *place)
 
 
-def spellings(namespace: str, unique_id: str, node: Node) -> set[Name]:
-    """Each name that a harvest may have given the node's job, under other flags or in an older graph."""
+def spellings(namespace: str, unique_id: str, node: DbtNode) -> set[Name]:
+    """Returns each name that a harvest may have given the node's job, under other flags or in an older graph."""
     sent = {(namespace, _sent_name(unique_id, node, mode)) for mode in (True, False)}
     return sent | {job_name(_DEFAULT_NAMES, namespace, unique_id, node, structured_logs=True)}
 
 
-def tests_job_name(unique_id: str, node: Node) -> str:
-    """Without structured logs dbt-ol reports the tests of a model or a source as one run."""
+def tests_job_name(unique_id: str, node: DbtNode) -> str:
+    """Returns the job under which dbt-ol, without structured logs, reports all the tests of a model or a source."""
     return dotted(node.database, node.schema, unique_id.removeprefix("model."), "test")
 
 
-def _sent_name(unique_id: str, node: Node, structured_logs: bool) -> str:
-    """Without structured logs dbt-ol has no job for a seed or an exposure, so those keep their ids."""
+def _sent_name(unique_id: str, node: DbtNode, structured_logs: bool) -> str:
+    """Returns the job name that dbt-ol sends.
+
+    Without structured logs it has no job for a seed or an exposure, so those keep their ids.
+    """
     if structured_logs or node.resource_type not in ("model", "snapshot"):
         return unique_id
     ending = "snapshot" if node.resource_type == "snapshot" else None
@@ -82,6 +85,9 @@ def _sent_name(unique_id: str, node: Node, structured_logs: bool) -> str:
 
 
 def _snowflake_account(account: str) -> str:
-    """`organisation-account` stands alone. A locator takes a region and a cloud, which have defaults."""
+    """Returns a Snowflake account as dbt-ol spells it.
+
+    `organisation-account` stands alone, and a locator takes a region and a cloud, which have defaults.
+    """
     first, *place = account.split(".")
     return first if "-" in first else dotted(first, *place, *["us-west-1", "aws"][len(place) :])

@@ -15,7 +15,7 @@ _PROJECT = "dbt_project.yml"
 _PROFILES = "profiles.yml"
 
 
-class Section:
+class YamlSection:
     """A mapping in one of dbt's YAML files. Only what is asked for is rendered, so a password's variable may be unset.
 
     No error quotes the file: the line at fault may hold that password.
@@ -43,18 +43,18 @@ class Section:
     def get(self, key: str) -> str | None:
         return self[key] if key in self._values else None
 
-    def section(self, key: str, kind: str, flag: str) -> "Section":
+    def section(self, key: str, kind: str, flag: str) -> "YamlSection":
         if key not in self:
             others = ", ".join(sorted(self._values)) or "none"
             raise StreamlineageError(f"{self.where} has no {kind} {key} (it has {others}): give {flag}")
-        return Section(self._values[key], f"the {kind} {key} in {self.where}")
+        return YamlSection(self._values[key], f"the {kind} {key} in {self.where}")
 
-    def outputs(self) -> "Section":
-        return Section(self._values.get("outputs") or {}, self.where)
+    def outputs(self) -> "YamlSection":
+        return YamlSection(self._values.get("outputs") or {}, self.where)
 
 
 def find_manifest(path: Path) -> Path:
-    """`path` is the manifest, its folder or the project's folder."""
+    """Returns the path of the manifest, given that, its folder or the project's folder."""
     if not path.is_dir():
         return path
     if (path / _PROJECT).exists():
@@ -62,8 +62,11 @@ def find_manifest(path: Path) -> Path:
     return path / "manifest.json"
 
 
-def find_connection(given: Path, flags: Arguments, recorded: Arguments) -> tuple[str, Section]:
-    """The target's name and its settings. Flags come first, then what dbt was run with, then dbt's own defaults."""
+def find_connection(given: Path, flags: Arguments, recorded: Arguments) -> tuple[str, YamlSection]:
+    """Returns the target's name and its settings.
+
+    Flags come first, then what dbt was run with, then dbt's own defaults.
+    """
     start = Path(os.path.abspath(given))
     project = next((folder for folder in (start, *start.parents) if (folder / _PROJECT).exists()), None)
     folders = [recorded.profiles_dir, os.environ.get("DBT_PROFILES_DIR"), project, ".", "~/.dbt"]
@@ -90,9 +93,9 @@ def chosen_target(flags: Arguments, recorded: Arguments) -> str | None:
     return flags.target or recorded.target or os.environ.get("DBT_TARGET")
 
 
-def _load(path: Path) -> Section:
+def _load(path: Path) -> YamlSection:
     try:
-        return Section(yaml.safe_load(path.read_text(encoding="utf-8-sig")), str(path))
+        return YamlSection(yaml.safe_load(path.read_text(encoding="utf-8-sig")), str(path))
     except OSError as error:
         raise StreamlineageError(f"cannot read {path}: {error.strerror}") from None
     except (yaml.YAMLError, ValueError) as error:

@@ -2,24 +2,24 @@
 
 import re
 
-from streamlineage.harvest.dbt.artifacts import Config
+from streamlineage.harvest.dbt.artifacts import DbtConfig
 from streamlineage.harvest.findings import Lineage, Step
 from streamlineage.records.decoded import Name
-from streamlineage.rules.columns import WHOLE_DATASET
+from streamlineage.rules.events.columns import WHOLE_DATASET
 
-Sources = dict[tuple[Name, str], set[Step]]
+_Sources = dict[tuple[Name, str], set[Step]]
 
 _HASHED = Step("DIRECT", "TRANSFORMATION", masking=True)
 _DECIDES = Step("INDIRECT", "CONDITIONAL")
 
 
-def added_columns(config: Config, lineage: Lineage) -> Lineage:
-    """`lineage` is that of the query."""
+def added_columns(config: DbtConfig, lineage: Lineage) -> Lineage:
+    """Returns the lineage of the columns that dbt adds to a snapshot, given the lineage of its query."""
 
-    def sources(setting: list[str] | str | None, step: Step | None = None) -> Sources:
-        """Of the columns that a setting mentions, which may be a SQL expression."""
+    def sources(setting: list[str] | str | None, step: Step | None = None) -> _Sources:
+        """Returns the sources of the columns that a setting mentions. The setting may be a SQL expression."""
         words = set(re.findall(r"\w+", str(setting or "").casefold()))
-        found: Sources = {}
+        found: _Sources = {}
         for column, inputs in lineage.items():
             if column != WHOLE_DATASET and (setting == "all" or column.casefold() in words):
                 for source, steps in inputs.items():

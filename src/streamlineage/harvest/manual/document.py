@@ -1,4 +1,4 @@
-"""YAML as text, lists and mappings that know their lines.
+"""Parses YAML into text, lists and mappings that know their lines.
 
 Every scalar stays the text that was typed, so `no`, `1.10` and `2026-01-05` mean what they look like.
 """
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import yaml
 
 MOST_CHARACTERS = 16_000_000
-"""In the file, and also once its aliases are written out."""
+"""The most characters in the file, and also once its aliases are written out."""
 _DEEPEST = 20
 _CHARACTERS_OF_A_NODE = 8
 _NULLS = ("", "~", "null", "Null", "NULL")
@@ -23,33 +23,37 @@ _LIKELY_SLIPS = {
 }
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
-Field = tuple[str | int, ...]
+FieldPath = tuple[str | int, ...]
 """The keys and indexes that lead to a value."""
 
 
-class Problem(NamedTuple):
+class FileProblem(NamedTuple):
     line: int
-    field: Field
+    field: FieldPath
     message: str
 
 
 class MalformedError(Exception):
-    def __init__(self, line: int, field: Field, message: str) -> None:
-        self.problem = Problem(line, field, message)
+    def __init__(self, line: int, field: FieldPath, message: str) -> None:
+        self.problem = FileProblem(line, field, message)
 
 
-class Keyed(dict[str, Any]):
+class YamlMapping(dict[str, Any]):
+    """A mapping that knows the line of each key."""
+
     def __init__(self) -> None:
         self.lines: dict[str, int] = {}
 
 
-class Listed(list[Any]):
+class YamlList(list[Any]):
+    """A list that knows the line of each item."""
+
     def __init__(self) -> None:
         self.lines: list[int] = []
 
 
 def parse(text: str) -> Any:
-    """None if the text holds nothing. Raises MalformedError."""
+    """Returns the document, or None if the text holds nothing. Raises MalformedError."""
     try:
         return _Builder(text).document()
     except yaml.MarkedYAMLError as error:
@@ -63,24 +67,30 @@ def parse(text: str) -> Any:
         raise MalformedError(line, (), f"not YAML: it holds the control character U+{error.character:04X}") from None
 
 
-def locate(document: Any, field: Field, message: str) -> Problem:
-    """At the line of the field or, if that is missing, of what should hold it. The field is spelled as it was typed."""
+def locate(document: Any, field: FieldPath, message: str) -> FileProblem:
+    """Returns a problem at the line of the field or, if that is missing, of what should hold it.
+
+    The field is spelled as it was typed.
+    """
     line, found, typed = 1, document, []
     for step in field:
-        if isinstance(found, Keyed) and isinstance(step, str):
+        if isinstance(found, YamlMapping) and isinstance(step, str):
             step = step if step in found else next((key for key in found if key.lower() == step), step)
             line, found = found.lines.get(step, line), found.get(step)
-        elif isinstance(found, Listed) and isinstance(step, int):
+        elif isinstance(found, YamlList) and isinstance(step, int):
             line, found = found.lines[step], found[step]
         elif found is not None:
             # One value stood for a list of one, or for its long form.
             continue
         typed.append(step)
-    return Problem(line, tuple(typed), message)
+    return FileProblem(line, tuple(typed), message)
 
 
 class _Builder:
-    """Works from the parser's events, since a loader would hide repeated keys and follow any nesting or alias."""
+    """Builds a document from the parser's events.
+
+    A loader would hide repeated keys, and follow any nesting or alias.
+    """
 
     def __init__(self, text: str) -> None:
         self._events: Iterator[Any] = yaml.parse(text, _LOADER)
@@ -100,7 +110,7 @@ class _Builder:
                 found = value
         return found
 
-    def _value(self, event: Any, field: Field) -> Any:
+    def _value(self, event: Any, field: FieldPath) -> Any:
         before = self._size
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
@@ -122,13 +132,13 @@ class _Builder:
             self._anchors[event.anchor] = value, self._size - before
         return value
 
-    def _grow(self, size: int, event: Any, field: Field) -> None:
+    def _grow(self, size: int, event: Any, field: FieldPath) -> None:
         self._size += size
         if self._size > MOST_CHARACTERS:
             message = f"with its aliases written out, the file passes the limit of {MOST_CHARACTERS:,} characters"
             raise MalformedError(_line(event), field, message)
 
-    def _scalar(self, event: Any, field: Field) -> str | None:
+    def _scalar(self, event: Any, field: FieldPath) -> str | None:
         if event.style or event.tag:
             return str(event.value)
         end = event.end_mark
@@ -137,15 +147,15 @@ class _Builder:
             raise MalformedError(end.line + 1, field, message)
         return None if event.value in _NULLS else str(event.value)
 
-    def _list(self, field: Field) -> Listed:
-        items = Listed()
+    def _list(self, field: FieldPath) -> YamlList:
+        items = YamlList()
         while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
             items.lines.append(_line(event))
             items.append(self._value(event, (*field, len(items))))
         return items
 
-    def _mapping(self, field: Field) -> Keyed:
-        own = Keyed()
+    def _mapping(self, field: FieldPath) -> YamlMapping:
+        own = YamlMapping()
         while not isinstance(event := next(self._events), yaml.MappingEndEvent):
             if not isinstance(event, yaml.ScalarEvent):
                 raise MalformedError(_line(event), field, "a key must be text; if it starts with *, [ or {, quote it")
@@ -158,7 +168,7 @@ class _Builder:
         if "<<" in own:
             merged = own.pop("<<")
             for other in merged if isinstance(merged, list) else [merged]:
-                if not isinstance(other, Keyed):
+                if not isinstance(other, YamlMapping):
                     raise MalformedError(own.lines["<<"], (*field, "<<"), "expected the alias of a mapping")
                 own.update({key: value for key, value in other.items() if key not in own})
                 own.lines = other.lines | own.lines

@@ -6,19 +6,22 @@ from pydantic import ValidationError
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.harvest.findings import Findings
-from streamlineage.harvest.manual.document import MOST_CHARACTERS, MalformedError, Problem, locate, parse
-from streamlineage.harvest.manual.entries import LOGIN, Entries
+from streamlineage.harvest.manual.document import MOST_CHARACTERS, FileProblem, MalformedError, locate, parse
+from streamlineage.harvest.manual.entries import LOGIN, EntryReader
 from streamlineage.harvest.manual.shape import File, complaints
-from streamlineage.reading.names import Names, NameSettings
+from streamlineage.reading.naming.names import Names, NameSettings
 
 _PROBLEMS_SHOWN = 20
 _LONGEST_KEY = 120
 
 
 class InvalidFileError(StreamlineageError):
-    """Its message is the first problem. `problems` has the first few, each as `file:line: field: what is wrong`."""
+    """The file has mistakes.
 
-    def __init__(self, path: Path, problems: list[Problem]) -> None:
+    The message is the first, and `problems` has the first few, each as `file:line: field: what is wrong`.
+    """
+
+    def __init__(self, path: Path, problems: list[FileProblem]) -> None:
         first = sorted(problems, key=lambda problem: problem.line)[:_PROBLEMS_SHOWN]
         self.problems = [_worded(path, problem) for problem in first]
         self.count = len(problems)
@@ -26,6 +29,7 @@ class InvalidFileError(StreamlineageError):
 
 
 def read_manual(path: Path, names: NameSettings) -> Findings:
+    """Returns the findings of a manual file. Raises InvalidFileError if anything in it is wrong."""
     try:
         document = parse(_text(path))
     except MalformedError as error:
@@ -37,7 +41,7 @@ def read_manual(path: Path, names: NameSettings) -> Findings:
     except ValidationError as error:
         found = list(complaints(error))
     else:
-        entries = Entries(file, Names(names), path.name)
+        entries = EntryReader(file, Names(names), path.name)
         entries.add_to(findings)
         found = entries.complaints
         if not file.model_fields_set & {"datasets", "jobs"}:
@@ -61,7 +65,7 @@ def _text(path: Path) -> str:
     return text
 
 
-def _worded(path: Path, problem: Problem) -> str:
+def _worded(path: Path, problem: FileProblem) -> str:
     steps = [f"item {step + 1}" if isinstance(step, int) else LOGIN.sub("://***@", step) for step in problem.field]
     field = " > ".join(step[:_LONGEST_KEY] for step in steps)
     return ": ".join(filter(None, [f"{path}:{problem.line}", field, LOGIN.sub("://***@", problem.message)]))

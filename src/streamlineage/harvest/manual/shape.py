@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from streamlineage.harvest.manual.document import Field
+from streamlineage.harvest.manual.document import FieldPath
 from streamlineage.records.models import Status
 from streamlineage.rules import limits
 
@@ -42,7 +42,7 @@ _EXPECTED = {"string_type": "text", "bool_parsing": "true or false", "bool_type"
 
 
 def did_you_mean(word: str, known: Collection[str]) -> str:
-    """A question if one of `known` is close, else a list of them."""
+    """Returns advice for an unknown word: a question if one of `known` is close, else a list of them."""
     close = [other] if (other := _OTHER_WORDS.get(word.lower(), "")) in known else get_close_matches(word, known, n=1)
     return f"did you mean {close[0]}?" if close else f"expected one of {', '.join(known)}"
 
@@ -59,26 +59,29 @@ def _one_of(*choices: str) -> BeforeValidator:
 
 
 def _label(text: str) -> str:
-    """A classification that is slightly off would hide personal data from every search for it."""
+    """Checks a classification. One that is slightly off would hide personal data from every search for it."""
     label = unicodedata.normalize("NFKC", text)
     if "," in label or label.endswith("."):
         raise ValueError(f"{text[:80]!r} is no single label: write it as pii, or several as [pii, financial]")
     return label
 
 
-Word = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=limits.NAME_CHARACTERS)]
+ShortText = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=limits.NAME_CHARACTERS)]
 Prose = Annotated[str, StringConstraints(strip_whitespace=True, max_length=limits.DESCRIPTION_CHARACTERS)]
-Several = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+OneOrList = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
 """A list, or its only item."""
 
 
-class Entry(BaseModel):
+class FileEntry(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     @model_validator(mode="before")
     @classmethod
     def _as_typed(cls, value: Any) -> Any:
-        """Field names are taken in any letter case, and a field with nothing after it is not there."""
+        """Prepares a mapping for validation.
+
+        Field names are taken in any letter case, and an empty field is left out.
+        """
         if value is None:
             return {}
         if not isinstance(value, dict):
@@ -97,11 +100,11 @@ class Entry(BaseModel):
         return [field.alias or name for name, field in cls.model_fields.items()]
 
 
-class Labelled(Entry):
+class Labelled(FileEntry):
     definition: Prose = ""
-    classification: Several[Annotated[Word, AfterValidator(_label)]] = []
-    terms: Several[Word] = []
-    tags: dict[Word, Several[Word]] = {}
+    classification: OneOrList[Annotated[ShortText, AfterValidator(_label)]] = []
+    terms: OneOrList[ShortText] = []
+    tags: dict[ShortText, OneOrList[ShortText]] = {}
 
 
 class ColumnEntry(Labelled):
@@ -112,25 +115,25 @@ class ColumnEntry(Labelled):
 
 
 class Governed(Labelled):
-    type: Word | None = None
-    owner: Several[Word] = []
-    steward: Several[Word] = []
+    type: ShortText | None = None
+    owner: OneOrList[ShortText] = []
+    steward: OneOrList[ShortText] = []
     status: Annotated[Status, _one_of(*get_args(Status))] | None = None
     status_note: Prose = ""
     access: Prose = ""
 
 
 class DatasetEntry(Governed):
-    columns: dict[Word, ColumnEntry] = {}
+    columns: dict[ShortText, ColumnEntry] = {}
 
 
-class Origin(Entry):
+class OriginEntry(FileEntry):
     """An input of an output column."""
 
     model_config = ConfigDict(alias_generator=lambda name: name.rstrip("_"))
 
-    from_: Word | None = None
-    column: Word
+    from_: ShortText | None = None
+    column: ShortText
     how: Annotated[str, _one_of(*get_args(Direct), *get_args(Indirect))] | None = None
     masked: bool = False
 
@@ -140,12 +143,12 @@ class Origin(Entry):
         return {"column": value} if isinstance(value, str) else value
 
 
-class DenialEntry(Entry):
-    read: Word | None = None
-    write: Word | None = None
-    column: Word | None = None
-    source_column: Word | None = None
-    by: Word | None = None
+class DenialEntry(FileEntry):
+    read: ShortText | None = None
+    write: ShortText | None = None
+    column: ShortText | None = None
+    source_column: ShortText | None = None
+    by: ShortText | None = None
     reason: Prose = ""
 
     @model_validator(mode="after")
@@ -158,22 +161,23 @@ class DenialEntry(Entry):
 
 
 class JobEntry(Governed):
-    reads: Several[Word] = []
-    writes: Several[Word] = []
-    column_lineage: dict[Word, dict[Word, Several[Origin]]] = {}
-    deny: Several[DenialEntry] = []
+    reads: OneOrList[ShortText] = []
+    writes: OneOrList[ShortText] = []
+    column_lineage: dict[ShortText, dict[ShortText, OneOrList[OriginEntry]]] = {}
+    deny: OneOrList[DenialEntry] = []
 
 
-class File(Entry):
+class File(FileEntry):
     version: Annotated[str, _one_of("1")] = "1"
-    namespaces: dict[Word, Word] = {}
+    namespaces: dict[ShortText, ShortText] = {}
     templates: Any = None
     """A place for anchors. It is not read."""
-    datasets: dict[Word, DatasetEntry] = {}
-    jobs: dict[Word, JobEntry] = {}
+    datasets: dict[ShortText, DatasetEntry] = {}
+    jobs: dict[ShortText, JobEntry] = {}
 
 
-def complaints(error: ValidationError) -> Iterator[tuple[Field, str]]:
+def complaints(error: ValidationError) -> Iterator[tuple[FieldPath, str]]:
+    """Yields each validation error as its field and a message for the file's author."""
     for each in error.errors(include_url=False):
         kind, found = each["type"], each["input"]
         field = tuple(step for step in each["loc"] if step != "[key]")

@@ -1,1 +1,1 @@
-"""`harvest sql`: files of SQL and query logs to findings."""
+"""`harvest sql`: turns files of SQL and query logs into findings."""

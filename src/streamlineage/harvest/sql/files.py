@@ -63,14 +63,19 @@ def read_text(path: str, form: str) -> str:
 
 
 def project_path(path: str) -> str:
-    """The same in every checkout: from the root of its Git repository, or else from the current folder."""
+    """Returns a path that is the same in every checkout: from the root of its Git repository, or else from the current
+    folder.
+    """
     whole = Path(os.path.abspath(path))
     root = _git_root(whole) or Path.cwd()
     return (whole.relative_to(root) if whole.is_relative_to(root) else whole).as_posix()
 
 
 def lasting_path(path: str) -> str:
-    """Such as `acme/warehouse:etl` in every clone. Without the repository, two `etl` folders would be one source."""
+    """Returns a source's name that is the same in every clone, such as `acme/warehouse:etl`.
+
+    Without the repository, two `etl` folders would be one source.
+    """
     whole = Path(os.path.abspath(path))
     root = _git_root(whole)
     if root and (repository := _repository(root)):
@@ -83,7 +88,7 @@ def _git_root(path: Path) -> Path | None:
 
 
 def _repository(root: Path) -> str | None:
-    """The path in its origin's URL, which is the same over SSH and HTTPS, and holds no token."""
+    """Returns the path in the origin's URL, which is the same over SSH and HTTPS, and holds no token."""
     try:
         origin = _ORIGIN.search((root / ".git/config").read_text(errors="replace"))
     except OSError:

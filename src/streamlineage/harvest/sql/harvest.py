@@ -1,4 +1,4 @@
-"""Files of SQL and query logs to findings."""
+"""Turns files of SQL and query logs into findings."""
 
 import os
 import re
@@ -9,14 +9,21 @@ from pathlib import Path
 from streamlineage.errors import StreamlineageError
 from streamlineage.harvest.findings import Findings, FoundJob, Unknown
 from streamlineage.harvest.sql.files import files_in, form_of, lasting_path, project_path, read_text
-from streamlineage.harvest.sql.logs import Entry, csv_rows, read_log
+from streamlineage.harvest.sql.logs import LogEntry, csv_rows, read_log
 from streamlineage.harvest.sql.scripts import Runner, Script
 from streamlineage.records.decoded import Name
-from streamlineage.sql.catalog import Catalog, Columns, Place, Schema, combined, first_place
+from streamlineage.sql.catalog import (
+    ColumnNames,
+    ColumnsByTable,
+    ScriptCatalog,
+    SearchPath,
+    combined,
+    initial_search_path,
+)
 from streamlineage.sql.dialects import Language, language
-from streamlineage.sql.flows import Flow, Unlisted, as_lineage, doubts_in
+from streamlineage.sql.flows import UnknownColumns, ValueFlow, as_lineage, doubts_in
 from streamlineage.sql.parsing import TOO_LONG, UNCLOSED, UNPARSED
-from streamlineage.sql.session import Label, Session
+from streamlineage.sql.session import JobLabel, SqlSession
 
 METHOD = "sql"
 _SERVER = re.compile(r"(postgres(?:ql)?|mysql|redshift|trino)://(.*)", re.IGNORECASE)
@@ -35,18 +42,22 @@ class Options:
 
 
 def harvest_sql(
-    paths: Sequence[str], options: Options, graph: Callable[[Name], Columns] = lambda _: None
+    paths: Sequence[str], options: Options, graph: Callable[[Name], ColumnNames] = lambda _: None
 ) -> list[Findings]:
-    """Each file or folder is a source. Logs and standard input share one, which withdraws nothing.
+    """Returns the findings of each source.
 
-    `graph` gives the columns that the graph knows of a table.
+    Each file or folder is a source. Logs and standard input share one, which withdraws nothing. `graph` gives the
+    columns that the graph knows of a table.
     """
     spoken = language(options.dialect)
     namespace = options.namespace.strip()
     if not namespace:
         raise StreamlineageError("--namespace is empty: give the one that engines send, such as postgres://db:5432")
-    place = first_place(spoken, namespace, options.database, options.default_schema)
-    runner, label = Runner(spoken, namespace, place, graph), Label(options.job_namespace or namespace, options.job)
+    search_path = initial_search_path(spoken, namespace, options.database, options.default_schema)
+    runner, label = (
+        Runner(spoken, namespace, search_path, graph),
+        JobLabel(options.job_namespace or namespace, options.job),
+    )
     sources: dict[str, Findings] = {}
     scripts: list[Script] = []
     for path in dict.fromkeys(paths):
@@ -57,7 +68,7 @@ def harvest_sql(
             _findings(sources, source, namespace).unknown.append(Unknown(path, reason))
         for file in files:
             scripts += _scripts(file, source, label, options.input_format or form_of(file))
-    given, unread = _given_schema(options.schema_files, spoken, namespace, place)
+    given, unread = _given_schema(options.schema_files, spoken, namespace, search_path)
     sessions = runner.run_all(scripts, given)
     for script, session in zip(scripts, sessions, strict=True):
         _collect(script, session, _findings(sources, script.source, namespace))
@@ -74,21 +85,24 @@ def harvest_sql(
 
 
 def _findings(sources: dict[str, Findings], path: str, namespace: str) -> Findings:
-    """Without a path, those of logs and standard input."""
+    """Returns a source's findings, and creates them if they are new.
+
+    An empty path is that of logs and standard input.
+    """
     return sources.setdefault(path, Findings(METHOD, f"{path or 'queries'} on {namespace}", withdraws=bool(path)))
 
 
-def _scripts(file: str, source: str, label: Label, form: str) -> Iterator[Script]:
+def _scripts(file: str, source: str, label: JobLabel, form: str) -> Iterator[Script]:
     text = read_text(file, form)
     if label.name:
         path = Path(os.path.abspath(file.removesuffix(".gz")))
         label = label._replace(name=label.name.replace("{stem}", path.stem).replace("{folder}", path.parent.name))
     if form == "sql" and file != "-":
-        yield Script(source, file, Label(label.namespace, label.name or project_path(file)), [Entry(0, text)])
+        yield Script(source, file, JobLabel(label.namespace, label.name or project_path(file)), [LogEntry(0, text)])
     elif form in ("sql", "sql-log"):
-        yield Script("", "stdin" if file == "-" else file, label, [Entry(0, text)], is_log=form != "sql")
+        yield Script("", "stdin" if file == "-" else file, label, [LogEntry(0, text)], is_log=form != "sql")
     else:
-        connections: dict[str, list[Entry]] = {}
+        connections: dict[str, list[LogEntry]] = {}
         for entry in read_log(text, form, file):
             connections.setdefault(entry.session, []).append(entry)
         for entries in connections.values():
@@ -98,13 +112,15 @@ def _scripts(file: str, source: str, label: Label, form: str) -> Iterator[Script
             yield Script("", file, label, entries, is_log=True)
 
 
-def _given_schema(paths: Sequence[str], spoken: Language, namespace: str, place: Place) -> tuple[Schema, list[Unknown]]:
+def _given_schema(
+    paths: Sequence[str], spoken: Language, namespace: str, search_path: SearchPath
+) -> tuple[ColumnsByTable, list[Unknown]]:
     listed: dict[Name, dict[str, int]] = {}
     scripts = []
-    catalog = Catalog(spoken, namespace, {}, place)
+    catalog = ScriptCatalog(spoken, namespace, {}, search_path)
     for file in (file for path in paths for file in files_in(path, None)):
         if form_of(file) == "sql":
-            scripts.append(Script("", file, Label("", None), [Entry(0, read_text(file, "sql"))]))
+            scripts.append(Script("", file, JobLabel("", None), [LogEntry(0, read_text(file, "sql"))]))
             continue
         for line, row in csv_rows(read_text(file, "csv"), file, ["column_name"]):
             if not row or not row.get("table_name") or not row.get("ordinal_position", "").isdecimal():
@@ -114,16 +130,16 @@ def _given_schema(paths: Sequence[str], spoken: Language, namespace: str, place:
             )
             name = catalog.name(database if spoken.has_catalogs else None, schema, table, is_new=True)
             listed.setdefault(name, {})[row["column_name"]] = int(row["ordinal_position"])
-    given: Schema = {name: tuple(sorted(columns, key=columns.__getitem__)) for name, columns in listed.items()}
-    sessions = Runner(spoken, namespace, place).run_all(scripts, given)
+    given: ColumnsByTable = {name: tuple(sorted(columns, key=columns.__getitem__)) for name, columns in listed.items()}
+    sessions = Runner(spoken, namespace, search_path).run_all(scripts, given)
     # A dump's functions and triggers are of no concern here, but a definition that is lost is.
     problems = [Unknown(where, reason) for each in sessions for _, where, reason in each.problems]
     unread = [each for each in problems if each.reason.startswith((UNPARSED, UNCLOSED, TOO_LONG))]
     return combined(given, [session.catalog for session in sessions]), unread
 
 
-def _collect(script: Script, session: Session, findings: Findings) -> None:
-    def job_of(label: Label, table: Name | None = None) -> FoundJob:
+def _collect(script: Script, session: SqlSession, findings: Findings) -> None:
+    def job_of(label: JobLabel, table: Name | None = None) -> FoundJob:
         is_partial = script.is_log or not label.name
         name = label.name or (table[1] if table and table[0] == session.catalog.namespace else "/".join(table or ()))
         path = project_path(script.path) if script.source else None
@@ -137,14 +153,14 @@ def _collect(script: Script, session: Session, findings: Findings) -> None:
     for label, reads in session.reads.items():
         if label.name and reads:
             job_of(label).inputs |= reads
-    written: dict[tuple[Label, Name], list[tuple[str, Flow]]] = {}
+    written: dict[tuple[JobLabel, Name], list[tuple[str, ValueFlow]]] = {}
     for write in session.writes:
         job, columns = job_of(write.label, write.target), list(write.columns())
         job.inputs |= write.content.inputs
         written.setdefault((write.label, write.target), []).extend(columns)
         doubts = doubts_in(columns)
         unknown += [Unknown(write.where, reason) for reason in doubts]
-        if write.content.gaps or not all(isinstance(reason, Unlisted) for reason in doubts):
+        if write.content.gaps or not all(isinstance(reason, UnknownColumns) for reason in doubts):
             job.is_whole = False
     for (label, target), columns in written.items():
         outputs = job_of(label, target).outputs

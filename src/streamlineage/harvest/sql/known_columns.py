@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
-from streamlineage.reading.names import Names
+from streamlineage.reading.naming.names import Names
 from streamlineage.records.decoded import Name
 from streamlineage.rules.limits import TooLargeError
 
 
 class GraphColumns:
-    """Reads the datasets' records only when it is first asked."""
+    """Looks up a table's columns in the graph. It reads the datasets' records only when it is first asked."""
 
     def __init__(self, records: Callable[[], Iterable[dict[str, Any]]], names: Names) -> None:
         self._records = records

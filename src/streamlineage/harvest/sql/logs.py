@@ -21,11 +21,11 @@ _SENT = re.compile(r"(?:duration: [\d.]+ ms\s+)?(?:statement|execute [^:]*): (.*
 _LOG_LINE = re.compile(r"(.*?)\b(LOG|ERROR|FATAL|PANIC|WARNING|NOTICE|INFO|DEBUG\d?|DETAIL|HINT|STATEMENT|CONTEXT):  ")
 _CSVLOG = {"timestamp": 0, "dbname": 2, "session_id": 5, "error_severity": 11, "message": 13}
 
-Row = dict[str, str]
+LogRow = dict[str, str]
 
 
 @dataclass
-class Entry:
+class LogEntry:
     """SQL that was sent to a database."""
 
     line: int
@@ -38,18 +38,18 @@ class Entry:
     problem: str | None = None
 
 
-def read_log(text: str, form: str, path: str) -> list[Entry]:
-    """What ran without failing, oldest first."""
+def read_log(text: str, form: str, path: str) -> list[LogEntry]:
+    """Returns the statements of a log that ran without failing, oldest first."""
     if form == "postgres-log":
-        rows: Iterable[tuple[int, Row | None]] = _postgres_rows(text, path)
+        rows: Iterable[tuple[int, LogRow | None]] = _postgres_rows(text, path)
     else:
         rows = csv_rows(text, path, _TEXT) if form == "csv" else _json_rows(text)
-    entries: dict[int, Entry] = {}
+    entries: dict[int, LogEntry] = {}
     last: dict[str, int] = {}
     is_log = not text.strip()
     for index, (line, row) in enumerate(rows):
         if row is None:
-            entries[index] = Entry(line, "", problem="the record is broken")
+            entries[index] = LogEntry(line, "", problem="the record is broken")
             continue
         session = _first(row, _SESSION)
         if "error_severity" in row:
@@ -58,7 +58,7 @@ def read_log(text: str, form: str, path: str) -> list[Entry]:
             if row["error_severity"] in ("ERROR", "FATAL") and session in last:
                 del entries[last.pop(session)]
             if row["error_severity"] == "LOG" and (sent := _SENT.match(row.get("message", ""))):
-                entries[index] = Entry(line, sent[1], session, database=_first(row, _DATABASE) or None)
+                entries[index] = LogEntry(line, sent[1], session, database=_first(row, _DATABASE) or None)
                 last[session] = index
             if row.get("message", "").startswith("duration"):
                 last.pop(session, None)
@@ -71,9 +71,9 @@ def read_log(text: str, form: str, path: str) -> list[Entry]:
     return sorted(entries.values(), key=lambda entry: (len(entry.time) if entry.time.isdigit() else 0, entry.time))
 
 
-def _entry(line: int, row: Row, session: str) -> Entry:
+def _entry(line: int, row: LogRow, session: str) -> LogEntry:
     database, schema = _first(row, _DATABASE) or None, row.get("schema_name") or None
-    entry = Entry(line, _first(row, _TEXT), session, _first(row, _TIME), database, schema)
+    entry = LogEntry(line, _first(row, _TEXT), session, _first(row, _TIME), database, schema)
     project, dataset, table = (row.get(f"destination_table.{part}_id") for part in ("project", "dataset", "table"))
     # BigQuery keeps every other result in a hidden dataset.
     if table and dataset and not dataset.startswith("_"):
@@ -83,12 +83,15 @@ def _entry(line: int, row: Row, session: str) -> Entry:
     return entry
 
 
-def _first(row: Row, keys: Iterable[str]) -> str:
+def _first(row: LogRow, keys: Iterable[str]) -> str:
     return next((row[key] for key in keys if row.get(key)), "")
 
 
-def csv_rows(text: str, path: str, wanted: Iterable[str]) -> Iterator[tuple[int, Row | None]]:
-    """The rows under the first line that names a wanted column. None is a row that does not fit that header."""
+def csv_rows(text: str, path: str, wanted: Iterable[str]) -> Iterator[tuple[int, LogRow | None]]:
+    """Yields the rows under the first line that names a wanted column, with their lines.
+
+    None is a row that does not fit that header.
+    """
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     if re.match(r"\d{4}-\d\d-\d\d [\d:.]+ \S+,", text):
         header, skipped, delimiter = [{at: name for name, at in _CSVLOG.items()}.get(n, "") for n in range(14)], 0, ","
@@ -125,8 +128,11 @@ def _header(text: str, path: str, wanted: Iterable[str]) -> tuple[list[str], int
     raise StreamlineageError(f"{path} has no header line with one of the columns {', '.join(wanted)}")
 
 
-def _json_rows(text: str) -> Iterator[tuple[int, Row | None]]:
-    """In an array, a record's number stands for its line."""
+def _json_rows(text: str) -> Iterator[tuple[int, LogRow | None]]:
+    """Yields the records of JSON or JSON Lines, with their lines.
+
+    In an array, a record's number stands for its line.
+    """
     try:
         whole = orjson.loads(text)
     except orjson.JSONDecodeError:
@@ -140,17 +146,17 @@ def _json_rows(text: str) -> Iterator[tuple[int, Row | None]]:
         yield from enumerate(map(_flat, whole if isinstance(whole, list) else [whole]), 1)
 
 
-def _flat(record: Any) -> Row | None:
+def _flat(record: Any) -> LogRow | None:
     if not isinstance(record, dict):
         return None
-    row: Row = {}
+    row: LogRow = {}
     for key, value in record.items():
         inner = {f"{key}.{name}": each for name, each in value.items()} if isinstance(value, dict) else {key: value}
         row |= {name.lower(): "" if each is None else str(each) for name, each in inner.items()}
     return row
 
 
-def _postgres_rows(text: str, path: str) -> Iterator[tuple[int, Row | None]]:
+def _postgres_rows(text: str, path: str) -> Iterator[tuple[int, LogRow | None]]:
     line, is_log = 1, not text.strip()
     # A message's further lines begin with a tab.
     for record in re.split(r"\n(?!\t)", text):

@@ -1,4 +1,4 @@
-"""Runs scripts on paper, each in a session of its own, until what they say of each other's tables has settled."""
+"""Traces scripts, each in its own session, again and again until what they say of each other's tables has settled."""
 
 import re
 import shlex
@@ -6,12 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from streamlineage.harvest.sql.logs import Entry
+from streamlineage.harvest.sql.logs import LogEntry
 from streamlineage.records.decoded import Name
-from streamlineage.sql.catalog import Catalog, Columns, Place, Schema, combined
+from streamlineage.sql.catalog import ColumnNames, ColumnsByTable, ScriptCatalog, SearchPath, combined
 from streamlineage.sql.definitions import run
 from streamlineage.sql.dialects import Language
-from streamlineage.sql.session import Label, Session
+from streamlineage.sql.session import JobLabel, SqlSession
 from streamlineage.sql.statements import Statement, statements
 
 MAX_ROUNDS = 30
@@ -26,26 +26,31 @@ class Script:
 
     source: str
     path: str
-    label: Label
-    entries: list[Entry]
+    label: JobLabel
+    entries: list[LogEntry]
     is_log: bool = False
 
 
 class Runner:
     def __init__(
-        self, language: Language, namespace: str, place: Place, graph: Callable[[Name], Columns] | None = None
+        self,
+        language: Language,
+        namespace: str,
+        search_path: SearchPath,
+        graph: Callable[[Name], ColumnNames] | None = None,
     ) -> None:
         """Without `graph`, the scripts are read for their definitions alone, so no body is followed."""
         self._graph = graph
         self._language = language
         self._namespace = namespace
-        self._place = place
+        self._search_path = search_path
         # Logs repeat themselves, and a script may be run again.
         self._parsed: Callable[[str], list[Statement]] = lru_cache(256)(
             lambda sql: list(statements(sql, language, follows_bodies=graph is not None))
         )
 
-    def run_all(self, scripts: list[Script], given: Schema) -> list[Session]:
+    def run_all(self, scripts: list[Script], given: ColumnsByTable) -> list[SqlSession]:
+        """Returns a session for each script. `given` has the tables' columns that are known beforehand."""
         schema = given
         sessions = [self._run(script, schema) for script in scripts]
         for _ in range(MAX_ROUNDS):
@@ -58,14 +63,14 @@ class Runner:
                 sessions[index] = self._run(scripts[index], schema)
         return sessions
 
-    def _run(self, script: Script, schema: Schema) -> Session:
+    def _run(self, script: Script, schema: ColumnsByTable) -> SqlSession:
         session = self._run_once(script, schema, frozenset())
         rebuilt = frozenset(session.taken_out & session.made.keys())
         return self._run_once(script, schema, rebuilt) if rebuilt else session
 
-    def _run_once(self, script: Script, schema: Schema, rebuilt: frozenset[Name]) -> Session:
-        catalog = Catalog(self._language, self._namespace, schema, self._place)
-        session = Session(catalog, script.label, rebuilt=rebuilt, repeats=script.is_log, target_columns=self._graph)
+    def _run_once(self, script: Script, schema: ColumnsByTable, rebuilt: frozenset[Name]) -> SqlSession:
+        catalog = ScriptCatalog(self._language, self._namespace, schema, self._search_path)
+        session = SqlSession(catalog, script.label, rebuilt=rebuilt, repeats=script.is_log, target_columns=self._graph)
         for entry in script.entries:
             session.label, session.where = script.label, f"{script.path}:{entry.line}"
             if entry.problem:
@@ -74,7 +79,9 @@ class Runner:
             is_nameless_read = script.is_log and not script.label.name and not entry.destination
             if is_nameless_read and _ONLY_READS.match(entry.sql) and not _MAY_MATTER.search(entry.sql):
                 continue
-            session.catalog.place = self._place_of(entry, session.catalog.place if entry.session else self._place)
+            session.catalog.search_path = self._search_path_of(
+                entry, session.catalog.search_path if entry.session else self._search_path
+            )
             for statement in self._parsed(entry.sql):
                 if not script.is_log or not entry.line:
                     session.where = f"{script.path}:{statement.line}"
@@ -82,15 +89,17 @@ class Runner:
                     session.label = script.label
                 for comment in statement.comments:
                     _relabel(session, comment)
-                run(statement, session, self._place, entry.destination)
+                run(statement, session, self._search_path, entry.destination)
         return session
 
-    def _place_of(self, entry: Entry, place: Place) -> Place:
+    def _search_path_of(self, entry: LogEntry, search_path: SearchPath) -> SearchPath:
         database, schema = (name and self._language.fold(name, quoted=True) for name in (entry.database, entry.schema))
-        return replace(place, database=database or place.database, schemas=[schema] if schema else place.schemas)
+        return replace(
+            search_path, database=database or search_path.database, schemas=[schema] if schema else search_path.schemas
+        )
 
 
-def _relabel(session: Session, comment: str) -> None:
+def _relabel(session: SqlSession, comment: str) -> None:
     try:
         pairs = dict(word.split("=", 1) for word in shlex.split(re.sub(r"\s*=\s*", "=", comment)))
     except ValueError:
@@ -100,4 +109,4 @@ def _relabel(session: Session, comment: str) -> None:
         session.problem("a streamlineage comment takes job=NAME and job-namespace=NAME, and nothing else")
     else:
         label = session.label
-        session.label = Label(pairs.get("job-namespace", label.namespace), pairs.get("job", label.name))
+        session.label = JobLabel(pairs.get("job-namespace", label.namespace), pairs.get("job", label.name))

@@ -11,8 +11,8 @@ import orjson
 from streamlineage.health.reconcile import ENDED, FAILED, SUCCEEDED, Expected, Schedule
 from streamlineage.health.sources.moments import DateOrder, read_moment
 from streamlineage.health.sources.spreadsheets import Row, describe, locate, opened, read_rows
+from streamlineage.reading.parsing.times import read_run_id
 from streamlineage.reading.problems import quoted
-from streamlineage.reading.times import read_run_id
 
 COLUMNS = {
     "namespace": ["job_namespace"],

@@ -5,25 +5,24 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from streamlineage.local.company.parts import Facets, Job, Table
-from streamlineage.local.sample import Event
-from streamlineage.records.openlineage import given
-from streamlineage.rules.columns import WHOLE_DATASET
+from streamlineage.local.company.parts import CompanyJob, CompanyTable
+from streamlineage.records.openlineage import EventJson, Facets, given
+from streamlineage.rules.events.columns import WHOLE_DATASET
 
 _OURS = "streamlineage-demo"
 _INTEGRATIONS = "https://github.com/OpenLineage/OpenLineage/tree/1.40.0/integration/"
 
 
 @dataclass(frozen=True)
-class Run:
-    job: Job
+class CompanyRun:
+    job: CompanyJob
     number: int
     commit: str = "3b7e2c1"
     failed_check: str = ""
-    versions: Mapping[Table, str] = field(default_factory=dict)
+    versions: Mapping[CompanyTable, str] = field(default_factory=dict)
     output_facets: Facets = field(default_factory=dict)
 
-    def event(self, kind: str, time: datetime, error: str = "") -> Event:
+    def event(self, kind: str, time: datetime, error: str = "") -> EventJson:
         job = self.job
         parent = job.pipeline and {
             "run": {"runId": f"{job.pipeline}-{self.number}"},
@@ -40,7 +39,7 @@ class Run:
             "outputs": [self._output(job.writes, kind)] if job.writes else [],
         }
 
-    def _input(self, table: Table, kind: str) -> Facets:
+    def _input(self, table: CompanyTable, kind: str) -> Facets:
         sent = _dataset(table, version=self._version(table))
         if self.job.checks and kind == "COMPLETE":
             results = [
@@ -50,7 +49,7 @@ class Run:
             sent["inputFacets"] = {"dataQualityAssertions": {"assertions": results}}
         return sent
 
-    def _output(self, table: Table, kind: str) -> Facets:
+    def _output(self, table: CompanyTable, kind: str) -> Facets:
         version = kind == "COMPLETE" and self._version(table)
         sent = _dataset(table, version=version, columnLineage=_columns(self.job), **self.output_facets)
         if table.rows and kind == "COMPLETE":
@@ -58,11 +57,11 @@ class Run:
             sent["outputFacets"] = {"outputStatistics": {"rowCount": table.rows + table.rows // 731 * self.number}}
         return sent
 
-    def _version(self, table: Table) -> Facets | None:
+    def _version(self, table: CompanyTable) -> Facets | None:
         return {"datasetVersion": self.versions[table]} if table in self.versions else None
 
 
-def declaration(job: Job, method: str, time: datetime) -> Event:
+def declaration(job: CompanyJob, method: str, time: datetime) -> EventJson:
     outputs = [job.writes.named() | {"facets": given(columnLineage=_columns(job))}] if job.writes else []
     return {
         "eventTime": time.isoformat(),
@@ -73,8 +72,8 @@ def declaration(job: Job, method: str, time: datetime) -> Event:
     }
 
 
-def annotation(table: Table, time: datetime) -> Event:
-    """What people know of a dataset, as `harvest manual` would send it."""
+def annotation(table: CompanyTable, time: datetime) -> EventJson:
+    """Returns the event with what people know of a dataset, as `harvest manual` would send it."""
     tags = [{"key": "pii", "value": "true", "field": column} for column in table.pii]
     facets = given(
         streamlineage_capture={"method": "manual"},
@@ -87,7 +86,7 @@ def annotation(table: Table, time: datetime) -> Event:
     return {"eventTime": time.isoformat(), "producer": _OURS, "dataset": table.named() | {"facets": facets}}
 
 
-def _job(job: Job, **facets: Any) -> Facets:
+def _job(job: CompanyJob, **facets: Any) -> Facets:
     processing = "STREAMING" if job.engine == "flink" else "BATCH"
     known = given(
         jobType={"jobType": job.kind, "integration": job.engine.upper(), "processingType": processing},
@@ -98,15 +97,15 @@ def _job(job: Job, **facets: Any) -> Facets:
     return {"namespace": job.engine, "name": job.name, "facets": known}
 
 
-def _dataset(table: Table, **facets: Any) -> Facets:
+def _dataset(table: CompanyTable, **facets: Any) -> Facets:
     return table.named() | {"facets": given(schema=table.columns and {"fields": table.schema()}, **facets)}
 
 
-def _code(job: Job, commit: str) -> Facets:
+def _code(job: CompanyJob, commit: str) -> Facets:
     return {"type": "git", "url": f"https://git.example.com/data/{job.engine}", "path": job.path, "version": commit}
 
 
-def _columns(job: Job) -> Facets:
+def _columns(job: CompanyJob) -> Facets:
     fields = {column: {"inputFields": steps} for column, steps in job.lineage.items() if column != WHOLE_DATASET}
     return given(fields=fields, dataset=job.lineage.get(WHOLE_DATASET))
 

@@ -3,28 +3,28 @@
 from dataclasses import replace
 
 from streamlineage.local.company import tables as t
-from streamlineage.local.company.parts import Job, Lineage, Table
-from streamlineage.rules.columns import WHOLE_DATASET
+from streamlineage.local.company.parts import CompanyJob, CompanyLineage, CompanyTable
+from streamlineage.rules.events.columns import WHOLE_DATASET
 
 
-def _load(minute: int, source: Table, target: Table) -> Job:
+def _load(minute: int, source: CompanyTable, target: CompanyTable) -> CompanyJob:
     name = "ingest." + target.name.partition(".")[2]
     lineage = source.copied(*(column["name"] for column in target.schema()))
-    return Job("airflow", name, [source], target, lineage, minute, "TASK", path="dags/ingest.py")
+    return CompanyJob("airflow", name, [source], target, lineage, minute, "TASK", path="dags/ingest.py")
 
 
-def _model(minute: int, target: Table, reads: list[Table], lineage: Lineage) -> Job:
+def _model(minute: int, target: CompanyTable, reads: list[CompanyTable], lineage: CompanyLineage) -> CompanyJob:
     name, path = "model." + target.name.replace(".", "_"), f"models/{target.name.replace('.', '/')}.sql"
-    return Job("dbt", name, reads, target, lineage, minute, "MODEL", owner="team:data", path=path)
+    return CompanyJob("dbt", name, reads, target, lineage, minute, "MODEL", owner="team:data", path=path)
 
 
-def _test(minute: int, table: Table, *checks: tuple[str, str]) -> Job:
+def _test(minute: int, table: CompanyTable, *checks: tuple[str, str]) -> CompanyJob:
     name, path = "test." + table.name.replace(".", "_"), f"models/{table.name.partition('.')[0]}/schema.yml"
-    return Job("dbt", name, [table], minute=minute, kind="TEST", owner="team:data", path=path, checks=checks)
+    return CompanyJob("dbt", name, [table], minute=minute, kind="TEST", owner="team:data", path=path, checks=checks)
 
 
 LOAD_RATES = _load(0, t.RATES, t.RAW_RATES)
-SWAP_SESSIONS = Job(
+SWAP_SESSIONS = CompanyJob(
     "spark",
     "sessions.swap",
     writes=t.SESSIONS,
@@ -52,7 +52,7 @@ _BUILD_ACTIVITY = _model(
         "last_order_at": [t.STG_ORDERS.step("placed_at", "sum")],
     },
 )
-TRAIN = Job("airflow", "churn.train", [t.FEATURES], t.CHURN_MODEL, minute=48, kind="TASK", path="dags/churn.py")
+TRAIN = CompanyJob("airflow", "churn.train", [t.FEATURES], t.CHURN_MODEL, minute=48, kind="TASK", path="dags/churn.py")
 
 NIGHTLY = [
     _load(0, t.CUSTOMERS, t.RAW_CUSTOMERS),
@@ -60,7 +60,7 @@ NIGHTLY = [
     _load(0, t.PRODUCTS, t.RAW_PRODUCTS),
     _load(0, t.REFUNDS, t.RAW_REFUNDS),
     LOAD_RATES,
-    Job(
+    CompanyJob(
         "spark",
         "sessions.build",
         [t.PAGE_VIEWS, t.PRODUCTS_FOR_SPARK],
@@ -114,7 +114,7 @@ NIGHTLY = [
     ),
     _test(36, t.REGIONS, ("unique", "country")),
     _test(36, t.ACTIVITY, ("unique", "customer_id"), ("not_null", "last_order_at")),
-    Job(
+    CompanyJob(
         "spark",
         "churn.features",
         [t.ACTIVITY, t.SESSIONS],
@@ -130,7 +130,7 @@ NIGHTLY = [
         path="jobs/churn_features.py",
     ),
     TRAIN,
-    Job(
+    CompanyJob(
         "airflow",
         "churn.score",
         [t.FEATURES, t.CHURN_MODEL],
@@ -141,7 +141,7 @@ NIGHTLY = [
         kind="TASK",
         path="dags/churn.py",
     ),
-    Job(
+    CompanyJob(
         "cron",
         "crm_export",
         [t.RAW_CUSTOMERS],
@@ -150,11 +150,15 @@ NIGHTLY = [
         description="Uploads the customer list for the CRM's vendor.",
         owner="team:marketing",
     ),
-    Job("cron", "send_campaign", [t.AUDIENCES], minute=42, description="Mails the offers.", owner="team:marketing"),
-    Job("cron", "close_books", [t.REVENUE], t.LEDGER, minute=42, description="Books the day.", owner="team:finance"),
+    CompanyJob(
+        "cron", "send_campaign", [t.AUDIENCES], minute=42, description="Mails the offers.", owner="team:marketing"
+    ),
+    CompanyJob(
+        "cron", "close_books", [t.REVENUE], t.LEDGER, minute=42, description="Books the day.", owner="team:finance"
+    ),
 ]
 
-ARCHIVE_CLICKS = Job(
+ARCHIVE_CLICKS = CompanyJob(
     "flink",
     "archive_clicks",
     [t.CLICKS],
@@ -164,7 +168,7 @@ ARCHIVE_CLICKS = Job(
     owner="team:web",
     path="sql/archive_clicks.sql",
 )
-COUNT_SALES = Job(
+COUNT_SALES = CompanyJob(
     "cron",
     "count_sales",
     [t.ORDERS],
@@ -178,16 +182,18 @@ COUNT_SALES_LESS_REFUNDS = replace(
     reads=[t.ORDERS, t.REFUNDS],
     lineage={"orders": [*COUNT_SALES.lineage["orders"], t.REFUNDS.step("order_id", "filter")]},
 )
-FORGOTTEN = Job("cron", "region_report", [t.REGIONS], owner="team:sales")
+FORGOTTEN = CompanyJob("cron", "region_report", [t.REGIONS], owner="team:sales")
 
 PIPELINES = [
-    Job("airflow", "ingest", kind="DAG", description="Loads the warehouse's raw schema.", owner="team:platform"),
-    Job("airflow", "churn", kind="DAG", description="Trains the churn model, and scores with it.", owner="team:ml"),
+    CompanyJob("airflow", "ingest", kind="DAG", description="Loads the warehouse's raw schema.", owner="team:platform"),
+    CompanyJob(
+        "airflow", "churn", kind="DAG", description="Trains the churn model, and scores with it.", owner="team:ml"
+    ),
 ]
 BY_HAND = [
-    Job("bi", "revenue_dashboard", [t.REVENUE], kind="DASHBOARD", owner="team:finance"),
-    Job("bi", "retention_dashboard", [t.ACTIVITY, t.CHURN_SCORES], kind="DASHBOARD", owner="team:marketing"),
-    Job(
+    CompanyJob("bi", "revenue_dashboard", [t.REVENUE], kind="DASHBOARD", owner="team:finance"),
+    CompanyJob("bi", "retention_dashboard", [t.ACTIVITY, t.CHURN_SCORES], kind="DASHBOARD", owner="team:marketing"),
+    CompanyJob(
         "finance",
         "board_export",
         [t.REVENUE],

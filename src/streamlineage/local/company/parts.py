@@ -1,11 +1,11 @@
-"""What the company is described with."""
+"""The types in which the company's tables and jobs are written down."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-Facets = dict[str, Any]
-Lineage = Mapping[str, list[Facets]]
+from streamlineage.records.openlineage import Facets
+
+CompanyLineage = Mapping[str, list[Facets]]
 
 _STEPS = {
     "copy": ("DIRECT", "IDENTITY"),
@@ -18,7 +18,7 @@ _STEPS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class CompanyTable:
     namespace: str
     name: str
     columns: Sequence[str] = ()
@@ -48,19 +48,19 @@ class Table:
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class CompanyJob:
     engine: str
     name: str
-    reads: Sequence[Table] = ()
-    writes: Table | None = None
-    lineage: Lineage = field(default_factory=dict)
+    reads: Sequence[CompanyTable] = ()
+    writes: CompanyTable | None = None
+    lineage: CompanyLineage = field(default_factory=dict)
     minute: int = 0
     """When it starts, counted from the start of the night."""
     kind: str = "JOB"
     description: str = ""
     owner: str = ""
     path: str = ""
-    """Of its code, in the engine's repository."""
+    """The path of its code, in the engine's repository."""
     checks: Sequence[tuple[str, str]] = ()
     """Each is an assertion, and the column that it tests."""
 

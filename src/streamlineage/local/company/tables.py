@@ -1,13 +1,13 @@
 """The company's datasets, from the application to the partner's bucket."""
 
-from streamlineage.local.company.parts import Table
+from streamlineage.local.company.parts import CompanyTable
 
 _SHOP, _WAREHOUSE, _LAKE = "postgres://shop-db:5432", "postgres://dwh:5432", "s3://lake"
 _ANALYSTS = "Request the role analyst at https://access.example.com/dwh"
 _RESTRICTED = "Holds personal data. Ask team:privacy, and state the purpose."
 
 # The application.
-CUSTOMERS = Table(
+CUSTOMERS = CompanyTable(
     _SHOP,
     "shop.customers",
     [
@@ -27,7 +27,7 @@ CUSTOMERS = Table(
         "columns": [{"name": "email", "terms": ["Contact details"]}],
     },
 )
-ORDERS = Table(
+ORDERS = CompanyTable(
     _SHOP,
     "shop.orders",
     [
@@ -44,7 +44,7 @@ ORDERS = Table(
     owner="team:shop",
     governance={"terms": ["Order"]},
 )
-PRODUCTS = Table(
+PRODUCTS = CompanyTable(
     _SHOP,
     "shop.products",
     ["id integer", "title text", "category text The top level of the catalogue."],
@@ -52,8 +52,8 @@ PRODUCTS = Table(
     description="The catalogue, with what is no longer sold.",
     owner="team:shop",
 )
-PRODUCTS_FOR_SPARK = Table("postgres://shop-db.example.com:5432", PRODUCTS.name, PRODUCTS.columns)
-REFUNDS = Table(
+PRODUCTS_FOR_SPARK = CompanyTable("postgres://shop-db.example.com:5432", PRODUCTS.name, PRODUCTS.columns)
+REFUNDS = CompanyTable(
     _SHOP,
     "shop.refunds",
     ["id bigint", "order_id bigint", "reason text Chosen by the customer from a list.", "refunded_at timestamptz"],
@@ -61,7 +61,7 @@ REFUNDS = Table(
     description="Orders that were paid back in full.",
     owner="team:shop",
 )
-SALES_TODAY = Table(
+SALES_TODAY = CompanyTable(
     "redis://cache:6379",
     "sales_today",
     ["orders integer Placed since midnight."],
@@ -69,7 +69,7 @@ SALES_TODAY = Table(
     kind="CACHE",
     description="The counter on the office screens.",
 )
-RATES = Table(
+RATES = CompanyTable(
     "s3://vendor",
     "rates.csv",
     ["currency string", "rate double Euros for one unit."],
@@ -80,7 +80,7 @@ RATES = Table(
 
 # The stream and the lake.
 _CLICK = ["customer_id long Null until sign-in.", "product_id int", "ip string", "clicked_at timestamp"]
-CLICKS = Table(
+CLICKS = CompanyTable(
     "kafka://bus:9092",
     "clicks",
     _CLICK,
@@ -91,10 +91,12 @@ CLICKS = Table(
     pii=["ip"],
     governance={"access": _RESTRICTED},
 )
-PAGE_VIEWS = Table(_LAKE, "page_views", _CLICK, rows=2_900_000, description="Clicks as Parquet, without the crawlers.")
+PAGE_VIEWS = CompanyTable(
+    _LAKE, "page_views", _CLICK, rows=2_900_000, description="Clicks as Parquet, without the crawlers."
+)
 _SESSION = ["customer_id long", "category string The one viewed most.", "views int", "ip string"]
-SESSIONS_TMP = Table(_LAKE, "sessions_tmp", _SESSION, rows=410_000)
-SESSIONS = Table(
+SESSIONS_TMP = CompanyTable(_LAKE, "sessions_tmp", _SESSION, rows=410_000)
+SESSIONS = CompanyTable(
     _LAKE,
     "sessions",
     _SESSION,
@@ -103,33 +105,35 @@ SESSIONS = Table(
     owner="team:web",
     governance={"terms": ["Session"], "status": "certified"},
 )
-SESSIONS_IN_HIVE = Table("hive://metastore:9083", "web.sessions")
+SESSIONS_IN_HIVE = CompanyTable("hive://metastore:9083", "web.sessions")
 
 # The warehouse.
-RAW_CUSTOMERS = Table(_WAREHOUSE, "raw.customers", CUSTOMERS.columns, CUSTOMERS.rows)
-RAW_ORDERS = Table(_WAREHOUSE, "raw.orders", ORDERS.columns, ORDERS.rows)
-RAW_PRODUCTS = Table(_WAREHOUSE, "raw.products", PRODUCTS.columns, PRODUCTS.rows)
-RAW_REFUNDS = Table(_WAREHOUSE, "raw.refunds", REFUNDS.columns, REFUNDS.rows)
-RAW_RATES = Table(_WAREHOUSE, "raw.rates", ["currency char(3)", "rate numeric(12,6) Euros for one unit."], RATES.rows)
-RAW_SESSIONS = Table(_WAREHOUSE, "raw.sessions", ["customer_id bigint", "category text"], SESSIONS.rows)
-OLD_ORDERS = Table(
+RAW_CUSTOMERS = CompanyTable(_WAREHOUSE, "raw.customers", CUSTOMERS.columns, CUSTOMERS.rows)
+RAW_ORDERS = CompanyTable(_WAREHOUSE, "raw.orders", ORDERS.columns, ORDERS.rows)
+RAW_PRODUCTS = CompanyTable(_WAREHOUSE, "raw.products", PRODUCTS.columns, PRODUCTS.rows)
+RAW_REFUNDS = CompanyTable(_WAREHOUSE, "raw.refunds", REFUNDS.columns, REFUNDS.rows)
+RAW_RATES = CompanyTable(
+    _WAREHOUSE, "raw.rates", ["currency char(3)", "rate numeric(12,6) Euros for one unit."], RATES.rows
+)
+RAW_SESSIONS = CompanyTable(_WAREHOUSE, "raw.sessions", ["customer_id bigint", "category text"], SESSIONS.rows)
+OLD_ORDERS = CompanyTable(
     _WAREHOUSE, "archive.orders", description="From the former shop system. Only a full refresh reads it."
 )
-STG_CUSTOMERS = Table(
+STG_CUSTOMERS = CompanyTable(
     _WAREHOUSE,
     "staging.customers",
     ["id bigint", "email_hash text SHA-256 of the address in lower case.", "country char(2)"],
     CUSTOMERS.rows,
     description="Customers, with nothing that names them.",
 )
-STG_ORDERS = Table(
+STG_ORDERS = CompanyTable(
     _WAREHOUSE,
     "staging.orders",
     [column for column in ORDERS.columns if not column.startswith("status")],
     rows=1_130_000,
     description="Only the orders that were paid.",
 )
-REVENUE = Table(
+REVENUE = CompanyTable(
     _WAREHOUSE,
     "marts.revenue",
     ["day date", "category text", "euros numeric(14,2) Without tax, at the closing rate."],
@@ -145,7 +149,7 @@ REVENUE = Table(
         "columns": [{"name": "euros", "terms": ["Revenue"]}],
     },
 )
-AUDIENCES = Table(
+AUDIENCES = CompanyTable(
     _WAREHOUSE,
     "marts.audiences",
     ["email_hash text What the mailing service matches on.", "category text"],
@@ -155,7 +159,7 @@ AUDIENCES = Table(
     steward="team:privacy",
     governance={"terms": ["Customer"], "access": _RESTRICTED},
 )
-ACTIVITY = Table(
+ACTIVITY = CompanyTable(
     _WAREHOUSE,
     "marts.customer_activity",
     ["customer_id bigint", "orders integer Paid, in the last year.", "refunds integer", "last_order_at timestamptz"],
@@ -164,7 +168,7 @@ ACTIVITY = Table(
     owner="team:data",
     governance={"terms": ["Active customer"], "status": "certified", "access": _ANALYSTS},
 )
-REGIONS = Table(
+REGIONS = CompanyTable(
     _WAREHOUSE,
     "marts.regions",
     ["country char(2)", "customers bigint"],
@@ -174,7 +178,7 @@ REGIONS = Table(
 )
 
 # Churn.
-FEATURES = Table(
+FEATURES = CompanyTable(
     _LAKE,
     "churn_features",
     ["customer_id long", "idle_days int Since the last order.", "refund_rate double", "views long In the last month."],
@@ -182,7 +186,7 @@ FEATURES = Table(
     description="The same features serve training and scoring.",
     owner="team:ml",
 )
-CHURN_MODEL = Table(
+CHURN_MODEL = CompanyTable(
     "mlflow://models",
     "churn",
     kind="MODEL",
@@ -190,7 +194,7 @@ CHURN_MODEL = Table(
     owner="team:ml",
     governance={"terms": ["Churn"]},
 )
-CHURN_SCORES = Table(
+CHURN_SCORES = CompanyTable(
     _WAREHOUSE,
     "ml.churn_scores",
     ["customer_id bigint", "risk real From 0 to 1."],
@@ -201,9 +205,9 @@ CHURN_SCORES = Table(
 )
 
 # What leaves the platform.
-CONTACTS = Table("s3://partner", "contacts.csv", rows=CUSTOMERS.rows, kind="FILE")
-LEDGER = Table("s3://finance", "ledger.csv", rows=14, kind="FILE")
-BOARD_PACK = Table(
+CONTACTS = CompanyTable("s3://partner", "contacts.csv", rows=CUSTOMERS.rows, kind="FILE")
+LEDGER = CompanyTable("s3://finance", "ledger.csv", rows=14, kind="FILE")
+BOARD_PACK = CompanyTable(
     "https://sheets.example.com",
     "Board pack",
     kind="SPREADSHEET",

@@ -5,12 +5,11 @@ from typing import Protocol
 
 from msgspec import Struct, field
 
-from streamlineage.processor.forwarding import Source
+from streamlineage.kafka.offsets import Partition, RecordSource
 from streamlineage.processor.tally import Tally
 from streamlineage.records.keys import Change
 
-Partition = tuple[str, int]
-Changes = dict[bytes, bytes | None]
+StateChanges = dict[bytes, bytes | None]
 """The new value of each entry of a partition's state. None deletes it."""
 Outgoing = tuple[str, int, bytes, bytes | None, int, Change | None]
 """A record's topic, partition, key, value, timestamp in milliseconds and `change` header."""
@@ -25,18 +24,19 @@ class Arrival(Struct, gc=False):
     value: bytes | None
     time: int
     """Its timestamp in microseconds. Negative if it has none."""
-    source: Source
-    """What a dead letter calls it."""
+    source: RecordSource
+    """Where it came from, as a dead letter gives that."""
 
 
-class Work(Struct):
+class UncommittedWork(Struct):
     """All that was done since the last commit."""
 
     records: list[Outgoing] = field(default_factory=list)
-    changes: dict[Partition, Changes] = field(default_factory=dict)
+    changes: dict[Partition, StateChanges] = field(default_factory=dict)
     offsets: dict[Partition, int] = field(default_factory=dict)
     """Of the last record that was taken from each partition."""
     tally: Tally = field(default_factory=Tally)
+    """The offset of the last record that was taken from each partition."""
 
     def __bool__(self) -> bool:
         return bool(self.offsets or any(self.changes.values()))
@@ -48,11 +48,11 @@ class Stored(Protocol):
     def get(self, key: bytes, /) -> bytes | None: ...
 
     def after(self, key: bytes, /) -> Iterator[tuple[bytes, bytes]]:
-        """The entries with greater keys, in order."""
+        """Yields the entries with greater keys, in order."""
 
 
 class Backend(Protocol):
-    """One worker's view. Once any call has raised, the worker starts over with a new one.
+    """One worker's access to topics and state. Once any call has raised, the worker starts over with a new one.
 
     Partitions change hands only inside `poll`, and the loop is told to commit first if it still can.
     """
@@ -62,9 +62,9 @@ class Backend(Protocol):
         """The worker's partitions, once their state is up to date."""
 
     def poll(self, most_records: int) -> tuple[list[Arrival], bool]:
-        """The next records, and whether more are probably waiting. It may block for a moment."""
+        """Returns the next records, and whether more are probably waiting. It may block for a moment."""
 
     def stored(self, partition: Partition) -> Stored: ...
 
-    def commit(self, work: Work) -> None:
-        """Makes all of it lasting and visible, or none. It raises if another worker has the partitions by now."""
+    def commit(self, work: UncommittedWork) -> None:
+        """Makes all of the work lasting and visible, or none. It raises if another worker has the partitions by now."""

@@ -6,9 +6,9 @@ from itertools import islice
 from typing import Protocol
 
 from streamlineage.errors import KafkaUnavailableError
+from streamlineage.kafka.offsets import Partition, RecordSource
 from streamlineage.kafka.topics import INPUT, STATEFUL
-from streamlineage.processor.backends.interface import Arrival, Outgoing, Partition, Stored, Work
-from streamlineage.processor.forwarding import Source
+from streamlineage.processor.backends.interface import Arrival, Outgoing, Stored, UncommittedWork
 
 
 class State(Stored, Protocol):
@@ -23,7 +23,7 @@ class MemoryState(dict[bytes, bytes]):
 
 
 class MemoryCluster:
-    """What outlives a worker."""
+    """Stands in for Kafka: the topics, the group's offsets and the state, which outlive a worker."""
 
     def __init__(
         self, partitions: int, subscriber: Callable[[Outgoing], None], states: Mapping[Partition, State] | None = None
@@ -39,7 +39,7 @@ class MemoryCluster:
         self._ends: dict[Partition, int] = defaultdict(int)
 
     def append(
-        self, partition: Partition, key: bytes, value: bytes | None, time: int, source: Source | None = None
+        self, partition: Partition, key: bytes, value: bytes | None, time: int, source: RecordSource | None = None
     ) -> None:
         offset = self._ends[partition]
         self._ends[partition] = offset + 1
@@ -47,6 +47,8 @@ class MemoryCluster:
 
 
 class MemoryBackend:
+    """One worker's back end on a `MemoryCluster`."""
+
     def __init__(self, cluster: MemoryCluster) -> None:
         self._cluster = cluster
         self._taken: dict[Partition, int] = {}
@@ -57,7 +59,10 @@ class MemoryBackend:
         return self._taken
 
     def assign(self, partitions: Collection[Partition]) -> None:
-        """A former owner is not told, as if it were paused: it finds out when it commits."""
+        """Gives this worker some partitions.
+
+        A former owner is not told, as if it were paused: it finds out when it commits.
+        """
         self._taken = dict.fromkeys(partitions, 0)
         self._cluster.owners.update(dict.fromkeys(partitions, self))
 
@@ -73,7 +78,7 @@ class MemoryBackend:
     def stored(self, partition: Partition) -> State:
         return self._cluster.states[partition]
 
-    def commit(self, work: Work) -> None:
+    def commit(self, work: UncommittedWork) -> None:
         cluster = self._cluster
         if any(cluster.owners[partition] is not self for partition in self._taken):
             raise KafkaUnavailableError("the group gave this worker's partitions to another")

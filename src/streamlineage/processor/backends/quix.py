@@ -33,9 +33,9 @@ from quixstreams.state.metadata import Marker
 from quixstreams.state.rocksdb import RocksDBOptions
 
 from streamlineage.errors import KafkaUnavailableError
-from streamlineage.kafka.offsets import Place
+from streamlineage.kafka.offsets import KafkaPartition, Partition
 from streamlineage.kafka.topics import DEAD_LETTERS, INPUT, STATEFUL
-from streamlineage.processor.backends.interface import Arrival, Partition, Work
+from streamlineage.processor.backends.interface import Arrival, UncommittedWork
 from streamlineage.records.keys import GRAPH
 from streamlineage.settings import Settings
 
@@ -67,28 +67,34 @@ class PartitionsLostError(QuixException):
 
 
 class Hooks(Protocol):
-    """All are called on the processing thread."""
+    """What the back end calls on its session, always on the processing thread."""
 
-    def assigned(self, consumer: Any, places: list[Place]) -> dict[Place, int]:
-        """Before any state is opened. Returns where each partition, changelogs aside, resumes."""
+    def assigned(self, consumer: Any, topic_partitions: list[KafkaPartition]) -> dict[KafkaPartition, int]:
+        """Called with new partitions, before any state is opened.
+
+        Returns the offset at which each resumes, changelogs aside.
+        """
 
     def turn(self) -> None:
-        """Again and again, while no state is being restored."""
+        """Called in a loop to process a batch, while no state is being restored."""
 
     def revoking(self) -> None:
-        """The last chance to commit."""
+        """Called before partitions are taken away, as the last chance to commit."""
 
     def revoked(self, lost: bool) -> None: ...
 
-    def committed(self, work: Work, seconds: float) -> None:
-        """Kafka has the work. Writing it to disk comes next, and may fail."""
+    def committed(self, work: UncommittedWork, seconds: float) -> None:
+        """Called once Kafka has committed the work. Writing it to disk comes next, and may fail."""
 
     def ticked(self, statistics: str) -> None:
-        """About once a second, also while idle or restoring."""
+        """Called about once a second with librdkafka's statistics, also while idle or restoring."""
 
 
 class StoredOnDisk:
-    """It keeps no handle of RocksDB's: one that outlived its store, say in a traceback, would keep that locked."""
+    """Reads one partition's state from RocksDB.
+
+    It keeps no handle of RocksDB's: one that outlived its store, say in a traceback, would keep that locked.
+    """
 
     def __init__(self, partition: Any) -> None:
         self._store = partition
@@ -102,15 +108,17 @@ class StoredOnDisk:
 
 
 class _Producer(InternalProducer):
-    """Asks for no delivery report that Quix does not need, and gives up on a commit that hangs."""
+    """Quix's producer, changed to ask for no delivery report that it does not need, and to give up on a commit that
+    hangs.
+    """
 
     def __init__(self, brokers: str, config: dict[str, Any]) -> None:
         self.transaction_seconds = int(config["transaction.timeout.ms"]) / 1000
         super().__init__(brokers, config, _raise_quietly, 2 * self.transaction_seconds, transactional=True)
         self.positions: list[TopicPartition] = []
-        """What the next commit says of the group's offsets."""
+        """The group's offsets that the next commit sends."""
         self.on_commit: Callable[[float], None] = lambda seconds: None
-        self._last_changes: dict[Place, tuple[bytes, bytes | None, Any]] = {}
+        self._last_changes: dict[KafkaPartition, tuple[bytes, bytes | None, Any]] = {}
 
     def send(
         self, topic: str, partition: int, key: bytes, value: bytes | None, timestamp_ms: int, headers: Any
@@ -124,7 +132,10 @@ class _Producer(InternalProducer):
             client.produce(topic, value, key, partition, None, None, timestamp_ms, headers)
 
     def produce(self, topic: str, key: bytes, value: bytes | None, headers: Any, partition: int, **_: Any) -> None:  # type: ignore[override]
-        """Quix needs the offset of a changelog's last record alone, so each waits here for the next."""
+        """Sends a changelog record, one behind.
+
+        Quix needs the offset of each changelog's last record alone, so each is held until the next comes.
+        """
         if earlier := self._last_changes.get((topic, partition)):
             self.send(topic, partition, earlier[0], earlier[1], 0, earlier[2])
         self._last_changes[topic, partition] = key, value, headers
@@ -142,7 +153,10 @@ class _Producer(InternalProducer):
 
 
 def _callback(method: Callable[..., None]) -> Callable[..., None]:
-    """For what the Kafka client calls. The back end keeps the first failure, which the client may lose."""
+    """Wraps a method that the Kafka client calls, so that the back end keeps its first failure.
+
+    The client may lose it.
+    """
 
     def keeping_failure(backend: "QuixBackend", *arguments: Any) -> None:
         try:
@@ -155,7 +169,7 @@ def _callback(method: Callable[..., None]) -> Callable[..., None]:
 
 
 class QuixBackend(Application):
-    """Runs once. After a failure, build another."""
+    """A `Backend` made of a Quix application. It runs once: after a failure, build another."""
 
     def __init__(self, settings: Settings, state_dir: Path, worker_id: str, batch_bytes: int, hooks: Hooks) -> None:
         passed: dict[str, Any] = {**settings.kafka, "allow.auto.create.topics": False}
@@ -210,7 +224,7 @@ class QuixBackend(Application):
         self._has_failed = False
         self._batch: list[Arrival] = []
         self._last_offsets: dict[Partition, int] = {}
-        """The last that is committed, of each partition that is ours."""
+        """The last committed offset of each partition that this worker owns."""
         self._names = {topic: settings.cluster.topic(topic) for topic in (INPUT, *STATEFUL, *GRAPH, DEAD_LETTERS)}
         self._read = {self._names[topic]: topic for topic in (INPUT, *STATEFUL)}
         for name, topic in self._read.items():
@@ -236,7 +250,7 @@ class QuixBackend(Application):
         return () if self.restoring else self._last_offsets
 
     def process(self) -> None:
-        """Until `stop`, or a failure."""
+        """Runs Quix's loop until `stop` is called or something fails."""
         try:
             self.run()
             return
@@ -251,7 +265,10 @@ class QuixBackend(Application):
         super().stop(fail)
 
     def poll(self, most_records: int) -> tuple[list[Arrival], bool]:
-        """Waits only for the first record. A rebalance inside any poll empties the batch."""
+        """Returns the next batch, and whether it is full.
+
+        It waits only for the first record, and a rebalance inside any poll empties the batch.
+        """
         self._sender.poll(0)
         batch = self._batch = []
         poll, size, is_full = self._consumer.poll, 0, False
@@ -273,8 +290,11 @@ class QuixBackend(Application):
     def stored(self, partition: Partition) -> StoredOnDisk:
         return StoredOnDisk(self._state_manager.get_store(self._names[partition[0]]).partitions[partition[1]])
 
-    def commit(self, work: Work) -> None:
-        """The broker begins to time a transaction at its first record, so the time spent on the work does not count."""
+    def commit(self, work: UncommittedWork) -> None:
+        """Sends the work in one transaction.
+
+        The broker begins to time that at its first record, so the time spent on the work does not count.
+        """
         names, sender, checkpoint = self._names, self._sender, self._processing_context.checkpoint
         for topic, number, key, value, timestamp_ms, change in work.records:
             sender.send(names[topic], number, key, value, timestamp_ms, _HEADERS[change])
@@ -355,9 +375,10 @@ class QuixBackend(Application):
 
 
 def _within(seconds: float, commit: Callable[[], None]) -> None:
-    """When the group's coordinator dies, librdkafka 2.12 can ignore its time limit and wait for ever.
+    """Runs a commit on a thread, and raises KafkaUnavailableError if it takes longer than `seconds`.
 
-    Such a call is left behind on its thread. The next session's producer fences the one that it holds.
+    When the group's coordinator dies, librdkafka 2.12 can ignore its time limit and wait for ever. Such a call is left
+    behind on its thread. The next session's producer fences the one that it holds.
     """
     outcome: Future[None] = Future()
 
@@ -376,5 +397,8 @@ def _within(seconds: float, commit: Callable[[], None]) -> None:
 
 
 def _raise_quietly(*_: object) -> bool:
-    """The worker logs the failure once, with what it does about it."""
+    """Tells Quix to raise a producer's error without logging it.
+
+    The worker logs it once, with what it does about it.
+    """
     return False

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.meta import LAYOUT, is_half_reset, read_meta
 from streamlineage.processor.layout import REBUILD, check_unchanged, rules_of
-from streamlineage.processor.rebuilding.cut import take_cut
-from streamlineage.processor.rebuilding.scratch import Scratch, parcels_in
-from streamlineage.processor.rebuilding.stretches import Progress
-from streamlineage.reading.backups import BackupRules, backup_lines
+from streamlineage.processor.rebuilding.incremental import Progress
+from streamlineage.processor.rebuilding.scratch import Scratch, dump_state
+from streamlineage.processor.rebuilding.snapshot import take_snapshot
+from streamlineage.reading.files.backups import BackupRules, backup_lines
 from streamlineage.records.times import now_micros
 from streamlineage.settings import Settings
 
 
 def back_up(given: Settings, all_runs: bool, progress: Progress) -> Iterator[bytes]:
-    """Each line comes without its end."""
+    """Yields the lines of a backup of the live graph, without line ends."""
     recorded = read_meta(given.cluster).get(LAYOUT)
     if not recorded:
         raise StreamlineageError(
@@ -29,8 +29,8 @@ def back_up(given: Settings, all_runs: bool, progress: Progress) -> Iterator[byt
         )
     check_unchanged(settings, recorded["topics"])
     with Scratch() as scratch:
-        local = take_cut(settings, scratch, progress).processor
+        local = take_snapshot(settings, scratch, progress).processor
         if read_meta(given.cluster)[LAYOUT].get("epoch") != recorded.get("epoch"):
             raise StreamlineageError("the graph was rebuilt while its state was being read: run this again")
         rules = BackupRules(settings.graph_rules(), settings.names.generation)
-        yield from backup_lines(rules, parcels_in(local.states, settings.kept_micros, all_runs), now_micros())
+        yield from backup_lines(rules, dump_state(local.states, settings.kept_micros, all_runs), now_micros())

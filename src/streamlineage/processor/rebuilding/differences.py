@@ -1,4 +1,4 @@
-"""The records of the live graph beside those of the new one, and what it takes to turn the first into the second."""
+"""Compares the records of the live graph with those of the new one, to find what a rebuild must publish."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -24,6 +24,8 @@ class Difference(NamedTuple):
 
 
 class Differences:
+    """Both graphs' records, kept on disk, and the keys at which they differ."""
+
     def __init__(self, cluster: Cluster, scratch: Scratch) -> None:
         self._topics = {cluster.topic(topic): topic for topic in OUTPUTS}
         self._live, self._new, self._differing = (
@@ -43,7 +45,10 @@ class Differences:
         return (codecs.decode(held[_PARTITION_BYTES:], topic) for _, held in self._new[topic].under())
 
     def compare(self) -> None:
-        """The first call goes through every record, and later ones through those that have changed since."""
+        """Finds the keys that differ.
+
+        The first call goes through every record, and later ones through those that have changed since.
+        """
         for topic in OUTPUTS:
             live, new, differing = self._live[topic], self._new[topic], self._differing[topic]
             keys = (
@@ -60,7 +65,10 @@ class Differences:
             live.changed, new.changed = set(), set()
 
     def found(self, encoders: Mapping[str, codecs.Encoder]) -> Iterator[Difference]:
-        """As of the last comparison. Removals come last, so that a subscriber never has a path cut in between."""
+        """Yields the records to publish, as of the last comparison.
+
+        Removals come last, so that a subscriber never has a path cut in between.
+        """
         for removing in False, True:
             for topic in OUTPUTS:
                 for key, _ in self._differing[topic].under():
@@ -70,9 +78,9 @@ class Differences:
                     if new and not removing:
                         value = new[_PARTITION_BYTES:]
                         if live and topic == "runs":
-                            # Completeness goes by when a run was last heard from, and this is no news of it.
-                            heard = codecs.decode(live[_PARTITION_BYTES:])["observed_time"]
-                            value = encoders[topic](codecs.decode(value, topic) | {"observed_time": heard})
+                            # Completeness goes by a run's observed_time, and a rebuild is no news of the run.
+                            observed_time = codecs.decode(live[_PARTITION_BYTES:])["observed_time"]
+                            value = encoders[topic](codecs.decode(value, topic) | {"observed_time": observed_time})
                         yield Difference(topic, _partition(new), key, value, "updated" if live else "added")
 
 

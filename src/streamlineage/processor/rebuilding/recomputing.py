@@ -7,12 +7,12 @@ from typing import Any
 from streamlineage.errors import StreamlineageError, UnknownFormatError
 from streamlineage.kafka.follow import fetch_schemas
 from streamlineage.kafka.meta import with_layout
-from streamlineage.kafka.offsets import Place, first_offsets
+from streamlineage.kafka.offsets import KafkaPartition, first_offsets
 from streamlineage.kafka.topics import INPUT, describe_topics
 from streamlineage.processor.layout import rules_of
 from streamlineage.processor.rebuilding.carrying_over import CarryOver
-from streamlineage.processor.rebuilding.cut import has_state, take_cut
 from streamlineage.processor.rebuilding.differences import Differences
+from streamlineage.processor.rebuilding.incremental import IncrementalReader, Progress
 from streamlineage.processor.rebuilding.renaming import Renaming
 from streamlineage.processor.rebuilding.scratch import LocalProcessor, Scratch, parcels_in
 from streamlineage.processor.rebuilding.stretches import Progress, Stretches
@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 
 class Recomputation:
+    """The new graph of a rebuild: the input replayed, and what only the old state knows carried over."""
+
     def __init__(self, settings: Settings, recorded: Mapping[str, Any], scratch: Scratch, progress: Progress) -> None:
         """`settings` has the new rules, and `recorded` is the live graph's layout record."""
         self._recorded, self._scratch, self._progress = recorded, scratch, progress
@@ -35,23 +37,26 @@ class Recomputation:
         self.carry_over = CarryOver(Renaming(self.old, settings), scratch.table("input")) if self.old else None
         self.has_carried = False
         self.records = Differences(cluster, scratch)
-        self._input = Stretches(cluster, [cluster.topic(INPUT)], "replay the input", progress)
-        self._outputs = Stretches(cluster, list(map(cluster.topic, OUTPUTS)), "read the live graph", progress)
-        self._settled: list[tuple[Place, int, bytes, int]] | None = []
-        """Until the state has been carried over, the events whose names are an earlier graph's."""
+        self._input = IncrementalReader(cluster, [cluster.topic(INPUT)], "replay the input", progress)
+        self._outputs = IncrementalReader(cluster, list(map(cluster.topic, OUTPUTS)), "read the live graph", progress)
+        self._settled: list[tuple[KafkaPartition, int, bytes, int]] | None = []
+        """The events whose names are an earlier graph's, held until the state has been carried over.
+
+        Then it is None.
+        """
         self._settled_payloads = scratch.table("settled")
 
     @property
-    def offsets(self) -> dict[Place, int]:
+    def offsets(self) -> dict[KafkaPartition, int]:
         """How far the input has been applied."""
         return self._input.positions
 
     def expired_input(self) -> int:
-        """About how many events Kafka no longer holds."""
-        return sum(first_offsets(self._cluster, self._input.places()).values())
+        """Returns about how many events Kafka no longer holds."""
+        return sum(first_offsets(self._cluster, self._input.topic_partitions()).values())
 
     def compute(self, make: Callable[[Differences], LocalProcessor], accept_loss: bool) -> LocalProcessor:
-        """`make` gives the processor that is to hold the new graph."""
+        """Computes the new graph in the processor that `make` gives, and returns that."""
         self._local = make(self.records)
         if self._lacks_input():
             self._check_state(accept_loss)
@@ -67,7 +72,10 @@ class Recomputation:
         return self._local
 
     def catch_up(self) -> int:
-        """Takes in what has happened since. Returns the number of events."""
+        """Applies the events that have come since the last call, and compares the graphs.
+
+        Returns the number of events.
+        """
         count = self._replay()
         for message in self._outputs.read():
             self.records.take_live(message)
@@ -89,7 +97,7 @@ class Recomputation:
         return carry_over.parts_corrected_names() or any(carry_over.would_miss(*each) for each in held)
 
     def _check_state(self, accept_loss: bool) -> bool:
-        """Whether there is anything to carry over from."""
+        """Whether there is old state to carry over. Raises if it is missing, unless the loss is accepted."""
         ids = {name: topic["id"] for name, topic in self._recorded.get("topics", {}).items()}
         if self.old is None:
             problem = (
@@ -107,7 +115,7 @@ class Recomputation:
             )
         return self.old is not None
 
-    def _replay(self, ends: Mapping[Place, int] | None = None) -> int:
+    def _replay(self, ends: Mapping[KafkaPartition, int] | None = None) -> int:
         count = 0
         for message in self._input.read(ends):
             count, payload, time = count + 1, message.value(), message.timestamp()[1] * 1000
@@ -128,23 +136,26 @@ class Recomputation:
     def _carry(self) -> None:
         assert self.old is not None
         assert self.carry_over is not None
-        cut = take_cut(self.old, self._scratch, self._progress)
+        snapshot = take_snapshot(self.old, self._scratch, self._progress)
         # All that the state has from the input must be known as such, or it would be carried under its old names too.
         self._replay()
-        for count, parcel in enumerate(parcels_in(cut.processor.states, self.old.kept_micros, all_runs=True)):
+        for count, group in enumerate(dump_state(snapshot.processor.states, self.old.kept_micros, all_runs=True)):
             if count % 2000 == 0:
                 self._progress("carry over what only the state knows", 0)
-            for item in self.carry_over.of_parcel(parcel):
+            for item in self.carry_over.of_group(group):
                 self._local.take_item(item, (*_CARRIED_SOURCE, count))
         self.has_carried = True
-        self._apply_settled(cut.offsets)
+        self._apply_settled(snapshot.offsets)
 
-    def _apply_settled(self, applied: Mapping[Place, int]) -> None:
-        """Those before the `applied` offsets are in the state, which has followed every change of rules since."""
+    def _apply_settled(self, applied: Mapping[KafkaPartition, int]) -> None:
+        """Applies the held events, but for those before the `applied` offsets.
+
+        Those are in the state already, which has followed every change of rules since.
+        """
         waiting, self._settled = self._settled or [], None
-        for place, offset, key, time in waiting:
-            if offset >= applied.get(place, 0) or self._was_ignored(key, time):
-                self._apply_one(key, time, (*place, offset))
+        for topic_partition, offset, key, time in waiting:
+            if offset >= applied.get(topic_partition, 0) or self._was_ignored(key, time):
+                self._apply_one(key, time, (*topic_partition, offset))
 
     def _was_ignored(self, key: bytes, time: int) -> bool:
         """The old rules left out what the retraction is about, so the state does not have it."""

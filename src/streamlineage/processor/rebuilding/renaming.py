@@ -1,4 +1,4 @@
-"""What new rules make of the names that old rules gave.
+"""Works out what the new name rules make of the names that the old rules gave.
 
 The input shows it exactly, for as long as it holds an event with the name. For the rest there is only the old name.
 If the old rules would leave that alone, it is as good as a name that was sent. If not, only the added rules apply.
@@ -11,20 +11,20 @@ from functools import cache
 import orjson
 
 from streamlineage.reading.events import EventReader
-from streamlineage.reading.names import Names, NameSettings
+from streamlineage.reading.naming.names import Names, NameSettings
 from streamlineage.reading.problems import UnreadableError
 from streamlineage.records.decoded import Name
 from streamlineage.records.times import LATEST, format_time
+from streamlineage.rules.events.observation import Observation
 from streamlineage.rules.limits import TooLargeError
-from streamlineage.rules.observation import Observation
 from streamlineage.settings import Settings
 
 Outcomes = dict[Name, set[Name | None]]
-"""By old name, each name that the new rules give to something that had it. None is ignored."""
+"""For each old name, the new names of everything that had it. None stands for an ignored one."""
 
 
 class _ComparingNames(Names):
-    """The old rules. It notes what the new ones make of each dataset that it is asked about."""
+    """The old name rules, which also note what the new ones make of each dataset that they are asked about."""
 
     def __init__(self, old: NameSettings, new: Names, outcomes: Outcomes) -> None:
         super().__init__(old)
@@ -37,6 +37,8 @@ class _ComparingNames(Names):
 
 
 class Renaming:
+    """Maps the old names of jobs and datasets to their new ones."""
+
     def __init__(self, old: Settings, new: Settings) -> None:
         self.datasets: Outcomes = defaultdict(set)
         self.jobs: Outcomes = defaultdict(set)
@@ -58,7 +60,7 @@ class Renaming:
         self._guess_job = cache(self._guess_job_once)
 
     def learn_job(self, old: Observation, payload: bytes, record_time: int) -> Name | None:
-        """The job of an event of the input under the new rules. None if it has none."""
+        """Returns the job that an event of the input has under the new rules, if any, and remembers it."""
         key = old.job, old.facts.get("reported_job")
         if self.reads_otherwise or key not in self._by_reported:
             self._by_reported[key] = _job_of(self._new_reader, payload, record_time)
@@ -72,7 +74,10 @@ class Renaming:
         return (self.new_names if self._old_names.dataset(old) == old else self._added).dataset(old)
 
     def job(self, old: Name, run: Observation | None = None) -> Name | None:
-        """Given one of the job's runs, it tries what that run's events would have been called."""
+        """Returns a job's new name, or None if it is ignored.
+
+        Given one of its runs, it tries what that run's events would be called.
+        """
         # Events that do not show their job have none, and do not make it ambiguous.
         if len(known := (self.jobs.get(old, set()) - {None}) or self.jobs.get(old, set())) == 1:
             return next(iter(known))
@@ -126,7 +131,7 @@ def _added_rules(old: NameSettings, new: NameSettings) -> NameSettings:
 
 
 def _withdrawn_rules(old: NameSettings, new: NameSettings) -> list[str]:
-    """Those that changed names or left them out, and that carried facts have already been through."""
+    """Lists the old rules that the new settings lack. Carried items have been through them, which cannot be undone."""
     return [
         *(
             f"namespace_aliases: {name}"

@@ -1,4 +1,4 @@
-"""Gives carried items their new names. Where two names become one, what is said of them is joined as a reader would."""
+"""Gives carried items their new names. Where two names become one, their data is joined as READ would join it."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import product
@@ -8,17 +8,22 @@ import orjson
 from msgspec.structs import replace
 
 from streamlineage.processor.rebuilding.renaming import Renaming
-from streamlineage.reading.statements import pipeline, symlink_statement
+from streamlineage.reading.metadata import pipeline, symlink_key
 from streamlineage.records.decoded import Name
 from streamlineage.records.keys import to_json
 from streamlineage.records.times import NEVER
-from streamlineage.rules import signals
-from streamlineage.rules.carrying import Item
-from streamlineage.rules.columns import Transformation, make_layer, overlay, read_layer
-from streamlineage.rules.hints import Hints
-from streamlineage.rules.observation import Observation
-from streamlineage.rules.reports import Report
-from streamlineage.rules.statements import DELETED, Statements
+from streamlineage.rules.datasets.reports import DatasetReport
+from streamlineage.rules.dumping import FoldItem
+from streamlineage.rules.events import signals
+from streamlineage.rules.events.columns import (
+    make_layer,
+    merged_inputs,
+    overlay,
+    read_layer,
+)
+from streamlineage.rules.events.hints import Hints
+from streamlineage.rules.events.observation import Observation
+from streamlineage.rules.metadata.merging import DELETED, Metadata
 
 T = TypeVar("T")
 
@@ -28,24 +33,24 @@ class Respelling:
         self._renaming = renaming
         self._dataset = renaming.dataset
 
-    def items(self, item: Item, job: Name | None) -> list[Item]:
+    def items(self, item: FoldItem, job: Name | None) -> list[FoldItem]:
         """`job` is the new name of the item's own job. What was taken back of a parted dataset holds for each part."""
-        if isinstance(item, signals.Retraction):
+        if isinstance(item, signals.RetractionSignal):
             return [*self._retractions(item, job)] if job else []
         found = [*filter(None, [self._item(item, job)])]
-        if isinstance(item, Report) and item.erasure and self._renaming.is_parted(item.dataset, False):
-            found += [Report(name, mentions=0, erasure=item.erasure) for name in self._parts(item.dataset)]
+        if isinstance(item, DatasetReport) and item.erasure and self._renaming.is_parted(item.dataset, False):
+            found += [DatasetReport(name, mentions=0, erasure=item.erasure) for name in self._parts(item.dataset)]
         return found
 
-    def _item(self, item: Item, job: Name | None) -> Item | None:
+    def _item(self, item: FoldItem, job: Name | None) -> FoldItem | None:
         """None if the new rules leave it out."""
-        if isinstance(item, Report):
+        if isinstance(item, DatasetReport):
             return self._report(item)
         if isinstance(item, Observation):
             return self._observation(item, job) if job else None
-        if isinstance(item, signals.ToJob):
+        if isinstance(item, signals.JobSignal):
             return self._to_job(replace(item, job=job)) if job else None
-        return self._to_meeting(item)
+        return self._correlation_signal(item)
 
     def _observation(self, event: Observation, job: Name) -> Observation:
         facts = dict(event.facts)
@@ -53,7 +58,7 @@ class Respelling:
             if isinstance(elder := facts.get(name), tuple) and elder[2]:
                 facts[name] = elder[0], *(self._renaming.job((elder[1], elder[2])) or ("", ""))
         renames = ((self._dataset(former), self._dataset(name)) for former, name in event.renames)
-        said = {name: self._statements(statements) for name, statements in event.said_of_outputs.items()}
+        metadata = {name: self._metadata(values) for name, values in event.output_metadata.items()}
         return replace(
             event,
             job=job,
@@ -61,7 +66,7 @@ class Respelling:
             inputs=self._keyed(event.inputs, _greater_facts),
             outputs=self._keyed(event.outputs, _greater_facts),
             columns={name: layer for name, layer in self._keyed(self._layers(event), _overlaid).items() if layer},
-            said_of_outputs=self._keyed(said, _greater_facts),
+            output_metadata=self._keyed(metadata, _greater_facts),
             drops=self._each(name for name in event.drops if not self._renaming.new_names.is_part(name)),
             renames=[(former, name) for former, name in renames if former and name and former != name],
             hints=event.hints and self._hints(event.hints, job),
@@ -74,11 +79,11 @@ class Respelling:
             feeds=self._feeds(hints.feeds),
             temporary=self._each(hints.temporary),
             site=hints.site and self._renaming.namespace(hints.site),
-            signals=[new for each in hints.signals for new in self.items(each, job) if isinstance(new, signals.ToJob)],
+            signals=[new for each in hints.signals for new in self.items(each, job) if isinstance(new, signals.JobSignal)],
             **{name: self._keyed(getattr(hints, name), max) for name in texts},
         )
 
-    def _report(self, report: Report) -> Report | None:
+    def _report(self, report: DatasetReport) -> DatasetReport | None:
         if (name := self._dataset(report.dataset)) is None:
             return None
         renamed_to = report.renamed_to and self._dataset(report.renamed_to[1])
@@ -87,7 +92,7 @@ class Respelling:
         return replace(
             report,
             dataset=name,
-            said=[(voice, stamp, self._statements(statements)) for voice, stamp, statements in report.said],
+            metadata=[(author, stamp, self._metadata(values)) for author, stamp, values in report.metadata],
             dropped=NEVER if is_part else report.dropped,
             forgotten=NEVER if is_part else report.forgotten,
             renamed_from=[former for former in self._each(report.renamed_from) if former != name],
@@ -96,12 +101,12 @@ class Respelling:
             else None,
         )
 
-    def _to_job(self, signal: signals.ToJob) -> Item | None:
+    def _to_job(self, signal: signals.JobSignal) -> FoldItem | None:
         if isinstance(signal, signals.JobSummary):
-            signal.said = [(voice, stamp, self._statements(statements)) for voice, stamp, statements in signal.said]
-        elif isinstance(signal, signals.Pairing):
+            signal.metadata = [(author, stamp, self._metadata(values)) for author, stamp, values in signal.metadata]
+        elif isinstance(signal, signals.ChildPairs):
             signal.feeds = self._feeds(signal.feeds)
-        elif isinstance(signal, signals.Unlisted) and signal.site:
+        elif isinstance(signal, signals.JobUnlisted) and signal.site:
             signal.site = self._renaming.namespace(signal.site)
         elif isinstance(signal, signals.Denials):
             denied = [found for each in signal.denied for found in self._retractions(each, signal.job)]
@@ -110,7 +115,7 @@ class Respelling:
             signal.denied, signal.time = denied, signal.time + is_respelled
         return signal  # type: ignore[return-value]
 
-    def _retractions(self, retraction: signals.Retraction, job: Name) -> Iterator[signals.Retraction]:
+    def _retractions(self, retraction: signals.RetractionSignal, job: Name) -> Iterator[signals.RetractionSignal]:
         """One for each name that its datasets now have."""
         subject = retraction.subject
         fields = [field for field in ("dataset", "read", "write") if getattr(subject, field)]
@@ -120,27 +125,27 @@ class Respelling:
     def _parts(self, old: Name) -> list[Name]:
         return self._renaming.outcomes(old, False) or self._each([old])
 
-    def _to_meeting(self, signal: Item) -> Item | None:
+    def _correlation_signal(self, signal: FoldItem) -> FoldItem | None:
         job = self._renaming.job
-        if isinstance(signal, signals.Listing):
+        if isinstance(signal, signals.RosterListing):
             return replace(
                 signal, roster=job(signal.roster) or signal.roster, jobs=sorted({*filter(None, map(job, signal.jobs))})
             )
-        if isinstance(signal, signals.Member) and (member := job(signal.job)):
+        if isinstance(signal, signals.RosterMember) and (member := job(signal.job)):
             return replace(signal, roster=job(signal.roster) or signal.roster, job=member)
-        if isinstance(signal, signals.Sighting) and (dataset := self._dataset(signal.dataset)):
+        if isinstance(signal, signals.VersionSeen) and (dataset := self._dataset(signal.dataset)):
             writer = signal.writer and job(signal.writer[0])
             return replace(signal, dataset=dataset, writer=signal.writer and writer and (writer, signal.writer[1]))
         return None
 
-    def _statements(self, said: Statements) -> Statements:
-        """Two facets hold names."""
-        respelled: Statements = {}
-        for name, value in said.items():
+    def _metadata(self, metadata: Metadata) -> Metadata:
+        """Returns metadata with new names in the two facets that hold names: symlinks and the pipeline."""
+        respelled: Metadata = {}
+        for name, value in metadata.items():
             if name.startswith("symlinks "):
                 link = orjson.loads(value)
                 if new := self._dataset((link["namespace"], link["name"])):
-                    respelled[symlink_statement(new)] = to_json(link | {"namespace": new[0], "name": new[1]})
+                    respelled[symlink_key(new)] = to_json(link | {"namespace": new[0], "name": new[1]})
             elif name == "pipeline" and value != DELETED:
                 parent = orjson.loads(value)
                 respelled |= (
@@ -155,12 +160,9 @@ class Respelling:
         for output, layer in event.columns.items():
             columns = {}
             for column, sources in read_layer(layer).items():
-                merged: dict[tuple[str, str, str], set[Transformation]] = {}
-                for namespace, name, source_column, steps in sources:
-                    if new := self._dataset((namespace, name)):
-                        merged.setdefault((*new, source_column), set()).update(steps)
-                if merged:
-                    columns[column] = tuple((*source, tuple(sorted(steps))) for source, steps in sorted(merged.items()))
+                renamed = ((*new, *source[2:]) for source in sources if (new := self._dataset(source[:2])))
+                if inputs := merged_inputs(renamed):
+                    columns[column] = inputs
             layers[output] = make_layer(columns)
         return layers
 

@@ -10,7 +10,7 @@ from streamlineage.settings import Settings
 
 
 def adopt_rules(settings: Settings) -> None:
-    """`settings` has the backup's rules. A graph that has other rules and any event is refused."""
+    """Gives the prefix the backup's rules, which `settings` has. Raises if it has other rules and any event."""
     cluster = settings.cluster
     if not (recorded := read_meta(cluster).get(LAYOUT)):
         layout = layout_record(settings, ensure_topics(settings), {"avro_schemas": "newest"})
@@ -25,5 +25,5 @@ def adopt_rules(settings: Settings) -> None:
             f"the graph under the prefix {settings.prefix} has other rules than the backup, so their names would not "
             "meet: restore it under a new --prefix, and change its rules there with `streamlineage rebuild`"
         )
-    # Workers have started on the empty prefix. This is how they come to change rules together.
+    # Workers have started on the empty prefix. A rebuild makes them all change rules together.
     rebuild(settings, False, lambda doing, left: None, settings.names.generation)

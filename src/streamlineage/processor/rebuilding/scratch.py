@@ -9,18 +9,19 @@ from typing import Self
 import orjson
 from rocksdict import Options, Rdict, WriteOptions
 
+from streamlineage.kafka.offsets import Partition, RecordSource
 from streamlineage.kafka.topics import INPUT, STATEFUL
-from streamlineage.processor.backends.interface import Outgoing, Partition, Stored
+from streamlineage.processor.backends.interface import Outgoing, Stored
 from streamlineage.processor.backends.memory import MemoryBackend, MemoryCluster
-from streamlineage.processor.forwarding import Source, addressed
+from streamlineage.processor.forwarding import addressed
 from streamlineage.processor.loop import BatchLoop, partition_of
 from streamlineage.processor.stages import Stages
 from streamlineage.processor.store import owners_in
 from streamlineage.records.keys import BY_DATASET, BY_JOB
 from streamlineage.records.times import now_micros
-from streamlineage.rules.carrying import Item, Parcel, parcels_of_dataset, parcels_of_fold
-from streamlineage.rules.entries import Entries
+from streamlineage.rules.dumping import FoldItem, ItemGroup, dump_dataset_state, dump_fold_state
 from streamlineage.rules.fold import KeepEdgesFor
+from streamlineage.rules.storage.entries import Entries
 
 _MOST_WAITING = 2000
 _MOST_WAITING_BYTES = 8 * 1024 * 1024
@@ -52,7 +53,7 @@ class DiskTable:
         return self._from(key + b"\0", b"")
 
     def under(self, start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
-        """The items whose keys begin so."""
+        """Yields the items whose keys begin with `start`."""
         return self._from(start, start)
 
     def _from(self, first: bytes, start: bytes) -> Iterator[tuple[bytes, bytes]]:
@@ -62,7 +63,7 @@ class DiskTable:
 
 
 class Scratch:
-    """Use it in `with`. The folder is in TMPDIR."""
+    """A temporary database in TMPDIR, which holds `DiskTable`s. Use it in `with`."""
 
     def __enter__(self) -> Self:
         self._folder = TemporaryDirectory(prefix="streamlineage-", ignore_cleanup_errors=True)
@@ -82,6 +83,8 @@ class Scratch:
 
 
 class LocalProcessor:
+    """A processor in this process, with its state in scratch tables. Call `finish` to apply all that it has taken."""
+
     def __init__(
         self,
         scratch: Scratch,
@@ -104,14 +107,14 @@ class LocalProcessor:
         self._loop = BatchLoop(backend, stages, partitions, retention_ms)
         self._waiting = self._waiting_bytes = 0
 
-    def take_event(self, payload: bytes | None, time: int, source: Source) -> None:
+    def take_event(self, payload: bytes | None, time: int, source: RecordSource) -> None:
         self._take((INPUT, 0), b"", payload, time, source)
 
-    def take_item(self, item: Item, source: Source) -> None:
+    def take_item(self, item: FoldItem, source: RecordSource) -> None:
         self.take_record(*addressed(item, source))
 
     def take_record(self, topic: str, key: bytes, value: bytes | None) -> None:
-        """One of an internal topic."""
+        """Takes a record of an internal topic."""
         self._take((topic, partition_of(key, self._partitions[topic])), key, value, now_micros(), None)
 
     def finish(self) -> None:
@@ -120,18 +123,21 @@ class LocalProcessor:
             self._loop.turn()
         self._waiting = self._waiting_bytes = 0
 
-    def _take(self, partition: Partition, key: bytes, value: bytes | None, time: int, source: Source | None) -> None:
+    def _take(
+        self, partition: Partition, key: bytes, value: bytes | None, time: int, source: RecordSource | None
+    ) -> None:
         self._cluster.append(partition, key, value, time, source)
         self._waiting, self._waiting_bytes = self._waiting + 1, self._waiting_bytes + len(value or b"")
         if self._waiting >= _MOST_WAITING or self._waiting_bytes >= _MOST_WAITING_BYTES:
             self.finish()
 
 
-def parcels_in(states: Mapping[Partition, Stored], keep_edges_for: KeepEdgesFor, all_runs: bool) -> Iterator[Parcel]:
+def dump_state(states: Mapping[Partition, Stored], keep_edges_for: KeepEdgesFor, all_runs: bool) -> Iterator[ItemGroup]:
+    """Dumps the state of every key in these partitions."""
     for (topic, _), state in states.items():
         for owner, names, read in owners_in(state):
             key, entries = orjson.loads(owner), Entries(read)
             if topic == BY_DATASET:
-                yield from parcels_of_dataset((key[0], key[1]), entries)
+                yield from dump_dataset_state((key[0], key[1]), entries)
             else:
-                yield from parcels_of_fold(key, names, entries, keep_edges_for((key[-2], key[-1])), all_runs)
+                yield from dump_fold_state(key, names, entries, keep_edges_for((key[-2], key[-1])), all_runs)

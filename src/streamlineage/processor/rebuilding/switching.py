@@ -34,18 +34,18 @@ from streamlineage.kafka.topics import (
 )
 from streamlineage.processor.layout import Layout, layout_of, layout_record
 from streamlineage.processor.pausing import rebuild_producer, workers_paused
+from streamlineage.processor.rebuilding.incremental import Progress
 from streamlineage.processor.rebuilding.recomputing import Recomputation
 from streamlineage.processor.rebuilding.scratch import LocalProcessor, Scratch
-from streamlineage.processor.rebuilding.stretches import Progress
 from streamlineage.processor.stages import Stages
-from streamlineage.reading.names import GENERATION
+from streamlineage.reading.naming.names import GENERATION
 from streamlineage.records import avro
 from streamlineage.records.keys import GRAPH, OUTPUTS, REBUILD_HEADER
 from streamlineage.records.times import format_time, now_micros
 from streamlineage.settings import Settings
 
 _CHANGELOG_HEADERS = [("__column_family__", b"default")]
-"""What Quix Streams needs of a change to restore it."""
+"""The headers that Quix Streams needs on a changelog record to restore it."""
 _TRANSACTION_MS = 15 * 60 * 1000
 _RECORDS_PER_TRANSACTION = 100_000
 _LAST_ROUND_SECONDS = 5
@@ -55,13 +55,16 @@ log = logging.getLogger(__name__)
 
 
 class Rebuilt(NamedTuple):
+    """What a rebuild did."""
+
     changes: Counter[tuple[str, str]]
-    """By topic and kind of change."""
+    """How many records it wrote, by topic and kind of change."""
     carried: Counter[str]
     paused_seconds: float
 
 
 def rebuild(given: Settings, accept_loss: bool, progress: Progress, generation: int = GENERATION) -> Rebuilt:
+    """Recomputes the graph under the given rules and switches to it, by the steps above."""
     ensure_topics(given, [given.cluster.topic(META)])
     # This comes first, so that an earlier rebuild has either switched by now or never will.
     rebuild_producer(given.cluster)
@@ -109,17 +112,17 @@ def _is_prepared(settings: Settings) -> bool:
     cluster, counts = settings.cluster, settings.cluster.partition_counts()
     if any(counts.get(name, 0) != (settings.partitions or DEFAULT_PARTITIONS) for name in internal_topics(cluster)):
         return False
-    places = [(name, number) for name in internal_topics(cluster) for number in range(counts[name])]
-    return not any(end_offsets(cluster, places).values())
+    topic_partitions = [(name, number) for name in internal_topics(cluster) for number in range(counts[name])]
+    return not any(end_offsets(cluster, topic_partitions).values())
 
 
 def _writes_avro(cluster: Cluster, counts: Mapping[str, int]) -> bool:
-    places = [(name, number) for name in map(cluster.topic, GRAPH) for number in range(counts.get(name, 0))]
-    firsts, ends = first_offsets(cluster, places), stable_offsets(cluster, places)
+    topic_partitions = [(name, number) for name in map(cluster.topic, GRAPH) for number in range(counts.get(name, 0))]
+    firsts, ends = first_offsets(cluster, topic_partitions), stable_offsets(cluster, topic_partitions)
     # A tombstone has no format, and a rebuild ends with all of its tombstones. So it looks ever further back.
     starts, reach = ends, 16
     while starts != firsts:
-        starts, reach = {place: max(firsts[place], ends[place] - reach) for place in places}, reach * 16
+        starts, reach = {topic_partition: max(firsts[topic_partition], ends[topic_partition] - reach) for topic_partition in topic_partitions}, reach * 16
         with closing(cluster.reader()) as reader, cluster.asking("read the graph's newest records"):
             valued = (each for each in records_between(reader, starts, ends) if each.value())
             if (newest := max(valued, key=lambda each: each.timestamp()[1], default=None)) is not None:
@@ -137,7 +140,10 @@ def _processor(scratch: Scratch, layout: Layout, subscriber: Any) -> LocalProces
 
 
 def _catch_up(work: Recomputation, local: LocalProcessor, writer: "_Writer", progress: Progress) -> None:
-    """Goes on until a round is short, since the last one is made while the workers wait."""
+    """Writes the new state and applies new events, in rounds, until a round is short.
+
+    The last one is made while the workers wait.
+    """
     for _ in range(_MOST_ROUNDS):
         progress("write the new state", 0)
         began, records = time.monotonic(), writer.state_changes(local)
@@ -151,6 +157,7 @@ def _catch_up(work: Recomputation, local: LocalProcessor, writer: "_Writer", pro
 def _switch(
     work: Recomputation, local: LocalProcessor, writer: "_Writer", record: dict[str, Any]
 ) -> Counter[tuple[str, str]]:
+    """Commits the switch in one transaction. Returns how many records it wrote, by topic and kind of change."""
     cluster, changes = writer.cluster, Counter[tuple[str, str]]()
     counts = cluster.partition_counts()
     # A killed worker's last transaction hides the records behind it, and may hold offsets of the group.
@@ -179,7 +186,10 @@ _Record = tuple[str, int, bytes, bytes | None, list[tuple[str, bytes]]]
 
 
 class _Writer:
-    """Everything is written in transactions, so that a rebuild that has been fenced can write nothing more."""
+    """Writes a rebuild to Kafka.
+
+    It uses only transactions, so that a rebuild that has been fenced can write nothing more.
+    """
 
     def __init__(self, layout: Layout) -> None:
         self.cluster, self.encoders = layout.settings.cluster, layout.encoders
@@ -205,13 +215,16 @@ class _Writer:
             raise KafkaUnavailableError(f"Kafka at {self.cluster.brokers} does not take the rebuilt graph")
 
     def send_offsets(self, offsets: Mapping[tuple[str, int], int]) -> None:
-        """Kafka takes offsets from outside a group only while that is empty."""
+        """Adds the workers' offsets to the transaction.
+
+        Kafka takes them from outside a group only while that is empty.
+        """
         with closing(self.cluster.reader(group_id=self.cluster.group)) as outsider:
-            positions = [TopicPartition(*place, offset) for place, offset in offsets.items()]
+            positions = [TopicPartition(*topic_partition, offset) for topic_partition, offset in offsets.items()]
             self._producer.send_offsets_to_transaction(positions, outsider.consumer_group_metadata(), REQUEST_SECONDS)
 
     def commit_some(self, records: Iterator[_Record]) -> bool:
-        """False once there are none left."""
+        """Sends some of the records in one transaction. Returns False once there are none left."""
         count = 0
         with self.transaction():
             for count, record in enumerate(records, 1):
@@ -221,7 +234,7 @@ class _Writer:
         return count == _RECORDS_PER_TRANSACTION
 
     def state_changes(self, local: LocalProcessor) -> Iterator[_Record]:
-        """All of the state at the first call, and after that what has changed."""
+        """Yields changelog records: all of the state at the first call, and after that what has changed."""
         for (topic, number), state in local.states.items():
             changed, state.changed = state.changed, set()
             entries: Iterable[tuple[bytes, bytes | None]]
@@ -231,7 +244,7 @@ class _Writer:
 
 
 def _delete_unused(cluster: Cluster, spared: Iterable[str] = ()) -> None:
-    """The internal topics of the graph before, and of a rebuild that did not finish."""
+    """Deletes the internal topics of the graph before, and of any rebuild that did not finish."""
     counts, own = cluster.partition_counts(), {*internal_topics(cluster), *spared}
     start = f"changelog__{cluster.group}--"
     sources = {name: name.removeprefix(start).removesuffix("--default") for name in counts}

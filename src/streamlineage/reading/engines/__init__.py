@@ -11,7 +11,7 @@ from streamlineage.reading.engines.flink import Flink
 from streamlineage.reading.engines.queries import Queries
 from streamlineage.reading.engines.spark import Spark
 from streamlineage.reading.engines.trino import Trino
-from streamlineage.reading.names import Names
+from streamlineage.reading.naming.names import Names
 
 _ENGINES: list[type[Engine]] = [
     AirflowEngine,
@@ -21,16 +21,18 @@ _ENGINES: list[type[Engine]] = [
     Spark,
     Trino,
 ]
-"""The first that recognises an event reads it."""
+"""The engines, in the order in which they are tried. The first that recognises an event reads it."""
 
 
 class Engines:
+    """Finds the engine of an event: `of(producer, integration)` gives None if its corrections are switched off."""
+
     def __init__(self, names: Names, switched_off: Collection[EngineName]) -> None:
         self._engines = [engine(names) for engine in (*_ENGINES, Queries)]
         self._switched_off = switched_off
         self.of = lru_cache(maxsize=256)(self._of)
 
     def _of(self, producer: object, integration: str | None) -> Engine | None:
-        said = str(producer or "").lower(), (integration or "").upper()
-        engine = next((engine for engine in self._engines if engine.recognises(*said)), None)
+        given = str(producer or "").lower(), (integration or "").upper()
+        engine = next((engine for engine in self._engines if engine.recognises(*given)), None)
         return None if engine is None or engine.name in self._switched_off else engine

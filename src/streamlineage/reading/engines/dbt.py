@@ -7,32 +7,32 @@ from typing import NotRequired
 import orjson
 from pydantic import OnErrorOmit
 
-from streamlineage.reading import facets
-from streamlineage.reading.budget import Budget
-from streamlineage.reading.dbt import EPHEMERAL, exposure_type, job_of_target
+from streamlineage.reading.dbt_names import EPHEMERAL, exposure_type, job_of_target
 from streamlineage.reading.engines.engine import Engine
 from streamlineage.reading.engines.queries import pair_parent
-from streamlineage.reading.envelope import Envelope, Job
+from streamlineage.reading.metadata import failed_checks, with_partial_schema
+from streamlineage.reading.parsing import facets
+from streamlineage.reading.parsing.budget import Budget
+from streamlineage.reading.parsing.envelope import Envelope, SentJob
 from streamlineage.reading.queries import SqlQuery
 from streamlineage.reading.scripts import EventSql, change_inputs, script_of
-from streamlineage.reading.statements import failed_checks, with_partial_schema
 from streamlineage.records.decoded import Name
 from streamlineage.records.keys import to_json
-from streamlineage.rules.columns import WHOLE_DATASET, joined_columns, make_layer, read_layer
-from streamlineage.rules.hints import Hints
-from streamlineage.rules.observation import ABORT, COMPLETE, OTHER, Declaration, Observation
-from streamlineage.rules.signals import Ruling
-from streamlineage.rules.statements import DELETED, Statements
+from streamlineage.rules.events.columns import WHOLE_DATASET, joined_columns, make_layer, read_layer
+from streamlineage.rules.events.hints import Hints
+from streamlineage.rules.events.observation import ABORT, COMPLETE, OTHER, DeclaredBy, Observation
+from streamlineage.rules.events.signals import OutcomeOverride
+from streamlineage.rules.metadata.merging import DELETED, Metadata
 
-_SKIPPED: Ruling = ("skipped", "dbt skipped it, as something before it failed")
+_SKIPPED: OutcomeOverride = ("skipped", "dbt skipped it, as something before it failed")
 _UNREAD = "its SQL could not be read in full, so seeds, snapshots and what ephemeral models read may be missing"
 _NODE = re.compile(r"(?:model|seed|snapshot|test)\.[^.]+\.")
-"""A node's id: its kind, its package, and then its name."""
+"""Matches the start of a node's id: its kind and its package."""
 _RELEASE = re.compile(r"/tree/(\d{1,4})\.(\d{1,4})\.")
 _COUNTS_FAILURES = (1, 54)
 """From this release of dbt-ol, if not earlier, a test that ran says how many rows failed it."""
 _INVOCATION = "dbt-run-"
-"""How dbt-ol's own job begins. It names no datasets, as a scheduler's task above a model may."""
+"""The prefix of dbt-ol's job for a whole invocation. That job names no datasets, while a scheduler's task may."""
 _STATEMENT = re.compile(r"\.sql\.\d+$")
 
 
@@ -85,7 +85,7 @@ class Dbt(Engine):
     def recognises(self, producer: str, integration: str) -> bool:
         return integration == "DBT" or (not integration and "/integration/dbt" in producer)
 
-    def prepare(self, sent: Envelope, job: Job, budget: Budget) -> Name:
+    def prepare(self, sent: Envelope, job: SentJob, budget: Budget) -> Name:
         name = job.namespace, job.name
         if not sent.run or _STATEMENT.search(job.name):
             return name
@@ -99,7 +99,7 @@ class Dbt(Engine):
             place = None, None
         return job_of_target(self.names, name, *place)
 
-    def correct(self, sent: Envelope, job: Job, event: Observation, budget: Budget) -> None:
+    def correct(self, sent: Envelope, job: SentJob, event: Observation, budget: Budget) -> None:
         if not sent.run:
             return
         if _STATEMENT.search(job.name) and not (sent.inputs or sent.outputs):
@@ -110,12 +110,14 @@ class Dbt(Engine):
             # Two targets may differ in nothing but their server.
             event.hinted().site = self.names.namespace(datasets[0].namespace)
         if event.rank in (ABORT, OTHER) and _was_skipped(sent, job, event, budget):
-            event.hinted().ruled = _SKIPPED
+            event.hinted().override = _SKIPPED
             _forget_checks(event, lambda _: True)
         elif unrun := _unrun_tests(sent, budget):
             _forget_checks(event, unrun.__contains__)
-        for said in event.said_of_inputs, event.said_of_outputs:
-            said.update({name: with_partial_schema(each) for name, each in said.items() if _is_documented_only(each)})
+        for metadata in event.input_metadata, event.output_metadata:
+            metadata.update(
+                {name: with_partial_schema(each) for name, each in metadata.items() if _is_documented_only(each)}
+            )
         if len(event.outputs) == 1 and (script := script_of(sent, job, self.names, budget)):
             self._add_missing_tables(script, sent, event)
         if event.rank == COMPLETE:
@@ -125,7 +127,10 @@ class Dbt(Engine):
                 pair_parent(event)
 
     def _add_missing_tables(self, script: EventSql, sent: Envelope, event: Observation) -> None:
-        """Only the default mode sends a model's SQL, and only it leaves inputs out."""
+        """Adds the inputs that a model's SQL reads and its event lacks.
+
+        Only the default mode sends the SQL, and only it leaves inputs out.
+        """
         [output], has_ephemerals = event.outputs, EPHEMERAL in script.text
         query = script.read(with_columns=has_ephemerals)
         tables = [table for statement in query.statements for table in statement.reads]
@@ -140,7 +145,10 @@ class Dbt(Engine):
             _mend_columns(script, query, event, output)
 
     def _misnamed(self, sent: Envelope, read: set[Name], missing: set[Name]) -> list[Name]:
-        """dbt-ol calls a source by its `name`, even where an `identifier` gives the real table, in the same schema."""
+        """Returns the inputs that dbt-ol has misnamed.
+
+        It calls a source by its `name`, even where an `identifier` gives the real table, in the same schema.
+        """
         if self.names.generation == 1:
             return []
         schemas = {(namespace, name.rpartition(".")[0]) for namespace, name in missing}
@@ -150,8 +158,11 @@ class Dbt(Engine):
         named = filter(None, (self.names.dataset((each.namespace, each.name)) for each in sources))
         return [name for name in named if name not in read and (name[0], name[1].rpartition(".")[0]) in schemas]
 
-    def _add_exposures(self, sent: Envelope, job: Job, event: Observation, budget: Budget) -> None:
-        """Each is declared as `harvest dbt` would, but in part: an event shows only its own datasets' exposures."""
+    def _add_exposures(self, sent: Envelope, job: SentJob, event: Observation, budget: Budget) -> None:
+        """Derives a job event for each exposure, as `harvest dbt` would declare it.
+
+        Each is partial, since an event shows only the exposures of its own datasets.
+        """
         found: dict[tuple[Name, str], set[Name]] = {}
         for dataset in *(sent.inputs or ()), *(sent.outputs or ()):
             raw = dataset.facets and dataset.facets.dbt_exposures
@@ -164,8 +175,11 @@ class Dbt(Engine):
             event.derived = [_exposure(*key, sorted(found[key]), event.time) for key in sorted(found)]
 
 
-def _was_skipped(sent: Envelope, job: Job, event: Observation, budget: Budget) -> bool:
-    """A node ends in OTHER if an ephemeral model before it was skipped, or if only some of its batches were built."""
+def _was_skipped(sent: Envelope, job: SentJob, event: Observation, budget: Budget) -> bool:
+    """Whether a node's ABORT or OTHER means that dbt skipped it.
+
+    A node ends in OTHER if an ephemeral model before it was skipped, or if only some of its batches were built.
+    """
     if not (sent.inputs or sent.outputs):
         return False  # The invocation's own ABORT means that dbt was killed.
     for output in sent.outputs or () if event.rank == OTHER else ():
@@ -176,7 +190,7 @@ def _was_skipped(sent: Envelope, job: Job, event: Observation, budget: Budget) -
 
 
 def _unrun_tests(sent: Envelope, budget: Budget) -> set[str | None]:
-    """Those that dbt skipped, or whose query failed."""
+    """Returns the names of the tests that dbt skipped, or whose query failed."""
     checked = [raw for each in sent.inputs or () if each.facets and (raw := each.facets.data_quality_assertions)]
     release = _RELEASE.search(sent.producer or "") if checked else None
     if not release or (int(release[1]), int(release[2])) < _COUNTS_FAILURES:
@@ -186,7 +200,9 @@ def _unrun_tests(sent: Envelope, budget: Budget) -> set[str | None]:
 
 
 def _mend_columns(script: EventSql, query: SqlQuery, event: Observation, output: Name) -> None:
-    """dbt-ol's lineage stops at an ephemeral model that selects `*`, and names a table as briefly as the SQL does."""
+    """Adds to a model's column lineage from its SQL. dbt-ol's stops at an ephemeral model that selects `*`, and names a
+    table as briefly as the SQL does.
+    """
 
     def in_full(name: Name) -> Name:
         whole = None if name in event.inputs else script.name(tuple(name[1].split(".")))
@@ -203,17 +219,20 @@ def _mend_columns(script: EventSql, query: SqlQuery, event: Observation, output:
         event.columns[output] = layer
 
 
-def _is_documented_only(said: Statements) -> bool:
-    """Without a catalog, which gives every column a type, dbt-ol lists only the columns that people documented."""
-    return any(not kind for _, kind, _ in orjson.loads(said.get("schema", DELETED)) or ())
+def _is_documented_only(metadata: Metadata) -> bool:
+    """Whether a schema may list only some columns.
+
+    Without a catalog, which gives every column a type, dbt-ol lists only the columns that people documented.
+    """
+    return any(not kind for _, kind, _ in orjson.loads(metadata.get("schema", DELETED)) or ())
 
 
 def _forget_checks(event: Observation, did_not_run: Callable[[str], bool]) -> None:
-    """dbt-ol reports a test that did not run as one that failed."""
-    for name, said in event.said_of_inputs.items():
-        event.said_of_inputs[name] = kept = {
+    """Removes the checks that did not run. dbt-ol reports a test that did not run as one that failed."""
+    for name, metadata in event.input_metadata.items():
+        event.input_metadata[name] = kept = {
             key: value
-            for key, value in said.items()
+            for key, value in metadata.items()
             if not (key.startswith("checks ") and did_not_run(orjson.loads(value)["name"]))
         }
         if "failed_checks" in event.inputs[name]:
@@ -227,7 +246,7 @@ def _exposure(job: Name, kind: str, inputs: list[Name], time: int) -> Observatio
         {name: {} for name in inputs},
         {},
         {"reported_job": job[1]},
-        declares=Declaration("manifest"),
-        said_of_job={"type": to_json({"type": kind, "processing_type": "BATCH", "integration": "DBT"})},
+        declares=DeclaredBy("manifest"),
+        job_metadata={"type": to_json({"type": kind, "processing_type": "BATCH", "integration": "DBT"})},
         hints=Hints(is_derived=True, is_partial=True),
     )

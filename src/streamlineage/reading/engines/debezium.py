@@ -12,18 +12,19 @@ from msgspec import Raw
 from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
-from streamlineage.reading import connectors, facets
-from streamlineage.reading.budget import Budget
-from streamlineage.reading.connectors import Configuration
+from streamlineage.reading.engines import connectors
+from streamlineage.reading.engines.connectors import Configuration
 from streamlineage.reading.engines.engine import Engine
-from streamlineage.reading.envelope import Dataset, Envelope, Job, check_datasets
-from streamlineage.reading.memo import Memo
-from streamlineage.reading.names import Names
+from streamlineage.reading.naming.names import Names
+from streamlineage.reading.parsing import facets
+from streamlineage.reading.parsing.budget import Budget
+from streamlineage.reading.parsing.envelope import Envelope, SentDataset, SentJob, check_datasets
+from streamlineage.reading.parsing.memo import Memo
 from streamlineage.records.decoded import Name
-from streamlineage.rules.entries import encode
-from streamlineage.rules.observation import COMPLETE, FAIL, RUNNING, Observation
-from streamlineage.rules.scopes import includes
-from streamlineage.rules.signals import Scope
+from streamlineage.rules.events.observation import COMPLETE, FAIL, RUNNING, Observation
+from streamlineage.rules.events.signals import InputFilter
+from streamlineage.rules.runs.input_filters import includes
+from streamlineage.rules.storage.entries import encode
 
 _UNPAIRED = "the connector routes records by their content or by code of its own, so any input may feed any output"
 _UNCONFIGURED = "the events carry no connector configuration, so tables and topics are paired by Debezium's defaults"
@@ -44,14 +45,17 @@ _config_facet = facets.Reader("debezium_config", _ConfigFacet)
 
 
 class _Connector:
-    """An input and an output are a pair if they have the same label. One without a label is paired with all."""
+    """Pairs a connector's inputs with its outputs, by giving both the same label.
+
+    One without a label is paired with all.
+    """
 
     def __init__(self, config: Configuration) -> None:
         self.config = config
         self.gaps: list[str] = []
         self._layout = _layout(config)
         include, exclude = connectors.selection(config)
-        self._scope = Scope(("", ""), 0, self._marked(include or [".*"]), self._marked(exclude))
+        self._filter = InputFilter(("", ""), 0, self._marked(include or [".*"]), self._marked(exclude))
 
     def mend(self, sent: Envelope) -> None:
         """Gives topics the names that they have in Kafka."""
@@ -62,24 +66,33 @@ class _Connector:
     def output_label(self, name: str) -> str | None:
         raise NotImplementedError
 
-    def scope(self, event: Observation) -> Scope:
-        return replace(self._scope, job=event.job, time=event.time)
+    def input_filter(self, event: Observation) -> InputFilter:
+        return replace(self._filter, job=event.job, time=event.time)
 
     def listed_as(self, name: str) -> str | None:
-        """None for what it reads though its lists leave it out, such as a table of signals."""
+        """Returns the text that the input filter tests for an input.
+
+        Returns None for one that is read though the lists leave it out, such as a table of signals.
+        """
         text = f"{self._layout} {self._listed(name)}"
-        return text if includes(self._scope, text) else None
+        return text if includes(self._filter, text) else None
 
     def _listed(self, name: str) -> str:
         return name
 
     def _marked(self, patterns: list[str]) -> tuple[str, ...]:
-        """What was read under another layout is then outside the scope, and its pairs go."""
+        """Prefixes the patterns with the layout's digest.
+
+        What was read under another layout then fails the filter, and its pairs go.
+        """
         return (f"{self._layout} (?:{'|'.join(patterns)})",) if patterns else ()
 
 
 class _Source(_Connector):
-    """The label is the topic. The OpenLineage transform reports it as it is at that place in the chain."""
+    """A source connector, whose labels are topics.
+
+    The OpenLineage transform reports a topic as it is at that point of the chain.
+    """
 
     def __init__(self, config: Configuration, may_rename: bool) -> None:
         super().__init__(config)
@@ -119,7 +132,10 @@ class _Source(_Connector):
 
 
 class _Sink(_Connector):
-    """The label is the table, in lower case, as databases fold it. A sink reports a topic as its transforms left it."""
+    """A sink connector, whose labels are tables, in lower case as databases fold them.
+
+    It reports a topic as its transforms left it.
+    """
 
     def __init__(self, config: Configuration, may_rename: bool) -> None:
         super().__init__(config)
@@ -165,7 +181,7 @@ class Debezium(Engine):
     def recognises(self, producer: str, integration: str) -> bool:
         return integration == "DEBEZIUM" or "/debezium/" in producer
 
-    def prepare(self, sent: Envelope, job: Job, budget: Budget) -> Name:
+    def prepare(self, sent: Envelope, job: SentJob, budget: Budget) -> Name:
         skipped = len(budget.skipped)
         if connector := self._configured(sent, budget):
             connector.mend(sent)
@@ -173,7 +189,7 @@ class Debezium(Engine):
         del budget.skipped[skipped:]
         return job.namespace, job.name
 
-    def correct(self, sent: Envelope, job: Job, event: Observation, budget: Budget) -> None:
+    def correct(self, sent: Envelope, job: SentJob, event: Observation, budget: Budget) -> None:
         if event.run_id is None:
             return
         hints, configured = event.hinted(), self._configured(sent, budget)
@@ -187,7 +203,7 @@ class Debezium(Engine):
             hints.gaps = sorted({*hints.gaps, *configured.gaps})
             hints.listed_as = self._described(sent.inputs, event.inputs, configured.listed_as)
             if event.rank == RUNNING:
-                hints.signals.append(configured.scope(event))
+                hints.signals.append(configured.input_filter(event))
         elif event.outputs:
             hints.gaps = sorted({*hints.gaps, _UNCONFIGURED})
 
@@ -195,9 +211,9 @@ class Debezium(Engine):
         hints.shows_work = bool(sent.outputs or (sent.inputs and isinstance(connector, _Source)))
         if event.rank == FAIL:
             hints.is_retried = True
-            hints.presumed = "failed", "the task failed before it moved any data"
+            hints.presumed_override = "failed", "the task failed before it moved any data"
         elif event.rank == COMPLETE:
-            hints.presumed = "moved_nothing", "the task stopped before it moved any data"
+            hints.presumed_override = "moved_nothing", "the task stopped before it moved any data"
 
     def _configured(self, sent: Envelope, budget: Budget) -> _Connector | None:
         raw = sent.run and sent.run.facets and sent.run.facets.debezium_config
@@ -211,28 +227,31 @@ class Debezium(Engine):
             return _Sink(config, self._may_rename)
         return _Source(config, self._may_rename) if config.get("topic.prefix") else None
 
-    def _assumed(self, sent: Envelope, job: Job) -> _Connector:
-        """A source's job is named for its topic prefix and its task's number."""
+    def _assumed(self, sent: Envelope, job: SentJob) -> _Connector:
+        """Guesses the connector of an event that has no configuration.
+
+        A source's job is named for its topic prefix and its task's number.
+        """
         if any(map(_is_topic, sent.inputs or ())) or not all(map(_is_topic, sent.outputs or ())):
             return _Sink({}, may_rename=False)
         store = sent.inputs[0].namespace.partition(":")[0] if sent.inputs else ""
         return _Source({"topic.prefix": job.name.rpartition(".")[0], "connector.class": store}, may_rename=False)
 
     def _described(
-        self, sent: list[Dataset] | None, read: Mapping[Name, object], describe: Callable[[str], str | None]
+        self, sent: list[SentDataset] | None, read: Mapping[Name, object], describe: Callable[[str], str | None]
     ) -> dict[Name, str]:
-        """The connector's rules apply to names as they were sent."""
+        """Returns what `describe` gives for each dataset, by normalised name. It is passed the name as it was sent."""
         named = ((self.names.dataset((each.namespace, each.name)), each.name) for each in sent or ())
         described = ((name, describe(given)) for name, given in named if name and name in read)
         return dict(sorted((name, text) for name, text in described if text))
 
 
-def _is_topic(dataset: Dataset) -> bool:
+def _is_topic(dataset: SentDataset) -> bool:
     return dataset.namespace.lower().startswith("kafka")
 
 
 def _layout(config: Configuration) -> str:
-    """A digest of the settings that decide where the connector's tables are, and which topic goes with each."""
+    """Returns a digest of the settings that decide where the connector's tables are, and which topic goes with each."""
     routing = [value for key, value in config.items() if key.startswith("transforms.") and key.endswith(_ROUTING)]
     address = _URL_PROPERTIES.sub("", config.get("connection.url", "")).rpartition("@")[2]
     settings = [config.get(key, "") for key in (*_PLACES, *_NAMING)]

@@ -6,15 +6,15 @@ import orjson
 from msgspec import Raw
 from msgspec.structs import replace
 
-from streamlineage.reading import facets
-from streamlineage.reading.budget import Budget, check_values
 from streamlineage.reading.engines.engine import Engine
-from streamlineage.reading.envelope import Dataset, Envelope, EnvelopeWithPattern, Job, check_datasets
+from streamlineage.reading.parsing import facets
+from streamlineage.reading.parsing.budget import Budget, check_values
+from streamlineage.reading.parsing.envelope import Envelope, EnvelopeWithPattern, SentDataset, SentJob, check_datasets
 from streamlineage.records.decoded import Name
 from streamlineage.rules import limits
-from streamlineage.rules.columns import read_layer
+from streamlineage.rules.events.columns import read_layer
+from streamlineage.rules.events.observation import RUNNING, Observation
 from streamlineage.rules.limits import TooLargeError
-from streamlineage.rules.observation import RUNNING, Observation
 
 _UNPAIRED = "Flink does not say which of the job's sources feed which of its sinks, so each may feed any"
 
@@ -32,7 +32,7 @@ class Flink(Engine):
     def recognises(self, producer: str, integration: str) -> bool:
         return integration == "FLINK" or "/integration/flink" in producer
 
-    def prepare(self, sent: Envelope, job: Job, budget: Budget) -> Name:
+    def prepare(self, sent: Envelope, job: SentJob, budget: Budget) -> Name:
         if self.names.generation > 1:
             for dataset in sent.outputs or ():
                 if dataset.facets and b";" in bytes(dataset.facets.column_lineage):
@@ -41,7 +41,7 @@ class Flink(Engine):
             sent.outputs = sent.outputs and _split("outputs", sent.outputs, budget)
         return job.namespace, job.name
 
-    def correct(self, sent: Envelope, job: Job, event: Observation, budget: Budget) -> None:
+    def correct(self, sent: Envelope, job: SentJob, event: Observation, budget: Budget) -> None:
         raw = sent.run and sent.run.facets and sent.run.facets.checkpoints
         # A job in a crash loop reports too. One with checkpoints off sends the same zeros, so neither is evidence.
         if raw and event.rank == RUNNING and (counts := _checkpoints(raw, budget)) and not counts["completed"]:
@@ -52,13 +52,16 @@ class Flink(Engine):
 
 
 def _topics(namespace: str, name: str) -> list[str]:
-    """Flink SQL names a table by its `topic` option, which may list several. No topic has a semicolon in its name."""
+    """Returns the topics in a dataset's name.
+
+    Flink SQL names a table by its `topic` option, which may list several with semicolons.
+    """
     if not (";" in name and namespace.lower().startswith("kafka")):
         return [name]
     return sorted({topic.strip() for topic in name.split(";")} - {""}) or [name]
 
 
-def _split(side: str, datasets: list[Dataset], budget: Budget) -> list[Dataset]:
+def _split(side: str, datasets: list[SentDataset], budget: Budget) -> list[SentDataset]:
     split = []
     for dataset in datasets:
         topics = _topics(dataset.namespace, dataset.name)
@@ -72,7 +75,10 @@ def _split(side: str, datasets: list[Dataset], budget: Budget) -> list[Dataset]:
 
 
 def _by_topic(lineage: Raw, budget: Budget) -> Raw:
-    """The columnLineage facet with an input field for each topic. A malformed one is left for its reader to skip."""
+    """Returns the columnLineage facet with an input field for each topic.
+
+    A malformed one is left for its reader to skip.
+    """
 
     def spread(fields: list[dict[str, Any]] | None) -> list[dict[str, Any]]:
         copies = []
@@ -93,7 +99,10 @@ def _by_topic(lineage: Raw, budget: Budget) -> Raw:
 
 
 def _pair(event: Observation) -> None:
-    """By column lineage. An input that none names may only filter or join, so it may feed any output."""
+    """Pairs outputs with inputs by column lineage.
+
+    An input that no column names may only filter or join, so it may feed any output.
+    """
     sources = {
         output: {(namespace, name) for fields in read_layer(layer).values() for namespace, name, *_ in fields}
         for output, layer in sorted(event.columns.items())

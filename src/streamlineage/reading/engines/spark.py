@@ -10,24 +10,27 @@ from typing import NamedTuple
 
 from xxhash import xxh3_64_hexdigest
 
-from streamlineage.reading import facets
-from streamlineage.reading.budget import Budget
 from streamlineage.reading.engines.engine import Engine
-from streamlineage.reading.engines.placing import leave_unplaced, place, preferred
+from streamlineage.reading.engines.job_names import assign_job, await_job, preferred
 from streamlineage.reading.engines.queries import pair_parent
-from streamlineage.reading.envelope import Dataset, Envelope, Job
-from streamlineage.reading.memo import Memo
-from streamlineage.reading.names import Names
+from streamlineage.reading.metadata import pipeline
+from streamlineage.reading.naming.names import Names
+from streamlineage.reading.parsing import facets
+from streamlineage.reading.parsing.budget import Budget
+from streamlineage.reading.parsing.envelope import Envelope, SentDataset, SentJob
+from streamlineage.reading.parsing.memo import Memo
 from streamlineage.reading.secrets import masked
-from streamlineage.reading.statements import pipeline
 from streamlineage.records.decoded import Name
 from streamlineage.rules import limits
-from streamlineage.rules.hints import Hints
-from streamlineage.rules.observation import COMPLETE, FAIL, RUNNING, Observation, Value
-from streamlineage.rules.signals import Ruling, Sighting
+from streamlineage.rules.events.hints import Hints
+from streamlineage.rules.events.observation import COMPLETE, FAIL, RUNNING, FactValue, Observation
+from streamlineage.rules.events.signals import OutcomeOverride, VersionSeen
 
-REPORTED_FAILURE: Ruling = "failed", "Spark reported a failure, and it sends COMPLETE after one too"
-NO_STATISTICS: Ruling = "failed", "Spark gave no statistics, so it failed, or had no rows for a partitioned folder"
+REPORTED_FAILURE: OutcomeOverride = "failed", "Spark reported a failure, and it sends COMPLETE after one too"
+NO_STATISTICS: OutcomeOverride = (
+    "failed",
+    "Spark gave no statistics, so it failed, or had no rows for a partitioned folder",
+)
 UNREPORTED_SINK = "Spark names no output for one of its streams, so only what foreachBatch writes can be linked to that"
 
 _ADAPTIVE = "adaptive_spark_plan"
@@ -67,7 +70,7 @@ _may_be_date = re.compile(r"(?<![a-zA-Z0-9])\d\d").search
 _has_year = re.compile(rf"(?:^|[/=]){_YEAR}").search
 _is_snapshot_id = re.compile(r"-?\d{12,}").fullmatch
 _NOT_THE_CAUSE = re.compile(r"\n== .*|\n[ \t]+at .*|Batch entry \d+ .*?(?:was aborted: |$)", re.DOTALL)
-"""Spark quotes the query and its plan, and a JDBC driver the statement with its values."""
+"""Matches the parts of an error that hold data: Spark quotes the query and its plan, and a JDBC driver its values."""
 _was_replanned = re.compile(r"adaptive query execution has replanned", re.IGNORECASE).search
 
 
@@ -80,7 +83,7 @@ _storage = facets.Reader("storage", _Storage, is_counted=False)
 
 
 class _Query(NamedTuple):
-    """What a job's name tells. An application's own job has no node."""
+    """The parts of a Spark job's name. An application's own job has no node."""
 
     application: str
     node: str
@@ -90,7 +93,7 @@ class _Query(NamedTuple):
     parent: str
     """The job of its parent run, if that is the application's."""
     is_shared: bool
-    """Unrelated work may have the same name, or the same work another, so only its output tells its job."""
+    """Whether only its output tells its job, as unrelated work may have the same name, or the same work another."""
 
     @property
     def has_shared_application(self) -> bool:
@@ -98,7 +101,10 @@ class _Query(NamedTuple):
 
     @property
     def may_be_action(self) -> bool:
-        """Any plan can be collected or counted. Under an old listener's parent, only the usual ones are sure."""
+        """Whether it may only collect or count rows.
+
+        Any plan can be, but under an old listener's parent only the usual ones are taken to.
+        """
         return (
             bool(self.node) and not (self.target or _writes(self.node)) and bool(self.parent or _is_action(self.node))
         )
@@ -115,7 +121,7 @@ class Spark(Engine):
     def recognises(self, producer: str, integration: str) -> bool:
         return integration == "SPARK" or "/integration/spark" in producer
 
-    def prepare(self, sent: Envelope, job: Job, budget: Budget) -> Name:
+    def prepare(self, sent: Envelope, job: SentJob, budget: Budget) -> Name:
         name = job.namespace, job.name
         if self.names.generation == 1 or not sent.run:
             return name
@@ -130,7 +136,7 @@ class Spark(Engine):
                 better = f"{query.lasting}.{query.node}.{_target(output, is_staging)}"
         return preferred(self.names, name, (job.namespace, better))
 
-    def correct(self, sent: Envelope, job: Job, event: Observation, budget: Budget) -> None:
+    def correct(self, sent: Envelope, job: SentJob, event: Observation, budget: Budget) -> None:
         if not event.run_id:
             return
         query, hints = self._query(sent, job, budget), event.hinted()
@@ -142,7 +148,7 @@ class Spark(Engine):
         moves_rows = not _only_defines.search(query.node)
         if query.node == _ADAPTIVE and event.outputs:
             hints.shows_work = any(map(_shows_work, sent.outputs or ()))
-            hints.presumed = NO_STATISTICS if event.rank == COMPLETE else None
+            hints.presumed_override = NO_STATISTICS if event.rank == COMPLETE else None
         if event.rank != RUNNING:
             # Within REPLACE TABLE AS SELECT this node writes the rows, and the outer run commits them afterwards.
             is_inner = query.node == "overwrite_by_expression" and any(map(_has_statistics, sent.outputs or ()))
@@ -155,9 +161,9 @@ class Spark(Engine):
             pair_parent(event)
         if self.names.generation > 1:
             hints.temporary = self._temporary(event)
-            self._place(sent, job, event, event.run_id, query)
+            self._assign_job(sent, job, event, event.run_id, query)
 
-    def _query(self, sent: Envelope, job: Job, budget: Budget) -> _Query:
+    def _query(self, sent: Envelope, job: SentJob, budget: Budget) -> _Query:
         raw = sent.run and sent.run.facets and sent.run.facets.parent
         # The event's reader counts this facet if it is malformed.
         skipped = len(budget.skipped)
@@ -174,22 +180,32 @@ class Spark(Engine):
         return min(filter(None, names), default=None)
 
     def _writes_one_day(self, sent: Envelope) -> bool:
-        """Spark trims only some date folders. The others reach the job's name, though the dataset is the same."""
+        """Whether an output is one day's folder of a dataset.
+
+        Spark trims only some date folders. The others reach the job's name, though the dataset is the same.
+        """
         return any(_has_year(e.name) and self.names.is_part((e.namespace, e.name)) for e in sent.outputs or ())
 
     def _temporary(self, event: Observation) -> list[Name]:
-        """A table in the catalog is no place for staging, whatever its name: it may be renamed, and last."""
+        """Returns the datasets that look like places for staging.
+
+        A table in the catalog is not one, whatever its name: it may be renamed, and last.
+        """
         return sorted(
             {
                 name
-                for names, said in ((event.inputs, event.said_of_inputs), (event.outputs, event.said_of_outputs))
+                for names, metadata in ((event.inputs, event.input_metadata), (event.outputs, event.output_metadata))
                 for name in names
-                if self.names.is_temporary(name) and not any(key.startswith("symlinks ") for key in said.get(name, ()))
+                if self.names.is_temporary(name)
+                and not any(key.startswith("symlinks ") for key in metadata.get(name, ()))
             }
         )
 
     def _note_versions(self, sent: Envelope, event: Observation, run_id: str, commits: bool, budget: Budget) -> None:
-        """Only Iceberg's versions tell: a Delta table that is made again repeats its numbers."""
+        """Adds a signal for each version of an Iceberg table that the event shows.
+
+        A Delta table that is made again repeats its numbers, so its versions tell nothing.
+        """
         hints = event.hinted()
         for datasets, read in (sent.inputs, event.inputs), (sent.outputs, event.outputs):
             versioned = {
@@ -203,9 +219,10 @@ class Spark(Engine):
                 ends_here = read is event.outputs and event.rank == COMPLETE and commits
                 if ends_here:
                     hints.ends_on[name] = version
-                hints.signals.append(Sighting(name, version, event.time, (event.job, run_id) if ends_here else None))
+                hints.signals.append(VersionSeen(name, version, event.time, (event.job, run_id) if ends_here else None))
 
-    def _place(self, sent: Envelope, job: Job, event: Observation, run_id: str, query: _Query) -> None:
+    def _assign_job(self, sent: Envelope, job: SentJob, event: Observation, run_id: str, query: _Query) -> None:
+        """Decides whether the event shows its run's job, or must wait for one that does."""
         application = None
         if query.parent:
             better = query.lasting if query.parent == query.application else query.parent
@@ -215,13 +232,13 @@ class Spark(Engine):
         if not (query.is_shared or query.may_be_action):
             return
         if self._first_output(sent):
-            place(event, run_id)
+            assign_job(event, run_id)
         elif event.rank == COMPLETE and not query.parent:
             # The application has no run to be credited with the reads, so this run stands for it.
-            place(event, run_id)
+            assign_job(event, run_id)
             event.hinted().is_partial = True
         else:
-            leave_unplaced(event, run_id)
+            await_job(event, run_id)
             if application and event.rank == COMPLETE:
                 _credit_reads(event, application, query)
 
@@ -247,7 +264,10 @@ def _read_name(name: str, parent: str, is_application: bool) -> _Query:
 
 
 def _target(output: Name, is_staging: bool) -> str:
-    """The whole of where it writes, since Spark's own two folders join unrelated work."""
+    """Returns the end of a job's name, made from the whole of its output's.
+
+    Spark's own two folders would join unrelated work.
+    """
     words = _words(_NUMBERS.sub("", output[1]) if is_staging else output[1])
     text = _words(f"{output[0].partition('://')[2]} {words}") or "root"
     if len(text) <= _LONGEST_TARGET:
@@ -267,18 +287,18 @@ def _note_failure(sent: Envelope, event: Observation, budget: Budget) -> None:
         if _was_replanned(message):
             return
         event.facts["error"] = masked(_NOT_THE_CAUSE.sub("", message), _ERROR_CHARACTERS)
-    event.hinted().ruled = REPORTED_FAILURE
+    event.hinted().override = REPORTED_FAILURE
 
 
-def _shows_work(output: Dataset) -> bool:
+def _shows_work(output: SentDataset) -> bool:
     return _has_statistics(output) or bool(output.facets and output.facets.version)
 
 
-def _has_statistics(output: Dataset) -> bool:
+def _has_statistics(output: SentDataset) -> bool:
     return bool(output.output_facets and output.output_facets.output_statistics)
 
 
-def _is_iceberg(dataset: Dataset, budget: Budget) -> bool:
+def _is_iceberg(dataset: SentDataset, budget: Budget) -> bool:
     storage = _storage(dataset.facets.storage, budget) if dataset.facets and dataset.facets.storage else None
     return storage is not None and storage["storageLayer"].lower() == "iceberg"
 
@@ -288,20 +308,23 @@ def _rename_parent(event: Observation, application: Name) -> None:
         ancestor = event.facts.get(fact)
         if isinstance(ancestor, tuple) and ancestor[0] in event.parents:
             event.facts[fact] = ancestor[0], *application
-    event.said_of_job = event.said_of_job | pipeline(*application)
+    event.job_metadata = event.job_metadata | pipeline(*application)
 
 
 def _credit_reads(event: Observation, application: Name, query: _Query) -> None:
-    """What an action reads is read by the application's own run, which writes nothing and so makes no path."""
+    """Derives an event that gives an action's reads to the application's own run.
+
+    That run writes nothing, so the reads make no path.
+    """
     parent, own = event.facts.get("parent"), event.hinted()
-    inputs: dict[Name, dict[str, Value]] = {name: {} for name in event.inputs if name not in own.temporary}
+    inputs: dict[Name, dict[str, FactValue]] = {name: {} for name in event.inputs if name not in own.temporary}
     if not (inputs and isinstance(parent, tuple)):
         return
     facts = {name: event.facts[name] for name in ("producer", "spec_version") if name in event.facts}
     read = Observation(application, event.time, inputs, {}, facts | {"reported_job": query.parent}, parent[0])
-    read.rank, read.said_of_inputs = (
+    read.rank, read.input_metadata = (
         RUNNING,
-        {name: said for name, said in event.said_of_inputs.items() if name in inputs},
+        {name: metadata for name, metadata in event.input_metadata.items() if name in inputs},
     )
     read.hints = Hints(
         is_revocable=True,

@@ -8,17 +8,17 @@ import re
 
 import orjson
 
-from streamlineage.reading.budget import Budget
 from streamlineage.reading.engines.engine import Engine
-from streamlineage.reading.engines.placing import leave_unplaced, place, preferred
+from streamlineage.reading.engines.job_names import assign_job, await_job, preferred
 from streamlineage.reading.engines.queries import pair_parent
-from streamlineage.reading.envelope import Envelope, Job
+from streamlineage.reading.parsing.budget import Budget
+from streamlineage.reading.parsing.envelope import Envelope, SentJob
 from streamlineage.reading.scripts import EventSql, change_inputs, script_of
 from streamlineage.records.decoded import Name
 from streamlineage.rules import limits
-from streamlineage.rules.columns import WHOLE_DATASET, Inputs, as_appended, make_layer, read_layer
-from streamlineage.rules.observation import ABORT, COMPLETE, FAIL, Observation
-from streamlineage.rules.statements import DELETED, Statements
+from streamlineage.rules.events.columns import WHOLE_DATASET, Inputs, as_appended, make_layer, read_layer
+from streamlineage.rules.events.observation import ABORT, COMPLETE, FAIL, Observation
+from streamlineage.rules.metadata.merging import DELETED, Metadata
 
 OTHER_QUERIES = "queries"
 """The one job of the queries that write no table."""
@@ -30,7 +30,10 @@ _replaces = re.compile(
     rf"(?!(?:{_GAP}++view)?{_GAP}++if{_GAP}++not\b)",
     re.IGNORECASE | re.DOTALL,
 ).match
-"""By its first words, which hold where the rest is too long or too odd to be parsed."""
+"""Tells by its first words whether SQL replaces its target.
+
+That works where the rest is too long or odd to be parsed.
+"""
 
 
 class Trino(Engine):
@@ -41,7 +44,7 @@ class Trino(Engine):
     def recognises(self, producer: str, integration: str) -> bool:
         return integration == "TRINO" or "trino-openlineage" in producer
 
-    def prepare(self, sent: Envelope, job: Job, budget: Budget) -> Name:
+    def prepare(self, sent: Envelope, job: SentJob, budget: Budget) -> Name:
         name = job.namespace, job.name
         if not self._is_one_off(sent, job):
             return name
@@ -53,7 +56,7 @@ class Trino(Engine):
         has_ended = (sent.event_type or "").upper() in ("COMPLETE", "ABORT", "FAIL")
         return preferred(self.names, name, (job.namespace, OTHER_QUERIES)) if has_ended else name
 
-    def correct(self, sent: Envelope, job: Job, event: Observation, budget: Budget) -> None:
+    def correct(self, sent: Envelope, job: SentJob, event: Observation, budget: Budget) -> None:
         if not event.run_id:
             return
         hints = event.hinted()
@@ -70,15 +73,16 @@ class Trino(Engine):
             if hints.is_partial:
                 event.columns = {name: as_appended(layer) for name, layer in event.columns.items()}
         if event.outputs or event.drops or event.rank in (COMPLETE, ABORT, FAIL):
-            place(event, event.run_id)
+            assign_job(event, event.run_id)
         else:
-            leave_unplaced(event, event.run_id)
+            await_job(event, event.run_id)
 
-    def _is_one_off(self, sent: Envelope, job: Job) -> bool:
+    def _is_one_off(self, sent: Envelope, job: SentJob) -> bool:
         return bool(self.names.generation > 1 and sent.run and _has_query_id(job.name))
 
 
 def _read_statement(event: Observation, script: EventSql | None) -> None:
+    """Corrects the event's operation, inputs and column lineage from its SQL."""
     deciding: Inputs = ()
     if script:
         if start := _replaces(script.text[:10_000]):
@@ -96,23 +100,27 @@ def _read_statement(event: Observation, script: EventSql | None) -> None:
 
 
 def _trace_lone_column(event: Observation) -> None:
-    """An UPDATE may come without column lineage. If it sets one column, just those that the query names bear on it."""
-    named = {name: _named_columns(said) for name, said in event.said_of_inputs.items() if name in event.inputs}
+    """Adds column lineage to a write of one column that has none, as an UPDATE may.
+
+    Just the columns that the query names can bear on it.
+    """
+    named = {name: _named_columns(metadata) for name, metadata in event.input_metadata.items() if name in event.inputs}
     for output in event.outputs:
-        written = _named_columns(event.said_of_outputs.get(output, {}))
+        written = _named_columns(event.output_metadata.get(output, {}))
         if len(written) == 1 and named.keys() == event.inputs.keys() and any(named.values()):
             sources = tuple((*name, column, ()) for name in sorted(named) for column in named[name])
             event.columns[output] = make_layer({written[0]: sources})
 
 
-def _named_columns(said: Statements) -> list[str]:
-    return sorted({column[0] for column in orjson.loads(said.get("schema", DELETED)) or ()})
+def _named_columns(metadata: Metadata) -> list[str]:
+    return sorted({column[0] for column in orjson.loads(metadata.get("schema", DELETED)) or ()})
 
 
 def _narrowed(layer: bytes, deciding: Inputs) -> bytes:
-    """Trino says that every scanned column bears on every row. One that only fills a column does not.
+    """Removes from the whole-dataset lineage the columns that only fill an output column.
 
-    A column that fills none must have been scanned to filter, join or sort. Only the SQL shows one that did both.
+    Trino says that every scanned column bears on every row. A column that fills none must have been scanned to filter,
+    join or sort. Only the SQL, in `deciding`, shows one that did both.
     """
     columns = read_layer(layer)
     scanned = columns.pop(WHOLE_DATASET, ())

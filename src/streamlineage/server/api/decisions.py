@@ -17,7 +17,7 @@ from streamlineage.decisions.unused import unused as find_unused
 from streamlineage.durations import format_duration, parse_duration
 from streamlineage.health.drift import Comparison, Kind, compare
 from streamlineage.health.drift_choice import NO_DECLARATION, NOT_COMPARED, chosen_jobs, require_methods, wanted_rows
-from streamlineage.reading.names import Names
+from streamlineage.reading.naming.names import Names
 from streamlineage.records.decoded import Row
 from streamlineage.records.tags import TagFilter
 from streamlineage.records.times import now_micros

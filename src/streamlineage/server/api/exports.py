@@ -14,10 +14,10 @@ from starlette.types import Message, Receive, Scope, Send
 
 from streamlineage.access.sight import Sight
 from streamlineage.errors import MissingExtraError, StreamlineageError
-from streamlineage.exports.documents import Export, ExportTooLargeError, Standard, Syntax
+from streamlineage.exports.documents import ExportRequest, ExportTooLargeError, Standard, Syntax
 from streamlineage.exports.inventory import Inventory, graph_of
 from streamlineage.exports.resources import DEFAULT_BASE
-from streamlineage.reading.names import NameSettings
+from streamlineage.reading.naming.names import NameSettings
 from streamlineage.server.api.common import Problem, Seen, api_router
 from streamlineage.server.following.catalog import Catalog
 
@@ -54,7 +54,7 @@ def export_router(names: Callable[[], NameSettings]) -> APIRouter:
     ) -> StreamingResponse:
         """The whole graph in a standard form."""
         try:
-            wanted = Export(format, syntax, base_iri)
+            wanted = ExportRequest(format, syntax, base_iri)
         except StreamlineageError as problem:
             raise HTTPException(501 if isinstance(problem, MissingExtraError) else 422, str(problem)) from None
         # Each export holds a copy of the graph, and takes what a core can give.
@@ -69,7 +69,7 @@ def export_router(names: Callable[[], NameSettings]) -> APIRouter:
     return router
 
 
-def _written(wanted: Export, catalog: Catalog, names: NameSettings) -> Iterator[bytes]:
+def _written(wanted: ExportRequest, catalog: Catalog, names: NameSettings) -> Iterator[bytes]:
     try:
         _check_size(catalog, MOST_EDGES, "edges")
         _check_size(catalog, MOST_OTHER_RECORDS, "datasets", "jobs", "columns")
@@ -87,7 +87,7 @@ def _check_size(catalog: Catalog, most: int, *topics: str) -> None:
 class _Download(StreamingResponse):
     """Gives up its turn however it ends, and ends if the client stops reading."""
 
-    def __init__(self, wanted: Export, pieces: Iterator[bytes], turn: Lock) -> None:
+    def __init__(self, wanted: ExportRequest, pieces: Iterator[bytes], turn: Lock) -> None:
         media, ending = _FILES[wanted.syntax]
         headers = {"Content-Disposition": f'attachment; filename="{wanted.standard}.{ending}"'}
         super().__init__(_gathered(pieces), headers=headers, media_type=media)

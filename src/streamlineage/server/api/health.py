@@ -16,7 +16,7 @@ from streamlineage.health.run_index import IndexUnavailableError
 from streamlineage.health.status import records_lost, window_start
 from streamlineage.kafka.meta import INPUT_LOSS
 from streamlineage.processor.advice import ADVICE
-from streamlineage.reading.names import GENERATION
+from streamlineage.reading.naming.names import GENERATION
 from streamlineage.reading.problems import Reason
 from streamlineage.records.decoded import Row
 from streamlineage.records.times import format_time, now_micros

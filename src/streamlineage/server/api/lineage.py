@@ -20,7 +20,7 @@ from streamlineage.graph.qualities import is_guessed, summed_up
 from streamlineage.graph.spellings import Spellings
 from streamlineage.records.decoded import Row
 from streamlineage.records.times import format_time
-from streamlineage.rules.edges import INFERRED
+from streamlineage.rules.edges.published import INFERRED
 from streamlineage.server.api.common import (
     Cursor,
     Exclude,

@@ -11,7 +11,7 @@ from streamlineage.graph.model import Graph
 from streamlineage.graph.parts import Node, NodeType
 from streamlineage.graph.search import concerns
 from streamlineage.health.run_listings import Kind, Listing
-from streamlineage.reading.times import read_run_id
+from streamlineage.reading.parsing.times import read_run_id
 from streamlineage.records.decoded import Record, Row, name_of
 from streamlineage.records.models import Outcome, Run
 from streamlineage.server.api.common import Cursor, Limit, Name, Namespace, Seen, api_router, cursor_of, place_of

@@ -9,10 +9,10 @@ from typing import Protocol
 
 from streamlineage.errors import KafkaUnavailableError, StreamlineageError
 from streamlineage.kafka.cluster import Cluster
-from streamlineage.kafka.follow import Follower, Partition, Received, fetch_schemas
-from streamlineage.kafka.offsets import stable_offsets
-from streamlineage.kafka.topics import Found, describe_topics
-from streamlineage.kafka.trust import doubt_about
+from streamlineage.kafka.follow import Follower, Received, fetch_schemas
+from streamlineage.kafka.offsets import Partition, stable_offsets
+from streamlineage.kafka.topics import FoundTopic, describe_topics
+from streamlineage.kafka.trust import staleness_of
 
 CHECK_SECONDS = 5.0
 _LONGEST_BACKOFF_SECONDS = 5.0
@@ -28,7 +28,7 @@ class Consumer(Protocol):
     topic: str
     """The topic's name after the prefix. Of several consumers of one topic, none may resume."""
 
-    def begin(self, topic: Found, ends: Mapping[Partition, int]) -> Mapping[Partition, int]:
+    def begin(self, topic: FoundTopic, ends: Mapping[Partition, int]) -> Mapping[Partition, int]:
         """Called before each reading, also after a failure. Returns where to resume, or forgets all and returns {}."""
 
     def apply(self, records: Sequence[Received], positions: Mapping[Partition, int]) -> None:
@@ -117,7 +117,7 @@ class Feed(Thread):
         self._alive_at = time.monotonic()
         return positions
 
-    def _check(self, known: Mapping[str, Found], behind_seconds: float) -> dict[Partition, int] | None:
+    def _check(self, known: Mapping[str, FoundTopic], behind_seconds: float) -> dict[Partition, int] | None:
         """Raises if reading must begin again, which the Kafka client does not notice. Returns the present ends."""
         try:
             topics, ends = self._look()
@@ -125,13 +125,13 @@ class Feed(Thread):
             return None
         age_seconds = behind_seconds if behind_seconds > _SHORTEST_TOMBSTONE_SECONDS else -math.inf
         for name, topic in topics.items():
-            if doubt := doubt_about(topic, known[name].id, age_seconds):
+            if doubt := staleness_of(topic, known[name].id, age_seconds):
                 raise StreamlineageError(f"what was read of {self._topics[name]} {doubt}")
             if topic.partitions != known[name].partitions:
                 raise StreamlineageError(f"the topic {self._topics[name]} was given more partitions")
         return ends
 
-    def _look(self) -> tuple[dict[str, Found], dict[Partition, int]]:
+    def _look(self) -> tuple[dict[str, FoundTopic], dict[Partition, int]]:
         counts = self._cluster.partition_counts()
         if missing := [name for name in self._topics.values() if not counts.get(name)]:
             raise StreamlineageError(

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from streamlineage.errors import StreamlineageError
-from streamlineage.kafka.follow import Partition, Received, describe_place
-from streamlineage.kafka.topics import DEAD_LETTERS, Found
+from streamlineage.kafka.follow import Received, describe_offset
+from streamlineage.kafka.offsets import Partition
+from streamlineage.kafka.topics import DEAD_LETTERS, FoundTopic
 from streamlineage.records.models import DeadLetter
 from streamlineage.records.times import now_micros, to_micros
 
@@ -40,7 +41,7 @@ class LetterTail:
         since = 0 if self._retention_ms < 0 else now_micros() - self._retention_ms * 1000
         return sorted((kept for kept in self._kept.values() if kept.order[0] >= since), key=_order, reverse=True)
 
-    def begin(self, topic: Found, ends: Mapping[Partition, int]) -> Mapping[Partition, int]:
+    def begin(self, topic: FoundTopic, ends: Mapping[Partition, int]) -> Mapping[Partition, int]:
         reach = MOST_KEPT * _OFFSETS_A_LETTER
         start = {where: end - reach for where, end in ends.items() if where[0] == self.topic and end > reach}
         self._kept, self.truncated = {}, bool(start)
@@ -68,6 +69,6 @@ def _read(record: Received) -> Kept | None:
     try:
         letter = DeadLetter.model_validate(record.decoded())
     except (StreamlineageError, ValidationError):
-        log.error("skipped %s, which is no dead letter that this release can read", describe_place(*record[:3]))
+        log.error("skipped %s, which is no dead letter that this release can read", describe_offset(*record[:3]))
         return None
     return Kept((to_micros(letter.observed_time), letter.topic, letter.partition, letter.offset), letter)

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from streamlineage.health.run_index import RunIndex
-from streamlineage.kafka.follow import Partition, Received
-from streamlineage.kafka.topics import Found
+from streamlineage.kafka.follow import Received
+from streamlineage.kafka.offsets import Partition
+from streamlineage.kafka.topics import FoundTopic
 from streamlineage.server.following.catalog import Catalog, Update
 from streamlineage.server.following.table import Table
 
@@ -16,7 +17,7 @@ class Relay:
         self._catalogs = catalogs
         self._is_live = is_live
 
-    def begin(self, topic: Found, ends: Mapping[Partition, int]) -> Mapping[Partition, int]:
+    def begin(self, topic: FoundTopic, ends: Mapping[Partition, int]) -> Mapping[Partition, int]:
         for catalog in self._catalogs:
             catalog.forget()
         return self._keeper.begin(topic, ends)

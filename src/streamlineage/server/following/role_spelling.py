@@ -5,9 +5,10 @@ from typing import Any
 
 from streamlineage.access.sight import Sight
 from streamlineage.errors import StreamlineageError
-from streamlineage.kafka.follow import Partition, Received
+from streamlineage.kafka.follow import Received
 from streamlineage.kafka.meta import LAYOUT, with_layout
-from streamlineage.kafka.topics import META, Found
+from streamlineage.kafka.offsets import Partition
+from streamlineage.kafka.topics import META, FoundTopic
 from streamlineage.settings import Settings
 
 
@@ -23,7 +24,7 @@ class RoleSpelling:
         """One that the sights have yet to follow."""
         self._end = 0
 
-    def begin(self, topic: Found, ends: Mapping[Partition, int]) -> Mapping[Partition, int]:
+    def begin(self, topic: FoundTopic, ends: Mapping[Partition, int]) -> Mapping[Partition, int]:
         self._end = ends.get((META, 0), 0)
         return {}
 

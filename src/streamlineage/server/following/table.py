@@ -7,8 +7,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from streamlineage.errors import StreamlineageError, UnknownFormatError
-from streamlineage.kafka.follow import Partition, Received, describe_place
-from streamlineage.kafka.topics import Found
+from streamlineage.kafka.follow import Received, describe_offset
+from streamlineage.kafka.offsets import Partition
+from streamlineage.kafka.topics import FoundTopic
 from streamlineage.records.codecs import decode
 from streamlineage.records.models import MODELS
 
@@ -35,7 +36,7 @@ class Table:
     def at(self, key: bytes) -> dict[str, Any] | None:
         return decode(value, self.topic) if (value := self._values.get(key)) else None
 
-    def begin(self, topic: Found, ends: Mapping[Partition, int]) -> Mapping[Partition, int]:
+    def begin(self, topic: FoundTopic, ends: Mapping[Partition, int]) -> Mapping[Partition, int]:
         self._values = {}
         return {}
 
@@ -60,7 +61,9 @@ def _readable(record: Received) -> dict[str, Any] | None:
     try:
         value = record.decoded()
         if value is not None and (wrong := _wrong_fields(record.topic, value)):
-            raise StreamlineageError(f"{describe_place(*record[:3])}: missing or malformed: {', '.join(sorted(wrong))}")
+            raise StreamlineageError(
+                f"{describe_offset(*record[:3])}: missing or malformed: {', '.join(sorted(wrong))}"
+            )
     except UnknownFormatError:
         raise
     except StreamlineageError as failure:

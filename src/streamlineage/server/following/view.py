@@ -14,7 +14,7 @@ from streamlineage.health.run_index import IndexUnavailableError, RunIndex
 from streamlineage.health.status import records_lost, window_start
 from streamlineage.kafka.meta import INPUT_LOSS, LAYOUT, with_layout
 from streamlineage.kafka.topics import META
-from streamlineage.reading.names import NameSettings
+from streamlineage.reading.naming.names import NameSettings
 from streamlineage.records.times import now_micros
 from streamlineage.server.following.catalog import Catalog
 from streamlineage.server.following.feed import Consumer, Feed

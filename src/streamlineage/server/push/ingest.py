@@ -13,7 +13,7 @@ from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
 
 from streamlineage.access.keys import Caller, Keyring, NotGrantedError, UnknownCallerError
-from streamlineage.kafka.sender import Record, Sender
+from streamlineage.kafka.sender import AsyncSender, PushedEvent
 from streamlineage.records.times import now_micros
 from streamlineage.server.guard import guard_of
 from streamlineage.server.metrics import Metrics, Sample
@@ -36,7 +36,7 @@ _REPLIES: dict[int | str, dict[str, Any]] = {
     503: {"description": "Kafka has not acknowledged. Send it again after Retry-After."},
 }
 
-Reading = Callable[[Intake, bytes, int, bool], list[Record | RefusedError]]
+Reading = Callable[[Intake, bytes, int, bool], list[PushedEvent | RefusedError]]
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ class Ingest(Metrics):
         "pushed_events_total": ("Events pushed over HTTP. A request that is refused whole counts as one.", "outcome"),
     }
 
-    def __init__(self, settings: Settings, keyring: Keyring, sender: Sender, bodies: Bodies | None = None) -> None:
+    def __init__(self, settings: Settings, keyring: Keyring, sender: AsyncSender, bodies: Bodies | None = None) -> None:
         self._keyring = keyring
         self._sender = sender
         self._bodies = bodies or Bodies()
@@ -98,8 +98,8 @@ class Ingest(Metrics):
                 judged = await asyncio.wrap_future(
                     self._thread.submit(read, self._aside, body, now_micros(), may_correct)
                 )
-            records = {index: each for index, each in enumerate(judged) if isinstance(each, Record)}
-            refusals = [None if isinstance(each, Record) else each for each in judged]
+            records = {index: each for index, each in enumerate(judged) if isinstance(each, PushedEvent)}
+            refusals = [None if isinstance(each, PushedEvent) else each for each in judged]
             for index, failure in zip(records, await self._sender.send([*records.values()]), strict=True):
                 if failure:
                     refusals[index] = RefusedError("too_large" if failure.too_large else "unavailable", failure.message)

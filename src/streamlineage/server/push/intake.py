@@ -7,14 +7,14 @@ from typing import Any
 
 import msgspec
 
-from streamlineage.kafka.sender import Record
+from streamlineage.kafka.sender import PushedEvent
 from streamlineage.reading.events import EventReader
 from streamlineage.reading.problems import CorrectionError, UnreadableError
 from streamlineage.reading.secrets import masked
 from streamlineage.records.keys import encode_key
+from streamlineage.rules.events.observation import Observation
+from streamlineage.rules.events.signals import Signal
 from streamlineage.rules.limits import TooLargeError
-from streamlineage.rules.observation import Observation
-from streamlineage.rules.signals import Signal
 from streamlineage.server.push.refusals import Outcome, RefusedError
 from streamlineage.settings import Settings
 
@@ -50,15 +50,15 @@ class Intake:
         self._reader = EventReader(settings.names, settings.default_namespace, settings.corrections_off)
         self._times = times
 
-    def one(self, body: bytes, now: int, may_correct: bool = False) -> list[Record | RefusedError]:
+    def one(self, body: bytes, now: int, may_correct: bool = False) -> list[PushedEvent | RefusedError]:
         if body[:100].lstrip().startswith(b"["):
             raise RefusedError("invalid", "an event is one JSON object: send an array to /api/v1/lineage/batch")
         return [self._judged(body, now, may_correct)]
 
-    def batch(self, body: bytes, now: int, may_correct: bool = False) -> list[Record | RefusedError]:
+    def batch(self, body: bytes, now: int, may_correct: bool = False) -> list[PushedEvent | RefusedError]:
         return [self._judged(payload, now, may_correct) for payload in _split(body)]
 
-    def _judged(self, payload: bytes, now: int, may_correct: bool) -> Record | RefusedError:
+    def _judged(self, payload: bytes, now: int, may_correct: bool) -> PushedEvent | RefusedError:
         try:
             return self._record(payload, now, may_correct)
         except CorrectionError:
@@ -71,18 +71,18 @@ class Intake:
         except RefusedError as refusal:
             return refusal.with_traceback(None)
 
-    def _record(self, payload: bytes, now: int, may_correct: bool) -> Record:
+    def _record(self, payload: bytes, now: int, may_correct: bool) -> PushedEvent:
         if not payload:
             raise RefusedError("invalid", "the body is empty: send one event as JSON")
         event = self._reader.read(payload, now, [], may_correct)
         if not event:
             # The name rules ignore it. It is kept all the same, for a rebuild under other rules.
-            return Record(payload, None, now // 1000)
+            return PushedEvent(payload, None, now // 1000)
         own = event if isinstance(event, Observation) else event[0]
         if isinstance(own, Signal):
-            return Record(payload, encode_key(*own.key()), now // 1000)
+            return PushedEvent(payload, encode_key(*own.key()), now // 1000)
         name, time = (own.job, own.time) if isinstance(own, Observation) else (own.dataset, own.event_time)
-        return Record(payload, encode_key(*name), self._times.take(now // 1000) if time == now else now // 1000)
+        return PushedEvent(payload, encode_key(*name), self._times.take(now // 1000) if time == now else now // 1000)
 
 
 def _split(body: bytes) -> list[bytes]:

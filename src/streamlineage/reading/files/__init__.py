@@ -1,0 +1,1 @@
+"""Reads files of events, and writes and checks backups."""

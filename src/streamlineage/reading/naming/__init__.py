@@ -1,0 +1,1 @@
+"""Gives each job and dataset one spelling. Start at `names.py`."""

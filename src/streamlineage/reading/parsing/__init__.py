@@ -1,0 +1,1 @@
+"""Parses an event's bytes into typed fields, within limits."""

@@ -1,0 +1,1 @@
+"""How state is stored: named entries, sorted tables in pages, and the limits on what one event may change."""
