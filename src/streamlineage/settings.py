@@ -64,6 +64,8 @@ class Settings(BaseModel):
 
     state_dir: Path = Path(".streamlineage/state")
     """Where state is kept on disk. Each process needs its own."""
+    cache_dir: Path | None = None
+    """Where the commands keep their copy of the graph. By default, streamlineage in the user's cache folder."""
     value_format: Literal["json", "avro"] = "json"
     """How the values of output records are written."""
     avro_schemas: Literal["auto", "first", "newest"] = "auto"

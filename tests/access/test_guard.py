@@ -9,7 +9,7 @@ import pytest
 from streamlineage.errors import StreamlineageError
 from streamlineage.server.audit_log import STANDARD_OUTPUT, AuditLog
 from streamlineage.server.service import ServeOptions
-from streamlineage.server.watching.role_watch import RoleWatch
+from streamlineage.server.watching.roles import RoleWatch
 from tests.access.worlds import ACCESS, TABLE
 from tests.support.events import WAREHOUSE, complete
 from tests.support.serving import Served

@@ -6,7 +6,7 @@ import orjson
 import pytest
 
 from streamlineage.errors import StreamlineageError
-from streamlineage.health.coverage import measure_coverage
+from streamlineage.health.coverage.checks import measure_coverage
 from streamlineage.records.times import now_micros, to_micros
 from tests.support.events import at, complete, dataset, encode, input_field, job_event
 

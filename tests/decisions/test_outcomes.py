@@ -10,9 +10,9 @@ from streamlineage.decisions.impact import impact
 from streamlineage.decisions.trace import add_job_gaps, trace
 from streamlineage.exports.inventory import graph_of
 from streamlineage.graph.search import newest_runs
-from streamlineage.health.completeness import Heard
-from streamlineage.health.coverage import measure_coverage
-from streamlineage.health.reconcile import FAILED, Expected, Schedule, Terms, reconcile
+from streamlineage.health.status.completeness import RunProgress
+from streamlineage.health.coverage.checks import measure_coverage
+from streamlineage.health.reconciliation.matching import FAILED, Expected, Schedule, Terms, reconcile
 from streamlineage.processor.replay import Replay
 from streamlineage.records.codecs import decode
 from streamlineage.records.times import now_micros
@@ -72,7 +72,10 @@ def test_a_schedulers_failure_agrees_with_a_complete_run_that_failed(outcome, fi
 
 
 def test_a_skipped_run_owes_no_start():
-    assert [Heard.of(run("r", 0, each, started_at=None)).started for each in ("skipped", "failed")] == [True, False]
+    assert [RunProgress.of(run("r", 0, each, started_at=None)).started for each in ("skipped", "failed")] == [
+        True,
+        False,
+    ]
 
 
 def test_a_jobs_gaps_are_in_coverage_and_among_the_blind_spots():

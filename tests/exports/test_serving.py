@@ -141,7 +141,7 @@ def test_an_export_needs_no_turn_at_the_graph_and_a_role_gets_one_at_a_time(serv
         return graph_of(records)
 
     monkeypatch.setattr(route, "graph_of", while_copying)
-    with next(each for each in served.app.state.catalogs.values() if each.sight.is_total).graph():
+    with next(each for each in served.app.state.catalogs.values() if each.grants.is_unrestricted).graph():
         assert served.get("export", "all", format="prov").status_code == 200
     assert meanwhile == [429, 200]
 

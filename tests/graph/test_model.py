@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from streamlineage import AmbiguousNameError, Graph, StreamlineageError, UnknownNameError
-from streamlineage.graph.parts import Node
+from streamlineage.elements.parts import Node
 from streamlineage.settings import Settings
 from tests.graph.building import graph_from, graph_of, names, ran, records_of, write_events
 from tests.support.events import WAREHOUSE, dataset, described, fail, input_field, job_event

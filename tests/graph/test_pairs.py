@@ -6,8 +6,8 @@ from itertools import product
 import pytest
 
 from streamlineage.exports.inventory import Inventory, graph_of
-from streamlineage.health.drift import compare
-from streamlineage.health.survey import DatasetFacts, survey_jobs
+from streamlineage.health.drift.comparison import compare
+from streamlineage.health.jobs.summaries import DatasetSummary, summarise_jobs
 from streamlineage.records.times import format_time, now_micros
 from tests.exports.samples import written
 from tests.graph.building import graph_from, names, ran, records_of
@@ -102,8 +102,8 @@ def test_a_path_is_as_weak_as_its_weakest_step(column):
 
 
 def test_an_inference_is_no_drift():
-    jobs = survey_jobs([*GUESSED, read("b", "run"), write("z", run=None)], (), ())
-    assert not list(compare(jobs, DatasetFacts({}, set())))
+    jobs = summarise_jobs([*GUESSED, read("b", "run"), write("z", run=None)], (), ())
+    assert not list(compare(jobs, DatasetSummary({}, set())))
 
 
 def test_a_column_that_was_matched_only_by_name_is_inferred():

@@ -5,8 +5,8 @@ from collections import Counter
 import pytest
 
 from streamlineage.errors import StreamlineageError
-from streamlineage.health.audit import draw_sample, score_verdicts, wilson_interval
-from streamlineage.health.audit_sheet import read_marks
+from streamlineage.health.audit.sampling import draw_sample, score_verdicts, wilson_interval
+from streamlineage.health.audit.sheet import read_marks
 from tests.support.events import complete, job_event
 from tests.support.installation import replayed
 

@@ -3,9 +3,9 @@ from datetime import datetime
 import pytest
 
 from streamlineage.errors import StreamlineageError
-from streamlineage.health.choosing import find_job, silent_jobs
-from streamlineage.health.survey import survey_jobs
-from streamlineage.reading.naming.names import Names, NameSettings
+from streamlineage.health.jobs.choosing import find_job, silent_jobs
+from streamlineage.health.jobs.summaries import summarise_jobs
+from streamlineage.reading.names import Names, NameSettings
 from streamlineage.records.times import to_micros
 from tests.support.events import at, complete, fail, job_event, retirement, start
 from tests.support.installation import replayed
@@ -15,7 +15,7 @@ NAMES = Names(NameSettings())
 
 def jobs_of(events, **settings):
     graph = replayed(events, **settings)
-    return survey_jobs(graph["edges"].values(), (), graph["runs"].values())
+    return summarise_jobs(graph["edges"].values(), (), graph["runs"].values())
 
 
 def micros(minute):

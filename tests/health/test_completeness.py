@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from streamlineage.health.completeness import Heard, RunTally, classify, completeness
+from streamlineage.health.status.completeness import RunProgress, RunTally, classify, completeness
 
 TIMEOUT = timedelta(microseconds=10)
 
@@ -12,11 +12,11 @@ TIMEOUT = timedelta(microseconds=10)
 @pytest.mark.parametrize(
     ("run", "expected"),
     [
-        (Heard(0, started=True, ended=True, streaming=False), "whole"),
-        (Heard(0, started=False, ended=True, streaming=False), "no_start"),
-        (Heard(90, started=True, ended=False, streaming=False), "open"),
-        (Heard(89, started=True, ended=False, streaming=False), "no_end"),
-        (Heard(0, started=True, ended=False, streaming=True), "open"),
+        (RunProgress(0, started=True, ended=True, streaming=False), "whole"),
+        (RunProgress(0, started=False, ended=True, streaming=False), "no_start"),
+        (RunProgress(90, started=True, ended=False, streaming=False), "open"),
+        (RunProgress(89, started=True, ended=False, streaming=False), "no_end"),
+        (RunProgress(0, started=True, ended=False, streaming=True), "open"),
     ],
 )
 def test_a_runs_class(run, expected):
@@ -35,7 +35,9 @@ def test_the_tally_equals_classifying_each_run_at_every_boundary(seed):
         if runs and chance.random() < 0.4:
             tally.remove(*runs.pop(chance.randrange(len(runs))))
         else:
-            runs.append((chance.choice("ab"), Heard(chance.randrange(30), *(chance.random() < 0.4 for _ in range(3)))))
+            runs.append(
+                (chance.choice("ab"), RunProgress(chance.randrange(30), *(chance.random() < 0.4 for _ in range(3))))
+            )
             tally.add(*runs[-1])
         now, since, timeout = chance.randrange(35), chance.randrange(30), timedelta(microseconds=chance.randrange(20))
         expected = {namespace: Counter() for namespace, _ in runs}

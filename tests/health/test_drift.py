@@ -5,9 +5,9 @@ import pytest
 from click.testing import CliRunner
 
 from streamlineage.cli.main import streamlineage
-from streamlineage.health.coverage import measure_coverage
-from streamlineage.health.drift import compare
-from streamlineage.health.survey import survey_datasets, survey_jobs
+from streamlineage.health.coverage.checks import measure_coverage
+from streamlineage.health.drift.comparison import compare
+from streamlineage.health.jobs.summaries import summarise_datasets, summarise_jobs
 from streamlineage.records.tags import PII
 from streamlineage.records.times import format_time, now_micros
 from streamlineage.server.metrics import LabelCap
@@ -26,8 +26,8 @@ BRANCHES = [
 def compared(events, methods=(), keep_runs=True):
     graph = replayed(events)
     edges, runs = (random.Random(0).sample(found := list(graph[t].values()), len(found)) for t in ("edges", "runs"))
-    jobs = survey_jobs(edges, (), runs if keep_runs else ())
-    return {row.dataset[1]: row for row in compare(jobs, survey_datasets(graph["datasets"].values(), PII), methods)}
+    jobs = summarise_jobs(edges, (), runs if keep_runs else ())
+    return {row.dataset[1]: row for row in compare(jobs, summarise_datasets(graph["datasets"].values(), PII), methods)}
 
 
 def kinds(events, **options):

@@ -3,8 +3,16 @@ from datetime import timedelta
 
 import pytest
 
-from streamlineage.health.reconcile import FAILED, SUCCEEDED, Comparison, Expected, Schedule, Terms, reconcile
-from streamlineage.health.reconcile import expected_jobs as jobs_of
+from streamlineage.health.reconciliation.matching import (
+    FAILED,
+    SUCCEEDED,
+    Comparison,
+    Expected,
+    Schedule,
+    Terms,
+    reconcile,
+)
+from streamlineage.health.reconciliation.matching import expected_jobs as jobs_of
 from streamlineage.processor.replay import Replay
 from streamlineage.reading.naming.names import NameSettings
 from streamlineage.reading.parsing.times import read_time

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from streamlineage.health.rhythm import find_rhythm
+from streamlineage.health.jobs.rhythm import find_rhythm
 
 HOUR, DAY = 3600, 86_400
 MONDAY = int(datetime(2026, 1, 5, tzinfo=UTC).timestamp())

@@ -3,7 +3,7 @@ import csv
 import pytest
 
 from streamlineage.errors import StreamlineageError
-from streamlineage.health.sources.spreadsheets import read_rows, write_rows
+from streamlineage.health.spreadsheets import read_rows, write_rows
 
 
 def read(tmp_path, content):

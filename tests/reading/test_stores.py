@@ -3,7 +3,7 @@
 import pytest
 
 from streamlineage.access.config import Role
-from streamlineage.access.sight import Level, sight_of
+from streamlineage.access.grants import Level, grants_of
 from streamlineage.notify.config import Rule, addressees
 from streamlineage.reading.naming.names import Names, NameSettings
 
@@ -88,7 +88,7 @@ def named(*sent, **settings):
 
 
 def level(name, **grants):
-    return sight_of(Role(**grants), NameSettings()).level("dataset", *name)
+    return grants_of(Role(**grants), NameSettings()).level("dataset", *name)
 
 
 def test_the_spellings_of_a_namespace_are_one():
@@ -233,8 +233,8 @@ def test_a_rewrite_moves_a_dataset_to_another_namespace_and_its_rules():
     assert named("trino://q", "Lake.hr.pay", dataset_rewrites=rewrites) == (GLUE, "table/hr/pay")
     assert named("trino://q", "pg.hr.pay", dataset_rewrites=rewrites) == ("trino://q:8080", "pg.hr.pay")
     for pattern in "lake.hr.*", "trino://q/lake.hr.*":
-        sight = sight_of(Role(details="*", hide=pattern), NameSettings(dataset_rewrites=rewrites))
-        assert sight.level("dataset", GLUE, "table/hr/pay") is Level.NOTHING
+        grants = grants_of(Role(details="*", hide=pattern), NameSettings(dataset_rewrites=rewrites))
+        assert grants.level("dataset", GLUE, "table/hr/pay") is Level.NOTHING
     with pytest.raises(ValueError, match="a job keeps its namespace"):
         NameSettings(job_rewrites=rewrites)
 

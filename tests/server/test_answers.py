@@ -10,7 +10,7 @@ import httpx
 import pytest
 from click.testing import CliRunner
 
-from streamlineage.access.sight import TOTAL
+from streamlineage.access.grants import UNRESTRICTED
 from streamlineage.cli.main import streamlineage
 from streamlineage.health.run_index import RunIndex
 from streamlineage.kafka.topics import FoundTopic
@@ -239,10 +239,10 @@ def test_a_small_graph_is_surveyed_for_the_request_and_a_large_one_only_by_the_t
             assert spots(served.get("unused"))["survey_age"]["message"].endswith("2m ago")
             assert served.get("trace", name="b").json()["items"][0]["run"]["run_id"] == "r3"
         wait_for(lambda: timer() or checked() == 3, "the timer to notice the change")
-        taken = served.service.surveyor.last(TOTAL)
+        taken = served.service.surveyor.last(UNRESTRICTED)
         monkeypatch.setattr(surveyor, "_REST", 0)
         timer()
-        assert served.service.surveyor.last(TOTAL) is taken
+        assert served.service.surveyor.last(UNRESTRICTED) is taken
 
 
 def test_later_pages_fit_the_first(tmp_path):

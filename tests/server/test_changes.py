@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 from streamlineage.access.keys import hash_of
-from streamlineage.access.sight import TOTAL
+from streamlineage.access.grants import UNRESTRICTED
 from streamlineage.records.keys import encode_key
 from streamlineage.server.api import changes as streaming
 from streamlineage.server.following import changes
@@ -102,7 +102,7 @@ def test_hidden_changes_leave_neither_an_event_nor_a_gap(served):
 
 
 def test_a_client_is_told_when_it_has_missed_changes(served):
-    url, log = served.listen(), served.view.catalogs[TOTAL].changes
+    url, log = served.listen(), served.view.catalogs[UNRESTRICTED].changes
     with opened(url) as slow:
         slow.next()
         log.read = lambda *_: changes.ChangeLog.read(log, -1, 1)
@@ -154,14 +154,14 @@ def test_a_client_that_stops_reading_loses_its_place(monkeypatch):
 
     monkeypatch.setattr(streaming, "SEND_SECONDS", 0.01)
     taken = Counter()
-    stream = streaming._Stream(endless(), taken, TOTAL)
+    stream = streaming._Stream(endless(), taken, UNRESTRICTED)
     assert taken.total() == 1
     asyncio.run(asyncio.wait_for(stream({"type": "http"}, never, never), 30))
     assert taken.total() == 0
 
 
 def test_a_long_query_holds_up_neither_the_feed_nor_probes_nor_another_role(served):
-    catalog = served.view.catalogs[TOTAL]
+    catalog = served.view.catalogs[UNRESTRICTED]
     with catalog.graph() as graph:
         served.send([ran("later", 2, ["b"], ["c"])])
         assert graph.downstream("b") == []

@@ -2,9 +2,9 @@ import re
 from datetime import timedelta
 from pathlib import Path
 
-from streamlineage.health.coverage import Coverage, Row
-from streamlineage.health.reconcile import Terms
-from streamlineage.health.sources.source import Source
+from streamlineage.health.coverage.checks import Coverage, Row
+from streamlineage.health.reconciliation.matching import Terms
+from streamlineage.health.reconciliation.source import Source
 from streamlineage.processor.metrics import WorkerMetrics
 from streamlineage.server.metrics import MAX_NAMESPACES, MAX_PRODUCERS, LabelCap, Metrics
 from streamlineage.server.service import ServeOptions, Service

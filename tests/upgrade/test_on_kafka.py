@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 from rocksdict import AccessType, Options, Rdict
 
-from streamlineage.health.status import read_status
+from streamlineage.health.status.report import read_status
 from streamlineage.kafka.offsets import end_offsets, first_offsets, group_offsets
 from streamlineage.reading.files.backups import check_backup
 from streamlineage.settings import Settings

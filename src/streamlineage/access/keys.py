@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from streamlineage.access.config import Key, Role
-from streamlineage.access.sight import TOTAL, Sight, sight_of
+from streamlineage.access.grants import UNRESTRICTED, Grants, grants_of
 from streamlineage.errors import StreamlineageError
 from streamlineage.reading.naming.names import NameSettings
 
@@ -35,7 +35,7 @@ class Caller(NamedTuple):
     """None where no keys are configured."""
     role_name: str | None
     role: Role
-    sight: Sight | None
+    grants: Grants | None
     """None where the role may read nothing."""
 
     def check_push(self) -> None:
@@ -43,7 +43,7 @@ class Caller(NamedTuple):
             raise self._lacks("push", "push = true")
 
     def check_read(self) -> None:
-        if self.sight is None:
+        if self.grants is None:
             raise self._lacks("read", "patterns in exists or details")
 
     def check_metrics(self) -> None:
@@ -54,27 +54,28 @@ class Caller(NamedTuple):
         return NotGrantedError(f"the key {self.key_name} may not {deed}: its role {self.role_name} lacks {grant}")
 
 
-ANYONE = Caller(None, None, Role(push=True, correct=True, metrics=True, details=("*",)), TOTAL)
+ANYONE = Caller(None, None, Role(push=True, correct=True, metrics=True, details=("*",)), UNRESTRICTED)
 
 
 class Keyring:
     def __init__(self, keys: Mapping[str, Key], roles: Mapping[str, Role], names: NameSettings | None = None) -> None:
         """`names` are the workers' name rules, by which the roles' patterns are spelled."""
-        sights = {name: sight_of(role, names or NameSettings()) for name, role in roles.items()}
-        shared = {sight: sight for sight in sights.values()}
+        all_grants = {name: grants_of(role, names or NameSettings()) for name, role in roles.items()}
+        shared = {grants: grants for grants in all_grants.values()}
         self._callers = [
-            (key.hash, Caller(name, key.role, roles[key.role], shared[sights[key.role]])) for name, key in keys.items()
+            (key.hash, Caller(name, key.role, roles[key.role], shared[all_grants[key.role]]))
+            for name, key in keys.items()
         ]
 
     @property
     def is_open(self) -> bool:
         return not self._callers
 
-    def sights(self) -> list[Sight]:
+    def all_grants(self) -> list[Grants]:
         """Each that some caller has, once."""
         if self.is_open:
-            return [TOTAL]
-        return list(dict.fromkeys(caller.sight for _, caller in self._callers if caller.sight))
+            return [UNRESTRICTED]
+        return list(dict.fromkeys(caller.grants for _, caller in self._callers if caller.grants))
 
     def identify(self, authorization: str | None) -> Caller:
         """Takes an Authorization header. Every hash is compared, each in constant time."""

@@ -9,9 +9,9 @@ from typing import Any
 
 import orjson
 
+from streamlineage.access.grants import Grants, Level
 from streamlineage.access.mentions import MASK, Context
-from streamlineage.access.sight import Level, Sight
-from streamlineage.rules.edges.published import INFERRED
+from streamlineage.rules.edges import INFERRED
 
 Record = dict[str, Any]
 
@@ -20,40 +20,40 @@ _NAME = "namespace", "name"
 _ENGINES = "https://github.com/OpenLineage/", "https://github.com/apache/"
 
 
-def redact(sight: Sight, topic: str, record: Record) -> Record | None:
-    """None where the record must seem absent. A dead letter may hold any name, so it needs total sight."""
-    if sight.is_total:
+def redact(grants: Grants, topic: str, record: Record) -> Record | None:
+    """None where the record must seem absent. A dead letter may hold any name, so it needs total grants."""
+    if grants.is_unrestricted:
         return record
-    return _BY_TOPIC[topic](sight, record) if topic in _BY_TOPIC else None
+    return _BY_TOPIC[topic](grants, record) if topic in _BY_TOPIC else None
 
 
-def may_know(sight: Sight, topic: str, key: bytes) -> bool:
+def may_know(grants: Grants, topic: str, key: bytes) -> bool:
     """Whether a tombstone may be passed on. Its key names nothing hidden, though its record may have been withheld."""
-    if sight.is_total or topic not in _BY_TOPIC:
-        return sight.is_total
+    if grants.is_unrestricted or topic not in _BY_TOPIC:
+        return grants.is_unrestricted
     parts = orjson.loads(key)
     if topic == "edges":
-        return sight.level(*parts[:3]) >= Level.EXISTS and sight.level(*parts[3:]) is Level.DETAILS
-    level = sight.level("dataset" if topic == "datasets" else "job", *parts[:2])
+        return grants.level(*parts[:3]) >= Level.EXISTS and grants.level(*parts[3:]) is Level.DETAILS
+    level = grants.level("dataset" if topic == "datasets" else "job", *parts[:2])
     if topic == "columns":
-        level = min(level, sight.level("dataset", *parts[2:4]))
+        level = min(level, grants.level("dataset", *parts[2:4]))
     return level >= (Level.EXISTS if topic in ("datasets", "jobs") else Level.DETAILS)
 
 
 class _Text:
     """The free text of one record, which knows the names that the record holds."""
 
-    def __init__(self, sight: Sight, datasets: Iterable[Record | None] = (), jobs: Iterable[Record | None] = ()):
-        self._sight = sight
+    def __init__(self, grants: Grants, datasets: Iterable[Record | None] = (), jobs: Iterable[Record | None] = ()):
+        self._grants = grants
         seen: list[str] = []
         hidden: list[str] = []
         for type, assets in ("dataset", datasets), ("job", jobs):
             for asset in filter(None, assets):
-                (seen if _level(sight, type, asset) else hidden).append(asset["name"])
+                (seen if _level(grants, type, asset) else hidden).append(asset["name"])
         self._context = Context(seen, hidden)
 
     def label(self, text: str | None, wary: bool = True) -> str | None:
-        return text and self._sight.mentions.masked(text, self._context, wary)
+        return text and self._grants.mentions.masked(text, self._context, wary)
 
     def labels(self, texts: Iterable[str]) -> list[str | None]:
         return [self.label(text) for text in texts]
@@ -62,7 +62,7 @@ class _Text:
         return {field: self.label(part.get(field)) for field in fields}
 
     def prose(self, text: str | None) -> str | None:
-        return None if self._sight.hide_text else self.label(text)
+        return None if self._grants.hide_text else self.label(text)
 
     def address(self, text: str | None) -> str | None:
         """Half a URL or path is of no use."""
@@ -72,24 +72,24 @@ class _Text:
         return text if text and self.label(text, wary=not text.startswith(_ENGINES)) == text else None
 
 
-def _level(sight: Sight, type: str, asset: Mapping[str, Any]) -> Level:
-    return sight.level(type, asset["namespace"], asset["name"])
+def _level(grants: Grants, type: str, asset: Mapping[str, Any]) -> Level:
+    return grants.level(type, asset["namespace"], asset["name"])
 
 
 def _kept(part: Mapping[str, Any], *fields: str) -> Record:
     return {field: part[field] for field in fields}
 
 
-def _edge(sight: Sight, edge: Record) -> Record | None:
+def _edge(grants: Grants, edge: Record) -> Record | None:
     source, target = edge["source"], edge["target"]
-    known = _level(sight, source["type"], source)
-    if not known or _level(sight, target["type"], target) is not Level.DETAILS:
+    known = _level(grants, source["type"], source)
+    if not known or _level(grants, target["type"], target) is not Level.DETAILS:
         return None
     dataset, job = (source, target) if edge["kind"] == "read" else (target, source)
     seen = edge["observed"]
     feeds = (seen and seen["fed_by"]) or ()
     text = _Text(
-        sight, [dataset, *feeds, *(read for claim in edge["declared"] for read in claim["fed_by"] or ())], [job]
+        grants, [dataset, *feeds, *(read for claim in edge["declared"] for read in claim["fed_by"] or ())], [job]
     )
 
     def declaration(claim: Record) -> Record:
@@ -99,14 +99,14 @@ def _edge(sight: Sight, edge: Record) -> Record | None:
             "event_time": claim["event_time"],
             "fed_by": visible(claim["fed_by"]),
             # It tells how the job works.
-            "reason": text.label(claim["reason"]) if _level(sight, "job", job) is Level.DETAILS else None,
+            "reason": text.label(claim["reason"]) if _level(grants, "job", job) is Level.DETAILS else None,
         }
 
     def visible(reads: list[Record] | None) -> list[Record] | None:
         """A list that is left empty stays a list: null would join the write to every read that the role can see."""
         if reads is None or known is Level.EXISTS:
             return None
-        return [_kept(read, *_NAME) for read in reads if _level(sight, "dataset", read)]
+        return [_kept(read, *_NAME) for read in reads if _level(grants, "dataset", read)]
 
     if seen:
         seen = {
@@ -129,10 +129,10 @@ def _edge(sight: Sight, edge: Record) -> Record | None:
     }
 
 
-def _column(sight: Sight, record: Record) -> Record | None:
-    if min(_level(sight, "job", record["job"]), _level(sight, "dataset", record["dataset"])) is not Level.DETAILS:
+def _column(grants: Grants, record: Record) -> Record | None:
+    if min(_level(grants, "job", record["job"]), _level(grants, "dataset", record["dataset"])) is not Level.DETAILS:
         return None
-    text = _Text(sight, [record["dataset"], *record["inputs"]], [record["job"]])
+    text = _Text(grants, [record["dataset"], *record["inputs"]], [record["job"]])
     inputs = [
         {
             **_kept(source, *_NAME, "column", "observed"),
@@ -142,7 +142,7 @@ def _column(sight: Sight, record: Record) -> Record | None:
             "declared": text.labels(source["declared"]),
         }
         for source in record["inputs"]
-        if _level(sight, "dataset", source) is Level.DETAILS
+        if _level(grants, "dataset", source) is Level.DETAILS
     ]
     if not inputs:
         return None
@@ -150,19 +150,19 @@ def _column(sight: Sight, record: Record) -> Record | None:
     return {**_kept(record, "format_version", "column"), **names, "inputs": inputs}
 
 
-def _run(sight: Sight, run: Record) -> Record | None:
-    if _level(sight, "job", run["job"]) is not Level.DETAILS:
+def _run(grants: Grants, run: Record) -> Record | None:
+    if _level(grants, "job", run["job"]) is not Level.DETAILS:
         return None
     elders = {field: run[field] for field in ("parent", "root") if run[field]}
-    text = _Text(sight, [*run["inputs"], *run["outputs"]], [run["job"], *(elder["job"] for elder in elders.values())])
+    text = _Text(grants, [*run["inputs"], *run["outputs"]], [run["job"], *(elder["job"] for elder in elders.values())])
     known = {
         field: {"run_id": elder["run_id"], "job": elder["job"] and _kept(elder["job"], *_NAME)}
         for field, elder in elders.items()
-        if not elder["job"] or _level(sight, "job", elder["job"])
+        if not elder["job"] or _level(grants, "job", elder["job"])
     }
 
     def used(dataset: Record) -> Record:
-        told = dataset if _level(sight, "dataset", dataset) is Level.DETAILS else {}
+        told = dataset if _level(grants, "dataset", dataset) is Level.DETAILS else {}
         return {
             **_kept(dataset, *_NAME),
             **text.each(told, "version", "operation"),
@@ -180,23 +180,23 @@ def _run(sight: Sight, run: Record) -> Record | None:
         "parent": known.get("parent"),
         "root": known.get("root"),
         "tags": [text.each(tag, "key", "value") for tag in run["tags"]],
-        "inputs": [used(each) for each in run["inputs"] if _level(sight, "dataset", each)],
-        "outputs": [used(each) for each in run["outputs"] if _level(sight, "dataset", each) is Level.DETAILS],
+        "inputs": [used(each) for each in run["inputs"] if _level(grants, "dataset", each)],
+        "outputs": [used(each) for each in run["outputs"] if _level(grants, "dataset", each) is Level.DETAILS],
         "error": text.prose(run["error"]),
         "producer": text.producer(run["producer"]),
         "timeline": [_kept(entry, "event_time", "event_type") for entry in run["timeline"]],
     }
 
 
-def _dataset(sight: Sight, record: Record) -> Record | None:
-    if not (level := _level(sight, "dataset", record)):
+def _dataset(grants: Grants, record: Record) -> Record | None:
+    if not (level := _level(grants, "dataset", record)):
         return None
     told = record if level is Level.DETAILS else {}
-    text = _Text(sight, [record, *record["aliases"], record["renamed_to"]])
+    text = _Text(grants, [record, *record["aliases"], record["renamed_to"]])
 
     def joined(alias: Record | None) -> Record | None:
         """Joined names share their details, so both must grant them."""
-        if not (told and alias and _level(sight, "dataset", alias) is Level.DETAILS):
+        if not (told and alias and _level(grants, "dataset", alias) is Level.DETAILS):
             return None
         return _kept(alias, *_NAME, "renamed_at") | text.each(alias, "type")
 
@@ -230,18 +230,18 @@ def _dataset(sight: Sight, record: Record) -> Record | None:
     }
 
 
-def _job(sight: Sight, record: Record) -> Record | None:
-    if not (level := _level(sight, "job", record)):
+def _job(grants: Grants, record: Record) -> Record | None:
+    if not (level := _level(grants, "job", record)):
         return None
     told = record if level is Level.DETAILS else {}
-    text = _Text(sight, jobs=[record, record["pipeline"]])
+    text = _Text(grants, jobs=[record, record["pipeline"]])
     pipeline, code = told.get("pipeline"), told.get("code_location")
     code = code and {"url": text.address(code["url"]), "path": text.address(code["path"]), **text.each(code, "version")}
     return {
         **_described(record, told, text),
         **_kept(record, "retired", "retired_at"),
         **text.each(told, "processing_type", "integration"),
-        "pipeline": _kept(pipeline, *_NAME) if pipeline and _level(sight, "job", pipeline) else None,
+        "pipeline": _kept(pipeline, *_NAME) if pipeline and _level(grants, "job", pipeline) else None,
         "tags": [text.each(tag, "key", "value") for tag in told.get("tags", ())],
         "retractions": [
             _kept(each, "kind", "event_time", "run_id", "since", "until", "column", "source_column")
@@ -249,7 +249,7 @@ def _job(sight: Sight, record: Record) -> Record | None:
             | {"producer": text.producer(each["producer"])}
             | {end: each[end] and _kept(each[end], *_NAME) for end in _RETRACTED}
             for each in told.get("retractions", ())
-            if all(_level(sight, "dataset", each[end]) is Level.DETAILS for end in _RETRACTED if each[end])
+            if all(_level(grants, "dataset", each[end]) is Level.DETAILS for end in _RETRACTED if each[end])
         ],
         "gaps": text.labels(told.get("gaps", ())),
         "code_location": code if code and any(code.values()) else None,
@@ -268,7 +268,7 @@ def _described(record: Record, told: Record, text: _Text) -> Record:
     }
 
 
-_BY_TOPIC: dict[str, Callable[[Sight, Record], Record | None]] = {
+_BY_TOPIC: dict[str, Callable[[Grants, Record], Record | None]] = {
     "edges": _edge,
     "columns": _column,
     "runs": _run,

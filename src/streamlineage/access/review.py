@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from typing import Any, NamedTuple
 
 from streamlineage.access.config import Role
-from streamlineage.access.sight import Level, Sight, sight_of
-from streamlineage.reading.naming.names import Names, NameSettings
+from streamlineage.access.grants import Grants, Level, grants_of
+from streamlineage.reading.names import Names, NameSettings
 from streamlineage.records.aliases import joined_names
 from streamlineage.records.decoded import name_of
 
@@ -27,8 +27,8 @@ class Verdict(NamedTuple):
 class _Rule(NamedTuple):
     field: str
     pattern: str
-    alone: Sight
-    """The sight that this pattern gives by itself or, if it denies, leaves of everything."""
+    alone: Grants
+    """The grants that this pattern gives by itself or, if it denies, leaves of everything."""
 
     def fits(self, asset: Asset) -> bool:
         return self.alone.level(*asset) is not (Level.DETAILS if self.field.startswith("hide") else Level.NOTHING)
@@ -45,9 +45,9 @@ def normalised(namespace: str, name: str, settings: NameSettings) -> list[Asset]
 
 
 def judge(role: Role, names: NameSettings, assets: Iterable[Asset]) -> Iterator[Verdict]:
-    sight, rules = sight_of(role, names) or Sight(), _rules(role, names)
+    grants, rules = grants_of(role, names) or Grants(), _rules(role, names)
     for asset in assets:
-        level = sight.level(*asset)
+        level = grants.level(*asset)
         deciding = (str(rule) for rule in rules if rule.fits(asset) and (level or rule.field == "hide"))
         yield Verdict(*asset, level.name.lower(), next(deciding, "no grant fits"))
 
@@ -69,7 +69,7 @@ def idle_patterns(role: Role, names: NameSettings, assets: Collection[Asset]) ->
 
 def warnings_for(role: Role, names: NameSettings, groups: Sequence[Sequence[Asset]]) -> list[str]:
     """The two ways in which a role may not see what was meant."""
-    sight, rules = sight_of(role, names) or Sight(), _rules(role, names)
+    grants, rules = grants_of(role, names) or Grants(), _rules(role, names)
     idle = idle_patterns(role, names, [asset for group in groups for asset in group])
     joined = [
         f"{'/'.join(denied[1:])} is under `{rule}`, but the same dataset is visible as {'/'.join(shown[1:])}"
@@ -79,7 +79,7 @@ def warnings_for(role: Role, names: NameSettings, groups: Sequence[Sequence[Asse
         if rule.field.startswith("hide")
         for denied in filter(rule.fits, group)
         for shown in group
-        if sight.level(*shown) > rule.alone.level(*denied)
+        if grants.level(*shown) > rule.alone.level(*denied)
     ]
     return [*(f"`{field} {pattern}` fits no job or dataset" for field, pattern in idle), *sorted(joined)]
 
@@ -87,7 +87,7 @@ def warnings_for(role: Role, names: NameSettings, groups: Sequence[Sequence[Asse
 def _rules(role: Role, names: NameSettings) -> list[_Rule]:
     """In the order in which they decide."""
     return [
-        _Rule(field, pattern, sight_of(Role.model_validate(base | {field: pattern}), names) or Sight())
+        _Rule(field, pattern, grants_of(Role.model_validate(base | {field: pattern}), names) or Grants())
         for field in _FIELDS
         for base in [{"details": "*"} if field.startswith("hide") else {}]
         for pattern in getattr(role, field)

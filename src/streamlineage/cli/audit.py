@@ -9,8 +9,8 @@ from streamlineage.cli.options import format_option, option, with_settings
 from streamlineage.cli.output import counted, note, print_json_lines, print_table
 from streamlineage.cli.sources import SOURCE, from_option, open_records
 from streamlineage.errors import StreamlineageError
-from streamlineage.health.audit import Score, draw_sample, score_verdicts
-from streamlineage.health.audit_sheet import read_marks, write_sheet
+from streamlineage.health.audit.sampling import Score, draw_sample, score_verdicts
+from streamlineage.health.audit.sheet import read_marks, write_sheet
 from streamlineage.settings import Settings
 
 

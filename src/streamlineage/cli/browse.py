@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
+from itertools import islice, takewhile
 from typing import get_args
 
 import click
 
 from streamlineage.cli.options import Length, format_option, option, with_settings
 from streamlineage.cli.output import note, print_json_lines, print_table, printable
-from streamlineage.cli.sources import SOURCE, for_source, from_option, load_graph, load_with_runs, open_records
+from streamlineage.cli.sources import SOURCE, for_source, from_option, open_graph, open_records
 from streamlineage.cli.traverse import (
     exclude_option,
     include_dropped_option,
@@ -18,16 +19,16 @@ from streamlineage.cli.traverse import (
 )
 from streamlineage.cli.views import named, print_records, short_time
 from streamlineage.durations import format_duration
+from streamlineage.elements.parts import NodeType
 from streamlineage.graph import search as finding
 from streamlineage.graph.aliases import alias_setting, suggest_aliases
-from streamlineage.graph.facts import describe
-from streamlineage.graph.parts import NodeType
-from streamlineage.graph.store import micros
-from streamlineage.reading.naming.names import Names, NameSettings
-from streamlineage.records.decoded import Row, check_label
+from streamlineage.graph.descriptions import describe, ended, governance, owned
+from streamlineage.graph.runs import newest_runs
+from streamlineage.reading.names import Names, NameSettings
+from streamlineage.records.decoded import Record, Row, check_label
 from streamlineage.records.structs import Outcome
 from streamlineage.records.tags import CLASSIFICATION, TagFilter
-from streamlineage.records.times import MICROSECOND, format_time, now_micros
+from streamlineage.records.times import MICROSECOND, NEVER, micros, now_micros
 from streamlineage.settings import Settings
 
 _STATES = ["UNKNOWN", "RUNNING", "COMPLETE", "ABORT", "FAIL"]
@@ -43,7 +44,7 @@ def ago(time: str | None) -> str:
     return f"{format_duration(max(0, now_micros() - micros(time)) / 1e6)} ago" if time else "never seen"
 
 
-def owners(row: Row) -> str:
+def owners(row: Record) -> str:
     return ", ".join(row["owners"]) + ("" if row["owners_from"] in ("own", None) else f" ({row['owners_from']})")
 
 
@@ -65,7 +66,7 @@ def show(
     format: str,
 ) -> None:
     """Print all that is known of a dataset or job."""
-    graph = load_graph(settings, files, stale_after)
+    graph = open_graph(settings, files, stale_after)
     described = describe(graph, graph.find(name, namespace, type))
     if format != "table":
         print_json_lines([described])
@@ -169,21 +170,21 @@ def search(
     format: str,
 ) -> None:
     """Find datasets and jobs by name, column, owner, steward, glossary term, tag, status or description."""
-    wanted, graph = None if tag is None else TagFilter.parse(tag), load_graph(settings, files)
-    rows = finding.search(
-        graph,
-        " ".join(words),
-        type=type,
-        namespace=namespace,
-        tag=wanted,
-        include_dropped=include_dropped,
-        exclude=exclude,
-        limit=limit + 1,
+    filters = finding.Filters(
+        type, namespace, None if tag is None else TagFilter.parse(tag), None, include_dropped, exclude
     )
+    graph = open_graph(settings, files, searchable=True)
+    rows: list[Row] = [
+        {
+            **owned(graph, node),
+            **governance(graph.records(node)),
+            **ended(graph, node, graph.records(node)),
+            "matches": [{"field": field, "text": text} for field, text in matches],
+        }
+        for _, node, matches in finding.search(graph, " ".join(words), filters, limit + 1)
+    ]
     if not rows and namespace is not None:
-        nodes = *graph.datasets(include_dropped=True), *graph.jobs()
-        known = {name.namespace for node in nodes for name in graph.names(node)}
-        finding.require_namespace(graph.namespace(namespace), known, "dataset or job")
+        finding.require_namespace(graph.namespace(namespace), graph.reader.namespaces(), "dataset or job")
     if format != "table":
         print_json_lines(rows[:limit])
     elif rows:
@@ -244,19 +245,13 @@ def runs(
     format: str,
 ) -> None:
     """Print the newest runs: all, a job's, or those that read or wrote a dataset."""
-    since = "" if within is None else format_time(now_micros() - within // MICROSECOND)
-    if name is None:
-        records = open_records(settings, files, ["runs", "jobs"])
-        chosen = (run for run in records("runs") if namespace in (None, run["job"]["namespace"]))
-        found = finding.newest_runs(chosen, limit + 1, states=states, outcomes=outcomes, since=since)
-        if not found and namespace is not None:
-            finding.require_namespace(namespace, {job["namespace"] for job in records("jobs")}, "job")
-    else:
-        graph, records = load_with_runs(settings, files)
-        node = graph.find(name, namespace, type)
-        found = finding.newest_runs(
-            records("runs"), limit + 1, of=(graph, node), states=states, outcomes=outcomes, since=since
-        )
+    since = NEVER if within is None else now_micros() - within // MICROSECOND
+    graph = open_graph(settings, files, runs=True)
+    newest = newest_runs(graph, None if name is None else graph.find(name, namespace, type), states, outcomes)
+    recent = (run for _, run in takewhile(lambda each: each[0][0] >= since, newest))
+    found = list(islice((run for run in recent if name or namespace in (None, run["job"]["namespace"])), limit + 1))
+    if not (found or name):
+        finding.require_namespace(namespace, {job.namespace for job in graph.jobs()}, "job")
     print_records("runs", found[:limit], format)
     _say_if_more(found, limit)
 

@@ -8,11 +8,13 @@ import click
 from streamlineage.cli.options import format_option, option, with_settings
 from streamlineage.cli.output import note, print_json_lines, print_table
 from streamlineage.cli.reconcile import SourceFlags, build_source, source_options
-from streamlineage.cli.sources import SOURCE, for_source, from_option, open_records
-from streamlineage.health.coverage import CHECKS, Row, measure_coverage
-from streamlineage.health.sources.expected_jobs import read_expected_jobs
-from streamlineage.reading.naming.names import Names, matches
+from streamlineage.cli.sources import SOURCE, for_source, from_option, open_reader
+from streamlineage.health.coverage.checks import CHECKS, Row
+from streamlineage.health.coverage.expected_jobs import read_expected_jobs
+from streamlineage.health.coverage.measurement import measure
+from streamlineage.reading.names import Names, matches
 from streamlineage.records.decoded import Record, job_and_dataset
+from streamlineage.records.keys import GRAPH
 from streamlineage.records.tags import TagFilter
 from streamlineage.records.times import now_micros
 from streamlineage.settings import Settings
@@ -55,17 +57,8 @@ def coverage(
     expected = read_expected_jobs(expected_jobs, Names(settings.names)) if expected_jobs else set()
     if scheduler := build_source(settings, source_flags, retained_only=not files):
         expected.update(scheduler.jobs(now_micros()))
-    records = open_records(settings, files, ["edges", "columns", "runs", "datasets", "jobs"])
-    measured = measure_coverage(
-        records("edges"),
-        records("columns"),
-        records("runs"),
-        expected,
-        now_micros(),
-        datasets=records("datasets"),
-        jobs=records("jobs"),
-        tag=wanted,
-    )
+    reader = open_reader(settings, files, GRAPH)
+    measured = measure(reader, now_micros(), expected, wanted).coverage
     rows = [row for row in measured.rows if not checks or row.check in checks]
     if format != "table":
         print_json_lines(row.as_json() for row in rows)
@@ -74,7 +67,7 @@ def coverage(
     else:
         note("nothing to check yet")
     if ignored:
-        _note_ignored_jobs(ignored, records("edges"))
+        _note_ignored_jobs(ignored, reader.records("edges"))
     if format == "table" and not expected:
         note("jobs that never reported cannot be seen here: give --expected-jobs, --expected-runs or --airflow-url")
 

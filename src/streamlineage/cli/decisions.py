@@ -3,13 +3,14 @@
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
+from typing import Any
 
 import click
 
 from streamlineage.cli.browse import ago, owners
 from streamlineage.cli.options import Length, format_option, option, with_settings
 from streamlineage.cli.output import counted, note, print_json_lines, print_table, printable
-from streamlineage.cli.sources import SOURCE, Records, from_option, load_with_runs
+from streamlineage.cli.sources import SOURCE, from_option, open_graph
 from streamlineage.cli.traverse import (
     active_within_option,
     column_option,
@@ -18,16 +19,16 @@ from streamlineage.cli.traverse import (
     stale_after_option,
 )
 from streamlineage.cli.views import named, short_time
-from streamlineage.decisions.activity import Activity, survey_activity
-from streamlineage.decisions.answer import Answer, BlindSpot
+from streamlineage.decisions.activity import Activity
 from streamlineage.decisions.copies import copies as find_copies
 from streamlineage.decisions.history import History
 from streamlineage.decisions.impact import impact as find_impact
+from streamlineage.decisions.results import Affected, Answer, BlindSpot, Copy, Item, TraceStep, UnusedDataset
 from streamlineage.decisions.trace import add_job_gaps, read_moment, traced_name
 from streamlineage.decisions.trace import trace as find_trace
 from streamlineage.decisions.unused import unused as find_unused
 from streamlineage.graph.model import Graph
-from streamlineage.records.decoded import Row
+from streamlineage.health.coverage.measurement import measure
 from streamlineage.records.tags import TagFilter
 from streamlineage.records.times import now_micros
 from streamlineage.settings import Settings
@@ -38,7 +39,8 @@ _MOST_NAMED = 10
 _ENDINGS = {"failed": "FAILED", "skipped": "skipped", "moved_nothing": "moved nothing", None: "not finished"}
 _DEEPEST_INDENT = 12
 
-Table = Mapping[str, Callable[[Row], object]]
+Table = Mapping[str, Callable[[Item], object]]
+"""How a decision's rows are shown: each column's title, and its cell for a row."""
 
 _format_option = format_option("table", "json", "jsonl")
 _skip_runs_option = option(
@@ -72,11 +74,11 @@ def impact(
     format: str,
 ) -> None:
     """Print who is affected by a change to a dataset or column, with their owners and last real use."""
-    graph, records = load_with_runs(settings, files, stale_after)
+    graph = open_graph(settings, files, stale_after, runs=not skip_runs)
     start = graph.find(dataset, namespace, "dataset")
-    activity = None if skip_runs else _activity(graph, records)
+    activity = None if skip_runs else _activity(graph)
     answer = find_impact(graph, start, column, active_within=active_within, activity=activity, exclude=exclude)
-    table: Table = {
+    table: Table[Affected] = {
         "type": lambda row: row["type"],
         "name": named,
         **({} if column is None else {"effect": _effect}),
@@ -88,7 +90,7 @@ def impact(
         sys.exit(AFFECTED_STATUS)
 
 
-def _effect(row: Row) -> str:
+def _effect(row: Affected) -> str:
     if row["may_be_affected"]:
         return "may be affected"
     remarks = {"INDIRECT": " (indirect)"}
@@ -125,12 +127,12 @@ def trace(
     if at is not None and run_id is not None:
         raise click.UsageError("give --at or --run, not both", click.get_current_context())
     time = None if at is None else _moment(at)
-    graph, records = load_with_runs(settings, files)
+    graph = open_graph(settings, files, runs=True)
     start = traced_name(graph, dataset, namespace)
-    history = History(records("datasets"), records("runs"))
+    history = History(graph.reader)
     answer = find_trace(history, start, at=time, run_id=run_id, forward=forward, depth=depth)
     add_job_gaps(graph, answer)
-    table: Table = {
+    table: Table[TraceStep] = {
         "dataset": lambda row: "  " * min(row["depth"], _DEEPEST_INDENT) + named(row),
         "version": lambda row: row["version"],
         "job": lambda row: row["run"] and named(row["run"]["job"]),
@@ -149,8 +151,9 @@ def _moment(text: str) -> int:
         raise click.UsageError(f"--at is wrong: {problem}", click.get_current_context()) from None
 
 
-def _remarks(graph: Graph, row: Row) -> list[str]:
-    run, said = row["run"], [row["relation"]] if row["relation"] in ("source", "read") else []
+def _remarks(graph: Graph, row: TraceStep) -> list[str]:
+    run = row["run"]
+    said: list[str] = [row["relation"]] if row["relation"] in ("source", "read") else []
     if said == ["source"] and graph.edges_into(graph.resolve("dataset", row["namespace"], row["name"])):
         said = ["no write is known by then"]
     if row["operation"] == "RENAME":
@@ -183,9 +186,9 @@ def copies(
 ) -> None:
     """Print everywhere that tagged columns flow, masked or not."""
     wanted = TagFilter.parse(tag)
-    graph, records = load_with_runs(settings, files, stale_after)
-    answer = find_copies(graph, wanted, activity=None if skip_runs else _activity(graph, records))
-    table: Table = {
+    graph = open_graph(settings, files, stale_after, runs=not skip_runs)
+    answer = find_copies(graph, wanted, activity=None if skip_runs else _activity(graph))
+    table: Table[Copy] = {
         "relation": lambda row: row["relation"],
         "name": lambda row: ("job " if row["type"] == "job" else "") + named(row),
         "column": lambda row: row["column"],
@@ -204,9 +207,9 @@ def copies(
 @with_settings(*SOURCE)
 def unused(settings: Settings, period: timedelta, namespace: str | None, files: tuple[str, ...], format: str) -> None:
     """Print candidates for retirement: the datasets that nothing but a test has read for a time."""
-    graph, records = load_with_runs(settings, files)
-    answer = find_unused(graph, _activity(graph, records), period, now_micros(), namespace)
-    table: Table = {
+    graph = open_graph(settings, files, runs=True)
+    answer = find_unused(graph, _activity(graph), period, now_micros(), namespace)
+    table: Table[UnusedDataset] = {
         "dataset": named,
         "last read": lambda row: ago(row["last_read"]),
         "by": lambda row: row["last_reader"],
@@ -217,16 +220,16 @@ def unused(settings: Settings, period: timedelta, namespace: str | None, files: 
     _print_answer(answer, table, format, "No dataset is known to be unused.")
 
 
-def _activity(graph: Graph, records: Records) -> Activity:
-    return survey_activity(graph, records("edges"), records("runs"), now_micros())
+def _activity(graph: Graph) -> Activity:
+    return Activity.of(measure(graph.reader, now_micros()))
 
 
 def _some(names: Sequence[str], most: int = 3) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
-def _print_answer(answer: Answer, table: Table, format: str, if_empty: str) -> None:
-    """JSON Lines holds rows alone, so that every line has one shape. Its blind spots are remarks."""
+def _print_answer(answer: Answer[Any, Item], table: Table[Item], format: str, if_empty: str) -> None:
+    """Prints any decision. JSON Lines has the rows alone, all of one shape, and its blind spots go to standard error."""
     if format == "json":
         print_json_lines([answer])
         return

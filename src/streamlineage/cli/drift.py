@@ -10,14 +10,12 @@ import click
 from streamlineage.cli.decisions import AFFECTED_STATUS
 from streamlineage.cli.options import Length, format_option, option, with_settings
 from streamlineage.cli.output import counted, note, print_json_lines, print_table
-from streamlineage.cli.sources import SOURCE, for_source, from_option, open_records
+from streamlineage.cli.sources import SOURCE, for_source, from_option, open_reader
 from streamlineage.cli.views import short_time
 from streamlineage.errors import StreamlineageError
-from streamlineage.health.drift import DRIFT, Comparison, Kind, compare
-from streamlineage.health.drift_choice import NO_DECLARATION, NOT_COMPARED, chosen_jobs, require_methods, wanted_rows
-from streamlineage.health.survey import survey_datasets, survey_jobs
-from streamlineage.reading.naming.names import Names
-from streamlineage.records.tags import PII
+from streamlineage.health.drift.comparison import DRIFT, Comparison, Kind
+from streamlineage.health.drift.selection import NO_DECLARATION, NOT_COMPARED, compare_jobs, wanted_rows
+from streamlineage.reading.names import Names
 from streamlineage.records.times import now_micros
 from streamlineage.settings import Settings
 
@@ -56,10 +54,8 @@ def drift(
     A dormant branch is declared and not observed. JOB is a name, NAMESPACE/NAME, or a pattern such as 'shop.*'.
     """
     settings = for_source(settings, files)
-    records = open_records(settings, files, ["edges", "runs", "datasets"])
-    jobs = chosen_jobs(survey_jobs(records("edges"), (), records("runs")), given, namespace, Names(settings.names))
-    require_methods(jobs, methods)
-    compared = sorted(compare(jobs, survey_datasets(records("datasets"), PII), methods))
+    reader = open_reader(settings, files, ["edges", "runs", "datasets", "jobs"])
+    compared = compare_jobs(reader, given, namespace, methods, Names(settings.names))
     if fail_on_drift and not compared:
         raise StreamlineageError(NO_DECLARATION)
     rows = wanted_rows(compared, kinds, dormant_for, now_micros())

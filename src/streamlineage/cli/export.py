@@ -1,23 +1,21 @@
 """`streamlineage export`."""
 
 import sys
-from collections.abc import Iterator, Sequence
-from typing import Any, get_args
+from collections.abc import Sequence
+from typing import get_args
 
 import click
 
-from streamlineage.access.redaction import redact
-from streamlineage.access.sight import sight_of
+from streamlineage.access.grants import UNRESTRICTED, Grants, grants_of
 from streamlineage.cli.options import option, with_settings
 from streamlineage.cli.output import counted, note
-from streamlineage.cli.sources import SOURCE, for_source, from_option, load_graph, open_records
+from streamlineage.cli.sources import SOURCE, for_source, from_option, open_graph
 from streamlineage.errors import StreamlineageError
-from streamlineage.exports.documents import ExportRequest, Standard, Syntax
-from streamlineage.exports.inventory import Inventory, graph_of
+from streamlineage.exports.documents import Export, Standard, Syntax
+from streamlineage.exports.inventory import Inventory
 from streamlineage.exports.openlineage import unstable_names
 from streamlineage.exports.resources import DEFAULT_BASE
-from streamlineage.graph.model import TOPICS, Graph
-from streamlineage.reading.naming.names import Names
+from streamlineage.reading.names import Names
 from streamlineage.settings import Settings
 
 
@@ -38,8 +36,8 @@ def export(
     `prov` is its provenance and `dcat` a catalog of its datasets, as Turtle or JSON-LD. Both need the rdf extra.
     `openlineage` is a job event for each job, which loads the graph into another catalog.
     """
-    wanted, settings = ExportRequest(standard, format, base_iri), for_source(settings, files)
-    inventory = Inventory(load_graph(settings, files) if role is None else _seen_by(role, settings, files))
+    wanted, settings = Export(standard, format, base_iri), for_source(settings, files)
+    inventory = Inventory(open_graph(settings, files, grants=UNRESTRICTED if role is None else _grants(role, settings)))
     sys.stdout.flush()
     sys.stdout.buffer.writelines(wanted.write(inventory, settings.names))
     sys.stdout.buffer.flush()
@@ -52,15 +50,10 @@ def export(
         )
 
 
-def _seen_by(role: str, settings: Settings, files: Sequence[str]) -> Graph:
+def _grants(role: str, settings: Settings) -> Grants:
     if role not in settings.roles:
         known = ", ".join(settings.roles) or "there are none"
         raise StreamlineageError(f"{role!r} is not among the roles of the settings ({known})")
-    if (sight := sight_of(settings.roles[role], settings.names)) is None:
+    if (grants := grants_of(settings.roles[role], settings.names)) is None:
         raise StreamlineageError(f"the role {role} may read nothing: give it patterns under exists or details")
-    records = open_records(settings, files, TOPICS)
-
-    def redacted(topic: str) -> Iterator[dict[str, Any]]:
-        return (seen for record in records(topic) if (seen := redact(sight, topic, record)) is not None)
-
-    return graph_of(redacted)
+    return grants

@@ -15,13 +15,13 @@ from streamlineage.cli.output import note, print_json_lines
 from streamlineage.cli.subscribe import print_change, subscriber
 from streamlineage.cli.views import print_records, status_lines
 from streamlineage.errors import StreamlineageError
-from streamlineage.health.status import read_status
+from streamlineage.health.status.report import read_status
 from streamlineage.kafka.follow import snapshot
 from streamlineage.kafka.meta import read_meta
 from streamlineage.kafka.publish import Publisher
 from streamlineage.local.broker import LocalBroker, require_free
 from streamlineage.local.company import company_events, live_events, unusable_event
-from streamlineage.local.sample import DemoScene, clearing_away, scenes
+from streamlineage.local.sample import CheckInput, Event, clearing_away, scenes
 from streamlineage.local.stack import LocalStack, is_free, local_stack
 from streamlineage.records.openlineage import EventJson
 from streamlineage.settings import Settings
@@ -98,9 +98,9 @@ def demo(_: Settings, keep: bool, port: int | None, http_port: int | None, only_
 
 def _tell_story(stack: LocalStack) -> None:
     story, settings = scenes(), stack.settings
-    for number, scene in enumerate(story, 1):
-        _heading(f"{number}. {scene.title}")
-        _play(scene, stack)
+    for number, given in enumerate(story, 1):
+        _heading(f"{number}. {given.title}")
+        _play(given, stack)
     for topic in "edges", "runs":
         _heading(f"The {topic} topic now holds")
         print_records(topic, (record for _, record in sorted(snapshot(settings.cluster, topic).items())), "table")
@@ -162,10 +162,10 @@ def _program() -> str:
     return shlex.join(sys.argv[:1] if is_script else [sys.executable, "-m", "streamlineage"])
 
 
-def _play(scene: DemoScene, stack: LocalStack) -> None:
+def _play(given: CheckInput, stack: LocalStack) -> None:
     with subscriber(stack.settings) as graph:
         before = graph.snapshot()
-    _process(scene.events, stack)
+    _process(given.events, stack)
     with subscriber(stack.settings) as graph:
         after = graph.snapshot()
     changes = [
@@ -173,4 +173,4 @@ def _play(scene: DemoScene, stack: LocalStack) -> None:
     ]
     for change in changes:
         print_change(change, indent="   ")
-    click.echo(f"   {'' if changes else 'No change. '}{scene.moral}")
+    click.echo(f"   {'' if changes else 'No change. '}{given.moral}")

@@ -17,7 +17,7 @@ from streamlineage.cli.options import (
 )
 from streamlineage.cli.output import print_json_lines, progress
 from streamlineage.cli.views import status_lines
-from streamlineage.health.status import read_status
+from streamlineage.health.status.report import read_status
 from streamlineage.settings import Settings
 
 http_host_option = option("--http-host", default="127.0.0.1", show_default=True, help="The address to listen on.")

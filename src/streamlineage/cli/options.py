@@ -1,5 +1,6 @@
 """Where settings come from: a flag, else a STREAMLINEAGE_* variable, else the TOML file, else the default."""
 
+import logging
 import os
 import tomllib
 from collections.abc import Callable, Iterable
@@ -18,6 +19,8 @@ from streamlineage.durations import format_duration, parse_duration
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.cluster import kafka_variables
 from streamlineage.reading.problems import first_problem
+from streamlineage.readmodel.cache import discard
+from streamlineage.readmodel.database import DamagedDatabaseError
 from streamlineage.settings import Settings, flatten_kafka_settings
 
 VARIABLE = "STREAMLINEAGE_"
@@ -76,7 +79,13 @@ def with_settings(*fields: str, log_level: str = "warning") -> Decorator:
             flags = {field: arguments.pop(field) for field in fields}
             settings = _settings(flags, click.get_current_context())
             configure_logging(log_level, log_format, settings.kafka)
-            return command(settings, **arguments)
+            try:
+                return command(settings, **arguments)
+            except DamagedDatabaseError as damage:
+                # Commands read before they print or publish, so starting again repeats nothing.
+                logging.getLogger(__name__).warning("%s: reading the topics again", damage)
+                discard(damage.database)
+                return command(settings, **arguments)
 
         levels = click.Choice(["debug", "info", "warning", "error"], case_sensitive=False)
         log_formats = click.Choice(["text", "json"])

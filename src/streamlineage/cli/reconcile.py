@@ -1,6 +1,6 @@
 """`streamlineage reconcile`, and the flags that name a scheduler or an export."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from datetime import UTC, timedelta, tzinfo
 from functools import wraps
 from pathlib import Path
@@ -11,16 +11,16 @@ import click
 from click.core import ParameterSource
 
 from streamlineage.cli.options import KAFKA, VARIABLE, Length, format_option, option, with_settings
-from streamlineage.cli.output import counted, note, print_json_lines, print_table, progress
-from streamlineage.cli.sources import for_source, replay
+from streamlineage.cli.output import counted, note, print_json_lines, print_table
+from streamlineage.cli.sources import for_source, open_records
 from streamlineage.cli.views import short_time
 from streamlineage.durations import format_duration
 from streamlineage.errors import StreamlineageError
-from streamlineage.health.reconcile import Comparison, Finding, Report, Schedule, Terms
-from streamlineage.health.sources.exports import Export
-from streamlineage.health.sources.moments import DateOrder
-from streamlineage.health.sources.source import Source
-from streamlineage.kafka.follow import Follower
+from streamlineage.health.reconciliation.exports import Export
+from streamlineage.health.reconciliation.matching import Finding, Report, Schedule, Terms
+from streamlineage.health.reconciliation.matching import reconcile as match_runs
+from streamlineage.health.reconciliation.moments import DateOrder
+from streamlineage.health.reconciliation.source import Source
 from streamlineage.kafka.lag import measure_backlog
 from streamlineage.records.times import now_micros
 from streamlineage.settings import Settings
@@ -127,7 +127,7 @@ def build_source(settings: Settings, flags: SourceFlags, retained_only: bool = T
 
 
 def _airflow(url: str, flags: SourceFlags) -> Callable[[int, int], Schedule]:
-    from streamlineage.health.sources.airflow import Airflow
+    from streamlineage.health.reconciliation.airflow import Airflow
 
     if not flags.scheduler_namespace:
         raise click.UsageError(
@@ -162,10 +162,8 @@ def reconcile(
     # The backlog is measured before the runs are read, so that they hold all that is older than it.
     backlog_age = 0.0 if files else measure_backlog(settings.cluster).age_seconds
     source = source.with_names(for_source(settings, files).names)
-    comparison = Comparison(schedule, now, source.terms.behind(backlog_age))
-    for key, run in _replayed_runs(settings, files) if files else _published_runs(settings):
-        comparison.hear(key, run)
-    report = comparison.report()
+    runs = open_records(settings, files, ["runs"])("runs")
+    report = match_runs(schedule, runs, now, source.terms.behind(backlog_age))
     _print(report, format)
     for remark in _remarks(report, source.terms, backlog_age):
         note(remark)
@@ -174,17 +172,6 @@ def reconcile(
             raise StreamlineageError("no run could be judged, so --fail-under is not met")
         if report.ratio < fail_under:
             raise StreamlineageError(f"{report.agreed:,} of {report.judged:,} is under --fail-under {fail_under:g}")
-
-
-def _replayed_runs(settings: Settings, files: Sequence[str]) -> Iterator[tuple[bytes, Mapping[str, Any] | None]]:
-    yield from replay(settings, files, ["runs"]).records("runs").items()
-
-
-def _published_runs(settings: Settings) -> Iterator[tuple[bytes, Mapping[str, Any] | None]]:
-    with Follower(settings.cluster, ["runs"]) as follower, progress("reading runs: {} records to go") as show:
-        while not follower.caught_up:
-            show(follower.remaining)
-            yield from ((record.key, record.decoded()) for record in follower.poll())
 
 
 def _print(report: Report, format: str) -> None:

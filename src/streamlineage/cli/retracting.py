@@ -21,8 +21,8 @@ from streamlineage.decisions.trace import read_moment
 from streamlineage.durations import format_duration
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph.search import require_namespace
-from streamlineage.health.choosing import find_dataset, find_job, is_pattern, matching_jobs, silent_jobs
-from streamlineage.health.survey import JobFacts, survey_jobs
+from streamlineage.health.jobs.choosing import find_dataset, find_job, is_pattern, matching_jobs, silent_jobs
+from streamlineage.health.jobs.summaries import JobSummary, summarise_jobs
 from streamlineage.kafka.publish import Publisher
 from streamlineage.reading.naming.names import Names
 from streamlineage.reading.parsing.times import read_run_id
@@ -202,7 +202,7 @@ def retire(correction: Correction, given: tuple[str, ...], namespace: str | None
         )
     author, records = correction.author, correction.records
     described = {name_of(job): job for job in records("jobs")}
-    jobs = {name: JobFacts() for name in described} | survey_jobs(records("edges"), (), records("runs"))
+    jobs = {name: JobSummary() for name in described} | summarise_jobs(records("edges"), (), records("runs"))
     if not given:
         require_namespace(namespace, {space for space, _ in jobs}, "job")
     if silent_for is not None:
@@ -226,8 +226,8 @@ def retire(correction: Correction, given: tuple[str, ...], namespace: str | None
 
 
 def _retirements(
-    author: Corrector, chosen: set[Name], jobs: dict[Name, JobFacts], records: Records
-) -> dict[Name, EventJson]:
+    author: Author, chosen: set[Name], jobs: dict[Name, JobSummary], records: Records
+) -> dict[Name, Event]:
     now = format_time(author.time)
     ahead = {name for name in chosen if jobs[name].last_heard > now}
     future = future_evidence(records, ahead, now) if ahead else {}
@@ -250,7 +250,7 @@ def _unretirements(author: Corrector, chosen: set[Name], described: dict[Name, R
     }
 
 
-def _job_row(name: Name, job: JobFacts) -> Row:
+def _job_row(name: Name, job: JobSummary) -> Row:
     return name_fields(name) | {
         "producer": job.producer,
         "edges": len(job.reads) + len(job.writes),

@@ -13,7 +13,7 @@ from streamlineage.cli.coverage import expected_jobs_option, tag_option
 from streamlineage.cli.operate import http_host_option
 from streamlineage.cli.options import COMPLETENESS, KAFKA, NEW_TOPICS, Decorator, Length, Port, option, with_settings
 from streamlineage.cli.reconcile import SourceFlags, build_source, source_options
-from streamlineage.health.sources.expected_jobs import listed_jobs
+from streamlineage.health.coverage.expected_jobs import listed_jobs
 from streamlineage.records.tags import TagFilter
 from streamlineage.settings import Settings
 

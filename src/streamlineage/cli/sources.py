@@ -1,21 +1,22 @@
-"""Where a reading command gets the current records: from Kafka, or from files of events with `--from`."""
+"""Where a reading command gets its read model: from Kafka, or from files of events with `--from`."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import timedelta
-from hashlib import blake2b
 from typing import Any
 
+from streamlineage.access.grants import UNRESTRICTED, Grants
 from streamlineage.cli.events import Complaints, replay_files
 from streamlineage.cli.options import KAFKA, RULES, option
 from streamlineage.cli.output import progress
 from streamlineage.graph.model import STALE_AFTER, TOPICS, Graph
-from streamlineage.kafka.cluster import Cluster
-from streamlineage.kafka.follow import Follower, Received
+from streamlineage.graph.rules import ReaderRules
 from streamlineage.kafka.meta import for_live_graph, read_meta_if_allowed
 from streamlineage.processor.replay import Replay
-from streamlineage.records.keys import META
+from streamlineage.readmodel.cache import read_from_kafka
+from streamlineage.readmodel.database import Database
+from streamlineage.readmodel.reader import Reader
+from streamlineage.readmodel.writer import in_memory
 from streamlineage.settings import Settings
-from streamlineage.subscriber.graph import apply_received
 
 SOURCE = (*KAFKA, *RULES)
 """The fields for `with_settings` of a command that has `from_option`."""
@@ -41,73 +42,38 @@ def replay(settings: Settings, files: Sequence[str], topics: Collection[str]) ->
     return replayed
 
 
+def open_reader(settings: Settings, files: Sequence[str], topics: Collection[str]) -> Reader:
+    """A Reader in which these topics are up to date. Do not ask it about others."""
+    database = _database(settings, files, topics, False)[0]
+    return Reader(database, database.writing)
+
+
 def open_records(settings: Settings, files: Sequence[str], topics: Collection[str]) -> Records:
-    """Files are replayed at once. Kafka is read as each topic's records are iterated, and anew each time."""
-    if files:
-        return _records_of(replay(settings, files, topics))
-    return lambda topic: _decoded(settings.cluster, topic)
+    return open_reader(settings, files, topics).records
 
 
-def load_graph(settings: Settings, files: Sequence[str], stale_after: timedelta = STALE_AFTER) -> Graph:
-    return _load(settings, files, stale_after, TOPICS)[0]
+def open_graph(
+    settings: Settings,
+    files: Sequence[str],
+    stale_after: timedelta = STALE_AFTER,
+    *,
+    runs: bool = False,
+    searchable: bool = False,
+    grants: Grants = UNRESTRICTED,
+) -> Graph:
+    """The graph. Its runs and its search index are brought up to date only if they are asked for."""
+    database, settings = _database(settings, files, [*TOPICS, "runs"] if runs else TOPICS, searchable)
+    rules = ReaderRules.of(settings.names, {} if files else read_meta_if_allowed(settings.cluster))
+    return Graph.over(Reader(database, database.writing, grants), rules, stale_after)
 
 
-def load_with_runs(
-    settings: Settings, files: Sequence[str], stale_after: timedelta = STALE_AFTER
-) -> tuple[Graph, Records]:
-    """The graph, and the records of any topic. Files are replayed once, since one may be standard input."""
-    return _load(settings, files, stale_after, [*TOPICS, "runs"])
-
-
-def _load(
-    settings: Settings, files: Sequence[str], stale_after: timedelta, topics: Collection[str]
-) -> tuple[Graph, Records]:
+def _database(
+    settings: Settings, files: Sequence[str], topics: Collection[str], searchable: bool
+) -> tuple[Database, Settings]:
+    """Also gives the settings in force, since a backup among the files brings its own rules."""
     if files:
         replayed = replay(settings, files, topics)
-        graph = Graph(stale_after=stale_after, settings=replayed.settings)
-        for topic in TOPICS:
-            for key, value in replayed.records(topic).items():
-                graph.apply(topic, key, value)
-        return graph, _records_of(replayed)
-    graph = Graph(stale_after=stale_after, settings=settings)
-    for key, value in read_meta_if_allowed(settings.cluster).items():
-        graph.apply(META, key, value)
-    for record in _read(settings.cluster, TOPICS, "reading the graph"):
-        apply_received(graph, record)
-    return graph, open_records(settings, files, topics)
-
-
-def _records_of(replayed: Replay) -> Records:
-    return lambda topic: iter(replayed.records(topic).values())
-
-
-def _decoded(cluster: Cluster, topic: str) -> Iterator[dict[str, Any]]:
-    current = _in_two_passes if topic == "runs" else _in_one_pass
-    for record in current(cluster, topic):
-        if (value := record.decoded()) is not None:
-            yield value
-
-
-def _in_one_pass(cluster: Cluster, topic: str) -> Iterator[Received]:
-    yield from {record.key: record for record in _read(cluster, [topic], f"reading {topic}")}.values()
-
-
-def _in_two_passes(cluster: Cluster, topic: str) -> Iterator[Received]:
-    """Holds only an offset for each key. Where compaction removes that record meanwhile, its successor stands in."""
-    newest = {_digest(record.key): record.offset for record in _read(cluster, [topic], f"indexing {topic}")}
-    for record in _read(cluster, [topic], f"reading {topic}"):
-        key = _digest(record.key)
-        if key in newest and record.offset >= newest[key]:
-            del newest[key]
-            yield record
-
-
-def _digest(key: bytes) -> bytes:
-    return blake2b(key, digest_size=12).digest()
-
-
-def _read(cluster: Cluster, topics: Sequence[str], doing: str) -> Iterator[Received]:
-    with progress(f"{doing}: {{}} left") as show, Follower(cluster, topics) as follower:
-        while not follower.caught_up:
-            show(follower.remaining)
-            yield from follower.poll()
+        records = ((topic, key, record) for topic in topics for key, record in replayed.records(topic).items())
+        return in_memory(records, searchable), replayed.settings
+    with progress("reading the graph: {} left") as show:
+        return read_from_kafka(settings.cluster, topics, settings.cache_dir, show, searchable), settings

@@ -7,7 +7,10 @@ import click
 
 from streamlineage.cli.options import KAFKA, format_option, with_settings
 from streamlineage.cli.output import counted, note, print_json_lines, printable
+from streamlineage.cli.sources import open_records
 from streamlineage.cli.views import evidence, print_records
+from streamlineage.readmodel.records import key_of
+from streamlineage.records.models import Edge
 from streamlineage.settings import Settings
 from streamlineage.subscriber.changes import EdgeChange
 from streamlineage.subscriber.edges import EdgeSubscriber
@@ -32,9 +35,8 @@ def print_change(change: EdgeChange, indent: str = "") -> None:
 @with_settings(*KAFKA)
 def edges(settings: Settings, format: str) -> None:
     """Print the graph's current edges."""
-    with subscriber(settings) as graph:
-        current = graph.snapshot()
-    print_records("edges", (current[key].model_dump(mode="json") for key in sorted(current)), format)
+    current = sorted(open_records(settings, (), ["edges"])("edges"), key=lambda edge: key_of("edges", edge))
+    print_records("edges", (Edge.model_validate(edge).model_dump(mode="json") for edge in current), format)
 
 
 @click.command()

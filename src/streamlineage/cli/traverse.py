@@ -9,14 +9,14 @@ import click
 
 from streamlineage.cli.options import Decorator, Length, format_option, option, with_settings
 from streamlineage.cli.output import note, print_json_lines, print_table, printable
-from streamlineage.cli.sources import SOURCE, from_option, load_graph
+from streamlineage.cli.sources import SOURCE, from_option, open_graph
+from streamlineage.elements.parts import Node, NodeType
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph import render
 from streamlineage.graph.lookup import doubt_about_column
 from streamlineage.graph.model import Graph
-from streamlineage.graph.parts import Node, NodeType
 from streamlineage.graph.results import Reached
-from streamlineage.health.sources.spreadsheets import write_rows
+from streamlineage.health.spreadsheets import write_rows
 from streamlineage.settings import Settings
 
 namespace_option = option("--namespace", metavar="TEXT", help="The namespace of the name, where several have it.")
@@ -127,7 +127,7 @@ def _traverse(
     format: str,
     **limits: Any,
 ) -> None:
-    graph = load_graph(settings, files, stale_after)
+    graph = open_graph(settings, files, stale_after)
     start = graph.find(name, namespace, type or (None if column is None else "dataset"))
     results = (graph.downstream if forward else graph.upstream)(start, column=column, **limits)
     if column is not None:
@@ -140,7 +140,7 @@ def _traverse(
 
 
 def _doubt_column(graph: Graph, dataset: Node, column: str, refuse: bool) -> None:
-    """A schema may be partial, so an unknown column is followed. But a slip must not pass for an empty answer."""
+    """Warns of a column that the dataset is not known to have. With `refuse` it raises, since that may be a slip."""
     if doubt := doubt_about_column(dataset, column, graph.columns(dataset)):
         if refuse:
             raise StreamlineageError(doubt)
@@ -165,7 +165,7 @@ def path(
 
     Each is a bare name or NAMESPACE/NAME. It exits with 1 if there is no way.
     """
-    graph = load_graph(settings, files, stale_after)
+    graph = open_graph(settings, files, stale_after)
     start, goal = graph.find(source), graph.find(target)
     steps = graph.path(start, goal, active_within=active_within)
     if not steps and start == goal:

@@ -6,8 +6,8 @@ from functools import lru_cache
 from itertools import islice, product
 
 from streamlineage.access.config import Role
+from streamlineage.access.grants import Level, grants_of
 from streamlineage.access.review import Asset, idle_patterns
-from streamlineage.access.sight import Level, sight_of
 from streamlineage.processor.rebuilding.carrying_over import CarryOver
 from streamlineage.processor.rebuilding.renaming import Renaming
 from streamlineage.reading.naming.names import NameSettings
@@ -94,8 +94,8 @@ class RebuildPlan:
             for field, pattern in idle_patterns(role, new_rules, self._new.nodes):
                 if (field, pattern) not in was_idle:
                     yield {"change": "pattern_unmatched", "setting": f"roles.{name}.{field}", "pattern": pattern}
-            old, new = sight_of(role, old_rules), sight_of(role, new_rules)
-            for node in sorted(self._new.nodes) if old and new and not new.is_total else ():
+            old, new = grants_of(role, old_rules), grants_of(role, new_rules)
+            for node in sorted(self._new.nodes) if old and new and not new.is_unrestricted else ():
                 assert old is not None
                 assert new is not None
                 # A joined name shows what each of its parts held.

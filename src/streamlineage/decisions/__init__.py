@@ -1,1 +1,1 @@
-"""Answers to the four decisions. They are free of I/O, and made of what JSON can hold."""
+"""Answers to the four decisions. They ask the graph, and return what `results` declares."""

@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 from streamlineage.decisions.activity import Activity
-from streamlineage.decisions.answer import BlindSpot, blind_spot, blind_spot_at
+from streamlineage.decisions.results import BlindSpot, blind_spot, blind_spot_at
+from streamlineage.elements.parts import Node
 from streamlineage.graph.aliases import same_host
-from streamlineage.graph.facts import real_reads
+from streamlineage.graph.descriptions import real_reads
 from streamlineage.graph.model import Graph
-from streamlineage.graph.parts import Node
 from streamlineage.graph.results import Reached, cited_edge
-from streamlineage.graph.store import micros
-from streamlineage.reading.naming.names import matches
+from streamlineage.reading.names import matches
+from streamlineage.records.times import micros
 
 _WEAK_EDGES = {
     "declared": "These edges are only declared, and no run has proved them",
@@ -49,7 +49,7 @@ def missing_column_lineage(graph: Graph, results: Sequence[Reached]) -> list[Bli
 
 
 def unreported_readers(graph: Graph, datasets: Collection[Node]) -> list[BlindSpot]:
-    """They are likeliest where a path ends in a dataset, but possible anywhere."""
+    """Warns of readers that never report. They are likeliest where a path ends in a dataset."""
     ends = [str(each) for each in datasets if not real_reads(graph, each)]
     if ends:
         message = "Nothing that reports reads these, but people and tools that never report may"
@@ -59,7 +59,7 @@ def unreported_readers(graph: Graph, datasets: Collection[Node]) -> list[BlindSp
 
 
 def former_readers(graph: Graph, datasets: Collection[Node]) -> list[BlindSpot]:
-    """Unless their code followed the rename, they will meet the name's new holder when they next run."""
+    """Jobs that read an earlier dataset of the same name, since renamed. They may read this one when they next run."""
     jobs = set()
     for dataset in datasets:
         for away in filter(None, (record["renamed_to"] for record in graph.records(dataset))):
@@ -71,23 +71,21 @@ def former_readers(graph: Graph, datasets: Collection[Node]) -> list[BlindSpot]:
 
 
 def other_spellings(graph: Graph, datasets: Collection[Node]) -> list[BlindSpot]:
-    namespaces = defaultdict(set)
-    for dataset in datasets:
-        for name in graph.names(dataset):
-            namespaces[name.name].add((name.namespace, dataset))
+    """Datasets that have the name of one of these, under what may be another spelling of its host."""
     twins = (
         str(other)
-        for other in graph.datasets()
-        if any(
-            other != dataset and same_host(space, other.namespace) for space, dataset in namespaces.get(other.name, ())
-        )
+        for dataset in datasets
+        for name in graph.names(dataset)
+        for other in graph.reader.named(name.name)
+        if other.type == "dataset" and other != dataset and same_host(name.namespace, other.namespace)
+        if graph.identity.knows(other) and graph.identity.resolve(other) == other and not graph.is_dropped(other)
     )
     message = "These may be the same tables under another spelling of the host (see `aliases suggest`)"
     return blind_spot_at("other_spellings", message, twins)
 
 
 def job_gaps(graph: Graph, passed: Iterable[Node], activity: Activity | None) -> list[BlindSpot]:
-    """A gap may hide a read of anything, so every job counts. Without an activity, only those passed do."""
+    """Jobs whose lineage is partly unknown. Any may hide a read, so all count; without an activity, those passed do."""
     records = (record for node in set(passed) if node.type == "job" for record in graph.records(node))
     on_the_way = {f"{job['namespace']}/{job['name']} ({'; '.join(job['gaps'])})" for job in records if job.get("gaps")}
     message = "These jobs' events leave part of their lineage unknown"
@@ -95,8 +93,8 @@ def job_gaps(graph: Graph, passed: Iterable[Node], activity: Activity | None) ->
 
 
 def ignored_jobs(graph: Graph, passed: Iterable[Node]) -> list[BlindSpot]:
-    """An ignored job leaves no trace, so any may cut a path. Those that were ignored later still have their edges."""
-    if not (patterns := graph.tidying().ignore_jobs):
+    """Warns that `ignore_jobs` may cut paths, and names the passed jobs that fit it and still have their edges."""
+    if not (patterns := graph.rules.ignore_jobs):
         return []
     jobs = (job for job in set(passed) if job.type == "job")
     left = (job for job in jobs if any(matches(pattern, (job.namespace, job.name)) for pattern in patterns))
@@ -110,8 +108,8 @@ def ignored_jobs(graph: Graph, passed: Iterable[Node]) -> list[BlindSpot]:
     ]
 
 
-def unheard_jobs(activity: Activity | None) -> list[BlindSpot]:
-    """Any of them may read anything, so they are not narrowed to the way that was walked."""
+def silent_jobs(activity: Activity | None) -> list[BlindSpot]:
+    """Jobs that have gone silent, or name no dataset. Any may read anything, so those off the walked paths count too."""
     if activity is None:
         return blind_spot("runs_skipped", "The runs were not read, so silent jobs were not looked for")
     return [

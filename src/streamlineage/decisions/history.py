@@ -1,4 +1,4 @@
-"""Who wrote and read each dataset, and when, from one pass over the runs.
+"""Who wrote and read each dataset, and when. It fetches only the runs that a question turns on.
 
 The graph knows only the present, so a trace walks the runs themselves. Symlinks are one dataset at all times. A rename
 is not: until it happens, the two names hold different data. So it counts as a run that reads the former name.
@@ -6,23 +6,28 @@ is not: until it happens, the two names hold different data. So it counts as a r
 Times stay in the records' one spelling, which sorts as they do.
 """
 
-from bisect import bisect_left, bisect_right
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from operator import attrgetter
-from sys import intern
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterable, Iterator
+from heapq import merge
+from itertools import groupby, islice
+from operator import attrgetter, itemgetter
+from typing import NamedTuple
 
 from streamlineage.decisions.naming import Naming
+from streamlineage.decisions.results import MatchedBy
+from streamlineage.errors import StreamlineageError
+from streamlineage.readmodel.reader import Reader
+from streamlineage.readmodel.records import UseFlag, UseKind
 from streamlineage.records.decoded import Name, Record, name_of
-from streamlineage.records.outcomes import outcome_of
 from streamlineage.records.structs import Outcome
+from streamlineage.records.times import LATEST, NEVER, format_time, micros
 
-T = TypeVar("T")
-_BEGAN, _AVAILABLE = attrgetter("began"), attrgetter("available")
+_NEWEST_NAMED = 10
+"""More than a trace shows of the failures, or suggests for an unknown run."""
 
 
 class Use(NamedTuple):
+    """An input or an output of a run."""
+
     dataset: Name
     version: str | None = None
     row_count: int | None = None
@@ -31,7 +36,7 @@ class Use(NamedTuple):
 
 
 class PastRun(NamedTuple):
-    """As little of a run as a trace needs: there may be a million."""
+    """What a trace needs of a run."""
 
     job: Name | None
     """None for a rename that was reported without a run."""
@@ -56,7 +61,7 @@ class PastRun(NamedTuple):
 
     @property
     def is_idle(self) -> bool:
-        """It neither updated its outputs nor failed to."""
+        """Whether it neither updated its outputs nor failed to."""
         return self.outcome in ("skipped", "moved_nothing")
 
     @property
@@ -65,52 +70,32 @@ class PastRun(NamedTuple):
 
 
 class History:
-    earliest: str | None = None
-    _naming: Naming
+    """Make one for each trace. Past `most_fetched` runs and their datasets, it raises StreamlineageError."""
 
-    def __init__(self, datasets: Iterable[Record], runs: Iterable[Record]) -> None:
-        self._prepare(Naming(datasets))
-        for record in runs:
-            run = self._add_record(record)
-            self.earliest = min(self.earliest or run.began, run.began)
-        for name in self._naming.renames:
-            self._add_renames_without_run(name)
-        for index in self._reads, self._attempts, self._bare_failures:
-            for found in index.values():
-                found.sort(key=_in_order)
-        for found in *self._writes.values(), *self._versions.values():
-            found.sort(key=_as_written)
-
-    def _prepare(self, naming: Naming) -> None:
-        self.identity = naming.identity
-        self._naming = naming
-        self._shared: dict[Any, Any] = {}
-        self._writes: defaultdict[Name, list[PastRun]] = defaultdict(list)
-        self._versions: defaultdict[tuple[Name, str], list[PastRun]] = defaultdict(list)
-        self._reads: defaultdict[Name, list[PastRun]] = defaultdict(list)
-        self._attempts: defaultdict[Name, list[PastRun]] = defaultdict(list)
-        self._bare_failures: defaultdict[Name | None, list[PastRun]] = defaultdict(list)
-        self._streams: defaultdict[Name, list[PastRun]] = defaultdict(list)
-        self._version_reads: defaultdict[tuple[Name, str], list[PastRun]] = defaultdict(list)
-        self._checked: set[Name] = set()
-        """The datasets that failed a reader's check."""
-        self._claimed: set[tuple[str, Name, Name]] = set()
-        """The renames that a run made."""
+    def __init__(self, reader: Reader, most_fetched: float = float("inf")) -> None:
+        self._reader, self._left_to_fetch = reader, most_fetched
+        self._naming = Naming(reader)
+        self.identity = self._naming.identity
+        self.earliest = None if (time := reader.first_run_time()) is None else format_time(time)
+        self._runs: dict[int, PastRun | None] = {}
+        self._renames: dict[Name, list[PastRun]] = {}
 
     def use_of(self, uses: Iterable[Use], name: Name) -> Use | None:
         return next((use for use in uses if self.identity(use.dataset) == self.identity(name)), None)
 
     def wrote_or_tried(self, name: Name, run_id: str) -> list[PastRun]:
-        """Runs that named it as an output: at least the newest few, and those with this id."""
-        return [*self._writes_of(name), *self._attempts.get(self.identity(name), ())]
+        """The newest few runs that named it as an output, and those with this id."""
+        found: list[PastRun] = []
+        for kind in UseKind.WRITE, UseKind.ATTEMPT:
+            found += islice(self._using(name, kind, newest_first=True), _NEWEST_NAMED)
+            found += self._using(name, kind, run_id=run_id)
+        return list({run.key: run for run in found}.values())
 
     def former_names(self, name: Name) -> list[Name]:
         """The name itself, then those that were renamed to it, however indirectly."""
         names = [name]
         for each in names:
-            names += sorted(
-                {former for _, former in self._naming.renames.get(self.identity(each), ())}.difference(names)
-            )
+            names += sorted({former for _, former in self._naming.of(each).renames}.difference(names))
         return names
 
     def name_at(self, name: Name, time: str) -> Name:
@@ -118,190 +103,202 @@ class History:
         seen = set()
         while name not in seen and not self.writer_at(name, time):
             seen.add(name)
-            later = [rename for rename in self._naming.renames.get(self.identity(name), ()) if rename[0] > time]
+            later = [rename for rename in self._naming.of(name).renames if rename[0] > time]
             name = min(later)[1] if later else name
         return name
 
     def writer_at(self, name: Name, time: str, reader: PastRun | None = None) -> PastRun | None:
-        """The last write until then, unless the name was dropped or renamed away after it."""
-        writes = self._writes_of(name)
-        end = bisect_right(writes, time, key=_AVAILABLE)
-        run = next((run for run in reversed(writes[max(0, end - 2) : end]) if run is not reader), None)
-        if run and any(run.ended < gone < time for gone in self._naming.ends.get(self.identity(name), ())):
-            return None
-        written = run and self.use_of(run.outputs, name)
-        return None if run and written and self._naming.has_left(name, written.dataset, run.ended) else run
+        """The last write until then other than the reader's own, unless the name was dropped or renamed since."""
+        run = _first_but(reader, self._using(name, UseKind.WRITE, until=micros(time), newest_first=True))
+        return None if run and any(run.ended < gone < time for gone in self._naming.of(name).ends) else run
 
     def next_writer(self, name: Name, writer: PastRun) -> PastRun | None:
         following = self._next_write(name, writer)
         return self.writer_at(name, following) if following else None
 
-    def source_of(self, reader: PastRun, use: Use, time: str | None = None) -> tuple[PastRun | None, str]:
+    def source_of(self, reader: PastRun, use: Use, time: str | None = None) -> tuple[PastRun | None, MatchedBy]:
         """The run whose output this read saw, and whether that is known by `version` or by `time`."""
-        time = time or reader.began
-        same = self._versions.get((self.identity(use.dataset), use.version or ""), ())
-        if others := [run for run in same if run is not reader]:
+        time, name, version = time or reader.began, use.dataset, use.version
+        if version:
             # A label such as `latest` is given again and again.
-            return others[max(0, bisect_right(others, time, key=_AVAILABLE) - 1)], "version"
-        return self.writer_at(use.dataset, time, reader), "time"
+            earlier = self._using(name, UseKind.WRITE, until=micros(time), newest_first=True, version=version)
+            if run := _first_but(reader, earlier) or _first_but(
+                reader, self._using(name, UseKind.WRITE, version=version)
+            ):
+                return run, "version"
+        return self.writer_at(name, time, reader), "time"
 
-    def consumers(self, writer: PastRun | None, name: Name) -> Iterator[tuple[PastRun, Use, str]]:
-        """The runs that saw this write or, with None, no write."""
-        return self._consumers(writer, name)
-
-    def _consumers(self, writer: PastRun | None, name: Name) -> Iterator[tuple[PastRun, Use, str]]:
-        reads = self._reads.get(self.identity(name), [])
+    def consumers(
+        self, writer: PastRun | None, name: Name, flag: UseFlag | None = None
+    ) -> Iterator[tuple[PastRun, Use, MatchedBy]]:
+        """The runs that saw this write or, with None, no write. Each comes with its use, and how that was matched."""
+        reads: Iterable[PastRun] = self._using(name, UseKind.READ, flag=flag)
         if writer:
             # Apart from streams and reads of its version, only a run that began before the next write can have seen it.
             following = self._next_write(name, writer)
-            last = bisect_right(reads, following, key=_BEGAN) if following else None
-            version = (self.use_of(writer.outputs, name) or Use(name)).version or ""
-            candidates = [
-                *reads[bisect_left(reads, writer.available, key=_BEGAN) : last],
-                *self._streams.get(self.identity(name), ()),
-                *self._version_reads.get((self.identity(name), version), ()),
-            ]
-            reads = sorted({run.key: run for run in candidates}.values(), key=_in_order)
-        for run in reads.copy():
+            since, until = micros(writer.available), micros(following) if following else LATEST
+            found = [*self._using(name, UseKind.READ, since, until, flag=flag)]
+            found += self._using(name, UseKind.READ, flag=UseFlag.STREAMING)
+            if version := (self.use_of(writer.outputs, name) or Use(name)).version:
+                found += self._using(name, UseKind.READ, version=version, flag=flag)
+            reads = sorted({run.key: run for run in found}.values(), key=_in_order)
+        for run in reads:
             if run is not writer and (use := self.use_of(run.inputs, name)):
                 source, matched_by = self.source_of(run, use)
                 if source is writer or (writer and _flows_into(writer, run)):
                     yield run, use, matched_by
 
     def failures(self, name: Name, writer: PastRun | None, until: str) -> list[PastRun]:
-        """Runs that should have replaced that write by then. A failed run often names no output, so its job counts."""
-        found = []
-        for runs in (
-            self._attempts.get(self.identity(name), []),
-            self._bare_failures.get(writer.job, []) if writer else [],
-        ):
-            first = bisect_right(runs, writer.began, key=_BEGAN) if writer else 0
-            found += runs[first : bisect_left(runs, until, key=_BEGAN)]
-        return sorted(found, key=_BEGAN, reverse=True)
+        """The newest runs that should have replaced that write by then.
+
+        A failed run often names no output, so those of the writer's job count too.
+        """
+        bounds = micros(writer.began) + 1 if writer else NEVER, micros(until) - 1
+        found = _newest_few(self._using(name, UseKind.ATTEMPT, *bounds, newest_first=True))
+        if writer and writer.job:
+            failed = (self._run(number) for _, number in self._reader.failed_runs(writer.job, *bounds))
+            found += _newest_few(run for run in failed if run and not run.outputs)
+        return sorted(found, key=attrgetter("began"), reverse=True)
 
     def failed_checks(self, name: Name, writer: PastRun | None, until: str) -> list[str]:
-        """Those that this write failed, whoever ran them and however much later. For a source, those until then."""
+        """The checks that this write failed, whoever ran them and however much later. For a source, those until then."""
         written = writer and self.use_of(writer.outputs, name)
         failed = set(written.failed_checks if written else ())
-        if self.identity(name) in self._checked:
-            for run, use, _ in self._consumers(writer, name):
-                failed.update(use.failed_checks if writer or run.began <= until else ())
+        for run, use, _ in self.consumers(writer, name, UseFlag.FAILED_CHECK):
+            failed.update(use.failed_checks if writer or run.began <= until else ())
         return sorted(failed)
 
     def written_during(self, reader: PastRun, name: Name) -> bool:
-        writes = self._writes_of(name)
-        first, last = (bisect_right(writes, time, key=_AVAILABLE) for time in (reader.began, reader.ended))
-        return any(run is not reader for run in writes[first:last])
-
-    def _writes_of(self, name: Name) -> list[PastRun]:
-        return self._writes.get(self.identity(name), [])
+        return bool(
+            _first_but(reader, self._using(name, UseKind.WRITE, micros(reader.began) + 1, micros(reader.ended)))
+        )
 
     def _next_write(self, name: Name, writer: PastRun) -> str | None:
-        writes = self._writes_of(name)
-        following = bisect_right(writes, writer.available, key=_AVAILABLE)
-        return writes[following].available if following < len(writes) else None
+        return next((run.available for run in self._using(name, UseKind.WRITE, micros(writer.available) + 1)), None)
 
-    def _add_record(self, record: Record) -> PastRun:
-        run = self._with_former_names(self._slim(record))
-        self._add(run)
-        return run
-
-    def _add_renames_without_run(self, name: Name) -> None:
-        for time, former in set(self._naming.renames[name]):
-            if (time, former, name) not in self._claimed:
-                renamed = Use(name, None, None, "RENAME")
-                self._add(PastRun(None, None, "COMPLETE", time, time, time, (Use(former),), (renamed,)))
-
-    def _slim(self, run: Record) -> PastRun:
-        began, ended = run["timeline"][0]["event_time"], run["timeline"][-1]["event_time"]
-        began, evidence = run["started_at"] or began, run["evidence_time"] or ""
-        return PastRun(
-            self._share(name_of(run["job"])),
-            run["run_id"],
-            intern(run["state"]),
-            began,
-            ended,
-            began if evidence and run["streaming"] else ended if evidence == ended else evidence,
-            self._uses(run["inputs"]),
-            self._uses(run["outputs"]),
-            run["started_at"] is not None,
-            run["streaming"],
-            run["conflicting_outcomes"],
-            self._share(run["job_type"]),
-            self._share(run["code_version"]),
-            run["error"],
-            self._share(outcome_of(run)),
-            self._share(run["outcome_reason"]),
-        )
-
-    def _uses(self, uses: Iterable[Record]) -> tuple[Use, ...]:
-        slim = tuple(
-            Use(
-                self._share(name_of(use)),
-                use["version"],
-                use["row_count"],
-                use["operation"],
-                tuple(use["failed_checks"]),
+    def _using(
+        self,
+        name: Name,
+        kind: UseKind,
+        since: int = NEVER,
+        until: int = LATEST,
+        *,
+        newest_first: bool = False,
+        version: str | None = None,
+        flag: UseFlag | None = None,
+        run_id: str | None = None,
+    ) -> Iterator[PastRun]:
+        """The runs that used the dataset so, under any spelling and in order. Renames are among them."""
+        listed: list[Iterable[tuple[int, int | PastRun]]] = [
+            self._reader.uses(
+                each, kind, since, until, newest_first=newest_first, version=version, flag=flag, run_id=run_id
             )
-            for use in uses
-        )
-        return slim if any(use.version or use.row_count for use in slim) else self._share(slim)
+            for each in self._naming.of(name).spellings
+        ]
+        if not (version or flag or run_id):
+            renames = ((micros(run.began), run) for run in self._unlisted_renames(name, kind))
+            listed.append(
+                sorted((each for each in renames if since <= each[0] <= until), key=itemgetter(0), reverse=newest_first)
+            )
+        for _, tied in groupby(merge(*listed, key=itemgetter(0), reverse=newest_first), itemgetter(0)):
+            runs = {run.key: run for _, each in tied if (run := each if isinstance(each, PastRun) else self._run(each))}
+            for run in sorted(runs.values(), key=_tie_break, reverse=newest_first):
+                # A role may see the run, and not that it named this dataset.
+                use = self.use_of(run.inputs if kind is UseKind.READ else run.outputs, name)
+                if use and version in (None, use.version):
+                    yield run
 
-    def _share(self, value: T) -> T:
-        return self._shared.setdefault(value, value)  # type: ignore[no-any-return]
+    def _unlisted_renames(self, name: Name, kind: UseKind) -> list[PastRun]:
+        """A rename reads the former name, which no record says. And one without a run is in no record of a run."""
+        if kind is UseKind.READ:
+            return [run for new in self._naming.of(name).successors for run in self._renames_to(new)]
+        return [run for run in self._renames_to(name) if not run.job] if kind is UseKind.WRITE else []
+
+    def _renames_to(self, name: Name) -> list[PastRun]:
+        renames, name = self._naming.of(name).renames, self.identity(name)
+        if renames and name not in self._renames:
+            runs = self._renames[name] = list(self._using(name, UseKind.WRITE, flag=UseFlag.RENAME))
+            made = {rename for run in runs if (rename := self._rename_by(run, name)) and rename[0] <= run.ended}
+            runs += [
+                PastRun(None, None, "COMPLETE", time, time, time, (Use(former),), (Use(name, None, None, "RENAME"),))
+                for time, former in renames - made
+            ]
+        return self._renames.get(name, [])
+
+    def _rename_by(self, run: PastRun, name: Name) -> tuple[str, Name] | None:
+        """A dataset keeps only the newest rename from each name, so an earlier run takes the first one after it."""
+        return min((rename for rename in self._naming.of(name).renames if rename[0] >= run.began), default=None)
+
+    def _run(self, number: int) -> PastRun | None:
+        if number not in self._runs:
+            record = self._reader.run(number)
+            self._runs[number] = run = None if record is None else self._with_former_names(_past_run(record))
+            self._left_to_fetch -= 1 + len(run.inputs) + len(run.outputs) if run else 0
+            if self._left_to_fetch < 0:
+                raise StreamlineageError(
+                    "this trace covers too many runs for one request: lower `depth`, or use `streamlineage trace`"
+                )
+        return self._runs[number]
 
     def _with_former_names(self, run: PastRun) -> PastRun:
-        """A dataset keeps only the newest rename from each name, so an earlier run takes the first one after it."""
+        """The run, with the former name of each dataset that it renamed as one more input."""
         for output in run.outputs:
-            if output.operation == "RENAME" and run.available:
-                name = self.identity(output.dataset)
-                if later := [rename for rename in self._naming.renames.get(name, ()) if rename[0] >= run.began]:
-                    time, former = min(later)
-                    if time <= run.ended:
-                        self._claimed.add((time, former, name))
-                    if not self.use_of(run.inputs, former):
-                        run = run._replace(inputs=(*run.inputs, Use(former)))
+            rename = output.operation == "RENAME" and run.available and self._rename_by(run, output.dataset)
+            if rename and not self.use_of(run.inputs, rename[1]):
+                run = run._replace(inputs=(*run.inputs, Use(rename[1])))
         return run
 
-    def _add(self, run: PastRun) -> None:
-        if run.outcome == "skipped":
-            return
-        for name, use in {self.identity(use.dataset): use for use in run.inputs}.items():
-            self._file(self._reads[name], run, _in_order)
-            if run.streaming:
-                self._streams[name].append(run)
-            if use.version:
-                self._version_reads[name, use.version].append(run)
-            if use.failed_checks:
-                self._checked.add(name)
-        if run.is_idle:
-            return
-        for name, use in {self.identity(use.dataset): use for use in run.outputs}.items():
-            if not run.available:
-                self._file(self._attempts[name], run, _in_order)
-                continue
-            self._file(self._writes[name], run, _as_written)
-            if use.version:
-                self._file(self._versions[name, use.version], run, _as_written)
-        if not run.outputs and run.outcome == "failed":
-            self._file(self._bare_failures[run.job], run, _in_order)
 
-    @staticmethod
-    def _file(runs: list[PastRun], run: PastRun, order: Callable[[PastRun], Any]) -> None:
-        """They are sorted once all are in."""
-        runs.append(run)
+def _past_run(run: Record) -> PastRun:
+    began, ended = run["started_at"] or run["timeline"][0]["event_time"], run["timeline"][-1]["event_time"]
+    inputs, outputs = (
+        tuple(
+            Use(name_of(use), use["version"], use["row_count"], use["operation"], tuple(use["failed_checks"]))
+            for use in run[side]
+        )
+        for side in ("inputs", "outputs")
+    )
+    return PastRun(
+        name_of(run["job"]),
+        run["run_id"],
+        run["state"],
+        began,
+        ended,
+        began if run["evidence_time"] and run["streaming"] else run["evidence_time"] or "",
+        inputs,
+        outputs,
+        run["started_at"] is not None,
+        run["streaming"],
+        run["conflicting_outcomes"],
+        run["job_type"],
+        run["code_version"],
+        run["error"],
+        run["outcome"],
+        run["outcome_reason"],
+    )
+
+
+def _first_but(excluded: PastRun | None, runs: Iterable[PastRun]) -> PastRun | None:
+    return next((run for run in runs if run is not excluded), None)
+
+
+def _newest_few(newest_first: Iterable[PastRun]) -> list[PastRun]:
+    """In order, the runs of the newest few moments."""
+    moments = islice(groupby(newest_first, attrgetter("began")), _NEWEST_NAMED)
+    return sorted((run for _, tied in moments for run in tied), key=_in_order)
 
 
 def _in_order(run: PastRun) -> tuple[object, ...]:
-    return run.began, run.run_id or "", run.job or (), None if run.job else run.key
+    """A sort key for reads and attempts: by when they began."""
+    return run.began, *_tie_break(run)
 
 
-def _as_written(run: PastRun) -> tuple[object, ...]:
-    return run.available, run.run_id or "", run.job or (), None if run.job else run.key
+def _tie_break(run: PastRun) -> tuple[object, ...]:
+    return run.run_id or "", run.job or (), None if run.job else run.key
 
 
 def _flows_into(writer: PastRun, reader: PastRun) -> bool:
-    """A stream reads all that is written while it is open."""
+    """Whether the reader is a stream that was open at the write. It reads all that is written meanwhile."""
     return (
         reader.streaming
         and reader.began <= writer.available

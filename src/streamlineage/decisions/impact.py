@@ -7,14 +7,22 @@ from itertools import filterfalse
 
 from streamlineage.decisions import blind_spots
 from streamlineage.decisions.activity import Activity
-from streamlineage.decisions.answer import Answer, BlindSpot, blind_spot, blind_spot_at
+from streamlineage.decisions.results import (
+    Affected,
+    AffectedColumn,
+    Answer,
+    BlindSpot,
+    ImpactSubject,
+    blind_spot,
+    blind_spot_at,
+)
+from streamlineage.elements.parts import Node
 from streamlineage.errors import StreamlineageError
-from streamlineage.graph.facts import last_use, named, ownership
+from streamlineage.graph.descriptions import last_use, owned
 from streamlineage.graph.lookup import doubt_about_column
 from streamlineage.graph.model import Graph
-from streamlineage.graph.parts import Node
 from streamlineage.graph.results import Reached
-from streamlineage.records.decoded import Row
+from streamlineage.graph.runs import last_read
 
 
 def impact(
@@ -25,10 +33,10 @@ def impact(
     active_within: timedelta | None = None,
     activity: Activity | None = None,
     exclude: Sequence[str] = (),
-) -> Answer:
+) -> Answer[ImpactSubject, Affected]:
     """A row for each job and dataset that is affected or may be, nearest first."""
     results = graph.downstream(dataset, column=column, active_within=active_within, include_collapsed=True)
-    unlisted = graph.tidying().unlisted(exclude)
+    unlisted = graph.rules.unlisted(exclude)
     by_node = defaultdict(list)
     for each in results:
         by_node[each.node].append(each)
@@ -52,24 +60,25 @@ def impact(
     spots += blind_spots.unreported_readers(graph, {dataset, *filterfalse(unlisted.fits, datasets)})
     spots += blind_spots.job_gaps(graph, by_node, activity)
     spots += blind_spots.ignored_jobs(graph, by_node)
-    spots += blind_spots.unheard_jobs(activity)
-    return {"subject": named(dataset) | {"column": column}, "rows": rows, "blind_spots": spots}
+    spots += blind_spots.silent_jobs(activity)
+    subject = ImpactSubject(type=dataset.type, namespace=dataset.namespace, name=dataset.name, column=column)
+    return {"subject": subject, "rows": rows, "blind_spots": spots}
 
 
-def _row(graph: Graph, reached: Sequence[Reached], activity: Activity | None) -> Row:
+def _row(graph: Graph, reached: Sequence[Reached], activity: Activity | None) -> Affected:
     nearest, node = reached[0], reached[0].node
-    in_runs = activity.last_reads.get(node, ("",))[0] if activity else ""
-    columns = [
+    in_runs = last_read(graph, node) if activity and node.type == "dataset" else None
+    columns: list[AffectedColumn] = [
         {"name": each.column, "transformation": each.transformation, "may_be_affected": each.may_be_affected}
         for each in sorted(reached, key=lambda each: each.column or "")
         if each.type == "dataset" and each.transformation
     ]
-    return named(node) | {
+    return {
+        **owned(graph, node),
         "depth": nearest.depth,
         "may_be_affected": all(each.may_be_affected for each in reached),
         "columns": columns,
-        **ownership(graph, node),
-        "last_used": max(last_use(graph, node) or "", in_runs) or None,
+        "last_used": max(last_use(graph, node) or "", in_runs[0] if in_runs else "") or None,
         "confidence": nearest.confidence,
         "reason": nearest.reason,
         "path_confidence": nearest.path_confidence,
@@ -77,7 +86,7 @@ def _row(graph: Graph, reached: Sequence[Reached], activity: Activity | None) ->
 
 
 def _unknown_column(graph: Graph, dataset: Node, column: str, refuse: bool) -> list[BlindSpot]:
-    """A schema may be partial, so an unknown column is followed. But a slip must not pass a check in CI."""
+    """Warns of a column that the dataset is not known to have. With `refuse` it raises, so that a slip fails in CI."""
     known = graph.columns(dataset)
     if not known and column != "*":
         return blind_spot("unknown_column", f"No column of {dataset} is known, so {column!r} could not be checked")
@@ -89,7 +98,7 @@ def _unknown_column(graph: Graph, dataset: Node, column: str, refuse: bool) -> l
 
 
 def _unreported_filters(graph: Graph, datasets: set[Node], reached: set[Node]) -> list[BlindSpot]:
-    """Many producers report only the columns that are selected."""
+    """Readers that seem not to use the column, but report only what they select, as many producers do."""
 
     def reports_filters(job: Node) -> bool:
         return any(

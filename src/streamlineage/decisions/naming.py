@@ -1,55 +1,60 @@
 """Which names were one dataset, and when each was renamed or dropped. It is all that a trace needs of the datasets."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from typing import NamedTuple
 
-from streamlineage.reading.naming.stores import kind_of
-from streamlineage.records.aliases import joined_names
-from streamlineage.records.decoded import Name, Record, name_of
+from streamlineage.elements.parts import Node
+from streamlineage.readmodel.reader import Reader
+from streamlineage.records.decoded import Name, Row, name_of
+
+
+class DatasetNames(NamedTuple):
+    """A name and its symlinks, which are one dataset at all times."""
+
+    spellings: list[Name]
+    """In order. The first stands for all."""
+    renames: set[tuple[str, Name]]
+    """The time and the former name of each rename to it."""
+    successors: set[Name]
+    """The names that it was renamed to."""
+    ends: list[str]
+    """When it was dropped, or renamed away."""
 
 
 class Naming:
-    """Its mappings are by identity."""
-
-    def __init__(self, datasets: Iterable[Record]) -> None:
-        symlinks, renames, ends = [], [], []
-        self._paths: dict[Name, str | None] = {}
-        """The paths that have a table's name too, each with the time of its drop if it is dropped."""
-        for dataset in datasets:
-            name = name_of(dataset)
-            for alias in dataset["aliases"]:
-                if alias["renamed_at"]:
-                    renames.append((alias["renamed_at"], name_of(alias), name))
-                else:
-                    symlinks.append((name, name_of(alias)))
-                    if kind_of(name[0]).holds in ("objects", "files"):
-                        self._paths[name] = dataset["dropped_at"] if dataset["lifecycle"] == "dropped" else None
-            if dataset["dropped_at"]:
-                ends.append((name, dataset["dropped_at"]))
-            if dataset["renamed_to"]:
-                ends.append((name, dataset["renamed_to"]["renamed_at"]))
-        self._joined = joined_names(symlinks)
-        self._spellings: defaultdict[Name, list[Name]] = defaultdict(list)
-        self.renames: defaultdict[Name, list[tuple[str, Name]]] = defaultdict(list)
-        """The time and the former name of each rename to it."""
-        self.successors: defaultdict[Name, list[Name]] = defaultdict(list)
-        self.ends: defaultdict[Name, list[str]] = defaultdict(list)
-        for name, identity in self._joined.items():
-            self._spellings[identity].append(name)
-        for time, former, name in renames:
-            self.renames[self.identity(name)].append((time, former))
-            self.successors[self.identity(former)].append(self.identity(name))
-        for name, time in ends:
-            self.ends[self.identity(name)].append(time)
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._known: dict[Name, DatasetNames] = {}
 
     def identity(self, name: Name) -> Name:
-        return self._joined.get(name, name)
+        """The one name that stands for this one and its symlinks."""
+        return self.of(name).spellings[0]
 
-    def has_left(self, name: Name, written: Name, time: str) -> bool:
-        """Whether `name` is a dropped path, and a write at that time went to the table's next one."""
-        dropped = self._paths.get(name)
-        return dropped is not None and dropped < time and written != name and written in self._paths
+    def of(self, name: Name) -> DatasetNames:
+        if name not in self._known:
+            spellings, records = self._joined(name)
+            found = DatasetNames(sorted(spellings), set(), set(), [])
+            for owner, record in records.items():
+                formers = [(each["renamed_at"], name_of(each)) for each in record["aliases"] if each["renamed_at"]]
+                found.successors.update(owner for _, former in formers if former in spellings)
+                if owner in spellings:
+                    found.renames.update(formers)
+                    found.ends.extend(
+                        filter(None, [record["dropped_at"], (record["renamed_to"] or {}).get("renamed_at")])
+                    )
+            self._known |= dict.fromkeys(spellings, found)
+        return self._known[name]
 
-    def spellings(self, name: Name) -> list[Name]:
-        """The name and its symlinks."""
-        return self._spellings.get(self.identity(name), [name])
+    def _joined(self, first: Name) -> tuple[set[Name], dict[Name, Row]]:
+        """The names that symlinks join to this one, and the records that mention any of them."""
+        names, records, pending = set[Name](), dict[Name, Row](), [first]
+        while pending:
+            if (name := pending.pop()) in names:
+                continue
+            names.add(name)
+            for record in filter(
+                None, map(self._reader.description, self._reader.alias_owners(Node("dataset", *name)))
+            ):
+                records[owner := name_of(record)] = record
+                symlinks = [name_of(each) for each in record["aliases"] if not each["renamed_at"]]
+                pending += symlinks if owner == name else [owner] * (name in symlinks)
+        return names, records

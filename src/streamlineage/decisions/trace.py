@@ -8,15 +8,25 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from streamlineage.decisions.answer import Answer, blind_spot, blind_spot_at
 from streamlineage.decisions.blind_spots import ignored_jobs, job_gaps
 from streamlineage.decisions.history import History, PastRun, Use
+from streamlineage.decisions.results import (
+    Answer,
+    MatchedBy,
+    TracedRun,
+    TraceRelation,
+    TraceStep,
+    TraceSubject,
+    blind_spot,
+    blind_spot_at,
+)
 from streamlineage.durations import parse_duration
+from streamlineage.elements.parts import Node
 from streamlineage.errors import StreamlineageError
+from streamlineage.graph.descriptions import NameFields
 from streamlineage.graph.model import Graph
-from streamlineage.graph.parts import Node
-from streamlineage.reading.parsing.times import read_run_id, read_time
-from streamlineage.records.decoded import Name, Row, name_fields, name_of
+from streamlineage.reading.times import read_run_id, read_time
+from streamlineage.records.decoded import Name, name_of
 from streamlineage.records.times import LATEST, MICROSECOND, format_time
 
 _END_OF_TIME = format_time(LATEST)
@@ -42,8 +52,8 @@ class _Step:
     use: Use
     run: PastRun | None
     time: str
-    relation: str
-    matched_by: str | None = None
+    relation: TraceRelation
+    matched_by: MatchedBy | None = None
     depth: int = 0
     repeated: bool = False
     children: list["_Step"] = field(default_factory=list)
@@ -57,7 +67,7 @@ def trace(
     run_id: str | None = None,
     forward: bool = False,
     depth: int | None = None,
-) -> Answer:
+) -> Answer[TraceSubject, TraceStep]:
     """Starts from the write of that run, or the last until `at` (microseconds), or the newest."""
     time = _END_OF_TIME if at is None else format_time(at)
     walk = _Walk(history, time if at is not None else "")
@@ -73,18 +83,23 @@ def trace(
     spots = [spot for kind, text in _BLIND_SPOTS.items() for spot in blind_spot_at(kind, text, walk.doubts[kind])]
     if history.earliest:
         spots += blind_spot("retention", f"The retained runs begin at {history.earliest[:19]}Z")
-    subject = {"namespace": dataset[0], "name": dataset[1], "at": None if at is None else time, "run_id": run_id}
-    return {"subject": subject | {"forward": forward}, "rows": list(walk.rows(roots)), "blind_spots": spots}
+    subject: TraceSubject = {
+        **_fields(dataset),
+        "at": None if at is None else time,
+        "run_id": run_id,
+        "forward": forward,
+    }
+    return {"subject": subject, "rows": list(walk.rows(roots)), "blind_spots": spots}
 
 
-def add_job_gaps(graph: Graph, answer: Answer) -> None:
-    """Those of the traced jobs. Only the graph knows them."""
+def add_job_gaps(graph: Graph, answer: Answer[TraceSubject, TraceStep]) -> None:
+    """Adds the blind spots of the traced jobs, which only the graph knows."""
     jobs = [Node("job", *name_of(row["run"]["job"])) for row in answer["rows"] if row["run"]]
     answer["blind_spots"] += job_gaps(graph, jobs, None) + ignored_jobs(graph, jobs)
 
 
 def traced_name(graph: Graph, typed: str, namespace: str | None) -> Name:
-    """A former name has a history of its own, so the name that was typed counts."""
+    """The name that was typed, as the graph spells it. It may be a former name, which has a history of its own."""
     names = graph.names(graph.find(typed, namespace, "dataset"))
     alike = (name for name in names if typed in (name.name, str(name)) and namespace in (None, name.namespace))
     found = next(alike, names[0])
@@ -104,7 +119,7 @@ def read_moment(text: str, now: int) -> int:
 
 
 def _named_run(history: History, dataset: Name, run_id: str) -> tuple[Name, PastRun]:
-    """With the name that it wrote, which may be a former one."""
+    """The run with this id, and the name that it wrote, which may be a former one."""
     known, wanted = [], read_run_id(run_id)
     for name in history.former_names(dataset):
         runs = history.wrote_or_tried(name, wanted)
@@ -142,7 +157,7 @@ class _Walk:
                 child.depth = step.depth + 1
             pending += step.children
 
-    def writers(self, use: Use, writer: PastRun | None, time: str, matched_by: str) -> list[_Step]:
+    def writers(self, use: Use, writer: PastRun | None, time: str, matched_by: MatchedBy) -> list[_Step]:
         """The write, and then the runs that failed to replace it."""
         name, failures = "/".join(use.dataset), self._history.failures(use.dataset, writer, time)
         if not writer:
@@ -189,7 +204,7 @@ class _Walk:
             yield from found
 
     def _doubt_the_rows(self, name: Name, writer: PastRun | None) -> None:
-        """A trace takes each write to replace the one before, which is least likely where that is another job's."""
+        """Notes a write that follows another job's. A trace takes it to replace those rows, which it may not."""
         written = writer and self._history.use_of(writer.outputs, name)
         if writer and writer.job and written and written.operation not in _REPLACING:
             before = self._history.writer_at(name, writer.available, writer)
@@ -205,21 +220,21 @@ class _Walk:
         if use.version:
             self.doubts["other_version"].add("/".join(use.dataset))
 
-    def rows(self, roots: list[_Step]) -> Iterator[Row]:
+    def rows(self, roots: list[_Step]) -> Iterator[TraceStep]:
         pending = roots[::-1]
         while pending:
             step = pending.pop()
             pending += reversed(step.children)
             yield self._row(step)
 
-    def _row(self, step: _Step) -> Row:
+    def _row(self, step: _Step) -> TraceStep:
         history, run, use = self._history, step.run, step.use
         written = history.use_of(run.outputs, use.dataset) if run and step.relation != "read" else None
         if step.relation in ("wrote", "source"):
             failed_checks = history.failed_checks(use.dataset, run, step.time)
         else:
             failed_checks = list((written or use).failed_checks)
-        row: Row = {
+        return {
             "depth": step.depth,
             "relation": step.relation,
             "namespace": use.dataset[0],
@@ -230,14 +245,14 @@ class _Walk:
             "matched_by": step.matched_by,
             "failed_checks": failed_checks,
             "repeated": step.repeated,
+            "run": _described(run, run.job) if run and run.job else None,
         }
-        return row | {"run": _described(run) if run and run.job else None}
 
 
-def _described(run: PastRun) -> Row:
+def _described(run: PastRun, job: Name) -> TracedRun:
     return {
-        "job": name_fields(run.job) if run.job else None,
-        "run_id": run.run_id,
+        "job": _fields(job),
+        "run_id": run.run_id or "",
         "state": run.state,
         "outcome": run.outcome,
         "outcome_reason": run.outcome_reason,
@@ -246,8 +261,12 @@ def _described(run: PastRun) -> Row:
         "last_event_time": run.ended,
         "code_version": run.code_version,
         "error": run.error,
-        "outputs": [name_fields(use.dataset) for use in run.outputs],
+        "outputs": [_fields(use.dataset) for use in run.outputs],
     }
+
+
+def _fields(name: Name) -> NameFields:
+    return {"namespace": name[0], "name": name[1]}
 
 
 def _label(run: PastRun) -> str:

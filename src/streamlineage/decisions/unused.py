@@ -5,34 +5,42 @@ from itertools import filterfalse
 
 from streamlineage.decisions import blind_spots
 from streamlineage.decisions.activity import Activity
-from streamlineage.decisions.answer import Answer, BlindSpot, blind_spot, blind_spot_at
+from streamlineage.decisions.results import Answer, BlindSpot, UnusedDataset, UnusedSubject, blind_spot, blind_spot_at
 from streamlineage.durations import format_duration
-from streamlineage.graph.facts import is_test, named, newest_evidence, ownership, real_reads
+from streamlineage.elements.parts import Node
+from streamlineage.graph.descriptions import is_test, newest_evidence, owned, real_reads
 from streamlineage.graph.model import Graph
-from streamlineage.graph.parts import Node
+from streamlineage.graph.runs import last_read
 from streamlineage.graph.search import require_namespace
-from streamlineage.graph.store import micros
-from streamlineage.records.decoded import Row
-from streamlineage.records.times import MICROSECOND, format_time
+from streamlineage.records.times import MICROSECOND, format_time, micros
 
 
-def unused(graph: Graph, activity: Activity, period: timedelta, now: int, namespace: str | None = None) -> Answer:
+def unused(
+    graph: Graph, activity: Activity, period: timedelta, now: int, namespace: str | None = None
+) -> Answer[UnusedSubject, UnusedDataset]:
     """A row for each dataset that nothing really read in the period before `now` (microseconds)."""
     since = format_time(now - period // MICROSECOND)
-    candidates: dict[Node, Row] = {}
+    candidates: dict[Node, UnusedDataset] = {}
     datasets = _datasets(graph, namespace)
-    for dataset in filterfalse(graph.tidying().unlisted().fits, datasets):
+    for dataset in filterfalse(graph.rules.unlisted().fits, datasets):
         reads = real_reads(graph, dataset)
         proved = [(newest_evidence([read]) or "", str(read.node)) for read in reads]
-        time, reader = max([*proved, activity.last_reads.get(dataset, ("", ""))])
+        if max(proved, default=("",))[0] >= since:
+            continue
+        time, reader = max([*proved, last_read(graph, dataset) or ("", "")])
         if time < since:
-            candidates[dataset] = _row(graph, dataset) | {
+            writes = graph.edges_into(dataset)
+            candidates[dataset] = {
+                **owned(graph, dataset),
+                "last_written": newest_evidence(writes),
+                "writers": sorted({str(write.node) for write in writes}),
+                "tests": sorted({str(read.node) for read in graph.edges_from(dataset) if is_test(graph, read.node)}),
                 "last_read": time or None,
                 "last_reader": reader if time else None,
                 "declared_readers": sorted({str(read.node) for read in reads if read.edge.declared}),
             }
-    read_in = {name.namespace for dataset in activity.last_reads for name in graph.names(dataset)}
     namespaces = {dataset.namespace for dataset in candidates}
+    read_in = _namespaces_with_reads(graph, namespaces & activity.first_seen.keys())
     declared = (str(dataset) for dataset, row in candidates.items() if row["declared_readers"])
     spots = [
         *([] if datasets else blind_spot("empty_graph", "The graph holds no dataset, so nothing was looked at")),
@@ -52,7 +60,7 @@ def unused(graph: Graph, activity: Activity, period: timedelta, now: int, namesp
         *blind_spots.other_spellings(graph, candidates),
         *blind_spots.job_gaps(graph, (), activity),
         *blind_spots.ignored_jobs(graph, ()),
-        *blind_spots.unheard_jobs(activity),
+        *blind_spots.silent_jobs(activity),
     ]
     return {"subject": {"since": since, "namespace": namespace}, "rows": [*candidates.values()], "blind_spots": spots}
 
@@ -66,14 +74,15 @@ def _datasets(graph: Graph, namespace: str | None) -> list[Node]:
     return [each for each in datasets if any(name.namespace == namespace for name in graph.names(each))]
 
 
-def _row(graph: Graph, dataset: Node) -> Row:
-    writes = graph.edges_into(dataset)
-    return named(dataset) | {
-        **ownership(graph, dataset),
-        "last_written": newest_evidence(writes),
-        "writers": sorted({str(write.node) for write in writes}),
-        "tests": sorted({str(read.node) for read in graph.edges_from(dataset) if is_test(graph, read.node)}),
-    }
+def _namespaces_with_reads(graph: Graph, namespaces: set[str]) -> set[str]:
+    """Those of them in which a retained run really reads something."""
+    found: set[str] = set()
+    for dataset in graph.datasets(include_dropped=True) if namespaces else ():
+        if (own := {name.namespace for name in graph.names(dataset)} & namespaces - found) and last_read(
+            graph, dataset
+        ):
+            found |= own
+    return found
 
 
 def _short_history(

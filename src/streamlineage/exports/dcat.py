@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from urllib.parse import quote
 
+from streamlineage.elements.parts import Node
 from streamlineage.exports import prov
 from streamlineage.exports.inventory import ExportedAsset, Inventory
 from streamlineage.exports.resources import Iri, Iris, Resource, is_uri, time_of
-from streamlineage.graph.facts import governance, newest_evidence, tags_of
-from streamlineage.graph.parts import Node
+from streamlineage.graph.descriptions import governance, newest_evidence, tags_of
 from streamlineage.records.aliases import joined_names
 from streamlineage.records.times import format_time
 

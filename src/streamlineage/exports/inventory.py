@@ -6,14 +6,15 @@ from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
 
+from streamlineage.elements.pairs import Reporters, feeds_unlisted
+from streamlineage.elements.parts import EdgeRecord, Neighbour, Node, Source
 from streamlineage.graph.confidence import reason_for
-from streamlineage.graph.facts import first, ownership
+from streamlineage.graph.descriptions import first, ownership
 from streamlineage.graph.model import TOPICS, Graph
-from streamlineage.graph.pairs import Reporters, feeds_unlisted
-from streamlineage.graph.parts import Hop, Link, Node, Source
-from streamlineage.graph.store import micros
+from streamlineage.readmodel.records import key_of
 from streamlineage.records.decoded import Record
 from streamlineage.records.keys import encode_key
+from streamlineage.records.times import micros
 
 _RECORDS_CACHED = 256
 
@@ -24,10 +25,10 @@ class ExportedAsset:
 
     node: Node
     names: list[Node]
-    into: list[Hop]
+    into: list[Neighbour]
     _records_of: Callable[[Node], list[dict[str, Any]]]
-    out: list[Hop] = field(default_factory=list)
-    """A job's write edges. It is empty for a dataset."""
+    out: list[Neighbour] = field(default_factory=list)
+    """Only of a job."""
     is_dropped: bool = False
     successor: Node | None = None
     """For an earlier incarnation, the dataset that took its name."""
@@ -52,7 +53,7 @@ class ExportedAsset:
 class ObservedEdge(NamedTuple):
     """An observed edge, with the dataset that had its name when the run read or wrote it."""
 
-    edge: Link
+    edge: EdgeRecord
     dataset: Node
 
 
@@ -65,9 +66,9 @@ class Inventory:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._records_of = lru_cache(_RECORDS_CACHED)(graph.records)
-        self.jobs: dict[Node, ExportedAsset] = {}
-        self.observed_edges: dict[Node, list[ObservedEdge]] = {}
-        """The observed edges of each job."""
+        self.jobs: dict[Node, Asset] = {}
+        self.proofs: dict[Node, list[ObservedEdge]] = {}
+        """By job."""
         self.columns: dict[tuple[Node, Node], dict[str, tuple[Source, ...]]] = {}
         """Column lineage, by job and the name that it writes."""
         self.today: dict[Node, Node] = {}
@@ -91,7 +92,7 @@ class Inventory:
             if node.until:
                 later = graph.resolve("dataset", node.namespace, node.name, micros(node.until) + 1)
                 dataset.successor = later if later in datasets else None
-        self._reads: dict[Node, tuple[dict[Node, list[Hop]], dict[Reporters, list[Hop]]]] = {}
+        self._reads: dict[Node, tuple[dict[Node, list[Neighbour]], dict[Reporters, list[Neighbour]]]] = {}
 
     def contacts(self, dataset: ExportedAsset) -> list[str]:
         """Returns a dataset's owners, else those of its writers or their pipelines."""
@@ -122,11 +123,11 @@ class Inventory:
                     known.add(read.node)
         return {node: guessed[node] for node in sorted(guessed.keys() - known)}
 
-    def feeding(self, write: Link) -> list[Link]:
+    def feeding(self, write: EdgeRecord) -> list[EdgeRecord]:
         return links(chain.from_iterable(self._feeding(write)))
 
-    def _feeding(self, write: Link) -> Iterator[list[Hop]]:
-        """Yields the reads that feed a write, without trying each read of a mapped task. Some come twice."""
+    def _feeding(self, write: EdgeRecord) -> Iterator[list[Neighbour]]:
+        """The reads for which `EdgeRecord.feeds` holds, found without trying each read of a mapped task. Some come twice."""
         if write.job not in self._reads:
             by_name, by_reporters = self._reads.setdefault(write.job, ({}, {}))
             for read in self.jobs[write.job].into:
@@ -150,7 +151,7 @@ class Inventory:
             if edge.event_time is not None:
                 # A hop goes by the edge's newest time, which may be that of a declaration made after a DROP.
                 then = edge.event_time + (edge.operation == "RENAME")
-                observed_edges.append(ObservedEdge(edge, graph.resolve("dataset", name.namespace, name.name, then)))
+                proofs.append(ObservedEdge(edge, graph.resolve("dataset", name.namespace, name.name, then)))
             if edge.kind == "write" and (lineage := graph.column_lineage(edge)):
                 self.columns[job.node, name] = lineage
 
@@ -159,23 +160,15 @@ class Inventory:
 
 
 def graph_of(records: Callable[[str], Iterable[dict[str, Any]]]) -> Graph:
-    """Builds a graph from each topic's current records, which come without their keys."""
+    """A graph in memory, from each topic's current records."""
     graph = Graph()
     for topic in TOPICS:
         for record in records(topic):
-            graph.apply(topic, encode_key(*_key(topic, record)), record)
+            graph.apply(topic, encode_key(*key_of(topic, record)), record)
     return graph
 
 
-def _key(topic: str, record: Record) -> list[str]:
-    if topic == "edges":
-        return [record[end][part] for end in ("source", "target") for part in ("type", "namespace", "name")]
-    if topic == "columns":
-        return [*(record[end][part] for end in ("job", "dataset") for part in ("namespace", "name")), record["column"]]
-    return [record["namespace"], record["name"]]
-
-
-def links(hops: Iterable[Hop]) -> list[Link]:
-    """Returns the edges behind one side of a job, in order. One edge may lead to two incarnations."""
+def links(hops: Iterable[Neighbour]) -> list[EdgeRecord]:
+    """The edges behind one side of a job, in order. One edge may lead to two incarnations."""
     by_name = {hop.edge.dataset: hop.edge for hop in hops}
     return [by_name[name] for name in sorted(by_name)]

@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import quote
 
+from streamlineage.elements.parts import Node
 from streamlineage.errors import StreamlineageError
-from streamlineage.graph.parts import Node
 
 DEFAULT_BASE = "urn:streamlineage:"
 PREFIXES = {

@@ -3,16 +3,16 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from streamlineage.elements.parts import Neighbour, Node
+from streamlineage.elements.qualities import joined
 from streamlineage.graph.column_neighbourhood import Step
-from streamlineage.graph.parts import Hop, Node
-from streamlineage.graph.qualities import joined
-from streamlineage.rules.events.columns import WHOLE_DATASET
+from streamlineage.rules.columns import WHOLE_DATASET
 
 Ends = tuple[Node, Node]
 """A source and a target."""
 
 
-def bridged_edges(edges: Mapping[Ends, Hop], hidden: Collection[Node]) -> dict[Ends, Hop]:
+def bridged_edges(edges: Mapping[Ends, Neighbour], hidden: Collection[Node]) -> dict[Ends, Neighbour]:
     """The edges between the other nodes. One that leads through hidden nodes has the evidence of its last step."""
     onward = defaultdict(list)
     for (source, target), hop in sorted(edges.items(), key=lambda each: each[0]):

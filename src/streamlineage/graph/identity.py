@@ -8,21 +8,22 @@ follows leaves it with an earlier incarnation.
 A managed table that is dropped and made again gets a new path. The old path is then *left*: it is a dropped dataset of
 its own, which has its own edges and those that the table's name had until the drop.
 
-An update only notes what one record says. Groups are worked out when a query meets them, and most names are in none.
+Groups are worked out when a query meets them, from the records that its caller may see. Most names are in none.
 """
 
 from bisect import bisect_left
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import chain
 from operator import attrgetter
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from streamlineage.graph.parts import Hop, Link, Node
-from streamlineage.graph.store import Store, micros
-from streamlineage.graph.vertices import KEPT_SORTED, Exits, Vertex, as_hops, in_order
-from streamlineage.reading.naming.stores import kind_of
-from streamlineage.records.times import LATEST, NEVER, format_time
+from msgspec.structs import replace
+
+from streamlineage.elements.parts import EdgeRecord, Neighbour, Node
+from streamlineage.reading.stores import kind_of
+from streamlineage.readmodel.reader import Reader
+from streamlineage.records.times import LATEST, NEVER, format_time, micros
 
 _other_end = attrgetter("node")
 
@@ -33,9 +34,11 @@ class _Rename(NamedTuple):
     new: Node
 
 
-class _Facts(NamedTuple):
-    """What one dataset record says of identity."""
+class _Aliases(NamedTuple):
+    """The symlinks, renames and DROP in one dataset record."""
 
+    names: frozenset[Node]
+    """All that it mentions, its own too."""
     symlinks: frozenset[Node]
     renames: frozenset[_Rename]
     dropped: int
@@ -61,47 +64,23 @@ class _Group(NamedTuple):
 
 
 class Identity:
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._facts: dict[Node, _Facts] = {}
-        self._mentions: dict[Node, set[Node]] = {}
-        """For each name that is joined, renamed or dropped, the records that say so."""
+    """The datasets and edges of a Reader, with their names joined. Make a new one when the records change."""
+
+    def __init__(self, reader: Reader) -> None:
+        self.reader = reader
+        self._aliases: dict[Node, _Aliases] = {}
+        self._mentioning: dict[Node, set[Node]] = {}
         self._groups: dict[Node, _Group] = {}
         self._destinations: dict[tuple[Node, int], Node] = {}
+        self._has_one_name: dict[Node, bool] = {}
 
-    def __contains__(self, name: Node) -> bool:
-        return name in self._mentions
-
-    def __iter__(self) -> Iterator[Node]:
-        return iter(self._mentions)
-
-    def set_record(self, name: Node, record: dict[str, Any] | None) -> None:
-        before, facts = self._facts.pop(name, None), self._read(name, record) if record else None
-        for other in _mentioned(name, before) if before else ():
-            self._mentions[other].remove(name)
-            if not self._mentions[other]:
-                del self._mentions[other]
-                self._store.set_joined(other, False)
-        if facts:
-            self._facts[name] = facts
-            for other in _mentioned(name, facts):
-                self._mentions.setdefault(other, set()).add(name)
-                self._store.set_joined(other, True)
-        if before != facts:
-            for told in filter(None, (before, facts)):
-                for other in _mentioned(name, told):
-                    self.forget(other)
-
-    def forget(self, name: Node) -> None:
-        """Discards what was worked out about a name. An edge calls for it too: it may bring a dropped name back."""
-        if name in self._groups:
-            for member in self._groups[name].names:
-                del self._groups[member]
-            self._destinations = {}
+    def knows(self, name: Node) -> bool:
+        """Whether a record names it, if only as another dataset's alias."""
+        return bool(self._mentions(name)) or self.reader.exists(name)
 
     def resolve(self, name: Node, time: int = LATEST) -> Node:
         """The dataset that had this name at that time. By default, the one that has it or had it last."""
-        if name not in self._mentions:
+        if not self._mentions(name):
             return name
         passed = []
         while True:
@@ -130,25 +109,21 @@ class Identity:
         return name
 
     def is_dropped(self, node: Node) -> bool:
-        if node not in self._mentions:
+        if not self._mentions(node):
             return node.until != ""
         group = self._group(node)
         return not group.alive or node in group.left
 
-    def has_ended(self, name: Node) -> bool:
-        """Whether it, or a symlink of it, was ever dropped or renamed away."""
-        return name in self._mentions and bool((group := self._group(name)).ends or group.left)
-
     def names(self, node: Node) -> list[Node]:
         """Its own name, its symlinks, and the former names that nothing has taken since."""
-        if node not in self._mentions:
+        if not self._mentions(node):
             return [node]
         return [node, *sorted(name for name in self.history(node) if name != node and self.resolve(name) == node)]
 
     def history(self, node: Node) -> Iterable[Node]:
         """Every name under which an edge of this dataset might be."""
         name = _plain(node)
-        if name not in self._mentions:
+        if not self._mentions(name):
             return (name,)
         found: set[Node] = set()
         pending = [name]
@@ -159,99 +134,111 @@ class Identity:
                 pending += group.former
         return found
 
-    def datasets_of(self, link: Link) -> list[Hop]:
+    def datasets_of(self, link: EdgeRecord) -> list[Neighbour]:
         """Where an edge leads from its job.
 
         That is one dataset, unless a read or a declaration dates from an earlier incarnation, or from before another
         dataset was swapped in. It then leads to the later one too, marked, since the job will find that one under the
         name when it next runs.
         """
-        if link.dataset not in self._mentions:
-            return [Hop(link.dataset, link)]
+        if not self._mentions(link.dataset):
+            return [Neighbour(link.dataset, link)]
         # A rename's own write comes after whatever left that name at the same moment.
-        hops = [Hop(self.resolve(link.dataset, link.newest_time + (link.operation == "RENAME")), link)]
+        hops = [Neighbour(self.resolve(link.dataset, link.newest_time + (link.operation == "RENAME")), link)]
         if link.kind == "read" or link.declared:
             node = hops[0].node
             while (later := self._successor(node)) and all(hop.node != later for hop in hops):
                 node = later
-                hops.append(Hop(node, link, superseded=True))
+                hops.append(Neighbour(node, link, superseded=True))
             if self._group(link.dataset).taken_over >= link.newest_time:
                 node = self.resolve(link.dataset)
                 if all(hop.node != node for hop in hops):
-                    hops.append(Hop(node, link, superseded=True))
+                    hops.append(Neighbour(node, link, superseded=True))
         return hops
 
-    def hops(self, node: Node, downstream: bool) -> list[Hop]:
-        """Sorted, so that no answer depends on the order in which records came."""
-        return as_hops(self.exits(self._store.at(node), downstream))
+    def hops(self, node: Node, downstream: bool) -> list[Neighbour]:
+        """A node's edges on one side, in order of their other ends. Do not change the list."""
+        reader = self.reader
+        if node.type == "job":
+            stored = reader.edges(node, downstream)
+            for each in stored:
+                if reader.may_be_aliased(each.node) and not self._is_plain(each.node):
+                    return self.resolved(hop.edge for hop in stored)
+            return stored
+        if self.has_one_name(node):
+            return reader.edges(node, downstream)
+        return self.hops_among(
+            node, (hop.edge for name in self.history(node) for hop in reader.edges(name, downstream))
+        )
 
-    def exits(self, vertex: Vertex, downstream: bool) -> Exits:
-        """The same edges as `hops`, with no copy where the store has them right."""
-        links = vertex.out_of if downstream else vertex.into
-        if vertex.is_job:
-            for other in links:
-                if other.is_joined and not self._is_plain(other.name):
-                    return sorted(chain.from_iterable(map(self.datasets_of, links.values())), key=best_first)
-        elif vertex.is_joined and not self.has_one_name(node := vertex.name):
-            sides = (each.out_of if downstream else each.into for each in map(self._store.at, self.history(node)))
-            return self.hops_among(node, (link for side in sides for link in side.values()))
-        return links if len(links) <= KEPT_SORTED else in_order(links)
+    def resolved(self, links: Iterable[EdgeRecord]) -> list[Neighbour]:
+        """Where some of a job's edges lead, in order."""
+        return sorted(chain.from_iterable(map(self.datasets_of, links)), key=best_first)
 
-    def hops_among(self, dataset: Node, links: Iterable[Link]) -> list[Hop]:
+    def hops_among(self, dataset: Node, links: Iterable[EdgeRecord]) -> list[Neighbour]:
         """From a dataset to jobs, over those of the links under its `history` that belong to it."""
-        if not (dataset.until or dataset in self._mentions):
-            return sorted([Hop(link.job, link) for link in links], key=_other_end)
+        if not (dataset.until or self._mentions(dataset)):
+            return sorted([Neighbour(link.job, link) for link in links], key=_other_end)
         ends = (hop for link in links for hop in self.datasets_of(link) if hop.node == dataset)
-        return sorted((Hop(hop.edge.job, hop.edge, hop.superseded) for hop in ends), key=best_first)
+        return sorted((Neighbour(hop.edge.job, hop.edge, hop.superseded) for hop in ends), key=best_first)
 
-    def cited_reads(self, dataset: Node) -> list[Hop]:
-        """To each job whose column lineage has the dataset as an input, once for each name that it uses."""
-        store, links = self._store, dict[tuple[Node, Node], Link]()
+    def cited_reads(self, dataset: Node) -> list[Neighbour]:
+        """The jobs whose column lineage has the dataset as an input, each once for every name that it uses."""
+        links: dict[tuple[Node, Node], EdgeRecord] = {}
         for name in self.history(dataset):
-            for job, output in sorted((each.job, each.output) for each in store.at(name).cited_by):
-                if write := store.at(job).out_of.get(store.at(output)):
-                    links.setdefault((job, name), store.read_behind(name, write))
+            for job, output in self.reader.citing(name):
+                if (
+                    (job, name) not in links
+                    and self.reader.edges(job, True)
+                    and (write := self.reader.edge(job, output))
+                ):
+                    links[job, name] = self.read_behind(name, write)
         return self.hops_among(dataset, links.values())
+
+    def read_behind(self, name: Node, write: EdgeRecord) -> EdgeRecord:
+        """The job's read of an input that column lineage names. If there is none, the write's run stands as evidence."""
+        return self.reader.edge(name, write.job) or replace(
+            write, kind="read", dataset=name, fed_by=None, declared_feeds=(), operation=None, dataset_version=None
+        )
 
     def has_one_name(self, dataset: Node) -> bool:
         """Whether its edges, lineage and schema are all under its own name, and nothing there is another's."""
-        if dataset not in self._mentions:
+        if not self._mentions(dataset):
             return not dataset.until
-        group, store = self._groups.get(dataset) or self._group(dataset), self._store
-        if group.ends or group.left or group.former or group.names[0] != dataset:
-            return False
-        return not any(map(store.__contains__, group.names[1:]))
+        if dataset not in self._has_one_name:
+            group = self._group(dataset)
+            is_plain = self._is_plain(dataset) and not group.former
+            self._has_one_name[dataset] = is_plain and not any(map(self.reader.exists, group.names[1:]))
+        return self._has_one_name[dataset]
+
+    def _mentions(self, name: Node) -> Collection[Node]:
+        """The names whose records join, rename or drop this one."""
+        if not self.reader.may_be_aliased(name):
+            return ()
+        if name not in self._mentioning:
+            found = self._mentioning[name] = set()
+            for owner in self.reader.alias_owners(name):
+                if aliases := self._aliases.get(owner) or _aliases_in(owner, self.reader.description(owner)):
+                    self._aliases[owner] = aliases
+                    if name in aliases.names:
+                        found.add(owner)
+        return self._mentioning[name]
 
     def _successor(self, node: Node) -> Node | None:
         """The dataset that had its name after it was dropped."""
         if node.until:
             return self.resolve(_plain(node), micros(node.until) + 1)
-        if node in self._mentions and node in (group := self._group(node)).left:
-            table = min(self._facts[node].symlinks.difference(group.paths), default=None)
+        if self._mentions(node) and node in (group := self._group(node)).left:
+            table = min(self._aliases[node].symlinks.difference(group.paths), default=None)
             return table and self.resolve(table, group.left[node] + 1)
         return None
 
     def _is_plain(self, name: Node) -> bool:
-        """Whether a name that is in a group stands for itself at all times."""
-        group = self._groups.get(name) or self._group(name)
+        """Whether a name stands for itself at all times."""
+        if not self._mentions(name):
+            return True
+        group = self._group(name)
         return not (group.ends or group.left) and group.names[0] == name
-
-    def _read(self, name: Node, record: dict[str, Any]) -> _Facts | None:
-        def named(alias: dict[str, Any]) -> Node:
-            return self._store.node("dataset", alias["namespace"], alias["name"])
-
-        aliases, away = record["aliases"], record["renamed_to"]
-        if not (aliases or away or record["dropped_at"]):
-            return None
-        renames = {_Rename(micros(alias["renamed_at"]), named(alias), name) for alias in aliases if alias["renamed_at"]}
-        if away:
-            renames.add(_Rename(micros(away["renamed_at"]), name, named(away)))
-        return _Facts(
-            frozenset(named(alias) for alias in aliases if not alias["renamed_at"]),
-            frozenset(renames),
-            micros(record["dropped_at"]) if record["dropped_at"] else NEVER,
-            micros(record["incarnation"]) if record["incarnation"] else NEVER,
-        )
 
     def _group(self, name: Node) -> _Group:
         if name not in self._groups:
@@ -264,36 +251,36 @@ class Identity:
         while pending:
             if (name := pending.pop()) not in names:
                 names.add(name)
-                for teller in self._mentions[name]:
-                    symlinks = self._facts[teller].symlinks
-                    if teller == name:
+                for owner in self._mentions(name):
+                    symlinks = self._aliases[owner].symlinks
+                    if owner == name:
                         pending += symlinks
                     elif name in symlinks:
-                        pending.append(teller)
+                        pending.append(owner)
         return names
 
     def _work_out(self, names: set[Node]) -> _Group:
-        own = {name: self._facts[name] for name in names if name in self._facts}
-        tellers = {teller for name in names for teller in self._mentions[name]}
-        renames = sorted({rename for teller in tellers for rename in self._facts[teller].renames})
-        carriers = {name for name, facts in own.items() if facts.symlinks}
-        if not renames and all(facts.dropped == NEVER for facts in own.values()):
+        own = {name: self._aliases[name] for name in names if name in self._aliases}
+        owners = {owner for name in names for owner in self._mentions(name)}
+        renames = sorted({rename for owner in owners for rename in self._aliases[owner].renames})
+        carriers = {name for name, said in own.items() if said.symlinks}
+        if not renames and all(said.dropped == NEVER for said in own.values()):
             return _Group([*sorted(carriers), *sorted(names - carriers)], [], [], NEVER, alive=True)
         renamed = {name for rename in renames for name in (rename.old, rename.new)}
         paths = {name for name in carriers - renamed if kind_of(name.namespace).holds in ("objects", "files")}
         left = self._left(paths) if len(paths) > 1 else {}
-        own = {name: facts for name, facts in own.items() if name not in left}
+        own = {name: said for name, said in own.items() if name not in left}
         arrivals = [rename for rename in renames if rename.new in names and rename.old not in names]
         departures = [rename for rename in renames if rename.old in names and rename.new not in names]
         # Of two ends at one time only one counts, and as in the dataset's record a rename outranks a DROP.
-        ends: dict[int, Node | None] = {max((facts.dropped for facts in own.values()), default=NEVER): None}
+        ends: dict[int, Node | None] = {max((said.dropped for said in own.values()), default=NEVER): None}
         ends.pop(NEVER, None)
         ends.update((rename.time, rename.new) for rename in departures)
         last = max(ends, default=NEVER)
-        writes = (link.event_time for name in names for link in self._store.at(name).into.values())
+        writes = (hop.edge.event_time for name in names for hop in self.reader.edges(name, False))
         alive = (
             not ends
-            or any(facts.written_after >= last for facts in own.values())
+            or any(said.written_after >= last for said in own.values())
             or any(rename.time > last or (rename.time == last and ends[last]) for rename in arrivals)
             or any(time is not None and time > last for time in writes)
         )
@@ -306,32 +293,33 @@ class Identity:
         return _Group(ordered, sorted(ends.items()), former, taken_over, alive, left, paths if left else ())
 
     def _left(self, paths: set[Node]) -> dict[Node, int]:
-        """Those that were dropped, themselves or by the table's name, while the table went on at another path."""
-        facts = self._facts
+        """The paths that were dropped, themselves or by the table's name, while the table went on at another path."""
+        said = self._aliases
 
-        def newest(links: Iterable[Link]) -> int:
-            return max((link.event_time for link in links if link.event_time is not None), default=NEVER)
+        def newest(path: Node, downstream: bool) -> int:
+            times = (hop.edge.event_time for hop in self.reader.edges(path, downstream))
+            return max((time for time in times if time is not None), default=NEVER)
 
-        written = {path: newest(self._store.at(path).into.values()) for path in paths}
-        used = {path: max(written[path], newest(self._store.at(path).out_of.values())) for path in paths}
+        written = {path: newest(path, False) for path in paths}
+        used = {path: max(written[path], newest(path, True)) for path in paths}
         # The path that goes on is most often the first of these.
-        others = sorted(paths, key=lambda path: (facts[path].dropped != NEVER, -facts[path].dropped, -used[path]))
+        others = sorted(paths, key=lambda path: (said[path].dropped != NEVER, -said[path].dropped, -used[path]))
 
         def outlives(other: Node, path: Node, dropped: int) -> bool:
-            if other == path or facts[other].symlinks.isdisjoint(facts[path].symlinks):
+            if other == path or said[other].symlinks.isdisjoint(said[path].symlinks):
                 return False
-            if other in facts[path].symlinks or path in facts[other].symlinks:
+            if other in said[path].symlinks or path in said[other].symlinks:
                 return False
-            is_later = max(used[other], facts[other].dropped) > dropped
+            is_later = max(used[other], said[other].dropped) > dropped
             if other.namespace != path.namespace:
                 # It may be the same folder through a mount, and then both stay in use.
                 return is_later and used[path] <= dropped
-            return is_later or facts[path].dropped > facts[other].dropped == NEVER
+            return is_later or said[path].dropped > said[other].dropped == NEVER
 
         left = []
         for path in paths:
-            own = facts[path]
-            tables = (facts[table].dropped for table in own.symlinks if table in facts)
+            own = said[path]
+            tables = (said[table].dropped for table in own.symlinks if table in said)
             dropped = own.dropped if own.dropped != NEVER else max(tables, default=NEVER)
             is_gone = dropped != NEVER and written[path] <= dropped and own.written_after < dropped
             if is_gone and any(outlives(other, path, dropped) for other in others):
@@ -347,8 +335,8 @@ def _left_path(group: _Group, name: Node, time: int, next_end: int) -> Node | No
     return None if next_end < len(group.ends) and group.ends[next_end][0] < dropped else path
 
 
-def best_first(hop: Hop) -> tuple[Any, ...]:
-    """Of several edges between two nodes, the best evidence comes first."""
+def best_first(hop: Neighbour) -> tuple[Any, ...]:
+    """A sort key: by the other end, and of several edges between two nodes the best evidence first."""
     edge = hop.edge
     return hop.node, hop.superseded, edge.event_time is None, -edge.newest_time, edge.dataset
 
@@ -357,5 +345,20 @@ def _plain(node: Node) -> Node:
     return Node(node.type, node.namespace, node.name) if node.until else node
 
 
-def _mentioned(name: Node, facts: _Facts) -> set[Node]:
-    return {name, *facts.symlinks, *(end for rename in facts.renames for end in (rename.old, rename.new))}
+def _aliases_in(name: Node, record: dict[str, Any] | None) -> _Aliases | None:
+    def named(alias: dict[str, Any]) -> Node:
+        return Node("dataset", alias["namespace"], alias["name"])
+
+    if not (record and (record["aliases"] or record["renamed_to"] or record["dropped_at"])):
+        return None
+    aliases, away = record["aliases"], record["renamed_to"]
+    renames = {_Rename(micros(alias["renamed_at"]), named(alias), name) for alias in aliases if alias["renamed_at"]}
+    if away:
+        renames.add(_Rename(micros(away["renamed_at"]), name, named(away)))
+    return _Aliases(
+        frozenset([name, *map(named, filter(None, [*aliases, away]))]),
+        frozenset(named(alias) for alias in aliases if not alias["renamed_at"]),
+        frozenset(renames),
+        micros(record["dropped_at"]) if record["dropped_at"] else NEVER,
+        micros(record["incarnation"]) if record["incarnation"] else NEVER,
+    )

@@ -1,21 +1,25 @@
 """From what a person types to one node."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 from heapq import nsmallest
+from itertools import islice
 
+from streamlineage.elements.parts import Node, NodeType
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph.identity import Identity
-from streamlineage.graph.parts import Node, NodeType
-from streamlineage.graph.store import Store
-from streamlineage.reading.naming.names import GENERATION, Names, NameSettings
-from streamlineage.rules.events.columns import WHOLE_DATASET
+from streamlineage.reading.names import GENERATION, Names, NameSettings
+from streamlineage.readmodel.search_index import Term
+from streamlineage.rules.columns import WHOLE_DATASET
 from streamlineage.rules.limits import NAME_CHARACTERS, TooLargeError
 
 _MOST_NAMED = 10
 _MOST_COMPARED = 2000
 _MOST_SLASHES = 8
+_FEW_NODES = 512
+_MOST_ALIKE = 100
 
 
 class _NameError(StreamlineageError, LookupError):
@@ -32,59 +36,56 @@ class AmbiguousNameError(_NameError):
     """Several datasets or jobs have that name. `candidates` holds them."""
 
 
-def find(
-    store: Store,
-    identity: Identity,
-    name: str,
-    namespace: str | None,
-    type: NodeType | None,
-    alike: Callable[[str], Iterable[Node]],
-    rules: NameSettings,
-) -> Node:
-    """A name as it stands wins over what `rules` make of it. `alike` gives the names to suggest from."""
+def meanings(
+    identity: Identity, name: str, namespace: str | None, type: NodeType | None, rules: NameSettings
+) -> list[Node]:
+    """The nodes that a typed name may mean. A name as it stands wins over what `rules` make of it."""
     types: tuple[NodeType, ...] = (type,) if type else ("dataset", "job")
-    spaces = store.namespaces if namespace is None else [namespace]
-    readings = [(space, name) for space in spaces]
-    readings += [(space, name[len(space) + 1 :]) for space in spaces if name.startswith(space + "/")]
 
     def known(names: Iterable[Node]) -> list[Node]:
-        return sorted({identity.resolve(each) for each in names if each in store or each in identity})
+        return sorted({identity.resolve(each) for each in names if each.type in types and identity.knows(each)})
 
-    found = known(Node(kind, *reading) for kind in types for reading in readings)
-    if namespace is None:
+    if len(name) > 2 * NAME_CHARACTERS + 1:
+        return []
+    halves = [(name[:at], name[at + 1 :]) for at, letter in enumerate(name) if letter == "/"]
+    as_typed = [*identity.reader.named(name), *(Node(kind, *half) for kind in types for half in halves)]
+    if found := known(each for each in as_typed if namespace in (None, each.namespace)):
+        return found
+    if namespace is not None:
+        readings = [(namespace, name), *(half for half in halves if half[0] == namespace)]
+    else:
         # A bare name is tried in every namespace, and no store should take an address for a table of its own.
-        readings = _halves(name) + ([] if "://" in name else readings)
-    for names in () if found else _each_generation(rules):
-        if found := known(_respelled(names, types, readings)):
-            break
+        readings = [half for half in halves[:_MOST_SLASHES] if half[1]]
+        readings += [] if "://" in name else [(space, name) for space in identity.reader.namespaces()]
+    return next(filter(None, (known(_respelled(names, types, readings)) for names in _each_generation(rules))), [])
+
+
+def find(identity: Identity, name: str, namespace: str | None, type: NodeType | None, rules: NameSettings) -> Node:
+    """The one node that a typed name means. Raises AmbiguousNameError or UnknownNameError."""
+    found = meanings(identity, name, namespace, type, rules)
     if len(found) == 1:
         return found[0]
     if found:
         raise AmbiguousNameError(
             f"{name!r} is ambiguous: write it as NAMESPACE/NAME, or give its type. It could be {_listed(found)}", found
         )
-    similar = _similar(name, alike(name))
+    similar = _similar(name, _alike(identity, name))
     where = "" if namespace is None else f" in the namespace {namespace!r}"
     hint = f": did you mean {_listed(similar)}?" if similar else ""
-    raise UnknownNameError(f"there is no {' or '.join(types)} {name!r}{where}{hint}", similar)
+    raise UnknownNameError(f"there is no {type or 'dataset or job'} {name!r}{where}{hint}", similar)
 
 
-def known_namespace(typed: str, known: Collection[str], rules: NameSettings) -> str:
+def known_namespace(identity: Identity, typed: str, rules: NameSettings) -> str:
     """The graph's spelling of a namespace. One that it has under no spelling comes back as it was typed."""
-    if typed in known or len(typed) > NAME_CHARACTERS:
+    is_known = identity.reader.has_namespace
+    if len(typed) > NAME_CHARACTERS or is_known(typed):
         return typed
-    return next((each for names in _each_generation(rules) if (each := names.namespace(typed)) in known), typed)
+    return next((each for names in _each_generation(rules) if is_known(each := names.namespace(typed))), typed)
 
 
 def _each_generation(rules: NameSettings) -> Iterator[Names]:
-    """Records do not say which generation named them. The oldest rules change a name least, so they go first."""
+    """The rules of each generation, since records do not say which named them. The oldest change least, and go first."""
     return (Names(rules.at_generation(generation)) for generation in range(1, GENERATION + 1))
-
-
-def _halves(typed: str) -> list[tuple[str, str]]:
-    """Each way to read it as `namespace/name`."""
-    slashes = [at for at, letter in enumerate(typed) if letter == "/"][:_MOST_SLASHES]
-    return [(typed[:at], typed[at + 1 :]) for at in slashes if typed[at + 1 :]]
 
 
 def _respelled(names: Names, types: Sequence[NodeType], readings: Sequence[tuple[str, str]]) -> Iterator[Node]:
@@ -103,6 +104,26 @@ def doubt_about_column(dataset: Node, column: str, known: Sequence[str]) -> str 
         return None
     listed = ", ".join(known[:30]) + (", ..." if known[30:] else "")
     return f"{dataset} has no known column {column!r}: it has {listed}"
+
+
+def _alike(identity: Identity, name: str) -> set[Node]:
+    """The names among which to look for what a slip meant. In a large graph, those that share its longest start or end."""
+    reader, wanted = identity.reader, name.casefold()[:NAME_CHARACTERS]
+    everything = (node for type in ("dataset", "job") for node in reader.nodes(type) if identity.knows(node))
+    few = set(islice(everything, _FEW_NODES + 1))
+    if len(few) <= _FEW_NODES or not reader.is_searchable():
+        return few.union(everything)
+
+    def holding(part: str, most: int) -> list[Node]:
+        found = reader.candidates([Term(part, ("names",))])
+        return list(islice((node for node in found if part in str(node).casefold() and identity.knows(node)), most))
+
+    lengths = range(1, len(wanted) + 1)
+    start = bisect_left(lengths, True, key=lambda length: not holding(wanted[:length], 1))
+    end = bisect_left(lengths, True, key=lambda length: not holding(wanted[-length:], 1))
+    return {
+        node for part in (wanted[:start], wanted[len(wanted) - end :]) if part for node in holding(part, _MOST_ALIKE)
+    }
 
 
 def _similar(name: str, nodes: Iterable[Node]) -> list[Node]:

@@ -8,10 +8,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from streamlineage.elements.parts import EdgeRecord, Neighbour, Node
 from streamlineage.graph.adjacency import Adjacency
-from streamlineage.graph.parts import Hop, Link, Node
-from streamlineage.graph.traversal import Gate, needs_gate
-from streamlineage.graph.vertices import as_hops
+from streamlineage.graph.traversal import JobExits, has_pairs
 
 Cut = Literal["depth", "limit", "fold"]
 
@@ -41,12 +40,14 @@ class Neighbourhood:
 
 
 def around(adjacency: Adjacency, start: Node, directions: Iterable[bool], bounds: Bounds) -> Neighbourhood:
-    """`directions` are False for upstream, and True for downstream."""
-    result, taken, ways = Neighbourhood(start), {start}, _Ways(adjacency, bounds.fold)
-    untaken: list[tuple[Node, bool, Cut, Iterable[Hop]]] = []
-    visits: list[tuple[Node, bool, int, Link | None]] = [(start, downstream, 0, None) for downstream in directions]
+    """Walks from the start within the bounds. `directions` are False for upstream, and True for downstream."""
+    result, taken, exits = Neighbourhood(start), {start}, _UnusedExits(adjacency, bounds.fold)
+    untaken: list[tuple[Node, bool, Cut, Iterable[Neighbour]]] = []
+    visits: list[tuple[Node, bool, int, EdgeRecord | None]] = [
+        (start, downstream, 0, None) for downstream in directions
+    ]
     for node, downstream, depth, entry in visits:
-        found, (hops, is_hub) = result.depths[downstream], ways.on_from(node, downstream, entry)
+        found, (hops, is_hub) = result.depths[downstream], exits.on_from(node, downstream, entry)
         if is_hub:
             untaken.append((node, downstream, "fold", hops))
             continue
@@ -67,31 +68,31 @@ def around(adjacency: Adjacency, start: Node, directions: Iterable[bool], bounds
             untaken.append((node, downstream, "limit" if depth < bounds.depth else "depth", left))
     for node, downstream, cut, hops in untaken:
         found = result.depths[downstream]
-        if any(hop.node != start and (hop.node not in found or (hop.node, downstream) in ways.gates) for hop in hops):
+        if any(hop.node != start and (hop.node not in found or (hop.node, downstream) in exits.paired) for hop in hops):
             result.cuts.setdefault((node, downstream), cut)
     return result
 
 
-class _Ways:
+class _UnusedExits:
     """Gives each exit of a node once."""
 
     def __init__(self, adjacency: Adjacency, fold: int) -> None:
         self._adjacency, self._fold = adjacency, fold
         self._left: set[tuple[Node, bool]] = set()
-        self.gates: dict[tuple[Node, bool], Gate] = {}
+        self.paired: dict[tuple[Node, bool], JobExits] = {}
 
-    def on_from(self, node: Node, downstream: bool, entry: Link | None) -> tuple[Iterable[Hop], bool]:
-        """In order, unless they are a hub's, which the second part says."""
+    def on_from(self, node: Node, downstream: bool, entry: EdgeRecord | None) -> tuple[Iterable[Neighbour], bool]:
+        """The exits that this way in opens, and whether they are a hub's. Those of a hub are in no order."""
         adjacency, side = self._adjacency, (node, downstream)
         if side not in self._left:
             self._left.add(side)
-            if entry and needs_gate(adjacency.store.at(node), entry):
-                self.gates[side] = Gate(as_hops(adjacency.links(node, downstream)))
+            if entry and node.type == "job" and has_pairs(entry, stored := adjacency.identity.reader.edges(*side)):
+                self.paired[side] = JobExits(stored)
             elif adjacency.count(node, downstream) > self._fold:
                 return adjacency.hops(node, downstream), True
             else:
                 return adjacency.identity.hops(node, downstream), False
-        if entry is None or side not in self.gates:
+        if entry is None or side not in self.paired:
             return (), False
-        opened = adjacency.resolved(hop.edge for hop in self.gates[side].open(entry))
+        opened = adjacency.identity.resolved(hop.edge for hop in self.paired[side].open(entry))
         return opened, len({hop.node for hop in opened}) > self._fold

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from streamlineage.graph.parts import Node
-from streamlineage.graph.results import Place, Reached
+from streamlineage.elements.parts import Node
+from streamlineage.graph.results import ColumnRef, Reached
 
 _DEEPEST_INDENT = 40
 _MASKED = {True: "masked", False: "not masked", None: "masking unknown"}
@@ -37,11 +37,11 @@ def remarks(reached: Reached) -> list[str]:
     return said
 
 
-def tree(start: Place, results: Sequence[Reached]) -> Iterator[str]:
+def tree(start: ColumnRef, results: Sequence[Reached]) -> Iterator[str]:
     """Each result once, under the nearest that leads to it. Deep lines give their depth, and indent no further."""
     shown = _shown(results)
     places = {(each.node, each.column) for each in shown}
-    children: dict[Place, list[Reached]] = {}
+    children: dict[ColumnRef, list[Reached]] = {}
     for each in shown:
         children.setdefault(each.parents[0] if each.parents[0] in places else start, []).append(each)
     yield _label(start)
@@ -62,7 +62,7 @@ def chain(start: Node, steps: Sequence[Reached]) -> Iterator[str]:
         yield f"→ {_label((each.node, None))}{_aside(remarks(each))}"
 
 
-def mermaid(start: Place, results: Sequence[Reached], downstream: bool) -> Iterator[str]:
+def mermaid(start: ColumnRef, results: Sequence[Reached], downstream: bool) -> Iterator[str]:
     boxes, arrows = _diagram(start, results, downstream)
     yield "flowchart LR"
     for number, (node, lines) in enumerate(boxes):
@@ -72,7 +72,7 @@ def mermaid(start: Place, results: Sequence[Reached], downstream: bool) -> Itera
         yield f"  n{source} --> n{target}"
 
 
-def dot(start: Place, results: Sequence[Reached], downstream: bool) -> Iterator[str]:
+def dot(start: ColumnRef, results: Sequence[Reached], downstream: bool) -> Iterator[str]:
     boxes, arrows = _diagram(start, results, downstream)
     yield "digraph lineage {"
     yield "  rankdir=LR;"
@@ -85,7 +85,7 @@ def dot(start: Place, results: Sequence[Reached], downstream: bool) -> Iterator[
 
 
 def _diagram(
-    start: Place, results: Sequence[Reached], downstream: bool
+    start: ColumnRef, results: Sequence[Reached], downstream: bool
 ) -> tuple[list[tuple[Node, list[str]]], list[tuple[int, int]]]:
     """Boxes are known by number, so that no name is ever read as syntax. Arrows point the way that data flows."""
     shown = _shown(results)
@@ -110,11 +110,11 @@ def _aside(said: Sequence[str]) -> str:
     return f"  ({'; '.join(said)})" if said else ""
 
 
-def _name(place: Place) -> str:
+def _name(place: ColumnRef) -> str:
     return str(place[0]) if place[1] is None else f"{place[0]} [{place[1]}]"
 
 
-def _label(place: Place) -> str:
+def _label(place: ColumnRef) -> str:
     return f"job {_name(place)}" if place[0].type == "job" else _name(place)
 
 

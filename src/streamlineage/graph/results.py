@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from streamlineage.elements.parts import EdgeRecord, Neighbour, Node, NodeType
+from streamlineage.elements.qualities import Qualities, Transformation, summed_up
 from streamlineage.graph.confidence import Confidence, WeakStep, reason_for
-from streamlineage.graph.parts import Link, Node, NodeType
-from streamlineage.graph.qualities import Qualities, Transformation, summed_up
-from streamlineage.graph.vertices import Exits, Vertex
 
-Place = tuple[Node, str | None]
+ColumnRef = tuple[Node, str | None]
 """A node, and its column if there is one."""
 _FEW = 16
 
@@ -19,15 +18,13 @@ class Query(NamedTuple):
     start: Node
     downstream: bool
     depth: float
-    vertex: Callable[[Node], Vertex]
-    """The same one each time, also for a node under which nothing is stored."""
-    exits: Callable[[Vertex, bool], Exits]
-    """A node's edges in a direction."""
+    hops: Callable[[Node, bool], list[Neighbour]]
+    """A node's edges downstream, or upstream."""
     is_dropped: Callable[[Node], bool]
     stale_before: int
     active_since: int | None
 
-    def follows(self, edge: Link) -> bool:
+    def follows(self, edge: EdgeRecord) -> bool:
         return self.active_since is None or (edge.event_time is not None and edge.event_time >= self.active_since)
 
 
@@ -37,29 +34,29 @@ class Reached(Struct, gc=False):
     node: Node
     depth: int
     """Edges from the start: a job is 1 from its dataset, and that job's output 2."""
-    edge: Link
+    edge: EdgeRecord
     confidence: Confidence
     """Of `edge`: observed, declared (only), stale or conflicting (outcomes). But it is inferred if any step of the
     path is, since all that lies beyond a guess is a guess. `reason` says it in words."""
     superseded: bool
     """`edge` dates from before this dataset took the name, after a DROP or in a swap."""
-    _first_parent: Place
+    _first_parent: ColumnRef
     dropped: bool = False
     column: str | None = None
     """`*` is every column, through a filter, join or sort. None on a job, and where the column is not known."""
     _qualities: Qualities = 0
-    _later_parents: Sequence[Place] = ()
+    _later_parents: Sequence[ColumnRef] = ()
     through: Node | None = None
     """The dropped dataset that was left out just before this."""
     _weakest: WeakStep | None = None
 
     @property
     def path_confidence(self) -> Confidence:
-        """That of the path's weakest step."""
+        """The confidence of the path's weakest step."""
         return self._weakest.confidence if self._weakest else "observed"
 
     @property
-    def parents(self) -> Sequence[Place]:
+    def parents(self) -> Sequence[ColumnRef]:
         """Each (node, column) that leads here, the shortest path's first. Between columns the job is passed over."""
         return tuple(dict.fromkeys((self._first_parent, *self._later_parents)))
 
@@ -98,7 +95,7 @@ class Reached(Struct, gc=False):
         return reason_for(edge, self.confidence, superseded)
 
 
-def cited_edge(reached: Reached) -> tuple[Link, bool]:
+def cited_edge(reached: Reached) -> tuple[EdgeRecord, bool]:
     """The edge that its `confidence` and `reason` speak of, and whether that is superseded."""
     step = reached._weakest if reached._weakest and reached.confidence == "inferred" else reached
     return step.edge, step.superseded
@@ -111,8 +108,8 @@ def weaken(reached: Reached, step: WeakStep | None) -> None:
         reached.confidence = "inferred"
 
 
-def add_parent(reached: Reached, place: Place) -> None:
-    """A few are kept in a tuple. Lists would set off full garbage collections, each of which walks the whole graph."""
+def add_parent(reached: Reached, place: ColumnRef) -> None:
+    """Notes one more node that leads here. A few are kept in a tuple, which costs the garbage collector nothing."""
     if not (parents := reached._later_parents):
         reached._later_parents = (place,)
     elif parents[-1] is not place:
@@ -123,9 +120,12 @@ def add_parent(reached: Reached, place: Place) -> None:
 
 
 def without(results: Sequence[Reached], is_hidden: Callable[[Reached], bool]) -> list[Reached]:
-    """Takes results in order of depth. What lies beyond a hidden one stays, and hangs on what led to that."""
-    hidden: dict[Place, Sequence[Place]] = {(each.node, each.column): [] for each in results if is_hidden(each)}
-    dropped: dict[Place, Node | None] = {}
+    """The results, which are in order of depth, less the hidden ones.
+
+    What lies beyond a hidden one stays, and hangs on what led to that.
+    """
+    hidden: dict[ColumnRef, Sequence[ColumnRef]] = {(each.node, each.column): [] for each in results if is_hidden(each)}
+    dropped: dict[ColumnRef, Node | None] = {}
     if not hidden:
         return list(results)
     kept = []

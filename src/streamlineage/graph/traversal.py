@@ -8,22 +8,21 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from streamlineage.elements.pairs import Reporters, feeds_unlisted
+from streamlineage.elements.parts import EdgeRecord, Neighbour, Node
 from streamlineage.graph.confidence import WeakStep, confidence_of, inferred_pair, weakest
-from streamlineage.graph.pairs import Reporters, feeds_unlisted
-from streamlineage.graph.parts import Hop, Link, Node
 from streamlineage.graph.results import Query, Reached, add_parent, weaken
-from streamlineage.graph.vertices import Exits, Vertex, as_hops
 
 
 class _Visit(Struct, gc=False):
-    """A way into a vertex: the edge, and the number of the visit that it left."""
+    """A way into a node: the edge, and the number of the visit that it left."""
 
-    vertex: Vertex
+    node: Node
     depth: int = 0
-    edge: Link | None = None
+    edge: EdgeRecord | None = None
     superseded: bool = False
     previous: int = 0
-    exits: Exits | None = None
+    exits: list[Neighbour] | None = None
     """Those that this way opens. None for all."""
     weakest: WeakStep | None = None
 
@@ -35,77 +34,74 @@ def walk(query: Query) -> list[Reached]:
 
 def shortest_path(query: Query, goal: Node) -> list[Reached]:
     """The nodes after the start, up to the goal. A job is there twice if the data passes through it twice."""
-    visits = _search(query, query.vertex(goal))[1]
+    visits = _search(query, goal)[1]
     path: list[Reached] = []
     visit = visits[-1]
-    while (edge := visit.edge) and (path or visit.vertex.name == goal):
-        node, before = visit.vertex.name, visits[visit.previous]
-        trust, parent = confidence_of(edge, visit.superseded, query.stale_before), (before.vertex.name, None)
+    while (edge := visit.edge) and (path or visit.node == goal):
+        node, before = visit.node, visits[visit.previous]
+        trust, parent = confidence_of(edge, visit.superseded, query.stale_before), (before.node, None)
         path.append(Reached(node, visit.depth, edge, trust, visit.superseded, parent, query.is_dropped(node)))
         weaken(path[-1], _weakest_after(before, edge, visit.superseded, query.stale_before))
         visit = before
     return path[::-1]
 
 
-def _search(query: Query, goal: Vertex | None) -> tuple[dict[Vertex, Reached], list[_Visit]]:
-    """The last visit is to the goal, if that is reached. The loop is one function because it is the hot one."""
-    _, downstream, deepest, vertex_of, exits_of, is_dropped, stale_before, since = query
-    start = vertex_of(query.start)
-    found: dict[Vertex, Reached] = {}
-    gates: dict[Vertex, Gate] = {}
+def _search(query: Query, goal: Node | None) -> tuple[dict[Node, Reached], list[_Visit]]:
+    """What was reached, and each visit. The last is to the goal, if that is reached."""
+    start, downstream, deepest, hops_of, is_dropped, stale_before, since = query
+    found: dict[Node, Reached] = {}
+    paired: dict[Node, JobExits] = {}
     visits = [_Visit(start)]
     for number, visit in enumerate(visits):
-        place, depth = (visit.vertex.name, None), visit.depth + 1
+        parent, depth = (visit.node, None), visit.depth + 1
         if depth > deepest:
             break
-        if (exits := visit.exits) is None:
-            exits = exits_of(visit.vertex, downstream)
-        # The store's own edges are read in place. Only those that identity has a say in come as hops.
-        if isinstance(exits, dict):
-            hops, edges = None, iter(exits.items())
-        else:
-            hops, edges = iter(exits), iter([(vertex_of(hop.node), hop.edge) for hop in exits])
-        for vertex, edge in edges:
-            superseded = hops is not None and next(hops).superseded
-            if since is not None and ((time := edge.event_time) is None or time < since):
+        for hop in hops_of(visit.node, downstream) if visit.exits is None else visit.exits:
+            node, edge, superseded = hop.node, hop.edge, hop.superseded
+            if since is not None and not query.follows(edge):
                 continue
-            if vertex is goal:
-                return found, [*visits, _Visit(vertex, depth, edge, superseded, number)]
-            if (known := found.get(vertex)) is not None:
-                add_parent(known, place)
-                if vertex in gates:
+            if goal is not None and node == goal:
+                return found, [*visits, _Visit(node, depth, edge, superseded, number)]
+            if (known := found.get(node)) is not None:
+                add_parent(known, parent)
+                if node in paired:
                     weak = _weakest_after(visit, edge, superseded, stale_before)
-                    visits.append(_Visit(vertex, depth, edge, superseded, number, gates[vertex].open(edge), weak))
-            elif vertex is not start:
-                trust = confidence_of(edge, superseded, stale_before)
-                dropped = vertex.is_joined and is_dropped(vertex.name)
-                found[vertex] = Reached(vertex.name, depth, edge, trust, superseded, place, dropped)
-                opened = weak = None
-                if visit.weakest or visit.exits or trust != "observed":
-                    weaken(found[vertex], weak := _weakest_after(visit, edge, superseded, stale_before))
-                if vertex.ties and depth < deepest and needs_gate(vertex, edge):
-                    gates[vertex] = Gate(as_hops(exits_of(vertex, downstream)))
-                    opened = gates[vertex].open(edge)
-                visits.append(_Visit(vertex, depth, edge, superseded, number, opened, weak))
+                    visits.append(_Visit(node, depth, edge, superseded, number, paired[node].open(edge), weak))
+            elif node != start:
+                trust, is_job = confidence_of(edge, superseded, stale_before), node.type == "job"
+                found[node] = Reached(node, depth, edge, trust, superseded, parent, not is_job and is_dropped(node))
+                exits = weak = None
+                if visit.weakest or visit.node in paired or trust != "observed":
+                    weaken(found[node], weak := _weakest_after(visit, edge, superseded, stale_before))
+                if is_job and depth < deepest and has_pairs(edge, exits := hops_of(node, downstream)):
+                    paired[node] = JobExits(exits)
+                    exits = paired[node].open(edge)
+                visits.append(_Visit(node, depth, edge, superseded, number, exits, weak))
     return found, visits
 
 
-def _weakest_after(visit: _Visit, edge: Link, superseded: bool, stale_before: int) -> WeakStep | None:
-    """Of the way in, and then an edge out."""
-    if visit.vertex.is_job and visit.edge and (guess := inferred_pair(visit.edge, edge)):
+def _weakest_after(visit: _Visit, edge: EdgeRecord, superseded: bool, stale_before: int) -> WeakStep | None:
+    """The weakest step of the way in and one more edge."""
+    if visit.node.type == "job" and visit.edge and (guess := inferred_pair(visit.edge, edge)):
         return guess
     return weakest(visit.weakest, confidence_of(edge, superseded, stale_before), edge, superseded)
 
 
-def needs_gate(job: Vertex, entry: Link) -> bool:
-    """False where this way in surely opens every exit."""
-    return bool(job.inferred_edges or (job.ties and (entry.kind == "read" or entry.has_pairs)))
+def has_pairs(entry: EdgeRecord, exits: Iterable[Neighbour]) -> bool:
+    """Whether pairs or inferences may keep a way into a job from some of its exits. If not, it leads to them all."""
+    for edge in entry, *[hop.edge for hop in exits]:
+        if edge.fed_by is not None or (edge.declared and (edge.declared_feeds or edge.is_inferred)):
+            return True
+    return False
 
 
-class Gate:
-    """A job's exits, indexed so that a thousand mapped copies cost a thousand steps. It agrees with `Link.feeds`."""
+class JobExits:
+    """A job's exits, indexed by the ways in that lead to them, as `EdgeRecord.feeds` judges that.
 
-    def __init__(self, exits: list[Hop]) -> None:
+    So a job with a thousand mapped copies costs a thousand steps, and not a million.
+    """
+
+    def __init__(self, exits: list[Neighbour]) -> None:
         self._exits = exits
         self._taken: set[int] = set()
         self._by_read: dict[Node, list[int]] = {}
@@ -115,7 +111,7 @@ class Gate:
             for read in _paired_reads(hop.edge):
                 self._by_read.setdefault(read, []).append(number)
 
-    def open(self, entry: Link) -> list[Hop]:
+    def open(self, entry: EdgeRecord) -> list[Neighbour]:
         """The exits that this way in leads to, and that no earlier one has taken."""
         numbers = {number for read in _paired_reads(entry) for number in self._by_read.pop(read, ())}
         own = entry.reporters
@@ -127,5 +123,5 @@ class Gate:
         return [self._exits[number] for number in sorted(numbers)]
 
 
-def _paired_reads(edge: Link) -> Iterable[Node]:
+def _paired_reads(edge: EdgeRecord) -> Iterable[Node]:
     return edge.paired_reads if edge.kind == "write" else (edge.dataset,)

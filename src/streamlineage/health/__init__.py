@@ -1,1 +1,1 @@
-"""How late the graph is, and what is missing from it."""
+"""How far the graph can be trusted: its lag, its coverage, drift, audits, and reconciliation with schedulers."""

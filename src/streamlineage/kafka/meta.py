@@ -59,8 +59,8 @@ def write_meta(cluster: Cluster, key: bytes, value: dict[str, Any]) -> None:
         publisher.send(cluster.topic(META), encode_meta(value), cluster.topic(META), key=key)
 
 
-def input_losses(cluster: Cluster) -> list[dict[str, Any]]:
-    return [value for key, value in read_meta(cluster).items() if key.startswith(INPUT_LOSS)]
+def input_losses(meta: Mapping[bytes, dict[str, Any]]) -> list[dict[str, Any]]:
+    return [value for key, value in meta.items() if key.startswith(INPUT_LOSS)]
 
 
 def read_meta_if_allowed(cluster: Cluster) -> dict[bytes, dict[str, Any]]:

@@ -1,9 +1,10 @@
 """Tells a run's outcome, also where its record dates from before the field `outcome` or is on the first schema."""
 
-from typing import cast
+from typing import NamedTuple, Self, cast
 
 from streamlineage.records.decoded import Record
 from streamlineage.records.structs import Outcome
+from streamlineage.records.times import micros
 
 
 def outcome_of(run: Record) -> Outcome | None:
@@ -19,3 +20,28 @@ def outcome_of(run: Record) -> Outcome | None:
     if run.get("evidence_time"):
         return "succeeded"
     return "failed" if "FAIL" in run.get("outcomes", ()) else "moved_nothing"
+
+
+class RunProgress(NamedTuple):
+    """Which of a run's events have been reported, and when the last came. Completeness is judged by this."""
+
+    time: int
+    """When a worker last had news of the run."""
+    started: bool
+    ended: bool
+    streaming: bool
+
+    @classmethod
+    def of(cls, run: Record) -> Self:
+        # A skipped run had no start to report.
+        started = run["started_at"] is not None or outcome_of(run) == "skipped"
+        return cls(micros(run["observed_time"]), started, bool(run["outcomes"]), run["streaming"])
+
+    @classmethod
+    def from_bits(cls, time: int, bits: int) -> Self:
+        return cls(time, bool(bits & 1), bool(bits & 2), bool(bits & 4))
+
+    @property
+    def bits(self) -> int:
+        """The three flags as one number."""
+        return self.started | self.ended << 1 | self.streaming << 2

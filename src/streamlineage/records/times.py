@@ -11,6 +11,8 @@ LATEST = (datetime.max.replace(tzinfo=UTC) - EPOCH) // MICROSECOND
 NEVER = EARLIEST - 1
 """A time before any that an event can have. It stands for no time at all."""
 
+HOUR_MICROS = 3_600_000_000
+
 _NAIVE_EPOCH = EPOCH.replace(tzinfo=None)
 
 
@@ -20,6 +22,12 @@ def now_micros() -> int:
 
 def to_micros(moment: datetime) -> int:
     """Returns microseconds since 1970. A time without an offset is taken as UTC."""
+    return (moment - (EPOCH if moment.tzinfo else _NAIVE_EPOCH)) // MICROSECOND
+
+
+def micros(time: str) -> int:
+    """Reads a time as `format_time` spells it."""
+    moment = datetime.fromisoformat(time)
     return (moment - (EPOCH if moment.tzinfo else _NAIVE_EPOCH)) // MICROSECOND
 
 

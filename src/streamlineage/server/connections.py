@@ -44,7 +44,7 @@ class Connections:
 
     def __init__(self) -> None:
         files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-        # The other half is for the run index, Kafka and the page's files.
+        # The other half is for the read model, Kafka and the page's files.
         self._most = MOST_CONNECTIONS if files == resource.RLIM_INFINITY else min(MOST_CONNECTIONS, files // 2)
         self._quietest_first: OrderedDict[_Connection, None] = OrderedDict()
         self._quiet_until = 0.0

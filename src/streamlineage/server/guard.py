@@ -124,10 +124,10 @@ class _UnauditedError(Exception):
 def _outcome(caller: Caller | None, request: Request, status: int) -> str:
     if status in (401, 403) or request.method == "POST":
         return "refused"
-    if status == 404 and caller and caller.sight and not caller.sight.is_total:
+    if status == 404 and caller and caller.grants and not caller.grants.is_unrestricted:
         query = request.query_params
         name = query.get("name") or query.get("job")
-        if name and caller.sight.withholds(query.get("namespace"), name, details="run_id" in query):
+        if name and caller.grants.withholds(query.get("namespace"), name, details="run_id" in query):
             return "hidden"
     return "failed" if status >= 400 else "read"
 
@@ -138,7 +138,7 @@ def guard_of(request: Request) -> Guard:
 
 
 async def reader(request: Request, _: Annotated[Any, Depends(_BEARER)] = None) -> Caller:
-    """The dependency of every route that tells of the graph. Its caller has a sight."""
+    """The dependency of every route that tells of the graph. Its caller has read grants."""
     return guard_of(request).admit(request, Caller.check_read)
 
 
@@ -175,7 +175,7 @@ async def me(request: Request, _: Annotated[Any, Depends(_BEARER)]) -> Me:
         key_needed=not guard.keyring.is_open,
         key_name=caller.key_name,
         role=caller.role_name,
-        may_read=caller.sight is not None,
-        restricted=not (caller.sight and caller.sight.is_total),
+        may_read=caller.grants is not None,
+        restricted=not (caller.grants and caller.grants.is_unrestricted),
         may_push=caller.role.push,
     )

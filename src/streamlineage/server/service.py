@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import socket
+import sys
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -14,40 +15,39 @@ from threading import Event, Thread
 import uvicorn
 
 from streamlineage.access.keys import Keyring
-from streamlineage.health.coverage import ExpectedJob
-from streamlineage.health.sources.expected_jobs import as_in_graph
-from streamlineage.health.sources.source import Source
-from streamlineage.kafka.sender import AsyncSender
-from streamlineage.reading.naming.names import Names
+from streamlineage.health.coverage.checks import ExpectedJob
+from streamlineage.health.coverage.expected_jobs import as_in_graph
+from streamlineage.health.reconciliation.source import Source
+from streamlineage.kafka.sender import Sender
+from streamlineage.reading.names import Names
 from streamlineage.records.tags import PII, TagFilter
 from streamlineage.server import reference
-from streamlineage.server.api import lineage, nodes
+from streamlineage.server.api import lineage, nodes, runs
 from streamlineage.server.api.changes import Streams
-from streamlineage.server.api.common import serve_catalogs
+from streamlineage.server.api.common import serve_model
 from streamlineage.server.api.decisions import decisions_router
 from streamlineage.server.api.exports import export_router
 from streamlineage.server.api.health import health_router
-from streamlineage.server.api.runs import runs_router
 from streamlineage.server.app import create_app, listen
 from streamlineage.server.audit_log import AuditLog
 from streamlineage.server.connections import ACCEPTED_AT_ONCE, KEEP_ALIVE_SECONDS, Connections
 from streamlineage.server.directory import claimed_folder
-from streamlineage.server.following.view import GraphMetrics, View
+from streamlineage.server.following.live_model import LiveModel
 from streamlineage.server.guard import Guard
-from streamlineage.server.interpreter import Freezer, shorten_pauses
 from streamlineage.server.metrics import Metrics, registry_of
 from streamlineage.server.periodic import Periodic
 from streamlineage.server.probes import probes_router
 from streamlineage.server.push.ingest import Ingest
 from streamlineage.server.site import page_router
 from streamlineage.server.watching.backlog import BacklogWatch
-from streamlineage.server.watching.coverage import CoverageWatch
+from streamlineage.server.watching.coverage import LOOK_EVERY, CoverageWatch
+from streamlineage.server.watching.graph import GraphMetrics
 from streamlineage.server.watching.reconciliation import ReconciliationWatch
-from streamlineage.server.watching.role_watch import RoleWatch
-from streamlineage.server.watching.surveyor import LOOK_EVERY, Surveyor
+from streamlineage.server.watching.roles import RoleWatch
 from streamlineage.settings import Settings
 
 _STOP_SECONDS = 2
+_SWITCH_SECONDS = 0.0002
 _QUEUED_CONNECTIONS = 2048
 
 log = logging.getLogger(__name__)
@@ -91,45 +91,48 @@ class Service:
     def __init__(self, settings: Settings, options: ServeOptions, folder: Path) -> None:
         self._stop = stop = Event()
         self._keyring = Keyring(settings.keys, settings.roles, settings.names)
-        self.view = view = View(settings, folder, options.stuck_after.total_seconds(), stop, self._keyring.sights())
+        self.model = model = LiveModel(
+            settings, folder, options.stuck_after.total_seconds(), stop, self._keyring.all_grants()
+        )
         self.streams = Streams()
         self._options = options
-        self._reconciliation = options.source and ReconciliationWatch(view, settings.cluster, options.source)
-        self.surveyor = surveyor = Surveyor(view, settings, self._expected_jobs, options.tag, options.coverage_every)
-        backlog, coverage = BacklogWatch(settings.cluster), CoverageWatch(view, surveyor)
+        self._reconciliation = options.source and ReconciliationWatch(model, settings.cluster, options.source)
+        self.coverage = coverage = CoverageWatch(
+            model, settings, self._expected_jobs, options.tag, options.coverage_every
+        )
+        backlog = BacklogWatch(settings.cluster)
         look_every = min(LOOK_EVERY, options.coverage_every)
         sender = AsyncSender(settings, options.push_timeout.total_seconds())
         ingest = Ingest(settings, self._keyring, sender)
-        metrics: list[Metrics] = [GraphMetrics(view, settings), backlog, coverage, ingest]
+        metrics: list[Metrics] = [GraphMetrics(model, settings), backlog, coverage, ingest]
         self._threads: list[Thread] = [
-            view.feed,
-            Periodic("freezing the graph", Freezer(view.size).freeze_growth, timedelta(seconds=0.5), stop),
+            model.feed,
             Thread(name="delivering pushed events", target=sender.deliver, args=[stop], daemon=True),
             Periodic("reaching the input topic", sender.check, timedelta(seconds=0.5), stop, sender.in_doubt),
             Periodic("measuring the backlog", backlog.measure, options.backlog_every, stop),
-            Periodic("measuring coverage", surveyor.take_those_due, look_every, stop, self._coverage_can_run),
+            Periodic("measuring coverage", coverage.measure_those_due, look_every, stop, self._coverage_can_run),
         ]
         if watch := self._reconciliation:
             metrics.append(watch)
-            self._threads.append(Periodic("reconciliation", watch.measure, options.reconcile_every, stop, view.ready))
-        if (roles := RoleWatch(view, settings)).has_work:
-            self._threads.append(Periodic("checking the roles", roles.check, timedelta(hours=1), stop, view.ready))
+            self._threads.append(Periodic("reconciliation", watch.measure, options.reconcile_every, stop, model.ready))
+        if (roles := RoleWatch(model, settings)).has_work:
+            self._threads.append(Periodic("checking the roles", roles.check, timedelta(hours=1), stop, model.ready))
         self.registry = registry_of(metrics)
         routers = [
-            probes_router(view.feed, self.registry),
+            probes_router(model.feed, self.registry),
             ingest.router(),
             nodes.router,
             lineage.router,
-            export_router(view.names),
-            runs_router(view),
-            decisions_router(view, surveyor),
-            health_router(view, surveyor, backlog, settings),
+            export_router(model),
+            runs.router,
+            decisions_router(model, coverage),
+            health_router(model, coverage, backlog, settings),
             reference.router,
             page_router(),
             self.streams.router(),
         ]
         self.app = create_app(routers)
-        serve_catalogs(self.app, view.catalogs)
+        serve_model(self.app, model)
         Guard(self._keyring, AuditLog.at(options.audit_log, folder), options.is_open).protect(self.app)
 
     def http_server(self) -> uvicorn.Server:
@@ -148,7 +151,8 @@ class Service:
     def run(self, listener: socket.socket) -> None:
         """Call it on the main thread."""
         log.info("reading and pushing need %s", "no key" if self._keyring.is_open else "a key")
-        shorten_pauses()
+        # A request gives up the interpreter's lock at each row, and by default waits 5 ms for it while another works.
+        sys.setswitchinterval(_SWITCH_SECONDS)
         server = self.http_server()
         # uvicorn raises the signal again once it has stopped, which by default would kill the process.
         for number in signal.SIGTERM, signal.SIGINT:
@@ -163,18 +167,18 @@ class Service:
         log.info("stopped")
         if any(thread.is_alive() for thread in self._threads):
             # A call to an absent Kafka cannot be interrupted, and may crash an interpreter that shuts down around it.
-            # The run index is whole after any write.
+            # The read model is whole after any commit.
             os._exit(0)
-        self.view.runs.close()
+        self.model.database.close()
 
     def _expected_jobs(self) -> list[ExpectedJob]:
         scheduled = self._reconciliation.jobs if self._reconciliation else None
-        listed = as_in_graph(self._options.expected_jobs or (), Names(self.view.names()))
+        listed = as_in_graph(self._options.expected_jobs or (), Names(self.model.names))
         return [*listed, *(scheduled or ())]
 
     def _coverage_can_run(self) -> bool:
         """The first reconciliation brings the scheduler's jobs. If it fails, the other checks go ahead."""
-        return self.view.ready() and (not self._reconciliation or self._reconciliation.tried)
+        return self.model.ready() and (not self._reconciliation or self._reconciliation.tried)
 
 
 def run_server(settings: Settings, options: ServeOptions, host: str, port: int) -> None:

@@ -4,11 +4,11 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Self
 
-from streamlineage.errors import StreamlineageError
 from streamlineage.graph.model import STALE_AFTER, TOPICS, Graph, Length
 from streamlineage.kafka.cluster import Cluster
-from streamlineage.kafka.follow import Follower, Received, describe_offset
+from streamlineage.kafka.follow import Follower, Received
 from streamlineage.kafka.meta import read_meta_if_allowed
+from streamlineage.readmodel.records import foreign_record
 from streamlineage.records.keys import COLLAPSE, META
 
 
@@ -63,17 +63,14 @@ class GraphSubscriber:
             self._unapplied.extend(self._follower.poll(timeout))
         count = sum(record.topic != META or record.key == COLLAPSE for record in self._unapplied)
         while self._unapplied:
-            apply_received(self.graph, self._unapplied[0])
+            _apply(self.graph, self._unapplied[0])
             self._unapplied.popleft()
         return count
 
 
-def apply_received(graph: Graph, record: Received) -> None:
+def _apply(graph: Graph, record: Received) -> None:
     value = record.decoded()
     try:
         graph.apply(record.topic, record.key, value)
     except (LookupError, TypeError, ValueError) as error:
-        raise StreamlineageError(
-            f"{describe_offset(record.topic, record.partition, record.offset)} is not a record of that topic "
-            f"({type(error).__name__}: {error}): only the processor may write there"
-        ) from None
+        raise foreign_record(record, error) from None

@@ -9,18 +9,18 @@ from threading import Event
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Header, HTTPException, Query, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse, format_sse_event
 from starlette.types import Message, Receive, Scope, Send
 
-from streamlineage.access.sight import Sight
+from streamlineage.access.grants import Grants
 from streamlineage.records.keys import to_json
-from streamlineage.server.api.common import Seen, api_router
-from streamlineage.server.api.places import RETRY
-from streamlineage.server.following.catalog import Catalog
+from streamlineage.server.api.common import Access, ReadAccess, api_router
+from streamlineage.server.api.concurrency import RETRY
 from streamlineage.server.following.changes import ChangeLog
 
 MOST_STREAMS = 100
-"""For each Catalog, so that one role cannot use up another's."""
+"""For each set of grants, so that one role cannot use up another's."""
 HEARTBEAT_SECONDS = 10.0
 SEND_SECONDS = 30.0
 _LOOK_SECONDS = 0.05
@@ -32,7 +32,7 @@ Kind = Literal["edge", "column", "dataset", "job", "run"]
 class Streams:
     def __init__(self) -> None:
         self.closing = Event()
-        self.open: Counter[Sight] = Counter()
+        self.open: Counter[Grants] = Counter()
 
     def router(self) -> APIRouter:
         router = api_router("graph")
@@ -43,23 +43,23 @@ class Streams:
         # FastAPI's own form, a generator, could neither refuse a request nor drop a client that has stopped reading.
         @router.get("/changes", response_class=Response, responses={200: stream})
         async def changes(
-            catalog: Seen,
+            access: Access,
             only: Annotated[list[Kind], Query(default_factory=list, description="Events to send. By default, all.")],
             routine: Annotated[bool, Query(description="Whether to send the updates of a mere rerun.")] = True,
             last_event_id: Annotated[str | None, Header(description="Resume after this event.")] = None,
         ) -> Response:
             """Each change from now on. The first event is `ready`, or `reload` if changes were missed."""
-            log = catalog.changes
-            catalog.check_ready()
-            if self.open[catalog.sight] >= MOST_STREAMS:
+            log = await run_in_threadpool(access.model.changes.of, access.grants)
+            access.model.check_ready()
+            if self.open[access.grants] >= MOST_STREAMS:
                 raise HTTPException(503, f"{MOST_STREAMS} streams are open, which is the limit: close one", RETRY)
             start = log.position_of(last_event_id) if last_event_id else log.end
-            return _Stream(self._events(catalog, log, start, only, routine), self.open, catalog.sight)
+            return _Stream(self._events(access, log, start, only, routine), self.open, access.grants)
 
         return router
 
     async def _events(
-        self, catalog: Catalog, log: ChangeLog, start: int | None, only: Collection[str], routine: bool
+        self, access: ReadAccess, log: ChangeLog, start: int | None, only: Collection[str], routine: bool
     ) -> AsyncIterator[bytes]:
         position, sent_at = log.end if start is None else start, time.monotonic()
 
@@ -68,7 +68,7 @@ class Streams:
 
         yield notice("reload", "unknown-id") if start is None else notice("ready")
         while not self.closing.is_set():
-            if (events := log.read(position, _AT_A_TIME)) is None or catalog.changes is not log:
+            if (events := log.read(position, _AT_A_TIME)) is None or not access.model.changes.is_kept(log):
                 position = log.end
                 yield notice("reload", "too-slow" if events is None else "restarted")
                 return
@@ -86,12 +86,12 @@ class Streams:
 
 
 class _Stream(EventSourceResponse):
-    """Holds one of the places, and gives it up if the client stops reading."""
+    """Counts toward MOST_STREAMS while it is open, and ends if the client stops reading."""
 
-    def __init__(self, events: AsyncIterator[bytes], taken: Counter[Sight], sight: Sight) -> None:
+    def __init__(self, events: AsyncIterator[bytes], taken: Counter[Grants], grants: Grants) -> None:
         super().__init__(events, headers={"X-Accel-Buffering": "no"})
-        self._taken, self._sight = taken, sight
-        taken[sight] += 1
+        self._taken, self._grants = taken, grants
+        taken[grants] += 1
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def promptly(message: Message) -> None:
@@ -102,4 +102,4 @@ class _Stream(EventSourceResponse):
             with suppress(TimeoutError):
                 await super().__call__(scope, receive, promptly)
         finally:
-            self._taken[self._sight] -= 1
+            self._taken[self._grants] -= 1

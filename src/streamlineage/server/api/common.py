@@ -1,9 +1,10 @@
-"""What the routes share: the caller's Catalog, names in queries, paging, and errors as statuses."""
+"""What the routes share: the caller's graph, names in queries, paging, and errors as statuses."""
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator, Mapping
-from typing import Annotated, Any, TypeVar
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AbstractContextManager
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import msgspec
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request
@@ -11,22 +12,22 @@ from fastapi.dependencies.models import Dependant
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
+from streamlineage.access.grants import Grants
 from streamlineage.access.keys import Caller
-from streamlineage.access.sight import Sight
 from streamlineage.errors import KafkaUnavailableError, StreamlineageError
-from streamlineage.graph.facts import named
+from streamlineage.graph.descriptions import named
 from streamlineage.graph.lookup import AmbiguousNameError, UnknownNameError
-from streamlineage.health.run_index import IndexUnavailableError
+from streamlineage.graph.model import Graph
+from streamlineage.readmodel.database import DatabaseUnavailableError
 from streamlineage.records.models import Node, Part
-from streamlineage.server.api.places import RETRY, WAIT_SECONDS, Places
-from streamlineage.server.following.catalog import Catalog
-from streamlineage.server.following.view import NotReadyError
+from streamlineage.server.api.concurrency import RETRY, WAIT_SECONDS, ConcurrencyLimit
+from streamlineage.server.following.live_model import LiveModel, NotReadyError
 from streamlineage.server.guard import reader
 
 T = TypeVar("T")
 
 _AT_ONCE = 4
-"""Requests of one Catalog that may have a thread. More would only wait for its graph, and leave /metrics none."""
+"""Requests of one set of grants that may have a thread. More would gain nothing, and leave /metrics none."""
 _MOST_CANDIDATES = 100
 
 Name = Annotated[str, Query(min_length=1, description="Bare, or NAMESPACE/NAME. An alias or a former name will do.")]
@@ -69,39 +70,52 @@ def _parameters(taker: Dependant) -> Iterator[str]:
 
 
 def _refuse_unknown_parameters(request: Request) -> None:
-    """A misspelt one would be passed over, and the answer be to another question."""
+    """Answers 422 to a parameter that the route does not take. Passed over, it would change the question."""
     known = dict.fromkeys(_parameters(request.scope["route"].dependant))
     for name in request.query_params:
         if name not in known:
             raise HTTPException(422, f"{name}: no such parameter; this route takes {', '.join(known) or 'none'}")
 
 
-async def _seen(request: Request, caller: Annotated[Caller, Depends(reader)]) -> AsyncIterator[Catalog]:
+class ReadAccess(NamedTuple):
+    """A route's only way to the graph. It carries the caller's grants."""
+
+    grants: Grants
+    model: LiveModel
+
+    def graph(self, snapshot: bool = True) -> AbstractContextManager[Graph]:
+        return self.model.graph(self.grants, snapshot)
+
+
+async def _access(request: Request, caller: Annotated[Caller, Depends(reader)]) -> AsyncIterator[ReadAccess]:
     _refuse_unknown_parameters(request)
-    request.state.sight = caller.sight
-    async with request.app.state.places[caller.sight].taken():
-        yield request.app.state.catalogs[caller.sight]
+    assert caller.grants
+    request.state.grants = caller.grants
+    async with request.app.state.limits[caller.grants].taken():
+        yield ReadAccess(caller.grants, request.app.state.model)
 
 
-Seen = Annotated[Catalog, Depends(_seen, scope="function")]
-"""The caller's Catalog. Take it in a plain `def`, which runs on a thread."""
+Access = Annotated[ReadAccess, Depends(_access, scope="function")]
+"""Take it in a plain `def`, which runs on a thread."""
 
 
-def cursor_of(place: object) -> str:
-    """A cursor holds the sort key of a page's last item, so changes shift no other item across pages."""
-    return urlsafe_b64encode(msgspec.json.encode(place)).decode()
+def cursor_of(position: object) -> str:
+    """A cursor that holds the sort key of a page's last item, so changes shift no other item across pages."""
+    return urlsafe_b64encode(msgspec.json.encode(position)).decode()
 
 
-def place_of(cursor: str | None, shape: type[T]) -> T | None:
+def position_in(cursor: str | None, shape: type[T]) -> T | None:
     try:
         return msgspec.json.decode(urlsafe_b64decode(cursor), type=shape) if cursor else None
     except (ValueError, msgspec.DecodeError):
         raise HTTPException(422, "cursor: send the next_cursor of the page before, as it was given") from None
 
 
-def serve_catalogs(app: FastAPI, catalogs: Mapping[Sight, Catalog]) -> None:
-    app.state.catalogs = catalogs
-    app.state.places = defaultdict(lambda: Places(_AT_ONCE, f"other requests kept the graph for {WAIT_SECONDS:g} s"))
+def serve_model(app: FastAPI, model: LiveModel) -> None:
+    app.state.model = model
+    app.state.limits = defaultdict(
+        lambda: ConcurrencyLimit(_AT_ONCE, f"other requests kept the server busy for {WAIT_SECONDS:g} s")
+    )
     app.add_exception_handler(StreamlineageError, _refused)
     app.add_exception_handler(RequestValidationError, _malformed)
 
@@ -111,10 +125,10 @@ async def _refused(request: Request, error: Exception) -> JSONResponse:
         candidates = [named(node) for node in error.candidates[:_MOST_CANDIDATES]]
         status = 404 if isinstance(error, UnknownNameError) else 409
         return JSONResponse({"detail": str(error), "candidates": candidates}, status)
-    if isinstance(error, NotReadyError | IndexUnavailableError | KafkaUnavailableError):
+    if isinstance(error, NotReadyError | DatabaseUnavailableError | KafkaUnavailableError):
         # The cause may name brokers, topics and records, and how much is left tells the size of the whole graph.
-        sight = getattr(request.state, "sight", None)
-        detail = str(error) if sight and sight.is_total else "the server is not ready: try again"
+        grants = getattr(request.state, "grants", None)
+        detail = str(error) if grants and grants.is_unrestricted else "the server is not ready: try again"
         return JSONResponse({"detail": detail}, 503, RETRY)
     return JSONResponse({"detail": str(error)}, 400)
 

@@ -2,46 +2,46 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Query
 
 from streamlineage.decisions.activity import Activity
-from streamlineage.decisions.answer import Answer, BlindSpot, blind_spot, blind_spot_at
 from streamlineage.decisions.copies import copies as find_copies
+from streamlineage.decisions.history import History
 from streamlineage.decisions.impact import impact as find_impact
-from streamlineage.decisions.indexed_history import IndexedHistory
+from streamlineage.decisions.results import Answer, BlindSpot, blind_spot, blind_spot_at
 from streamlineage.decisions.trace import add_job_gaps, read_moment, traced_name
 from streamlineage.decisions.trace import trace as find_trace
 from streamlineage.decisions.unused import unused as find_unused
 from streamlineage.durations import format_duration, parse_duration
-from streamlineage.health.drift import Comparison, Kind, compare
-from streamlineage.health.drift_choice import NO_DECLARATION, NOT_COMPARED, chosen_jobs, require_methods, wanted_rows
-from streamlineage.reading.naming.names import Names
+from streamlineage.health.drift.comparison import Comparison, Kind
+from streamlineage.health.drift.selection import NO_DECLARATION, NOT_COMPARED, compare_jobs, wanted_rows
+from streamlineage.reading.names import Names
 from streamlineage.records.decoded import Row
 from streamlineage.records.tags import TagFilter
 from streamlineage.records.times import now_micros
-from streamlineage.server.api.answering import Pages, Wanted, gate
-from streamlineage.server.api.common import Exclude, Name, Namespace, Seen, api_router
+from streamlineage.server.api.common import Access, Exclude, Name, Namespace, api_router
 from streamlineage.server.api.decision_models import Copies, Drift, Impact, Trace, Unused
-from streamlineage.server.following.shelf import Shelf
-from streamlineage.server.following.turns import in_turns
-from streamlineage.server.following.view import View
-from streamlineage.server.watching.survey import Survey
-from streamlineage.server.watching.surveyor import Surveyor
+from streamlineage.server.api.paging import Pages, Wanted, few_at_once
+from streamlineage.server.following.live_model import LiveModel
+from streamlineage.server.watching.coverage import CoverageWatch
+from streamlineage.server.watching.measuring import Measured
 
+MOST_TRACED = 100_000
+"""Runs, and the datasets that they name."""
 _OLD_SECONDS = 30
 _MOST_CHOICES = 100
 _LENGTH = "A length of time such as 12h or 30d."
 
 
-def decisions_router(view: View, surveyor: Surveyor) -> APIRouter:
+def decisions_router(model: LiveModel, coverage: CoverageWatch) -> APIRouter:
     router, pages = api_router("decisions"), Pages()
-    router.dependencies.append(Depends(gate(), scope="function"))
+    router.dependencies.append(Depends(few_at_once(), scope="function"))
 
     @router.get("/impact", response_model=Impact)
     def impact(
-        seen: Seen,
+        access: Access,
         wanted: Wanted,
         name: Name,
         namespace: Namespace = None,
@@ -51,18 +51,21 @@ def decisions_router(view: View, surveyor: Surveyor) -> APIRouter:
     ) -> Row:
         """Who is affected by a change to a dataset or column, nearest first, with their owners and last real use."""
         within = None if active_within is None else _length("active_within", active_within)
-        graph, survey = in_turns(seen), surveyor.freshest(seen.sight)
+        measured = coverage.freshest(access.grants)
 
-        def find() -> Answer:
-            start = graph.find(name, namespace, "dataset")
-            found = find_impact(graph, start, column, active_within=within, activity=_activity(survey), exclude=exclude)
-            return _dated(found, survey)
+        def find() -> Answer[Any, Any]:
+            with access.graph() as graph:
+                start = graph.find(name, namespace, "dataset")
+                found = find_impact(
+                    graph, start, column, active_within=within, activity=_activity(measured), exclude=exclude
+                )
+            return _dated(found, measured)
 
-        return pages.page(seen.sight, wanted, survey, find)
+        return pages.page(access.grants, wanted, measured, find)
 
     @router.get("/trace", response_model=Trace)
     def trace(
-        seen: Seen,
+        access: Access,
         wanted: Wanted,
         name: Name,
         namespace: Namespace = None,
@@ -78,50 +81,52 @@ def decisions_router(view: View, surveyor: Surveyor) -> APIRouter:
             time = None if at is None else read_moment(at, now_micros())
         except ValueError as problem:
             raise HTTPException(422, f"at: {problem}") from None
-        survey = surveyor.required(seen.sight)
+        measured = coverage.freshest(access.grants)
 
-        def find() -> Answer:
-            with seen.graph() as graph:
+        def find() -> Answer[Any, Any]:
+            with access.graph() as graph:
                 start = traced_name(graph, name, namespace)
-            with view.whole():
-                history = IndexedHistory(survey.naming, Shelf(view.runs, seen.sight), survey.runs.earliest)
+                history = History(graph.reader, MOST_TRACED)
                 answer = find_trace(history, start, at=time, run_id=run_id, forward=forward, depth=depth)
-            with seen.graph() as graph:
                 add_job_gaps(graph, answer)
-            return _dated(answer, survey, "Renames, drops and symlinks")
+            return answer
 
-        return pages.page(seen.sight, wanted, survey, find)
+        return pages.page(access.grants, wanted, measured, find)
 
     @router.get("/copies", response_model=Copies)
     def copies(
-        seen: Seen, wanted: Wanted, tag: Annotated[str, Query(min_length=1, description="KEY, or KEY=VALUE.")] = "pii"
+        access: Access,
+        wanted: Wanted,
+        tag: Annotated[str, Query(min_length=1, description="KEY, or KEY=VALUE.")] = "pii",
     ) -> Row:
         """Everywhere that tagged columns flow, masked or not, the surest first."""
-        tags, survey = TagFilter.parse(tag), surveyor.freshest(seen.sight)
+        tags, measured = TagFilter.parse(tag), coverage.freshest(access.grants)
 
-        def find() -> Answer:
-            return _dated(find_copies(in_turns(seen), tags, activity=_activity(survey)), survey)
+        def find() -> Answer[Any, Any]:
+            with access.graph() as graph:
+                return _dated(find_copies(graph, tags, activity=_activity(measured)), measured)
 
-        return pages.page(seen.sight, wanted, survey, find)
+        return pages.page(access.grants, wanted, measured, find)
 
     @router.get("/unused", response_model=Unused)
     def unused(
-        seen: Seen,
+        access: Access,
         wanted: Wanted,
         period: Annotated[str, Query(alias="for", description=f"How long nothing has read them. {_LENGTH}")] = "90d",
         namespace: Annotated[str | None, Query(description="Only in this namespace.")] = None,
     ) -> Row:
         """Candidates for retirement: the datasets that nothing but a test has read for a time."""
-        length, survey = _length("for", period), surveyor.required(seen.sight)
+        length, measured = _length("for", period), coverage.required(access.grants)
 
-        def find() -> Answer:
-            return _dated(find_unused(in_turns(seen), survey.activity, length, now_micros(), namespace), survey)
+        def find() -> Answer[Any, Any]:
+            with access.graph() as graph:
+                return _dated(find_unused(graph, measured.activity, length, now_micros(), namespace), measured)
 
-        return pages.page(seen.sight, wanted, survey, find)
+        return pages.page(access.grants, wanted, measured, find)
 
     @router.get("/drift", response_model=Drift)
     def drift(
-        seen: Seen,
+        access: Access,
         wanted: Wanted,
         job: Annotated[
             tuple[str, ...], Query(max_length=_MOST_CHOICES, description="A name, NAMESPACE/NAME, or a pattern.")
@@ -133,17 +138,15 @@ def decisions_router(view: View, surveyor: Surveyor) -> APIRouter:
     ) -> Row:
         """Where declarations and runs disagree: dormant branches, and undeclared reads and writes."""
         length = None if dormant_for is None else _length("dormant_for", dormant_for)
-        survey = surveyor.required(seen.sight)
+        measured = coverage.freshest(access.grants)
 
-        def find() -> Answer:
-            jobs = chosen_jobs(survey.jobs, job, namespace, Names(view.names()))
-            require_methods(jobs, method)
-            compared = sorted(compare(jobs, survey.datasets, method))
+        def find() -> Answer[Any, Any]:
+            with access.graph() as graph:
+                compared = compare_jobs(graph.reader, job, namespace, method, Names(model.names))
             rows = [row.as_json() for row in wanted_rows(compared, kind, length, now_micros())]
-            answer: Answer = {"subject": {}, "rows": rows, "blind_spots": _not_compared(compared, kind)}
-            return _dated(answer, survey, "Declarations and runs")
+            return {"subject": {}, "rows": rows, "blind_spots": _not_compared(compared, kind)}
 
-        return pages.page(seen.sight, wanted, survey, find)
+        return pages.page(access.grants, wanted, measured, find)
 
     return router
 
@@ -155,13 +158,14 @@ def _length(parameter: str, text: str) -> timedelta:
         raise HTTPException(422, f"{parameter}: {problem}") from None
 
 
-def _activity(survey: Survey | None) -> Activity | None:
-    return survey.activity if survey else None
+def _activity(measured: Measured | None) -> Activity | None:
+    return measured.activity if measured else None
 
 
-def _dated(answer: Answer, survey: Survey | None, surveyed: str = "Silent jobs and past reads") -> Answer:
-    if survey and (age := (now_micros() - survey.time) / 1e6) > _OLD_SECONDS:
-        answer["blind_spots"] += blind_spot("survey_age", f"{surveyed} are as they were {format_duration(age)} ago")
+def _dated(answer: Answer[Any, Any], measured: Measured | None) -> Answer[Any, Any]:
+    """Adds a blind spot if coverage was measured a while ago."""
+    if measured and (age := (now_micros() - measured.time) / 1e6) > _OLD_SECONDS:
+        answer["blind_spots"] += blind_spot("survey_age", f"Silent jobs are as they were {format_duration(age)} ago")
     return answer
 
 

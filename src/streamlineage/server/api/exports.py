@@ -1,9 +1,9 @@
-"""GET /api/v1/export. It works on a graph of its own, made from the caller's records, and never takes the live one."""
+"""GET /api/v1/export. It works on a copy of the caller's graph, so that a slow download holds no snapshot."""
 
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice
 from threading import Lock
 from typing import Annotated, Any
@@ -12,14 +12,15 @@ from fastapi import APIRouter, HTTPException, Query
 from fastapi.responses import StreamingResponse
 from starlette.types import Message, Receive, Scope, Send
 
-from streamlineage.access.sight import Sight
+from streamlineage.access.grants import Grants
 from streamlineage.errors import MissingExtraError, StreamlineageError
 from streamlineage.exports.documents import ExportRequest, ExportTooLargeError, Standard, Syntax
 from streamlineage.exports.inventory import Inventory, graph_of
 from streamlineage.exports.resources import DEFAULT_BASE
-from streamlineage.reading.naming.names import NameSettings
-from streamlineage.server.api.common import Problem, Seen, api_router
-from streamlineage.server.following.catalog import Catalog
+from streamlineage.reading.names import NameSettings
+from streamlineage.readmodel.reader import Reader
+from streamlineage.server.api.common import Access, Problem, ReadAccess, api_router
+from streamlineage.server.following.live_model import LiveModel
 
 MOST_EDGES = 100_000
 MOST_OTHER_RECORDS = 500_000
@@ -41,13 +42,13 @@ _RESPONSES: dict[int | str, dict[str, Any]] = {
 log = logging.getLogger(__name__)
 
 
-def export_router(names: Callable[[], NameSettings]) -> APIRouter:
+def export_router(model: LiveModel) -> APIRouter:
     router = api_router("exports")
-    turns: defaultdict[Sight, Lock] = defaultdict(Lock)
+    locks: defaultdict[Grants, Lock] = defaultdict(Lock)
 
     @router.get("/export", response_class=StreamingResponse, responses=_RESPONSES)
     def export(
-        catalog: Seen,
+        access: Access,
         format: Annotated[Standard, Query(description="W3C PROV-O, DCAT 3, or OpenLineage job events.")],
         syntax: Annotated[Syntax | None, Query(description="By default turtle, and jsonl for openlineage.")] = None,
         base_iri: Annotated[str, Query(description="How each resource's IRI begins.")] = DEFAULT_BASE,
@@ -58,40 +59,42 @@ def export_router(names: Callable[[], NameSettings]) -> APIRouter:
         except StreamlineageError as problem:
             raise HTTPException(501 if isinstance(problem, MissingExtraError) else 422, str(problem)) from None
         # Each export holds a copy of the graph, and takes what a core can give.
-        if not (turn := turns[catalog.sight]).acquire(blocking=False):
+        if not (lock := locks[access.grants]).acquire(blocking=False):
             raise HTTPException(429, "another export is being written: try again", {"Retry-After": "10"})
         try:
-            return _Download(wanted, _written(wanted, catalog, names()), turn)
+            return _Download(wanted, _written(wanted, access, model.names), lock)
         except BaseException:
-            turn.release()
+            lock.release()
             raise
 
     return router
 
 
-def _written(wanted: ExportRequest, catalog: Catalog, names: NameSettings) -> Iterator[bytes]:
+def _written(wanted: Export, access: ReadAccess, names: NameSettings) -> Iterator[bytes]:
     try:
-        _check_size(catalog, MOST_EDGES, "edges")
-        _check_size(catalog, MOST_OTHER_RECORDS, "datasets", "jobs", "columns")
-        return wanted.write(Inventory(graph_of(catalog.records)), names, MOST_DERIVATIONS)
+        with access.graph() as graph:
+            _check_size(graph.reader, MOST_EDGES, "edges")
+            _check_size(graph.reader, MOST_OTHER_RECORDS, "datasets", "jobs", "columns")
+            copy = graph_of(graph.reader.records)
+        return wanted.write(Inventory(copy), names, MOST_DERIVATIONS)
     except ExportTooLargeError as problem:
         raise HTTPException(413, f"{problem}. `streamlineage export` takes larger graphs") from None
 
 
-def _check_size(catalog: Catalog, most: int, *topics: str) -> None:
-    """Only what the caller may see is counted, or a refusal would tell of the rest."""
-    if any(islice(chain.from_iterable(map(catalog.records, topics)), most, most + 1)):
+def _check_size(reader: Reader, most: int, *topics: str) -> None:
+    """Raises if the caller may see more records than that. Counting the hidden ones would tell of them."""
+    if any(islice(chain.from_iterable(map(reader.records, topics)), most, most + 1)):
         raise ExportTooLargeError(f"the graph's records of {', '.join(topics)} are past the limit of {most:,}")
 
 
 class _Download(StreamingResponse):
-    """Gives up its turn however it ends, and ends if the client stops reading."""
+    """Releases its role's lock however it ends, and ends if the client stops reading."""
 
-    def __init__(self, wanted: ExportRequest, pieces: Iterator[bytes], turn: Lock) -> None:
+    def __init__(self, wanted: Export, pieces: Iterator[bytes], lock: Lock) -> None:
         media, ending = _FILES[wanted.syntax]
         headers = {"Content-Disposition": f'attachment; filename="{wanted.standard}.{ending}"'}
         super().__init__(_gathered(pieces), headers=headers, media_type=media)
-        self._turn = turn
+        self._lock = lock
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_in_time(message: Message) -> None:
@@ -103,11 +106,11 @@ class _Download(StreamingResponse):
         except* TimeoutError:
             log.warning("broke off an export whose client read nothing for %g s", STALL_SECONDS)
         finally:
-            self._turn.release()
+            self._lock.release()
 
 
 def _gathered(pieces: Iterator[bytes]) -> Iterator[bytes]:
-    """Each piece of a response costs a trip to a thread."""
+    """Joins small pieces, since each piece of a response costs a trip to a thread."""
     gathered = bytearray()
     for piece in pieces:
         gathered += piece

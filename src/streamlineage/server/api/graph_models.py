@@ -2,10 +2,10 @@
 
 from typing import Literal
 
+from streamlineage.elements.parts import NodeType
+from streamlineage.elements.qualities import Transformation
 from streamlineage.graph.confidence import Confidence
 from streamlineage.graph.neighbourhood import Cut
-from streamlineage.graph.parts import NodeType
-from streamlineage.graph.qualities import Transformation
 from streamlineage.records.models import CodeLocation, DatasetTag, Named, Outcome, Part, Status
 
 RunState = Literal["UNKNOWN", "RUNNING", "COMPLETE", "ABORT", "FAIL"]
@@ -236,13 +236,13 @@ class Lineage(Part):
     """`columns` says that column edges were left out. For the others, each node's `cut` says where."""
 
 
-class Neighbour(Part):
+class NeighbourRow(Part):
     node: GraphNode
     edge: GraphEdge
 
 
 class NeighbourPage(Part):
-    items: list[Neighbour]
+    items: list[NeighbourRow]
     next_cursor: str | None
     total: int
     """Of those that match `q`."""

@@ -3,65 +3,63 @@
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query
 
 from streamlineage.decisions.blind_spots import ignored_jobs
-from streamlineage.health.completeness import CLASSES, Class, completeness
-from streamlineage.health.coverage import CHECKS
-from streamlineage.health.coverage import Row as CoverageRow
-from streamlineage.health.run_index import IndexUnavailableError
-from streamlineage.health.status import records_lost, window_start
-from streamlineage.kafka.meta import INPUT_LOSS
+from streamlineage.health.coverage.checks import CHECKS
+from streamlineage.health.coverage.checks import Row as CoverageRow
+from streamlineage.health.status.completeness import CLASSES, Class, completeness, count_runs
+from streamlineage.health.status.report import records_lost, window_start
+from streamlineage.kafka.meta import input_losses
 from streamlineage.processor.advice import ADVICE
 from streamlineage.reading.naming.names import GENERATION
 from streamlineage.reading.problems import Reason
+from streamlineage.readmodel.database import DatabaseUnavailableError
 from streamlineage.records.decoded import Row
 from streamlineage.records.times import format_time, now_micros
-from streamlineage.server.api.answering import Wanted, blind_spots
-from streamlineage.server.api.common import Cursor, Limit, Seen, api_router, cursor_of, place_of
+from streamlineage.server.api.common import Access, Cursor, Limit, ReadAccess, api_router, cursor_of, position_in
 from streamlineage.server.api.health_models import Coverage, DeadLetters, Status
-from streamlineage.server.following.catalog import Catalog
-from streamlineage.server.following.view import NotReadyError, View
+from streamlineage.server.api.paging import Wanted, blind_spots
+from streamlineage.server.following.live_model import LiveModel, NotReadyError
 from streamlineage.server.watching.backlog import BacklogWatch
-from streamlineage.server.watching.surveyor import Surveyor
+from streamlineage.server.watching.coverage import CoverageWatch
 from streamlineage.settings import Settings
 
 _MOST_NAMESPACES = 1000
 
 
-def health_router(view: View, surveyor: Surveyor, backlog: BacklogWatch, settings: Settings) -> APIRouter:
+def health_router(model: LiveModel, watch: CoverageWatch, backlog: BacklogWatch, settings: Settings) -> APIRouter:
     router = api_router("health")
 
-    def of_the_graph(seen: Catalog) -> Row:
-        now = now_micros()
-        with seen.graph() as graph:
-            found: Row = {"ready": True, "waiting_for": None, "empty": graph.is_empty()}
-        found["better_names_waiting"] = view.names().generation < GENERATION
-        if not seen.sight.is_total:
-            survey = surveyor.freshest(seen.sight)
-            return found | (_completeness(survey.runs.counts, survey.time) if survey else {})
-        since = window_start(settings, now)
-        with view.whole():
-            found |= _completeness(view.runs.counts(now, since, settings.run_timeout), now)
-            found["input_records_lost"] = records_lost(view.meta.records(INPUT_LOSS), since)
-        return found | {"dead_letters": len(view.letters.newest_first())}
+    def of_the_graph(access: ReadAccess) -> Row:
+        since = window_start(settings, now := now_micros())
+        with access.graph() as graph:
+            is_empty = not any(chain(graph.reader.nodes("dataset"), graph.reader.nodes("job")))
+            found: Row = {"ready": True, "waiting_for": None, "empty": is_empty}
+            found["better_names_waiting"] = model.names.generation < GENERATION
+            if not access.grants.is_unrestricted:
+                measured = watch.freshest(access.grants)
+                return found | (_completeness(measured.run_counts, measured.time) if measured else {})
+            found |= _completeness(count_runs(graph.reader, now, since, settings.run_timeout), now)
+        found["input_records_lost"] = records_lost(input_losses(model.meta), since)
+        return found | {"dead_letters": len(model.dead_letters.newest_first())}
 
     @router.get("/status", response_model=Status)
-    def status(seen: Seen) -> Row:
+    def status(access: Access) -> Row:
         """Lag, completeness and readiness. It answers while the workers are down, and while the server catches up."""
         # The cause may name brokers, and how much is left tells the size of the whole graph.
-        waiting_for = (seen.sight.is_total and view.feed.not_ready()) or "the graph is being read"
+        waiting_for = (access.grants.is_unrestricted and model.feed.not_ready()) or "the graph is being read"
         found = {"ready": False, "waiting_for": waiting_for, "namespaces": [], "more_namespaces": 0}
-        with suppress(NotReadyError, IndexUnavailableError):
-            found |= of_the_graph(seen)
+        with suppress(NotReadyError, DatabaseUnavailableError):
+            found |= of_the_graph(access)
         return dict.fromkeys(Status.model_fields) | backlog.summary() | found
 
     @router.get("/coverage", response_model=Coverage)
     def coverage(
-        seen: Seen,
+        access: Access,
         wanted: Wanted,
         check: Annotated[
             tuple[str, ...], Query(description="Only these.", json_schema_extra={"items": {"enum": list(CHECKS)}})
@@ -72,41 +70,41 @@ def health_router(view: View, surveyor: Surveyor, backlog: BacklogWatch, setting
         """What is missing from the graph, by check, namespace and producer, with the names behind each count."""
         if not CHECKS.keys() >= set(check):
             raise HTTPException(422, f"check: give any of {', '.join(CHECKS)}")
-        survey = surveyor.required(seen.sight)
+        measured = watch.required(access.grants)
         rows = [
             row
-            for row in survey.coverage.rows
+            for row in measured.coverage.rows
             if (not check or row.check in check) and namespace in (None, row.namespace)
             if producer in (None, row.producer)
         ]
-        with seen.graph() as graph:
-            ignored = ignored_jobs(graph, graph.jobs()) if graph.tidying().ignore_jobs else []
+        with access.graph() as graph:
+            ignored = ignored_jobs(graph, graph.jobs()) if graph.rules.ignore_jobs else []
         page = wanted.of(rows)
         return page | {
-            "items": [_with_first_gaps(row, wanted.names) for row in page["items"]],
-            "measured_time": format_time(survey.time),
-            "blind_spots": blind_spots(seen.sight, ignored, wanted.names),
+            "items": [_with_first_gaps(measured.with_gaps(row), wanted.names) for row in page["items"]],
+            "measured_time": format_time(measured.time),
+            "blind_spots": blind_spots(access.grants, ignored, wanted.names),
         }
 
     @router.get("/dead-letters", response_model=DeadLetters)
     def dead_letters(
-        seen: Seen,
+        access: Access,
         reason: Annotated[tuple[Reason, ...], Query(description="Only these.")] = (),
         limit: Limit = 50,
         cursor: Cursor = None,
     ) -> Row:
         """The events that could not be used, newest first. One may name anything, so a restricted role gets none."""
-        until, is_total = place_of(cursor, tuple[int, str, int, int]), seen.sight.is_total
-        with view.whole():
-            kept = view.letters.newest_first() if is_total else []
+        until, is_unrestricted = position_in(cursor, tuple[int, str, int, int]), access.grants.is_unrestricted
+        model.check_ready()
+        kept = model.dead_letters.newest_first() if is_unrestricted else []
         kept = [each for each in kept if not reason or each.letter.reason in reason]
         rest = [each for each in kept if until is None or each.order < until]
         return {
             "items": [dict(letter) | {"advice": ADVICE.get(letter.reason)} for _, letter in rest[:limit]],
             "total": len(kept),
             "next_cursor": cursor_of(rest[limit - 1].order) if len(rest) > limit else None,
-            "truncated": is_total and view.letters.truncated,
-            "blind_spots": blind_spots(seen.sight),
+            "truncated": is_unrestricted and model.dead_letters.truncated,
+            "blind_spots": blind_spots(access.grants),
         }
 
     return router
@@ -127,4 +125,4 @@ def _completeness(by_namespace: Mapping[str, Counter[Class]], time: int) -> Row:
 
 def _with_first_gaps(row: CoverageRow, most: int) -> Row:
     gaps = dict(islice(row.gaps.items(), most))
-    return row._replace(gaps=gaps).as_json() | {"more_gaps": len(row.gaps) - len(gaps)}
+    return {**row._replace(gaps=gaps).as_json(), "more_gaps": len(row.gaps) - len(gaps)}

@@ -1,5 +1,6 @@
 """The replies of runs, status, coverage and dead-letters."""
 
+from streamlineage.health.coverage.checks import CoverageFields
 from streamlineage.records.models import DeadLetter, Part, Run
 from streamlineage.server.api.decision_models import BlindSpot
 
@@ -54,20 +55,9 @@ class Status(Part):
     """How many the route `dead-letters` lists. Null for a restricted role."""
 
 
-class Gap(Part):
-    name: str
-    problem: str
+class CoverageRow(CoverageFields):
+    """It has the first of its gaps, and counts the rest."""
 
-
-class CoverageRow(Part):
-    check: str
-    namespace: str
-    producer: str
-    checked: int
-    missing: int
-    ratio: float
-    gaps: list[Gap]
-    """The first of the names behind `missing`."""
     more_gaps: int
 
 

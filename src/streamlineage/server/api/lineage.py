@@ -7,33 +7,33 @@ from typing import Annotated, Literal
 
 from fastapi import Query
 
+from streamlineage.elements.parts import Neighbour, Node, NodeType
+from streamlineage.elements.qualities import is_guessed, summed_up
 from streamlineage.errors import StreamlineageError
-from streamlineage.graph.adjacency import EXACT_UP_TO
+from streamlineage.graph.adjacency import EXACT_UP_TO, Adjacency
 from streamlineage.graph.bridging import bridged_edges, bridged_steps
-from streamlineage.graph.column_neighbourhood import MOST_STEPS, Step, Trail, follow, steps_among
-from streamlineage.graph.facts import first, untyped
-from streamlineage.graph.live import LiveGraph
+from streamlineage.graph.column_names import ColumnNames
+from streamlineage.graph.column_neighbourhood import MOST_STEPS, ColumnWalk, Step, follow, steps_among
+from streamlineage.graph.descriptions import first, untyped
 from streamlineage.graph.lookup import AmbiguousNameError, UnknownNameError, doubt_about_column
+from streamlineage.graph.model import Graph
 from streamlineage.graph.neighbourhood import Bounds, Neighbourhood, around
-from streamlineage.graph.parts import Hop, Node, NodeType
-from streamlineage.graph.qualities import is_guessed, summed_up
-from streamlineage.graph.spellings import Spellings
 from streamlineage.records.decoded import Row
 from streamlineage.records.times import format_time
 from streamlineage.rules.edges.published import INFERRED
 from streamlineage.server.api.common import (
+    Access,
     Cursor,
     Exclude,
     Limit,
     Name,
     Namespace,
-    Seen,
     api_router,
     cursor_of,
-    place_of,
+    position_in,
 )
 from streamlineage.server.api.graph_models import Lineage, NeighbourPage
-from streamlineage.server.api.nodes import add_run_states, failed_checks
+from streamlineage.server.api.nodes import failed_checks, latest_run
 from streamlineage.server.following.changes import identified, node_id
 
 router = api_router("graph")
@@ -46,7 +46,7 @@ _SIDES = {False: "upstream", True: "downstream"}
 
 @router.get("/lineage")
 def lineage(
-    catalog: Seen,
+    access: Access,
     name: Name,
     namespace: Namespace = None,
     type: Type = None,
@@ -63,9 +63,9 @@ def lineage(
     """What a dataset, job or column depends on and what depends on it, nearest first."""
     directions = [downstream for downstream, side in _SIDES.items() if direction in (side, "both")]
     bounds = Bounds(depth, limit, fold)
-    with catalog.graph() as graph:
-        adjacency, trails = graph.adjacency, list[Trail]()
-        spellings, warning = adjacency.spellings(), None
+    with access.graph() as graph:
+        adjacency, walks = Adjacency(graph.identity), list[ColumnWalk]()
+        spellings, warning = ColumnNames(graph.identity), None
         try:
             start = _start(graph, name, namespace, type, until)
         except AmbiguousNameError:
@@ -77,14 +77,14 @@ def lineage(
         elif start.type == "job":
             raise StreamlineageError(f"{start} is a job, and only a dataset has columns")
         else:
-            found, trails = follow(adjacency, start, column, directions, bounds)
+            found, walks = follow(adjacency, start, column, directions, bounds)
             # A schema may be partial, so an unknown column is followed. But a slip must not pass for an empty answer.
             warning = doubt_about_column(start, column, spellings.of(start))
-            if warning and not (found.cuts or any(trail.results for trail in trails)):
+            if warning and not (found.cuts or any(walk.results for walk in walks)):
                 raise UnknownNameError(warning)
         depths = found.nodes()
         hops = list(adjacency.among(depths))
-        hidden = set(filter(graph.tidying().unlisted(exclude).fits, depths)) - {start}
+        hidden = set(filter(graph.rules.unlisted(exclude).fits, depths)) - {start}
         # A hidden node at which the walk stopped counts among its neighbours' `more`.
         unfinished = hidden.intersection(node for node, _ in found.cuts)
         shown = Counter(
@@ -94,15 +94,15 @@ def lineage(
             for side in zip(ends, (True, False), strict=True)
         )
         nodes = [
-            _node(graph, found, node, at, shown, spellings if columns else None)
+            _node(graph, found, node, at, shown, spellings if columns else None, run_states)
             for node, at in depths.items()
             if node not in hidden
         ]
-        steps = [step for trail in trails for step in trail.steps]
+        steps = [step for walk in walks for step in walk.steps]
         if columns and not column:
             steps = list(islice(steps_among(adjacency, spellings, depths, hops), MOST_STEPS + 1))
         # Column lineage may cite an input that no edge names.
-        edges = {_ends(hop): hop for hop in reversed([*hops, *(hop for trail in trails for hop in trail.hops)])}
+        edges = {_ends(hop): hop for hop in reversed([*hops, *(hop for walk in walks for hop in walk.hops)])}
         if hidden:
             edges = bridged_edges(edges, hidden)
         reply = {
@@ -110,21 +110,19 @@ def lineage(
             "nodes": nodes,
             "edges": [_edge(graph, edges[ends], ends) for ends in sorted(edges)],
         }
-    if run_states:
-        add_run_states(catalog, nodes)
     cuts: list[str] = sorted(set(found.cuts.values()))
     if not column and len(steps) > MOST_STEPS:
         cuts.append("columns")
         steps.pop()
     if hidden:
         steps = list(islice(bridged_steps(steps, hidden), MOST_STEPS))
-    more = {"column_edges": _column_edges(steps), "followed": _followed(trails, hidden), "truncated_by": cuts}
+    more = {"column_edges": _column_edges(steps), "followed": _followed(walks, hidden), "truncated_by": cuts}
     return Lineage.model_validate(reply | more | {"truncated": bool(cuts), "warning": warning})
 
 
 @router.get("/neighbours")
 def neighbours(
-    catalog: Seen,
+    access: Access,
     name: Name,
     direction: Literal["upstream", "downstream"],
     namespace: Namespace = None,
@@ -136,44 +134,43 @@ def neighbours(
     cursor: Cursor = None,
 ) -> NeighbourPage:
     """A node's direct neighbours on one side, by name. This opens a fold."""
-    after, downstream = place_of(cursor, Node), direction == "downstream"
-    with catalog.graph() as graph:
+    after, downstream = position_in(cursor, Node), direction == "downstream"
+    with access.graph() as graph:
         start = _start(graph, name, namespace, type, until)
-        hops, total = graph.adjacency.page(start, downstream, q, after, limit + 1)
+        hops, total = Adjacency(graph.identity).page(start, downstream, q, after, limit + 1)
         found, items = Neighbourhood(start), []
         for hop in hops[:limit]:
             found.depths[downstream][hop.node] = 1
-            edge = hop if start.type == "job" else Hop(start, hop.edge, hop.superseded)
-            node = _node(graph, found, hop.node, 1, {(hop.node, not downstream): 1}, None)
+            edge = hop if start.type == "job" else Neighbour(start, hop.edge, hop.superseded)
+            node = _node(graph, found, hop.node, 1, {(hop.node, not downstream): 1}, None, run_states)
             items.append({"node": node, "edge": _edge(graph, edge, _ends(edge))})
-    if run_states:
-        add_run_states(catalog, (item["node"] for item in items))
     following = cursor_of(hops[limit - 1].node) if hops[limit:] else None
     return NeighbourPage.model_validate({"items": items, "next_cursor": following, "total": total})
 
 
-def _start(graph: LiveGraph, name: str, namespace: str | None, type: NodeType | None, until: str | None) -> Node:
+def _start(graph: Graph, name: str, namespace: str | None, type: NodeType | None, until: str | None) -> Node:
     if not until:
         return graph.find(name, namespace, type)
     namespace = graph.namespace(namespace) if namespace else graph.find(name, None, "dataset").namespace
     node = Node("dataset", namespace, name, until)
-    if not any(graph.adjacency.count(node, downstream) for downstream in _SIDES):
+    if not any(Adjacency(graph.identity).count(node, downstream) for downstream in _SIDES):
         raise UnknownNameError(f"no edge is left of a dataset {name!r} that was dropped at {until!r}")
     return node
 
 
-def _ends(hop: Hop) -> tuple[Node, Node]:
+def _ends(hop: Neighbour) -> tuple[Node, Node]:
     """The source and the target of an edge that is seen from its job."""
     return (hop.node, hop.edge.job) if hop.edge.kind == "read" else (hop.edge.job, hop.node)
 
 
 def _node(
-    graph: LiveGraph,
+    graph: Graph,
     found: Neighbourhood,
     node: Node,
     depth: int,
     shown: Mapping[tuple[Node, bool], int],
-    spellings: Spellings | None,
+    spellings: ColumnNames | None,
+    run_states: bool,
 ) -> Row:
     records = graph.records(node)
     sides = [side for downstream, side in _SIDES.items() if node in found.depths[downstream]]
@@ -189,8 +186,10 @@ def _node(
         "latest_run_outcome": None,
         "columns": None,
     }
+    if run_states:
+        row |= latest_run(graph, node)
     for downstream, side in _SIDES.items():
-        total, cut = graph.adjacency.count(node, downstream), found.cuts.get((node, downstream))
+        total, cut = Adjacency(graph.identity).count(node, downstream), found.cuts.get((node, downstream))
         row[side] = {"total": total, "more": total - shown.get((node, downstream), 0), "cut": cut}
     if spellings and node.type == "dataset":
         types = {column["name"]: column["type"] for record in reversed(records) for column in record["columns"]}
@@ -198,7 +197,7 @@ def _node(
     return row
 
 
-def _edge(graph: LiveGraph, hop: Hop, ends: tuple[Node, Node]) -> Row:
+def _edge(graph: Graph, hop: Neighbour, ends: tuple[Node, Node]) -> Row:
     link, (source, target), (confidence, reason) = hop.edge, ends, graph.confidence(hop)
     observed = None
     if link.event_time is not None:
@@ -249,11 +248,11 @@ def _column_edges(steps: Iterable[Step]) -> list[Row]:
     ]
 
 
-def _followed(trails: Iterable[Trail], hidden: set[Node]) -> list[Row]:
+def _followed(walks: Iterable[ColumnWalk], hidden: set[Node]) -> list[Row]:
     fields = "column", "depth", "transformation", "masked", "may_be_affected", "confidence"
     return [
-        {"node": node_id(each.node), "side": _SIDES[trail.downstream]} | {name: getattr(each, name) for name in fields}
-        for trail in trails
-        for each in trail.results
+        {"node": node_id(each.node), "side": _SIDES[walk.downstream]} | {name: getattr(each, name) for name in fields}
+        for walk in walks
+        for each in walk.results
         if each.type == "dataset" and each.node not in hidden
     ]

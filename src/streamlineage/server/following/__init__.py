@@ -1,1 +1,1 @@
-"""What the server knows: the output topics as they are followed, and a catalog of them for each set of grants."""
+"""How the server keeps up with Kafka: the feed, the read model that it writes, and the changes that streams send."""

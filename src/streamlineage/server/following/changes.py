@@ -1,12 +1,13 @@
-"""What changed, as one Catalog sees it, and the recent changes that a stream can resume from."""
+"""What changed, as each set of grants sees it, and the recent changes that a stream can resume from."""
 
 import secrets
+from collections.abc import Sequence
+from threading import Lock
 from typing import Any, NamedTuple
 
-import orjson
-
+from streamlineage.access.grants import Grants
+from streamlineage.elements.parts import Node
 from streamlineage.graph.model import Graph
-from streamlineage.graph.parts import Node, NodeType
 from streamlineage.records.keys import to_json
 from streamlineage.records.outcomes import outcome_of
 
@@ -32,16 +33,18 @@ def identified(node: Node) -> Record:
     return {"id": node_id(node), "type": node.type, "namespace": node.namespace, "name": node.name}
 
 
-def event_for(graph: Graph, topic: str, key: bytes, before: Record | None, after: Record | None) -> Event | None:
-    """Takes redacted records. A change to a hidden part leaves them equal but for our own clock, and is no event."""
+def event_for(
+    graph: Graph, topic: str, parts: Sequence[str], before: Record | None, after: Record | None
+) -> Event | None:
+    """The event for a change between two redacted records. One that touched only hidden parts gives none."""
     routine = before is not None and after is not None and _alike(before, after, _ROUTINE)
     if before is after or (routine and _alike(before, after, _OWN_CLOCK)):
         return None
 
-    def node(type: NodeType, namespace: str, name: str) -> Record:
-        return identified(graph.resolve(type, namespace, name))
+    def node(type: str, namespace: str, name: str) -> Record:
+        return identified(graph.resolve("job" if type == "job" else "dataset", namespace, name))
 
-    parts, name = orjson.loads(key), topic.removesuffix("s")
+    name = topic.removesuffix("s")
     data: Record = {"change": "added" if before is None else "removed" if after is None else "updated"}
     if name == "edge":
         kind = "write" if parts[0] == "job" else "read"
@@ -58,7 +61,7 @@ def event_for(graph: Graph, topic: str, key: bytes, before: Record | None, after
 
 
 def _on_one_line(data: bytes) -> bytes:
-    """JSON may hold these as they are, but clients such as httpx end a line at them."""
+    """Escapes three line breaks. JSON may hold them as they are, but clients such as httpx end a line at them."""
     for mark in "\x85\u2028\u2029":
         data = data.replace(mark.encode(), b"\\u%04x" % ord(mark))
     return data
@@ -83,6 +86,8 @@ class ChangeLog:
         self._events: dict[int, Event] = {}
         self.end = 0
         """The position after the newest event."""
+        self.last_read = 0
+        """The furthest position that a stream has asked for."""
 
     def add(self, event: Event) -> None:
         self._events[self.end] = event
@@ -91,10 +96,15 @@ class ChangeLog:
 
     def read(self, position: int, most: int) -> list[Event] | None:
         """None if they are no longer kept."""
+        self.last_read = max(self.last_read, position)
         try:
             return [self._events[each] for each in range(position, min(self.end, position + most))]
         except KeyError:
             return None
+
+    def is_abandoned(self) -> bool:
+        """Whether every stream that has read it is now too far behind to resume."""
+        return self.end - self.last_read > self._kept
 
     def id_of(self, position: int) -> str:
         return f"{self._name}-{position}"
@@ -105,3 +115,31 @@ class ChangeLog:
         if name != self._name or not digits.isdecimal() or len(digits) > 20:
             return None
         return int(digits) if self.end - self._kept <= int(digits) <= self.end else None
+
+
+class ChangeLogs:
+    """A log for each set of grants that has a stream, or had one lately. The other roles cost nothing."""
+
+    def __init__(self) -> None:
+        self._logs: dict[Grants, ChangeLog] = {}
+        self.writing = Lock()
+        """Held by the feed from choosing the logs until its batch is committed, so that a new log misses nothing."""
+
+    def of(self, grants: Grants) -> ChangeLog:
+        """It may wait for the feed's batch, so do not call it on the event loop."""
+        if (log := self._logs.get(grants)) is None:
+            with self.writing:
+                log = self._logs.setdefault(grants, ChangeLog())
+        return log
+
+    def is_kept(self, log: ChangeLog) -> bool:
+        return log in list(self._logs.values())
+
+    def in_use(self) -> dict[Grants, ChangeLog]:
+        """For the feed, while it holds `writing`."""
+        self._logs = {grants: log for grants, log in self._logs.items() if not log.is_abandoned()}
+        return dict(self._logs)
+
+    def drop_all(self) -> None:
+        """Every open stream is then told to reload."""
+        self._logs = {}

@@ -1,4 +1,4 @@
-"""The one thread that follows the output topics, and hands their records to consumers."""
+"""The one thread that follows the output topics, and hands their records to a sink."""
 
 import logging
 import math
@@ -9,10 +9,10 @@ from typing import Protocol
 
 from streamlineage.errors import KafkaUnavailableError, StreamlineageError
 from streamlineage.kafka.cluster import Cluster
-from streamlineage.kafka.follow import Follower, Received, fetch_schemas
-from streamlineage.kafka.offsets import Partition, stable_offsets
-from streamlineage.kafka.topics import FoundTopic, describe_topics
-from streamlineage.kafka.trust import staleness_of
+from streamlineage.kafka.follow import POLL_SECONDS, Follower, Partition, Received
+from streamlineage.kafka.offsets import stable_offsets
+from streamlineage.kafka.topics import Found, describe_topics
+from streamlineage.kafka.trust import doubt_about
 
 CHECK_SECONDS = 5.0
 _LONGEST_BACKOFF_SECONDS = 5.0
@@ -22,34 +22,32 @@ _SHORTEST_TOMBSTONE_SECONDS = 3600
 log = logging.getLogger(__name__)
 
 
-class Consumer(Protocol):
-    """Keeps something up to date with one topic. Its methods are called on the feed's thread."""
+class Sink(Protocol):
+    """What the feed keeps up to date. Its methods are called on the feed's thread."""
 
-    topic: str
-    """The topic's name after the prefix. Of several consumers of one topic, none may resume."""
+    topics: Sequence[str]
+    """By their names after the prefix."""
 
-    def begin(self, topic: FoundTopic, ends: Mapping[Partition, int]) -> Mapping[Partition, int]:
-        """Called before each reading, also after a failure. Returns where to resume, or forgets all and returns {}."""
+    def begin(self, topics: Mapping[str, Found], ends: Mapping[Partition, int]) -> Mapping[Partition, int]:
+        """Called before each reading, also after a failure. Returns where to resume."""
 
-    def apply(self, records: Sequence[Received], positions: Mapping[Partition, int]) -> None:
-        """Called several times a second, even with no records. The positions are those after these records."""
+    def apply(self, records: Sequence[Received], positions: Mapping[Partition, int], caught_up: bool) -> bool:
+        """Called several times a second, even with no records. Says whether the sink is ready to be asked."""
 
     def mark_current(self, seconds: float) -> None:
-        """It has been given all that the topic held at that time."""
+        """It has been given all that the topics held at that time."""
 
 
 class Feed(Thread):
-    def __init__(self, cluster: Cluster, consumers: Sequence[Consumer], stuck_after_seconds: float, stop: Event):
+    def __init__(self, cluster: Cluster, sink: Sink, stuck_after_seconds: float, stop: Event):
         super().__init__(name="feed", daemon=True)
         self._cluster = cluster
-        self._consumers = consumers
-        self._topics = {consumer.topic: cluster.topic(consumer.topic) for consumer in consumers}
+        self._sink = sink
+        self._topics = {topic: cluster.topic(topic) for topic in sink.topics}
         self._stuck_after_seconds = stuck_after_seconds
         self._stopping = stop
         self._alive_at = time.monotonic()
         self._waiting_for: str | None = "starting"
-        self.readings = 0
-        """How often the consumers have been told to begin."""
 
     def unhealthy(self) -> str | None:
         """What is wrong that a restart could mend. An absent Kafka is not."""
@@ -59,7 +57,7 @@ class Feed(Thread):
         return f"the follower has been stuck for {silent:.0f} s" if silent > self._stuck_after_seconds else None
 
     def not_ready(self) -> str | None:
-        """Once caught up it stays ready through an outage, as the graph cannot change during one."""
+        """Why nothing can be answered yet, or None. Once caught up it stays ready through an outage."""
         return self.unhealthy() or self._waiting_for
 
     def run(self) -> None:
@@ -83,13 +81,8 @@ class Feed(Thread):
     def _follow(self) -> None:
         current_at = asked_at = time.time()
         topics, ends = self._look()
-        # The run index keeps values as the topic held them.
-        fetch_schemas(self._cluster)
-        self._waiting_for = "opening the run index"
-        self.readings += 1
-        start: dict[Partition, int] = {}
-        for consumer in self._consumers:
-            start |= consumer.begin(topics[consumer.topic], ends)
+        self._waiting_for = "opening the read model"
+        start = self._sink.begin(topics, ends)
         with Follower(self._cluster, list(topics), start) as follower:
             log.info(
                 "%s: %d offsets to read", "resuming" if start else "starting from the beginning", follower.remaining
@@ -98,8 +91,7 @@ class Feed(Thread):
             while not self._stopping.is_set():
                 positions = self._pass_on(follower)
                 if asked_at and all(positions.get(where, 0) >= end for where, end in ends.items()):
-                    for consumer in self._consumers:
-                        consumer.mark_current(asked_at)
+                    self._sink.mark_current(asked_at)
                     current_at, asked_at = asked_at, 0
                 if time.monotonic() >= check_at:
                     now = time.time()
@@ -108,12 +100,13 @@ class Feed(Thread):
                     check_at = time.monotonic() + CHECK_SECONDS
 
     def _pass_on(self, follower: Follower) -> dict[Partition, int]:
-        records, positions = follower.poll(), follower.positions
-        for consumer in self._consumers:
-            consumer.apply([record for record in records if record.topic == consumer.topic], positions)
-        if follower.caught_up and self._waiting_for:
-            log.info("caught up")
-        self._waiting_for = None if follower.caught_up else f"catching up: {follower.remaining} offsets to go"
+        records = follower.poll(0 if follower.caught_up and self._waiting_for else POLL_SECONDS)
+        if self._sink.apply(records, positions := follower.positions, follower.caught_up):
+            if self._waiting_for:
+                log.info("caught up")
+            self._waiting_for = None
+        else:
+            self._waiting_for = f"catching up: {follower.remaining} offsets to go" if follower.remaining else "indexing"
         self._alive_at = time.monotonic()
         return positions
 

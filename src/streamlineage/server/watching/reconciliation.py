@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import ClassVar, NamedTuple
 
-from streamlineage.health.reconcile import Kind, expected_jobs, reconcile
-from streamlineage.health.sources.source import Source
+from streamlineage.health.reconciliation.matching import Kind, expected_jobs, reconcile
+from streamlineage.health.reconciliation.source import Source
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.lag import measure_backlog
 from streamlineage.records.decoded import Name
 from streamlineage.records.times import now_micros
-from streamlineage.server.following.view import View
+from streamlineage.server.following.live_model import LiveModel
 from streamlineage.server.metrics import Metrics, Sample
 
 
@@ -27,8 +27,8 @@ class ReconciliationWatch(Metrics):
         "reconciliation_failures_total": ("Reconciliations that could not be made.",),
     }
 
-    def __init__(self, view: View, cluster: Cluster, source: Source) -> None:
-        self._view = view
+    def __init__(self, model: LiveModel, cluster: Cluster, source: Source) -> None:
+        self._model = model
         self._cluster = cluster
         self._source = source
         self._last: _Compared | None = None
@@ -41,13 +41,13 @@ class ReconciliationWatch(Metrics):
         return bool(self._last or self._failures)
 
     def measure(self) -> None:
-        now, source = now_micros(), self._source.with_names(self._view.names())
+        now, source = now_micros(), self._source.with_names(self._model.names)
         try:
             schedule = source.schedule(now)
             self.jobs = expected_jobs(schedule, source.terms, source.default_namespace)
             terms = source.terms.behind(measure_backlog(self._cluster).age_seconds)
-            with self._view.whole():
-                report = reconcile(schedule, self._view.runs.runs(), now, terms)
+            with self._model.graph(snapshot=False) as graph:
+                report = reconcile(schedule, graph.reader.records("runs"), now, terms)
         except Exception:
             self._failures += 1
             raise

@@ -1,0 +1,137 @@
+"""What the decisions return. Each result is declared here once.
+
+The decisions build these, the commands print them as JSON or as a table, and the routes give them as replies. The
+docstrings are the API's reference.
+"""
+
+from collections.abc import Iterable
+from typing import Generic, Literal, TypeVar
+
+from typing_extensions import TypedDict
+
+from streamlineage.elements.qualities import Transformation
+from streamlineage.graph.confidence import Confidence
+from streamlineage.graph.descriptions import NameFields, NodeFields, Owned
+from streamlineage.records.structs import Outcome
+
+Subject = TypeVar("Subject")
+Item = TypeVar("Item")
+
+
+class BlindSpot(TypedDict):
+    """A reason why the rows may not be the whole truth."""
+
+    kind: str
+    message: str
+    names: list[str]
+
+
+class Answer(TypedDict, Generic[Subject, Item]):
+    subject: Subject
+    rows: list[Item]
+    blind_spots: list[BlindSpot]
+
+
+class ImpactSubject(NodeFields):
+    column: str | None
+
+
+class AffectedColumn(TypedDict):
+    name: str | None
+    """Null for the columns of which lineage says nothing."""
+    transformation: Transformation
+    may_be_affected: bool
+
+
+class Affected(Owned):
+    depth: int
+    may_be_affected: bool
+    """Every path to it crosses a job whose column lineage is missing or does not cover the case."""
+    columns: list[AffectedColumn]
+    last_used: str | None
+    confidence: Confidence
+    reason: str
+    path_confidence: Confidence
+    """That of the weakest step on a shortest path to it."""
+
+
+class TraceSubject(NameFields):
+    at: str | None
+    run_id: str | None
+    forward: bool
+
+
+class TracedRun(TypedDict):
+    job: NameFields
+    run_id: str
+    state: str
+    outcome: Outcome | None
+    outcome_reason: str | None
+    conflicting_outcomes: bool
+    first_event_time: str
+    last_event_time: str
+    code_version: str | None
+    error: str | None
+    outputs: list[NameFields]
+
+
+TraceRelation = Literal["wrote", "attempted", "source", "read"]
+MatchedBy = Literal["version", "time"]
+
+
+class TraceStep(NameFields):
+    """A dataset, and the run that wrote or read it. Steps come in the order of a tree."""
+
+    depth: int
+    relation: TraceRelation
+    version: str | None
+    row_count: int | None
+    operation: str | None
+    matched_by: MatchedBy | None
+    failed_checks: list[str]
+    repeated: bool
+    """The run is followed at another step."""
+    run: TracedRun | None
+
+
+class CopiesSubject(TypedDict):
+    tag: str
+
+
+class TaggedColumn(NodeFields):
+    column: str
+
+
+CopyRelation = Literal["tagged", "copy", "influenced", "possible"]
+"""The surest first."""
+
+
+class Copy(Owned):
+    column: str | None
+    relation: CopyRelation
+    masked: bool | None
+    sources: list[TaggedColumn]
+
+
+class UnusedSubject(TypedDict):
+    since: str
+    namespace: str | None
+
+
+class UnusedDataset(Owned):
+    last_written: str | None
+    writers: list[str]
+    tests: list[str]
+    last_read: str | None
+    last_reader: str | None
+    declared_readers: list[str]
+
+
+def blind_spot(kind: str, message: str) -> list[BlindSpot]:
+    return [{"kind": kind, "message": message, "names": []}]
+
+
+def blind_spot_at(kind: str, message: str, names: Iterable[str]) -> list[BlindSpot]:
+    """A blind spot that lists these names, or none if there are no names."""
+    found = sorted(set(names))
+    return [{"kind": kind, "message": message, "names": found}] if found else []

@@ -1,0 +1,110 @@
+"""The fields of edge and column records that the graph uses, declared so that msgspec decodes those alone."""
+
+from functools import lru_cache
+
+from msgspec import Struct
+
+from streamlineage.elements.parts import EdgeRecord, Node, Source
+from streamlineage.elements.qualities import Qualities, Step, rated
+from streamlineage.records.times import micros
+from streamlineage.rules.columns import WHOLE_DATASET
+from streamlineage.rules.edges import INFERRED
+
+
+class _Named(Struct, gc=False):
+    namespace: str
+    name: str
+
+
+class _Observed(Struct, gc=False):
+    event_time: str
+    run_id: str
+    conflicting_outcomes: bool
+    fed_by: list[_Named] | None
+    operation: str | None
+    dataset_version: str | None
+    code_version: str | None
+    producer: str | None
+
+
+class _Declared(Struct, gc=False):
+    """A caller's own consumer may hand over an older release's record, without the last two fields."""
+
+    method: str
+    event_time: str
+    fed_by: list[_Named] | None = None
+    reason: str | None = None
+
+
+class EdgeFields(Struct, gc=False):
+    observed: _Observed | None
+    declared: list[_Declared]
+
+    def edge(self, source: Node, target: Node) -> EdgeRecord:
+        declared: tuple[tuple[str, int], ...] = ()
+        feeds: tuple[tuple[str, frozenset[Node]], ...] = ()
+        inference = None
+        for entry in self.declared:
+            declared += ((entry.method, micros(entry.event_time)),)
+            if entry.fed_by is not None:
+                feeds += ((entry.method, _datasets(entry.fed_by)),)
+            if entry.method == INFERRED:
+                inference = entry.reason
+        is_write = source.type == "job"
+        job, dataset = (source, target) if is_write else (target, source)
+        if (seen := self.observed) is None:
+            return EdgeRecord(
+                "write" if is_write else "read", job, dataset, declared, declared_feeds=feeds, inference=inference
+            )
+        return EdgeRecord(
+            "write" if is_write else "read",
+            job,
+            dataset,
+            declared,
+            micros(seen.event_time),
+            seen.run_id,
+            seen.conflicting_outcomes,
+            None if seen.fed_by is None else _datasets(seen.fed_by),
+            seen.operation,
+            seen.dataset_version,
+            seen.code_version,
+            seen.producer,
+            feeds,
+            inference,
+        )
+
+
+class _Transformation(Struct, frozen=True, gc=False):
+    type: str | None
+    subtype: str | None
+    masking: bool | None
+
+
+class _Input(Struct, gc=False):
+    namespace: str
+    name: str
+    column: str
+    transformations: tuple[_Transformation, ...]
+
+
+class ColumnFields(Struct, gc=False):
+    inputs: list[_Input]
+
+    def sources(self, output_column: str) -> tuple[Source, ...]:
+        is_whole = output_column == WHOLE_DATASET
+        return tuple(
+            [
+                Source(Node("dataset", each.namespace, each.name), each.column, *_rated(each.transformations, is_whole))
+                for each in self.inputs
+            ]
+        )
+
+
+@lru_cache(maxsize=1024)
+def _rated(transformations: tuple[_Transformation, ...], is_whole: bool) -> tuple[tuple[Step, ...], Qualities]:
+    steps = tuple((each.type, each.subtype, each.masking) for each in transformations)
+    return steps, rated(steps, is_whole)
+
+
+def _datasets(names: list[_Named]) -> frozenset[Node]:
+    return frozenset(Node("dataset", each.namespace, each.name) for each in names)

@@ -1,0 +1,1 @@
+"""How many of the edges are true, from a sample that their owners mark."""

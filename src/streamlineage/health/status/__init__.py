@@ -1,0 +1,1 @@
+"""How late the graph is, and whether runs are reported whole."""

@@ -1,0 +1,45 @@
+"""Lag and completeness, read from Kafka."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from streamlineage.health.status.completeness import CLASSES, Class, completeness, count_runs
+from streamlineage.kafka.lag import count_workers, measure_backlog
+from streamlineage.kafka.meta import for_live_graph, input_losses, read_meta
+from streamlineage.reading.names import GENERATION
+from streamlineage.readmodel.cache import read_from_kafka
+from streamlineage.readmodel.reader import Reader
+from streamlineage.records.times import MICROSECOND, format_time, now_micros
+from streamlineage.settings import Settings
+
+
+def read_status(settings: Settings, on_progress: Callable[[int], None] = lambda remaining: None) -> dict[str, Any]:
+    cluster = settings.cluster
+    # Lag comes first: once it is 0, the runs that are read next hold all that was sent.
+    backlog = measure_backlog(cluster)
+    age_seconds = backlog.age_seconds
+    counts: Counter[Class] = Counter()
+    if has_runs := cluster.topic("runs") in cluster.partition_counts():
+        database = read_from_kafka(cluster, ["runs"], settings.cache_dir, on_progress)
+    since = window_start(settings, now := now_micros())
+    if has_runs:
+        counts = sum(count_runs(Reader(database, database.writing), now, since, settings.run_timeout).values(), counts)
+    return {
+        "lag_records": backlog.total,
+        "backlog_age_seconds": round(age_seconds, 3),
+        "workers": count_workers(cluster),
+        "runs": {name: counts[name] for name in CLASSES},
+        "event_completeness": completeness(counts),
+        "input_records_lost": records_lost(input_losses(read_meta(cluster)), since),
+        "better_names_waiting": for_live_graph(settings).names.generation < GENERATION,
+    }
+
+
+def window_start(settings: Settings, now: int) -> int:
+    """Where the completeness window begins. It ends at `run_retention`, past which only chance keeps a run."""
+    return max(0, now - min(settings.completeness_window, settings.run_retention) // MICROSECOND)
+
+
+def records_lost(losses: Iterable[dict[str, Any]], since: int) -> int:
+    return sum(loss["records"] for loss in losses if loss["observed_time"] >= format_time(since))

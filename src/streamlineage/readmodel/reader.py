@@ -1,0 +1,527 @@
+"""Reads the database as one caller may see it. Every question is answered through a Reader.
+
+Grants are applied here and nowhere else. Each stored value passes through `redact` on its way out, and each name that
+comes from an index passes through `_visible`. So what is built on a Reader needs no filter of its own: matches, ranks,
+counts and joined names come only from what the caller may see.
+
+Names are as the records spell them. Joining symlinks and renames is for `graph.identity`.
+"""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from operator import attrgetter
+from typing import Any, TypeVar
+
+import msgspec
+import orjson
+from msgspec import Struct
+
+from streamlineage.access.grants import UNRESTRICTED, Grants, Level
+from streamlineage.access.redaction import redact
+from streamlineage.elements.decoding import ColumnFields, EdgeFields
+from streamlineage.elements.parts import EdgeRecord, Neighbour, Node, NodeType, SourcesByColumn
+from streamlineage.readmodel.database import Connection, Database
+from streamlineage.readmodel.records import UseFlag, UseKind
+from streamlineage.readmodel.search_index import Term, candidates
+from streamlineage.records.decoded import Name, Row
+from streamlineage.records.keys import to_json
+from streamlineage.records.times import HOUR_MICROS, LATEST, NEVER
+
+T = TypeVar("T")
+
+_MOST_CACHED = 150_000
+"""Nodes, edges and columns. A pass over the whole graph would otherwise end up holding it all."""
+_PAGE = 1000
+_EDGE_FIELDS, _COLUMN_FIELDS = msgspec.json.Decoder(EdgeFields), msgspec.json.Decoder(ColumnFields)
+_TABLES = {"edges": "edges", "columns": "columns", "runs": "runs", "datasets": "descriptions", "jobs": "descriptions"}
+_ENDS = {True: ("source", "target"), False: ("target", "source")}
+"""By whether it is downstream: the near end of an edge, and the far one."""
+_IS_ALIASED = "EXISTS (SELECT 1 FROM aliases WHERE node = nodes.id)"
+_EDGES = {
+    downstream: f"SELECT {far}, namespace, name, {_IS_ALIASED}, value FROM edges CROSS JOIN nodes ON nodes.id = {far} "
+    f"WHERE {near} = ?"
+    for downstream, (near, far) in _ENDS.items()
+}
+_other_end = attrgetter("node")
+
+
+class _Cached(Struct, gc=False):
+    """What has been read of one node."""
+
+    node: Node
+    id: int
+    """0 if no record names it."""
+    is_aliased: bool
+    into: list[Neighbour] | None = None
+    out_of: list[Neighbour] | None = None
+    description: bytes | None = None
+    """Empty if it has none."""
+
+
+@contextmanager
+def reading(database: Database, grants: Grants = UNRESTRICTED, snapshot: bool = True) -> Iterator["Reader"]:
+    """A Reader of the database as it is now. Later commits do not show in it, and do not wait for it.
+
+    SQLite cannot shorten its log while a snapshot lasts. So a pass that may take minutes should do without one.
+    """
+    with database.reading() as connection:
+        if snapshot and database.path:
+            connection.hold_snapshot()
+        yield Reader(database, connection, grants)
+
+
+class Reader:
+    """Use it on one thread. It caches what it reads, so do not change the lists that it returns."""
+
+    def __init__(self, database: Database, connection: Connection, grants: Grants = UNRESTRICTED) -> None:
+        self.grants = grants
+        self._database, self._db = database, connection
+        self._is_restricted = not grants.is_unrestricted
+        self._levels = database.levels.setdefault(grants.patterns, bytearray())
+        self._nodes: dict[Node, _Cached] = {}
+        self._lineage: dict[tuple[Node, Node], SourcesByColumn] = {}
+        self._degrees: dict[tuple[Node, bool], int] = {}
+        self._cached = 0
+
+    # Whole records
+
+    def records(self, topic: str, containing: bytes = b"") -> Iterator[Row]:
+        """A topic's current records, in no particular order. `containing` skips those whose JSON lacks that text."""
+        table, node_type = _TABLES[topic], {"datasets": "dataset", "jobs": "job"}.get(topic)
+        source = f"{table} CROSS JOIN nodes USING (id)" if node_type else table
+        query = (
+            f"SELECT id, value FROM {source} WHERE id > ? AND id <= ? AND {f'type = {node_type!r}' if node_type else 1}"
+        )
+        query += " AND instr(value, ?)" * bool(containing) + f" ORDER BY id LIMIT {_PAGE}"
+        after, last = 0, self._db.value(f"SELECT max(id) FROM {table}") or 0
+        while page := self._db.rows(query, after, last, *filter(None, [containing])):
+            yield from self._decoded_all(topic, (value for _, value in page))
+            after = page[-1][0]
+
+    def records_of_job(self, topic: str, job: Name) -> Iterator[Row]:
+        """A job's edges, or its runs."""
+        where = "source = ?1 OR target = ?1" if topic == "edges" else "job = ?1"
+        rows = self._db.iterate(f"SELECT value FROM {_TABLES[topic]} WHERE {where}", self._id(Node("job", *job)))
+        return self._decoded_all(topic, (value for (value,) in rows))
+
+    def record_at(self, topic: str, key: Sequence[Any]) -> Row | None:
+        """The record under a key, given as its parts."""
+        if topic == "edges":
+            where, values = "source = ? AND target = ?", [self._id(Node(*key[:3])), self._id(Node(*key[3:]))]
+        elif topic == "columns":
+            where = "job = ? AND output = ? AND name = ?"
+            values = [self._id(Node("job", *key[:2])), self._id(Node("dataset", *key[2:4])), key[4]]
+        elif topic == "runs":
+            where, values = "job = ? AND run_id = ?", [self._id(Node("job", *key[:2])), key[2]]
+        else:
+            where, values = "id = ?", [self._id(Node("job" if topic == "jobs" else "dataset", *key))]
+        return self._decoded(topic, self._db.value(f"SELECT value FROM {_TABLES[topic]} WHERE {where}", *values))
+
+    def description(self, node: Node) -> Row | None:
+        """Its record from the datasets or jobs topic. The caller may change it."""
+        cached = self._entry(node)
+        if cached.description is None:
+            value = self._db.value("SELECT value FROM descriptions WHERE id = ?", cached.id)
+            if self._is_restricted and value:
+                value = (record := self._decoded(f"{node.type}s", value)) and to_json(record)
+            cached.description = value or b""
+            self._cached += len(cached.description) // 256
+        return self._loaded(cached.description) if cached.description else None
+
+    def count_edges(self) -> int:
+        """Only for unrestricted grants."""
+        assert not self._is_restricted
+        return int(self._db.value("SELECT count(*) FROM edges"))
+
+    def holds_more_than(self, records: int) -> bool:
+        """Only for unrestricted grants."""
+        assert not self._is_restricted
+        indexes = "edges INDEXED BY edges_by_target", "columns", "runs INDEXED BY runs_by_start", "descriptions"
+        for source in indexes:
+            if (
+                records := records
+                - self._db.value(f"SELECT count(*) FROM (SELECT 1 FROM {source} LIMIT ?)", records + 1)
+            ) < 0:
+                return True
+        return False
+
+    # Names
+
+    def exists(self, node: Node) -> bool:
+        """Whether it has a record or an edge, or column lineage cites it."""
+        cached = self._entry(node)
+        if not (cached.id and self._level(cached.id, node.namespace, node.name)):
+            return False
+        if cached.description or self._db.value("SELECT 1 FROM descriptions WHERE id = ?", cached.id):
+            return True
+        return bool(self.degree(node, True) or self.degree(node, False) or self.citing(node))
+
+    def nodes(self, type: NodeType) -> Iterator[Node]:
+        """Each that `exists` or `may_be_aliased`, in order."""
+        query = (
+            f"SELECT id, namespace, name, {_IS_ALIASED}, EXISTS (SELECT 1 FROM descriptions WHERE id = nodes.id) "
+            f"FROM nodes WHERE type = ? AND (namespace, name) > (?, ?) ORDER BY namespace, name LIMIT {_PAGE}"
+        )
+        after = ("", "")
+        while page := self._db.rows(query, type, *after):
+            visible = set(self._visible([row[0] for row in page], Level.EXISTS))
+            for id, namespace, name, is_aliased, is_described in page:
+                if id in visible:
+                    node = self._remember(Node(type, namespace, name), id, is_aliased).node
+                    if is_described or is_aliased or self.exists(node):
+                        yield node
+            after = page[-1][1:3]
+
+    def named(self, name: str) -> list[Node]:
+        """The nodes of this name in any namespace. Check that each `exists`."""
+        rows = self._db.rows("SELECT id, type, namespace FROM nodes WHERE name = ?", name)
+        visible = set(self._visible([row[0] for row in rows], Level.EXISTS))
+        return [Node(type, namespace, name) for id, type, namespace in rows if id in visible]
+
+    def namespaces(self) -> list[str]:
+        """Those of the datasets and jobs that the caller may know of."""
+        found = set()
+        for type in "dataset", "job":
+            query = "SELECT min(namespace) FROM nodes WHERE type = ? AND namespace {} ?"
+            namespace = self._db.value(query.format(">="), type, "")
+            while namespace is not None:
+                found.add(namespace)
+                namespace = self._db.value(query.format(">"), type, namespace)
+        return sorted(filter(self.has_namespace, found))
+
+    def has_namespace(self, namespace: str) -> bool:
+        rows = self._db.iterate(
+            "SELECT id, type, name FROM nodes WHERE type IN ('dataset', 'job') AND namespace = ?", namespace
+        )
+        nodes = (Node(type, namespace, name) for id, type, name in rows if self._level(id, namespace, name))
+        return any(self.exists(node) or self._is_alias(node) for node in nodes)
+
+    def may_be_aliased(self, node: Node) -> bool:
+        """False if `alias_owners` is surely empty, as it is for most names. It costs no query after the first."""
+        return (self._nodes.get(node) or self._entry(node)).is_aliased
+
+    def alias_owners(self, node: Node) -> list[Node]:
+        """The datasets whose records may tie this name to another, or drop it. Their `description` decides."""
+        query = "SELECT id, namespace, name FROM aliases CROSS JOIN nodes ON id = record WHERE node = ?"
+        rows = self._db.rows(query, self._id(node)) if self.may_be_aliased(node) else ()
+        return [self._remember(Node("dataset", *row[1:]), row[0], True).node for row in rows if self._level(*row)]
+
+    def is_searchable(self) -> bool:
+        """Whether the search index is up to date."""
+        return not self._db.value("SELECT 1 FROM unindexed LIMIT 1")
+
+    def candidates(
+        self, terms: Sequence[Term], type: NodeType | None = None, after: Node | None = None
+    ) -> Iterator[Node]:
+        """In order, the nodes that may hold the terms. The index covers hidden text too, so each must be checked."""
+        rows = candidates(self._db, terms, type, after and (after.type, after.namespace, after.name))
+        return (Node(*row[1:]) for row in rows if self._level(row[0], *row[2:]))
+
+    # Edges
+
+    def edges(self, node: Node, downstream: bool) -> list[Neighbour]:
+        """Those that leave a node, or that lead into it, in order of their other ends."""
+        cached = self._nodes.get(node) or self._entry(node)
+        found = cached.out_of if downstream else cached.into
+        if found is None:
+            found = self._neighbours(cached.node, downstream, self._db.rows(_EDGES[downstream], cached.id))
+            found.sort(key=_other_end)
+            self._cached += len(found)
+            if downstream:
+                cached.out_of = found
+            else:
+                cached.into = found
+        return found
+
+    def iterate_edges(self, node: Node, downstream: bool) -> Iterator[Neighbour]:
+        """The same one by one and in no order, for a caller that may stop early at a hub."""
+        rows = self._db.iterate(_EDGES[downstream], self._id(node))
+        return chain.from_iterable(self._neighbours(node, downstream, [row]) for row in rows)
+
+    def edge(self, source: Node, target: Node) -> EdgeRecord | None:
+        start, end = self._entry(source), self._entry(target)
+        if start.out_of is not None:
+            edges, other = start.out_of, target
+        elif end.into is not None:
+            edges, other = end.into, source
+        else:
+            rows = self._db.rows(f"{_EDGES[True]} AND target = ?", start.id, end.id)
+            edges, other = self._neighbours(source, True, rows), target
+        at = bisect_left(edges, other, key=_other_end)
+        return edges[at].edge if at < len(edges) and edges[at].node == other else None
+
+    def degree(self, node: Node, downstream: bool) -> int:
+        """How many `edges` it has on a side. None is decoded."""
+        cached = self._entry(node)
+        if (edges := cached.out_of if downstream else cached.into) is not None:
+            return len(edges)
+        if (count := self._degrees.get((node, downstream))) is None:
+            if self._is_restricted:
+                count = len(self._far_ends(node, downstream))
+            else:
+                count = self._db.value(f"SELECT count(*) FROM edges WHERE {_ENDS[downstream][0]} = ?", cached.id)
+            self._degrees[node, downstream] = count
+        return count
+
+    def neighbour_names(self, node: Node, downstream: bool) -> list[Name]:
+        """The other ends of its `edges`, in no order. None is decoded."""
+        query = "SELECT json_group_array(json_array(namespace, name)) FROM nodes WHERE id IN (SELECT value FROM json_each(?))"
+        return list(map(tuple, self._loaded(self._db.value(query, _as_json(self._far_ends(node, downstream))))))
+
+    def jobs_with_declarations(self) -> set[Name]:
+        """Those that may have a declared edge."""
+        rows = self._db.rows(
+            "SELECT DISTINCT nodes.id, namespace, name FROM edges INDEXED BY edges_declared "
+            "CROSS JOIN nodes ON nodes.id IN (source, target) WHERE is_declared AND +type = 'job'"
+        )
+        return {(namespace, name) for id, namespace, name in rows if self._level(id, namespace, name)}
+
+    # Column lineage
+
+    def column_lineage(self, job: Node, output: Node) -> SourcesByColumn:
+        if (lineage := self._lineage.get((job, output))) is None:
+            query = "SELECT name, value FROM columns WHERE job = ? AND output = ? ORDER BY name"
+            lineage = {}
+            for column, value in self._db.rows(query, self._id(job), self._id(output)):
+                if fields := self._fields("columns", value, _COLUMN_FIELDS):
+                    lineage[column] = fields.sources(column)
+            self._lineage[job, output] = lineage
+            self._cached += 2 * len(lineage)
+        return lineage
+
+    def citing(self, dataset: Node) -> list[tuple[Node, Node]]:
+        """In order, each job and output whose column lineage has the dataset as an input."""
+        id = self._id(dataset)
+        rows = self._db.rows(
+            "SELECT job, j.namespace, j.name, output, o.namespace, o.name "
+            "FROM (SELECT DISTINCT job, output FROM column_inputs WHERE dataset = ?) "
+            "CROSS JOIN nodes j ON j.id = job CROSS JOIN nodes o ON o.id = output ORDER BY 2, 3, 5, 6",
+            id,
+        )
+        return [
+            (Node("job", *row[1:3]), Node("dataset", *row[4:]))
+            for row in rows
+            if not self._is_restricted or self._has_details(id, row[0], row[3])
+        ]
+
+    def cited_columns(self, dataset: Node) -> list[str]:
+        """In order, the columns of it that some lineage has as an input."""
+        id = self._id(dataset)
+        found = self._loaded(
+            self._db.value(
+                """
+                WITH RECURSIVE cited (name) AS (
+                    SELECT min(name) FROM column_inputs WHERE dataset = ?1
+                    UNION ALL SELECT (SELECT min(name) FROM column_inputs WHERE dataset = ?1 AND name > cited.name)
+                    FROM cited WHERE name IS NOT NULL
+                )
+                SELECT json_group_array(name) FROM cited WHERE name IS NOT NULL
+                """,
+                id,
+            )
+        )
+        if not self._is_restricted:
+            return list(found)
+        query = "SELECT job, output FROM column_inputs WHERE dataset = ? AND name = ?"
+        return [name for name in found if any(self._has_details(id, *row) for row in self._db.iterate(query, id, name))]
+
+    # Runs. Each is known by a number, which lasts as long as the snapshot.
+
+    def run(self, number: int, states: Collection[str] = (), outcomes: Collection[str] = ()) -> Row | None:
+        """None unless it is in one of the states, and has one of the outcomes. Empty stands for any."""
+        for state, outcome, value in self._db.rows("SELECT state, outcome, value FROM runs WHERE id = ?", number):
+            if (not states or state in states) and (not outcomes or outcome in outcomes):
+                return self._decoded("runs", value)
+        return None
+
+    def runs_by_end(self, node: Node | None, until: int = LATEST) -> Iterator[tuple[int, int]]:
+        """The time of the last event, and the number, of a job's runs, of those that may name a dataset, or of all.
+
+        The newest comes first. One that is hidden may be among them, and `run` then gives None.
+        """
+        if node is None:
+            return self._db.iterate(
+                "SELECT ended, id FROM runs INDEXED BY runs_by_end WHERE ended <= ? ORDER BY 1 DESC", until
+            )
+        source = "ended, id FROM runs WHERE job" if node.type == "job" else "ended, run FROM run_datasets WHERE dataset"
+        if node.type == "job" and not self._has_details(self._id(node)):
+            return iter(())
+        return self._db.iterate(f"SELECT {source} = ? AND ended <= ? ORDER BY ended DESC", self._id(node), until)
+
+    def reads_by_end(self, dataset: Node) -> Iterator[tuple[int, int]]:
+        """As `runs_by_end`, of the runs that were not skipped and have the dataset as an input."""
+        return self._db.iterate(
+            "SELECT ended, run FROM run_datasets INDEXED BY run_datasets_by_end WHERE dataset = ? AND kind = ? "
+            "ORDER BY ended DESC",
+            *(self._id(dataset), UseKind.READ),
+        )
+
+    def uses(
+        self,
+        dataset: Name,
+        kind: UseKind,
+        since: int = NEVER,
+        until: int = LATEST,
+        *,
+        newest_first: bool = False,
+        version: str | None = None,
+        flag: UseFlag | None = None,
+        run_id: str | None = None,
+    ) -> Iterator[tuple[int, int]]:
+        """The time and the number of each run that used a dataset so, in order of time. Both bounds are included.
+
+        The index is made from whole runs, so check that what `run` gives still names the dataset.
+        """
+        source, where = "run_datasets", "dataset = ? AND kind = ? AND time BETWEEN ? AND ?"
+        values: list[object] = [self._id(Node("dataset", *dataset)), kind, since, until]
+        if flag:
+            source, where = (
+                "run_datasets INDEXED BY run_datasets_flagged",
+                f"{where} AND flags != 0 AND flags & {flag:d}",
+            )
+        if version:
+            source, where = "run_datasets INDEXED BY run_datasets_by_version", f"{where} AND version = ?"
+            values.append(version)
+        if run_id is not None:
+            where += " AND (SELECT run_id FROM runs WHERE id = run) = ?"
+            values.append(run_id)
+        return self._db.iterate(
+            f"SELECT time, run FROM {source} WHERE {where} ORDER BY time{' DESC' * newest_first}", *values
+        )
+
+    def failed_runs(self, job: Name, since: int, until: int) -> Iterator[tuple[int, int]]:
+        """The start and the number of each failed run of a job that began within the bounds, newest first."""
+        return self._db.iterate(
+            "SELECT began, id FROM runs INDEXED BY runs_by_end "
+            "WHERE job = ?1 AND ended >= ?2 AND began BETWEEN ?2 AND ?3 AND outcome = 'failed' ORDER BY began DESC",
+            *(self._id(Node("job", *job)), since, until),
+        )
+
+    def first_run_time(self) -> int | None:
+        """When the oldest retained run began."""
+        rows = self._db.iterate("SELECT began, job FROM runs ORDER BY began")
+        return next((began for began, job in rows if self._has_details(job)), None)
+
+    def run_counts(self, since: int) -> Counter[tuple[str, int]]:
+        """By the job's namespace and `RunProgress.bits`, how many runs a worker has had news of since then.
+
+        It is quick for a caller who sees everything. For any other it takes a pass over an index of the runs.
+        """
+        counts: Counter[tuple[str, int]] = Counter()
+        next_hour = LATEST // HOUR_MICROS + 1 if self._is_restricted else since // HOUR_MICROS + 1
+        for job, namespace, name, progress, runs in self._db.rows(
+            "SELECT job, namespace, name, progress, runs FROM (SELECT job, progress, count(*) AS runs FROM runs "
+            "INDEXED BY runs_by_age WHERE observed >= ? AND observed < ? GROUP BY 1, 2) CROSS JOIN nodes ON id = job",
+            *(since, next_hour * HOUR_MICROS),
+        ):
+            if self._level(job, namespace, name) == Level.DETAILS:
+                counts[namespace, progress] += runs
+        query = "SELECT namespace, progress, sum(runs) FROM run_counts WHERE hour >= ? GROUP BY 1, 2"
+        for namespace, progress, runs in self._db.rows(query, next_hour):
+            counts[namespace, progress] += runs
+        return counts
+
+    # The filter
+
+    def _decoded(self, topic: str, value: bytes | None) -> Row | None:
+        return None if value is None else redact(self.grants, topic, self._loaded(value))
+
+    def _decoded_all(self, topic: str, values: Iterable[bytes]) -> Iterator[Row]:
+        return (record for value in values if (record := self._decoded(topic, value)) is not None)
+
+    def _fields(self, topic: str, value: bytes, decoder: msgspec.json.Decoder[T]) -> T | None:
+        try:
+            if not self._is_restricted:
+                return decoder.decode(value)
+            record = self._decoded(topic, value)
+            return None if record is None else msgspec.convert(record, decoder.type)
+        except (msgspec.DecodeError, UnicodeDecodeError) as failure:
+            raise self._database.error_for(failure) from None
+
+    def _visible(self, ids: list[int], needed: Level) -> list[int]:
+        """Those of the nodes of which the caller may know that much."""
+        if not (self._is_restricted and ids):
+            return ids
+        levels = self._levels
+        if (missing := max(ids) + 1 - len(levels)) > 0:
+            levels.extend(bytes(missing))
+        if unknown := [id for id in ids if not levels[id]]:
+            query = "SELECT id, namespace, name FROM nodes WHERE id IN (SELECT value FROM json_each(?))"
+            for row in self._db.rows(query, _as_json(unknown)):
+                self._level(*row)
+        least = int(needed)
+        return [id for id in ids if levels[id] > least]
+
+    def _level(self, id: int, namespace: str, name: str) -> int:
+        if not self._is_restricted:
+            return Level.DETAILS
+        levels = self._levels
+        if id >= len(levels):
+            levels.extend(bytes(id + 1 - len(levels) + _PAGE))
+        if not levels[id]:
+            levels[id] = self.grants.level("", namespace, name) + 1
+        return levels[id] - 1
+
+    def _has_details(self, *ids: int) -> bool:
+        return len(self._visible(list(ids), Level.DETAILS)) == len(ids)
+
+    def _far_ends(self, node: Node, downstream: bool) -> list[int]:
+        """As in `redact`, an edge needs the details of its target, and its source to exist."""
+        id, (near, far) = self._id(node), _ENDS[downstream]
+        own, other = (Level.EXISTS, Level.DETAILS) if downstream else (Level.DETAILS, Level.EXISTS)
+        if not self._visible([id], own):
+            return []
+        return self._visible(
+            self._loaded(self._db.value(f"SELECT json_group_array({far}) FROM edges WHERE {near} = ?", id)), other
+        )
+
+    def _is_alias(self, node: Node) -> bool:
+        records = filter(None, map(self.description, self.alias_owners(node)))
+        told = (each for record in records for each in (*record["aliases"], record["renamed_to"]))
+        return any(each and (each["namespace"], each["name"]) == (node.namespace, node.name) for each in told)
+
+    # Rows as objects
+
+    def _neighbours(self, node: Node, downstream: bool, rows: Iterable[Any]) -> list[Neighbour]:
+        found, known = [], self._nodes
+        type: NodeType = "dataset" if node.type == "job" else "job"
+        for id, namespace, name, is_aliased, value in rows:
+            if fields := self._fields("edges", value, _EDGE_FIELDS):
+                other = Node(type, namespace, name)
+                other = (known.get(other) or self._remember(other, id, is_aliased)).node
+                found.append(Neighbour(other, fields.edge(node, other) if downstream else fields.edge(other, node)))
+        return found
+
+    def _id(self, node: Node) -> int:
+        return (self._nodes.get(node) or self._entry(node)).id
+
+    def _entry(self, node: Node) -> _Cached:
+        if cached := self._nodes.get(node):
+            return cached
+        query = f"SELECT id, {_IS_ALIASED} FROM nodes WHERE type = ? AND namespace = ? AND name = ?"
+        rows = [] if node.until else self._db.rows(query, node.type, node.namespace, node.name)
+        return self._remember(node, *(rows[0] if rows else (0, False)))
+
+    def _remember(self, node: Node, id: int, is_aliased: bool) -> _Cached:
+        if cached := self._nodes.get(node):
+            return cached
+        self._cached += 1
+        if self._cached > _MOST_CACHED:
+            for cache in self._nodes, self._lineage, self._degrees:
+                cache.clear()
+            self._cached = 0
+        cached = self._nodes[node] = _Cached(node, id, is_aliased)
+        return cached
+
+    def _loaded(self, value: bytes | str) -> Any:
+        try:
+            return orjson.loads(value)
+        except orjson.JSONDecodeError as failure:
+            raise self._database.error_for(failure) from None
+
+
+def _as_json(ids: list[int]) -> str:
+    return orjson.dumps(ids).decode()

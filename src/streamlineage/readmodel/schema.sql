@@ -1,0 +1,84 @@
+-- How far each topic has been read. These two change in the same transaction as the records.
+CREATE TABLE topics (
+    name TEXT PRIMARY KEY,
+    id TEXT NOT NULL,
+    current_at REAL NOT NULL,    -- when the database last held all that the topic did, in seconds
+    run_retention REAL NOT NULL  -- in seconds: older runs have been deleted
+);
+CREATE TABLE positions (topic TEXT, number INTEGER, next_offset INTEGER NOT NULL, PRIMARY KEY (topic, number));
+
+-- Each name of a dataset or job that some record uses. An id is never used again, so readers may cache by it.
+CREATE TABLE nodes (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    type TEXT NOT NULL,
+    namespace TEXT NOT NULL,
+    name TEXT NOT NULL,
+    document INTEGER  -- where search finds its text, if that is not under its own id
+);
+CREATE INDEX nodes_in_order ON nodes (type, namespace, name, document);
+CREATE INDEX nodes_by_name ON nodes (name, namespace, type);
+CREATE INDEX nodes_by_document ON nodes (document) WHERE document IS NOT NULL;
+
+-- The datasets and jobs topics. Every `value` below is the record as JSON, with each field of this release.
+CREATE TABLE descriptions (id INTEGER PRIMARY KEY, value BLOB NOT NULL);
+-- For a dataset record with a symlink, a rename or a DROP: each name that it mentions, its own too.
+CREATE TABLE aliases (node INTEGER, record INTEGER, PRIMARY KEY (node, record)) WITHOUT ROWID;
+CREATE INDEX aliases_by_record ON aliases (record);
+
+CREATE TABLE edges (
+    id INTEGER PRIMARY KEY, source INTEGER NOT NULL, target INTEGER NOT NULL, is_declared INTEGER, value BLOB NOT NULL
+);
+CREATE UNIQUE INDEX edges_by_source ON edges (source, target);
+CREATE INDEX edges_by_target ON edges (target, source);
+CREATE INDEX edges_declared ON edges (source, target) WHERE is_declared;
+
+CREATE TABLE columns (
+    id INTEGER PRIMARY KEY, job INTEGER NOT NULL, output INTEGER NOT NULL, name TEXT NOT NULL, value BLOB NOT NULL
+);
+CREATE UNIQUE INDEX columns_by_job ON columns (job, output, name);
+CREATE INDEX columns_by_output ON columns (output);
+-- Column lineage turned round: from an input's column to the records that cite it.
+CREATE TABLE column_inputs (
+    dataset INTEGER, name TEXT, job INTEGER, output INTEGER, output_column TEXT,
+    PRIMARY KEY (dataset, name, job, output, output_column)
+) WITHOUT ROWID;
+
+-- Times are microseconds since 1970.
+CREATE TABLE runs (
+    id INTEGER PRIMARY KEY,
+    job INTEGER NOT NULL,
+    run_id TEXT NOT NULL,
+    began INTEGER NOT NULL,
+    ended INTEGER NOT NULL,     -- its last event
+    observed INTEGER NOT NULL,  -- when a worker last had news of it
+    progress INTEGER NOT NULL,  -- bits: started, ended, streaming
+    state TEXT,
+    outcome TEXT,
+    value BLOB NOT NULL
+);
+CREATE UNIQUE INDEX runs_by_id ON runs (job, run_id);
+CREATE INDEX runs_by_end ON runs (job, ended);
+CREATE INDEX runs_by_start ON runs (began, job);
+CREATE INDEX runs_by_age ON runs (observed, job, progress);
+-- Each dataset that a run names. `kind` and `flags` are UseKind and UseFlag, and `time` is as UseKind says.
+CREATE TABLE run_datasets (
+    dataset INTEGER, kind INTEGER, time INTEGER, run INTEGER, ended INTEGER, flags INTEGER, version TEXT,
+    PRIMARY KEY (dataset, kind, time, run)
+) WITHOUT ROWID;
+CREATE INDEX run_datasets_by_end ON run_datasets (dataset, ended);
+CREATE INDEX run_datasets_by_version ON run_datasets (dataset, kind, version, time) WHERE version IS NOT NULL;
+CREATE INDEX run_datasets_flagged ON run_datasets (dataset, kind, time, run, flags) WHERE flags != 0;
+-- So that a scrape counts a million runs without visiting them.
+CREATE TABLE run_counts (
+    hour INTEGER, namespace TEXT, progress INTEGER, runs INTEGER NOT NULL, PRIMARY KEY (hour, namespace, progress)
+) WITHOUT ROWID;
+
+-- Search: see search_index.py. The text is in folded case.
+CREATE TABLE unindexed (id INTEGER PRIMARY KEY);
+CREATE TABLE documents (id INTEGER PRIMARY KEY, names TEXT NOT NULL, words TEXT NOT NULL);
+CREATE VIRTUAL TABLE names_index USING fts5 (
+    names, content='', tokenize='trigram case_sensitive 1', detail=none, columnsize=0
+);
+CREATE VIRTUAL TABLE words_index USING fts5 (
+    words, content='', tokenize='trigram case_sensitive 1', detail=none, columnsize=0
+);

@@ -1,0 +1,166 @@
+"""The search index: FTS5 over trigrams, so that any part of a word can be found.
+
+A *document* is the text of one node or, where records tie names together, of all those names. So whatever a role sees
+of a dataset, under whichever of its names, is within one document. The index only proposes candidates. The search
+itself then judges each by the records that its caller may see.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import orjson
+
+from streamlineage.readmodel.database import Connection, Database
+from streamlineage.records.decoded import Record
+
+FEW_DOCUMENTS = 20_000
+"""Up to this many matches are sorted. With more, going through the nodes in order fills a page sooner."""
+_INDEXED_AT_ONCE = 5000
+_MOST_TERMS = 12
+_MOST_TRIGRAMS = 64
+
+Field = tuple[str, str]
+"""What kind of text it is, and the text."""
+
+
+class Term(NamedTuple):
+    """Text, in folded case, that a document must hold. Each name in `names` stands between two line feeds."""
+
+    text: str
+    within: tuple[str, ...]
+    """`names`, `words`, or both where either will do."""
+
+
+def searchable_fields(record: Record) -> Iterator[Field]:
+    """The texts of a dataset's or job's record that search looks at, other than its name."""
+    notes = record.get("column_notes", ())
+    columns = [*record.get("columns", ()), *notes]
+    yield from [("column", column["name"]) for column in columns]
+    yield from [("owner", owner["name"]) for owner in record["owners"]]
+    yield from [("steward", steward) for steward in record.get("stewards", ())]
+    yield from [("term", term) for each in (record, *notes) for term in each.get("terms", ())]
+    yield from [("tag", f"{tag['key']}={tag['value']}") for tag in record["tags"]]
+    yield "status", record.get("status") or ""
+    yield "description", record["description"] or ""
+    yield from [("description", column["description"]) for column in columns if column["description"]]
+
+
+def index_some(database: Database) -> bool:
+    """Indexes some of the nodes that have changed, and says whether more may be left."""
+    db = database.writing
+    changed = db.rows(
+        "SELECT unindexed.id, EXISTS (SELECT 1 FROM aliases WHERE node = unindexed.id), document, namespace, name, value "
+        "FROM unindexed LEFT JOIN nodes USING (id) LEFT JOIN descriptions USING (id) ORDER BY unindexed.id LIMIT ?",
+        _INDEXED_AT_ONCE,
+    )
+    if not changed:
+        return False
+    db.begin("IMMEDIATE")
+    documents: dict[int, tuple[str, str] | None] = {}
+    moved = []
+    for id, is_tied, *node in changed:
+        if id in documents:
+            continue
+        members = _tied_together(db, id) if is_tied else [(id, *node)] if node[1] is not None else []
+        documents |= dict.fromkeys([id, *(member[0] for member in members)])
+        if members:
+            try:
+                documents[first := members[0][0]] = _document(members)
+            except (LookupError, TypeError, ValueError) as failure:
+                raise database.error_for(failure) from None
+            places = ((None if each == first else first, now, each) for each, now, *_ in members)
+            moved += [(wanted, each) for wanted, now, each in places if wanted != now]
+    db.run_many("UPDATE nodes SET document = ? WHERE id = ?", moved)
+    _replace_documents(db, documents)
+    db.run_many("DELETE FROM unindexed WHERE id = ?", ((id,) for id in documents))
+    return len(changed) == _INDEXED_AT_ONCE
+
+
+def candidates(
+    db: Connection, terms: Sequence[Term], type: str | None, after: tuple[str, str, str] | None
+) -> Iterator[tuple[int, str, str, str]]:
+    """In order, the id, type, namespace and name of each node whose document may hold every term."""
+    longest_first = sorted(
+        {Term(_storable(text), within) for text, within in terms if text}, key=lambda t: -len(t.text)
+    )
+    terms = longest_first[:_MOST_TERMS]
+    tests = [" OR ".join(f"instr({part}, ?)" for part in term.within) for term in terms]
+    holds, texts = " AND ".join(["1", *map("({})".format, tests)]), [term.text for term in terms for _ in term.within]
+    bounds = max(after or ("", "", ""), (type or "", "", "")), type or "job"
+    if (few := _rarest(db, terms)) is not None:
+        found = f"SELECT id FROM documents WHERE id IN ({few[0]}) AND {holds}"
+        return db.iterate(
+            f"WITH found AS ({found}) SELECT * FROM ("
+            "SELECT id, type, namespace, name FROM found CROSS JOIN nodes USING (id) UNION ALL "
+            "SELECT nodes.id, type, namespace, name FROM found CROSS JOIN nodes ON document = found.id"
+            ") WHERE (+type, namespace, name) > (?, ?, ?) AND +type <= ? ORDER BY 2, 3, 4",
+            *(*few[1], *texts, *bounds[0], bounds[1]),
+        )
+    return db.iterate(
+        "SELECT nodes.id, type, namespace, name FROM nodes INDEXED BY nodes_in_order "
+        "CROSS JOIN documents ON documents.id = coalesce(document, nodes.id) "
+        f"WHERE {holds} AND (type, namespace, name) > (?, ?, ?) AND type <= ? ORDER BY type, namespace, name",
+        *(*texts, *bounds[0], bounds[1]),
+    )
+
+
+def _rarest(db: Connection, terms: Sequence[Term]) -> tuple[str, list[str]] | None:
+    """A query, with its arguments, for the documents that may hold the first term that few do."""
+    for term in terms:
+        if len(term.text) < 3:
+            parts = [f"SELECT id FROM documents WHERE instr({part}, ?)" for part in term.within]
+            argument = term.text
+        else:
+            parts = [f"SELECT rowid AS id FROM {part}_index WHERE {part}_index MATCH ?" for part in term.within]
+            trigrams = [*dict.fromkeys(term.text[at : at + 3] for at in range(len(term.text) - 2))][-_MOST_TRIGRAMS:]
+            argument = " ".join('"' + each.replace('"', '""') + '"' for each in trigrams)
+        query = f"SELECT json_group_array(id) FROM ({' UNION ALL '.join(parts)} LIMIT {FEW_DOCUMENTS + 1})"
+        ids = db.value(query, *[argument] * len(parts)) or "[]"
+        if ids.count(",") < FEW_DOCUMENTS:
+            return "SELECT value FROM json_each(?)", [ids]
+    return None
+
+
+def _tied_together(db: Connection, id: int) -> list[Any]:
+    return db.rows(
+        """
+        WITH RECURSIVE tied (id) AS (
+            VALUES (?)
+            UNION SELECT other.node FROM tied JOIN aliases own ON own.node = tied.id JOIN aliases other USING (record)
+        )
+        SELECT id, document, namespace, name, value FROM tied JOIN nodes USING (id) LEFT JOIN descriptions USING (id)
+        ORDER BY id
+        """,
+        id,
+    )
+
+
+def _document(members: Sequence[Any]) -> tuple[str, str]:
+    names = "".join([f"\n{namespace}/{name}\n" for *_, namespace, name, _ in members])
+    texts = [text for *_, value in members if value for _, text in searchable_fields(orjson.loads(value))]
+    return _storable(names.casefold()), _storable(" ".join(dict.fromkeys(" ".join(texts).casefold().split())))
+
+
+def _replace_documents(db: Connection, documents: dict[int, tuple[str, str] | None]) -> None:
+    """Rows go to FTS5 in order of id, since it writes a new segment whenever an id is lower than the last."""
+    ids = sorted(documents)
+    stored = db.rows("SELECT * FROM documents WHERE id IN (SELECT value FROM json_each(?))", orjson.dumps(ids).decode())
+    before = {id: (names, words) for id, names, words in stored}
+    changes = [(id, before.get(id), documents[id]) for id in ids if before.get(id) != documents[id]]
+    db.run_many("DELETE FROM documents WHERE id = ?", ((id,) for id, _, new in changes if not new))
+    db.run_many("REPLACE INTO documents VALUES (?, ?, ?)", ((id, *new) for id, _, new in changes if new))
+    for number, part in enumerate(("names", "words")):
+        texts = [(id, old and old[number], new and new[number]) for id, old, new in changes]
+        db.run_many(
+            f"INSERT INTO {part}_index ({part}_index, rowid, {part}) VALUES ('delete', ?, ?)",
+            ((id, old) for id, old, new in texts if old and old != new),
+        )
+        db.run_many(
+            f"INSERT INTO {part}_index (rowid, {part}) VALUES (?, ?)",
+            ((id, new) for id, old, new in texts if new and old != new),
+        )
+
+
+def _storable(text: str) -> str:
+    """FTS5 stops reading at a NUL."""
+    return text.replace("\0", "\1")

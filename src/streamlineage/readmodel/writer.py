@@ -1,0 +1,297 @@
+"""Writes records, and the offsets that they were read at, into the database."""
+
+import math
+import time
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from itertools import islice
+from typing import Any
+
+import orjson
+
+from streamlineage.kafka.follow import BATCH_RECORDS, Partition
+from streamlineage.kafka.topics import Found
+from streamlineage.kafka.trust import doubt_about
+from streamlineage.readmodel.database import DamagedDatabaseError, Database
+from streamlineage.readmodel.records import Change, IndexedRun, change_of, indexed_by
+from streamlineage.readmodel.search_index import index_some
+from streamlineage.records.decoded import Record
+from streamlineage.records.times import HOUR_MICROS, NEVER, now_micros
+
+COMMIT_SECONDS = 10.0
+"""While catching up. A commit writes each page that it has touched, so frequent ones would write the indexes again
+and again."""
+_IDS_CACHED = 200_000
+_EXPIRED_AT_ONCE = 2000
+
+_DELETE_IF_UNUSED = """
+DELETE FROM nodes WHERE id = ?1
+    AND NOT EXISTS (SELECT 1 FROM descriptions WHERE id = ?1) AND NOT EXISTS (SELECT 1 FROM aliases WHERE node = ?1)
+    AND NOT EXISTS (SELECT 1 FROM edges WHERE source = ?1) AND NOT EXISTS (SELECT 1 FROM edges WHERE target = ?1)
+    AND NOT EXISTS (SELECT 1 FROM columns WHERE job = ?1) AND NOT EXISTS (SELECT 1 FROM columns WHERE output = ?1)
+    AND NOT EXISTS (SELECT 1 FROM column_inputs WHERE dataset = ?1) AND NOT EXISTS (SELECT 1 FROM runs WHERE job = ?1)
+    AND NOT EXISTS (SELECT 1 FROM run_datasets WHERE dataset = ?1)
+"""
+
+_NodeKey = tuple[str, ...]
+"""A type, a namespace and a name."""
+
+
+def in_memory(records: Iterable[tuple[str, bytes, Record]], searchable: bool = False) -> Database:
+    """A database of these records, each with its topic and key."""
+    writer, changes = Writer(Database()), (change_of(*record) for record in records)
+    while batch := list(islice(changes, BATCH_RECORDS)):
+        writer.write(batch)
+    while searchable and writer.index_for_search():
+        pass
+    writer.commit()
+    return writer.database
+
+
+class Writer:
+    """The only writer of a database. Use it on one thread, and discard it after any failure.
+
+    Nothing is visible to readers, or survives a crash, until `commit`.
+    """
+
+    def __init__(self, database: Database, run_retention_seconds: float = math.inf) -> None:
+        self.database = database
+        self._run_retention_seconds = run_retention_seconds
+        self._positions: dict[Partition, int] = {}
+        self._committed_at = time.monotonic()
+        self._ids: dict[_NodeKey, int] = {}
+        self._to_index: set[int] = set()
+        """Nodes whose text for search may have changed in this batch."""
+        self._released: dict[int, _NodeKey | None] = {}
+        """Nodes that a record has stopped naming in this batch."""
+
+    def resume(self, topics: Mapping[str, Found], ends: Mapping[Partition, int]) -> dict[Partition, int]:
+        """Where to go on reading these topics. If the database cannot be trusted, an empty one takes its place."""
+        try:
+            doubt = self.database.damage or self._doubt(topics, ends)
+        except DamagedDatabaseError:
+            doubt = self.database.damage
+        if doubt:
+            self.database = self.database.remade(doubt)
+        db = self.database.writing
+        db.begin("IMMEDIATE")
+        for name, topic in topics.items():
+            db.rows(
+                "INSERT INTO topics VALUES (?1, ?2, ?3, ?4) ON CONFLICT (name) DO UPDATE SET run_retention = ?4",
+                *(name, topic.id, time.time(), self._run_retention_seconds),
+            )
+        self._positions = {(topic, number): at for topic, number, at in db.rows("SELECT * FROM positions")}
+        self.commit()
+        return {partition: at for partition, at in self._positions.items() if partition[0] in topics}
+
+    def write(self, changes: Iterable[Change], positions: Mapping[Partition, int] | None = None) -> None:
+        """`positions` are those after these changes. Of several changes to one key, the last counts."""
+        by_topic: defaultdict[str, dict[tuple[str, ...], Change]] = defaultdict(dict)
+        for change in changes:
+            by_topic[change.topic][change.key] = change
+        moved = {where: at for where, at in (positions or {}).items() if self._positions.get(where) != at}
+        if not (by_topic or moved):
+            return
+        db = self.database.writing
+        db.begin("IMMEDIATE")
+        self._write_edges(by_topic["edges"].values())
+        self._write_columns(by_topic["columns"].values())
+        self._write_descriptions("dataset", by_topic["datasets"].values())
+        self._write_descriptions("job", by_topic["jobs"].values())
+        self._write_runs(by_topic["runs"].values())
+        self._finish_batch()
+        db.run_many("REPLACE INTO positions VALUES (?, ?, ?)", ((*where, at) for where, at in moved.items()))
+        self._positions |= moved
+
+    def expire_runs(self) -> bool:
+        """Deletes some of the runs that are past their retention. Says whether more may be left."""
+        keys = self.database.writing.rows(
+            "SELECT namespace, name, run_id FROM runs JOIN nodes ON nodes.id = job WHERE observed < ? LIMIT ?",
+            *(self._expired_before(), _EXPIRED_AT_ONCE),
+        )
+        self.write(Change("runs", key) for key in keys)
+        return len(keys) == _EXPIRED_AT_ONCE
+
+    def index_for_search(self) -> bool:
+        """Brings part of the search index up to date, and says whether more may be left. Only search needs it."""
+        return index_some(self.database)
+
+    def mark_current(self, topics: Collection[str], seconds: float) -> None:
+        """Notes that the database holds all that these topics held at that time."""
+        self.database.writing.begin("IMMEDIATE")
+        self.database.writing.run_many(
+            "UPDATE topics SET current_at = ? WHERE name = ?", ((seconds, name) for name in topics)
+        )
+
+    def commit(self) -> None:
+        self.database.writing.commit()
+        self._committed_at = time.monotonic()
+
+    def commit_if_due(self) -> None:
+        if time.monotonic() - self._committed_at >= COMMIT_SECONDS:
+            self.commit()
+
+    def _doubt(self, topics: Mapping[str, Found], ends: Mapping[Partition, int]) -> str | None:
+        db = self.database.writing
+        db.reset()
+        if self.database.is_replaced():
+            return "was deleted"
+        for name, id, current_at, run_retention in db.rows("SELECT * FROM topics"):
+            if name in topics and (doubt := doubt_about(topics[name], id, time.time() - current_at)):
+                return doubt
+            if name == "runs" and name in topics and run_retention < self._run_retention_seconds:
+                return "was kept under a shorter run_retention"
+        for topic, number, at in db.rows("SELECT * FROM positions"):
+            if topic in topics and at > ends.get((topic, number), 0):
+                return "is ahead of its topic"
+        return None
+
+    def _write_edges(self, changes: Iterable[Change]) -> None:
+        kept, removed = [], []
+        for change in changes:
+            source, target = change.key[:3], change.key[3:]
+            if change.value is None:
+                removed.append((self._release(source), self._release(target)))
+            else:
+                kept.append((self._id(source), self._id(target), change.indexed, change.value))
+        db = self.database.writing
+        db.run_many("DELETE FROM edges WHERE source = ? AND target = ?", removed)
+        db.run_many(
+            "INSERT INTO edges VALUES (NULL, ?1, ?2, ?3, ?4) "
+            "ON CONFLICT (source, target) DO UPDATE SET is_declared = ?3, value = ?4",
+            kept,
+        )
+
+    def _write_columns(self, changes: Iterable[Change]) -> None:
+        db, kept, removed = self.database.writing, [], []
+        cited: list[tuple[object, ...]] = []
+        uncited: list[tuple[object, ...]] = []
+        for change in changes:
+            find = self._id if change.value else self._release
+            key = find(("job", *change.key[:2])), find(("dataset", *change.key[2:4])), change.key[4]
+            old = db.value("SELECT value FROM columns WHERE job = ? AND output = ? AND name = ?", *key)
+            before, after = self._indexed("columns", old) or set(), change.indexed or set()
+            uncited += [(self._release(("dataset", *name)), column, *key) for name, column in before - after]
+            cited += [(self._id(("dataset", *name)), column, *key) for name, column in after - before]
+            if change.value is None:
+                removed.append(key)
+            else:
+                kept.append((*key, change.value))
+        db.run_many("DELETE FROM columns WHERE job = ? AND output = ? AND name = ?", removed)
+        db.run_many(
+            "INSERT INTO columns VALUES (NULL, ?1, ?2, ?3, ?4) ON CONFLICT (job, output, name) DO UPDATE SET value = ?4",
+            kept,
+        )
+        db.run_many(
+            "DELETE FROM column_inputs WHERE dataset = ? AND name = ? AND job = ? AND output = ? AND output_column = ?",
+            uncited,
+        )
+        db.run_many("INSERT INTO column_inputs VALUES (?, ?, ?, ?, ?)", cited)
+
+    def _write_descriptions(self, type: str, changes: Collection[Change]) -> None:
+        db = self.database.writing
+        by_id = {(self._id if change.value else self._release)((type, *change.key)): change for change in changes}
+        self._to_index.update(by_id)
+        db.run_many("DELETE FROM descriptions WHERE id = ?", ((id,) for id, each in by_id.items() if not each.value))
+        db.run_many(
+            "REPLACE INTO descriptions VALUES (?, ?)", ((id, each.value) for id, each in by_id.items() if each.value)
+        )
+        if type != "dataset" or not by_id:
+            return
+        ids = orjson.dumps(list(by_id)).decode()
+        before = set(db.rows("SELECT node, record FROM aliases WHERE record IN (SELECT value FROM json_each(?))", ids))
+        after = {
+            (self._id((type, *name)), id)
+            for id, change in by_id.items()
+            if change.indexed is not None
+            for name in (change.key, *change.indexed)
+        }
+        db.run_many("DELETE FROM aliases WHERE node = ? AND record = ?", before - after)
+        db.run_many("INSERT INTO aliases VALUES (?, ?)", after - before)
+        self._to_index.update(node for node, _ in before ^ after)
+        for node, _ in before - after:
+            self._released.setdefault(node, None)
+
+    def _write_runs(self, changes: Collection[Change]) -> None:
+        if not changes:
+            return
+        db, expired_before = self.database.writing, self._expired_before()
+        last_id = db.value("SELECT max(id) FROM runs") or 0
+        kept, removed = [], []
+        uses: set[tuple[Any, ...]] = set()
+        old_uses: set[tuple[Any, ...]] = set()
+        counts: Counter[tuple[int, str, int]] = Counter()
+        for change in changes:
+            namespace, name, run_id = change.key
+            run: IndexedRun | None = change.indexed
+            if run and run.observed < expired_before:
+                run = None
+            job = (self._id if run else self._release)(("job", namespace, name))
+            if found := db.rows("SELECT id, value FROM runs WHERE job = ? AND run_id = ?", job, run_id):
+                id, old = found[0][0], self._indexed("runs", found[0][1])
+                counts[old.observed // HOUR_MICROS, namespace, old.progress] -= 1
+                names = {use[0] for use in run.uses} if run else ()
+                for dataset, kind, at, *_ in old.uses:
+                    old_uses.add(
+                        ((self._id if dataset in names else self._release)(("dataset", *dataset)), kind, at, id)
+                    )
+                removed.append((id,))
+            else:
+                id = last_id = last_id + 1
+            if run:
+                kept.append((id, job, run_id, *run[:6], change.value))
+                counts[run.observed // HOUR_MICROS, namespace, run.progress] += 1
+                for dataset, kind, at, flags, version in run.uses:
+                    uses.add((self._id(("dataset", *dataset)), kind, at, id, run.ended, flags, version))
+        db.run_many("DELETE FROM runs WHERE id = ?", removed)
+        db.run_many("DELETE FROM run_datasets WHERE dataset = ? AND kind = ? AND time = ? AND run = ?", old_uses)
+        db.run_many("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", kept)
+        # In order, since neighbouring rows share pages.
+        in_order = sorted(uses, key=lambda use: use[:4])
+        db.run_many("INSERT OR IGNORE INTO run_datasets VALUES (?, ?, ?, ?, ?, ?, ?)", in_order)
+        db.run_many(
+            "INSERT INTO run_counts VALUES (?1, ?2, ?3, ?4) "
+            "ON CONFLICT (hour, namespace, progress) DO UPDATE SET runs = runs + ?4",
+            ((*key, count) for key, count in counts.items() if count),
+        )
+        db.run_many(
+            "DELETE FROM run_counts WHERE hour = ? AND namespace = ? AND progress = ? AND runs = 0",
+            (key for key, count in counts.items() if count < 0),
+        )
+
+    def _finish_batch(self) -> None:
+        """Deletes the nodes that nothing names any more, and notes what search has to look at again."""
+        db, released = self.database.writing, self._released
+        db.run_many(_DELETE_IF_UNUSED, ((id,) for id in released))
+        db.run_many(
+            "INSERT OR IGNORE INTO unindexed VALUES (?)", ((id,) for id in sorted({*self._to_index, *released}))
+        )
+        if len(self._ids) > _IDS_CACHED or None in released.values():
+            self._ids.clear()
+        for key in filter(None, released.values()):
+            self._ids.pop(key, None)
+        self._to_index, self._released = set(), {}
+
+    def _id(self, key: _NodeKey) -> int:
+        """The node's id. It is added if it is new."""
+        if (id := self._ids.get(key)) is None:
+            db = self.database.writing
+            if (id := db.value("SELECT id FROM nodes WHERE type = ? AND namespace = ? AND name = ?", *key)) is None:
+                id = db.insert("INSERT INTO nodes (type, namespace, name) VALUES (?, ?, ?)", *key)
+                self._to_index.add(id)
+            self._ids[key] = id
+        return id
+
+    def _release(self, key: _NodeKey) -> int:
+        """As `_id`, for a node that is losing a record."""
+        self._released[id := self._id(key)] = key
+        return id
+
+    def _indexed(self, topic: str, stored: bytes | None) -> Any:
+        try:
+            return stored and indexed_by(topic, orjson.loads(stored))
+        except (LookupError, TypeError, ValueError) as failure:
+            raise self.database.error_for(failure) from None
+
+    def _expired_before(self) -> int:
+        return int(max(NEVER, now_micros() - self._run_retention_seconds * 1e6))
