@@ -2,10 +2,10 @@ import pytest
 from pydantic import ValidationError
 
 from streamlineage.access.config import Key, Role
+from streamlineage.access.grants import UNRESTRICTED, Level, grants_of
 from streamlineage.access.keys import Keyring, hash_of
 from streamlineage.access.mentions import Context
-from streamlineage.access.grants import UNRESTRICTED, Level, grants_of
-from streamlineage.reading.names import Names, NameSettings
+from streamlineage.reading.naming.names import Names, NameSettings
 
 NAMES = NameSettings(
     namespace_aliases={"postgres://old-db:5432": "postgres://main"},

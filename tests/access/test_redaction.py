@@ -6,8 +6,8 @@ import pytest
 from pydantic import BaseModel
 
 from streamlineage.access.config import Role
-from streamlineage.access.redaction import may_know, redact
 from streamlineage.access.grants import UNRESTRICTED, grants_of
+from streamlineage.access.redaction import may_know, redact
 from streamlineage.graph.model import TOPICS, Graph
 from streamlineage.processor.replay import Replay
 from streamlineage.records.models import MODELS

@@ -6,14 +6,14 @@ from itertools import product
 
 import orjson
 import pytest
+from streamlineage.decisions.indexed_history import IndexedHistory
+from streamlineage.health.run_index import RunIndex
 
 from streamlineage.decisions import indexed_history
 from streamlineage.decisions.history import History
-from streamlineage.decisions.indexed_history import IndexedHistory
 from streamlineage.decisions.naming import Naming
 from streamlineage.decisions.trace import trace
 from streamlineage.errors import StreamlineageError
-from streamlineage.health.run_index import RunIndex
 from streamlineage.kafka.follow import Received
 from streamlineage.kafka.topics import FoundTopic
 from streamlineage.processor.replay import Replay

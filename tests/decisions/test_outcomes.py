@@ -9,10 +9,10 @@ from streamlineage.decisions.history import History
 from streamlineage.decisions.impact import impact
 from streamlineage.decisions.trace import add_job_gaps, trace
 from streamlineage.exports.inventory import graph_of
-from streamlineage.graph.search import newest_runs
-from streamlineage.health.status.completeness import RunProgress
+from streamlineage.graph.runs import newest_runs
 from streamlineage.health.coverage.checks import measure_coverage
 from streamlineage.health.reconciliation.matching import FAILED, Expected, Schedule, Terms, reconcile
+from streamlineage.health.status.completeness import RunProgress
 from streamlineage.processor.replay import Replay
 from streamlineage.records.codecs import decode
 from streamlineage.records.times import now_micros

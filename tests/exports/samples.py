@@ -9,10 +9,10 @@ from pathlib import Path
 import rdflib
 from rdflib.plugins.sparql import prepareQuery
 
+from streamlineage.elements.parts import Node
 from streamlineage.exports.documents import ExportRequest
 from streamlineage.exports.inventory import Inventory
 from streamlineage.exports.resources import PREFIXES, Iris
-from streamlineage.elements.parts import Node
 from streamlineage.local.company import company_events
 from streamlineage.reading.naming.names import NameSettings
 from tests.graph.building import graph_from, ran, records_of

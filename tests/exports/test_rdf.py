@@ -9,10 +9,10 @@ import rdflib
 from rdflib import RDF, URIRef
 
 from streamlineage import Graph
+from streamlineage.elements.parts import Node
 from streamlineage.errors import StreamlineageError
 from streamlineage.exports import rdf as writing
 from streamlineage.exports.resources import PREFIXES, Iris
-from streamlineage.elements.parts import Node
 from tests.exports.samples import ODD_NAMES, ROOT, follow, sample, sample_records, table, triples, written
 from tests.graph.building import graph_from
 

@@ -4,9 +4,9 @@ import math
 import random
 
 import pytest
+from streamlineage.graph.live import LiveGraph
 
 from streamlineage.graph import directory
-from streamlineage.graph.live import LiveGraph
 from streamlineage.graph.lookup import UnknownNameError
 from streamlineage.graph.model import TOPICS
 from streamlineage.graph.search import search

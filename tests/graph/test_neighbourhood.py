@@ -3,10 +3,10 @@
 import random
 
 import pytest
+from streamlineage.graph.live import LiveGraph
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph.column_neighbourhood import follow, steps_among
-from streamlineage.graph.live import LiveGraph
 from streamlineage.graph.neighbourhood import Bounds, around
 from streamlineage.records.keys import encode_key
 from tests.graph import test_flows, test_traversal

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from streamlineage.cli.main import streamlineage
 from streamlineage.errors import StreamlineageError
-from streamlineage.harvest.findings import FoundOwner, FoundTag, Step
+from streamlineage.harvest.findings import FoundOwner, FoundTag, SqlTransformation
 from streamlineage.harvest.manual.file import read_manual
 from streamlineage.reading.naming.names import NameSettings
 
@@ -139,7 +139,7 @@ def test_how_a_column_is_made_is_never_guessed(read):
     x, y = (("d", "i"), "x"), (("d", "i"), "y")
     assert read(text).jobs["n", "j"].outputs["d", "o"] == {
         "a": {x: set()},
-        "b": {x: {Step("DIRECT", "TRANSFORMATION", True)}, y: {Step("INDIRECT", "JOIN")}},
+        "b": {x: {SqlTransformation("DIRECT", "TRANSFORMATION", True)}, y: {SqlTransformation("INDIRECT", "JOIN")}},
     }
 
 

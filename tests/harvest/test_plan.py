@@ -7,7 +7,14 @@ import orjson
 import pytest
 
 from streamlineage.harvest import ledger
-from streamlineage.harvest.findings import Findings, FoundDataset, FoundGovernance, FoundJob, FoundOwner, Step
+from streamlineage.harvest.findings import (
+    Findings,
+    FoundDataset,
+    FoundGovernance,
+    FoundJob,
+    FoundOwner,
+    SqlTransformation,
+)
 from streamlineage.harvest.plan import DAY, plan_round
 from streamlineage.harvest.round import gather
 from streamlineage.reading.naming.names import NameSettings
@@ -62,7 +69,7 @@ def estate():
 
 
 def job(inputs, is_whole=True):
-    lineage = {name: {(("db", name), "id"): {Step("DIRECT", "IDENTITY")}} for name in inputs}
+    lineage = {name: {(("db", name), "id"): {SqlTransformation("DIRECT", "IDENTITY")}} for name in inputs}
     return FoundJob({("db", name) for name in inputs}, {("db", "out"): lineage}, is_whole=is_whole)
 
 

@@ -23,7 +23,7 @@ from streamlineage.harvest.findings import (
     FoundJob,
     FoundOwner,
     FoundTag,
-    Step,
+    SqlTransformation,
     Unknown,
 )
 from streamlineage.harvest.plan import DAY
@@ -52,7 +52,7 @@ def everything(order=1):
         "owners": [FoundOwner("sales", "TEAM"), FoundOwner("finance")][::order],
         "tags": [FoundTag("pii", "true", "email"), FoundTag("tier", "1")][::order],
     }
-    inputs = {(("db", name), "id"): {Step("DIRECT", "IDENTITY")} for name in "ab"[::order]}
+    inputs = {(("db", name), "id"): {SqlTransformation("DIRECT", "IDENTITY")} for name in "ab"[::order]}
     job = FoundJob({("db", "a"), ("db", "b")}, {TABLE: {"id": inputs, "*": inputs}}, "MODEL", path="x.sql", **said)
     table = FoundDataset("TABLE", columns=[FoundColumn("id", "int")], symlinks=[("db", "alias")], **said)
     return Findings("sql", "files", 1_700_000_000_000_000, {("etl", "load"): job}, {TABLE: table})

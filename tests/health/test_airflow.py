@@ -12,10 +12,10 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 
 from streamlineage.errors import StreamlineageError
-from streamlineage.health.reconciliation.matching import Terms
 from streamlineage.health.reconciliation.airflow import Airflow, run_id
+from streamlineage.health.reconciliation.matching import Terms
 from streamlineage.health.reconciliation.source import Source
-from streamlineage.reading.times import read_time
+from streamlineage.reading.parsing.times import read_time
 from tests.health.test_reconcile import records
 from tests.support.installation import DATA
 

@@ -5,7 +5,7 @@ import pytest
 from streamlineage.errors import StreamlineageError
 from streamlineage.health.jobs.choosing import find_job, silent_jobs
 from streamlineage.health.jobs.summaries import summarise_jobs
-from streamlineage.reading.names import Names, NameSettings
+from streamlineage.reading.naming.names import Names, NameSettings
 from streamlineage.records.times import to_micros
 from tests.support.events import at, complete, fail, job_event, retirement, start
 from tests.support.installation import replayed

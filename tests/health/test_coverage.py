@@ -5,9 +5,9 @@ import pytest
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.health.coverage.checks import measure_coverage
-from streamlineage.health.jobs.producers import producer_label
 from streamlineage.health.coverage.expected_jobs import read_expected_jobs
-from streamlineage.reading.names import Names, NameSettings
+from streamlineage.health.jobs.producers import producer_label
+from streamlineage.reading.naming.names import Names, NameSettings
 from streamlineage.records.tags import TagFilter
 from streamlineage.records.times import to_micros
 from tests.support.events import (

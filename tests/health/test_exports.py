@@ -4,9 +4,9 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from streamlineage.errors import StreamlineageError
-from streamlineage.health.reconciliation.matching import ENDED, FAILED, SUCCEEDED
 from streamlineage.health.reconciliation.exports import Export
-from streamlineage.reading.times import read_time
+from streamlineage.health.reconciliation.matching import ENDED, FAILED, SUCCEEDED
+from streamlineage.reading.parsing.times import read_time
 
 TIME = read_time("2026-01-13T14:30:00Z")
 PARIS = {"zone": ZoneInfo("Europe/Paris")}

@@ -3,15 +3,8 @@ from datetime import timedelta
 
 import pytest
 
-from streamlineage.health.reconciliation.matching import (
-    FAILED,
-    SUCCEEDED,
-    Comparison,
-    Expected,
-    Schedule,
-    Terms,
-    reconcile,
-)
+from streamlineage.health.drift.comparison import Comparison
+from streamlineage.health.reconciliation.matching import FAILED, SUCCEEDED, Expected, Schedule, Terms, reconcile
 from streamlineage.health.reconciliation.matching import expected_jobs as jobs_of
 from streamlineage.processor.replay import Replay
 from streamlineage.reading.naming.names import NameSettings

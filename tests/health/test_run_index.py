@@ -3,11 +3,11 @@ from datetime import timedelta
 
 import orjson
 import pytest
+from streamlineage.health.run_index import IndexUnavailableError, RunIndex
+from streamlineage.health.run_listings import Kind, Listing
 
 from streamlineage.errors import UnknownFormatError
 from streamlineage.health import run_index
-from streamlineage.health.run_index import IndexUnavailableError, RunIndex
-from streamlineage.health.run_listings import Kind, Listing
 from streamlineage.kafka.follow import Received
 from streamlineage.kafka.topics import FoundTopic
 from streamlineage.records.keys import encode_key

@@ -10,10 +10,10 @@ from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
+from streamlineage.health.run_index import RunIndex
 
 from streamlineage.cli.main import streamlineage
 from streamlineage.errors import StreamlineageError
-from streamlineage.health.run_index import RunIndex
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.creation import allowed_config
 from streamlineage.kafka.topics import FoundTopic, describe_topics, ensure_topics, wanted_topics

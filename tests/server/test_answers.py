@@ -9,10 +9,10 @@ from threading import Event, Semaphore
 import httpx
 import pytest
 from click.testing import CliRunner
+from streamlineage.health.run_index import RunIndex
 
 from streamlineage.access.grants import UNRESTRICTED
 from streamlineage.cli.main import streamlineage
-from streamlineage.health.run_index import RunIndex
 from streamlineage.kafka.topics import FoundTopic
 from streamlineage.local.company import company_events
 from streamlineage.records.times import now_micros

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from streamlineage.access.keys import hash_of
 from streamlineage.access.grants import UNRESTRICTED
+from streamlineage.access.keys import hash_of
 from streamlineage.records.keys import encode_key
 from streamlineage.server.api import changes as streaming
 from streamlineage.server.following import changes

@@ -1,8 +1,8 @@
 from threading import Event
 
+from streamlineage.cli.decisions import Table
 from streamlineage.kafka.topics import ensure_topics
 from streamlineage.server.following.feed import Feed
-from streamlineage.server.following.table import Table
 from tests.support.waiting import wait_for
 
 

@@ -11,7 +11,7 @@ import orjson
 
 from streamlineage.access.grants import Grants, Level
 from streamlineage.access.mentions import MASK, Context
-from streamlineage.rules.edges import INFERRED
+from streamlineage.rules.edges.published import INFERRED
 
 Record = dict[str, Any]
 

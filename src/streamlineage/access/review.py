@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from streamlineage.access.config import Role
 from streamlineage.access.grants import Grants, Level, grants_of
-from streamlineage.reading.names import Names, NameSettings
+from streamlineage.reading.naming.names import Names, NameSettings
 from streamlineage.records.aliases import joined_names
 from streamlineage.records.decoded import name_of
 

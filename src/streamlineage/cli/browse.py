@@ -24,7 +24,7 @@ from streamlineage.graph import search as finding
 from streamlineage.graph.aliases import alias_setting, suggest_aliases
 from streamlineage.graph.descriptions import describe, ended, governance, owned
 from streamlineage.graph.runs import newest_runs
-from streamlineage.reading.names import Names, NameSettings
+from streamlineage.reading.naming.names import Names, NameSettings
 from streamlineage.records.decoded import Record, Row, check_label
 from streamlineage.records.structs import Outcome
 from streamlineage.records.tags import CLASSIFICATION, TagFilter

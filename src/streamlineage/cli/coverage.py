@@ -12,7 +12,7 @@ from streamlineage.cli.sources import SOURCE, for_source, from_option, open_read
 from streamlineage.health.coverage.checks import CHECKS, Row
 from streamlineage.health.coverage.expected_jobs import read_expected_jobs
 from streamlineage.health.coverage.measurement import measure
-from streamlineage.reading.names import Names, matches
+from streamlineage.reading.naming.names import Names, matches
 from streamlineage.records.decoded import Record, job_and_dataset
 from streamlineage.records.keys import GRAPH
 from streamlineage.records.tags import TagFilter

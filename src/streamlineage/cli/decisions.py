@@ -229,7 +229,7 @@ def _some(names: Sequence[str], most: int = 3) -> str:
 
 
 def _print_answer(answer: Answer[Any, Item], table: Table[Item], format: str, if_empty: str) -> None:
-    """Prints any decision. JSON Lines has the rows alone, all of one shape, and its blind spots go to standard error."""
+    """Prints any decision. JSON Lines has the rows alone, and its blind spots go to standard error."""
     if format == "json":
         print_json_lines([answer])
         return

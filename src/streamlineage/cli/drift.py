@@ -15,7 +15,7 @@ from streamlineage.cli.views import short_time
 from streamlineage.errors import StreamlineageError
 from streamlineage.health.drift.comparison import DRIFT, Comparison, Kind
 from streamlineage.health.drift.selection import NO_DECLARATION, NOT_COMPARED, compare_jobs, wanted_rows
-from streamlineage.reading.names import Names
+from streamlineage.reading.naming.names import Names
 from streamlineage.records.times import now_micros
 from streamlineage.settings import Settings
 

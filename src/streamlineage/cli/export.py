@@ -11,11 +11,11 @@ from streamlineage.cli.options import option, with_settings
 from streamlineage.cli.output import counted, note
 from streamlineage.cli.sources import SOURCE, for_source, from_option, open_graph
 from streamlineage.errors import StreamlineageError
-from streamlineage.exports.documents import Export, Standard, Syntax
+from streamlineage.exports.documents import ExportRequest, Standard, Syntax
 from streamlineage.exports.inventory import Inventory
 from streamlineage.exports.openlineage import unstable_names
 from streamlineage.exports.resources import DEFAULT_BASE
-from streamlineage.reading.names import Names
+from streamlineage.reading.naming.names import Names
 from streamlineage.settings import Settings
 
 
@@ -36,7 +36,7 @@ def export(
     `prov` is its provenance and `dcat` a catalog of its datasets, as Turtle or JSON-LD. Both need the rdf extra.
     `openlineage` is a job event for each job, which loads the graph into another catalog.
     """
-    wanted, settings = Export(standard, format, base_iri), for_source(settings, files)
+    wanted, settings = ExportRequest(standard, format, base_iri), for_source(settings, files)
     inventory = Inventory(open_graph(settings, files, grants=UNRESTRICTED if role is None else _grants(role, settings)))
     sys.stdout.flush()
     sys.stdout.buffer.writelines(wanted.write(inventory, settings.names))

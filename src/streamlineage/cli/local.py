@@ -21,7 +21,7 @@ from streamlineage.kafka.meta import read_meta
 from streamlineage.kafka.publish import Publisher
 from streamlineage.local.broker import LocalBroker, require_free
 from streamlineage.local.company import company_events, live_events, unusable_event
-from streamlineage.local.sample import CheckInput, Event, clearing_away, scenes
+from streamlineage.local.sample import DemoScene, clearing_away, scenes
 from streamlineage.local.stack import LocalStack, is_free, local_stack
 from streamlineage.records.openlineage import EventJson
 from streamlineage.settings import Settings
@@ -162,10 +162,10 @@ def _program() -> str:
     return shlex.join(sys.argv[:1] if is_script else [sys.executable, "-m", "streamlineage"])
 
 
-def _play(given: CheckInput, stack: LocalStack) -> None:
+def _play(scene: DemoScene, stack: LocalStack) -> None:
     with subscriber(stack.settings) as graph:
         before = graph.snapshot()
-    _process(given.events, stack)
+    _process(scene.events, stack)
     with subscriber(stack.settings) as graph:
         after = graph.snapshot()
     changes = [
@@ -173,4 +173,4 @@ def _play(given: CheckInput, stack: LocalStack) -> None:
     ]
     for change in changes:
         print_change(change, indent="   ")
-    click.echo(f"   {'' if changes else 'No change. '}{given.moral}")
+    click.echo(f"   {'' if changes else 'No change. '}{scene.moral}")

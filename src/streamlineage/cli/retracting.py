@@ -226,8 +226,8 @@ def retire(correction: Correction, given: tuple[str, ...], namespace: str | None
 
 
 def _retirements(
-    author: Author, chosen: set[Name], jobs: dict[Name, JobSummary], records: Records
-) -> dict[Name, Event]:
+    author: Corrector, chosen: set[Name], jobs: dict[Name, JobSummary], records: Records
+) -> dict[Name, EventJson]:
     now = format_time(author.time)
     ahead = {name for name in chosen if jobs[name].last_heard > now}
     future = future_evidence(records, ahead, now) if ahead else {}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from streamlineage.corrections.events import subject_of
 from streamlineage.health.jobs.producers import producer_label
-from streamlineage.records.decoded import Name, Record, Row, job_and_dataset, name_fields, name_of
+from streamlineage.records.decoded import Name, Record, RecordsOf, Row, job_and_dataset, name_fields, name_of
 from streamlineage.records.openlineage import given
 
 Subjects = dict[Name, list[Row]]

@@ -1,4 +1,4 @@
-"""What the decisions take from a measurement of coverage: the jobs that may hide lineage, and how far the runs go back."""
+"""What the decisions take from coverage: the jobs that may hide lineage, and how far the runs go back."""
 
 from typing import NamedTuple, Self
 

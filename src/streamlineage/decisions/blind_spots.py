@@ -10,7 +10,7 @@ from streamlineage.graph.aliases import same_host
 from streamlineage.graph.descriptions import real_reads
 from streamlineage.graph.model import Graph
 from streamlineage.graph.results import Reached, cited_edge
-from streamlineage.reading.names import matches
+from streamlineage.reading.naming.names import matches
 from streamlineage.records.times import micros
 
 _WEAK_EDGES = {
@@ -109,7 +109,7 @@ def ignored_jobs(graph: Graph, passed: Iterable[Node]) -> list[BlindSpot]:
 
 
 def silent_jobs(activity: Activity | None) -> list[BlindSpot]:
-    """Jobs that have gone silent, or name no dataset. Any may read anything, so those off the walked paths count too."""
+    """Jobs that are silent, or name no dataset. Any may read anything, so those off the walked paths count too."""
     if activity is None:
         return blind_spot("runs_skipped", "The runs were not read, so silent jobs were not looked for")
     return [

@@ -161,7 +161,7 @@ class History:
         return sorted(found, key=attrgetter("began"), reverse=True)
 
     def failed_checks(self, name: Name, writer: PastRun | None, until: str) -> list[str]:
-        """The checks that this write failed, whoever ran them and however much later. For a source, those until then."""
+        """The checks that this write failed, whoever ran them and whenever. For a source, those until then."""
         written = writer and self.use_of(writer.outputs, name)
         failed = set(written.failed_checks if written else ())
         for run, use, _ in self.consumers(writer, name, UseFlag.FAILED_CHECK):

@@ -25,7 +25,7 @@ from streamlineage.elements.parts import Node
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph.descriptions import NameFields
 from streamlineage.graph.model import Graph
-from streamlineage.reading.times import read_run_id, read_time
+from streamlineage.reading.parsing.times import read_run_id, read_time
 from streamlineage.records.decoded import Name, name_of
 from streamlineage.records.times import LATEST, MICROSECOND, format_time
 

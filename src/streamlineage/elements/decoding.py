@@ -7,8 +7,8 @@ from msgspec import Struct
 from streamlineage.elements.parts import EdgeRecord, Node, Source
 from streamlineage.elements.qualities import Qualities, Step, rated
 from streamlineage.records.times import micros
-from streamlineage.rules.columns import WHOLE_DATASET
-from streamlineage.rules.edges import INFERRED
+from streamlineage.rules.edges.published import INFERRED
+from streamlineage.rules.events.columns import WHOLE_DATASET
 
 
 class _Named(Struct, gc=False):

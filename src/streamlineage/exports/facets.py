@@ -3,14 +3,12 @@
 from collections.abc import Iterable, Mapping
 
 from streamlineage.elements.parts import Node, Source
-from streamlineage.exports.inventory import Asset
+from streamlineage.exports.inventory import ExportedAsset
 from streamlineage.exports.resources import is_uri
 from streamlineage.graph.descriptions import governance, tags_of, untyped
-from streamlineage.reading.statements import STEWARD
-from streamlineage.records.openlineage import Producer, given
-from streamlineage.rules.columns import WHOLE_DATASET
-
-Facets = dict[str, Any]
+from streamlineage.reading.metadata import STEWARD
+from streamlineage.records.openlineage import Facets, Producer, given
+from streamlineage.rules.events.columns import WHOLE_DATASET
 
 PRODUCER = Producer("urn:streamlineage:export")
 _LINEAGE = "https://openlineage.io/spec/facets/1-0-0/LineageFacet.json#/$defs/LineageJobFacet"

@@ -66,8 +66,8 @@ class Inventory:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._records_of = lru_cache(_RECORDS_CACHED)(graph.records)
-        self.jobs: dict[Node, Asset] = {}
-        self.proofs: dict[Node, list[ObservedEdge]] = {}
+        self.jobs: dict[Node, ExportedAsset] = {}
+        self.observed_edges: dict[Node, list[ObservedEdge]] = {}
         """By job."""
         self.columns: dict[tuple[Node, Node], dict[str, tuple[Source, ...]]] = {}
         """Column lineage, by job and the name that it writes."""
@@ -127,7 +127,7 @@ class Inventory:
         return links(chain.from_iterable(self._feeding(write)))
 
     def _feeding(self, write: EdgeRecord) -> Iterator[list[Neighbour]]:
-        """The reads for which `EdgeRecord.feeds` holds, found without trying each read of a mapped task. Some come twice."""
+        """Yields the reads that feed a write, without trying each read of a mapped task. Some come twice."""
         if write.job not in self._reads:
             by_name, by_reporters = self._reads.setdefault(write.job, ({}, {}))
             for read in self.jobs[write.job].into:
@@ -151,7 +151,7 @@ class Inventory:
             if edge.event_time is not None:
                 # A hop goes by the edge's newest time, which may be that of a declaration made after a DROP.
                 then = edge.event_time + (edge.operation == "RENAME")
-                proofs.append(ObservedEdge(edge, graph.resolve("dataset", name.namespace, name.name, then)))
+                observed_edges.append(ObservedEdge(edge, graph.resolve("dataset", name.namespace, name.name, then)))
             if edge.kind == "write" and (lineage := graph.column_lineage(edge)):
                 self.columns[job.node, name] = lineage
 

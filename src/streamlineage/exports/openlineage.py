@@ -11,9 +11,10 @@ import orjson
 
 from streamlineage.elements.parts import Node
 from streamlineage.exports import facets
-from streamlineage.exports.inventory import Asset, Inventory, links
+from streamlineage.exports.inventory import ExportedAsset, Inventory, links
 from streamlineage.graph.descriptions import untyped
-from streamlineage.reading.names import Names
+from streamlineage.reading.naming.names import Names
+from streamlineage.records.openlineage import Facets
 from streamlineage.records.times import format_time
 from streamlineage.rules import limits
 from streamlineage.rules.edges.published import INFERRED

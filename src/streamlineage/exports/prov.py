@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from streamlineage.access.mentions import MASK
 from streamlineage.elements.parts import Node
-from streamlineage.exports.inventory import Asset, Inventory, ObservedEdge
+from streamlineage.exports.inventory import ExportedAsset, Inventory, ObservedEdge
 from streamlineage.exports.resources import Iri, Iris, Resource, time_of
 from streamlineage.records.times import format_time
 
@@ -77,9 +77,9 @@ def _job(inventory: Inventory, iris: Iris, job: ExportedAsset) -> Resource:
     )
 
 
-def _runs(iris: Iris, job: Asset, proofs: list[ObservedEdge]) -> Iterator[Resource]:
+def _runs(iris: Iris, job: ExportedAsset, observed_edges: list[ObservedEdge]) -> Iterator[Resource]:
     by_run: dict[str, list[ObservedEdge]] = {}
-    for proof in proofs:
+    for observed in observed_edges:
         # Runs that a role may not tell apart would otherwise pass for one.
         if observed.edge.run_id != MASK:
             by_run.setdefault(observed.edge.run_id or "", []).append(observed)
@@ -89,7 +89,7 @@ def _runs(iris: Iris, job: Asset, proofs: list[ObservedEdge]) -> Iterator[Resour
         yield Resource(iris.of(job.node, "code", version), ("prov:Entity", "prov:Plan"), {"sl:version": version})
 
 
-def _run(iris: Iris, job: Asset, run_id: str, proofs: list[ObservedEdge]) -> Iterator[Resource]:
+def _run(iris: Iris, job: ExportedAsset, run_id: str, observed_edges: list[ObservedEdge]) -> Iterator[Resource]:
     run, agent = iris.of(job.node, "run", run_id), iris.of(job.node)
     time = time_of(format_time(max(observed.edge.event_time or 0 for observed in observed_edges)))
     version = max(observed.edge.code_version or "" for observed in observed_edges)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from streamlineage.elements.parts import Neighbour, Node
 from streamlineage.elements.qualities import joined
 from streamlineage.graph.column_neighbourhood import Step
-from streamlineage.rules.columns import WHOLE_DATASET
+from streamlineage.rules.events.columns import WHOLE_DATASET
 
 Ends = tuple[Node, Node]
 """A source and a target."""

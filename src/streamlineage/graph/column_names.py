@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from streamlineage.elements.parts import Node, SourcesByColumn
 from streamlineage.graph.identity import Identity
-from streamlineage.rules.columns import WHOLE_DATASET
+from streamlineage.rules.events.columns import WHOLE_DATASET
 
 _MOST_READERS = 200
 """Of a dataset with more, the columns that only its readers name are taken in alphabetical order."""

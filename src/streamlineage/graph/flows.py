@@ -13,7 +13,7 @@ from streamlineage.elements.qualities import GAP, Qualities
 from streamlineage.graph.column_names import ColumnNames
 from streamlineage.graph.identity import Identity
 from streamlineage.graph.results import Query
-from streamlineage.rules.columns import WHOLE_DATASET
+from streamlineage.rules.events.columns import WHOLE_DATASET
 
 Flow = tuple[Neighbour, Neighbour | None, str | None, Qualities]
 """The edge to a job, the edge on from it if the data goes further, the column there, and how the value travels."""

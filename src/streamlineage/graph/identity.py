@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from streamlineage.elements.parts import EdgeRecord, Neighbour, Node
-from streamlineage.reading.stores import kind_of
+from streamlineage.reading.naming.stores import kind_of
 from streamlineage.readmodel.reader import Reader
 from streamlineage.records.times import LATEST, NEVER, format_time, micros
 
@@ -196,7 +196,7 @@ class Identity:
         return self.hops_among(dataset, links.values())
 
     def read_behind(self, name: Node, write: EdgeRecord) -> EdgeRecord:
-        """The job's read of an input that column lineage names. If there is none, the write's run stands as evidence."""
+        """The job's read of an input that column lineage names. Without one, the write's run stands as evidence."""
         return self.reader.edge(name, write.job) or replace(
             write, kind="read", dataset=name, fed_by=None, declared_feeds=(), operation=None, dataset_version=None
         )

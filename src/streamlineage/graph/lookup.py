@@ -10,9 +10,9 @@ from itertools import islice
 from streamlineage.elements.parts import Node, NodeType
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph.identity import Identity
-from streamlineage.reading.names import GENERATION, Names, NameSettings
+from streamlineage.reading.naming.names import GENERATION, Names, NameSettings
 from streamlineage.readmodel.search_index import Term
-from streamlineage.rules.columns import WHOLE_DATASET
+from streamlineage.rules.events.columns import WHOLE_DATASET
 from streamlineage.rules.limits import NAME_CHARACTERS, TooLargeError
 
 _MOST_NAMED = 10
@@ -84,7 +84,7 @@ def known_namespace(identity: Identity, typed: str, rules: NameSettings) -> str:
 
 
 def _each_generation(rules: NameSettings) -> Iterator[Names]:
-    """The rules of each generation, since records do not say which named them. The oldest change least, and go first."""
+    """The rules of each generation, since records do not say which named them. The oldest go first."""
     return (Names(rules.at_generation(generation)) for generation in range(1, GENERATION + 1))
 
 
@@ -107,7 +107,7 @@ def doubt_about_column(dataset: Node, column: str, known: Sequence[str]) -> str 
 
 
 def _alike(identity: Identity, name: str) -> set[Node]:
-    """The names among which to look for what a slip meant. In a large graph, those that share its longest start or end."""
+    """The names that a typo may have meant. In a large graph, those that share its longest start or end."""
     reader, wanted = identity.reader, name.casefold()[:NAME_CHARACTERS]
     everything = (node for type in ("dataset", "job") for node in reader.nodes(type) if identity.knows(node))
     few = set(islice(everything, _FEW_NODES + 1))

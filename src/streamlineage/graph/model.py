@@ -20,7 +20,7 @@ from streamlineage.graph.identity import Identity
 from streamlineage.graph.results import Query, Reached, without
 from streamlineage.graph.rules import ReaderRules
 from streamlineage.graph.traversal import shortest_path, walk
-from streamlineage.reading.names import NameSettings
+from streamlineage.reading.naming.names import NameSettings
 from streamlineage.readmodel.database import Database
 from streamlineage.readmodel.reader import Reader
 from streamlineage.readmodel.records import Change, change_of

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
 from streamlineage.elements.parts import Node
-from streamlineage.reading.names import NameSettings
-from streamlineage.reading.spelling import fitting
+from streamlineage.reading.naming.names import NameSettings
+from streamlineage.reading.naming.spelling import fitting
 from streamlineage.records.keys import COLLAPSE, LAYOUT
 
 

@@ -30,6 +30,9 @@ class Filters(NamedTuple):
     exclude: Collection[str] = ()
 
 
+_NO_FILTERS = Filters()
+
+
 class Hit(NamedTuple):
     rank: int
     node: Node
@@ -40,7 +43,7 @@ class Hit(NamedTuple):
 def search(
     graph: Graph,
     text: str,
-    filters: Filters = Filters(),
+    filters: Filters = _NO_FILTERS,
     limit: int | None = None,
     after: tuple[int, Node] | None = None,
 ) -> list[Hit]:

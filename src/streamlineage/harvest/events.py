@@ -4,7 +4,14 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote
 
-from streamlineage.harvest.findings import Denial, FoundDataset, FoundGovernance, FoundJob, Lineage, Step
+from streamlineage.harvest.findings import (
+    Denial,
+    FoundDataset,
+    FoundGovernance,
+    FoundJob,
+    SqlLineage,
+    SqlTransformation,
+)
 from streamlineage.records.decoded import Name, name_fields
 from streamlineage.records.openlineage import EventJson, Producer, given
 from streamlineage.records.times import format_time
@@ -101,7 +108,7 @@ def _governance(said: FoundGovernance) -> dict[str, Any]:
     return given(terms=terms, status=said.status, statusNote=said.status_note, access=said.access, columns=columns)
 
 
-def _output(name: Name, lineage: Lineage) -> dict[str, Any]:
+def _output(name: Name, lineage: SqlLineage) -> dict[str, Any]:
     columns = {column: _input_fields(lineage[column].items()) for column in sorted(lineage) if lineage[column]}
     if not columns:
         return name_fields(name)
@@ -113,12 +120,12 @@ def _output(name: Name, lineage: Lineage) -> dict[str, Any]:
     }
 
 
-def _input_fields(inputs: Iterable[tuple[tuple[Name, str], set[Step]]]) -> list[dict[str, Any]]:
+def _input_fields(inputs: Iterable[tuple[tuple[Name, str], set[SqlTransformation]]]) -> list[dict[str, Any]]:
     return [
         {**name_fields(dataset), "field": column, "transformations": [_step(each) for each in sorted(steps, key=str)]}
         for (dataset, column), steps in sorted(inputs, key=lambda each: each[0])
     ]
 
 
-def _step(step: Step) -> dict[str, Any]:
+def _step(step: SqlTransformation) -> dict[str, Any]:
     return {field: value for field, value in step._asdict().items() if value is not None}

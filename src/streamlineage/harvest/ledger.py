@@ -7,7 +7,7 @@ import msgspec
 import orjson
 
 from streamlineage.errors import UnknownFormatError
-from streamlineage.harvest.findings import FoundJob, Step
+from streamlineage.harvest.findings import FoundJob, SqlTransformation
 from streamlineage.records.decoded import Name
 from streamlineage.records.keys import FORMAT_VERSION, to_json
 
@@ -52,7 +52,7 @@ class LedgerEntry(msgspec.Struct, frozen=True, omit_defaults=True):
 
 Ledger = dict[LedgerKey, LedgerEntry]
 LedgerChanges = dict[LedgerKey, LedgerEntry | None]
-_Packed = tuple[list[Name], list[tuple[Name, list[tuple[str, Name, str, set[Step]]]]]]
+_Packed = tuple[list[Name], list[tuple[Name, list[tuple[str, Name, str, set[SqlTransformation]]]]]]
 
 
 def pack_lineage(job: FoundJob) -> bytes:

@@ -8,7 +8,15 @@ from typing import Any, NamedTuple, TypeVar
 import orjson
 
 from streamlineage.harvest.events import dataset_event, dated, job_event
-from streamlineage.harvest.findings import Findings, FoundDataset, FoundGovernance, FoundJob, Lineage, Roster, Unknown
+from streamlineage.harvest.findings import (
+    Findings,
+    FoundDataset,
+    FoundGovernance,
+    FoundJob,
+    Roster,
+    SqlLineage,
+    Unknown,
+)
 from streamlineage.harvest.ledger import LedgerKey, SubjectKind
 from streamlineage.reading.events import EventReader
 from streamlineage.reading.naming.names import Names, NameSettings
@@ -135,8 +143,8 @@ def _merged_value(one: Any, other: Any) -> Any:
     return one + other if isinstance(one, list) else one or other
 
 
-def _joined(*lineages: Lineage) -> Lineage:
-    joined: Lineage = {}
+def _joined(*lineages: SqlLineage) -> SqlLineage:
+    joined: SqlLineage = {}
     for lineage in lineages:
         for column, inputs in lineage.items():
             for source, steps in inputs.items():

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from streamlineage.errors import KafkaUnavailableError, StreamlineageError
 from streamlineage.kafka.cluster import Cluster
-from streamlineage.kafka.follow import Follower, Partition
-from streamlineage.kafka.offsets import end_offsets
-from streamlineage.kafka.topics import Found, describe_topics
+from streamlineage.kafka.follow import Follower
+from streamlineage.kafka.offsets import Partition, end_offsets
+from streamlineage.kafka.topics import FoundTopic, describe_topics
 from streamlineage.readmodel.database import DamagedDatabaseError, Database, DatabaseUnavailableError
 from streamlineage.readmodel.records import received_change
 from streamlineage.readmodel.writer import Writer
@@ -78,7 +78,7 @@ def file_name(cluster: Cluster) -> str:
     return f"{cluster.prefix}-{digest[:16]}.sqlite"
 
 
-def _described(cluster: Cluster, topics: Collection[str]) -> dict[str, Found]:
+def _described(cluster: Cluster, topics: Collection[str]) -> dict[str, FoundTopic]:
     """Empty for a login that may not see the topics' settings, without which no copy can be trusted later."""
     try:
         found = describe_topics(cluster, [cluster.topic(name) for name in topics])
@@ -93,7 +93,7 @@ def _caught_up(
     database: Database,
     cluster: Cluster,
     topics: Collection[str],
-    found: Mapping[str, Found],
+    found: Mapping[str, FoundTopic],
     show: Progress,
     searchable: bool,
 ) -> Database:

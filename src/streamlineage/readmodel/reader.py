@@ -268,7 +268,10 @@ class Reader:
 
     def neighbour_names(self, node: Node, downstream: bool) -> list[Name]:
         """The other ends of its `edges`, in no order. None is decoded."""
-        query = "SELECT json_group_array(json_array(namespace, name)) FROM nodes WHERE id IN (SELECT value FROM json_each(?))"
+        query = (
+            "SELECT json_group_array(json_array(namespace, name)) FROM nodes "
+            "WHERE id IN (SELECT value FROM json_each(?))"
+        )
         return list(map(tuple, self._loaded(self._db.value(query, _as_json(self._far_ends(node, downstream))))))
 
     def jobs_with_declarations(self) -> set[Name]:

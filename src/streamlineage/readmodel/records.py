@@ -11,7 +11,7 @@ from msgspec import Struct
 from streamlineage.elements.decoding import ColumnFields, EdgeFields
 from streamlineage.elements.parts import Node
 from streamlineage.errors import StreamlineageError, UnknownFormatError
-from streamlineage.kafka.follow import Received, describe_place
+from streamlineage.kafka.follow import Received, describe_offset
 from streamlineage.records import structs
 from streamlineage.records.decoded import Name, Record, name_of
 from streamlineage.records.keys import to_json
@@ -99,7 +99,7 @@ def received_change(received: Received) -> Change:
 
 def foreign_record(received: Received, cause: Exception) -> StreamlineageError:
     return StreamlineageError(
-        f"{describe_place(*received[:3])} is not a record of that topic "
+        f"{describe_offset(*received[:3])} is not a record of that topic "
         f"({type(cause).__name__}: {cause}): only the processor may write there"
     )
 

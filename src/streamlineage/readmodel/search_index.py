@@ -49,7 +49,8 @@ def index_some(database: Database) -> bool:
     """Indexes some of the nodes that have changed, and says whether more may be left."""
     db = database.writing
     changed = db.rows(
-        "SELECT unindexed.id, EXISTS (SELECT 1 FROM aliases WHERE node = unindexed.id), document, namespace, name, value "
+        "SELECT unindexed.id, EXISTS (SELECT 1 FROM aliases WHERE node = unindexed.id), "
+        "document, namespace, name, value "
         "FROM unindexed LEFT JOIN nodes USING (id) LEFT JOIN descriptions USING (id) ORDER BY unindexed.id LIMIT ?",
         _INDEXED_AT_ONCE,
     )

@@ -9,9 +9,10 @@ from typing import Any
 
 import orjson
 
-from streamlineage.kafka.follow import BATCH_RECORDS, Partition
-from streamlineage.kafka.topics import Found
-from streamlineage.kafka.trust import doubt_about
+from streamlineage.kafka.follow import BATCH_RECORDS
+from streamlineage.kafka.offsets import Partition
+from streamlineage.kafka.topics import FoundTopic
+from streamlineage.kafka.trust import staleness_of
 from streamlineage.readmodel.database import DamagedDatabaseError, Database
 from streamlineage.readmodel.records import Change, IndexedRun, change_of, indexed_by
 from streamlineage.readmodel.search_index import index_some
@@ -65,7 +66,7 @@ class Writer:
         self._released: dict[int, _NodeKey | None] = {}
         """Nodes that a record has stopped naming in this batch."""
 
-    def resume(self, topics: Mapping[str, Found], ends: Mapping[Partition, int]) -> dict[Partition, int]:
+    def resume(self, topics: Mapping[str, FoundTopic], ends: Mapping[Partition, int]) -> dict[Partition, int]:
         """Where to go on reading these topics. If the database cannot be trusted, an empty one takes its place."""
         try:
             doubt = self.database.damage or self._doubt(topics, ends)
@@ -131,13 +132,13 @@ class Writer:
         if time.monotonic() - self._committed_at >= COMMIT_SECONDS:
             self.commit()
 
-    def _doubt(self, topics: Mapping[str, Found], ends: Mapping[Partition, int]) -> str | None:
+    def _doubt(self, topics: Mapping[str, FoundTopic], ends: Mapping[Partition, int]) -> str | None:
         db = self.database.writing
         db.reset()
         if self.database.is_replaced():
             return "was deleted"
         for name, id, current_at, run_retention in db.rows("SELECT * FROM topics"):
-            if name in topics and (doubt := doubt_about(topics[name], id, time.time() - current_at)):
+            if name in topics and (doubt := staleness_of(topics[name], id, time.time() - current_at)):
                 return doubt
             if name == "runs" and name in topics and run_retention < self._run_retention_seconds:
                 return "was kept under a shorter run_retention"
@@ -179,7 +180,8 @@ class Writer:
                 kept.append((*key, change.value))
         db.run_many("DELETE FROM columns WHERE job = ? AND output = ? AND name = ?", removed)
         db.run_many(
-            "INSERT INTO columns VALUES (NULL, ?1, ?2, ?3, ?4) ON CONFLICT (job, output, name) DO UPDATE SET value = ?4",
+            "INSERT INTO columns VALUES (NULL, ?1, ?2, ?3, ?4) "
+            "ON CONFLICT (job, output, name) DO UPDATE SET value = ?4",
             kept,
         )
         db.run_many(

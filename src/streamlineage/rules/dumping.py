@@ -81,7 +81,7 @@ def dump_dataset_state(name: Name, entries: Entries) -> Iterator[ItemGroup]:
     provisional: list[DatasetReport] = []
     if dataset.has_provisional:
         book = ProvisionalWrites(entries, dataset.write_state())
-        provisional += book.carried()
+        provisional += book.dumped()
         dataset.go_back_to(book.settled)
     is_named = dataset.write_state().is_named
     if not (is_named or dataset.is_linked or provisional):
@@ -251,8 +251,8 @@ def _run_items(job: Name, run_id: str, run: MergedRun, is_internal: bool, overri
         for shape, (stamp, layer) in layers.items():
             at(stamp, shape if dataset in at(stamp).columns else None).columns[dataset] = layer
     for dataset, stored in run.metadata.items():
-        for name, (stamp, value) in stored.items():
-            at(stamp).output_metadata.setdefault(dataset, {})[name] = value
+        for name, (stamp, encoded) in stored.items():
+            at(stamp).output_metadata.setdefault(dataset, {})[name] = encoded
     by_time = {time_of(stamp): stamp for stamp, _ in events}
     for dataset, time in run.drops.items():
         at(by_time.get(time, stamp_of(time, RUNNING))).drops.append(dataset)

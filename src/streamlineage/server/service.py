@@ -18,8 +18,8 @@ from streamlineage.access.keys import Keyring
 from streamlineage.health.coverage.checks import ExpectedJob
 from streamlineage.health.coverage.expected_jobs import as_in_graph
 from streamlineage.health.reconciliation.source import Source
-from streamlineage.kafka.sender import Sender
-from streamlineage.reading.names import Names
+from streamlineage.kafka.sender import AsyncSender
+from streamlineage.reading.naming.names import Names
 from streamlineage.records.tags import PII, TagFilter
 from streamlineage.server import reference
 from streamlineage.server.api import lineage, nodes, runs

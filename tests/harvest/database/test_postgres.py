@@ -7,7 +7,7 @@ from psycopg.errors import InsufficientPrivilege
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.harvest.database.crawl import crawl
-from streamlineage.harvest.findings import Step
+from streamlineage.harvest.findings import SqlTransformation
 from tests.harvest.database.crawling import datasets, dry_run, reads
 from tests.support.postgres import OWNER, PASSWORD, running_postgres
 
@@ -121,7 +121,7 @@ def check_views(graph, findings, port):
     namespace = f"postgres://127.0.0.1:{port}"
     [lineage] = findings.jobs[namespace, "shop.marts.contacts.view"].outputs.values()
     email = ((namespace, "shop.public.customers"), "email")
-    assert lineage["email_hash"] == {email: {Step("DIRECT", "TRANSFORMATION", masking=True)}}
+    assert lineage["email_hash"] == {email: {SqlTransformation("DIRECT", "TRANSFORMATION", masking=True)}}
     assert [name for (_, name), job in findings.jobs.items() if not job.is_whole] == ["shop.hard.called.view"]
 
 

@@ -8,7 +8,7 @@ from sqlglot.dialects.dialect import Dialect
 
 from streamlineage.harvest.database.catalog import MATERIALIZED_VIEW, VIEW, CatalogRelation, DatabaseCatalog, TableKey
 from streamlineage.harvest.database.engines import DatabaseKind
-from streamlineage.harvest.findings import Findings, FoundDataset, FoundJob, Lineage, Unknown
+from streamlineage.harvest.findings import Findings, FoundDataset, FoundJob, SqlLineage, Unknown
 from streamlineage.records.decoded import Name
 from streamlineage.rules.events.columns import WHOLE_DATASET
 from streamlineage.sql.dialects import language
@@ -56,7 +56,7 @@ def _analyse(view: CatalogRelation, engine: DatabaseKind, scope: "_ViewScope") -
     return analyse_query(sql, dialect, scope)
 
 
-def _under_own_names(analysis: Analysis, columns: list[str]) -> Lineage:
+def _under_own_names(analysis: Analysis, columns: list[str]) -> SqlLineage:
     """Returns a view's lineage under the catalog's names of its columns. A view may rename its query's columns."""
     if analysis.columns is not None and len(analysis.columns) == len(columns):
         own = dict(zip(analysis.columns, columns, strict=True))

@@ -6,7 +6,7 @@ from streamlineage.errors import StreamlineageError
 from streamlineage.harvest.dbt.artifacts import Artifacts, DbtNode
 from streamlineage.harvest.dbt.naming import dotted, relation_name
 from streamlineage.harvest.dbt.snapshots import added_columns
-from streamlineage.harvest.findings import Lineage
+from streamlineage.harvest.findings import SqlLineage
 from streamlineage.reading.dbt_names import EPHEMERAL
 from streamlineage.records.decoded import Name
 from streamlineage.rules.events.columns import WHOLE_DATASET
@@ -85,7 +85,7 @@ class Relations:
         }
         return analysis
 
-    def _look_through_ephemerals(self, node: DbtNode, lineage: Lineage) -> None:
+    def _look_through_ephemerals(self, node: DbtNode, lineage: SqlLineage) -> None:
         """Adds the masked and indirect links from a node's columns to the tables behind its ephemeral models.
 
         dbt-ol may link a column to such a table without saying how. That second path would hide that the value is

@@ -3,20 +3,20 @@
 import re
 
 from streamlineage.harvest.dbt.artifacts import DbtConfig
-from streamlineage.harvest.findings import Lineage, Step
+from streamlineage.harvest.findings import SqlLineage, SqlTransformation
 from streamlineage.records.decoded import Name
 from streamlineage.rules.events.columns import WHOLE_DATASET
 
-_Sources = dict[tuple[Name, str], set[Step]]
+_Sources = dict[tuple[Name, str], set[SqlTransformation]]
 
-_HASHED = Step("DIRECT", "TRANSFORMATION", masking=True)
-_DECIDES = Step("INDIRECT", "CONDITIONAL")
+_HASHED = SqlTransformation("DIRECT", "TRANSFORMATION", masking=True)
+_DECIDES = SqlTransformation("INDIRECT", "CONDITIONAL")
 
 
-def added_columns(config: DbtConfig, lineage: Lineage) -> Lineage:
+def added_columns(config: DbtConfig, lineage: SqlLineage) -> SqlLineage:
     """Returns the lineage of the columns that dbt adds to a snapshot, given the lineage of its query."""
 
-    def sources(setting: list[str] | str | None, step: Step | None = None) -> _Sources:
+    def sources(setting: list[str] | str | None, step: SqlTransformation | None = None) -> _Sources:
         """Returns the sources of the columns that a setting mentions. The setting may be a SQL expression."""
         words = set(re.findall(r"\w+", str(setting or "").casefold()))
         found: _Sources = {}

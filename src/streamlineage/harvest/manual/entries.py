@@ -14,8 +14,8 @@ from streamlineage.harvest.findings import (
     FoundJob,
     FoundOwner,
     FoundTag,
-    Lineage,
-    Step,
+    SqlLineage,
+    SqlTransformation,
 )
 from streamlineage.harvest.manual.document import FieldPath
 from streamlineage.harvest.manual.shape import DatasetEntry, Direct, File, Governed, JobEntry, Labelled, OriginEntry
@@ -77,7 +77,7 @@ class EntryReader:
 
     def _job(self, entry: JobEntry, field: FieldPath) -> FoundJob:
         reads, writes = self._side(entry.reads, (*field, "reads")), self._side(entry.writes, (*field, "writes"))
-        outputs: dict[Name, Lineage] = {name: {} for name in writes}
+        outputs: dict[Name, SqlLineage] = {name: {} for name in writes}
         for text, columns in entry.column_lineage.items():
             at = (*field, "column_lineage", text)
             self._limit(columns, limits.COLUMNS_PER_OUTPUT, at)
@@ -123,11 +123,15 @@ class EntryReader:
         self._complain(field, f"the job has {len(reads)} reads, so write it as {{from: DATASET, column: COLUMN}}")
         return None
 
-    def _steps(self, origin: OriginEntry, field: FieldPath) -> list[Step]:
+    def _steps(self, origin: OriginEntry, field: FieldPath) -> list[SqlTransformation]:
         how = origin.how or ("transformation" if origin.masked else None)
         if origin.masked and how == "identity":
             self._complain((*field, "masked"), "a masked value is no identity: make `how` transformation")
-        return [Step("DIRECT" if how in get_args(Direct) else "INDIRECT", how.upper(), origin.masked)] if how else []
+        return (
+            [SqlTransformation("DIRECT" if how in get_args(Direct) else "INDIRECT", how.upper(), origin.masked)]
+            if how
+            else []
+        )
 
     def _among(self, text: str, side: dict[Name, str], verb: str, field: FieldPath) -> Name | None:
         name = self._name(text, field)

@@ -1,6 +1,7 @@
 """What is missing from the graph, by namespace and producer. It is free of I/O: the time arrives as an argument.
 
-A check is a function from the `CheckInput` to one `Finding` for each thing that it looked at. To add one, list it in CHECKS.
+A check is a function from the `CheckInput` to one `Finding` for each thing that it looked at.
+To add one, list it in CHECKS.
 """
 
 from collections import Counter, defaultdict

@@ -8,7 +8,7 @@ import orjson
 from streamlineage.errors import StreamlineageError
 from streamlineage.health.coverage.checks import ExpectedJob
 from streamlineage.health.spreadsheets import locate, opened, read_rows
-from streamlineage.reading.names import Names
+from streamlineage.reading.naming.names import Names
 
 _COLUMNS = {"job": ("job_name", "name"), "namespace": ("job_namespace",)}
 _SEPARATORS = ",;\t"

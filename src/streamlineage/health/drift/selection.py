@@ -9,7 +9,7 @@ from streamlineage.graph.search import require_namespace
 from streamlineage.health.drift.comparison import DRIFT, Comparison, compare
 from streamlineage.health.jobs.choosing import find_job
 from streamlineage.health.jobs.summaries import JobSummary, summarise_datasets, summarise_jobs
-from streamlineage.reading.names import Names, matches
+from streamlineage.reading.naming.names import Names, matches
 from streamlineage.readmodel.reader import Reader
 from streamlineage.records.decoded import Name, Record
 from streamlineage.records.tags import PII

@@ -5,8 +5,8 @@ from difflib import get_close_matches
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.health.jobs.summaries import JobSummary
-from streamlineage.reading.names import Names, matches
-from streamlineage.reading.spelling import split
+from streamlineage.reading.naming.names import Names, matches
+from streamlineage.reading.naming.spelling import split
 from streamlineage.records.decoded import Name
 from streamlineage.records.times import format_time
 from streamlineage.rules.limits import NAME_CHARACTERS

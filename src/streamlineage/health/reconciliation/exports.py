@@ -11,6 +11,7 @@ import orjson
 from streamlineage.health.reconciliation.matching import ENDED, FAILED, SUCCEEDED, Expected, Schedule
 from streamlineage.health.reconciliation.moments import DateOrder, read_moment
 from streamlineage.health.spreadsheets import Row, describe, locate, opened, read_rows
+from streamlineage.reading.parsing.times import read_run_id
 from streamlineage.reading.problems import quoted
 
 COLUMNS = {

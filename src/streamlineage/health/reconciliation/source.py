@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from streamlineage.health.reconciliation.matching import Report, Schedule, Terms, expected_jobs, reconcile
-from streamlineage.reading.names import NameSettings
+from streamlineage.reading.naming.names import NameSettings
 from streamlineage.records.decoded import Name
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from streamlineage.health.status.completeness import CLASSES, Class, completeness, count_runs
 from streamlineage.kafka.lag import count_workers, measure_backlog
 from streamlineage.kafka.meta import for_live_graph, input_losses, read_meta
-from streamlineage.reading.names import GENERATION
+from streamlineage.reading.naming.names import GENERATION
 from streamlineage.readmodel.cache import read_from_kafka
 from streamlineage.readmodel.reader import Reader
 from streamlineage.records.times import MICROSECOND, format_time, now_micros

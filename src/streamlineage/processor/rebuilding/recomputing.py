@@ -14,8 +14,8 @@ from streamlineage.processor.rebuilding.carrying_over import CarryOver
 from streamlineage.processor.rebuilding.differences import Differences
 from streamlineage.processor.rebuilding.incremental import IncrementalReader, Progress
 from streamlineage.processor.rebuilding.renaming import Renaming
-from streamlineage.processor.rebuilding.scratch import LocalProcessor, Scratch, parcels_in
-from streamlineage.processor.rebuilding.stretches import Progress, Stretches
+from streamlineage.processor.rebuilding.scratch import LocalProcessor, Scratch, dump_state
+from streamlineage.processor.rebuilding.snapshot import has_state, take_snapshot
 from streamlineage.reading.settled import has_graph_names, has_settled_names
 from streamlineage.records.keys import OUTPUTS
 from streamlineage.settings import Settings

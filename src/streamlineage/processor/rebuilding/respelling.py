@@ -39,7 +39,7 @@ class Respelling:
             return [*self._retractions(item, job)] if job else []
         found = [*filter(None, [self._item(item, job)])]
         if isinstance(item, DatasetReport) and item.erasure and self._renaming.is_parted(item.dataset, False):
-            found += [DatasetReport(name, mentions=0, erasure=item.erasure) for name in self._parts(item.dataset)]
+            found += [DatasetReport(name, references=0, erasure=item.erasure) for name in self._parts(item.dataset)]
         return found
 
     def _item(self, item: FoldItem, job: Name | None) -> FoldItem | None:
@@ -79,7 +79,9 @@ class Respelling:
             feeds=self._feeds(hints.feeds),
             temporary=self._each(hints.temporary),
             site=hints.site and self._renaming.namespace(hints.site),
-            signals=[new for each in hints.signals for new in self.items(each, job) if isinstance(new, signals.JobSignal)],
+            signals=[
+                new for each in hints.signals for new in self.items(each, job) if isinstance(new, signals.JobSignal)
+            ],
             **{name: self._keyed(getattr(hints, name), max) for name in texts},
         )
 

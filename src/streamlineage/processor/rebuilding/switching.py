@@ -122,7 +122,13 @@ def _writes_avro(cluster: Cluster, counts: Mapping[str, int]) -> bool:
     # A tombstone has no format, and a rebuild ends with all of its tombstones. So it looks ever further back.
     starts, reach = ends, 16
     while starts != firsts:
-        starts, reach = {topic_partition: max(firsts[topic_partition], ends[topic_partition] - reach) for topic_partition in topic_partitions}, reach * 16
+        starts, reach = (
+            {
+                topic_partition: max(firsts[topic_partition], ends[topic_partition] - reach)
+                for topic_partition in topic_partitions
+            },
+            reach * 16,
+        )
         with closing(cluster.reader()) as reader, cluster.asking("read the graph's newest records"):
             valued = (each for each in records_between(reader, starts, ends) if each.value())
             if (newest := max(valued, key=lambda each: each.timestamp()[1], default=None)) is not None:

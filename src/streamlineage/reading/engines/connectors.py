@@ -87,7 +87,7 @@ def topic_of(config: Configuration, table: CapturedTable) -> str | None:
 
 
 def own_topics(config: Configuration) -> set[str]:
-    """Returns a source's topics that hold no table's rows: schema changes and their history, heartbeats and the like."""
+    """Returns a source's topics that hold no rows: schema changes and their history, heartbeats and the like."""
     prefix, join = config.get("topic.prefix", ""), _delimiter(config).join
     return {
         prefix,

@@ -30,11 +30,11 @@ def provisional_reports(run: MergedRun, job: Name, run_id: str, again: bool = Fa
             reports[dataset].dropped = run.drops.get(dataset, NEVER)
         for former, dataset in run.renames:
             reports.rename(former, dataset, time)
-    revision, before = run.signal_state.writes if run.signal_state else (0, {})
+    revision, before = run.signal_state.provisional_writes if run.signal_state else (0, {})
     writes = {name: report for name, report in reports.items() if not report.is_bookkeeping}
     digests = {name: xxh3_64_intdigest(encode(report)) for name, report in writes.items()}
     if digests != before:
-        run.signals().writes = (revision := revision + 1), digests
+        run.signals().provisional_writes = (revision := revision + 1), digests
     elif not again:
         return []
     sent = [report for name, report in writes.items() if again or digests[name] != before.get(name)]

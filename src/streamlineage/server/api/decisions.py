@@ -17,7 +17,7 @@ from streamlineage.decisions.unused import unused as find_unused
 from streamlineage.durations import format_duration, parse_duration
 from streamlineage.health.drift.comparison import Comparison, Kind
 from streamlineage.health.drift.selection import NO_DECLARATION, NOT_COMPARED, compare_jobs, wanted_rows
-from streamlineage.reading.names import Names
+from streamlineage.reading.naming.names import Names
 from streamlineage.records.decoded import Row
 from streamlineage.records.tags import TagFilter
 from streamlineage.records.times import now_micros

@@ -17,7 +17,7 @@ from streamlineage.errors import MissingExtraError, StreamlineageError
 from streamlineage.exports.documents import ExportRequest, ExportTooLargeError, Standard, Syntax
 from streamlineage.exports.inventory import Inventory, graph_of
 from streamlineage.exports.resources import DEFAULT_BASE
-from streamlineage.reading.names import NameSettings
+from streamlineage.reading.naming.names import NameSettings
 from streamlineage.readmodel.reader import Reader
 from streamlineage.server.api.common import Access, Problem, ReadAccess, api_router
 from streamlineage.server.following.live_model import LiveModel
@@ -70,7 +70,7 @@ def export_router(model: LiveModel) -> APIRouter:
     return router
 
 
-def _written(wanted: Export, access: ReadAccess, names: NameSettings) -> Iterator[bytes]:
+def _written(wanted: ExportRequest, access: ReadAccess, names: NameSettings) -> Iterator[bytes]:
     try:
         with access.graph() as graph:
             _check_size(graph.reader, MOST_EDGES, "edges")
@@ -90,7 +90,7 @@ def _check_size(reader: Reader, most: int, *topics: str) -> None:
 class _Download(StreamingResponse):
     """Releases its role's lock however it ends, and ends if the client stops reading."""
 
-    def __init__(self, wanted: Export, pieces: Iterator[bytes], lock: Lock) -> None:
+    def __init__(self, wanted: ExportRequest, pieces: Iterator[bytes], lock: Lock) -> None:
         media, ending = _FILES[wanted.syntax]
         headers = {"Content-Disposition": f'attachment; filename="{wanted.standard}.{ending}"'}
         super().__init__(_gathered(pieces), headers=headers, media_type=media)

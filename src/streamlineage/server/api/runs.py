@@ -7,7 +7,7 @@ from fastapi import HTTPException, Query
 
 from streamlineage.elements.parts import NodeType
 from streamlineage.graph.runs import newest_runs
-from streamlineage.reading.times import read_run_id
+from streamlineage.reading.parsing.times import read_run_id
 from streamlineage.records.decoded import Record, Row
 from streamlineage.records.models import Outcome, Run
 from streamlineage.records.times import LATEST, NEVER

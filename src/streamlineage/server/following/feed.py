@@ -9,10 +9,10 @@ from typing import Protocol
 
 from streamlineage.errors import KafkaUnavailableError, StreamlineageError
 from streamlineage.kafka.cluster import Cluster
-from streamlineage.kafka.follow import POLL_SECONDS, Follower, Partition, Received
-from streamlineage.kafka.offsets import stable_offsets
-from streamlineage.kafka.topics import Found, describe_topics
-from streamlineage.kafka.trust import doubt_about
+from streamlineage.kafka.follow import POLL_SECONDS, Follower, Received
+from streamlineage.kafka.offsets import Partition, stable_offsets
+from streamlineage.kafka.topics import FoundTopic, describe_topics
+from streamlineage.kafka.trust import staleness_of
 
 CHECK_SECONDS = 5.0
 _LONGEST_BACKOFF_SECONDS = 5.0
@@ -28,7 +28,7 @@ class Sink(Protocol):
     topics: Sequence[str]
     """By their names after the prefix."""
 
-    def begin(self, topics: Mapping[str, Found], ends: Mapping[Partition, int]) -> Mapping[Partition, int]:
+    def begin(self, topics: Mapping[str, FoundTopic], ends: Mapping[Partition, int]) -> Mapping[Partition, int]:
         """Called before each reading, also after a failure. Returns where to resume."""
 
     def apply(self, records: Sequence[Received], positions: Mapping[Partition, int], caught_up: bool) -> bool:

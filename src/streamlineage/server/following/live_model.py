@@ -13,10 +13,11 @@ from streamlineage.access.redaction import may_know
 from streamlineage.errors import StreamlineageError, UnknownFormatError
 from streamlineage.graph.model import Graph
 from streamlineage.graph.rules import ReaderRules
-from streamlineage.kafka.follow import Partition, Received
+from streamlineage.kafka.follow import Received
 from streamlineage.kafka.meta import LAYOUT, with_layout
-from streamlineage.kafka.topics import DEAD_LETTERS, META, Found
-from streamlineage.reading.names import NameSettings
+from streamlineage.kafka.offsets import Partition
+from streamlineage.kafka.topics import DEAD_LETTERS, META, FoundTopic
+from streamlineage.reading.naming.names import NameSettings
 from streamlineage.readmodel.database import Database, DatabaseUnavailableError
 from streamlineage.readmodel.reader import reading
 from streamlineage.readmodel.records import Change, change_of, received_change
@@ -79,7 +80,7 @@ class LiveModel:
         if self.restarts != restarts:
             raise NotReadyError("the topics are being read again")
 
-    def begin(self, topics: Mapping[str, Found], ends: Mapping[Partition, int]) -> Mapping[Partition, int]:
+    def begin(self, topics: Mapping[str, FoundTopic], ends: Mapping[Partition, int]) -> Mapping[Partition, int]:
         self._restart()
         self.meta, self._has_caught_up = {}, False
         # The first release kept its copy of the runs here.

@@ -1,4 +1,4 @@
-"""Keeps coverage measured for each set of grants, as fresh as its cost allows, and gives the whole graph's as gauges."""
+"""Keeps coverage measured for each set of grants, as fresh as its cost allows. The whole graph's is a metric."""
 
 import time
 from collections import Counter
@@ -123,7 +123,7 @@ class CoverageWatch(Metrics):
 
 
 def _may_miss(grants: Grants, job: ExpectedJob) -> bool:
-    """Whether the role may be told that the job is missing. One that is expected anywhere may be in a hidden namespace."""
+    """Whether the role may be told that the job is missing. One with no namespace may be in a hidden one."""
     namespace, name = job
     return grants.is_unrestricted or (bool(namespace) and grants.level("job", namespace or "", name) is Level.DETAILS)
 
