@@ -56,7 +56,7 @@ services:
     build:
       context: .
       dockerfile: deploy/Dockerfile
-    # --open goes with the port on loopback below. To publish it wider, give keys in its place: see docs/access.md.
+    # --open goes with the port on loopback below. To publish it wider, give keys in its place: see docs/operate/access.md.
     command: serve --open --brokers kafka:19092 --state-dir /var/lib/streamlineage --http-host 0.0.0.0 --http-port 8080
     restart: unless-stopped
     depends_on:

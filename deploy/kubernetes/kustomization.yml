@@ -1,4 +1,4 @@
-# Set the image and the brokers, and create the three secrets first: see docs/deployment.md.
+# Set the image and the brokers, and create the three secrets first: see docs/operate/deployment.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: streamlineage

@@ -1,4 +1,4 @@
-"""A job that neither its SQL files nor any one run describes in full. docs/drift.md walks through it.
+"""A job that neither its SQL files nor any one run describes in full. docs/ask/drift.md walks through it.
 
 python examples/drift/stock_report.py 2026-01-05
 """

@@ -1,4 +1,4 @@
-"""`make chaos`. docs/guarantees.md describes the method."""
+"""`make chaos`. docs/operate/guarantees.md describes the method."""
 
 import shutil
 import signal

@@ -1,4 +1,4 @@
-"""The commands of docs/correcting.md, against real workers."""
+"""The commands of docs/operate/correcting.md, against real workers."""
 
 import gzip
 

@@ -9,7 +9,7 @@ from streamlineage.reading.parsing.times import read_time
 
 @pytest.fixture
 def clock(monkeypatch):
-    """Stands at the time that the examples in docs/decisions.md show."""
+    """Stands at the time that the examples in docs/ask/decisions.md show."""
     clock = SimpleNamespace(now="2026-03-04T05:00Z", time_ns=lambda: read_time(clock.now) * 1000)
     monkeypatch.setattr("streamlineage.records.times.time", clock)
     return clock

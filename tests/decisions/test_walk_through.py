@@ -2,7 +2,7 @@ import re
 import shlex
 from pathlib import Path
 
-PAGE = Path(__file__).parents[2] / "docs/decisions.md"
+PAGE = Path(__file__).parents[2] / "docs/ask/decisions.md"
 
 
 def examples():
@@ -35,4 +35,4 @@ def test_each_command_of_the_page_prints_what_the_page_shows(command):
 def test_the_readme_shows_what_its_question_prints(command):
     lines = ["streamlineage demo --events > demo.jsonl", "streamlineage downstream marts.revenue --from demo.jsonl"]
     _, tree = outputs(command, lines)
-    assert "\n".join([*lines, "```", "", "```", f"{tree}```"]) in (PAGE.parents[1] / "README.md").read_text()
+    assert "\n".join([*lines, "```", "", "```", f"{tree}```"]) in (PAGE.parents[2] / "README.md").read_text()

@@ -54,7 +54,7 @@ def test_each_alert_fires_when_it_should_and_not_before():
 
 
 def test_the_runbook_has_an_entry_for_each_alert_and_no_other():
-    entries = re.findall(r"^## (Lineage\w+)$", (ROOT / "docs" / "runbook.md").read_text(), re.MULTILINE)
+    entries = re.findall(r"^## (Lineage\w+)$", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
     assert entries == [rule["alert"] for rule in ALERTS]
     assert [rule["annotations"]["runbook"] for rule in ALERTS] == [f"docs/runbook.md#{e.lower()}" for e in entries]
 
@@ -74,7 +74,7 @@ def test_serve_is_open_in_compose_and_has_keys_in_kubernetes():
     folder = str(Path(value_of("--config", container["args"])).parent)
     (mount,) = [mount["name"] for mount in container["volumeMounts"] if mount["mountPath"] == folder]
     (secret,) = [volume["secret"]["secretName"] for volume in pod["volumes"] if volume["name"] == mount]
-    assert f"secret generic {secret} --from-file=access.toml" in (ROOT / "docs" / "deployment.md").read_text()
+    assert f"secret generic {secret} --from-file=access.toml" in (ROOT / "docs/operate/deployment.md").read_text()
     assert "authorization" in load(DEPLOY / "prometheus" / "kubernetes.yml")["scrape_configs"][1]
 
 

@@ -18,7 +18,7 @@ PASSWORDS = {"admin": "admin-password", "viewer": "viewer-password"}
 
 
 def kafka_transport(brokers, topic):
-    return python_transport("docs/engines/airflow.md", brokers, topic)
+    return python_transport("docs/send/engines/airflow.md", brokers, topic)
 
 
 @contextmanager

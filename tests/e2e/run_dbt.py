@@ -48,7 +48,7 @@ def shop(tmp_path):
 def connect(shop, lineage, transport):
     to = open_destination(lineage, transport)
     if transport == "kafka":
-        shop.send_to(**python_transport("docs/engines/dbt.md", to.brokers, to.topic))
+        shop.send_to(**python_transport("docs/send/engines/dbt.md", to.brokers, to.topic))
     else:
         shop.send_to(type="http", url=to.url, compression="gzip", auth={"type": "api_key", "apiKey": to.key})
 

@@ -91,4 +91,4 @@ def follow(rdf, start, *path):
 
 @cache
 def upstream_query():
-    return prepareQuery(re.search(r"```sparql\n(.*?)```", (ROOT / "docs/exports.md").read_text(), re.DOTALL)[1])
+    return prepareQuery(re.search(r"```sparql\n(.*?)```", (ROOT / "docs/ask/exports.md").read_text(), re.DOTALL)[1])

@@ -25,7 +25,7 @@ OTHERS = {"adms:status", "vcard:Kind", "vcard:fn", "vcard:hasEmail"}
 
 def test_every_term_in_the_source_is_in_its_vocabulary_or_in_the_docs():
     source = "".join(file.read_text() for file in (ROOT / "src/streamlineage/exports").glob("*.py"))
-    docs = (ROOT / "docs/exports.md").read_text()
+    docs = (ROOT / "docs/ask/exports.md").read_text()
     terms = {found for found in re.findall(r'"(\w+):(\w+)"', source) if found[0] in PREFIXES}
     assert len(terms) > 50
     for prefix, name in terms:

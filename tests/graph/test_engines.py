@@ -1,4 +1,4 @@
-"""Recordings of real engines against the pipelines that they ran. docs/engines/README.md says why they differ."""
+"""Recordings of real engines against the pipelines that they ran. docs/send/engines/README.md says why they differ."""
 
 import json
 from itertools import pairwise

@@ -85,7 +85,7 @@ def test_copies_follows_a_classification_along_manual_column_lineage(ask):
 
 
 def test_every_file_in_the_manual_is_valid(read):
-    files = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/harvest/manual.md").read_text(), re.DOTALL)
+    files = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/send/harvest/manual.md").read_text(), re.DOTALL)
     assert files
     for text in files:
         findings = read(text)

@@ -17,8 +17,8 @@ from tests.support.events import PRODUCER, at
 from tests.support.installation import replayed
 from tests.support.jvm import run_java
 
-PYTHON_PAGES = "README.md", "docs/engines/airflow.md", "docs/engines/dbt.md"
-JAVA_PAGES = "docs/engines/spark.md", "examples/spark/kafka.conf", "docs/engines/flink.md"
+PYTHON_PAGES = "README.md", "docs/send/engines/airflow.md", "docs/send/engines/dbt.md"
+JAVA_PAGES = "docs/send/engines/spark.md", "examples/spark/kafka.conf", "docs/send/engines/flink.md"
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from streamlineage.server.service import ServeOptions, Service
 from streamlineage.server.watching.coverage import coverage_samples
 from streamlineage.settings import Settings
 
-PAGE = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/reference/metrics.md").read_text()
 SUFFIXES = {"counter": "_total", "info": "_info"}
 
 

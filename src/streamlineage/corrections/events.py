@@ -1,4 +1,4 @@
-"""Builds the events that take lineage back. docs/correcting.md gives their form."""
+"""Builds the events that take lineage back. docs/operate/correcting.md gives their form."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

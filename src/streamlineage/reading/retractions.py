@@ -1,4 +1,4 @@
-"""Reads our own facets that retract or deny lineage. docs/correcting.md gives their form."""
+"""Reads our own facets that retract or deny lineage. docs/operate/correcting.md gives their form."""
 
 from typing import NotRequired
 
@@ -68,7 +68,7 @@ def read_retraction(raw: Raw, budget: Budget) -> RetractionFacet:
     Unlike other facets it is the event's whole purpose, so a malformed one refuses the event.
     """
     if (facet := _retraction(raw, budget)) is None:
-        raise invalid("streamlineage_retraction: it does not have the form that docs/correcting.md gives")
+        raise invalid("streamlineage_retraction: it does not have the form that docs/operate/correcting.md gives")
     return facet
 
 
@@ -88,7 +88,7 @@ def retraction_signals(facet: RetractionFacet, job: Name, time: int, names: Name
 def denials_signal(raw: Raw, job: Name, time: int, names: Names, budget: Budget) -> Denials:
     """Returns the signal with all that is denied of a job. Without the facet, it withdraws every denial."""
     if (facet := _denied(raw, budget) if raw else {}) is None:
-        raise invalid("streamlineage_denied: it does not have the form that docs/correcting.md gives")
+        raise invalid("streamlineage_denied: it does not have the form that docs/operate/correcting.md gives")
     denied = [
         RetractionSignal(job, subject, time, *_signature(sent, budget))
         for sent in facet.get("denied", ())

@@ -1,4 +1,4 @@
-"""Airflow, through its OpenLineage provider. docs/engines/airflow.md lists the corrections."""
+"""Airflow, through its OpenLineage provider. docs/send/engines/airflow.md lists the corrections."""
 
 import re
 from collections import defaultdict

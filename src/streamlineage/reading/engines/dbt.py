@@ -1,4 +1,4 @@
-"""dbt, through dbt-ol in either of its modes. docs/engines/dbt.md lists the corrections."""
+"""dbt, through dbt-ol in either of its modes. docs/send/engines/dbt.md lists the corrections."""
 
 import re
 from collections.abc import Callable
