@@ -284,7 +284,7 @@ def suggest(settings: Settings, files: tuple[str, ...], format: str) -> None:
 
 
 def _aliases_in_force(settings: NameSettings) -> dict[str, str]:
-    """Spelled as the graph spells them, which also keeps a password off the screen."""
+    """Returns the configured aliases as the graph spells them, which also keeps a password off the screen."""
     names = Names(NameSettings(disable=settings.disable, generation=settings.generation))
 
     def spelled(namespace: str) -> str:

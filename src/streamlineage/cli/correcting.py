@@ -74,7 +74,7 @@ def rebuild(settings: Settings, plan: bool, format: str, yes: bool, accept_loss:
 
 
 def _write_whole(path: Path, lines: Iterator[bytes]) -> int:
-    """An earlier backup of that name stays until this one is complete. Only its owner may read it."""
+    """Writes a file that only its owner may read, and counts its lines. An earlier file stays until it is whole."""
     draft, count = path.with_name(f".{path.name}.{os.getpid()}.part"), 0
     try:
         with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as raw:

@@ -34,7 +34,7 @@ from streamlineage.records.times import now_micros
 from streamlineage.settings import Settings
 
 AFFECTED_STATUS = 3
-"""Apart from 1 and 2, so that a check in CI can tell an answer from a failure."""
+"""The exit status for a finding. It is not 1 or 2, so that a check in CI can tell an answer from a failure."""
 _MOST_NAMED = 10
 _ENDINGS = {"failed": "FAILED", "skipped": "skipped", "moved_nothing": "moved nothing", None: "not finished"}
 _DEEPEST_INDENT = 12

@@ -1,4 +1,4 @@
-"""The command that holds declarations against runs."""
+"""The command that compares declarations with runs."""
 
 import sys
 from collections.abc import Collection

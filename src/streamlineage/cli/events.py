@@ -34,7 +34,7 @@ class Complaints:
         self.count = 0
         self._quiet = quiet
 
-    def hear(self, event: FileEvent, output: Output) -> None:
+    def add(self, event: FileEvent, output: Output) -> None:
         if isinstance(output.value, DeadLetter):
             self.count += 1
             if self.count <= _MOST_NAMED and not self._quiet:
@@ -52,7 +52,7 @@ def replay_files(settings: Settings, files: Sequence[str], topics: Collection[st
     replayed = Replay(_with_rules_of(events, settings), topics)
     for event in _counted(events, "replayed {} events"):
         for output in replayed.apply(event.payload, (event.file, 0, event.line)):
-            complaints.hear(event, output)
+            complaints.add(event, output)
     return replayed
 
 
@@ -96,7 +96,7 @@ def publish(settings: Settings, files: tuple[str, ...], strict: bool) -> None:
             # Keyed by job, a job's events stay in the order of their file.
             key = None
             for output, _ in stages.read(event.payload, now, (event.file, 0, event.line), now).records:
-                complaints.hear(event, output)
+                complaints.add(event, output)
                 key = output.key
             publisher.send_event(event.payload, f"{event.file}:{event.line}", key=key)
     note(f"published {counted(publisher.acknowledged, 'event')} to {topic}")

@@ -25,7 +25,7 @@ _GRANTS: dict[str, dict[str, Any]] = {
 }
 
 
-class _Label(click.ParamType):
+class _KeyOrRoleName(click.ParamType):
     name = "name"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
@@ -41,8 +41,8 @@ def keys() -> None:
 
 
 @keys.command()
-@click.argument("name", type=_Label())
-@option("--role", type=_Label(), default="producer", show_default=True, help="The key's role.")
+@click.argument("name", type=_KeyOrRoleName())
+@option("--role", type=_KeyOrRoleName(), default="producer", show_default=True, help="The key's role.")
 @option(
     "--grant",
     type=click.Choice(list(_GRANTS)),

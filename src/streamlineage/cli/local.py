@@ -155,7 +155,7 @@ def _keep_serving(stack: LocalStack, page: str) -> None:
 
 
 def _program() -> str:
-    """As the user can type it: `make demo` runs it from a virtual environment that is not on their PATH."""
+    """Returns this program's name as the user can type it. `make demo` runs one that is not on their PATH."""
     if shutil.which("streamlineage"):
         return "streamlineage"
     is_script = Path(sys.argv[0]).name == "streamlineage"

@@ -33,7 +33,7 @@ class _Formatter(logging.Formatter):
 
 
 class _OncePerOutage(logging.Filter):
-    """The engine's clients repeat a failed connection many times a second."""
+    """Logs one failed connection in 30 seconds. Quix's clients repeat it many times a second."""
 
     _quiet_until = 0.0
 

@@ -60,12 +60,12 @@ class Port(click.ParamType):
 
 
 def option(flag: str, *other_names: str, **attributes: Any) -> Decorator:
-    """A flag that is also a variable and a key of the settings file."""
+    """Declares a flag that is also a variable and a key of the settings file."""
     return click.option(flag, *other_names, envvar=VARIABLE + _key_of(flag).upper(), **attributes)
 
 
 def format_option(*choices: str) -> Decorator:
-    """The first choice is the default."""
+    """Declares `--format`. The first choice is the default."""
     choices = choices or ("table", "jsonl")
     return option("--format", type=click.Choice(choices), default=choices[0], show_default=True, help="How to print.")
 
@@ -105,7 +105,7 @@ def with_settings(*fields: str, log_level: str = "warning") -> Decorator:
 
 
 def as_seen_by(command: str, settings: Settings, *fields: str) -> Settings:
-    """Settings with only these fields, as another command would have them: its own table of the file wins."""
+    """Returns only these settings, as another command would have them: its own table of the file wins."""
     context = click.get_current_context()
     own = {name: value for name, value in context.meta[_SECTIONS].get(command, {}).items() if name in fields}
     try:
@@ -115,7 +115,7 @@ def as_seen_by(command: str, settings: Settings, *fields: str) -> Settings:
 
 
 def origin_of(parameter: click.Option, context: click.Context) -> str:
-    """The flag, variable or file key that gave an option its value, so that an error points at the right one."""
+    """Returns the flag, variable or file key that gave an option its value, for an error to point at."""
     key, source = _key_of(parameter.opts[0]), context.get_parameter_source(parameter.name or "")
     if source is ParameterSource.ENVIRONMENT:
         return VARIABLE + key.upper()
@@ -141,7 +141,7 @@ def _field_option(name: str) -> Decorator:
 
 
 def _load(context: click.Context, _: click.Parameter, given: str | None) -> None:
-    """Top-level keys are for every command. A table named after a command is for it alone, and wins."""
+    """Reads the settings file. Top-level keys are for every command, and a command's own table wins over them."""
     path = Path(given) if given else DEFAULT_FILE
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig")) if given or path.exists() else {}
@@ -185,7 +185,7 @@ def _refuse_unknown(keys: Iterable[str], flags: set[str], where: str, tables: It
 
 
 def _as_typed(value: Any, parameter: click.Option, origin: str) -> str | list[str]:
-    """Click checks only text: it would cut 80.5 down to a port, and crash on a number for a path."""
+    """Returns a file's value as text. Click would cut 80.5 down to a port, and crash on a number for a path."""
     items = value if parameter.multiple and isinstance(value, list) else [value]
     if any(isinstance(item, list | dict) for item in items):
         raise StreamlineageError(f"{origin} is wrong: give a plain value, not a list or a table")

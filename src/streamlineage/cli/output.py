@@ -27,7 +27,7 @@ def print_json_lines(records: Iterable[Any]) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> None:
-    """Nothing is cut or wrapped, so that a line can be searched and a name copied."""
+    """Prints a table. Nothing is cut or wrapped, so that a line can be searched and a name copied."""
     lines = [[title.upper() for title in header], *([printable(cell) for cell in row] for row in rows)]
     widths = [min(_WIDEST_PADDING, max(map(cell_len, column))) for column in zip(*lines, strict=True)]
     for number, line in enumerate(lines):
@@ -36,7 +36,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], indent:
 
 
 def note(text: str) -> None:
-    """A remark for the person, kept out of the data on standard output."""
+    """Prints a remark on standard error, apart from the data on standard output."""
     click.echo(("\r\x1b[K" if sys.stderr.isatty() else "") + printable(text), err=True)
 
 
@@ -67,15 +67,15 @@ def progress(template: str) -> Iterator[Callable[[int], None]]:
 
 @contextmanager
 def shown_progress() -> Iterator[Callable[[str, int], None]]:
-    """For work in several steps. Yields a function to call with the step, and about how many records it has left."""
+    """Shows work of several steps. Yields a function to call with the step, and about how many records are left."""
     step = ""
     with progress("about {} records to go") as show:
 
-        def hear(doing: str, left: int) -> None:
+        def show_step(doing: str, left: int) -> None:
             nonlocal step
             if doing != step and (not left or left > 10_000):
                 note(f"{(step := doing)} ...")
             if left:
                 show(left)
 
-        yield hear
+        yield show_step

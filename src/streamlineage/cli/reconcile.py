@@ -109,7 +109,7 @@ def source_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def build_source(settings: Settings, flags: SourceFlags, retained_only: bool = True) -> Source | None:
-    """None if the flags name no source. Nothing is read yet."""
+    """Returns the scheduler or export that the flags name, or None. Nothing is read yet."""
     if flags.airflow_url and flags.expected_runs:
         raise click.UsageError("give --airflow-url or --expected-runs, not both")
     since = flags.since

@@ -54,7 +54,7 @@ class Correction:
             print_table([title.replace("_", " ") for title in rows[0]], cells)
 
     def publish(self, events: Sequence[EventJson], verb: str, what: str, asks: bool) -> bool:
-        """False for a dry run."""
+        """Publishes the events, after asking if `asks`. Returns False for a dry run, which publishes nothing."""
         deed = f"undo the {verb} of {what}" if self.author.undo else f"{verb} {what}"
         if self.dry_run:
             note(f"would {deed}; nothing was published")
@@ -179,7 +179,7 @@ def forget(correction: Correction, given: str, namespace: str | None) -> None:
 
 
 def _as_typed(given: str, namespace: str | None, forgotten: set[Name], author: Corrector) -> set[Name]:
-    """No record is left of a forgotten dataset that no job named, so its whole name is taken on trust."""
+    """Returns the given name unchecked, since no record is left of a forgotten dataset that no job named."""
     name = author.names.dataset((namespace, given)) if namespace else None
     return {name} if name and (namespace, given) not in forgotten else set()
 

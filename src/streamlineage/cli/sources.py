@@ -30,12 +30,12 @@ Records = Callable[[str], Iterator[dict[str, Any]]]
 
 
 def for_source(settings: Settings, files: Sequence[str]) -> Settings:
-    """The settings that spell names as the graph does. One that an earlier release built keeps that release's rules."""
+    """Returns the settings that spell names as the graph does, which may be by an earlier release's rules."""
     return settings if files else for_live_graph(settings)
 
 
 def replay(settings: Settings, files: Sequence[str], topics: Collection[str]) -> Replay:
-    """Events that cannot be used are named, and the rest count."""
+    """Replays files of events. Those that cannot be used are named on standard error, and the rest count."""
     complaints = Complaints()
     replayed = replay_files(settings, files, topics, complaints)
     complaints.conclude(strict=False)
@@ -43,7 +43,7 @@ def replay(settings: Settings, files: Sequence[str], topics: Collection[str]) ->
 
 
 def open_reader(settings: Settings, files: Sequence[str], topics: Collection[str]) -> Reader:
-    """A Reader in which these topics are up to date. Do not ask it about others."""
+    """Returns a reader in which these topics are up to date. Do not ask it about others."""
     database = _database(settings, files, topics, False)[0]
     return Reader(database, database.writing)
 
@@ -61,7 +61,7 @@ def open_graph(
     searchable: bool = False,
     grants: Grants = UNRESTRICTED,
 ) -> Graph:
-    """The graph. Its runs and its search index are brought up to date only if they are asked for."""
+    """Returns the graph. Its runs and its search index are brought up to date only if they are asked for."""
     database, settings = _database(settings, files, [*TOPICS, "runs"] if runs else TOPICS, searchable)
     rules = ReaderRules.of(settings.names, {} if files else read_meta_if_allowed(settings.cluster))
     return Graph.over(Reader(database, database.writing, grants), rules, stale_after)
@@ -70,7 +70,7 @@ def open_graph(
 def _database(
     settings: Settings, files: Sequence[str], topics: Collection[str], searchable: bool
 ) -> tuple[Database, Settings]:
-    """Also gives the settings in force, since a backup among the files brings its own rules."""
+    """Returns the read model and the settings in force, since a backup among the files brings its own rules."""
     if files:
         replayed = replay(settings, files, topics)
         records = ((topic, key, record) for topic in topics for key, record in replayed.records(topic).items())

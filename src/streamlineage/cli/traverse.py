@@ -28,7 +28,7 @@ depth_option = option(
     metavar="N",
     help="The most edges to follow: a dataset's jobs are at 1, their datasets at 2.  [default: no limit]",
 )
-active_within_option = option("--active-within", type=Length(), help="Only edges that a run proved within this time.")
+active_within_option = option("--active-within", type=Length(), help="Only edges that a run showed within this time.")
 stale_after_option = option(
     "--stale-after", type=Length(), default="30d", show_default=True, help="Call older evidence stale."
 )
@@ -42,7 +42,7 @@ results_format_option = format_option("tree", "table", "jsonl", "csv", "mermaid"
 def print_results(
     start: Node, results: Sequence[Reached], format: str, *, column: str | None = None, downstream: bool = True
 ) -> None:
-    """In any format of `results_format_option`."""
+    """Prints a walk's results in any format of `results_format_option`."""
     header = render.fields(column is not None)
     records = (render.as_record(each, column is not None) for each in results)
     if format == "jsonl":

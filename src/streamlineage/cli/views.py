@@ -36,7 +36,7 @@ def _input_column(source: Record) -> str:
 
 
 def _state(run: Record) -> str:
-    """With the outcome, where the state would mislead."""
+    """Returns a run's state, with its outcome where the state alone would mislead."""
     if run["state"] == "COMPLETE" and (outcome := outcome_of(run)) and outcome != "succeeded":
         return f"COMPLETE ({outcome.replace('_', ' ')})"
     return f"{run['state']} (conflicting)" if run["conflicting_outcomes"] else str(run["state"])

@@ -26,7 +26,7 @@ from streamlineage.records.keys import OUTPUTS, REBUILD_HEADER, SCHEMAS
 OPEN_TRANSACTION_SECONDS = 5.0
 SILENCE_SECONDS = 20.0
 POLL_SECONDS = 0.2
-"""The longest wait inside the client, where Ctrl-C is not heard."""
+"""The longest wait inside the client, where Ctrl-C has no effect."""
 BATCH_RECORDS = 2000
 
 

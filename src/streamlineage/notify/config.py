@@ -41,18 +41,18 @@ Several = Annotated[tuple[_Item, ...], BeforeValidator(_one_or_more)]
 WebhookName = Annotated[str, AfterValidator(_fits_a_variable)]
 
 
-class _Section(BaseModel):
+class _NotifySection(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
 
-class Webhook(_Section):
+class Webhook(_NotifySection):
     url: SecretStr | None = None
     format: Format = "json"
     secret: SecretStr | None = None
     timeout: Annotated[Duration, Field(gt=timedelta(0))] = timedelta(seconds=10)
 
 
-class Rule(_Section):
+class Rule(_NotifySection):
     on: Several[NotificationKind]
     to: Several[str]
     names: Several[str] = ("*",)

@@ -56,10 +56,10 @@ class Subscription:
 
 async def follow(subscription: Subscription, folder: Path) -> None:
     """Hands records to the callbacks until it is cancelled, or until Kafka or a callback fails."""
-    feed = _Feed(subscription)
+    dispatcher = _Dispatcher(subscription)
     app = faust.App(
         f"{subscription.cluster.prefix}.notifier",
-        broker=[f"kafka://{address}" for address in feed.addresses],
+        broker=[f"kafka://{address}" for address in dispatcher.addresses],
         datadir=folder / "faust",
         topic_disable_leader=True,
         topic_allow_declare=False,
@@ -68,25 +68,25 @@ async def follow(subscription: Subscription, folder: Path) -> None:
         loop=asyncio.get_running_loop(),
     )
     app.boot_strategy = app.BootStrategy(app, enable_web=False, enable_kafka_producer=False)
-    app.transport.Consumer = type("Consumer", (_FedConsumer,), {"feed": feed})  # type: ignore[misc]
-    topic = app.topic(*feed.topics, key_serializer="raw", value_serializer="raw", allow_empty=True, acks=False)
+    app.transport.Consumer = type("Consumer", (_AssignedConsumer,), {"dispatcher": dispatcher})  # type: ignore[misc]
+    topic = app.topic(*dispatcher.topics, key_serializer="raw", value_serializer="raw", allow_empty=True, acks=False)
 
     @app.agent(topic)
     async def notifier(stream: StreamT[bytes]) -> None:
         async for event in stream.events():
-            feed.handle(event.message)
+            dispatcher.handle(event.message)
 
     running = asyncio.ensure_future(_run(app))
     try:
-        await asyncio.wait([running, feed.failed], return_when=asyncio.FIRST_COMPLETED)
-        raise feed.failed.result() if feed.failed.done() else running.result()
+        await asyncio.wait([running, dispatcher.failed], return_when=asyncio.FIRST_COMPLETED)
+        raise dispatcher.failed.result() if dispatcher.failed.done() else running.result()
     except OffsetOutOfRangeError:
         raise TopicsChangedError from None
     except KafkaError as error:
         kind = KafkaUnavailableError if error.retriable else StreamlineageError
-        raise kind(f"cannot read {', '.join(feed.topics)} at {subscription.cluster.brokers}: {error}") from None
+        raise kind(f"cannot read {', '.join(dispatcher.topics)} at {subscription.cluster.brokers}: {error}") from None
     finally:
-        feed.stop(asyncio.CancelledError())
+        dispatcher.stop(asyncio.CancelledError())
         # Nothing is lost if Faust does not finish: it holds no state.
         await asyncio.wait([asyncio.ensure_future(app.stop())], timeout=_STOP_SECONDS)
         running.cancel()
@@ -109,7 +109,7 @@ async def _await_schemas(cluster: Cluster) -> None:
         await asyncio.sleep(_FETCH_SECONDS)
 
 
-class _Feed:
+class _Dispatcher:
     def __init__(self, subscription: Subscription) -> None:
         self.subscription = subscription
         self.addresses = [address.strip().rpartition("://")[2] for address in subscription.cluster.brokers.split(",")]
@@ -143,12 +143,12 @@ class _Feed:
 
 
 class _AssignedThread(AIOKafkaConsumerThread):
-    feed: _Feed
+    dispatcher: _Dispatcher
 
     def _create_consumer(self, loop: asyncio.AbstractEventLoop) -> Any:
-        subscription = self.feed.subscription
+        subscription = self.dispatcher.subscription
         return AIOKafkaConsumer(
-            bootstrap_servers=self.feed.addresses,
+            bootstrap_servers=self.dispatcher.addresses,
             isolation_level="read_committed",
             enable_auto_commit=False,
             auto_offset_reset="none",
@@ -158,14 +158,16 @@ class _AssignedThread(AIOKafkaConsumerThread):
 
     async def assign(self) -> None:
         consumer = self._ensure_consumer()
-        consumer.assign(list(self.feed.start))
-        for partition, offset in self.feed.start.items():
+        consumer.assign(list(self.dispatcher.start))
+        for partition, offset in self.dispatcher.start.items():
             consumer.seek(partition, offset)
 
     async def fetch(self) -> tuple[dict[TP, list[Any]], dict[Partition, int]]:
         consumer = self._ensure_consumer()
         records = await consumer.getmany(timeout_ms=int(_FETCH_SECONDS * 1000), max_records=_BATCH_RECORDS)
-        return records, {(self.feed.topics[p.topic], p.partition): await consumer.position(p) for p in self.feed.start}
+        return records, {
+            (self.dispatcher.topics[p.topic], p.partition): await consumer.position(p) for p in self.dispatcher.start
+        }
 
     async def on_thread_stop(self) -> None:
         # During an outage aiokafka lets the cancellation of its own fetches escape, and Faust would then wait forever.
@@ -176,21 +178,21 @@ class _AssignedThread(AIOKafkaConsumerThread):
         """Logs nothing. The error is told once, by whoever started the app."""
 
 
-class _FedConsumer(Consumer):
-    feed: _Feed
+class _AssignedConsumer(Consumer):
+    dispatcher: _Dispatcher
     _thread: _AssignedThread
     _positions: dict[Partition, int] | None = None
 
     def _new_consumer_thread(self) -> AIOKafkaConsumerThread:
         thread = _AssignedThread(self, loop=self.loop, beacon=self.beacon)
-        thread.feed = self.feed
+        thread.dispatcher = self.dispatcher
         return thread
 
     async def subscribe(self, topics: Iterable[str]) -> None:
         await self._thread.call_thread(self._thread.assign)
         self.app.on_rebalance_start()
         # Not awaited: it waits for this call to return.
-        self.add_future(self.on_partitions_assigned({TP(*partition) for partition in self.feed.start}))
+        self.add_future(self.on_partitions_assigned({TP(*partition) for partition in self.dispatcher.start}))
 
     async def seek_to_committed(self) -> Mapping[TP, int]:
         return {}
@@ -199,20 +201,20 @@ class _FedConsumer(Consumer):
         """Does nothing, where Faust would warn that nothing is committed."""
 
     async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> Any:
-        feed = self.feed
-        if feed.unhandled:
-            await feed.handled_all.wait()
+        dispatcher = self.dispatcher
+        if dispatcher.unhandled:
+            await dispatcher.handled_all.wait()
         try:
-            if not feed.failed.done():
+            if not dispatcher.failed.done():
                 if self._positions:
-                    feed.subscription.on_positions(self._positions)
+                    dispatcher.subscription.on_positions(self._positions)
                 records, self._positions = await self._thread.call_thread(self._thread.fetch)
                 if unknown_schemas(record.value for batch in records.values() for record in batch):
-                    await _await_schemas(feed.subscription.cluster)
-                feed.unhandled = sum(map(len, records.values()))
-                feed.handled_all.clear()
+                    await _await_schemas(dispatcher.subscription.cluster)
+                dispatcher.unhandled = sum(map(len, records.values()))
+                dispatcher.handled_all.clear()
                 return records
         except Exception as error:
-            feed.stop(error)
+            dispatcher.stop(error)
         await asyncio.sleep(_FETCH_SECONDS)
         return {}

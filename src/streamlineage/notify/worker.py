@@ -39,14 +39,14 @@ def run_notifier(settings: Settings, receivers: Sequence[Receiver]) -> None:
             unknown = "" if name in settings.webhooks else ", which is no longer in the settings"
             log.warning("%d notification(s) wait for the webhook %s%s", count, name, unknown)
         while True:
-            session = _Session(settings, store)
+            session = _NotifierSession(settings, store)
             try:
                 return asyncio.run(session.run(login, receivers))
             except TopicsChangedError:
                 log.info("the topics have changed: checking the positions again")
 
 
-class _Session:
+class _NotifierSession:
     """One period of reading and delivering, which lasts as long as the topics keep their partitions."""
 
     def __init__(self, settings: Settings, store: NotifierStore) -> None:

@@ -24,7 +24,7 @@ _MOST_TOGETHER = 100
 """The most records in a group. It is small because a batch can end only between two groups."""
 
 
-class _Envelope(Struct, array_like=True, gc=False):
+class _InternalValue(Struct, array_like=True, gc=False):
     source: RecordSource
     together: str | None
     """Records of one key that agree in this may be applied as one group. With None, a record is applied alone."""
@@ -32,13 +32,13 @@ class _Envelope(Struct, array_like=True, gc=False):
     is_signal: bool = False
 
 
-_envelope_decoder = Decoder(_Envelope)
+_envelope_decoder = Decoder(_InternalValue)
 _observation_decoder = Decoder(Observation)
 _report_decoder = Decoder(DatasetReport)
 _signal_decoder: Decoder[Any] = Decoder(AnySignal)
 
 
-class Group(Struct, Generic[T], gc=False):
+class RecordGroup(Struct, Generic[T], gc=False):
     """Records of one key that are applied together."""
 
     key: bytes
@@ -78,7 +78,7 @@ def alone(value: bytes) -> bytes:
     return pack(envelope)
 
 
-def by_run(arrived: Arrived) -> Iterator[Group[Observation] | Group[AnySignal]]:
+def by_run(arrived: Arrived) -> Iterator[RecordGroup[Observation] | RecordGroup[AnySignal]]:
     """Groups by-job records by run.
 
     Order does not matter, so a run's later events move up to its first. A job event is a group of its own, and so is a
@@ -87,14 +87,14 @@ def by_run(arrived: Arrived) -> Iterator[Group[Observation] | Group[AnySignal]]:
     return _grouped(arrived, _observation_decoder)
 
 
-def by_dataset(arrived: Arrived) -> Iterator[Group[DatasetReport]]:
+def by_dataset(arrived: Arrived) -> Iterator[RecordGroup[DatasetReport]]:
     """Groups by-dataset records by dataset."""
     return _grouped(arrived, _report_decoder)
 
 
-def _grouped(arrived: Arrived, decoder: Decoder[T]) -> Iterator[Group[T]]:
-    groups: list[tuple[bytes, list[_Envelope], list[bytes]]] = []
-    growing: dict[tuple[bytes, str | None], tuple[bytes, list[_Envelope], list[bytes]]] = {}
+def _grouped(arrived: Arrived, decoder: Decoder[T]) -> Iterator[RecordGroup[T]]:
+    groups: list[tuple[bytes, list[_InternalValue], list[bytes]]] = []
+    growing: dict[tuple[bytes, str | None], tuple[bytes, list[_InternalValue], list[bytes]]] = {}
     for key, value in arrived:
         envelope = unpack(value, _envelope_decoder)
         group = growing.get(identity := (key, envelope.together))
@@ -105,7 +105,7 @@ def _grouped(arrived: Arrived, decoder: Decoder[T]) -> Iterator[Group[T]]:
         group[2].append(value)
     # Each group is decoded only when its turn comes, while it still fits the processor's cache.
     return (
-        Group(
+        RecordGroup(
             key,
             [
                 ((_signal_decoder if each.is_signal else decoder).decode(each.item), xxh3_64_intdigest(each.item))

@@ -108,7 +108,7 @@ class RebuildWatch:
 
     def is_due(self) -> bool:
         """Whether the session must end. It does not wait for Kafka, and may be a moment behind."""
-        # Losing sight of the topic costs only time: a rebuild waits for the worker, or gives up.
+        # A failure to read the topic costs only time: a rebuild waits for the worker, or gives up.
         with suppress(StreamlineageError):
             while batch := self._follower.poll(0):
                 self._meta |= {record.key: record.decoded() or {} for record in batch}

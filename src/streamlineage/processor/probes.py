@@ -27,7 +27,7 @@ ProbeCheck = Callable[[], str | None]
 log = logging.getLogger(__name__)
 
 
-class _Server(ThreadingMixIn, WSGIServer):
+class _ProbeServer(ThreadingMixIn, WSGIServer):
     """An HTTP server with one request for each connection.
 
     The oldest connection is cut when its time is up, or when a new one needs its place.
@@ -108,7 +108,7 @@ def serving_probes(
 
 def _listen(host: str, port: int | None, app: Any) -> WSGIServer:
     try:
-        return make_server(host, DEFAULT_PORT if port is None else port, app, _Server, _Handler)
+        return make_server(host, DEFAULT_PORT if port is None else port, app, _ProbeServer, _Handler)
     except OSError as error:
         if port is None and error.errno == errno.EADDRINUSE:
             return _listen(host, 0, app)

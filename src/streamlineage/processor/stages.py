@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.offsets import RecordSource
 from streamlineage.processor.failures import Failures
-from streamlineage.processor.forwarding import Arrived, Group, addressed, alone, by_dataset, by_run
+from streamlineage.processor.forwarding import Arrived, RecordGroup, addressed, alone, by_dataset, by_run
 from streamlineage.processor.tally import Tally
 from streamlineage.reading.events import EventReader
 from streamlineage.records import codecs
@@ -56,8 +56,8 @@ class StageResult(Struct, gc=False):
 class Stateful(Struct):
     """A stage with state. Each result must be written before the stage is called again."""
 
-    group: Callable[[Arrived], Iterable[Group[Any]]]
-    apply: Callable[[Group[Any], ReadState, int], StageResult]
+    group: Callable[[Arrived], Iterable[RecordGroup[Any]]]
+    apply: Callable[[RecordGroup[Any], ReadState, int], StageResult]
     remind: Callable[[bytes, ReadState, int], StageResult]
     """Called for a key whose reminder is due."""
 
@@ -119,7 +119,7 @@ class Stages:
         self._failures.in_a_row["read"].clear()
         return StageResult(records)
 
-    def fold(self, group: Group[Any], read_state: ReadState, now: int) -> StageResult:
+    def fold(self, group: RecordGroup[Any], read_state: ReadState, now: int) -> StageResult:
         """FOLD: applies a job event, some events of one run, or a signal."""
         if isinstance(group.items[0][0], Signal):
             return self._fold_signal(group, read_state, now)
@@ -155,7 +155,7 @@ class Stages:
             tally.edge_changes += [output.change for output in folded.outputs if output.topic == "edges"]
         return result
 
-    def merge(self, group: Group[DatasetReport], read_state: ReadState, now: int) -> StageResult:
+    def merge(self, group: RecordGroup[DatasetReport], read_state: ReadState, now: int) -> StageResult:
         """MERGE: applies reports to one dataset."""
         try:
             result, accepted_times = self._merged(group.key, group.items, read_state)
@@ -168,7 +168,7 @@ class Stages:
             self.tally.count(events, accepted_times, now)
         return result
 
-    def _fold_signal(self, group: Group[AnySignal], read_state: ReadState, now: int) -> StageResult:
+    def _fold_signal(self, group: RecordGroup[AnySignal], read_state: ReadState, now: int) -> StageResult:
         """Applies a signal. It counts no event, since the one that caused it has been counted."""
         entries, [(signal, _)], [source] = Entries(read_state), group.items, group.sources
         try:
@@ -189,7 +189,9 @@ class Stages:
         outputs, accepted_times = merge(reports, entries)
         return self._checked(key, outputs, entries), accepted_times
 
-    def _refused(self, group: Group[DatasetReport], error: Exception, read_state: ReadState, now: int) -> StageResult:
+    def _refused(
+        self, group: RecordGroup[DatasetReport], error: Exception, read_state: ReadState, now: int
+    ) -> StageResult:
         """Makes the dead letter of a report that a dataset cannot take, and applies what it can of the report."""
         [(report, digest)], result, missing = group.items, StageResult([]), ""
         if report.event_time is not None:
@@ -256,6 +258,6 @@ class Stages:
         return letter, self._encoders[letter.topic](letter.value)
 
 
-def _one_by_one(topic: str, group: Group[Any]) -> StageResult:
+def _one_by_one(topic: str, group: RecordGroup[Any]) -> StageResult:
     """Sends the records round again singly, so that only the one at fault becomes a dead letter."""
     return StageResult([(Output(topic, group.key, None), alone(value)) for value in group.values])

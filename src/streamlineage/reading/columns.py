@@ -30,7 +30,7 @@ _MASKED = [facets.SentTransformation(masking=True)]
 _MOST_LEVELS = 5
 
 
-class _Lineage(Struct):
+class _ColumnLineageFacet(Struct):
     """A columnLineage facet with its columns still as bytes.
 
     They are validated one by one, so that a facet of many megabytes is never whole in memory as objects.
@@ -40,7 +40,7 @@ class _Lineage(Struct):
     dataset: Raw = Raw()
 
 
-_decoder = Decoder(_Lineage)
+_decoder = Decoder(_ColumnLineageFacet)
 
 
 class ColumnReader:

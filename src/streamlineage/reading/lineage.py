@@ -32,26 +32,26 @@ class _End(Facet, total=False):
     name: Word | None
 
 
-class _Source(_End, total=False):
+class _SentSource(_End, total=False):
     field: Text | None
     transformations: Items[facets.SentTransformation] | None
 
 
-class _Field(Facet):
-    inputs: NotRequired[Items[_Source] | None]
+class _SentField(Facet):
+    inputs: NotRequired[Items[_SentSource] | None]
 
 
-class _Target(_End, total=False):
-    inputs: Items[_Source] | None
-    fields: dict[Text, _Field] | None
+class _SentTarget(_End, total=False):
+    inputs: Items[_SentSource] | None
+    fields: dict[Text, _SentField] | None
 
 
-class _Entries(Facet):
-    entries: Items[_Target]
+class _LineageFacet(Facet):
+    entries: Items[_SentTarget]
 
 
-_of_job = facets.Reader("lineage", _Entries)
-_of_dataset = facets.Reader("lineage", _Target)
+_of_job = facets.FacetReader("lineage", _LineageFacet)
+_of_dataset = facets.FacetReader("lineage", _SentTarget)
 
 
 class TargetSources(Struct, gc=False):
@@ -106,7 +106,7 @@ class LineageReader:
         sources = None if target is None else self._sources(target, budget)
         return sources if sources and sources.datasets is not None else None
 
-    def _sources(self, target: _Target, budget: Budget) -> TargetSources:
+    def _sources(self, target: _SentTarget, budget: Budget) -> TargetSources:
         fields = {column: field.get("inputs") or [] for column, field in (target.get("fields") or {}).items()}
         if len(fields) > limits.COLUMNS_PER_OUTPUT:
             raise TooLargeError("columns in a lineage facet", len(fields), limits.COLUMNS_PER_OUTPUT)
@@ -217,7 +217,7 @@ def _is_job(end: _End) -> bool:
     return (end.get("type") or "").upper() == "JOB"
 
 
-def _input_fields(sources: list[_Source]) -> list[facets.InputField]:
+def _input_fields(sources: list[_SentSource]) -> list[facets.InputField]:
     return [
         {"namespace": namespace, "name": name, "field": field, "transformations": source.get("transformations")}
         for source in sources

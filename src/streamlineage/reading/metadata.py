@@ -122,7 +122,7 @@ def failed_checks(metadata: Metadata) -> tuple[str, ...]:
 
 
 def _memo(
-    names: str, reader: facets.Reader[T], state: Callable[[T, Budget], Metadata], **options: int
+    names: str, reader: facets.FacetReader[T], state: Callable[[T, Budget], Metadata], **options: int
 ) -> Memo[Metadata]:
     """Returns a cached reader of one facet. `names` lists, with spaces between, the values that deleting it deletes."""
 
@@ -178,7 +178,7 @@ def _flatten(fields: list[facets.SchemaField], within: str, columns: list[Column
             _flatten(nested, name + ".", columns, budget)
 
 
-def _ownership(facet: facets.Ownership, _: Budget) -> Metadata:
+def _ownership(facet: facets.OwnershipFacet, _: Budget) -> Metadata:
     """Returns the owners and the stewards as two values, so that naming a steward hides nobody's owners."""
     everyone = sorted({(owner["name"], owner.get("type") or "") for owner in facet.get("owners") or []})
     return _stated(

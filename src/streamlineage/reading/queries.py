@@ -66,7 +66,7 @@ TableParts = tuple[str, ...]
 
 `db..t` has an empty one.
 """
-_Source = tuple[TableParts, str, tuple[PackedTransformation, ...]]
+_ColumnSource = tuple[TableParts, str, tuple[PackedTransformation, ...]]
 
 
 class SqlStatement(NamedTuple):
@@ -81,7 +81,7 @@ class SqlStatement(NamedTuple):
     has_all_tables: bool
     """Whether no table is missing. It is False too for a file, which is not listed because its path is a literal."""
     has_all_columns: bool
-    lineage: tuple[tuple[str, tuple[_Source, ...]], ...]
+    lineage: tuple[tuple[str, tuple[_ColumnSource, ...]], ...]
 
     def columns(self, name_of: Callable[[TableParts], Name | None]) -> dict[str, Inputs]:
         """Returns the lineage of the columns that it writes or selects, for `make_layer`.

@@ -35,7 +35,7 @@ class _Signed(Facet, total=False):
     reason: str | None
 
 
-class _Subject(_Signed, total=False):
+class _SentSubject(_Signed, total=False):
     runId: Word
     producer: Word
     since: Word
@@ -50,16 +50,16 @@ class _Subject(_Signed, total=False):
 class RetractionFacet(_Signed, total=False):
     settled: bool
     undo: bool
-    subjects: Items[_Subject]
+    subjects: Items[_SentSubject]
     retirement: Word
 
 
 class _DeniedFacet(Facet):
-    denied: NotRequired[Items[_Subject]]
+    denied: NotRequired[Items[_SentSubject]]
 
 
-_retraction = facets.Reader("streamlineage_retraction", RetractionFacet, is_counted=False)
-_denied = facets.Reader("streamlineage_denied", _DeniedFacet, is_counted=False)
+_retraction = facets.FacetReader("streamlineage_retraction", RetractionFacet, is_counted=False)
+_denied = facets.FacetReader("streamlineage_denied", _DeniedFacet, is_counted=False)
 
 
 def read_retraction(raw: Raw, budget: Budget) -> RetractionFacet:
@@ -97,7 +97,7 @@ def denials_signal(raw: Raw, job: Name, time: int, names: Names, budget: Budget)
     return Denials(job, time, denied)
 
 
-def _subject(sent: _Subject, forms: list[set[str]], names: Names | None) -> RetractionSubject | None:
+def _subject(sent: _SentSubject, forms: list[set[str]], names: Names | None) -> RetractionSubject | None:
     """Reads what a retraction or a denial is about. Returns None if that is a dataset which the name rules ignore."""
     if (given := sent.keys() - {"by", "reason"}) not in forms:
         allowed = "; ".join(" and ".join(sorted(form)) for form in forms)

@@ -22,7 +22,7 @@ class _Sql(facets.Facet):
     dialect: NotRequired[OnErrorOmit[facets.Text]]
 
 
-_read_sql = facets.Reader("sql", _Sql)
+_read_sql = facets.FacetReader("sql", _Sql)
 
 
 class EventSql:

@@ -36,7 +36,7 @@ class Inner:
 
 
 @dataclass
-class Body:
+class RoutineBody:
     """The body of a procedure or a block, as tokens."""
 
     text: str
@@ -147,7 +147,7 @@ class Body:
                 index = close
 
 
-def body_of(text: str, language: Language) -> Body:
+def body_of(text: str, language: Language) -> RoutineBody:
     """Returns the body of a procedure, a task, a function that returns nothing, or a block.
 
     It raises UnknownSqlError for any other routine, whose body needs its caller's rows.
@@ -155,7 +155,7 @@ def body_of(text: str, language: Language) -> Body:
     tokens = language.tokenizer().tokenize(text)
     words = [*map(word_of, tokens), ";"]
     if words[0] not in ("CREATE", "ALTER", "DO"):
-        return Body(text, tokens, language)
+        return RoutineBody(text, tokens, language)
     start = 1 if words[0] == "DO" else _after_header(words)
     is_quoted = words[start] == "?"
     outside = " ".join(token.text.upper() for token in (tokens[:start] + tokens[start + 1 :] * is_quoted))
@@ -166,12 +166,12 @@ def body_of(text: str, language: Language) -> Body:
     variables = _parameters(words[:start])
     if is_quoted:
         inner, lines = tokens[start].text, text.count("\n", 0, tokens[start].start)
-        return Body(inner, language.tokenizer().tokenize(inner), language, variables, lines)
+        return RoutineBody(inner, language.tokenizer().tokenize(inner), language, variables, lines)
     if language.is_a("oracle") and words[start] != "BEGIN":
         # Its declarations follow AS with no word of their own.
         start -= 1
         tokens[start].text = "DECLARE"
-    return Body(text, tokens[start:], language, variables)
+    return RoutineBody(text, tokens[start:], language, variables)
 
 
 def _after_header(words: list[str]) -> int:

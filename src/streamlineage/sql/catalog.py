@@ -10,8 +10,8 @@ from streamlineage.sql.dialects import Language
 from streamlineage.sql.effort import UnknownSqlError, spend
 from streamlineage.sql.names import PLACEHOLDER, Parts, is_template, location
 
-ColumnNames = tuple[str, ...] | None
-ColumnsByTable = dict[Name, ColumnNames]
+KnownColumns = tuple[str, ...] | None
+ColumnsByTable = dict[Name, KnownColumns]
 """The columns of each table. One that is known to exist, but whose columns are not known, has None."""
 
 
@@ -21,7 +21,7 @@ class Alteration(NamedTuple):
     old: str | None
     new: str | None
 
-    def applied(self, columns: ColumnNames) -> ColumnNames:
+    def applied(self, columns: KnownColumns) -> KnownColumns:
         if columns is None or not (self.old or self.new):
             return None
         if self.new in columns:
@@ -129,13 +129,13 @@ class ScriptCatalog:
         catalog, schema, stage = ["", "", *parts][-3:]
         return self.namespace, "@" + self.name(catalog, schema, stage, is_new=True)[1]
 
-    def columns(self, name: Name) -> ColumnNames:
+    def columns(self, name: Name) -> KnownColumns:
         if name in self.own:
             return self.own[name]
         self.asked.add(name)
         return self.shared.get(name)
 
-    def define(self, name: Name, columns: ColumnNames) -> None:
+    def define(self, name: Name, columns: KnownColumns) -> None:
         self.own[name] = columns
         self.defined.add(name)
 
@@ -166,7 +166,7 @@ def combined(given: ColumnsByTable, catalogs: Sequence[ScriptCatalog]) -> Column
 
     Where two define a table differently, neither is believed.
     """
-    versions: dict[Name, set[ColumnNames]] = {}
+    versions: dict[Name, set[KnownColumns]] = {}
     for catalog in catalogs:
         for name in catalog.defined:
             versions.setdefault(name, set()).add(catalog.own[name])
@@ -178,6 +178,6 @@ def combined(given: ColumnsByTable, catalogs: Sequence[ScriptCatalog]) -> Column
     return schema | {name: columns for name, columns in given.items() if columns or name not in schema}
 
 
-def _agreed(versions: Iterable[ColumnNames]) -> ColumnNames:
+def _agreed(versions: Iterable[KnownColumns]) -> KnownColumns:
     first, *others = versions
     return None if others else first

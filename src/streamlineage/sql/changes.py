@@ -15,7 +15,7 @@ from streamlineage.sql.session import SqlSession
 from streamlineage.sql.sources import add_source
 from streamlineage.sql.tracer import Tracer
 
-Target = Name | Parts
+WriteTarget = Name | Parts
 """A dataset, or the key of a temporary table."""
 
 
@@ -36,19 +36,19 @@ class WriteTracer(Tracer):
     def stage(self, reference: str) -> Name:
         return self.session.catalog.stage(reference)
 
-    def target(self, table: exp.Expr) -> Target:
+    def target(self, table: exp.Expr) -> WriteTarget:
         if self.language.is_a("spark") and (file := file_in(table, self.language)):
             return file
         parts = parts_of(table)
         return self.session.temporary(parts) or self.tables.name(*parts)
 
-    def present(self, target: Target) -> Relation:
+    def present(self, target: WriteTarget) -> Relation:
         """Returns a target's own columns. To use them does not make it an input, as it does not in engines' events."""
         if isinstance(target, Parts):
             return self.session.temporaries.get(target, Content(Relation())).relation
         return Relation.of_dataset(target, self.tables.columns(target))
 
-    def write(self, target: Target, relation: Relation, *, replaces: bool = False) -> None:
+    def write(self, target: WriteTarget, relation: Relation, *, replaces: bool = False) -> None:
         scope, present = Scope(self.language), self.present(target)
         spelled = [
             SqlColumn(each.name and scope.field_of(present, each.name).name, each.flow) for each in relation.fields
@@ -87,7 +87,9 @@ class WriteTracer(Tracer):
             self.gaps.add("what a statement returns into a table or variable is not followed")
         return self.project(returning.expressions, scope).with_rows(result.rows)
 
-    def _placed(self, result: Relation, names: list[str], target: Target, fixed: set[str] | None = None) -> Relation:
+    def _placed(
+        self, result: Relation, names: list[str], target: WriteTarget, fixed: set[str] | None = None
+    ) -> Relation:
         """Gives a query's columns the names of those that they go into."""
         present = self.present(target)
         if any(map(is_template, names)):
@@ -143,7 +145,9 @@ class WriteTracer(Tracer):
             self.inputs.add(target)
         return result
 
-    def _on_conflict(self, node: exp.Expr, table: exp.Expr, target: Target, new: Relation, scope: Scope) -> Relation:
+    def _on_conflict(
+        self, node: exp.Expr, table: exp.Expr, target: WriteTarget, new: Relation, scope: Scope
+    ) -> Relation:
         self._enter(table, self.present(target), scope)
         proposed = replace(new, rest=new.rest or flows.NOTHING)
         scope.sources.append(((self.language.fold("excluded"),), proposed))
@@ -202,7 +206,7 @@ class WriteTracer(Tracer):
         for source in [*(each for each in tables if not any(each is other for other in listed)), *others]:
             add_source(self, source, scope)
         joined = {each.alias_or_name: each for each in _joined_tables(tables[0])} if node.key == "update" else {}
-        assigned: dict[Target, list[exp.Expr]] = {} if joined else {self.target(each): [] for each in tables}
+        assigned: dict[WriteTarget, list[exp.Expr]] = {} if joined else {self.target(each): [] for each in tables}
         for each in node.expressions if joined else ():
             owner = each.this.table if isinstance(each.this, exp.Column) else ""
             assigned.setdefault(self.target(self._owner(owner, each.this.name, joined)), []).append(each)
@@ -301,7 +305,7 @@ class WriteTracer(Tracer):
             self._unload(chosen if names else result, files[0])
         return Relation()
 
-    def _load(self, target: Target, files: list[exp.Expr]) -> None:
+    def _load(self, target: WriteTarget, files: list[exp.Expr]) -> None:
         try:
             for each in files:
                 if isinstance(each, exp.Subquery):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from streamlineage.records.decoded import Name
-from streamlineage.sql.catalog import ColumnNames, ScriptCatalog, SearchPath
+from streamlineage.sql.catalog import KnownColumns, ScriptCatalog, SearchPath
 from streamlineage.sql.definitions import run
 from streamlineage.sql.dialects import Language, language
 from streamlineage.sql.effort import STEPS_PER_ORIGIN, TooComplexError, guarded, spend
@@ -54,7 +54,7 @@ class _AsWritten(ScriptCatalog):
     def stage(self, reference: str) -> Name:
         return "stage", reference
 
-    def columns(self, name: Name) -> ColumnNames:
+    def columns(self, name: Name) -> KnownColumns:
         if name in self.own:
             return self.own[name]
         return tuple(self.known(_parts(name)) or ()) or None

@@ -21,7 +21,7 @@ from streamlineage.sql.flows import (
 )
 from streamlineage.sql.names import is_template
 
-Aliases = Literal["never", "last", "likely", "first"]
+AliasRank = Literal["never", "last", "likely", "first"]
 """Where the select list's aliases rank against the tables' columns. `likely` is after the columns that are known."""
 
 
@@ -77,7 +77,7 @@ class Scope:
                     return relation
         return self.outer.source(qualifier) if self.outer else None
 
-    def column(self, node: exp.Column, aliases: Aliases = "never") -> SqlColumn:
+    def column(self, node: exp.Column, aliases: AliasRank = "never") -> SqlColumn:
         """Returns the column that a reference means, with a doubt for its flow where that cannot be told."""
         parts = [part.name for part in node.parts]
         if any(map(is_template, parts)):
@@ -109,7 +109,7 @@ class Scope:
             return True
         return self.outer is not None and self.outer._may_have(name)
 
-    def _unqualified(self, name: str, shown: str, aliases: Aliases) -> SqlColumn:
+    def _unqualified(self, name: str, shown: str, aliases: AliasRank) -> SqlColumn:
         key = self.language.key(name)
         alias = self.aliases.get(key) if aliases != "never" else None
         if alias and aliases == "first":

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from streamlineage.records.decoded import Name
-from streamlineage.sql.catalog import ColumnNames, ScriptCatalog
+from streamlineage.sql.catalog import KnownColumns, ScriptCatalog
 from streamlineage.sql.effort import spend
 from streamlineage.sql.flows import (
     NOTHING,
@@ -86,7 +86,7 @@ class SqlSession:
     """The temporary tables that it made, as they were written, dropped ones too."""
     keeps_results: bool = False
     """Whether a query's result counts as a write to RESULT."""
-    target_columns: Callable[[Name], ColumnNames] | None = None
+    target_columns: Callable[[Name], KnownColumns] | None = None
     """Looks up a table's columns for an INSERT that lists none, where no schema has them.
 
     Without it, none are guessed either.
@@ -144,14 +144,14 @@ class SqlSession:
         self._move_in(one, *second)
         self._move_in(other, *first)
 
-    def _move_out(self, name: Name) -> tuple[Content, ColumnNames, bool]:
+    def _move_out(self, name: Name) -> tuple[Content, KnownColumns, bool]:
         columns = self.catalog.columns(name)
         if self._is_scratch(name):
             # It was built under another name so as to be swapped in.
             return self._take_out(name), columns, True
         return Content(Relation.of_dataset(name, columns), frozenset({name})), columns, False
 
-    def _move_in(self, name: Name, content: Content, columns: ColumnNames, is_own: bool) -> None:
+    def _move_in(self, name: Name, content: Content, columns: KnownColumns, is_own: bool) -> None:
         self.write(name, content, replaces=True)
         self.made[name] = self.label
         if is_own or columns:

@@ -10,7 +10,7 @@ from streamlineage.sql.dialects import Language
 from streamlineage.sql.effort import STEPS_PER_ORIGIN, TooComplexError, UnknownSqlError, descend, meter, spend
 from streamlineage.sql.flows import Content, Relation, SqlColumn, ValueFlow, doubt, merged, through
 from streamlineage.sql.names import Parts, Tables, is_template
-from streamlineage.sql.scopes import Aliases, Scope, either
+from streamlineage.sql.scopes import AliasRank, Scope, either
 from streamlineage.sql.sources import add_source
 from streamlineage.sql.values import flow_of
 
@@ -63,7 +63,7 @@ class Tracer:
         """Traces a statement that stands where a query was expected. Only a subclass can, so this raises."""
         raise UnknownSqlError("the statement is not a query")
 
-    def flow(self, node: exp.Expr, scope: Scope, aliases: Aliases = "never") -> ValueFlow:
+    def flow(self, node: exp.Expr, scope: Scope, aliases: AliasRank = "never") -> ValueFlow:
         return flow_of(node, scope, aliases, self.query)
 
     def mentioned(self, node: exp.Expr, scope: Scope) -> None:
@@ -199,8 +199,8 @@ class Tracer:
         return result.with_rows(rows)
 
     def filters(self, node: exp.Expr, scope: Scope) -> ValueFlow:
-        early: Aliases = "last" if self.language.reuses_aliases else "never"
-        late: Aliases = "likely"
+        early: AliasRank = "last" if self.language.reuses_aliases else "never"
+        late: AliasRank = "likely"
         clauses = {"where": early, "prewhere": early, "connect": early, "having": late, "qualify": late}
         found = (self.flow(node.args[key], scope, aliases) for key, aliases in clauses.items() if node.args.get(key))
         return through(merged(found), flows.FILTER)
@@ -211,7 +211,7 @@ class Tracer:
         limits = merged(self.flow(node.args[key], scope) for key in ("limit", "offset") if node.args.get(key))
         return through(keys, flows.SORT) | through(limits, flows.FILTER)
 
-    def _key(self, node: exp.Expr, result: Relation, scope: Scope, aliases: Aliases) -> ValueFlow:
+    def _key(self, node: exp.Expr, result: Relation, scope: Scope, aliases: AliasRank) -> ValueFlow:
         """Returns the flow of an item of GROUP BY or ORDER BY, where a number is a position in the select list."""
         if isinstance(node, exp.Ordered | exp.Tuple | exp.Rollup | exp.Cube | exp.GroupingSets):
             return merged(self._key(each, result, scope, aliases) for each in node.iter_expressions())
@@ -227,7 +227,7 @@ class Tracer:
     def project(self, items: list[exp.Expr], scope: Scope, *, is_lateral: bool = False) -> Relation:
         """Returns the columns of a select list."""
         key = self.language.key
-        aliases: Aliases = "last" if self.language.reuses_aliases else "never"
+        aliases: AliasRank = "last" if self.language.reuses_aliases else "never"
         fields: list[SqlColumn] = []
         rests = []
         for item in items:

@@ -22,7 +22,7 @@ from streamlineage.sql.flows import (
     then,
     through,
 )
-from streamlineage.sql.scopes import Aliases, Scope
+from streamlineage.sql.scopes import AliasRank, Scope
 
 _HASH = re.compile(
     r"md[245](_?(binary|digest|hex|number\w*))?|sha(\d+|3_\d+)?(_?(binary|digest|hex))?|crypt|digest|hmac(_\w+)?"
@@ -44,7 +44,7 @@ def function_name(node: exp.Expr) -> str:
 
 
 def flow_of(
-    root: exp.Expr, scope: Scope, aliases: Aliases, subquery: Callable[[exp.Expr, Scope], Relation]
+    root: exp.Expr, scope: Scope, aliases: AliasRank, subquery: Callable[[exp.Expr, Scope], Relation]
 ) -> ValueFlow:
     """Returns the flow of an expression. `subquery` traces the queries within it."""
     found: set[Origin | str] = set()
@@ -70,7 +70,7 @@ def _is_position(node: exp.Expr, scope: Scope) -> bool:
     return isinstance(node, exp.Parameter) and node.name.isdecimal() and scope.language.is_a("snowflake")
 
 
-def _reference(node: exp.Star | exp.Column, scope: Scope, aliases: Aliases) -> ValueFlow:
+def _reference(node: exp.Star | exp.Column, scope: Scope, aliases: AliasRank) -> ValueFlow:
     if isinstance(node, exp.Column) and not node.is_star:
         is_bare = not node.table and not node.this.args.get("quoted")
         name = node.name.lower()

@@ -72,7 +72,7 @@ class EdgeSubscriber:
         return dict(self._edges)
 
     def changes(self, timeout: float | None = None) -> Iterator[EdgeChange]:
-        """Each change to `edges`. Without a snapshot first, that begins with what the topic already holds.
+        """Yields each change to `edges`. Without a snapshot first, it begins with what the topic already holds.
 
         It ends after `timeout` seconds without a record, and by default never. A later call goes on from there.
         """

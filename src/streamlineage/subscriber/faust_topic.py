@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 
 
 def edge_topic(app: AppT, *, prefix: str = "lineage") -> TopicT:
-    """A topic for `@app.agent` whose values are EdgeChange, committed ones only. Call it before the app starts.
+    """Returns a topic of committed EdgeChange values, for `@app.agent`. Call it before the app starts.
 
     It makes the app read all its topics with `read_committed`.
     """
@@ -63,18 +63,18 @@ def _require_committed(consumer: object) -> None:
 
 class _ChangeSchema(Schema[EdgeKey, EdgeChange]):
     def loads_key(self, app: AppT, message: Message, **_: Any) -> EdgeKey:
-        return read_edge(message.key or b"", None, _place(message))[0]
+        return read_edge(message.key or b"", None, _where(message))[0]
 
     def loads_value(self, app: AppT, message: Message, **_: Any) -> EdgeChange:
         _require_committed(app.consumer)
-        key, edge = read_edge(message.key or b"", message.value, _place(message))
+        key, edge = read_edge(message.key or b"", message.value, _where(message))
         kind: Change = (
             "removed" if edge is None else "added" if header(message.headers, "change") == "added" else "updated"
         )
         return EdgeChange(kind, key, edge, previous=None)
 
 
-def _place(message: Message) -> str:
+def _where(message: Message) -> str:
     return describe_offset(message.topic, message.partition, message.offset)
 
 
@@ -101,12 +101,12 @@ class _CommittedConsumer(Consumer):
         return _CommittedThread(self, loop=self.loop, beacon=self.beacon)
 
     async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> Any:
-        """Faust decodes without waiting, so a batch's schemas are fetched before it is handed on."""
+        """Fetches a batch, and the Avro schemas that it needs, since Faust decodes without waiting."""
         records = await super()._getmany(active_partitions, timeout)
         schema_topics = vars(self.transport)["edge_topics"]
-        for place, batch in records.items():
-            if place.topic in schema_topics and avro.unknown_schemas(record.value for record in batch):
-                await self._await_schemas(schema_topics[place.topic])
+        for partition, batch in records.items():
+            if partition.topic in schema_topics and avro.unknown_schemas(record.value for record in batch):
+                await self._await_schemas(schema_topics[partition.topic])
         return records
 
     async def _await_schemas(self, topic: str) -> None:
@@ -121,7 +121,7 @@ class _CommittedConsumer(Consumer):
 
 
 async def _fetch_schemas(app: AppT, topic: str) -> None:
-    """With the app's own login, which librdkafka could not use."""
+    """Learns the writers' Avro schemas. It uses aiokafka, since librdkafka cannot use the app's login."""
     consumer = AIOKafkaConsumer(
         bootstrap_servers=server_list(app.transport.url, Transport.default_port),
         auto_offset_reset="earliest",
@@ -132,11 +132,11 @@ async def _fetch_schemas(app: AppT, topic: str) -> None:
         # Asking for a missing topic could make the broker create it.
         if topic not in await consumer.topics():
             return
-        places = [TopicPartition(topic, number) for number in consumer.partitions_for_topic(topic) or [0]]
-        consumer.assign(places)
-        for place, end in (await consumer.end_offsets(places)).items():
-            while await consumer.position(place) < end:
-                for record in (await consumer.getmany(place, timeout_ms=500)).get(place, ()):
+        partitions = [TopicPartition(topic, number) for number in consumer.partitions_for_topic(topic) or [0]]
+        consumer.assign(partitions)
+        for partition, end in (await consumer.end_offsets(partitions)).items():
+            while await consumer.position(partition) < end:
+                for record in (await consumer.getmany(partition, timeout_ms=500)).get(partition, ()):
                     avro.learn(record.value)
     finally:
         await consumer.stop()

@@ -8,7 +8,7 @@ from openlineage.client.naming import dataset as naming
 
 from streamlineage.cli.main import streamlineage
 from streamlineage.errors import StreamlineageError
-from streamlineage.harvest.database.address import Address
+from streamlineage.harvest.database.address import DatabaseAddress
 from streamlineage.harvest.database.catalog import TABLE, CatalogRelation, DatabaseCatalog
 from streamlineage.harvest.database.lineage import findings_of
 
@@ -33,7 +33,7 @@ from streamlineage.harvest.database.lineage import findings_of
     ],
 )
 def test_names_are_those_of_openlineages_own_client(url, official):
-    address = Address(url)
+    address = DatabaseAddress(url)
     catalog = DatabaseCatalog(address.database, {("sales", "orders"): CatalogRelation(TABLE)})
     findings = findings_of(catalog, address.engine, address.namespace(), "")
     assert list(findings.datasets) == [(official.get_namespace(), official.get_name())]
@@ -57,7 +57,7 @@ def test_names_are_those_of_openlineages_own_client(url, official):
 def test_a_url_that_cannot_work_is_explained_and_not_repeated(url, words, monkeypatch):
     for driver in "psycopg", "pymysql":
         monkeypatch.setitem(sys.modules, driver, None)
-    with pytest.raises(StreamlineageError, match=words) as failure, Address(url).connect():
+    with pytest.raises(StreamlineageError, match=words) as failure, DatabaseAddress(url).connect():
         pass
     assert "hunter" not in str(failure.value)
 

@@ -21,7 +21,7 @@ _SECOND_AT = re.compile(r"[^:]*://[^:/]*:[^@]*@.*@", re.DOTALL)
 _CONNECT_SECONDS = "15"
 
 
-class Address:
+class DatabaseAddress:
     """A parsed database URL. No error repeats it: in one that is mistyped, any part may be the password."""
 
     def __init__(self, text: str) -> None:

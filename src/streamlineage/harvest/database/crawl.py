@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from glob import escape
 
-from streamlineage.harvest.database.address import Address
+from streamlineage.harvest.database.address import DatabaseAddress
 from streamlineage.harvest.database.catalog import SchemaFilter
 from streamlineage.harvest.database.duckdb import read_duckdb
 from streamlineage.harvest.database.lineage import findings_of
@@ -14,7 +14,7 @@ from streamlineage.harvest.findings import Findings
 
 def crawl(url: str, namespace: str | None = None, include: Sequence[str] = (), exclude: Sequence[str] = ()) -> Findings:
     """Connects to a database, and returns the findings of the chosen schemas."""
-    address = Address(url)
+    address = DatabaseAddress(url)
     include = include or ([escape(address.schema)] if address.schema else [])
     schemas = SchemaFilter(include, exclude, address.engine.system_schemas)
     with address.connect() as connection:

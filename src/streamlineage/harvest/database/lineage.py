@@ -20,7 +20,7 @@ METHOD = "crawler"
 
 
 def findings_of(catalog: DatabaseCatalog, engine: DatabaseKind, namespace: str, source: str) -> Findings:
-    findings, names = Findings(METHOD, source), _Names(catalog, engine, namespace)
+    findings, names = Findings(METHOD, source), _CatalogNames(catalog, engine, namespace)
     for key, relation in sorted(catalog.relations.items()):
         name, problems = names.of(key), [relation.problem] if relation.problem else []
         findings.datasets[name] = FoundDataset(relation.type, relation.comment, relation.columns, is_whole=not problems)
@@ -67,7 +67,7 @@ def _under_own_names(analysis: Analysis, columns: list[str]) -> SqlLineage:
     return {own[column]: inputs for column, inputs in analysis.lineage.items() if column in own}
 
 
-class _Names:
+class _CatalogNames:
     def __init__(self, catalog: DatabaseCatalog, engine: DatabaseKind, namespace: str) -> None:
         self.catalog, self._parts, self._namespace = catalog, engine.parts, namespace
         self.columns = {self.of(key): [c.name for c in each.columns] for key, each in catalog.relations.items()}
@@ -87,7 +87,7 @@ class _Names:
 class _ViewScope:
     """What the names in the views of one schema mean."""
 
-    names: _Names
+    names: _CatalogNames
     schema: str
 
     def name(self, catalog: str | None, schema: str | None, table: str) -> Name:

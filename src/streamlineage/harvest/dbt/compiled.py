@@ -86,7 +86,7 @@ class Relations:
         return analysis
 
     def _look_through_ephemerals(self, node: DbtNode, lineage: SqlLineage) -> None:
-        """Adds the masked and indirect links from a node's columns to the tables behind its ephemeral models.
+        """Adds the masked and indirect lineage from a node's columns to the tables behind its ephemeral models.
 
         dbt-ol may link a column to such a table without saying how. That second path would hide that the value is
         masked on the way, or does not flow at all.

@@ -13,8 +13,8 @@ from streamlineage.harvest.sql.logs import LogEntry, csv_rows, read_log
 from streamlineage.harvest.sql.scripts import Runner, Script
 from streamlineage.records.decoded import Name
 from streamlineage.sql.catalog import (
-    ColumnNames,
     ColumnsByTable,
+    KnownColumns,
     ScriptCatalog,
     SearchPath,
     combined,
@@ -42,7 +42,7 @@ class Options:
 
 
 def harvest_sql(
-    paths: Sequence[str], options: Options, graph: Callable[[Name], ColumnNames] = lambda _: None
+    paths: Sequence[str], options: Options, graph: Callable[[Name], KnownColumns] = lambda _: None
 ) -> list[Findings]:
     """Returns the findings of each source.
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from streamlineage.harvest.sql.logs import LogEntry
 from streamlineage.records.decoded import Name
-from streamlineage.sql.catalog import ColumnNames, ColumnsByTable, ScriptCatalog, SearchPath, combined
+from streamlineage.sql.catalog import ColumnsByTable, KnownColumns, ScriptCatalog, SearchPath, combined
 from streamlineage.sql.definitions import run
 from streamlineage.sql.dialects import Language
 from streamlineage.sql.session import JobLabel, SqlSession
@@ -37,7 +37,7 @@ class Runner:
         language: Language,
         namespace: str,
         search_path: SearchPath,
-        graph: Callable[[Name], ColumnNames] | None = None,
+        graph: Callable[[Name], KnownColumns] | None = None,
     ) -> None:
         """Without `graph`, the scripts are read for their definitions alone, so no body is followed."""
         self._graph = graph

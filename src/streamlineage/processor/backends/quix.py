@@ -107,7 +107,7 @@ class StoredOnDisk:
         return self._store.iter_items(key + b"\0")  # type: ignore[no-any-return]
 
 
-class _Producer(InternalProducer):
+class _TransactionalProducer(InternalProducer):
     """Quix's producer, changed to ask for no delivery report that it does not need, and to give up on a commit that
     hangs.
     """
@@ -323,7 +323,7 @@ class QuixBackend(Application):
     def _get_internal_producer(self, on_error: Any = None, transactional: bool | None = None) -> InternalProducer:
         if transactional is False:
             return super()._get_internal_producer(on_error, transactional)
-        self._sender = _Producer(self._brokers, self.config.producer_extra_config)
+        self._sender = _TransactionalProducer(self._brokers, self.config.producer_extra_config)
         return self._sender
 
     def _process_message(self, dataframe_composed: object) -> None:

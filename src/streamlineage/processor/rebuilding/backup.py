@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.meta import LAYOUT, is_half_reset, read_meta
 from streamlineage.processor.layout import REBUILD, check_unchanged, rules_of
-from streamlineage.processor.rebuilding.incremental import Progress
+from streamlineage.processor.rebuilding.incremental import ShowStep
 from streamlineage.processor.rebuilding.scratch import Scratch, dump_state
 from streamlineage.processor.rebuilding.snapshot import take_snapshot
 from streamlineage.reading.files.backups import BackupRules, backup_lines
@@ -13,7 +13,7 @@ from streamlineage.records.times import now_micros
 from streamlineage.settings import Settings
 
 
-def back_up(given: Settings, all_runs: bool, progress: Progress) -> Iterator[bytes]:
+def back_up(given: Settings, all_runs: bool, progress: ShowStep) -> Iterator[bytes]:
     """Yields the lines of a backup of the live graph, without line ends."""
     recorded = read_meta(given.cluster).get(LAYOUT)
     if not recorded:

@@ -74,7 +74,7 @@ class CarryOver:
         return items
 
     def of_settled(self, payload: bytes | None, record_time: int) -> list[FoldItem]:
-        """For an event whose names are the old graph's, and that the old graph had yet to apply."""
+        """Renames the items of an event that has the old graph's names, and that the old graph had yet to apply."""
         found = []
         for item in self.as_it_was_read(payload, record_time):
             jobs: Sequence[Name | None] = [None]
@@ -159,7 +159,7 @@ class CarryOver:
 
 
 def _taken_back(item: FoldItem) -> Iterator[tuple[Name, bool]]:
-    """The names that a retirement, a retraction or a denial is about, each with whether it is a job's."""
+    """Lists the names that a retirement, a retraction or a denial is about, each with whether it is a job's."""
     if isinstance(item, DatasetReport) and item.erasure:
         yield item.dataset, False
     if not isinstance(item, Observation):

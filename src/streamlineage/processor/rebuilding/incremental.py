@@ -9,7 +9,7 @@ from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.offsets import KafkaPartition, first_offsets, stable_offsets
 from streamlineage.kafka.peek import records_between
 
-Progress = Callable[[str, int], None]
+ShowStep = Callable[[str, int], None]
 """A callback that is given what is being done, and about how many records are left of that."""
 _RECORDS_PER_REPORT = 2000
 
@@ -17,7 +17,7 @@ _RECORDS_PER_REPORT = 2000
 class IncrementalReader:
     """Reads the committed records of some topics, and remembers how far it has got."""
 
-    def __init__(self, cluster: Cluster, topics: Collection[str], doing: str, progress: Progress) -> None:
+    def __init__(self, cluster: Cluster, topics: Collection[str], doing: str, progress: ShowStep) -> None:
         """`topics` are whole names. One that does not exist is empty."""
         self._cluster, self._topics, self._doing, self._progress = cluster, topics, doing, progress
         self.positions: dict[KafkaPartition, int] = {}

@@ -7,7 +7,7 @@ from datetime import timedelta
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.meta import LAYOUT, read_meta
 from streamlineage.processor.rebuilding.differences import Differences
-from streamlineage.processor.rebuilding.incremental import Progress
+from streamlineage.processor.rebuilding.incremental import ShowStep
 from streamlineage.processor.rebuilding.recomputing import Recomputation
 from streamlineage.processor.rebuilding.scratch import LocalProcessor, Scratch
 from streamlineage.processor.stages import Stages
@@ -15,7 +15,7 @@ from streamlineage.settings import Settings
 
 
 @contextmanager
-def previewed(settings: Settings, accept_loss: bool, progress: Progress) -> Iterator[Recomputation]:
+def previewed(settings: Settings, accept_loss: bool, progress: ShowStep) -> Iterator[Recomputation]:
     """Yields the finished recomputation of the live graph under these settings."""
     if not (recorded := read_meta(settings.cluster).get(LAYOUT)):
         raise StreamlineageError(

@@ -12,7 +12,7 @@ from streamlineage.kafka.topics import INPUT, describe_topics
 from streamlineage.processor.layout import rules_of
 from streamlineage.processor.rebuilding.carrying_over import CarryOver
 from streamlineage.processor.rebuilding.differences import Differences
-from streamlineage.processor.rebuilding.incremental import IncrementalReader, Progress
+from streamlineage.processor.rebuilding.incremental import IncrementalReader, ShowStep
 from streamlineage.processor.rebuilding.renaming import Renaming
 from streamlineage.processor.rebuilding.scratch import LocalProcessor, Scratch, dump_state
 from streamlineage.processor.rebuilding.snapshot import has_state, take_snapshot
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 class Recomputation:
     """The new graph of a rebuild: the input replayed, and what only the old state knows carried over."""
 
-    def __init__(self, settings: Settings, recorded: Mapping[str, Any], scratch: Scratch, progress: Progress) -> None:
+    def __init__(self, settings: Settings, recorded: Mapping[str, Any], scratch: Scratch, progress: ShowStep) -> None:
         """`settings` has the new rules, and `recorded` is the live graph's layout record."""
         self._recorded, self._scratch, self._progress = recorded, scratch, progress
         self._cluster = cluster = with_layout(settings, recorded).cluster
@@ -158,7 +158,7 @@ class Recomputation:
                 self._apply_one(key, time, (*topic_partition, offset))
 
     def _was_ignored(self, key: bytes, time: int) -> bool:
-        """The old rules left out what the retraction is about, so the state does not have it."""
+        """Whether the old rules left out what the retraction is about, so that the state does not have it."""
         assert self.carry_over is not None
         payload = self._settled_payloads.get(key) or b""
         return not (has_settled_names(payload) or self.carry_over.as_it_was_read(payload, time))

@@ -86,7 +86,7 @@ class Renaming:
         return self._guess_job(old, *sent, tuple(run.outputs) if run and self.reads_otherwise else ())
 
     def outcomes(self, old: Name, is_job: bool) -> list[Name]:
-        """The new names that the input has shown for it."""
+        """Returns the new names that the input has shown for an old one."""
         return sorted(filter(None, (self.jobs if is_job else self.datasets).get(old, ())))
 
     def is_parted(self, old: Name, is_job: bool) -> bool:
@@ -152,7 +152,7 @@ def _withdrawn_rules(old: NameSettings, new: NameSettings) -> list[str]:
 
 
 def _changed_readings(old: Settings, new: Settings) -> list[str]:
-    """These act on whole events, so carried facts keep what the old ones made of them."""
+    """Lists the changed settings that act on whole events. Carried items keep what the old ones made of them."""
     changed = {
         "the first release's outcomes, pairs and engines' job names": old.names.generation < new.names.generation,
         "corrections_off": old.corrections_off != new.corrections_off,

@@ -34,7 +34,7 @@ class Respelling:
         self._dataset = renaming.dataset
 
     def items(self, item: FoldItem, job: Name | None) -> list[FoldItem]:
-        """`job` is the new name of the item's own job. What was taken back of a parted dataset holds for each part."""
+        """Renames an item of `job`, which is a new name. A retraction of a parted dataset holds for each part."""
         if isinstance(item, signals.RetractionSignal):
             return [*self._retractions(item, job)] if job else []
         found = [*filter(None, [self._item(item, job)])]
@@ -43,7 +43,7 @@ class Respelling:
         return found
 
     def _item(self, item: FoldItem, job: Name | None) -> FoldItem | None:
-        """None if the new rules leave it out."""
+        """Returns the item under its new names, or None if the new rules leave it out."""
         if isinstance(item, DatasetReport):
             return self._report(item)
         if isinstance(item, Observation):
@@ -118,7 +118,7 @@ class Respelling:
         return signal  # type: ignore[return-value]
 
     def _retractions(self, retraction: signals.RetractionSignal, job: Name) -> Iterator[signals.RetractionSignal]:
-        """One for each name that its datasets now have."""
+        """Copies a retraction for each name that its datasets now have."""
         subject = retraction.subject
         fields = [field for field in ("dataset", "read", "write") if getattr(subject, field)]
         for names in product(*(self._parts(getattr(subject, field)) for field in fields)):

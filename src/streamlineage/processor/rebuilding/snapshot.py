@@ -20,7 +20,7 @@ from streamlineage.kafka.offsets import (
     stable_offsets,
 )
 from streamlineage.kafka.topics import INPUT, STATEFUL, changelog_of, describe_topics, internal_topics
-from streamlineage.processor.rebuilding.incremental import IncrementalReader, Progress
+from streamlineage.processor.rebuilding.incremental import IncrementalReader, ShowStep
 from streamlineage.processor.rebuilding.scratch import LocalProcessor, Scratch
 from streamlineage.processor.stages import Stages
 from streamlineage.settings import Settings
@@ -36,7 +36,7 @@ class StateSnapshot(NamedTuple):
     """How far the input had been read. A partition for which the group has no offset is left out."""
 
 
-def take_snapshot(settings: Settings, scratch: Scratch, progress: Progress) -> StateSnapshot:
+def take_snapshot(settings: Settings, scratch: Scratch, progress: ShowStep) -> StateSnapshot:
     """Copies the workers' state into `scratch`. `settings` must have the graph's own rules."""
     cluster, local = settings.cluster, LocalProcessor(scratch, "live", Stages(settings))
     states = {changelog_of(cluster, topic): local.states[topic, 0] for topic in STATEFUL}

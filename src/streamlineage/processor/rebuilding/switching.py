@@ -34,7 +34,7 @@ from streamlineage.kafka.topics import (
 )
 from streamlineage.processor.layout import Layout, layout_of, layout_record
 from streamlineage.processor.pausing import rebuild_producer, workers_paused
-from streamlineage.processor.rebuilding.incremental import Progress
+from streamlineage.processor.rebuilding.incremental import ShowStep
 from streamlineage.processor.rebuilding.recomputing import Recomputation
 from streamlineage.processor.rebuilding.scratch import LocalProcessor, Scratch
 from streamlineage.processor.stages import Stages
@@ -63,7 +63,7 @@ class Rebuilt(NamedTuple):
     paused_seconds: float
 
 
-def rebuild(given: Settings, accept_loss: bool, progress: Progress, generation: int = GENERATION) -> Rebuilt:
+def rebuild(given: Settings, accept_loss: bool, progress: ShowStep, generation: int = GENERATION) -> Rebuilt:
     """Recomputes the graph under the given rules and switches to it, by the steps above."""
     ensure_topics(given, [given.cluster.topic(META)])
     # This comes first, so that an earlier rebuild has either switched by now or never will.
@@ -79,7 +79,7 @@ def rebuild(given: Settings, accept_loss: bool, progress: Progress, generation: 
     record = layout_record(settings, found, recorded or {"avro_schemas": "newest"})
     layout = layout_of(settings, found, record)
     with Scratch() as scratch:
-        writer, work = _Writer(layout), Recomputation(settings, recorded, scratch, progress)
+        writer, work = _RebuildWriter(layout), Recomputation(settings, recorded, scratch, progress)
         try:
             local = work.compute(lambda records: _processor(scratch, layout, records.take_new), accept_loss)
             _catch_up(work, local, writer, progress)
@@ -145,7 +145,7 @@ def _processor(scratch: Scratch, layout: Layout, subscriber: Any) -> LocalProces
     )
 
 
-def _catch_up(work: Recomputation, local: LocalProcessor, writer: "_Writer", progress: Progress) -> None:
+def _catch_up(work: Recomputation, local: LocalProcessor, writer: "_RebuildWriter", progress: ShowStep) -> None:
     """Writes the new state and applies new events, in rounds, until a round is short.
 
     The last one is made while the workers wait.
@@ -161,7 +161,7 @@ def _catch_up(work: Recomputation, local: LocalProcessor, writer: "_Writer", pro
 
 
 def _switch(
-    work: Recomputation, local: LocalProcessor, writer: "_Writer", record: dict[str, Any]
+    work: Recomputation, local: LocalProcessor, writer: "_RebuildWriter", record: dict[str, Any]
 ) -> Counter[tuple[str, str]]:
     """Commits the switch in one transaction. Returns how many records it wrote, by topic and kind of change."""
     cluster, changes = writer.cluster, Counter[tuple[str, str]]()
@@ -188,10 +188,10 @@ def _switch(
     return changes
 
 
-_Record = tuple[str, int, bytes, bytes | None, list[tuple[str, bytes]]]
+_KafkaRecord = tuple[str, int, bytes, bytes | None, list[tuple[str, bytes]]]
 
 
-class _Writer:
+class _RebuildWriter:
     """Writes a rebuild to Kafka.
 
     It uses only transactions, so that a rebuild that has been fenced can write nothing more.
@@ -229,7 +229,7 @@ class _Writer:
             positions = [TopicPartition(*topic_partition, offset) for topic_partition, offset in offsets.items()]
             self._producer.send_offsets_to_transaction(positions, outsider.consumer_group_metadata(), REQUEST_SECONDS)
 
-    def commit_some(self, records: Iterator[_Record]) -> bool:
+    def commit_some(self, records: Iterator[_KafkaRecord]) -> bool:
         """Sends some of the records in one transaction. Returns False once there are none left."""
         count = 0
         with self.transaction():
@@ -239,7 +239,7 @@ class _Writer:
                     break
         return count == _RECORDS_PER_TRANSACTION
 
-    def state_changes(self, local: LocalProcessor) -> Iterator[_Record]:
+    def state_changes(self, local: LocalProcessor) -> Iterator[_KafkaRecord]:
         """Yields changelog records: all of the state at the first call, and after that what has changed."""
         for (topic, number), state in local.states.items():
             changed, state.changed = state.changed, set()

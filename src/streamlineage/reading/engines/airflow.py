@@ -32,7 +32,7 @@ _UNNAMED = re.compile(r"_\d+")
 _NO_FACETS = RunFacets()
 
 
-class _Task(facets.Facet, total=False):
+class _SentTask(facets.Facet, total=False):
     outlets: object
 
 
@@ -41,7 +41,7 @@ class _Instance(facets.Facet, total=False):
 
 
 class _TaskRun(facets.Facet, total=False):
-    task: _Task
+    task: _SentTask
     taskInstance: _Instance
 
 
@@ -55,7 +55,7 @@ class _Tasks(Struct, rename="camel"):
     tasks_state: dict[str, str | None] = {}
 
 
-_read_task_run = facets.Reader("airflow", _TaskRun)
+_read_task_run = facets.FacetReader("airflow", _TaskRun)
 _tasks_decoder = Decoder(_Tasks)
 
 

@@ -36,7 +36,7 @@ _INVOCATION = "dbt-run-"
 _STATEMENT = re.compile(r"\.sql\.\d+$")
 
 
-class _Node(facets.Facet, total=False):
+class _NodeFacet(facets.Facet, total=False):
     unique_id: facets.Text | None
     database: facets.Text | None
     schema: facets.Text | None
@@ -72,10 +72,10 @@ class _Exposures(facets.Facet):
     exposures: facets.Items[_Exposure]
 
 
-_read_node = facets.Reader("dbt_node", _Node, is_counted=False)
-_read_model = facets.Reader("dbt_model", _Model, is_counted=False)
-_read_results = facets.Reader("dataQualityAssertions", _Results)
-_read_exposures = facets.Reader("dbt_exposures", _Exposures, is_counted=False)
+_read_node = facets.FacetReader("dbt_node", _NodeFacet, is_counted=False)
+_read_model = facets.FacetReader("dbt_model", _Model, is_counted=False)
+_read_results = facets.FacetReader("dataQualityAssertions", _Results)
+_read_exposures = facets.FacetReader("dbt_exposures", _Exposures, is_counted=False)
 
 
 class Dbt(Engine):

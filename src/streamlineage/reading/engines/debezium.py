@@ -41,7 +41,7 @@ class _ConfigFacet(facets.Facet):
     configs: facets.Items[str]
 
 
-_config_facet = facets.Reader("debezium_config", _ConfigFacet)
+_config_facet = facets.FacetReader("debezium_config", _ConfigFacet)
 
 
 class _Connector:
@@ -88,7 +88,7 @@ class _Connector:
         return (f"{self._layout} (?:{'|'.join(patterns)})",) if patterns else ()
 
 
-class _Source(_Connector):
+class _SourceConnector(_Connector):
     """A source connector, whose labels are topics.
 
     The OpenLineage transform reports a topic as it is at that point of the chain.
@@ -131,7 +131,7 @@ class _Source(_Connector):
         return connectors.captured_table(self.config, name).listed_as
 
 
-class _Sink(_Connector):
+class _SinkConnector(_Connector):
     """A sink connector, whose labels are tables, in lower case as databases fold them.
 
     It reports a topic as its transforms left it.
@@ -208,7 +208,7 @@ class Debezium(Engine):
             hints.gaps = sorted({*hints.gaps, _UNCONFIGURED})
 
         # A sink names a topic before it tries to write.
-        hints.shows_work = bool(sent.outputs or (sent.inputs and isinstance(connector, _Source)))
+        hints.shows_work = bool(sent.outputs or (sent.inputs and isinstance(connector, _SourceConnector)))
         if event.rank == FAIL:
             hints.is_retried = True
             hints.presumed_override = "failed", "the task failed before it moved any data"
@@ -224,8 +224,8 @@ class Debezium(Engine):
         lines = (line.partition("=") for line in (facet["configs"] if facet else ()))
         config = {key: value.strip() for key, _, value in lines}
         if connectors.is_sink(config):
-            return _Sink(config, self._may_rename)
-        return _Source(config, self._may_rename) if config.get("topic.prefix") else None
+            return _SinkConnector(config, self._may_rename)
+        return _SourceConnector(config, self._may_rename) if config.get("topic.prefix") else None
 
     def _assumed(self, sent: Envelope, job: SentJob) -> _Connector:
         """Guesses the connector of an event that has no configuration.
@@ -233,9 +233,11 @@ class Debezium(Engine):
         A source's job is named for its topic prefix and its task's number.
         """
         if any(map(_is_topic, sent.inputs or ())) or not all(map(_is_topic, sent.outputs or ())):
-            return _Sink({}, may_rename=False)
+            return _SinkConnector({}, may_rename=False)
         store = sent.inputs[0].namespace.partition(":")[0] if sent.inputs else ""
-        return _Source({"topic.prefix": job.name.rpartition(".")[0], "connector.class": store}, may_rename=False)
+        return _SourceConnector(
+            {"topic.prefix": job.name.rpartition(".")[0], "connector.class": store}, may_rename=False
+        )
 
     def _described(
         self, sent: list[SentDataset] | None, read: Mapping[Name, object], describe: Callable[[str], str | None]

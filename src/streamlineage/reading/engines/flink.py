@@ -23,7 +23,7 @@ class _Checkpoints(facets.Facet):
     completed: int
 
 
-_checkpoints = facets.Reader("checkpoints", _Checkpoints, is_counted=False)
+_checkpoints = facets.FacetReader("checkpoints", _Checkpoints, is_counted=False)
 
 
 class Flink(Engine):

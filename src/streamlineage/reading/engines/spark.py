@@ -78,11 +78,11 @@ class _Storage(facets.Facet):
     storageLayer: facets.Text
 
 
-_exception = facets.Reader("spark.exception", facets.ErrorMessage, is_counted=False)
-_storage = facets.Reader("storage", _Storage, is_counted=False)
+_exception = facets.FacetReader("spark.exception", facets.ErrorMessage, is_counted=False)
+_storage = facets.FacetReader("storage", _Storage, is_counted=False)
 
 
-class _Query(NamedTuple):
+class _JobNameParts(NamedTuple):
     """The parts of a Spark job's name. An application's own job has no node."""
 
     application: str
@@ -163,7 +163,7 @@ class Spark(Engine):
             hints.temporary = self._temporary(event)
             self._assign_job(sent, job, event, event.run_id, query)
 
-    def _query(self, sent: Envelope, job: SentJob, budget: Budget) -> _Query:
+    def _query(self, sent: Envelope, job: SentJob, budget: Budget) -> _JobNameParts:
         raw = sent.run and sent.run.facets and sent.run.facets.parent
         # The event's reader counts this facet if it is malformed.
         skipped = len(budget.skipped)
@@ -221,7 +221,7 @@ class Spark(Engine):
                     hints.ends_on[name] = version
                 hints.signals.append(VersionSeen(name, version, event.time, (event.job, run_id) if ends_here else None))
 
-    def _assign_job(self, sent: Envelope, job: SentJob, event: Observation, run_id: str, query: _Query) -> None:
+    def _assign_job(self, sent: Envelope, job: SentJob, event: Observation, run_id: str, query: _JobNameParts) -> None:
         """Decides whether the event shows its run's job, or must wait for one that does."""
         application = None
         if query.parent:
@@ -244,7 +244,7 @@ class Spark(Engine):
 
 
 @lru_cache(maxsize=1024)
-def _read_name(name: str, parent: str, is_application: bool) -> _Query:
+def _read_name(name: str, parent: str, is_application: bool) -> _JobNameParts:
     workspace = _WORKSPACE.match(name)
     is_child = bool(parent) and name.startswith(parent + ".") and not is_application
     if is_application or name == parent:
@@ -260,7 +260,9 @@ def _read_name(name: str, parent: str, is_application: bool) -> _Query:
     may_vary = _may_be_date(target) or (_may_be_staging(target) and _NUMBERS.search(target))
     is_shared = lasting != application or _is_generic(lasting) or may_vary
     is_under_application = is_child or (node and _is_generic(application) and _is_generic(parent))
-    return _Query(application, node, target, lasting, parent if is_under_application else "", bool(node and is_shared))
+    return _JobNameParts(
+        application, node, target, lasting, parent if is_under_application else "", bool(node and is_shared)
+    )
 
 
 def _target(output: Name, is_staging: bool) -> str:
@@ -311,7 +313,7 @@ def _rename_parent(event: Observation, application: Name) -> None:
     event.job_metadata = event.job_metadata | pipeline(*application)
 
 
-def _credit_reads(event: Observation, application: Name, query: _Query) -> None:
+def _credit_reads(event: Observation, application: Name, query: _JobNameParts) -> None:
     """Derives an event that gives an action's reads to the application's own run.
 
     That run writes nothing, so the reads make no path.

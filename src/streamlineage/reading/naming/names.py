@@ -40,11 +40,11 @@ _NAMES_CACHED = 100_000
 _LONGEST_CACHED = 400
 
 
-class _Section(BaseModel):
+class _NamesSection(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class Rewrite(_Section):
+class Rewrite(_NamesSection):
     """A user's rule that rewrites names by a regular expression."""
 
     pattern: re.Pattern[str]
@@ -62,7 +62,7 @@ class Rewrite(_Section):
         return self
 
 
-class NameSettings(_Section):
+class NameSettings(_NamesSection):
     """The `names` section of the settings."""
 
     disable: tuple[DefaultRule, ...] = ()

@@ -42,12 +42,12 @@ class Parent(Ancestor):
     root: NotRequired[OnErrorOmit[Ancestor]]
 
 
-class DagRun(Facet, total=False):
+class SentDagRun(Facet, total=False):
     run_id: Text | None
 
 
 class AirflowFacet(Facet, total=False):
-    dagRun: DagRun | None
+    dagRun: SentDagRun | None
 
 
 class NominalTime(Facet):
@@ -137,7 +137,7 @@ class SentOwner(Facet):
     type: NotRequired[Text | None]
 
 
-class Ownership(Facet, total=False):
+class OwnershipFacet(Facet, total=False):
     owners: Items[SentOwner] | None
 
 
@@ -203,7 +203,7 @@ class OutputColumn(Facet, total=False):
     transformationType: Text | None
 
 
-class Reader(Generic[T]):
+class FacetReader(Generic[T]):
     """Reads one kind of facet."""
 
     def __init__(self, name: str, shape: type[T], is_counted: bool = True) -> None:
@@ -242,29 +242,29 @@ def is_deleted(raw: Raw) -> bool:
         return False
 
 
-parent_job = Reader("parent", ParentJob)
-symlinks = Reader("symlinks", Symlinks)
-dataset_type = Reader("datasetType", DatasetType)
-documentation = Reader("documentation", Documentation)
-ownership = Reader("ownership", Ownership)
-governance = Reader("streamlineage_governance", GovernanceFacet)
-assertions = Reader("dataQualityAssertions", Assertions)
-parent = Reader("parent", Parent)
-airflow = Reader("airflow", AirflowFacet, is_counted=False)
-nominal_time = Reader("nominalTime", NominalTime)
-error_message = Reader("errorMessage", ErrorMessage, is_counted=False)
-external_query = Reader("externalQuery", ExternalQuery, is_counted=False)
-extraction_error = Reader("extractionError", ExtractionError, is_counted=False)
-tags = Reader("tags", Tags)
-job_type = Reader("jobType", JobType)
-source_code_location = Reader("sourceCodeLocation", SourceCodeLocation)
-capture = Reader("streamlineage_capture", Capture, is_counted=False)
-retired = Reader("streamlineage_retired", Facet, is_counted=False)
-unlisted = Reader("streamlineage_unlisted", Unlisting, is_counted=False)
-version = Reader("version", Version, is_counted=False)
-lifecycle = Reader("lifecycleStateChange", LifecycleFacet, is_counted=False)
-input_statistics = Reader("inputStatistics", Statistics, is_counted=False)
-output_statistics = Reader("outputStatistics", Statistics, is_counted=False)
-schema = Reader("schema", SchemaFacet)
-output_column = Reader("columnLineage", OutputColumn)
-input_fields = Reader("columnLineage", Items[InputField])
+parent_job = FacetReader("parent", ParentJob)
+symlinks = FacetReader("symlinks", Symlinks)
+dataset_type = FacetReader("datasetType", DatasetType)
+documentation = FacetReader("documentation", Documentation)
+ownership = FacetReader("ownership", OwnershipFacet)
+governance = FacetReader("streamlineage_governance", GovernanceFacet)
+assertions = FacetReader("dataQualityAssertions", Assertions)
+parent = FacetReader("parent", Parent)
+airflow = FacetReader("airflow", AirflowFacet, is_counted=False)
+nominal_time = FacetReader("nominalTime", NominalTime)
+error_message = FacetReader("errorMessage", ErrorMessage, is_counted=False)
+external_query = FacetReader("externalQuery", ExternalQuery, is_counted=False)
+extraction_error = FacetReader("extractionError", ExtractionError, is_counted=False)
+tags = FacetReader("tags", Tags)
+job_type = FacetReader("jobType", JobType)
+source_code_location = FacetReader("sourceCodeLocation", SourceCodeLocation)
+capture = FacetReader("streamlineage_capture", Capture, is_counted=False)
+retired = FacetReader("streamlineage_retired", Facet, is_counted=False)
+unlisted = FacetReader("streamlineage_unlisted", Unlisting, is_counted=False)
+version = FacetReader("version", Version, is_counted=False)
+lifecycle = FacetReader("lifecycleStateChange", LifecycleFacet, is_counted=False)
+input_statistics = FacetReader("inputStatistics", Statistics, is_counted=False)
+output_statistics = FacetReader("outputStatistics", Statistics, is_counted=False)
+schema = FacetReader("schema", SchemaFacet)
+output_column = FacetReader("columnLineage", OutputColumn)
+input_fields = FacetReader("columnLineage", Items[InputField])

@@ -18,7 +18,7 @@ from streamlineage.reading.parsing.envelope import ShortFields, check_datasets
 from streamlineage.reading.parsing.times import read_time
 from streamlineage.reading.problems import first_problem, invalid, quoted
 
-_Text = Annotated[str, Field(min_length=1)]
+_NotEmpty = Annotated[str, Field(min_length=1)]
 
 
 class _Short(BaseModel):
@@ -26,8 +26,8 @@ class _Short(BaseModel):
 
 
 class ShortDataset(_Short):
-    name: _Text = Field(validation_alias=AliasChoices("name", "dataset"))
-    namespace: _Text | None = None
+    name: _NotEmpty = Field(validation_alias=AliasChoices("name", "dataset"))
+    namespace: _NotEmpty | None = None
     facets: Any = None
     rows_written: Any = None
 
@@ -48,9 +48,9 @@ Datasets = Annotated[list[ShortDataset], Field(fail_fast=True), BeforeValidator(
 
 
 class ShortEvent(_Short):
-    job: _Text
-    namespace: _Text | None = None
-    run_id: _Text | None = None
+    job: _NotEmpty
+    namespace: _NotEmpty | None = None
+    run_id: _NotEmpty | None = None
     started_at: str | None = None
     finished_at: str | None = None
     inputs: Datasets = None

@@ -24,7 +24,7 @@ from streamlineage.rules.storage.tables import Page, PagedTable, save_entry
 
 _KEY = b"steps"
 _FAILED, _WRAPPERS, _LENDERS, _BORROWERS, _WRITERS, _STAGING, _READING_STAGED = range(7)
-_Row = tuple[int, str, int, str]
+_StepKey = tuple[int, str, int, str]
 """The kind, a group within it, a time, and a step's id."""
 
 _LATE_FAILURE_MICROS = 1_000_000
@@ -35,7 +35,7 @@ _STAGED = "it went to a temporary place that nothing was seen to read, and this 
 
 
 class _StepsState(Struct, array_like=True, gc=False):
-    index: Page[_Row, None] = field(default_factory=Page)
+    index: Page[_StepKey, None] = field(default_factory=Page)
     scales: list[int] = []
     """The bit lengths of the durations of wrappers and lenders, which the index groups them by."""
 
@@ -46,7 +46,7 @@ class _StoredStep(Struct, array_like=True, gc=False):
 
 
 _decoder = Decoder(_StepsState)
-_index_decoder = Decoder(Page[_Row, None])
+_index_decoder = Decoder(Page[_StepKey, None])
 _step_decoder = Decoder(_StoredStep)
 
 
@@ -160,7 +160,7 @@ class _Steps:
         self._entries.save(b"step " + identity.encode(), pack(stored), expires=True)
 
 
-def _rows(step: FinishedStep, identity: str) -> Iterator[_Row]:
+def _rows(step: FinishedStep, identity: str) -> Iterator[_StepKey]:
     if step.has_failed:
         yield _FAILED, "", step.start, identity
     if step.is_wrapper:
@@ -181,7 +181,7 @@ def _is_staging(step: FinishedStep) -> bool:
     return bool(step.inputs and step.outputs) and set(step.outputs) <= set(step.temporary)
 
 
-def _group(kind: int, dataset: Name) -> tuple[_Row, _Row]:
+def _group(kind: int, dataset: Name) -> tuple[_StepKey, _StepKey]:
     return (kind, _digest(dataset), NEVER, ""), (kind, _digest(dataset), LATEST + 1, "")
 
 

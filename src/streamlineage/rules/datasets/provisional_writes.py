@@ -26,21 +26,21 @@ from streamlineage.rules.storage.tables import Page, PagedTable, save_entry
 
 KEY = b"claims"
 _LEAST_GROWTH = 16
-_Row = tuple[str, int, str]
+_WriteKey = tuple[str, int, str]
 """The hash of the report, the evidence time, and the run."""
 
 
 class _WritesState(Struct, array_like=True, gc=False):
     settled: WriteState
-    rows: Page[_Row, None] = field(default_factory=Page)
+    rows: Page[_WriteKey, None] = field(default_factory=Page)
     count: int = 0
     retained: int = 0
     """How many writes were left when those of expired runs were last made final."""
 
 
 _decoder = Decoder(_WritesState)
-_rows_decoder = Decoder(Page[_Row, None])
-_last_decoder: Decoder[tuple[int, _Row | None]] = Decoder(tuple[int, _Row | None])
+_rows_decoder = Decoder(Page[_WriteKey, None])
+_last_decoder: Decoder[tuple[int, _WriteKey | None]] = Decoder(tuple[int, _WriteKey | None])
 _report_decoder = Decoder(DatasetReport)
 
 
@@ -121,12 +121,12 @@ class ProvisionalWrites:
         self._entries.save(REMINDER, pack(None), expires=True)
         return True
 
-    def _report(self, row: _Row) -> DatasetReport:
+    def _report(self, row: _WriteKey) -> DatasetReport:
         report = self._entries.load(_report_key(row[0]), _report_decoder)
         assert report is not None
         return _at(report, row[1])
 
-    def _remove(self, row: _Row) -> None:
+    def _remove(self, row: _WriteKey) -> None:
         self._rows.remove(row)
         self._state.count -= 1
         if not self._rows.count(*_all_of(row[0])):
