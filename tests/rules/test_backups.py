@@ -114,10 +114,12 @@ def test_a_damaged_line_is_a_dead_letter_that_changes_nothing():
     original, copy = InMemory(), InMemory()
     original.process([complete("r1", inputs=["a"], outputs=["b"])])
     [line] = [line for line in backup_of(original, False) if b'"Observation"' in line]
-    copy.process([line.replace(b'"rank":3', b'"rank":30'), line.replace(b'"format":1', b'"format":2')])
+    edits = (b'"rank":3', b'"rank":30'), (b'"format":1', b'"format":2'), (b'"rank"', b'"grade"')
+    copy.process([line.replace(*edit) for edit in edits])
     messages = [letter["message"] for letter in copy.records("dead-letters").values()]
     assert [message.rpartition(": ")[2] for message in messages] == [
         "it is damaged",
         "it has format 2, and this release reads 1",
+        "this release knows no field 'grade'",
     ]
     assert not any(copy.graph().values())

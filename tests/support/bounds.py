@@ -11,7 +11,8 @@ from streamlineage.reading.naming import names
 from streamlineage.reading.parsing import memo
 from streamlineage.rules import limits
 from streamlineage.rules.datasets import reports
-from streamlineage.rules.edges import archive, declarations, rows
+from streamlineage.rules.edges import archive, rows
+from streamlineage.rules.events import duplicates
 from streamlineage.rules.jobs import updating
 from streamlineage.rules.runs import merging
 from streamlineage.rules.storage import tables
@@ -23,11 +24,11 @@ _SHRUNK = [
     (merging, "_TIMELINE_LENGTH", TIMELINE_EARLIEST + TIMELINE_NEWEST),
     (merging, "_TIMELINE_EARLIEST", TIMELINE_EARLIEST),
     (merging, "_DIGESTS_PER_STAMP", 1),
-    (declarations, "_EVENTS_REMEMBERED", 1),
+    (duplicates, "_EVENTS_REMEMBERED", 1),
     (reports, "_READINGS_REMEMBERED", 2),
     (limits, "STATEMENTS_PER_DATASET", STATEMENTS),
     (limits, "FORMER_NAMES", FORMER_NAMES),
-    (updating, "_PROOF_BYTES", 250),
+    (updating, "_LINEAGE_BYTES", 250),
     (updating, "_RERUNS_HELD", 2),
     (archive, "_LEAST_GROWTH", 2),
     (rows, "_MOST_UNBUNDLED", 1),

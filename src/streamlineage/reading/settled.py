@@ -129,6 +129,8 @@ def _stored(plain: Any, kind: inspect.Type, field: str) -> Any:
         choices = [each for each in kind.types if not isinstance(each, inspect.NoneType)]
         return _stored(plain, choices[0], field) if plain is not None and len(choices) == 1 else plain
     if isinstance(kind, inspect.StructType):
+        if unknown := plain.keys() - {"kind", *(each.name for each in kind.fields)}:
+            raise msgspec.ValidationError(f"this release knows no field {min(unknown)!r:.60}")
         given = {
             each.name: _stored(plain[each.name], each.type, each.name) for each in kind.fields if each.name in plain
         }

@@ -9,11 +9,9 @@ from msgspec import Struct
 from streamlineage.records.decoded import Name
 from streamlineage.rules.events.signals import AnySignal, OutcomeOverride
 
-_STORED_NAMES = {"override": "ruled", "presumed_override": "presumed", "overridden_by": "judged_by"}
 
-
-class Hints(Struct, omit_defaults=True, gc=False, rename=_STORED_NAMES):
-    """The hints of one event, or of a run as merged from its events. It is stored by field name, hence `rename`."""
+class Hints(Struct, omit_defaults=True, gc=False):
+    """The hints of one event, or of a run as merged from its events. It is stored by field name."""
 
     override: OutcomeOverride | None = None
     """Set if the run moved no data, whatever else its events say."""

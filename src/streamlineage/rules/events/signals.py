@@ -33,7 +33,7 @@ class JobSignal(Signal):
         return self.job
 
 
-class ParentOverride(JobSignal, tag="Judgement"):
+class ParentOverride(JobSignal):
     """A parent run overrides the outcome of the job's runs that name it in `Hints.overridden_by`."""
 
     parent: str
@@ -42,14 +42,14 @@ class ParentOverride(JobSignal, tag="Judgement"):
     override: OutcomeOverride
 
 
-class ChildPairs(JobSignal, tag="Pairing"):
+class ChildPairs(JobSignal):
     """A child run tells its parent which inputs fed each of its outputs."""
 
     run_id: str
     feeds: dict[Name, list[Name]]
 
 
-class InputFilter(JobSignal, tag="Scope"):
+class InputFilter(JobSignal):
     """The job's configured lists of inputs. Under the newest, an input counts only if its `Hints.listed_as` passes."""
 
     time: int
@@ -58,7 +58,7 @@ class InputFilter(JobSignal, tag="Scope"):
     exclude: tuple[str, ...] = ()
 
 
-class JobUnlisted(JobSignal, tag="Unlisted"):
+class JobUnlisted(JobSignal):
     """A roster no longer lists the job, so its runs up to `until` do not count. NEVER lists it again."""
 
     roster: str
@@ -88,7 +88,7 @@ class RetractionSubject(Struct, frozen=True, omit_defaults=True, gc=False):
     """A column of `write` and one of `read`. With a column, only that link is retracted, and the pair still counts."""
 
 
-class RetractionSignal(JobSignal, tag="Retraction"):
+class RetractionSignal(JobSignal):
     """A person retracts part of the job's lineage, or undoes that."""
 
     subject: RetractionSubject
@@ -123,7 +123,7 @@ class JobSummary(JobSignal):
     gaps: tuple[int, list[str]]
 
 
-class VersionFirstSeen(JobSignal, tag="FirstSeen"):
+class VersionFirstSeen(JobSignal):
     """Tells a run when the version on which its output ended was first seen, by any run."""
 
     run_id: str
@@ -132,7 +132,7 @@ class VersionFirstSeen(JobSignal, tag="FirstSeen"):
     time: int
 
 
-class StepInference(JobSignal, tag="Verdict"):
+class StepInference(JobSignal):
     """What comparing a run with the other steps of its parent shows of it."""
 
     run_id: str
@@ -153,21 +153,21 @@ class RosterSignal(Signal):
         return "roster", *self.roster
 
 
-class RosterListing(RosterSignal, tag="Listing"):
+class RosterListing(RosterSignal):
     """All the jobs that a roster, such as a DAG, has at this time."""
 
     time: int
     jobs: list[Name]
 
 
-class RosterMember(RosterSignal, tag="Member"):
+class RosterMember(RosterSignal):
     """A job of the roster had an event."""
 
     job: Name
     time: int
 
 
-class VersionSeen(Signal, tag="Sighting"):
+class VersionSeen(Signal):
     """An event shows a dataset at a version."""
 
     dataset: Name
@@ -190,20 +190,20 @@ class WaitingSignal(Signal):
         return "waiting", self.namespace, self.run_id
 
 
-class EventWithoutJob(WaitingSignal, tag="Unplaced"):
+class EventWithoutJob(WaitingSignal):
     """An event that does not show which job its run is."""
 
     event: bytes
     """An encoded observation."""
 
 
-class JobOfRun(WaitingSignal, tag="Placement"):
+class JobOfRun(WaitingSignal):
     """Another event of the run shows which job it is."""
 
     job: Name
 
 
-class FinishedStep(Signal, tag="Step"):
+class FinishedStep(Signal):
     """A run that has ended, for comparison with the other runs of its parent. `Hints` defines the three roles."""
 
     parent: str

@@ -24,7 +24,7 @@ from streamlineage.rules.runs.lineage import RunLineage
 from streamlineage.rules.storage.entries import encode
 
 
-class Exclusions(Struct, omit_defaults=True, gc=False, rename={"input_filter": "scope"}):
+class Exclusions(Struct, omit_defaults=True, gc=False):
     """The newest exclusion of each kind that one job has been sent."""
 
     rosters: dict[str, tuple[int, int, str]] = {}

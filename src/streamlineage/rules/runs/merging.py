@@ -47,11 +47,8 @@ _NO_NEW_VERSION: OutcomeOverride = (
 )
 
 
-_STORED_NAMES = {"parent_override": "judged", "inferences": "verdicts", "provisional_writes": "claims"}
-
-
-class SignalState(Struct, omit_defaults=True, gc=False, rename=_STORED_NAMES):
-    """What a run has received in signals, and what it has sent. It is stored by field name, hence `rename`."""
+class SignalState(Struct, omit_defaults=True, gc=False):
+    """What a run has received in signals, and what it has sent. It is stored by field name."""
 
     parent_override: OutcomeOverride | None = None
     inferences: dict[str, StepInference] = {}
