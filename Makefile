@@ -9,7 +9,7 @@ ENGINES ?= dbt spark airflow debezium flink
 COMPOSE ?= docker compose
 
 .DEFAULT_GOAL := help
-.PHONY: help demo quick test e2e e2e-dbt e2e-spark e2e-airflow e2e-debezium e2e-flink test-airflow bench chaos fuzz lint schemas vendor screenshot check-deploy
+.PHONY: help demo quick test e2e e2e-dbt e2e-spark e2e-airflow e2e-debezium e2e-flink test-airflow bench chaos fuzz lint reference schemas vendor screenshot check-deploy
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-14s%s\n", $$1, $$2 }' Makefile
@@ -57,6 +57,9 @@ lint: $(VENV)/.installed-dev ## Check style, formatting, types and the direction
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy src
 	$(BIN)/lint-imports --no-cache --no-logo
+
+reference: $(VENV)/.installed-dev ## Write docs/reference/ from the commands' help, the settings and the metrics
+	$(BIN)/python -m tools.reference
 
 schemas: $(VENV)/.installed ## Write schemas/, the rules' structs and the readers' defaults from the record models
 	$(BIN)/python -m streamlineage.records.generate

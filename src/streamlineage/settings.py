@@ -44,7 +44,7 @@ class Settings(BaseModel):
     brokers: str = Field(default="localhost:9092", min_length=1)
     """Kafka's addresses, as HOST:PORT with commas between."""
     prefix: str = "lineage"
-    """What the names of the topics begin with."""
+    """What the names of the topics and groups begin with. Two prefixes are two separate graphs."""
     kafka: dict[str, str] = Field(default={}, repr=False)
     """A librdkafka setting for every client, as NAME=VALUE. May be repeated."""
 
@@ -53,14 +53,15 @@ class Settings(BaseModel):
     keep_edges_for: dict[str, Duration] = {}
     """Also keep the edges of runs this long before a job's newest: 2d, or PATTERN=2d. May be repeated."""
     names: NameSettings = NameSettings()
+    """How jobs and datasets are spelled, as the table `[names]`."""
     corrections_off: tuple[EngineName, ...] = ()
-    """The engines whose events are taken as they are."""
+    """The engines whose events are taken as they are. `queries` stands for other producers' child runs."""
     run_retention: PositiveDuration = timedelta(days=30)
     """How long a run is remembered after its last event."""
     run_timeout: PositiveDuration = timedelta(hours=24)
     """How long a run may be silent before it counts as never ended."""
     completeness_window: PositiveDuration = timedelta(days=7)
-    """Completeness counts the runs heard from within this time."""
+    """Completeness counts the runs that had an event within this time."""
 
     state_dir: Path = Path(".streamlineage/state")
     """Where state is kept on disk. Each process needs its own."""
@@ -71,21 +72,25 @@ class Settings(BaseModel):
     avro_schemas: Literal["auto", "first", "newest"] = "auto"
     """Which Avro schemas are written. `auto` keeps the first in a graph that the first release began."""
     commit_interval: Annotated[PositiveDuration, Field(le=timedelta(seconds=5))] = timedelta(seconds=0.2)
-    """How often work is committed and becomes visible."""
+    """How often work is committed and becomes visible, at most 5s. A worker that is behind may take up to a second."""
     partitions: int | None = Field(default=None, ge=1)
     """Partitions of new topics, and so the most workers that can share the work. 4 unless given."""
     replication_factor: int | None = Field(default=None, ge=1)
-    """Replicas of new topics. The number of brokers, up to 3, unless given."""
+    """Replicas of new topics. The number of brokers, up to 3, unless given. From 3 up, min.insync.replicas is 2."""
     input_retention: PositiveDuration = timedelta(days=30)
-    """How long a new input topic keeps events."""
+    """How long a new input or dead-letters topic keeps its records."""
 
     settle: Duration = timedelta(minutes=15)
     """How long a change must last before anyone is notified of it."""
     webhooks: dict[WebhookName, Webhook] = {}
+    """Where `notify` posts, as tables `[notify.webhooks.NAME]`."""
     rules: tuple[Rule, ...] = ()
+    """What `notify` posts, as tables `[[notify.rules]]`."""
 
     roles: Roles = {}
+    """What callers of `serve` may see and do, as tables `[roles.NAME]`."""
     keys: Keys = {}
+    """The bearer keys that `serve` admits, as tables `[keys.NAME]`."""
 
     @field_validator("keys")
     @classmethod

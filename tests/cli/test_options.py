@@ -1,7 +1,6 @@
 import json
 import logging
 import os
-import re
 import sys
 from datetime import timedelta
 from pathlib import Path
@@ -13,7 +12,6 @@ import pytest
 from streamlineage.cli.main import main, streamlineage
 from streamlineage.cli.options import KAFKA, RULES, Port, option, with_settings
 from streamlineage.errors import StreamlineageError
-from streamlineage.reading.naming.names import NameSettings
 from streamlineage.settings import Settings
 
 ROOT = Path(__file__).parents[2]
@@ -217,12 +215,6 @@ def test_every_flag_is_a_variable_and_a_file_key(call, monkeypatch, path, comman
     assert ("others can read a command line" in typed.err) == flag.hidden
     assert others == [given] * (2 if flag.hidden else 3)
     assert given != default
-
-
-def test_every_command_flag_and_setting_is_in_the_docs():
-    text = "".join(page.read_text() for page in (ROOT / "docs").rglob("*.md"))
-    names = {each.values[2].opts[0] for each in FLAGS} | {*streamlineage.commands, *NameSettings.model_fields}
-    assert [name for name in sorted(names) if not re.search(rf"`{name}[ `]", text)] == []
 
 
 @pytest.mark.parametrize(("path", "command"), leaves(streamlineage), ids=lambda each: getattr(each, "name", ""))

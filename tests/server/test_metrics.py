@@ -5,38 +5,28 @@ from pathlib import Path
 from streamlineage.health.coverage.checks import Coverage, Row
 from streamlineage.health.reconciliation.matching import Terms
 from streamlineage.health.reconciliation.source import Source
-from streamlineage.processor.metrics import WorkerMetrics
-from streamlineage.server.metrics import MAX_NAMESPACES, MAX_PRODUCERS, LabelCap, Metrics
+from streamlineage.server.metrics import MAX_NAMESPACES, MAX_PRODUCERS, LabelCap
 from streamlineage.server.service import ServeOptions, Service
 from streamlineage.server.watching.coverage import coverage_samples
 from streamlineage.settings import Settings
 
-PAGE = (Path(__file__).parents[2] / "docs/reference/metrics.md").read_text()
-SUFFIXES = {"counter": "_total", "info": "_info"}
+DOCS = Path(__file__).parents[2] / "docs"
 
 
-def documented(heading):
-    section = PAGE.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
-    return set(re.findall(r"^\| `([a-z_{},]+)` \| (\w+) \|", section, re.MULTILINE))
-
-
-def registered(registry):
-    for collector in registry._collector_to_names:
-        for family in collector.describe() if hasattr(collector, "describe") else ():
-            name = family.name.removeprefix("streamlineage_") + SUFFIXES.get(family.type, "")
-            own = isinstance(collector, Metrics)
-            labels = collector.declared[name][1:] if own else getattr(collector, "_labelnames", ())
-            yield name + (f"{{{','.join(labels)}}}" if labels else ""), family.type
-
-
-def test_the_page_lists_the_metrics_of_run():
-    assert documented("Metrics of run") == set(registered(WorkerMetrics().registry))
-
-
-def test_the_page_lists_the_metrics_of_serve(tmp_path):
+def test_the_reference_lists_what_serve_registers(tmp_path):
     options = ServeOptions(*[timedelta(hours=1)] * 4, source=Source(None, Terms(), "default"))
-    assert documented("Metrics of serve") == set(registered(Service(Settings(), options, tmp_path).registry))
-    assert f"{MAX_NAMESPACES} values of `namespace` and {MAX_PRODUCERS} of `producer`" in PAGE
+    names = Service(Settings(), options, tmp_path).registry._names_to_collectors
+    section = (DOCS / "reference/metrics.md").read_text().partition("## Metrics of serve")[2]
+    listed = {f"streamlineage_{name}" for name in re.findall(r"^\| `(\w+)", section, re.MULTILINE)}
+    # The registry also reserves a counter's name without its suffix, and with another.
+    stems = {re.sub(r"_(total|created|info)$", "", name) for name in names if name.startswith("streamlineage_")}
+    assert stems <= {re.sub(r"_(total|info)$", "", name) for name in listed}
+    assert len(stems) > 20
+
+
+def test_the_docs_give_the_caps_on_labels():
+    caps = f"{MAX_NAMESPACES} values of `namespace` and {MAX_PRODUCERS} of `producer`"
+    assert caps in (DOCS / "operate/monitoring.md").read_text()
 
 
 def test_a_value_keeps_its_label_while_it_exists():

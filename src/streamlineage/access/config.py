@@ -50,13 +50,21 @@ class Role(_Section):
     """Grants nothing but what it names. `exists` and `details` give, and what begins with `hide` takes away."""
 
     push: StrictBool = False
+    """May push events. That lets it read nothing."""
     correct: StrictBool = False
+    """With `push`, may also push events that take lineage back, and a backup's."""
     metrics: StrictBool = False
+    """May scrape /metrics, which is not redacted."""
     exists: Patterns = ()
+    """Patterns of the jobs and datasets that it may know to exist."""
     details: Patterns = ()
+    """Patterns of those whose details it may see too."""
     hide: Patterns = ()
+    """Patterns of those that it may know nothing of."""
     hide_details: Patterns = ()
+    """Patterns of those whose details are taken away. That they exist stays, if it was granted."""
     hide_text: StrictBool = False
+    """Withholds every description, error, status note, access note and code path."""
 
     @model_validator(mode="after")
     def _exists_is_no_limit(self) -> Self:
@@ -69,7 +77,9 @@ class Role(_Section):
 
 class Key(_Section):
     role: Label
+    """The name of the key's role."""
     hash: Annotated[str, AfterValidator(_checked_hash)] = Field(repr=False)
+    """The key's SHA-256, as `keys new` prints it."""
 
 
 Roles = Annotated[dict[Label, Role], BeforeValidator(_from_variable)]

@@ -26,7 +26,11 @@ def dead_letters(settings: Settings, reason: tuple[str, ...], retry: bool, forma
     """List the events that could not be used, and say what to do about each reason.
 
     --retry reads each from its offset in the input topic and sends it there again. One that fails again gets a new
-    letter. It exits with 1 if Kafka no longer holds some of them.
+    letter, which the next --retry takes. A copy keeps its record's timestamp, except for a `future-event`, which is
+    judged against the time of the retry.
+
+    A letter's `retry` is `possible`, `sent`, or `expired` if Kafka no longer holds its source. The first --retry that
+    meets an expired one says so, sends the rest and exits with 1.
     """
     found = DeadLetterQueue(settings.cluster, reason)
     if retry:

@@ -52,6 +52,9 @@ def drift(
     """Print each job's dormant branches, and its undeclared reads and writes.
 
     A dormant branch is declared and not observed. JOB is a name, NAMESPACE/NAME, or a pattern such as 'shop.*'.
+
+    A job, namespace or method that fits nothing is an error, so that a slip cannot pass for a clean result. So is
+    --fail-on-drift when no chosen job has a declaration.
     """
     settings = for_source(settings, files)
     reader = open_reader(settings, files, ["edges", "runs", "datasets", "jobs"])

@@ -77,9 +77,13 @@ def _counted(events: EventFiles, template: str) -> Iterator[FileEvent]:
 def publish(settings: Settings, files: tuple[str, ...], strict: bool) -> None:
     """Send files of events to the input topic.
 
-    A file holds JSON Lines, indented events, an array of them or a Marquez export, and may be gzipped (.gz). `-` is
-    standard input. It exits with 0 only when Kafka has acknowledged every event. One that cannot be used is named,
-    and is sent all the same, to become a dead letter. A backup is restored, with its rules.
+    A file is UTF-8, and holds JSON Lines, indented events, an array of them or a Marquez export. A name that ends in
+    .gz is unzipped, and `-` is standard input. JSON Lines is streamed, and the other forms are read whole. A backup is
+    restored, with its rules.
+
+    It exits with 0 only when Kafka has acknowledged every event. One that cannot be used is named by file and line,
+    and is sent all the same, to become a dead letter: check with `replay --strict` if nothing bad may be sent. A file
+    that cannot be read to its end stops it, and sending the events before that line again is harmless.
     """
     events, cluster = EventFiles(files), settings.cluster
     topic = cluster.topic(INPUT)

@@ -84,6 +84,16 @@ def streamlineage() -> None:
 
     Every flag is also a STREAMLINEAGE_* variable and a key in the settings file: --state-dir is
     STREAMLINEAGE_STATE_DIR and state_dir. A flag wins over a variable, and a variable over the file.
+
+    Data goes to standard output, and remarks, progress and logs to standard error. A table escapes control
+    characters, and JSON Lines holds the exact records. An error is one line that starts with `error:`.
+
+    \b
+    Exit statuses:
+      0  It worked, or a command that runs until stopped got SIGTERM.
+      1  It failed or was interrupted, or a shared setting or the settings file is wrong.
+      2  The command line is wrong, or a value of one of the command's own flags.
+      3  `impact --fail-if-affected` or `drift --fail-on-drift` found something.
     """
 
 

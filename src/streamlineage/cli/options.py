@@ -90,11 +90,13 @@ def with_settings(*fields: str, log_level: str = "warning") -> Decorator:
         levels = click.Choice(["debug", "info", "warning", "error"], case_sensitive=False)
         log_formats = click.Choice(["text", "json"])
         file_help = f"A TOML settings file.  [default: {DEFAULT_FILE}, if it exists]"
+        level_help = "The least that is logged. `debug` adds the Kafka clients' logs."
+        format_help = "`json` writes one object a line, with time, level, logger and message."
         options = [
             *map(_field_option, fields),
             option("--config", metavar="FILE", is_eager=True, expose_value=False, callback=_load, help=file_help),
-            option("--log-level", type=levels, default=log_level, show_default=True, help="The least that is logged."),
-            option("--log-format", type=log_formats, default="text", show_default=True, help="How logs are written."),
+            option("--log-level", type=levels, default=log_level, show_default=True, help=level_help),
+            option("--log-format", type=log_formats, default="text", show_default=True, help=format_help),
         ]
         decorated: Callable[..., Any] = run
         for add in reversed(options):

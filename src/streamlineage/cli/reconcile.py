@@ -143,7 +143,9 @@ def _airflow(url: str, flags: SourceFlags) -> Callable[[int, int], Schedule]:
 @click.command(short_help="Compare a scheduler's runs with those that were reported.")
 @source_options
 @option("--from", "files", multiple=True, metavar="FILE", help="Take the runs from files of events, with no broker.")
-@option("--fail-under", type=float, callback=_share, metavar="SHARE", help="Exit with 1 if fewer agree, as in 0.99.")
+@option(
+    "--fail-under", type=float, callback=_share, metavar="SHARE", help="Exit with 1 if fewer agree, or none is judged."
+)
 @format_option("table", "json", "jsonl")
 @with_settings(*KAFKA, "default_namespace", "run_retention")
 def reconcile(
@@ -152,7 +154,11 @@ def reconcile(
     """Compare the runs that a scheduler made with those that were reported.
 
     It lists the runs that never reported, that lack their start or their end, that ended otherwise than the scheduler
-    says, and that the scheduler does not know.
+    says, and that the scheduler does not know. Without --fail-under, findings leave the exit status at 0.
+
+    On Kafka, --since is at most run_retention, and the age of the workers' backlog is added to --grace, so that their
+    outage is not called a loss. Jobs in ignore_jobs count as excluded. `--format json` adds `counts`, `ratio`,
+    `judged`, `agreed`, `pending`, `exempt` and `outside_window` to the findings.
     """
     source = build_source(settings, source_flags, retained_only=not files)
     if source is None:

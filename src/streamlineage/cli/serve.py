@@ -63,6 +63,9 @@ def serve(
 
     It needs no worker to be up, and waits out a Kafka that is down or topics that do not exist yet. With no keys,
     it listens only on loopback unless --open is given.
+
+    It keeps its files in the subfolder `serve` of --state-dir, so one worker may use the same directory. It reads
+    --expected-jobs at its start, and adds the scheduler's jobs to them.
     """
     check_exposure(http_host, bool(settings.keys), is_open)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

@@ -35,7 +35,9 @@ def topics(settings: Settings, format: str, max_message_bytes: int, rebuilds: in
     """Print the topics and their settings, for a cluster where only an administrator creates them.
 
     It connects to nothing, and so takes the cluster to have three brokers unless --replication-factor says otherwise.
-    `--format commands` is a shell script, which passes its own arguments on to each kafka-topics.sh.
+    `--format commands` is a shell script, which passes its own arguments on to each kafka-topics.sh. `--format json`
+    gives `name`, `partitions`, `replication_factor`, `config`, and in `required` the keys of `config` without which
+    workers refuse the topic.
     """
     partitions, replicas = settings.partitions or DEFAULT_PARTITIONS, settings.replication_factor or DEFAULT_REPLICAS
     plans = [

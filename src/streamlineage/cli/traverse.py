@@ -163,7 +163,7 @@ def path(
 ) -> None:
     """Print a shortest way that data takes from SOURCE to TARGET.
 
-    Each is a bare name or NAMESPACE/NAME. It exits with 1 if there is no way.
+    Each is a bare name or NAMESPACE/NAME. Dropped datasets are listed. It exits with 1 if there is no way.
     """
     graph = open_graph(settings, files, stale_after)
     start, goal = graph.find(source), graph.find(target)

@@ -47,15 +47,22 @@ class _NotifySection(BaseModel):
 
 class Webhook(_NotifySection):
     url: SecretStr | None = None
+    """An https or http URL. The variable `STREAMLINEAGE_WEBHOOK_<NAME>_URL` wins."""
     format: Format = "json"
+    """What is posted."""
     secret: SecretStr | None = None
+    """For `signed`: 24 or more bytes in base64. The variable `STREAMLINEAGE_WEBHOOK_<NAME>_SECRET` wins."""
     timeout: Annotated[Duration, Field(gt=timedelta(0))] = timedelta(seconds=10)
+    """The limit on one whole attempt."""
 
 
 class Rule(_NotifySection):
     on: Several[NotificationKind]
+    """A type of notification, or a list."""
     to: Several[str]
+    """A webhook's name, or a list. Each gets a notification once, however many rules fit."""
     names: Several[str] = ("*",)
+    """Shell-style patterns, tried on the name and on `namespace/name`. An edge fits by either end."""
 
 
 def addressees(rules: Iterable[Rule], kind: NotificationKind, names: Iterable[Name]) -> list[str]:

@@ -60,14 +60,14 @@ class WorkerMetrics:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
-        Info("streamlineage_build", "The running release.", registry=self.registry).info(
+        Info("streamlineage_build", "The running release, in the label version.", registry=self.registry).info(
             {"version": version("streamlineage")}
         )
         outcomes = ("accepted", "duplicate", "ignored", "dead_letter")
         self._events = self._counter("events", "Input records, by what became of them.", "outcome", outcomes)
         self._late = self._counter("late_events", "Accepted events older than one that their run already had.")
         self._edge_changes = self._counter("edge_changes", "Records of the edges topic.", "change", get_args(Change))
-        self._dead_letters = self._counter("dead_letters", "Dead letters.", "reason", get_args(Reason))
+        self._dead_letters = self._counter("dead_letters", "Events that could not be used.", "reason", get_args(Reason))
         self._skipped = self._counter("skipped_facets", "Null or malformed facets, of those that are read.", "facet")
         self._harvest_lag = _HarvestLag()
         self.registry.register(self._harvest_lag)
@@ -75,7 +75,9 @@ class WorkerMetrics:
         self._commit_seconds = Histogram(
             "streamlineage_commit_duration_seconds", "Time to commit.", buckets=_COMMIT_BUCKETS, registry=self.registry
         )
-        self._last_commit = self._gauge("last_commit_timestamp_seconds", "When work was last committed.")
+        self._last_commit = self._gauge(
+            "last_commit_timestamp_seconds", "When work was last committed. It stands still on an idle topic."
+        )
         self.last_poll = self._gauge("last_poll_timestamp_seconds", "When the processing loop last came round.")
         self.rebalances = self._counter(
             "rebalances", "Changes of this worker's partitions.", "kind", ("assigned", "revoked", "lost")
@@ -86,7 +88,9 @@ class WorkerMetrics:
         self.input_lost = self._counter("input_records_lost", "Input that Kafka deleted before it was processed.")
         self.ready = self._gauge("worker_ready", "1 while the worker is in its group with its state restored.")
         self.state_size = self._gauge("state_size_bytes", "The state directory's size.")
-        self._lag = self._gauge("consumer_lag_records", "Records not yet processed.", "topic", "partition")
+        self._lag = self._gauge(
+            "consumer_lag_records", "Records not yet processed, on its partitions.", "topic", "partition"
+        )
         self._restore = self._gauge("restore_remaining_records", "Changelog left to restore.", "topic", "partition")
         self._shown: dict[Gauge, set[KafkaPartition]] = {self._lag: set(), self._restore: set()}
 

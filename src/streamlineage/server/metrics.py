@@ -69,7 +69,9 @@ class LabelCap:
 def registry_of(parts: Iterable[Metrics]) -> CollectorRegistry:
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
-    Info("streamlineage_build", "The running release.", registry=registry).info({"version": version("streamlineage")})
+    Info("streamlineage_build", "The running release, in the label version.", registry=registry).info(
+        {"version": version("streamlineage")}
+    )
     for part in parts:
         registry.register(part)
     return registry

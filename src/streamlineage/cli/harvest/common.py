@@ -45,11 +45,11 @@ def harvester(read: Read) -> Callable[..., None]:
     It returns one `Findings` for each source, and raises StreamlineageError if it cannot read one.
     """
 
-    @option("--every", type=Length(), help="Keep running, and harvest this often, such as 1h.")
-    @option("--dry-run", is_flag=True, help="Print the events as JSON Lines, and publish nothing.")
-    @option("--source", metavar="NAME", help="The name under which what this source held is remembered.")
-    @option("--strict", is_flag=True, help="Exit with 1 if any lineage is unknown.")
-    @option("--force", is_flag=True, help="Publish everything, changed or not.")
+    @option("--every", type=Length(), help="Keep running, and harvest this often. A failed round is only logged.")
+    @option("--dry-run", is_flag=True, help="Print the events as JSON Lines, with no broker and no withdrawals.")
+    @option("--source", metavar="NAME", help="Take all that is read as one source, remembered by this name.")
+    @option("--strict", is_flag=True, help="Exit with 1 if any lineage is unknown. What is known is still published.")
+    @option("--force", is_flag=True, help="Publish everything, changed or not, until a round has succeeded.")
     @option("--allow-empty", is_flag=True, help="Withdraw all of a source that now holds nothing.")
     @with_settings(*KAFKA, *NEW_TOPICS, log_level="info")
     @wraps(read)

@@ -26,6 +26,9 @@ def database(
 
     It reads the catalog, and no rows. URL is postgres://USER@HOST/DATABASE, sqlite:///FILE, or any other that
     SQLAlchemy takes. To keep a password off the command line, set STREAMLINEAGE_DATABASE_URL instead.
+
+    Patterns are shell-style, in any letter case. An included one that fits no schema is an error, and system schemas
+    are left out unless one is spelled out. What was harvested from an excluded schema is withdrawn.
     """
     try:
         from streamlineage.harvest.database.crawl import crawl

@@ -39,6 +39,10 @@ def dbt(
 
     PATH is manifest.json, its folder or the project's folder, and by default the current one. Run `dbt docs generate`
     first: column lineage needs its compiled SQL, and `select *` its catalog.
+
+    What dbt was run with comes from run_results.json, if the same command wrote that and the manifest. After it come
+    DBT_TARGET and the profile's own target; DBT_PROFILE and dbt_project.yml; and DBT_PROFILES_DIR, the project's
+    folder, the current one and ~/.dbt. With --namespace, profiles.yml is not read.
     """
     try:
         from streamlineage.harvest.dbt.artifacts import Arguments

@@ -49,6 +49,10 @@ def sql(settings: Settings, files: tuple[str, ...], event_files: tuple[str, ...]
     """Declare the lineage of SQL files or a query log.
 
     FILE is a script, a folder of them, a query log, or - for standard input. Nothing is run, and no database is asked.
+    A folder is searched for .sql, .ddl and .hql, without what is hidden. Files are UTF-8, and may end in .gz.
+
+    --dialect also takes `ansi`, and --default-schema a search path such as staging,public. For a duckdb:// namespace,
+    --database is the file's name unless given.
     """
     from streamlineage.harvest.sql.harvest import Options, harvest_sql
 

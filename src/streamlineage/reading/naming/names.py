@@ -48,9 +48,13 @@ class Rewrite(_NamesSection):
     """A user's rule that rewrites names by a regular expression."""
 
     pattern: re.Pattern[str]
+    """A Python regular expression."""
     replacement: str
+    """What takes the place of each match. It can use the pattern's groups."""
     namespace: str = "*"
+    """A shell-style pattern of the namespaces in which the rule applies."""
     new_namespace: str | None = Field(default=None, min_length=1)
+    """For a dataset only: the namespace that it moves to. It can use the pattern's groups."""
 
     @model_validator(mode="after")
     def _replacement_fits(self) -> Self:
@@ -66,23 +70,25 @@ class NameSettings(_NamesSection):
     """The `names` section of the settings."""
 
     disable: tuple[DefaultRule, ...] = ()
+    """The default rules to turn off."""
     namespace_aliases: dict[str, str] = {}
+    """A table from one dataset namespace to the one to use instead."""
     case: dict[str, Literal["lower", "upper"]] = {}
+    """A table from a namespace pattern to the letter case of its datasets' names."""
     dataset_rewrites: tuple[Rewrite, ...] = ()
+    """Rewrites of datasets' names, each applied in turn."""
     job_rewrites: tuple[Rewrite, ...] = ()
+    """Rewrites of jobs' names, each applied in turn."""
     ignore_datasets: tuple[str, ...] = ()
+    """Shell-style patterns of datasets to leave out of the graph, which cuts the paths through them."""
     ignore_jobs: tuple[str, ...] = ()
+    """The same for jobs."""
     collapse_datasets: tuple[str, ...] | None = Field(default=None, exclude=True)
+    """Patterns of datasets that answers walk through and do not list. Unless given, those that Kafka has."""
     collapse_jobs: tuple[str, ...] | None = Field(default=None, exclude=True)
-    """The two collapse settings change answers and no record, so the rules' digest omits them.
-
-    None means the patterns that Kafka has.
-    """
+    """The same for jobs. These two change no record, so they need no rebuild."""
     generation: int = Field(default=GENERATION, ge=1, le=GENERATION, exclude=True)
-    """1 gives the first release's names.
-
-    A graph in Kafka has its own generation, which wins, so the rules' digest omits it.
-    """
+    """1 names things as the first release did. A graph in Kafka has its own generation, which wins."""
 
     @field_validator("job_rewrites")
     @classmethod

@@ -21,9 +21,11 @@ class _Measured(NamedTuple):
 class BacklogWatch(Metrics):
     declared: ClassVar = {
         "consumer_lag_records": ("Records not yet processed.", "topic", "partition"),
-        "backlog_age_seconds": ("Age of the oldest record not yet processed.",),
-        "backlog_measured_timestamp_seconds": ("When the backlog was last measured.",),
-        "workers": ("Members of the workers' consumer group.",),
+        "backlog_age_seconds": ("Age of the oldest record not yet processed, by its Kafka timestamp; 0 when idle.",),
+        "backlog_measured_timestamp_seconds": (
+            "When lag, age and workers were last measured. They keep their values while Kafka is down.",
+        ),
+        "workers": ("Members of the workers' consumer group. One that has stopped counts until its session runs out.",),
         "kafka_reachable": ("1 if Kafka answered the last attempt to measure the backlog.",),
     }
 

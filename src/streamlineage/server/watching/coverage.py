@@ -38,8 +38,8 @@ class _Last(NamedTuple):
 class CoverageWatch(Metrics):
     declared: ClassVar = {
         "coverage_checked": ("Things that a coverage check looked at.", "check", "namespace", "producer"),
-        "coverage_missing": ("Those that failed it.", "check", "namespace", "producer"),
-        "coverage_ratio": ("The share that passed it.", "check", "namespace", "producer"),
+        "coverage_missing": ("Things that failed a coverage check.", "check", "namespace", "producer"),
+        "coverage_ratio": ("The share that passed a coverage check.", "check", "namespace", "producer"),
         "producer_silent": ("1 if a producer has been quiet for longer than is usual for it.", "namespace", "producer"),
         "coverage_measured_timestamp_seconds": ("When coverage was last measured.",),
     }

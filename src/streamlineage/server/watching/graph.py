@@ -18,7 +18,11 @@ from streamlineage.settings import Settings
 class GraphMetrics(Metrics):
     declared: ClassVar = {
         "serve_ready": ("1 once serve has caught up with the output topics.",),
-        "runs": ("Runs heard from within the completeness window.", "namespace", "completeness"),
+        "runs": (
+            "Runs with an event within the completeness window: whole, no_start, no_end or open.",
+            "namespace",
+            "completeness",
+        ),
         "event_completeness_ratio": ("whole / (whole + no_start + no_end).", "namespace"),
         "edges": ("Current edges.",),
         "input_records_lost": ("Input that Kafka deleted before it was processed, within the completeness window.",),

@@ -23,7 +23,9 @@ class ReconciliationWatch(Metrics):
     declared: ClassVar = {
         "reconciliation_ratio": ("The share of the scheduler's judged runs that were reported as it says.",),
         "reconciliation_runs": ("Runs with each finding, in the last reconciliation.", "finding"),
-        "reconciliation_success_timestamp_seconds": ("When reconciliation last succeeded.",),
+        "reconciliation_success_timestamp_seconds": (
+            "When reconciliation last succeeded. A failure leaves its figures standing.",
+        ),
         "reconciliation_failures_total": ("Reconciliations that could not be made.",),
     }
 
