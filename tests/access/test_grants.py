@@ -14,12 +14,12 @@ NAMES = NameSettings(
 )
 
 
-def grants(**grants):
+def granted(**grants):
     return grants_of(Role(**grants), NAMES)
 
 
 def level(name, namespace="db://wh", **grants):
-    return grants(**grants).level("dataset", namespace, name)
+    return granted(**grants).level("dataset", namespace, name)
 
 
 @pytest.mark.parametrize(
@@ -66,15 +66,15 @@ def test_a_denial_beats_a_grant_and_the_default_is_nothing(grants, expected):
 )
 def test_a_denial_spelled_as_the_name_was_sent_meets_it_as_normalised(pattern, namespace, sent):
     name = Names(NAMES).dataset((namespace, sent))
-    assert grants(details="*", hide=pattern).level("dataset", *name) is Level.NOTHING
-    assert grants(details="*", hide_details=pattern).level("dataset", *name) is Level.EXISTS
+    assert granted(details="*", hide=pattern).level("dataset", *name) is Level.NOTHING
+    assert granted(details="*", hide_details=pattern).level("dataset", *name) is Level.EXISTS
     assert level("shop.orders", "kafka://bus", details="*", hide=pattern) is Level.DETAILS
 
 
 @pytest.mark.parametrize("sent", ["shop.pay.build.run", "etl.adaptive_spark_plan.pay"])
 @pytest.mark.parametrize("prefix", ["", "sched/"])
 def test_so_does_a_denial_of_a_job(sent, prefix):
-    assert grants(details="*", hide=prefix + sent).level("job", *Names(NAMES).job(("sched", sent))) is Level.NOTHING
+    assert granted(details="*", hide=prefix + sent).level("job", *Names(NAMES).job(("sched", sent))) is Level.NOTHING
 
 
 def test_a_grant_is_respelled_but_never_widened():
@@ -84,7 +84,7 @@ def test_a_grant_is_respelled_but_never_widened():
     assert level("hr.pay", "db://wh", details="db://wh?/*") is Level.NOTHING
 
 
-def test_equal_grants_share_a_sight_and_a_pusher_has_none():
+def test_equal_grants_are_shared_and_a_pusher_has_none():
     roles = {
         "a": Role(details=["x", "y"]),
         "b": Role(details=["y", "x"], push=True),
@@ -93,10 +93,10 @@ def test_equal_grants_share_a_sight_and_a_pusher_has_none():
         "unused": Role(details="z"),
     }
     keyring = Keyring({name: Key(role=name, hash=hash_of(name)) for name in roles if name != "unused"}, roles)
-    assert keyring.all_grants() == [grants(details=["x", "y"]), UNRESTRICTED]
+    assert keyring.all_grants() == [granted(details=["x", "y"]), UNRESTRICTED]
     assert keyring.identify("Bearer engine").grants is None
     assert Keyring({}, {}).all_grants() == [UNRESTRICTED]
-    assert not grants(details="*", hide_text=True).is_unrestricted
+    assert not granted(details="*", hide_text=True).is_unrestricted
 
 
 @pytest.mark.parametrize(
@@ -131,12 +131,12 @@ DENYING, LISTING = {"details": "*", "hide": "shop.hr.*"}, {"details": ["shop.pub
     ],
 )
 def test_text_loses_the_names_that_a_role_may_not_know(grants, text, expected):
-    assert grants(**grants).mentions.masked(text) == (expected or text)
+    assert granted(**grants).mentions.masked(text) == (expected or text)
 
 
 @pytest.mark.parametrize("grants", [DENYING, LISTING])
 def test_text_keeps_visible_names_and_loses_its_own_records_hidden_ones(grants):
-    masked = grants(**grants).mentions.masked
+    masked = granted(**grants).mentions.masked
     assert masked("shop.public.orders repays") == "shop.public.orders repays"
     assert masked("Pay, not_null_pay_id, repays", Context(hidden=["shop.hr.pay"])) == "[hidden], [hidden], repays"
     assert masked("see the Pay Report", Context(hidden=["Pay Report"])) == "see the [hidden]"
@@ -144,11 +144,11 @@ def test_text_keeps_visible_names_and_loses_its_own_records_hidden_ones(grants):
 
 
 def test_a_denied_table_is_masked_in_glues_form():
-    assert grants(details="*", hide="hr.*").mentions.masked("no table/hr/pay here") == "no [hidden] here"
+    assert granted(details="*", hide="hr.*").mentions.masked("no table/hr/pay here") == "no [hidden] here"
 
 
 def test_a_denied_name_with_spaces_is_masked():
-    assert grants(details="*", hide="Pay Report").mentions.masked("see the pay report.") == "see the [hidden]."
+    assert granted(details="*", hide="Pay Report").mentions.masked("see the pay report.") == "see the [hidden]."
 
 
 @pytest.mark.parametrize("pattern", ["[Shop].[hr].*", "sqlserver://db/[shop].[hr].[pay]"])

@@ -185,7 +185,7 @@ def test_a_server_without_keys_answers_only_to_loopback_names_unless_open(tmp_pa
 
 
 def test_serve_warns_once_of_a_denial_that_fits_nothing(served, caplog):
-    watch = RoleWatch(served.view, served.settings)
+    watch = RoleWatch(served.model, served.settings)
     watch.check()
     watch.check()
     (message,) = caplog.messages

@@ -9,6 +9,7 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 from streamlineage.access import redaction
+from streamlineage.access.grants import Grants, Level
 from tests.access.worlds import ACCESS, COPY, FORMER, JOB, LINK, RESTRICTED, SECRET, TABLE, VAULT, history, news
 from tests.support.events import SCHEDULER, WAREHOUSE, at
 from tests.support.serving import Served
@@ -173,6 +174,8 @@ def test_the_change_stream_tells_of_no_hidden_change(tmp_path):
 def test_without_redaction_these_tests_find_leaks(tmp_path, monkeypatch):
     for topic in redaction._BY_TOPIC:
         monkeypatch.setitem(redaction._BY_TOPIC, topic, lambda _, record: record)
+    # The reader also filters the names that it takes from an index.
+    monkeypatch.setattr(Grants, "level", lambda *_: Level.DETAILS)
     with world(tmp_path, True) as served:
         sealed = {path for path in ASKED if not first_leak(replies(served, "denying", path))}
         assert SECRET in streamed(served, True, ["denying"])["denying"]

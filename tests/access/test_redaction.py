@@ -27,12 +27,12 @@ def published(events, **settings):
     return {topic: replay.records(topic) for topic in MODELS}
 
 
-def grants(grants):
+def granted(grants):
     return grants_of(Role(**grants), Settings().names)
 
 
 def seen_by(grants, records):
-    role = grants(grants)
+    role = granted(grants)
     return {
         topic: {key: seen for key, record in table.items() if (seen := redact(role, topic, record))}
         for topic, table in records.items()
@@ -68,7 +68,7 @@ def with_new_fields(value):
 @pytest.mark.parametrize("topic", sorted(MODELS.keys() - {"dead-letters"}))
 def test_every_field_of_the_models_has_been_decided_and_no_other_passes(records, topic):
     """A field that is added to a model fails this, until redaction.py and the worlds both have it."""
-    role = grants(NEARLY_ALL)
+    role = granted(NEARLY_ALL)
     seen = [redact(role, topic, with_new_fields(record)) for record in records[topic].values()]
     assert paths_of(seen) == paths_of_model(MODELS[topic])
     assert seen == list(records[topic].values())
@@ -82,16 +82,16 @@ def test_redacted_records_fit_the_models_and_hold_no_secret(records, role):
         assert bool(table) == (topic != "dead-letters")
         for record in table.values():
             MODELS[topic].model_validate(record)
-        known = {key for key in records[topic] if may_know(grants(ROLES[role]), topic, key)}
+        known = {key for key in records[topic] if may_know(granted(ROLES[role]), topic, key)}
         assert known >= table.keys()
         assert SECRET.encode() not in b"".join(known)
 
 
-def test_total_sight_gets_the_record_itself_and_an_unknown_topic_is_for_no_one_else(records):
+def test_total_grants_get_the_record_itself_and_an_unknown_topic_is_for_no_one_else(records):
     (letter, *_) = records["dead-letters"].values()
     assert redact(UNRESTRICTED, "dead-letters", letter) is letter
-    assert redact(grants(NEARLY_ALL), "added-later", letter) is None
-    assert not may_know(grants(NEARLY_ALL), "added-later", key("a", "b"))
+    assert redact(granted(NEARLY_ALL), "added-later", letter) is None
+    assert not may_know(granted(NEARLY_ALL), "added-later", key("a", "b"))
 
 
 def test_an_edge_is_a_detail_of_its_target():
@@ -143,7 +143,7 @@ def test_a_bare_word_passes_unless_the_run_names_it_or_text_is_hidden():
 
 def test_pairs_that_list_only_hidden_reads_join_the_write_to_no_other():
     edges = [read("a", "run"), read("h", "run"), write("x", run="h", sql="h"), write("y", run="a")]
-    role = grants({"details": "*", "hide": "h"})
+    role = granted({"details": "*", "hide": "h"})
     seen = [shown for edge in edges if (shown := redact(role, "edges", edge))]
     assert '"h"' not in json.dumps(seen)
     assert [each.name for each in graph_with(*seen).downstream("a")] == ["job", "y"]

@@ -4,32 +4,24 @@ import orjson
 import pytest
 
 from streamlineage.cli.views import print_records
-from streamlineage.decisions.activity import survey_activity
+from streamlineage.decisions.activity import Activity
 from streamlineage.decisions.history import History
 from streamlineage.decisions.impact import impact
 from streamlineage.decisions.trace import add_job_gaps, trace
-from streamlineage.exports.inventory import graph_of
 from streamlineage.graph.runs import newest_runs
 from streamlineage.health.coverage.checks import measure_coverage
+from streamlineage.health.coverage.measurement import measure
 from streamlineage.health.reconciliation.matching import FAILED, Expected, Schedule, Terms, reconcile
 from streamlineage.health.status.completeness import RunProgress
-from streamlineage.processor.replay import Replay
 from streamlineage.records.codecs import decode
 from streamlineage.records.times import now_micros
-from streamlineage.settings import Settings
 from tests.graph.test_pairs import read, write
-from tests.support.events import WAREHOUSE, complete, encode, start
-
-
-def topics_of(*events):
-    replay = Replay(Settings())
-    for event in events:
-        replay.apply(encode(event))
-    return lambda topic: list(replay.records(topic).values())
+from tests.support.events import WAREHOUSE, complete, start
+from tests.support.models import graph_holding, topics_of
 
 
 def run(run_id, time, outcome="succeeded", **changes):
-    [record] = topics_of(start(run_id, time), complete(run_id, time + 1, inputs=["a"], outputs=["b"]))("runs")
+    [record] = topics_of([start(run_id, time), complete(run_id, time + 1, inputs=["a"], outputs=["b"])])["runs"]
     return record | {"outcome": outcome} | ({} if outcome == "succeeded" else {"evidence_time": None}) | changes
 
 
@@ -52,13 +44,14 @@ def test_a_record_without_the_field_gets_its_outcome(changes, outcome):
 
 def test_a_trace_shows_a_complete_run_that_failed_and_passes_over_idle_ones():
     runs = [run("good", 0), run("bad", 2, "failed"), run("skip", 4, "skipped"), run("empty", 6, "moved_nothing")]
-    rows = trace(History([], runs), (WAREHOUSE, "b"))["rows"]
+    rows = trace(History(graph_holding(runs=runs).reader), (WAREHOUSE, "b"))["rows"]
     shown = [(row["relation"], row["run"]["run_id"], row["run"]["outcome"]) for row in rows if row["run"]]
     assert shown == [("wrote", "good", "succeeded"), ("attempted", "bad", "failed")]
 
 
 def test_runs_are_filtered_and_shown_by_outcome(capsys):
-    found = newest_runs([run("good", 0), run("bad", 2, "failed")], 9, outcomes=["failed"])
+    graph = graph_holding(runs=[run("good", 0), run("bad", 2, "failed")])
+    found = [each for _, each in newest_runs(graph, None, outcomes=["failed"])]
     print_records("runs", found, "table")
     assert [each["run_id"] for each in found] == ["bad"]
     assert "COMPLETE (failed)" in capsys.readouterr().out
@@ -79,13 +72,12 @@ def test_a_skipped_run_owes_no_start():
 
 
 def test_a_jobs_gaps_are_in_coverage_and_among_the_blind_spots():
-    topics, gap = topics_of(complete("r", 1, inputs=["a"], outputs=["b"])), "a statement could not be read"
-    jobs = [job | {"gaps": [gap]} for job in topics("jobs")]
-    rows = measure_coverage(topics("edges"), (), topics("runs"), None, now_micros(), jobs=jobs).rows
-    assert [row.gaps for row in rows if row.check == "settled_jobs"] == [{"load": gap}]
-    graph = graph_of(lambda topic: jobs if topic == "jobs" else topics(topic))
-    activity = survey_activity(graph, topics("edges"), topics("runs"), now_micros())
-    add_job_gaps(graph, traced := trace(History([], topics("runs")), (WAREHOUSE, "b")))
+    topics, gap = topics_of([complete("r", 1, inputs=["a"], outputs=["b"])]), "a statement could not be read"
+    graph = graph_holding(**topics | {"jobs": [job | {"gaps": [gap]} for job in topics["jobs"]]})
+    measured = measure(graph.reader, now_micros())
+    assert [row.gaps for row in measured.coverage.rows if row.check == "settled_jobs"] == [{"load": gap}]
+    activity = Activity.of(measured)
+    add_job_gaps(graph, traced := trace(History(graph.reader), (WAREHOUSE, "b")))
     for answer in traced, impact(graph, graph.find("a")), impact(graph, graph.find("b"), activity=activity):
         named = [spot["names"] for spot in answer["blind_spots"] if spot["kind"] == "job_gaps"]
         assert named == [[f"sched/load ({gap})"]]

@@ -18,7 +18,8 @@ from tests.support.events import (
     running,
     start,
 )
-from tests.support.installation import DATA, replayed
+from tests.support.installation import DATA
+from tests.support.models import graph_holding, topics_of
 
 
 def ran(run_id, began, ended, inputs=(), outputs=(), end=complete, **more):
@@ -30,10 +31,9 @@ def ran(run_id, began, ended, inputs=(), outputs=(), end=complete, **more):
 
 
 def history_of(events):
-    topics = replayed(events)
-    runs = list(topics["runs"].values())
-    random.Random(1).shuffle(runs)
-    return History(topics["datasets"].values(), iter(runs))
+    topics = topics_of(events)
+    random.Random(1).shuffle(topics["runs"])
+    return History(graph_holding(**topics).reader)
 
 
 def traced(events, name, minute=None, **options):

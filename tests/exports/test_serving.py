@@ -132,7 +132,7 @@ def test_a_limit_counts_only_what_the_caller_sees(served, monkeypatch, limit, si
     assert f"past the limit of {size - 1}" in served.get("export", "shop", format="prov").json()["detail"]
 
 
-def test_an_export_needs_no_turn_at_the_graph_and_a_role_gets_one_at_a_time(served, monkeypatch):
+def test_an_export_waits_for_no_other_reader_and_a_role_gets_one_at_a_time(served, monkeypatch):
     graph_of, meanwhile = route.graph_of, []
 
     def while_copying(records):
@@ -141,7 +141,7 @@ def test_an_export_needs_no_turn_at_the_graph_and_a_role_gets_one_at_a_time(serv
         return graph_of(records)
 
     monkeypatch.setattr(route, "graph_of", while_copying)
-    with next(each for each in served.app.state.catalogs.values() if each.grants.is_unrestricted).graph():
+    with served.model.graph():
         assert served.get("export", "all", format="prov").status_code == 200
     assert meanwhile == [429, 200]
 

@@ -6,10 +6,11 @@ import pytest
 
 from streamlineage.graph.aliases import alias_setting, suggest_aliases
 from streamlineage.graph.lookup import UnknownNameError
-from streamlineage.graph.search import search
+from streamlineage.graph.search import Filters, search
 from streamlineage.settings import Settings
 from tests.graph.building import graph_from, graph_of, names, ran, records_of
 from tests.support.events import dataset, input_field
+from tests.support.models import graph_holding, topics_of
 
 GLUE = "arn:aws:glue:eu-west-1:111111111111"
 PG = "postgres://db:5432"
@@ -17,7 +18,7 @@ PG = "postgres://db:5432"
 
 def test_any_spelling_finds_a_dataset_or_a_job():
     outputs = [dataset("hr.pay", PG), dataset("table/web/visits", GLUE), dataset("trips", "s3://lake")]
-    graph = graph_of(ran("model.build.run", 1, [], outputs))
+    graph = graph_holding(**topics_of([ran("model.build.run", 1, [], outputs)]))
     for typed, expected in [
         (("postgresql://DB/hr.pay",), "hr.pay"),
         (('"hr"."pay"', "postgres://db"), "hr.pay"),
@@ -30,9 +31,9 @@ def test_any_spelling_finds_a_dataset_or_a_job():
     for typed in ("postgres://db:5433/hr.pay",), ("web.visits", PG), ("x" * 5000,):
         with pytest.raises(UnknownNameError):
             graph.find(*typed)
-    assert [row["name"] for row in search(graph, "", namespace="postgresql://db")] == ["hr.pay"]
-    assert [row["name"] for row in search(graph, "web.visits")] == ["table/web/visits"]
-    assert search(graph, "web.visits", type="job") == []
+    assert [hit.node.name for hit in search(graph, "", Filters(namespace="postgresql://db"))] == ["hr.pay"]
+    assert [hit.node.name for hit in search(graph, "web.visits")] == ["table/web/visits"]
+    assert search(graph, "web.visits", Filters(type="job")) == []
 
 
 def test_a_first_generation_graph_is_asked_by_its_own_spellings_and_the_settings():

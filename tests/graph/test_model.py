@@ -44,10 +44,10 @@ def test_tombstones_leave_nothing_behind():
     assert (list(graph.datasets()), list(graph.jobs())) == ([], [])
     with pytest.raises(UnknownNameError):
         graph.find("b")
-    assert graph._store._vertices == {}
+    assert graph.reader._db.rows("SELECT * FROM nodes") == []
 
 
-def test_a_graph_that_is_let_go_is_freed_though_its_vertices_form_cycles():
+def test_a_graph_that_is_let_go_is_freed():
     output = dataset("b", columns={"x": [input_field("a", "x")]})
     graph = graph_of(ran("there", 1, ["a"], [output]), ran("back", 2, ["b"], ["a"]))
     edges = [each.edge for each in graph.downstream("a", column="x") if each.name == "b"][:1]

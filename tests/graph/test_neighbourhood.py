@@ -3,24 +3,23 @@
 import random
 
 import pytest
-from streamlineage.graph.live import LiveGraph
 
 from streamlineage.errors import StreamlineageError
+from streamlineage.graph.adjacency import Adjacency
+from streamlineage.graph.column_names import KnownColumns
 from streamlineage.graph.column_neighbourhood import follow, steps_among
 from streamlineage.graph.neighbourhood import Bounds, around
+from streamlineage.readmodel.reader import Reader
 from streamlineage.records.keys import encode_key
 from tests.graph import test_flows, test_traversal
-from tests.graph.building import ran, records_of
+from tests.graph.building import graph_from, ran, records_of
 from tests.support.events import SCHEDULER, WAREHOUSE, dataset, input_field
 
 WIDE = Bounds(depth=100, limit=1000, fold=1000)
 
 
 def live(events):
-    graph = LiveGraph()
-    for record in records_of(events):
-        graph.apply(*record)
-    return graph
+    return graph_from(records_of(events))
 
 
 def graphs(seed):
@@ -40,14 +39,14 @@ def test_tables_are_those_of_the_unbounded_walk_and_a_cut_is_told_exactly(seed):
         for start, downstream, traverse in starts(graph):
             whole = {each.node: each.depth for each in traverse(start, include_dropped=True)}
             for depth in 0, 1, 2, 3, 100:
-                found = around(graph.adjacency, start, [downstream], WIDE._replace(depth=depth))
+                found = around(Adjacency(graph.identity), start, [downstream], WIDE._replace(depth=depth))
                 assert found.depths[downstream] == {node: at for node, at in whole.items() if at <= depth}
                 assert set(found.cuts.values()) == ({"depth"} if found.depths[downstream] != whole else set())
             for limit in 1, 3, len(whole) + 1:
-                found = around(graph.adjacency, start, [downstream], WIDE._replace(limit=limit))
+                found = around(Adjacency(graph.identity), start, [downstream], WIDE._replace(limit=limit))
                 assert list(found.depths[downstream].items()) == list(whole.items())[: limit - 1]
                 assert set(found.cuts.values()) == ({"limit"} if len(whole) >= limit else set())
-            folded = around(graph.adjacency, start, [downstream], WIDE._replace(fold=1))
+            folded = around(Adjacency(graph.identity), start, [downstream], WIDE._replace(fold=1))
             assert folded.cuts or folded.depths[downstream].keys() == whole.keys()
 
 
@@ -57,11 +56,13 @@ def test_counts_pages_and_edges_are_the_graphs_own(seed):
         for start, downstream, _ in starts(graph):
             hops = (graph.edges_from if downstream else graph.edges_into)(start)
             best = sorted({hop.node: hop for hop in reversed(hops)}.values(), key=lambda hop: hop.node)
-            assert graph.adjacency.count(start, downstream) == len(best)
-            assert graph.adjacency.page(start, downstream, "", None, 100) == (best, len(best))
+            assert Adjacency(graph.identity).count(start, downstream) == len(best)
+            assert Adjacency(graph.identity).page(start, downstream, "", None, 100) == (best, len(best))
         nodes = {*graph.jobs(), *list(graph.datasets())[::2]}
         edges = [hop for job in graph.jobs() for hop in [*graph.edges_into(job), *graph.edges_from(job)]]
-        assert sorted(map(repr, graph.adjacency.among(nodes))) == sorted(repr(e) for e in edges if e.node in nodes)
+        assert sorted(map(repr, Adjacency(graph.identity).among(nodes))) == sorted(
+            repr(e) for e in edges if e.node in nodes
+        )
 
 
 def described(results):
@@ -74,12 +75,12 @@ def test_a_column_leads_where_the_unbounded_walk_says(seed):
         for start, downstream, traverse in (each for each in starts(graph) if each[0].type == "dataset"):
             whole = described(traverse(start, column="x", include_dropped=True))
             for depth in 0, 1, 2, 3, 100:
-                found, [trail] = follow(graph.adjacency, start, "x", [downstream], WIDE._replace(depth=depth))
+                found, [trail] = follow(Adjacency(graph.identity), start, "x", [downstream], WIDE._replace(depth=depth))
                 expected = described(traverse(start, column="x", depth=depth, include_dropped=True))
                 assert described(trail.results) == expected
                 assert found.nodes().keys() == {start, *(node for node, _ in expected)}
                 assert bool(found.cuts) == (expected.keys() != whole.keys())
-            found, _ = follow(graph.adjacency, start, "x", [downstream], WIDE._replace(limit=3))
+            found, _ = follow(Adjacency(graph.identity), start, "x", [downstream], WIDE._replace(limit=3))
             size = len({start, *(node for node, _ in whole)})
             assert (len(found.nodes()), bool(found.cuts)) == (min(size, 3), size > 3)
 
@@ -87,8 +88,8 @@ def test_a_column_leads_where_the_unbounded_walk_says(seed):
 def test_steps_among_nodes_mark_the_gaps():
     copied = dataset("b", schema=["x", "y"], columns={"x": [input_field("a", "p"), input_field("far", "q")]})
     graph = live([ran("one", 1, ["a", "far"], [copied]), ran("two", 2, ["b"], ["c"])])
-    nodes, adjacency = [graph.find(name) for name in ("a", "one", "b", "two", "c")], graph.adjacency
-    steps = steps_among(adjacency, adjacency.spellings(), nodes, adjacency.among(nodes))
+    nodes, adjacency = [graph.find(name) for name in ("a", "one", "b", "two", "c")], Adjacency(graph.identity)
+    steps = steps_among(adjacency, KnownColumns(graph.identity), nodes, adjacency.among(nodes))
     assert [(step.source[0].name, step.source[1], step.target[0].name, step.target[1]) for step in steps] == [
         ("a", "p", "b", "x"),
         ("a", None, "b", "y"),
@@ -96,32 +97,29 @@ def test_steps_among_nodes_mark_the_gaps():
     ]
 
 
-def test_a_hub_is_folded_without_a_look_at_its_readers():
-    class Unlistable(dict):
-        def __iter__(self):
-            raise AssertionError("the hub's readers were listed")
-
-        items = __iter__
-
+def test_a_hub_is_folded_without_a_look_at_its_readers(monkeypatch):
     reader = ran("reader", 2, ["hub"], [dataset("out", columns={"x": [input_field("hub", "x")]})])
     graph = live([ran("fill", 1, ["raw"], ["hub"]), reader])
     for topic, key, record in records_of([reader]):
         for number in range(300 if topic in ("edges", "columns") else 0):
             graph.apply(topic, key.replace(b"reader", b"reader%d" % number), record)
-    hub, store, bounds = graph.find("hub"), graph.adjacency.store, WIDE._replace(fold=50)
-    vertex = store.at(hub)
-    vertex.out_of, vertex.cited_by = Unlistable(vertex.out_of), Unlistable(vertex.cited_by)
-    raw = graph.find("raw")
-    for found in around(graph.adjacency, raw, [True], bounds), follow(graph.adjacency, raw, "x", [True], bounds)[0]:
+    decoded, decode = [], Reader._fields
+    monkeypatch.setattr(Reader, "_fields", lambda *given: decoded.append(given) or decode(*given))
+    hub, raw, bounds = graph.find("hub"), graph.find("raw"), WIDE._replace(fold=50)
+    for found in (
+        around(Adjacency(graph.identity), raw, [True], bounds),
+        follow(Adjacency(graph.identity), raw, "x", [True], bounds)[0],
+    ):
         assert ([node.name for node in found.nodes()], found.cuts) == (["raw", "fill", "hub"], {(hub, True): "fold"})
-    assert (graph.adjacency.count(hub, True), graph.adjacency.spellings().of(hub)) == (301, ["x"])
+    assert (Adjacency(graph.identity).count(hub, True), graph.columns(hub)) == (301, ["x"])
+    assert 0 < len(decoded) < 10
     graph.apply("edges", encode_key("dataset", WAREHOUSE, "hub", "job", SCHEDULER, "reader"), None)
-    assert graph.adjacency.count(hub, True) == 300
+    assert Adjacency(graph.identity).count(hub, True) == 300
 
 
 def test_one_of_many_mapped_copies_passes_through_their_job():
     graph = live([ran("copy", time, [f"in{time}"], [f"out{time}"], parent="dag") for time in range(5)])
-    found = around(graph.adjacency, graph.find("in3"), [False, True], WIDE._replace(fold=2))
+    found = around(Adjacency(graph.identity), graph.find("in3"), [False, True], WIDE._replace(fold=2))
     assert ([node.name for node in found.nodes()], found.cuts) == (["in3", "copy", "out3"], {})
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from streamlineage.exports.inventory import Inventory, graph_of
 from streamlineage.health.drift.comparison import compare
-from streamlineage.health.jobs.summaries import DatasetSummary, summarise_jobs
+from streamlineage.health.jobs.summaries import DatasetOverview, summarise_jobs
 from streamlineage.records.times import format_time, now_micros
 from tests.exports.samples import written
 from tests.graph.building import graph_from, names, ran, records_of
@@ -103,7 +103,7 @@ def test_a_path_is_as_weak_as_its_weakest_step(column):
 
 def test_an_inference_is_no_drift():
     jobs = summarise_jobs([*GUESSED, read("b", "run"), write("z", run=None)], (), ())
-    assert not list(compare(jobs, DatasetSummary({}, set())))
+    assert not list(compare(jobs, DatasetOverview({}, set())))
 
 
 def test_a_column_that_was_matched_only_by_name_is_inferred():

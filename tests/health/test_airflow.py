@@ -14,7 +14,7 @@ import pytest
 from streamlineage.errors import StreamlineageError
 from streamlineage.health.reconciliation.airflow import Airflow, run_id
 from streamlineage.health.reconciliation.matching import Terms
-from streamlineage.health.reconciliation.source import Source
+from streamlineage.health.reconciliation.source import ScheduleSource
 from streamlineage.reading.parsing.times import read_time
 from tests.health.test_reconcile import records
 from tests.support.installation import DATA
@@ -82,7 +82,7 @@ def server():
 
 def source(server, **login):
     airflow = Airflow(server.url, "airflow", **(login or {"user": "viewer", "password": PASSWORD}))
-    return Source(airflow.read, Terms(), "default")
+    return ScheduleSource(airflow.read, Terms(), "default")
 
 
 def compare(server, without=lambda event: False, **login):

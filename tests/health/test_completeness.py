@@ -4,7 +4,14 @@ from datetime import timedelta
 
 import pytest
 
-from streamlineage.health.status.completeness import RunProgress, RunTally, classify, completeness
+from streamlineage.health.status.completeness import RunProgress, classify, completeness, count_runs
+from streamlineage.readmodel.database import Database
+from streamlineage.readmodel.reader import Reader
+from streamlineage.readmodel.records import change_of
+from streamlineage.readmodel.writer import Writer
+from streamlineage.records.keys import encode_key
+from streamlineage.records.times import HOUR_MICROS, MICROSECOND, format_time
+from tests.decisions.test_outcomes import run as run_record
 
 TIMEOUT = timedelta(microseconds=10)
 
@@ -29,18 +36,24 @@ def test_open_runs_are_not_judged():
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_the_tally_equals_classifying_each_run_at_every_boundary(seed):
-    chance, tally, runs = random.Random(seed), RunTally(), []
-    for _ in range(400):
-        if runs and chance.random() < 0.4:
-            tally.remove(*runs.pop(chance.randrange(len(runs))))
-        else:
-            runs.append(
-                (chance.choice("ab"), RunProgress(chance.randrange(30), *(chance.random() < 0.4 for _ in range(3))))
-            )
-            tally.add(*runs[-1])
-        now, since, timeout = chance.randrange(35), chance.randrange(30), timedelta(microseconds=chance.randrange(20))
-        expected = {namespace: Counter() for namespace, _ in runs}
-        for namespace, run in runs:
-            expected[namespace][classify(run, now, timeout)] += run.time >= since
-        assert tally.counts(now, since, timeout) == expected
+def test_the_counts_equal_classifying_each_run_at_every_boundary(seed):
+    chance, writer, runs, whole = random.Random(seed), Writer(Database()), {}, run_record("r", 0)
+
+    def some_time():
+        return chance.randrange(12) * HOUR_MICROS // 2 + chance.choice([0, 0, 1])
+
+    for _ in range(200):
+        namespace, run_id = key = chance.choice("ab"), str(chance.randrange(20))
+        runs[key] = whole | {"job": {"namespace": namespace, "name": "j"}, "run_id": run_id}
+        runs[key] |= {"observed_time": format_time(some_time()), "streaming": chance.random() < 0.4}
+        runs[key] |= {"started_at": None} if chance.random() < 0.4 else {}
+        runs[key] |= {"outcomes": [], "outcome": None} if chance.random() < 0.4 else {}
+        if chance.random() < 0.3:
+            del runs[key]
+        writer.write([change_of("runs", encode_key(namespace, "j", run_id), runs.get(key))])
+        now, since, timeout = some_time(), some_time(), some_time() * MICROSECOND
+        expected = {}
+        for (namespace, _), record in runs.items():
+            if (run := RunProgress.of(record)).time >= since:
+                expected.setdefault(namespace, Counter())[classify(run, now, timeout)] += 1
+        assert count_runs(Reader(writer.database, writer.database.writing), now, since, timeout) == expected

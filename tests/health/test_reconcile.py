@@ -3,7 +3,6 @@ from datetime import timedelta
 
 import pytest
 
-from streamlineage.health.drift.comparison import Comparison
 from streamlineage.health.reconciliation.matching import FAILED, SUCCEEDED, Expected, Schedule, Terms, reconcile
 from streamlineage.health.reconciliation.matching import expected_jobs as jobs_of
 from streamlineage.processor.replay import Replay
@@ -171,10 +170,3 @@ def test_queries_match_by_the_external_query_id():
     queries = [Expected(name, query_id=name) for name in (UUID.upper(), "shop:US.job_1", "job_2")]
     report = compare(queries, whole("a", query_id=UUID) + whole("b", query_id="job_1"))
     assert found(report) == [("never_reported", "job_2")]
-
-
-def test_a_later_record_replaces_an_earlier_one_and_a_tombstone_withdraws_it():
-    comparison = Comparison(Schedule([expected("r")]), minute(100), Terms())
-    for events, kinds in ([start("r", 0)], ["no_end"]), (whole("r"), []), ([], ["never_reported"]):
-        comparison.hear(b"key", next(iter(records(events)), None))
-        assert [finding.kind for finding in comparison.report().findings] == kinds

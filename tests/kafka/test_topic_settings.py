@@ -4,13 +4,11 @@ import json
 import shlex
 import time
 from concurrent.futures import Future
-from datetime import timedelta
 from threading import Event
 from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
-from streamlineage.health.run_index import RunIndex
 
 from streamlineage.cli.main import streamlineage
 from streamlineage.errors import StreamlineageError
@@ -21,6 +19,8 @@ from streamlineage.kafka.trust import Staleness, staleness_of
 from streamlineage.notify.bookmarks import may_have_missed_removals
 from streamlineage.notify.store import Bookmark
 from streamlineage.processor.directory import StateDirectory
+from streamlineage.readmodel.database import Database
+from streamlineage.readmodel.writer import Writer
 from streamlineage.server.following.feed import Feed
 from streamlineage.settings import Settings
 
@@ -100,14 +100,13 @@ def state_directory_resumes(topic, age_seconds, folder, monkeypatch):
     return store.exists()
 
 
-def run_index_resumes(topic, age_seconds, folder, monkeypatch):
-    index, ends = RunIndex(folder / "runs", timedelta(days=1)), {("runs", 0): 5}
-    index.begin(topic, ends)
-    index.apply([], ends)
-    index.mark_current(time.time() - age_seconds)
-    resumed = index.begin(topic, ends)
-    index.close()
-    return resumed == ends
+def read_model_resumes(topic, age_seconds, folder, monkeypatch):
+    writer, ends = Writer(Database(folder / "graph.sqlite")), {("runs", 0): 5}
+    writer.resume({"runs": topic}, ends)
+    writer.write([], ends)
+    writer.mark_current(["runs"], time.time() - age_seconds)
+    writer.commit()
+    return writer.resume({"runs": topic}, ends) == ends
 
 
 def notify_resumes(topic, age_seconds, folder, monkeypatch):
@@ -115,7 +114,7 @@ def notify_resumes(topic, age_seconds, folder, monkeypatch):
 
 
 def feed_resumes(topic, age_seconds, folder, monkeypatch):
-    feed = Feed(Cluster(), [SimpleNamespace(topic="edges")], 1, Event())
+    feed = Feed(Cluster(), SimpleNamespace(topics=["edges"]), 1, Event())
     monkeypatch.setattr(feed, "_look", lambda: ({"edges": topic}, {}))
     try:
         return feed._check({"edges": topic}, age_seconds) == {}
@@ -123,7 +122,7 @@ def feed_resumes(topic, age_seconds, folder, monkeypatch):
         return False
 
 
-@pytest.mark.parametrize("resumes", [state_directory_resumes, run_index_resumes, notify_resumes, feed_resumes])
+@pytest.mark.parametrize("resumes", [state_directory_resumes, read_model_resumes, notify_resumes, feed_resumes])
 @pytest.mark.parametrize(
     ("kept_ms", "age_seconds", "expected"),
     [("-1", 400 * DAY, True), ("86400000", 2 * DAY, False), (None, DAY // 4, True), (None, 2 * DAY, False)],

@@ -55,7 +55,7 @@ def test_the_example_takes_its_secrets_from_variables(started_with):
         (WEBHOOK, "there are no rules"),
         (RULE, "rule 1 goes to main, which is not the name of a webhook"),
         (WEBHOOK + RULE.replace("main", URL), "rule 1 goes to an address"),
-        (WEBHOOK + RULE.replace("run.failed", "failed"), "'dataset.dropped' or 'run.failed'"),
+        (WEBHOOK + RULE.replace("run.failed", "failed"), "'dataset.dropped', 'run.failed'"),
         (WEBHOOK + RULE + "names = []", "names: give at least one"),
         (WEBHOOK + RULE + "name = 'a'", "rules.0.name"),
         (WEBHOOK.replace("main", "Main") + RULE, "lower-case letters"),

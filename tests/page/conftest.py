@@ -34,7 +34,7 @@ def user(tab):
 def company(tmp_path_factory, tab):
     """The address of a server with the demo's graph, which no test changes."""
     with Served(tmp_path_factory.mktemp("company"), [*company_events(), unusable_event()]) as served:
-        served.service.surveyor.take_those_due()
+        served.service.coverage.measure_those_due()
         tab.lasting_server = served.listen()
         yield served.url
         tab.page.goto("about:blank")

@@ -9,17 +9,16 @@ from threading import Event, Semaphore
 import httpx
 import pytest
 from click.testing import CliRunner
-from streamlineage.health.run_index import RunIndex
 
 from streamlineage.access.grants import UNRESTRICTED
 from streamlineage.cli.main import streamlineage
 from streamlineage.kafka.topics import FoundTopic
 from streamlineage.local.company import company_events
 from streamlineage.records.times import now_micros
-from streamlineage.server.api import answering, decisions
-from streamlineage.server.following import letters, turns
+from streamlineage.server.api import decisions, paging
+from streamlineage.server.following import dead_letters
 from streamlineage.server.service import ServeOptions
-from streamlineage.server.watching import surveyor
+from streamlineage.server.watching import coverage
 from tests.access.worlds import ACCESS, JOB, RESTRICTED, SECRET, history
 from tests.support.events import SCHEDULER, WAREHOUSE, complete, described, fail, start
 from tests.support.serving import Served
@@ -81,8 +80,7 @@ def spots(reply):
         ("unused --for 3d", {"for": "3d"}),
     ],
 )
-def test_a_decision_is_that_of_its_command(company, command, monkeypatch, words, parameters):
-    monkeypatch.setattr(turns, "_NODES_A_TURN", 5)
+def test_a_decision_is_that_of_its_command(company, command, words, parameters):
     [answer] = command(words, "json")
     items, page = every_item(company, words.split()[0], **parameters)
     assert items == answer["rows"] != []
@@ -183,7 +181,7 @@ def test_status_answers_before_the_graph_does(tmp_path):
 
 
 def test_only_the_newest_dead_letters_are_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr(letters, "MOST_KEPT", 3)
+    monkeypatch.setattr(dead_letters, "MOST_KEPT", 3)
     with Served(tmp_path, [b"{0", b"{1"]) as served:
         assert served.get("dead-letters").json()["truncated"] is False
         served.send([b"{2", b"{}", b"{4"])
@@ -192,7 +190,9 @@ def test_only_the_newest_dead_letters_are_kept(tmp_path, monkeypatch):
         assert ([letter["payload"] for letter in items], page["truncated"]) == (["{4", "{}", "{2"], True)
         assert served.get("dead-letters", reason="invalid-event").json()["total"] == 1
         ends = {("dead-letters", 0): 100, ("dead-letters", 1): 6, ("runs", 0): 100}
-        assert served.view.letters.begin(FoundTopic("id", 2, {"retention.ms": "0"}), ends) == {("dead-letters", 0): 94}
+        assert served.model.dead_letters.begin(FoundTopic("id", 2, {"retention.ms": "0"}), ends) == {
+            ("dead-letters", 0): 94
+        }
         served.send([b"expired"])
         assert served.get("dead-letters").json()["total"] == 0
 
@@ -216,33 +216,33 @@ def test_a_restricted_role_counts_only_what_it_may_see(tmp_path, role):
             assert "restricted" not in spots(served.get(route, "slk_admin", **asked))
 
 
-def test_a_small_graph_is_surveyed_for_the_request_and_a_large_one_only_by_the_timer(tmp_path, monkeypatch):
+def test_a_small_graph_is_measured_for_the_request_and_a_large_one_only_by_the_timer(tmp_path, monkeypatch):
     def checked():
         return served.get("coverage", check="runs_with_datasets").json()["items"][0]["checked"]
 
     with Served(tmp_path, [complete("r1", **LOAD)]) as served:
-        timer = served.service.surveyor.take_those_due
+        timer = served.service.coverage.measure_those_due
         with monkeypatch.context() as large:
-            large.setattr(surveyor, "FEW_RECORDS", 0)
+            large.setattr(coverage, "FEW_RECORDS", 0)
             assert served.get("unused").status_code == 503
             assert "runs_skipped" in spots(served.get("impact", name="a"))
         assert checked() == 1
         served.send([complete("r2", 1, **LOAD)])
         assert checked() == 2
 
-        monkeypatch.setattr(surveyor, "FEW_RECORDS", 0)
+        monkeypatch.setattr(coverage, "FEW_RECORDS", 0)
         served.send([complete("r3", 2, **LOAD)])
         with monkeypatch.context() as later:
-            later.setattr(RunIndex, "runs", None)
+            later.setattr(coverage, "measure_here", None)
             later.setattr(decisions, "now_micros", lambda: now_micros() + 120 * 10**6)
             assert checked() == 2
             assert spots(served.get("unused"))["survey_age"]["message"].endswith("2m ago")
             assert served.get("trace", name="b").json()["items"][0]["run"]["run_id"] == "r3"
         wait_for(lambda: timer() or checked() == 3, "the timer to notice the change")
-        taken = served.service.surveyor.last(UNRESTRICTED)
-        monkeypatch.setattr(surveyor, "_REST", 0)
+        taken = served.service.coverage.last(UNRESTRICTED)
+        monkeypatch.setattr(coverage, "_REST", 0)
         timer()
-        assert served.service.surveyor.last(UNRESTRICTED) is taken
+        assert served.service.coverage.last(UNRESTRICTED) is taken
 
 
 def test_later_pages_fit_the_first(tmp_path):
@@ -262,7 +262,7 @@ def test_long_questions_wait_their_turn_and_hold_up_nothing_else(tmp_path, monke
         return {"subject": {"tag": "pii"}, "rows": [], "blind_spots": []}
 
     monkeypatch.setattr(decisions, "find_copies", slow)
-    monkeypatch.setattr(answering, "MOST_WAITING", 3)
+    monkeypatch.setattr(paging, "MOST_WAITING", 3)
     with (
         Served(tmp_path, [complete("r1", **LOAD)]) as served,
         httpx.Client(base_url=served.listen()) as client,

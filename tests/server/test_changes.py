@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import time
 from collections import Counter
 from contextlib import contextmanager
 
@@ -102,7 +101,7 @@ def test_hidden_changes_leave_neither_an_event_nor_a_gap(served):
 
 
 def test_a_client_is_told_when_it_has_missed_changes(served):
-    url, log = served.listen(), served.view.catalogs[UNRESTRICTED].changes
+    url, log = served.listen(), served.model.changes.of(UNRESTRICTED)
     with opened(url) as slow:
         slow.next()
         log.read = lambda *_: changes.ChangeLog.read(log, -1, 1)
@@ -161,15 +160,12 @@ def test_a_client_that_stops_reading_loses_its_place(monkeypatch):
 
 
 def test_a_long_query_holds_up_neither_the_feed_nor_probes_nor_another_role(served):
-    catalog = served.view.catalogs[UNRESTRICTED]
-    with catalog.graph() as graph:
+    with served.model.graph() as graph:
         served.send([ran("later", 2, ["b"], ["c"])])
         assert graph.downstream("b") == []
         assert served.client.get("/readyz").status_code == 200
         assert served.get("dataset", "some", name="c").status_code == 200
-        time.sleep(0.05)
-    # The feed has not run since, so the next query did its work.
-    assert served.get("dataset", "all", name="c").status_code == 200
+        assert served.get("dataset", "all", name="c").status_code == 200
 
 
 def test_a_foreign_record_is_skipped(served, caplog):

@@ -3,12 +3,12 @@ import asyncio
 import pytest
 from fastapi import HTTPException
 
-from streamlineage.server.api import places
+from streamlineage.server.api import concurrency
 
 
 def test_a_request_that_waits_too_long_is_refused_and_keeps_no_place(monkeypatch):
-    monkeypatch.setattr(places, "WAIT_SECONDS", 0.01)
-    one = places.ConcurrencyLimit(1, "busy", most_waiting=1)
+    monkeypatch.setattr(concurrency, "WAIT_SECONDS", 0.01)
+    one = concurrency.ConcurrencyLimit(1, "busy", most_waiting=1)
 
     async def requests():
         async with one.taken():

@@ -2,9 +2,9 @@ import re
 from datetime import timedelta
 from pathlib import Path
 
-from streamlineage.health.coverage.checks import Coverage, Row
+from streamlineage.health.coverage.checks import Coverage, CoverageRow
 from streamlineage.health.reconciliation.matching import Terms
-from streamlineage.health.reconciliation.source import Source
+from streamlineage.health.reconciliation.source import ScheduleSource
 from streamlineage.server.metrics import MAX_NAMESPACES, MAX_PRODUCERS, LabelCap
 from streamlineage.server.service import ServeOptions, Service
 from streamlineage.server.watching.coverage import coverage_samples
@@ -14,7 +14,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 def test_the_reference_lists_what_serve_registers(tmp_path):
-    options = ServeOptions(*[timedelta(hours=1)] * 4, source=Source(None, Terms(), "default"))
+    options = ServeOptions(*[timedelta(hours=1)] * 4, source=ScheduleSource(None, Terms(), "default"))
     names = Service(Settings(), options, tmp_path).registry._names_to_collectors
     section = (DOCS / "reference/metrics.md").read_text().partition("## Metrics of serve")[2]
     listed = {f"streamlineage_{name}" for name in re.findall(r"^\| `(\w+)", section, re.MULTILINE)}
@@ -37,7 +37,10 @@ def test_a_value_keeps_its_label_while_it_exists():
 
 
 def test_coverage_past_the_cap_is_summed_under_other():
-    rows = [Row("check", namespace, "dbt", 4, missing, {}) for namespace, missing in {"a": 0, "b": 1, "c": 3}.items()]
+    rows = [
+        CoverageRow("check", namespace, "dbt", 4, missing, {})
+        for namespace, missing in {"a": 0, "b": 1, "c": 3}.items()
+    ]
     silent = {("a", "dbt"): False, ("b", "dbt"): True, ("c", "dbt"): True}
     samples = coverage_samples(Coverage(rows, silent), LabelCap(1), LabelCap(1))
     assert {name: value for name, labels, value in samples if "other" in labels} == {

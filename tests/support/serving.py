@@ -30,14 +30,14 @@ class Served:
         folder.mkdir(parents=True, exist_ok=True)
         self.settings = settings or Settings(**{"state_dir": folder} | more)
         self.service = Service(self.settings, options or ServeOptions(*[timedelta(hours=1)] * 4), folder)
-        self.app, self.view = self.service.app, self.service.view
+        self.app, self.model = self.service.app, self.service.model
         self.replay = Replay(self.settings)
         self.client = TestClient(self.app, base_url="http://localhost")
         self.waiting_for = "starting"
         """Why it is not ready, or None."""
-        self.view.feed.unhealthy = lambda: None
-        self.view.feed.not_ready = lambda: self.waiting_for
-        self._offsets = count()
+        self.model.feed.unhealthy = lambda: None
+        self.model.feed.not_ready = lambda: self.waiting_for
+        self._offsets, self._readings = count(), count()
         self._server = None
         self.read_again()
         self.send(events)
@@ -66,15 +66,14 @@ class Served:
             Received(topic, 0, next(self._offsets), key, value and to_json(value), None, 0)
             for topic, key, value in records
         ]
-        for consumer in self.view.consumers:
-            consumer.apply([record for record in received if record.topic == consumer.topic], {})
+        self.model.apply(received, {}, caught_up=True)
 
     def read_again(self):
         """As after a topic was recreated. It stays not ready, and empty, until `waiting_for` is cleared."""
         self.waiting_for = "catching up"
-        self.view.feed.readings += 1
-        for consumer in self.view.consumers:
-            consumer.begin(FoundTopic(f"topic-{self.view.feed.readings}", 1, {"delete.retention.ms": "86400000"}), {})
+        topic = FoundTopic(f"topic-{next(self._readings)}", 1, {"delete.retention.ms": "86400000"})
+        self.model.begin(dict.fromkeys(self.model.topics, topic), {})
+        self.write([])
 
     def listen(self):
         """Serves on a free loopback port until `close`, and returns the address."""
@@ -91,4 +90,4 @@ class Served:
         if self._server is not None:
             self._server.should_exit = True
             self._thread.join(10)
-        self.view.runs.close()
+        self.model.database.close()

@@ -38,15 +38,15 @@ def _listed(given: object) -> object:
     return [given] if isinstance(given, str) else given
 
 
-Label = Annotated[str, AfterValidator(checked_name)]
-Patterns = Annotated[tuple[Annotated[str, AfterValidator(_checked_pattern)], ...], BeforeValidator(_listed)]
+RoleOrKeyName = Annotated[str, AfterValidator(checked_name)]
+PatternList = Annotated[tuple[Annotated[str, AfterValidator(_checked_pattern)], ...], BeforeValidator(_listed)]
 
 
-class _Section(BaseModel):
+class _AccessSection(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
 
-class Role(_Section):
+class Role(_AccessSection):
     """Grants nothing but what it names. `exists` and `details` give, and what begins with `hide` takes away."""
 
     push: StrictBool = False
@@ -55,13 +55,13 @@ class Role(_Section):
     """With `push`, may also push events that take lineage back, and a backup's."""
     metrics: StrictBool = False
     """May scrape /metrics, which is not redacted."""
-    exists: Patterns = ()
+    exists: PatternList = ()
     """Patterns of the jobs and datasets that it may know to exist."""
-    details: Patterns = ()
+    details: PatternList = ()
     """Patterns of those whose details it may see too."""
-    hide: Patterns = ()
+    hide: PatternList = ()
     """Patterns of those that it may know nothing of."""
-    hide_details: Patterns = ()
+    hide_details: PatternList = ()
     """Patterns of those whose details are taken away. That they exist stays, if it was granted."""
     hide_text: StrictBool = False
     """Withholds every description, error, status note, access note and code path."""
@@ -75,15 +75,15 @@ class Role(_Section):
         return self
 
 
-class Key(_Section):
-    role: Label
+class Key(_AccessSection):
+    role: RoleOrKeyName
     """The name of the key's role."""
     hash: Annotated[str, AfterValidator(_checked_hash)] = Field(repr=False)
     """The key's SHA-256, as `keys new` prints it."""
 
 
-Roles = Annotated[dict[Label, Role], BeforeValidator(_from_variable)]
-Keys = Annotated[dict[Label, Key], BeforeValidator(_from_variable)]
+Roles = Annotated[dict[RoleOrKeyName, Role], BeforeValidator(_from_variable)]
+Keys = Annotated[dict[RoleOrKeyName, Key], BeforeValidator(_from_variable)]
 
 
 def check_keys(keys: Mapping[str, Key], roles: Mapping[str, Role]) -> None:

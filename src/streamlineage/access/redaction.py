@@ -11,16 +11,15 @@ import orjson
 
 from streamlineage.access.grants import Grants, Level
 from streamlineage.access.mentions import MASK, Context
+from streamlineage.records.decoded import Row
 from streamlineage.rules.edges.published import INFERRED
-
-Record = dict[str, Any]
 
 _RETRACTED = ("dataset", "read", "write")
 _NAME = "namespace", "name"
 _ENGINES = "https://github.com/OpenLineage/", "https://github.com/apache/"
 
 
-def redact(grants: Grants, topic: str, record: Record) -> Record | None:
+def redact(grants: Grants, topic: str, record: Row) -> Row | None:
     """None where the record must seem absent. A dead letter may hold any name, so it needs total grants."""
     if grants.is_unrestricted:
         return record
@@ -40,10 +39,10 @@ def may_know(grants: Grants, topic: str, key: bytes) -> bool:
     return level >= (Level.EXISTS if topic in ("datasets", "jobs") else Level.DETAILS)
 
 
-class _Text:
+class _FreeText:
     """The free text of one record, which knows the names that the record holds."""
 
-    def __init__(self, grants: Grants, datasets: Iterable[Record | None] = (), jobs: Iterable[Record | None] = ()):
+    def __init__(self, grants: Grants, datasets: Iterable[Row | None] = (), jobs: Iterable[Row | None] = ()):
         self._grants = grants
         seen: list[str] = []
         hidden: list[str] = []
@@ -58,7 +57,7 @@ class _Text:
     def labels(self, texts: Iterable[str]) -> list[str | None]:
         return [self.label(text) for text in texts]
 
-    def each(self, part: Mapping[str, Any], *fields: str) -> Record:
+    def each(self, part: Mapping[str, Any], *fields: str) -> Row:
         return {field: self.label(part.get(field)) for field in fields}
 
     def prose(self, text: str | None) -> str | None:
@@ -76,11 +75,11 @@ def _level(grants: Grants, type: str, asset: Mapping[str, Any]) -> Level:
     return grants.level(type, asset["namespace"], asset["name"])
 
 
-def _kept(part: Mapping[str, Any], *fields: str) -> Record:
+def _kept(part: Mapping[str, Any], *fields: str) -> Row:
     return {field: part[field] for field in fields}
 
 
-def _edge(grants: Grants, edge: Record) -> Record | None:
+def _edge(grants: Grants, edge: Row) -> Row | None:
     source, target = edge["source"], edge["target"]
     known = _level(grants, source["type"], source)
     if not known or _level(grants, target["type"], target) is not Level.DETAILS:
@@ -88,11 +87,11 @@ def _edge(grants: Grants, edge: Record) -> Record | None:
     dataset, job = (source, target) if edge["kind"] == "read" else (target, source)
     seen = edge["observed"]
     feeds = (seen and seen["fed_by"]) or ()
-    text = _Text(
+    text = _FreeText(
         grants, [dataset, *feeds, *(read for claim in edge["declared"] for read in claim["fed_by"] or ())], [job]
     )
 
-    def declaration(claim: Record) -> Record:
+    def declaration(claim: Row) -> Row:
         return {
             # Masked, it would no longer mark the edge as a guess.
             "method": INFERRED if claim["method"] == INFERRED else text.label(claim["method"]),
@@ -102,7 +101,7 @@ def _edge(grants: Grants, edge: Record) -> Record | None:
             "reason": text.label(claim["reason"]) if _level(grants, "job", job) is Level.DETAILS else None,
         }
 
-    def visible(reads: list[Record] | None) -> list[Record] | None:
+    def visible(reads: list[Row] | None) -> list[Row] | None:
         """A list that is left empty stays a list: null would join the write to every read that the role can see."""
         if reads is None or known is Level.EXISTS:
             return None
@@ -129,10 +128,10 @@ def _edge(grants: Grants, edge: Record) -> Record | None:
     }
 
 
-def _column(grants: Grants, record: Record) -> Record | None:
+def _column(grants: Grants, record: Row) -> Row | None:
     if min(_level(grants, "job", record["job"]), _level(grants, "dataset", record["dataset"])) is not Level.DETAILS:
         return None
-    text = _Text(grants, [record["dataset"], *record["inputs"]], [record["job"]])
+    text = _FreeText(grants, [record["dataset"], *record["inputs"]], [record["job"]])
     inputs = [
         {
             **_kept(source, *_NAME, "column", "observed"),
@@ -150,18 +149,20 @@ def _column(grants: Grants, record: Record) -> Record | None:
     return {**_kept(record, "format_version", "column"), **names, "inputs": inputs}
 
 
-def _run(grants: Grants, run: Record) -> Record | None:
+def _run(grants: Grants, run: Row) -> Row | None:
     if _level(grants, "job", run["job"]) is not Level.DETAILS:
         return None
     elders = {field: run[field] for field in ("parent", "root") if run[field]}
-    text = _Text(grants, [*run["inputs"], *run["outputs"]], [run["job"], *(elder["job"] for elder in elders.values())])
+    text = _FreeText(
+        grants, [*run["inputs"], *run["outputs"]], [run["job"], *(elder["job"] for elder in elders.values())]
+    )
     known = {
         field: {"run_id": elder["run_id"], "job": elder["job"] and _kept(elder["job"], *_NAME)}
         for field, elder in elders.items()
         if not elder["job"] or _level(grants, "job", elder["job"])
     }
 
-    def used(dataset: Record) -> Record:
+    def used(dataset: Row) -> Row:
         told = dataset if _level(grants, "dataset", dataset) is Level.DETAILS else {}
         return {
             **_kept(dataset, *_NAME),
@@ -188,13 +189,13 @@ def _run(grants: Grants, run: Record) -> Record | None:
     }
 
 
-def _dataset(grants: Grants, record: Record) -> Record | None:
+def _dataset(grants: Grants, record: Row) -> Row | None:
     if not (level := _level(grants, "dataset", record)):
         return None
     told = record if level is Level.DETAILS else {}
-    text = _Text(grants, [record, *record["aliases"], record["renamed_to"]])
+    text = _FreeText(grants, [record, *record["aliases"], record["renamed_to"]])
 
-    def joined(alias: Record | None) -> Record | None:
+    def joined(alias: Row | None) -> Row | None:
         """Joined names share their details, so both must grant them."""
         if not (told and alias and _level(grants, "dataset", alias) is Level.DETAILS):
             return None
@@ -230,11 +231,11 @@ def _dataset(grants: Grants, record: Record) -> Record | None:
     }
 
 
-def _job(grants: Grants, record: Record) -> Record | None:
+def _job(grants: Grants, record: Row) -> Row | None:
     if not (level := _level(grants, "job", record)):
         return None
     told = record if level is Level.DETAILS else {}
-    text = _Text(grants, jobs=[record, record["pipeline"]])
+    text = _FreeText(grants, jobs=[record, record["pipeline"]])
     pipeline, code = told.get("pipeline"), told.get("code_location")
     code = code and {"url": text.address(code["url"]), "path": text.address(code["path"]), **text.each(code, "version")}
     return {
@@ -256,7 +257,7 @@ def _job(grants: Grants, record: Record) -> Record | None:
     }
 
 
-def _described(record: Record, told: Record, text: _Text) -> Record:
+def _described(record: Row, told: Row, text: _FreeText) -> Row:
     """What jobs and datasets have in common. `told` is the record, or empty where only its existence is granted."""
     return {
         **_kept(record, "format_version", *_NAME),
@@ -268,7 +269,7 @@ def _described(record: Record, told: Record, text: _Text) -> Record:
     }
 
 
-_BY_TOPIC: dict[str, Callable[[Grants, Record], Record | None]] = {
+_BY_TOPIC: dict[str, Callable[[Grants, Row], Row | None]] = {
     "edges": _edge,
     "columns": _column,
     "runs": _run,

@@ -24,7 +24,7 @@ class Verdict(NamedTuple):
     because: str
 
 
-class _Rule(NamedTuple):
+class _GrantPattern(NamedTuple):
     field: str
     pattern: str
     alone: Grants
@@ -84,10 +84,10 @@ def warnings_for(role: Role, names: NameSettings, groups: Sequence[Sequence[Asse
     return [*(f"`{field} {pattern}` fits no job or dataset" for field, pattern in idle), *sorted(joined)]
 
 
-def _rules(role: Role, names: NameSettings) -> list[_Rule]:
+def _rules(role: Role, names: NameSettings) -> list[_GrantPattern]:
     """In the order in which they decide."""
     return [
-        _Rule(field, pattern, grants_of(Role.model_validate(base | {field: pattern}), names) or Grants())
+        _GrantPattern(field, pattern, grants_of(Role.model_validate(base | {field: pattern}), names) or Grants())
         for field in _FIELDS
         for base in [{"details": "*"} if field.startswith("hide") else {}]
         for pattern in getattr(role, field)

@@ -9,7 +9,7 @@ from streamlineage.cli.options import format_option, option, with_settings
 from streamlineage.cli.output import note, print_json_lines, print_table
 from streamlineage.cli.reconcile import SourceFlags, build_source, source_options
 from streamlineage.cli.sources import SOURCE, for_source, from_option, open_reader
-from streamlineage.health.coverage.checks import CHECKS, Row
+from streamlineage.health.coverage.checks import CHECKS, CoverageRow
 from streamlineage.health.coverage.expected_jobs import read_expected_jobs
 from streamlineage.health.coverage.measurement import measure
 from streamlineage.reading.naming.names import Names, matches
@@ -80,7 +80,7 @@ def _note_ignored_jobs(patterns: Sequence[str], edges: Iterable[Record]) -> None
         note(f"these keep their old edges until `streamlineage rebuild`: {', '.join(left[:_MOST_NAMED])}{more}")
 
 
-def _print_tables(rows: list[Row], most_named: int | None) -> None:
+def _print_tables(rows: list[CoverageRow], most_named: int | None) -> None:
     # Rounded down, so that 100% means that nothing is missing.
     print_table(
         ["check", "namespace", "producer", "checked", "missing", "covered"],

@@ -13,7 +13,7 @@ from streamlineage.cli.output import counted, note, print_json_lines, print_tabl
 from streamlineage.cli.sources import SOURCE, for_source, from_option, open_reader
 from streamlineage.cli.views import short_time
 from streamlineage.errors import StreamlineageError
-from streamlineage.health.drift.comparison import DRIFT, Comparison, Kind
+from streamlineage.health.drift.comparison import DRIFT, DriftKind, EdgeComparison
 from streamlineage.health.drift.selection import NO_DECLARATION, NOT_COMPARED, compare_jobs, wanted_rows
 from streamlineage.reading.naming.names import Names
 from streamlineage.records.times import now_micros
@@ -26,7 +26,7 @@ from streamlineage.settings import Settings
 @option(
     "--kind",
     "kinds",
-    type=click.Choice(get_args(Kind)),
+    type=click.Choice(get_args(DriftKind)),
     multiple=True,
     help="List this kind. May be repeated.  [default: dormant, undeclared]",
 )
@@ -72,12 +72,12 @@ def drift(
         sys.exit(AFFECTED_STATUS)
 
 
-def _cells(row: Comparison) -> list[str]:
+def _cells(row: EdgeComparison) -> list[str]:
     last_ran = short_time(row.last_ran.time if row.last_ran else None)
     return ["/".join(row.job), row.kind, row.side, "/".join(row.dataset), ", ".join(row.methods), last_ran, row.detail]
 
 
-def _summarise(compared: list[Comparison], listed: list[Comparison], kinds: Collection[str]) -> None:
+def _summarise(compared: list[EdgeComparison], listed: list[EdgeComparison], kinds: Collection[str]) -> None:
     def jobs_with(*wanted: str) -> int:
         return len({row.job for row in compared if row.kind in wanted})
 

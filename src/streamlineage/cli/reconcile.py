@@ -20,7 +20,7 @@ from streamlineage.health.reconciliation.exports import Export
 from streamlineage.health.reconciliation.matching import Finding, Report, Schedule, Terms
 from streamlineage.health.reconciliation.matching import reconcile as match_runs
 from streamlineage.health.reconciliation.moments import DateOrder
-from streamlineage.health.reconciliation.source import Source
+from streamlineage.health.reconciliation.source import ScheduleSource
 from streamlineage.kafka.lag import measure_backlog
 from streamlineage.records.times import now_micros
 from streamlineage.settings import Settings
@@ -108,7 +108,7 @@ def source_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return decorated
 
 
-def build_source(settings: Settings, flags: SourceFlags, retained_only: bool = True) -> Source | None:
+def build_source(settings: Settings, flags: SourceFlags, retained_only: bool = True) -> ScheduleSource | None:
     """Returns the scheduler or export that the flags name, or None. Nothing is read yet."""
     if flags.airflow_url and flags.expected_runs:
         raise click.UsageError("give --airflow-url or --expected-runs, not both")
@@ -123,7 +123,7 @@ def build_source(settings: Settings, flags: SourceFlags, retained_only: bool = T
         # An older run has left the topic, and would look as if it had never reported.
         since = settings.run_retention if since is None else min(since, settings.run_retention)
     terms = Terms(since, flags.grace, flags.time_tolerance, settings.names, flags.exclude_job)
-    return Source(read, terms, settings.default_namespace)
+    return ScheduleSource(read, terms, settings.default_namespace)
 
 
 def _airflow(url: str, flags: SourceFlags) -> Callable[[int, int], Schedule]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from functools import cache, wraps
+from functools import cache, cached_property, wraps
 from typing import Any
 
 import click
@@ -22,7 +22,7 @@ from streamlineage.durations import format_duration
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph.search import require_namespace
 from streamlineage.health.jobs.choosing import find_dataset, find_job, is_pattern, matching_jobs, silent_jobs
-from streamlineage.health.jobs.summaries import JobSummary, summarise_jobs
+from streamlineage.health.jobs.summaries import JobOverview, summarise_jobs
 from streamlineage.kafka.publish import Publisher
 from streamlineage.reading.naming.names import Names
 from streamlineage.reading.parsing.times import read_run_id
@@ -40,10 +40,16 @@ class Correction:
 
     settings: Settings
     records: Records
-    author: Corrector
+    find_author: Callable[[], Corrector]
+    undo: bool
     dry_run: bool
     yes: bool
     format: str
+
+    @cached_property
+    def author(self) -> Corrector:
+        """It reads the graph's name rules, so check the flags first: a slip should need no Kafka."""
+        return self.find_author()
 
     def show(self, rows: Sequence[Row]) -> None:
         if self.format != "table":
@@ -55,7 +61,7 @@ class Correction:
 
     def publish(self, events: Sequence[EventJson], verb: str, what: str, asks: bool) -> bool:
         """Publishes the events, after asking if `asks`. Returns False for a dry run, which publishes nothing."""
-        deed = f"undo the {verb} of {what}" if self.author.undo else f"{verb} {what}"
+        deed = f"undo the {verb} of {what}" if self.undo else f"{verb} {what}"
         if self.dry_run:
             note(f"would {deed}; nothing was published")
             return False
@@ -84,9 +90,14 @@ def correcting(command: Callable[..., None]) -> Callable[..., None]:
             raise click.UsageError("--from needs --dry-run: the graph is corrected in Kafka, not in files")
         with suppress(OSError, KeyError):
             by = by or getpass.getuser()
-        names, opened = for_source(settings, files).names, cache(lambda: open_records(settings, files, GRAPH))
-        author = Corrector(Names(names), names.generation, now_micros(), by, flags.pop("reason"), flags.pop("undo"))
-        shared = flags.pop("dry_run"), flags.pop("yes"), flags.pop("format")
+        opened = cache(lambda: open_records(settings, files, GRAPH))
+        reason, undo = flags.pop("reason"), flags.pop("undo")
+
+        def author() -> Corrector:
+            names = for_source(settings, files).names
+            return Corrector(Names(names), names.generation, now_micros(), by, reason, undo)
+
+        shared = undo, flags.pop("dry_run"), flags.pop("yes"), flags.pop("format")
         command(Correction(settings, lambda topic: opened()(topic), author, *shared), **flags)
 
     return run
@@ -194,15 +205,13 @@ def retire(correction: Correction, given: tuple[str, ...], namespace: str | None
 
     It publishes a retirement event for each. A job that runs again comes back.
     """
-    if (silent_for is not None and (given or correction.author.undo)) or not (
-        given or namespace or silent_for is not None
-    ):
+    if (silent_for is not None and (given or correction.undo)) or not (given or namespace or silent_for is not None):
         raise click.UsageError(
             "give either the names of jobs or --silent-for; or --namespace alone, for all of its jobs"
         )
     author, records = correction.author, correction.records
     described = {name_of(job): job for job in records("jobs")}
-    jobs = {name: JobSummary() for name in described} | summarise_jobs(records("edges"), (), records("runs"))
+    jobs = {name: JobOverview() for name in described} | summarise_jobs(records("edges"), (), records("runs"))
     if not given:
         require_namespace(namespace, {space for space, _ in jobs}, "job")
     if silent_for is not None:
@@ -226,7 +235,7 @@ def retire(correction: Correction, given: tuple[str, ...], namespace: str | None
 
 
 def _retirements(
-    author: Corrector, chosen: set[Name], jobs: dict[Name, JobSummary], records: Records
+    author: Corrector, chosen: set[Name], jobs: dict[Name, JobOverview], records: Records
 ) -> dict[Name, EventJson]:
     now = format_time(author.time)
     ahead = {name for name in chosen if jobs[name].last_heard > now}
@@ -250,7 +259,7 @@ def _unretirements(author: Corrector, chosen: set[Name], described: dict[Name, R
     }
 
 
-def _job_row(name: Name, job: JobSummary) -> Row:
+def _job_row(name: Name, job: JobOverview) -> Row:
     return name_fields(name) | {
         "producer": job.producer,
         "edges": len(job.reads) + len(job.writes),

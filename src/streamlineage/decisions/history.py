@@ -110,7 +110,10 @@ class History:
     def writer_at(self, name: Name, time: str, reader: PastRun | None = None) -> PastRun | None:
         """The last write until then other than the reader's own, unless the name was dropped or renamed since."""
         run = _first_but(reader, self._using(name, UseKind.WRITE, until=micros(time), newest_first=True))
-        return None if run and any(run.ended < gone < time for gone in self._naming.of(name).ends) else run
+        if not run or any(run.ended < gone < time for gone in self._naming.of(name).ends):
+            return None
+        written = self.use_of(run.outputs, name)
+        return None if written and self._naming.has_left(name, written.dataset, run.ended) else run
 
     def next_writer(self, name: Name, writer: PastRun) -> PastRun | None:
         following = self._next_write(name, writer)
@@ -195,7 +198,7 @@ class History:
             )
             for each in self._naming.of(name).spellings
         ]
-        if not (version or flag or run_id):
+        if flag in (None, UseFlag.STREAMING) and not (version or run_id):
             renames = ((micros(run.began), run) for run in self._unlisted_renames(name, kind))
             listed.append(
                 sorted((each for each in renames if since <= each[0] <= until), key=itemgetter(0), reverse=newest_first)

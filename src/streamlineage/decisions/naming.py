@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from streamlineage.elements.parts import Node
+from streamlineage.reading.naming.stores import kind_of
 from streamlineage.readmodel.reader import Reader
 from streamlineage.records.decoded import Name, Row, name_of
 
@@ -18,6 +19,8 @@ class DatasetNames(NamedTuple):
     """The names that it was renamed to."""
     ends: list[str]
     """When it was dropped, or renamed away."""
+    paths: dict[Name, str | None]
+    """The spellings that are paths of a table, each with the time of its drop if it is dropped."""
 
 
 class Naming:
@@ -29,18 +32,24 @@ class Naming:
         """The one name that stands for this one and its symlinks."""
         return self.of(name).spellings[0]
 
+    def has_left(self, name: Name, written: Name, time: str) -> bool:
+        """Whether `name` is a dropped path, and a write at that time went to the table's next path."""
+        paths = self.of(name).paths
+        return (dropped := paths.get(name)) is not None and dropped < time and written != name and written in paths
+
     def of(self, name: Name) -> DatasetNames:
         if name not in self._known:
             spellings, records = self._joined(name)
-            found = DatasetNames(sorted(spellings), set(), set(), [])
+            found = DatasetNames(sorted(spellings), set(), set(), [], {})
             for owner, record in records.items():
                 formers = [(each["renamed_at"], name_of(each)) for each in record["aliases"] if each["renamed_at"]]
                 found.successors.update(owner for _, former in formers if former in spellings)
                 if owner in spellings:
                     found.renames.update(formers)
-                    found.ends.extend(
-                        filter(None, [record["dropped_at"], (record["renamed_to"] or {}).get("renamed_at")])
-                    )
+                    renamed_at = record["renamed_to"] and record["renamed_to"]["renamed_at"]
+                    found.ends.extend(filter(None, [record["dropped_at"], renamed_at]))
+                    if len(formers) < len(record["aliases"]) and kind_of(owner[0]).holds in ("objects", "files"):
+                        found.paths[owner] = record["dropped_at"] if record["lifecycle"] == "dropped" else None
             self._known |= dict.fromkeys(spellings, found)
         return self._known[name]
 

@@ -9,7 +9,7 @@ from typing import Generic, Literal, TypeVar
 
 from typing_extensions import TypedDict
 
-from streamlineage.elements.qualities import Transformation
+from streamlineage.elements.qualities import TransformationType
 from streamlineage.graph.confidence import Confidence
 from streamlineage.graph.descriptions import NameFields, NodeFields, Owned
 from streamlineage.records.structs import Outcome
@@ -39,7 +39,7 @@ class ImpactSubject(NodeFields):
 class AffectedColumn(TypedDict):
     name: str | None
     """Null for the columns of which lineage says nothing."""
-    transformation: Transformation
+    transformation: TransformationType
     may_be_affected: bool
 
 

@@ -46,7 +46,7 @@ _BLIND_SPOTS = {
 
 
 @dataclass
-class _Step:
+class _TreeNode:
     """A run, and the dataset by which the trace came to it."""
 
     use: Use
@@ -56,7 +56,7 @@ class _Step:
     matched_by: MatchedBy | None = None
     depth: int = 0
     repeated: bool = False
-    children: list["_Step"] = field(default_factory=list)
+    children: list["_TreeNode"] = field(default_factory=list)
 
 
 def trace(
@@ -76,7 +76,7 @@ def trace(
         roots = walk.writers(Use(name), history.writer_at(name, time), time, "time")
     else:
         name, run = _named_run(history, dataset, run_id)
-        roots = [_Step(Use(name), run, run.ended, "wrote" if run.available else "attempted")]
+        roots = [_TreeNode(Use(name), run, run.ended, "wrote" if run.available else "attempted")]
     if forward:
         roots = roots[:1]
     walk.open(roots, forward, depth)
@@ -137,7 +137,7 @@ class _Walk:
         self._history = history
         self._since = since
 
-    def open(self, roots: list[_Step], forward: bool, depth: int | None) -> None:
+    def open(self, roots: list[_TreeNode], forward: bool, depth: int | None) -> None:
         pending, opened = deque(roots), set()
         while pending:
             step = pending.popleft()
@@ -157,7 +157,7 @@ class _Walk:
                 child.depth = step.depth + 1
             pending += step.children
 
-    def writers(self, use: Use, writer: PastRun | None, time: str, matched_by: MatchedBy) -> list[_Step]:
+    def writers(self, use: Use, writer: PastRun | None, time: str, matched_by: MatchedBy) -> list[_TreeNode]:
         """The write, and then the runs that failed to replace it."""
         name, failures = "/".join(use.dataset), self._history.failures(use.dataset, writer, time)
         if not writer:
@@ -166,11 +166,11 @@ class _Walk:
         if len(failures) > _MOST_FAILURES:
             self.doubts["more_failures"].add(name)
         return [
-            _Step(use, writer, time, "wrote" if writer else "source", matched_by if writer else None),
-            *(_Step(Use(use.dataset), run, time, "attempted") for run in failures[:_MOST_FAILURES]),
+            _TreeNode(use, writer, time, "wrote" if writer else "source", matched_by if writer else None),
+            *(_TreeNode(Use(use.dataset), run, time, "attempted") for run in failures[:_MOST_FAILURES]),
         ]
 
-    def _sources(self, step: _Step) -> Iterator[_Step]:
+    def _sources(self, step: _TreeNode) -> Iterator[_TreeNode]:
         if not (run := step.run):
             return
         if not run.inputs:
@@ -184,13 +184,13 @@ class _Walk:
                 self._doubt_the_time(run, use)
             yield from (found for found in self.writers(use, writer, time, matched_by) if found.run is not run)
 
-    def _consumers(self, step: _Step) -> Iterator[_Step]:
+    def _consumers(self, step: _TreeNode) -> Iterator[_TreeNode]:
         history, run = self._history, step.run
         if step.relation == "attempted" or (run and not run.available):
             return
         for output in run.outputs if run and step.relation == "read" else [step.use]:
             found = [
-                _Step(use, reader, reader.began, "read", matched_by)
+                _TreeNode(use, reader, reader.began, "read", matched_by)
                 for reader, use, matched_by in history.consumers(run, output.dataset)
                 if run or reader.ended >= self._since
             ]
@@ -220,14 +220,14 @@ class _Walk:
         if use.version:
             self.doubts["other_version"].add("/".join(use.dataset))
 
-    def rows(self, roots: list[_Step]) -> Iterator[TraceStep]:
+    def rows(self, roots: list[_TreeNode]) -> Iterator[TraceStep]:
         pending = roots[::-1]
         while pending:
             step = pending.pop()
             pending += reversed(step.children)
             yield self._row(step)
 
-    def _row(self, step: _Step) -> TraceStep:
+    def _row(self, step: _TreeNode) -> TraceStep:
         history, run, use = self._history, step.run, step.use
         written = history.use_of(run.outputs, use.dataset) if run and step.relation != "read" else None
         if step.relation in ("wrote", "source"):

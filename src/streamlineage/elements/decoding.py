@@ -4,41 +4,41 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from streamlineage.elements.parts import EdgeRecord, Node, Source
-from streamlineage.elements.qualities import Qualities, Step, rated
+from streamlineage.elements.parts import ColumnInput, EdgeRecord, Node
+from streamlineage.elements.qualities import Qualities, ReportedTransformation, rated
 from streamlineage.records.times import micros
 from streamlineage.rules.edges.published import INFERRED
 from streamlineage.rules.events.columns import WHOLE_DATASET
 
 
-class _Named(Struct, gc=False):
+class _DatasetName(Struct, gc=False):
     namespace: str
     name: str
 
 
-class _Observed(Struct, gc=False):
+class _ObservedFields(Struct, gc=False):
     event_time: str
     run_id: str
     conflicting_outcomes: bool
-    fed_by: list[_Named] | None
+    fed_by: list[_DatasetName] | None
     operation: str | None
     dataset_version: str | None
     code_version: str | None
     producer: str | None
 
 
-class _Declared(Struct, gc=False):
+class _DeclaredFields(Struct, gc=False):
     """A caller's own consumer may hand over an older release's record, without the last two fields."""
 
     method: str
     event_time: str
-    fed_by: list[_Named] | None = None
+    fed_by: list[_DatasetName] | None = None
     reason: str | None = None
 
 
 class EdgeFields(Struct, gc=False):
-    observed: _Observed | None
-    declared: list[_Declared]
+    observed: _ObservedFields | None
+    declared: list[_DeclaredFields]
 
     def edge(self, source: Node, target: Node) -> EdgeRecord:
         declared: tuple[tuple[str, int], ...] = ()
@@ -74,7 +74,7 @@ class EdgeFields(Struct, gc=False):
         )
 
 
-class _Transformation(Struct, frozen=True, gc=False):
+class _TransformationFields(Struct, frozen=True, gc=False):
     type: str | None
     subtype: str | None
     masking: bool | None
@@ -84,27 +84,31 @@ class _Input(Struct, gc=False):
     namespace: str
     name: str
     column: str
-    transformations: tuple[_Transformation, ...]
+    transformations: tuple[_TransformationFields, ...]
 
 
 class ColumnFields(Struct, gc=False):
     inputs: list[_Input]
 
-    def sources(self, output_column: str) -> tuple[Source, ...]:
+    def sources(self, output_column: str) -> tuple[ColumnInput, ...]:
         is_whole = output_column == WHOLE_DATASET
         return tuple(
             [
-                Source(Node("dataset", each.namespace, each.name), each.column, *_rated(each.transformations, is_whole))
+                ColumnInput(
+                    Node("dataset", each.namespace, each.name), each.column, *_rated(each.transformations, is_whole)
+                )
                 for each in self.inputs
             ]
         )
 
 
 @lru_cache(maxsize=1024)
-def _rated(transformations: tuple[_Transformation, ...], is_whole: bool) -> tuple[tuple[Step, ...], Qualities]:
+def _rated(
+    transformations: tuple[_TransformationFields, ...], is_whole: bool
+) -> tuple[tuple[ReportedTransformation, ...], Qualities]:
     steps = tuple((each.type, each.subtype, each.masking) for each in transformations)
     return steps, rated(steps, is_whole)
 
 
-def _datasets(names: list[_Named]) -> frozenset[Node]:
+def _datasets(names: list[_DatasetName]) -> frozenset[Node]:
     return frozenset(Node("dataset", each.namespace, each.name) for each in names)

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from streamlineage.elements.pairs import RUNS, Reporters, feeds_unlisted
-from streamlineage.elements.qualities import Qualities, Step
+from streamlineage.elements.qualities import Qualities, ReportedTransformation
 from streamlineage.records.times import NEVER
 from streamlineage.rules.edges.published import INFERRED
 
@@ -105,14 +105,14 @@ class Neighbour(Struct, gc=False):
     """The edge dates from before this dataset took the name, after a DROP or in a swap."""
 
 
-class Source(Struct, frozen=True, gc=False):
+class ColumnInput(Struct, frozen=True, gc=False):
     """An input of an output column, named as its record names it."""
 
     dataset: Node
     column: str
-    transformations: tuple[Step, ...]
+    transformations: tuple[ReportedTransformation, ...]
     qualities: Qualities
 
 
-SourcesByColumn = dict[str, tuple[Source, ...]]
+InputsByColumn = dict[str, tuple[ColumnInput, ...]]
 """One job's column lineage for one output, by output column."""

@@ -9,12 +9,12 @@ from functools import cache, lru_cache
 from itertools import product
 from typing import Literal
 
-Transformation = Literal["DIRECT", "UNKNOWN", "INDIRECT"]
-Step = tuple[str | None, str | None, bool | None]
+TransformationType = Literal["DIRECT", "UNKNOWN", "INDIRECT"]
+ReportedTransformation = tuple[str | None, str | None, bool | None]
 """A reported transformation's type, subtype and masking."""
 Qualities = int
 
-_STRONGEST_FIRST: tuple[Transformation, ...] = ("DIRECT", "UNKNOWN", "INDIRECT")
+_STRONGEST_FIRST: tuple[TransformationType, ...] = ("DIRECT", "UNKNOWN", "INDIRECT")
 _CLEAREST_FIRST = (False, None, True)
 _DIRECT, _UNKNOWN, _INDIRECT = range(3)
 # Guesses take the high bits, so that the usual sets stay small integers.
@@ -28,7 +28,7 @@ GAP = _BITS[_UNKNOWN, _CLEAREST_FIRST.index(None), 1, 0]
 
 
 @lru_cache(maxsize=1024)
-def rated(steps: tuple[Step, ...], dataset_wide: bool) -> Qualities:
+def rated(steps: tuple[ReportedTransformation, ...], dataset_wide: bool) -> Qualities:
     qualities = 0
     for kind, _, masking in steps or [(None, None, None)]:
         strength = {"DIRECT": _DIRECT, "INDIRECT": _INDIRECT}.get((kind or "").upper(), _UNKNOWN)
@@ -45,7 +45,7 @@ def joined(so_far: Qualities, step: Qualities) -> Qualities:
 
 
 @cache
-def summed_up(qualities: Qualities) -> tuple[Transformation | None, bool | None, bool]:
+def summed_up(qualities: Qualities) -> tuple[TransformationType | None, bool | None, bool]:
     """The strongest transformation, whether every path is masked, and whether every path crosses a gap.
 
     A path that only influences cannot unmask a value: a hash of the rows that a filter kept is still a hash.

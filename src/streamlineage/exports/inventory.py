@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from streamlineage.elements.pairs import Reporters, feeds_unlisted
-from streamlineage.elements.parts import EdgeRecord, Neighbour, Node, Source
+from streamlineage.elements.parts import ColumnInput, EdgeRecord, Neighbour, Node
 from streamlineage.graph.confidence import reason_for
 from streamlineage.graph.descriptions import first, ownership
 from streamlineage.graph.model import TOPICS, Graph
@@ -69,7 +69,7 @@ class Inventory:
         self.jobs: dict[Node, ExportedAsset] = {}
         self.observed_edges: dict[Node, list[ObservedEdge]] = {}
         """By job."""
-        self.columns: dict[tuple[Node, Node], dict[str, tuple[Source, ...]]] = {}
+        self.columns: dict[tuple[Node, Node], dict[str, tuple[ColumnInput, ...]]] = {}
         """Column lineage, by job and the name that it writes."""
         self.today: dict[Node, Node] = {}
         """The dataset that each name of an edge stands for now."""
@@ -83,7 +83,7 @@ class Inventory:
             if job.into or job.out or not job.first("retired"):
                 self.jobs[node] = job
                 self._note_edges(job)
-                datasets.update(hop.node for hop in (*job.into, *job.out))
+                datasets.update(neighbour.node for neighbour in (*job.into, *job.out))
                 datasets.update(observed.dataset for observed in self.observed_edges[node])
         self.datasets = {node: self._asset(node) for node in sorted(datasets)}
         for node, dataset in self.datasets.items():
@@ -115,7 +115,7 @@ class Inventory:
         """Returns those of a dataset's `sources` that only an inference gives, each with the reason."""
         guessed: dict[Node, str] = {}
         known = {dataset.node}
-        for write in dataset.into if any(hop.edge.declared for hop in dataset.into) else ():
+        for write in dataset.into if any(neighbour.edge.declared for neighbour in dataset.into) else ():
             for read in chain.from_iterable(self._feeding(write.edge)):
                 if write.edge.is_inferred or read.edge.feeds_by_inference(write.edge):
                     guessed.setdefault(read.node, reason_for(write.edge, "inferred", False))
@@ -124,7 +124,7 @@ class Inventory:
         return {node: guessed[node] for node in sorted(guessed.keys() - known)}
 
     def feeding(self, write: EdgeRecord) -> list[EdgeRecord]:
-        return links(chain.from_iterable(self._feeding(write)))
+        return edges_behind(chain.from_iterable(self._feeding(write)))
 
     def _feeding(self, write: EdgeRecord) -> Iterator[list[Neighbour]]:
         """Yields the reads that feed a write, without trying each read of a mapped task. Some come twice."""
@@ -143,13 +143,13 @@ class Inventory:
     def _note_edges(self, job: ExportedAsset) -> None:
         graph = self._graph
         observed_edges = self.observed_edges[job.node] = []
-        for edge in (*links(job.into), *links(job.out)):
+        for edge in (*edges_behind(job.into), *edges_behind(job.out)):
             name = edge.dataset
             self.time = max(self.time, edge.newest_time)
             if name not in self.today:
                 self.today[name] = graph.resolve("dataset", name.namespace, name.name)
             if edge.event_time is not None:
-                # A hop goes by the edge's newest time, which may be that of a declaration made after a DROP.
+                # A neighbour goes by the edge's newest time, which may be that of a declaration made after a DROP.
                 then = edge.event_time + (edge.operation == "RENAME")
                 observed_edges.append(ObservedEdge(edge, graph.resolve("dataset", name.namespace, name.name, then)))
             if edge.kind == "write" and (lineage := graph.column_lineage(edge)):
@@ -168,7 +168,7 @@ def graph_of(records: Callable[[str], Iterable[dict[str, Any]]]) -> Graph:
     return graph
 
 
-def links(hops: Iterable[Neighbour]) -> list[EdgeRecord]:
+def edges_behind(neighbours: Iterable[Neighbour]) -> list[EdgeRecord]:
     """The edges behind one side of a job, in order. One edge may lead to two incarnations."""
-    by_name = {hop.edge.dataset: hop.edge for hop in hops}
+    by_name = {neighbour.edge.dataset: neighbour.edge for neighbour in neighbours}
     return [by_name[name] for name in sorted(by_name)]

@@ -11,7 +11,7 @@ import orjson
 
 from streamlineage.elements.parts import Node
 from streamlineage.exports import facets
-from streamlineage.exports.inventory import ExportedAsset, Inventory, links
+from streamlineage.exports.inventory import ExportedAsset, Inventory, edges_behind
 from streamlineage.graph.descriptions import untyped
 from streamlineage.reading.naming.names import Names
 from streamlineage.records.openlineage import Facets
@@ -25,7 +25,7 @@ _PAIR_BYTES = 32
 """What an entry of the lineage facet takes beside its name."""
 _SIDES = {"read": "inputs", "write": "outputs"}
 
-_Declaration = tuple[Facets, list[dict[str, list[orjson.Fragment]]]]
+_JobEventParts = tuple[Facets, list[dict[str, list[orjson.Fragment]]]]
 """A job's facets, and the datasets of each of its events."""
 
 
@@ -39,13 +39,13 @@ def lines(inventory: Inventory, names: Names) -> Iterator[bytes]:
                 yield orjson.dumps({**heading, "job": named, **sides}, option=orjson.OPT_APPEND_NEWLINE)
 
 
-def _facts(inventory: Inventory, job: ExportedAsset) -> _Declaration:
+def _facts(inventory: Inventory, job: ExportedAsset) -> _JobEventParts:
     """Returns the declaration of a job's edges that are not inferred.
 
     Pairs go along if they fit into one event with the datasets.
     """
     own, parts = facets.of_job(job), list(_parts(_datasets(inventory, job)))
-    writes = [write for write in links(job.out) if not write.is_inferred]
+    writes = [write for write in edges_behind(job.out) if not write.is_inferred]
     if len(parts) == 1 and any(write.reporters.paired for write in writes):
         room, pairs = _MOST_BYTES - len(orjson.dumps(parts)), {}
         for write in writes:
@@ -59,13 +59,13 @@ def _facts(inventory: Inventory, job: ExportedAsset) -> _Declaration:
     return own, parts
 
 
-def _inferences(inventory: Inventory, job: ExportedAsset) -> Iterator[_Declaration]:
+def _inferences(inventory: Inventory, job: ExportedAsset) -> Iterator[_JobEventParts]:
     """Yields the declaration of a job's inferred edges, under their own method.
 
     It is written first, so that a catalog which keeps only a job's last event takes no guess.
     """
-    writes = [write for write in links(job.out) if INFERRED in dict(write.declared)]
-    reads = [read for read in links(job.into) if INFERRED in dict(read.declared)]
+    writes = [write for write in edges_behind(job.out) if INFERRED in dict(write.declared)]
+    reads = [read for read in edges_behind(job.into) if INFERRED in dict(read.declared)]
     if edges := [*reads, *writes]:
         reasons = sorted({edge.inference for edge in edges if edge.inference})
         own = {"streamlineage_capture": facets.PRODUCER.custom_facet("Job", method=INFERRED, reasons=reasons)}
@@ -99,8 +99,8 @@ def _datasets(inventory: Inventory, job: ExportedAsset) -> Iterator[tuple[str, b
 
     A dataset is described where it is written, and by its readers only if nothing writes it.
     """
-    writes = links(job.out)
-    for edge in (*links(job.into), *writes):
+    writes = edges_behind(job.out)
+    for edge in (*edges_behind(job.into), *writes):
         if edge.is_inferred:
             continue
         name, described = edge.dataset, {}

@@ -23,27 +23,34 @@ class Adjacency:
             return self._reader.degree(node, downstream)
         edges = sum(self._reader.degree(name, downstream) for name in self.identity.history(node))
         found: set[Node] = set()
-        for hop in self.identity.hops(node, downstream) if edges <= EXACT_UP_TO else self.hops(node, downstream):
-            found.add(hop.node)
+        for neighbour in (
+            self.identity.neighbours(node, downstream) if edges <= EXACT_UP_TO else self.neighbours(node, downstream)
+        ):
+            found.add(neighbour.node)
             if len(found) > EXACT_UP_TO:
                 return edges
         return len(found)
 
-    def hops(self, node: Node, downstream: bool) -> Iterator[Neighbour]:
-        """Those of `Identity.hops`, one by one and in no order."""
+    def neighbours(self, node: Node, downstream: bool) -> Iterator[Neighbour]:
+        """Those of `Identity.neighbours`, one by one and in no order."""
         datasets_of, names = self.identity.datasets_of, self.identity.history(node)
-        links = (hop.edge for name in names for hop in self._reader.iterate_edges(name, downstream))
+        edges = (neighbour.edge for name in names for neighbour in self._reader.iterate_edges(name, downstream))
         if node.type == "job":
-            return chain.from_iterable(map(datasets_of, links))
+            return chain.from_iterable(map(datasets_of, edges))
         return (
-            Neighbour(link.job, link, hop.superseded) for link in links for hop in datasets_of(link) if hop.node == node
+            Neighbour(edge.job, edge, neighbour.superseded)
+            for edge in edges
+            for neighbour in datasets_of(edge)
+            if neighbour.node == node
         )
 
     def among(self, nodes: Collection[Node]) -> Iterator[Neighbour]:
         """Every edge with both ends among the nodes, seen from its job. Between two nodes, the best comes first."""
         for job in (node for node in nodes if node.type == "job"):
             for downstream in False, True:
-                yield from (hop for hop in self.identity.hops(job, downstream) if hop.node in nodes)
+                yield from (
+                    neighbour for neighbour in self.identity.neighbours(job, downstream) if neighbour.node in nodes
+                )
 
     def page(
         self, node: Node, downstream: bool, text: str, after: Node | None, most: int
@@ -53,9 +60,11 @@ class Adjacency:
         if is_simple := self._is_simple(node):
             found = [Node("job", *name) for name in self._reader.neighbour_names(node, downstream)]
         else:
-            for hop in self.hops(node, downstream):
-                if (known := best.setdefault(hop.node, hop)) is not hop and best_first(hop) < best_first(known):
-                    best[hop.node] = hop
+            for neighbour in self.neighbours(node, downstream):
+                if (known := best.setdefault(neighbour.node, neighbour)) is not neighbour and best_first(
+                    neighbour
+                ) < best_first(known):
+                    best[neighbour.node] = neighbour
             found = list(best)
         for word in set(text.casefold().split()):
             found = [each for each in found if word in f"{each.namespace}/{each.name}".casefold()]

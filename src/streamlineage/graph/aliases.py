@@ -29,7 +29,7 @@ class Suggestion(TypedDict):
     tables: list[str]
 
 
-class _Address(NamedTuple):
+class _HostsAndPath(NamedTuple):
     hosts: frozenset[tuple[str, str]]
     """Each with its port. A Kafka namespace may list several."""
     path: str
@@ -130,7 +130,7 @@ def _has_host(namespace: str) -> bool:
     return "://" in namespace and kind_of(namespace).holds != "objects"
 
 
-def _address(namespace: str) -> _Address:
+def _address(namespace: str) -> _HostsAndPath:
     authority, _, path = namespace.partition("://")[2].partition("/")
     hosts = set()
     for entry in authority.split(","):
@@ -138,7 +138,7 @@ def _address(namespace: str) -> _Address:
         if not (colon and port.isdecimal()):
             host, port = entry, str(kind_of(namespace).port or "")
         hosts.add(("localhost" if host in ("127.0.0.1", "[::1]") else host.rstrip("."), port))
-    return _Address(frozenset(hosts), path)
+    return _HostsAndPath(frozenset(hosts), path)
 
 
 def same_host(one: str, other: str) -> bool:

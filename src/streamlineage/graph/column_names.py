@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from streamlineage.elements.parts import Node, SourcesByColumn
+from streamlineage.elements.parts import InputsByColumn, Node
 from streamlineage.graph.identity import Identity
 from streamlineage.rules.events.columns import WHOLE_DATASET
 
@@ -10,7 +10,7 @@ _MOST_READERS = 200
 """Of a dataset with more, the columns that only its readers name are taken in alphabetical order."""
 
 
-class _Known:
+class _DatasetColumns:
     """One dataset's columns. Both tables are by the name in folded case."""
 
     def __init__(self) -> None:
@@ -33,12 +33,12 @@ class _Known:
         self.columns |= new
 
 
-class ColumnNames:
+class KnownColumns:
     """Make one for each query."""
 
     def __init__(self, identity: Identity) -> None:
         self._identity, self._reader = identity, identity.reader
-        self._known: dict[Node, _Known] = {}
+        self._known: dict[Node, _DatasetColumns] = {}
 
     def of(self, dataset: Node) -> list[str]:
         """The columns of its schema, then those that its writers name, then those that its readers do."""
@@ -64,7 +64,7 @@ class ColumnNames:
         bearing = {name for name in reported if any(_overlap(each, column) for each in self.match(dataset, name))}
         return [*sorted(bearing), WHOLE_DATASET]
 
-    def uncovered(self, output: Node, lineage: SourcesByColumn) -> Sequence[str | None]:
+    def uncovered(self, output: Node, lineage: InputsByColumn) -> Sequence[str | None]:
         """The output's columns of which a lineage says nothing. None stands for all."""
         covered = {name for column in lineage for name in self.match(output, column)} - {WHOLE_DATASET}
         if not covered:
@@ -74,18 +74,18 @@ class ColumnNames:
             return others
         return [name for name in others if not any(_overlap(name, other) for other in covered)]
 
-    def _columns(self, dataset: Node) -> _Known:
+    def _columns(self, dataset: Node) -> _DatasetColumns:
         if (known := self._known.get(dataset)) is None:
-            known = self._known[dataset] = _Known()
+            known = self._known[dataset] = _DatasetColumns()
             identity, reader = self._identity, self._reader
             schemas = (record.get("columns") for record in map(reader.description, identity.names(dataset)) if record)
             known.add(column["name"] for column in next(filter(None, schemas), ()))
-            for write in identity.hops(dataset, downstream=False):
+            for write in identity.neighbours(dataset, downstream=False):
                 known.add(reader.column_lineage(write.node, write.edge.dataset))
             self._add_cited(dataset, known)
         return known
 
-    def _add_cited(self, dataset: Node, known: _Known) -> None:
+    def _add_cited(self, dataset: Node, known: _DatasetColumns) -> None:
         """Visits the readers only if they name a column that is not known yet, and never those of a hub."""
         identity, reader = self._identity, self._reader
         names = list(identity.history(dataset))

@@ -7,16 +7,16 @@ from typing import NamedTuple
 from streamlineage.elements.parts import Neighbour, Node
 from streamlineage.elements.qualities import Qualities
 from streamlineage.graph.adjacency import Adjacency
-from streamlineage.graph.column_names import ColumnNames
+from streamlineage.graph.column_names import KnownColumns
 from streamlineage.graph.columns import follow_flows
 from streamlineage.graph.flows import Flow, Flows
 from streamlineage.graph.neighbourhood import Bounds, Cut, Neighbourhood
-from streamlineage.graph.results import ColumnRef, Query, Reached
+from streamlineage.graph.results import ColumnRef, Reached, WalkOptions
 
 MOST_STEPS = 20_000
 
 
-class Step(NamedTuple):
+class ColumnStep(NamedTuple):
     source: ColumnRef
     job: Node
     target: ColumnRef
@@ -26,10 +26,10 @@ class Step(NamedTuple):
 class ColumnWalk:
     """One column, followed one way. The walk is that of `Graph.downstream`, shown only the flows that are in bounds."""
 
-    def __init__(self, adjacency: Adjacency, query: Query, column: str, bounds: Bounds) -> None:
+    def __init__(self, adjacency: Adjacency, query: WalkOptions, column: str, bounds: Bounds) -> None:
         self._adjacency, self._bounds, self._start = adjacency, bounds, query.start
         self.downstream = query.downstream
-        spellings = ColumnNames(adjacency.identity)
+        spellings = KnownColumns(adjacency.identity)
         spellings.assume(query.start, column)
         starts = spellings.match(query.start, column)
         self._flows = Flows(query, adjacency.identity, spellings)
@@ -38,8 +38,8 @@ class ColumnWalk:
         self._untaken: list[tuple[Node, Cut, ColumnRef]] = []
         self.nodes: dict[Node, int] = {}
         self.cuts: dict[Node, Cut] = {}
-        self.steps: list[Step] = []
-        self.hops: list[Neighbour] = []
+        self.steps: list[ColumnStep] = []
+        self.neighbours: list[Neighbour] = []
         """The edges that were crossed, each seen from its job."""
         self.results: list[Reached] = follow_flows(query._replace(depth=bounds.depth), starts, self._in_bounds)
         for node, name in [*self._depths]:
@@ -65,14 +65,14 @@ class ColumnWalk:
                 if onward and depth >= self._bounds.depth:  # The job may be known, and lead to a column that is not.
                     self._untaken.append((dataset, "depth", (onward.node, name)))
                 continue
-            self.hops.append(Neighbour(dataset, entry.edge, entry.superseded))
+            self.neighbours.append(Neighbour(dataset, entry.edge, entry.superseded))
             if onward and len(beyond[job]) > fold:
                 self.cuts[job], onward = "fold", None
             elif onward and self._take(job, place := (onward.node, name), depth + 2):
                 self._depths.setdefault(place, depth + 2)
-                self.hops.append(onward)
+                self.neighbours.append(onward)
                 source, target = (origin, place) if self.downstream else (place, origin)
-                self.steps.append(Step(source, job, target, qualities))
+                self.steps.append(ColumnStep(source, job, target, qualities))
             else:
                 onward = None
             shown.append((entry, onward, name, qualities))
@@ -116,25 +116,27 @@ def follow(
 
 
 def steps_among(
-    adjacency: Adjacency, spellings: ColumnNames, nodes: Collection[Node], hops: Iterable[Neighbour]
-) -> Iterator[Step]:
-    """Every column step between the nodes. `hops` are those of `Adjacency.among`."""
+    adjacency: Adjacency, spellings: KnownColumns, nodes: Collection[Node], neighbours: Iterable[Neighbour]
+) -> Iterator[ColumnStep]:
+    """Every column step between the nodes. `neighbours` are those of `Adjacency.among`."""
     into: dict[Node, list[Neighbour]] = {}
-    for hop in hops:
-        if hop.edge.kind == "read":
-            into.setdefault(hop.edge.job, []).append(hop)
+    for neighbour in neighbours:
+        if neighbour.edge.kind == "read":
+            into.setdefault(neighbour.edge.job, []).append(neighbour)
         else:
-            into.setdefault(hop.node, []).append(Neighbour(hop.edge.job, hop.edge, hop.superseded))
+            into.setdefault(neighbour.node, []).append(
+                Neighbour(neighbour.edge.job, neighbour.edge, neighbour.superseded)
+            )
     for dataset in (node for node in nodes if node.type == "dataset"):
-        query = _query(adjacency, dataset, False)._replace(hops=lambda node, _: into.get(node, []))
+        query = _query(adjacency, dataset, False)._replace(neighbours=lambda node, _: into.get(node, []))
         flows = Flows(query, adjacency.identity, spellings)
         for output, (write, read, name, qualities) in flows.all_into(dataset):
             if read and read.node in nodes:
                 for spelled in [None] if output is None else spellings.match(dataset, output):
-                    yield Step((read.node, name), write.node, (dataset, spelled), qualities)
+                    yield ColumnStep((read.node, name), write.node, (dataset, spelled), qualities)
 
 
-def _query(adjacency: Adjacency, start: Node, downstream: bool) -> Query:
+def _query(adjacency: Adjacency, start: Node, downstream: bool) -> WalkOptions:
     """Confidence is judged when an edge is shown, so nothing here is stale."""
     identity = adjacency.identity
-    return Query(start, downstream, math.inf, identity.hops, identity.is_dropped, 0, None)
+    return WalkOptions(start, downstream, math.inf, identity.neighbours, identity.is_dropped, 0, None)

@@ -9,21 +9,23 @@ from collections.abc import Callable
 
 from streamlineage.elements.parts import Neighbour, Node
 from streamlineage.elements.qualities import UNTOUCHED, Qualities, is_guessed, joined
-from streamlineage.graph.column_names import ColumnNames
+from streamlineage.graph.column_names import KnownColumns
 from streamlineage.graph.confidence import WeakStep, confidence_of, inferred_pair, weakest
 from streamlineage.graph.flows import Flow, Flows
 from streamlineage.graph.identity import Identity
-from streamlineage.graph.results import ColumnRef, Query, Reached, add_parent, weaken
+from streamlineage.graph.results import ColumnRef, Reached, WalkOptions, add_parent, weaken
 
 
-def walk_columns(query: Query, column: str, identity: Identity) -> list[Reached]:
+def walk_columns(query: WalkOptions, column: str, identity: Identity) -> list[Reached]:
     """Each column once, and each job once, nearest first."""
-    columns = ColumnNames(identity)
+    columns = KnownColumns(identity)
     columns.assume(query.start, column)
     return follow_flows(query, columns.match(query.start, column), Flows(query, identity, columns).of)
 
 
-def follow_flows(query: Query, names: list[str], flows_of: Callable[[Node, str | None], list[Flow]]) -> list[Reached]:
+def follow_flows(
+    query: WalkOptions, names: list[str], flows_of: Callable[[Node, str | None], list[Flow]]
+) -> list[Reached]:
     """Walks from the start's columns of these names, a level of jobs and their columns at a time."""
     starts: dict[ColumnRef, Qualities] = {(query.start, name): UNTOUCHED for name in names}
     found: dict[ColumnRef, Reached] = {}
@@ -89,6 +91,11 @@ def _weakest_through(
     """The weakest step of a path that goes on through a job."""
     if guess := inferred_pair(entry.edge, onward.edge):
         return guess
-    for hop in entry, onward:
-        behind = weakest(behind, confidence_of(hop.edge, hop.superseded, stale_before), hop.edge, hop.superseded)
+    for neighbour in entry, onward:
+        behind = weakest(
+            behind,
+            confidence_of(neighbour.edge, neighbour.superseded, stale_before),
+            neighbour.edge,
+            neighbour.superseded,
+        )
     return behind

@@ -20,12 +20,12 @@ class NodeFields(NameFields):
     type: NodeType
 
 
-class Ownership(TypedDict):
+class OwnerFields(TypedDict):
     owners: list[str]
     owners_from: Literal["own", "writer", "pipeline"] | None
 
 
-class Owned(NodeFields, Ownership):
+class Owned(NodeFields, OwnerFields):
     """A dataset or job, and whom to ask about it."""
 
 
@@ -42,7 +42,7 @@ def untyped(node: Node) -> Row:
     return {"namespace": node.namespace, "name": node.name}
 
 
-def ownership(graph: Graph, node: Node) -> Ownership:
+def ownership(graph: Graph, node: Node) -> OwnerFields:
     """Its own owners, else its writers', else their pipelines'. `owners_from` says which."""
     origin: Literal["own", "writer", "pipeline"] = "own"
     nodes, seen = [node], {node}
@@ -51,7 +51,7 @@ def ownership(graph: Graph, node: Node) -> Ownership:
         if owners:
             return {"owners": sorted(owners), "owners_from": origin}
         if origin == "own" and node.type == "dataset":
-            origin, nodes = "writer", [hop.node for hop in graph.edges_into(node)]
+            origin, nodes = "writer", [neighbour.node for neighbour in graph.edges_into(node)]
         else:
             seen.update(nodes)
             origin, nodes = "pipeline", [each for each in _pipelines(graph, nodes) if each not in seen]
@@ -75,14 +75,15 @@ def ended(graph: Graph, node: Node, records: Iterable[Record]) -> Row:
 def real_reads(graph: Graph, dataset: Node) -> list[Neighbour]:
     """Its reads, but not those of a test, nor of a job that reads the dataset only to write it again."""
     return [
-        hop
-        for hop in graph.edges_from(dataset)
-        if not is_test(graph, hop.node) and {write.node for write in graph.edges_from(hop.node)} != {dataset}
+        neighbour
+        for neighbour in graph.edges_from(dataset)
+        if not is_test(graph, neighbour.node)
+        and {write.node for write in graph.edges_from(neighbour.node)} != {dataset}
     ]
 
 
-def newest_evidence(hops: Iterable[Neighbour]) -> str | None:
-    times = [hop.edge.event_time for hop in hops if hop.edge.event_time is not None]
+def newest_evidence(neighbours: Iterable[Neighbour]) -> str | None:
+    times = [neighbour.edge.event_time for neighbour in neighbours if neighbour.edge.event_time is not None]
     return format_time(max(times)) if times else None
 
 
@@ -149,9 +150,12 @@ def describe(graph: Graph, node: Node) -> Row:
     """All that is known of a node, under any of its names."""
     records = graph.records(node)
 
-    def neighbours(hops: Iterable[Neighbour]) -> list[Row]:
-        trusted = ((hop, *graph.confidence(hop)) for hop in hops)
-        return [named(hop.node) | {"confidence": confidence, "reason": reason} for hop, confidence, reason in trusted]
+    def listed(neighbours: Iterable[Neighbour]) -> list[Row]:
+        trusted = ((neighbour, *graph.confidence(neighbour)) for neighbour in neighbours)
+        return [
+            named(neighbour.node) | {"confidence": confidence, "reason": reason}
+            for neighbour, confidence, reason in trusted
+        ]
 
     described = named(node) | {"kind": first(records, "type"), "description": first(records, "description")}
     described |= ownership(graph, node)
@@ -170,6 +174,6 @@ def describe(graph: Graph, node: Node) -> Row:
             "checks": [check for record in records for check in record["checks"]],
         }
     return described | {
-        "upstream": neighbours(graph.edges_into(node)),
-        "downstream": neighbours(graph.edges_from(node)),
+        "upstream": listed(graph.edges_into(node)),
+        "downstream": listed(graph.edges_from(node)),
     }

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from streamlineage.elements.parts import Neighbour, Node
 from streamlineage.elements.qualities import GAP, Qualities
-from streamlineage.graph.column_names import ColumnNames
+from streamlineage.graph.column_names import KnownColumns
 from streamlineage.graph.identity import Identity
-from streamlineage.graph.results import Query
+from streamlineage.graph.results import WalkOptions
 from streamlineage.rules.events.columns import WHOLE_DATASET
 
 Flow = tuple[Neighbour, Neighbour | None, str | None, Qualities]
@@ -22,7 +22,7 @@ Flow = tuple[Neighbour, Neighbour | None, str | None, Qualities]
 class _Write(NamedTuple):
     """One of a job's outputs, with its column lineage turned round."""
 
-    hop: Neighbour
+    neighbour: Neighbour
     uses: dict[Node, dict[str, list[tuple[str, Qualities]]]]
     """By an input and its column, the output columns that are made from that."""
     uncovered: Sequence[str | None]
@@ -40,7 +40,7 @@ class _Reads(NamedTuple):
 class Flows:
     """Make one for each query."""
 
-    def __init__(self, query: Query, identity: Identity, columns: ColumnNames) -> None:
+    def __init__(self, query: WalkOptions, identity: Identity, columns: KnownColumns) -> None:
         self._query, self._identity, self._columns = query, identity, columns
         self._readers: dict[Node, dict[Node, _Reads]] = {}
         self._writes: dict[Node, list[_Write]] = {}
@@ -61,19 +61,19 @@ class Flows:
     def all_into(self, dataset: Node) -> Iterator[tuple[str | None, Flow]]:
         """Each flow into a dataset, with the column that it ends at, or None for any."""
         identity, match = self._identity, self._columns.match
-        for write in self._hops(dataset, False):
+        for write in self._neighbours(dataset, False):
             lineage = identity.reader.column_lineage(write.node, write.edge.dataset)
-            feeding = [read for read in self._hops(write.node, False) if read.edge.feeds(write.edge)]
+            feeding = [read for read in self._neighbours(write.node, False) if read.edge.feeds(write.edge)]
             reads: dict[Node, list[Neighbour]] = {}
             for name in {source.dataset for sources in lineage.values() for source in sources}:
-                link = identity.read_behind(name, write.edge)
-                reads[name] = identity.datasets_of(link) if self._query.follows(link) else []
+                edge = identity.read_behind(name, write.edge)
+                reads[name] = identity.datasets_of(edge) if self._query.follows(edge) else []
             for output, sources in lineage.items():
                 for source in sources:
                     for read in reads[source.dataset]:
                         for spelled in match(read.node, source.column):
                             yield output, (write, read, spelled, source.qualities)
-            explained = {read.node for hops in reads.values() for read in hops}
+            explained = {read.node for neighbours in reads.values() for read in neighbours}
             uncovered = self._columns.uncovered(dataset, lineage)
             for read in feeding:
                 for unexplained in uncovered if read.node in explained else [None]:
@@ -108,7 +108,7 @@ class Flows:
     def _readers_of(self, dataset: Node) -> dict[Node, _Reads]:
         if (by_job := self._readers.get(dataset)) is None:
             by_job = self._readers[dataset] = {}
-            for read in self._hops(dataset, True):
+            for read in self._neighbours(dataset, True):
                 by_job.setdefault(read.node, _Reads([], {})).by_edges.append(read)
             for read in self._identity.cited_reads(dataset):
                 if self._query.follows(read.edge):
@@ -118,16 +118,20 @@ class Flows:
     def _writes_of(self, job: Node) -> list[_Write]:
         if (writes := self._writes.get(job)) is None:
             writes = self._writes[job] = []
-            for hop in self._hops(job, True):
-                lineage = self._identity.reader.column_lineage(job, hop.edge.dataset)
-                writes.append(write := _Write(hop, {}, self._columns.uncovered(hop.node, lineage)))
+            for neighbour in self._neighbours(job, True):
+                lineage = self._identity.reader.column_lineage(job, neighbour.edge.dataset)
+                writes.append(write := _Write(neighbour, {}, self._columns.uncovered(neighbour.node, lineage)))
                 for output, sources in lineage.items():
                     for source in sources:
                         by_column = write.uses.setdefault(source.dataset, {})
                         by_column.setdefault(source.column, []).append((output, source.qualities))
         return writes
 
-    def _hops(self, node: Node, downstream: bool) -> list[Neighbour]:
+    def _neighbours(self, node: Node, downstream: bool) -> list[Neighbour]:
         query = self._query
-        hops = query.hops(node, downstream)
-        return hops if query.active_since is None else [hop for hop in hops if query.follows(hop.edge)]
+        neighbours = query.neighbours(node, downstream)
+        return (
+            neighbours
+            if query.active_since is None
+            else [neighbour for neighbour in neighbours if query.follows(neighbour.edge)]
+        )

@@ -34,7 +34,7 @@ class _Rename(NamedTuple):
     new: Node
 
 
-class _Aliases(NamedTuple):
+class _NameChanges(NamedTuple):
     """The symlinks, renames and DROP in one dataset record."""
 
     names: frozenset[Node]
@@ -46,7 +46,7 @@ class _Aliases(NamedTuple):
     """The name is known to have been written later than this."""
 
 
-class _Group(NamedTuple):
+class _NameGroup(NamedTuple):
     names: list[Node]
     """The first stands for all."""
     ends: list[tuple[int, Node | None]]
@@ -68,9 +68,9 @@ class Identity:
 
     def __init__(self, reader: Reader) -> None:
         self.reader = reader
-        self._aliases: dict[Node, _Aliases] = {}
+        self._aliases: dict[Node, _NameChanges] = {}
         self._mentioning: dict[Node, set[Node]] = {}
-        self._groups: dict[Node, _Group] = {}
+        self._groups: dict[Node, _NameGroup] = {}
         self._destinations: dict[tuple[Node, int], Node] = {}
         self._has_one_name: dict[Node, bool] = {}
 
@@ -134,66 +134,68 @@ class Identity:
                 pending += group.former
         return found
 
-    def datasets_of(self, link: EdgeRecord) -> list[Neighbour]:
+    def datasets_of(self, edge: EdgeRecord) -> list[Neighbour]:
         """Where an edge leads from its job.
 
         That is one dataset, unless a read or a declaration dates from an earlier incarnation, or from before another
         dataset was swapped in. It then leads to the later one too, marked, since the job will find that one under the
         name when it next runs.
         """
-        if not self._mentions(link.dataset):
-            return [Neighbour(link.dataset, link)]
+        if not self._mentions(edge.dataset):
+            return [Neighbour(edge.dataset, edge)]
         # A rename's own write comes after whatever left that name at the same moment.
-        hops = [Neighbour(self.resolve(link.dataset, link.newest_time + (link.operation == "RENAME")), link)]
-        if link.kind == "read" or link.declared:
-            node = hops[0].node
-            while (later := self._successor(node)) and all(hop.node != later for hop in hops):
+        neighbours = [Neighbour(self.resolve(edge.dataset, edge.newest_time + (edge.operation == "RENAME")), edge)]
+        if edge.kind == "read" or edge.declared:
+            node = neighbours[0].node
+            while (later := self._successor(node)) and all(neighbour.node != later for neighbour in neighbours):
                 node = later
-                hops.append(Neighbour(node, link, superseded=True))
-            if self._group(link.dataset).taken_over >= link.newest_time:
-                node = self.resolve(link.dataset)
-                if all(hop.node != node for hop in hops):
-                    hops.append(Neighbour(node, link, superseded=True))
-        return hops
+                neighbours.append(Neighbour(node, edge, superseded=True))
+            if self._group(edge.dataset).taken_over >= edge.newest_time:
+                node = self.resolve(edge.dataset)
+                if all(neighbour.node != node for neighbour in neighbours):
+                    neighbours.append(Neighbour(node, edge, superseded=True))
+        return neighbours
 
-    def hops(self, node: Node, downstream: bool) -> list[Neighbour]:
+    def neighbours(self, node: Node, downstream: bool) -> list[Neighbour]:
         """A node's edges on one side, in order of their other ends. Do not change the list."""
         reader = self.reader
         if node.type == "job":
             stored = reader.edges(node, downstream)
             for each in stored:
                 if reader.may_be_aliased(each.node) and not self._is_plain(each.node):
-                    return self.resolved(hop.edge for hop in stored)
+                    return self.resolved(neighbour.edge for neighbour in stored)
             return stored
         if self.has_one_name(node):
             return reader.edges(node, downstream)
-        return self.hops_among(
-            node, (hop.edge for name in self.history(node) for hop in reader.edges(name, downstream))
+        return self.jobs_over(
+            node, (neighbour.edge for name in self.history(node) for neighbour in reader.edges(name, downstream))
         )
 
-    def resolved(self, links: Iterable[EdgeRecord]) -> list[Neighbour]:
+    def resolved(self, edges: Iterable[EdgeRecord]) -> list[Neighbour]:
         """Where some of a job's edges lead, in order."""
-        return sorted(chain.from_iterable(map(self.datasets_of, links)), key=best_first)
+        return sorted(chain.from_iterable(map(self.datasets_of, edges)), key=best_first)
 
-    def hops_among(self, dataset: Node, links: Iterable[EdgeRecord]) -> list[Neighbour]:
-        """From a dataset to jobs, over those of the links under its `history` that belong to it."""
+    def jobs_over(self, dataset: Node, edges: Iterable[EdgeRecord]) -> list[Neighbour]:
+        """From a dataset to jobs, over those of the edges under its `history` that belong to it."""
         if not (dataset.until or self._mentions(dataset)):
-            return sorted([Neighbour(link.job, link) for link in links], key=_other_end)
-        ends = (hop for link in links for hop in self.datasets_of(link) if hop.node == dataset)
-        return sorted((Neighbour(hop.edge.job, hop.edge, hop.superseded) for hop in ends), key=best_first)
+            return sorted([Neighbour(edge.job, edge) for edge in edges], key=_other_end)
+        ends = (neighbour for edge in edges for neighbour in self.datasets_of(edge) if neighbour.node == dataset)
+        return sorted(
+            (Neighbour(neighbour.edge.job, neighbour.edge, neighbour.superseded) for neighbour in ends), key=best_first
+        )
 
     def cited_reads(self, dataset: Node) -> list[Neighbour]:
         """The jobs whose column lineage has the dataset as an input, each once for every name that it uses."""
-        links: dict[tuple[Node, Node], EdgeRecord] = {}
+        edges: dict[tuple[Node, Node], EdgeRecord] = {}
         for name in self.history(dataset):
             for job, output in self.reader.citing(name):
                 if (
-                    (job, name) not in links
+                    (job, name) not in edges
                     and self.reader.edges(job, True)
                     and (write := self.reader.edge(job, output))
                 ):
-                    links[job, name] = self.read_behind(name, write)
-        return self.hops_among(dataset, links.values())
+                    edges[job, name] = self.read_behind(name, write)
+        return self.jobs_over(dataset, edges.values())
 
     def read_behind(self, name: Node, write: EdgeRecord) -> EdgeRecord:
         """The job's read of an input that column lineage names. Without one, the write's run stands as evidence."""
@@ -218,7 +220,7 @@ class Identity:
         if name not in self._mentioning:
             found = self._mentioning[name] = set()
             for owner in self.reader.alias_owners(name):
-                if aliases := self._aliases.get(owner) or _aliases_in(owner, self.reader.description(owner)):
+                if aliases := self._aliases.get(owner) or _name_changes_in(owner, self.reader.description(owner)):
                     self._aliases[owner] = aliases
                     if name in aliases.names:
                         found.add(owner)
@@ -240,7 +242,7 @@ class Identity:
         group = self._group(name)
         return not (group.ends or group.left) and group.names[0] == name
 
-    def _group(self, name: Node) -> _Group:
+    def _group(self, name: Node) -> _NameGroup:
         if name not in self._groups:
             group = self._work_out(self._joined(name))
             self._groups.update(dict.fromkeys(group.names, group))
@@ -259,13 +261,13 @@ class Identity:
                         pending.append(owner)
         return names
 
-    def _work_out(self, names: set[Node]) -> _Group:
+    def _work_out(self, names: set[Node]) -> _NameGroup:
         own = {name: self._aliases[name] for name in names if name in self._aliases}
         owners = {owner for name in names for owner in self._mentions(name)}
         renames = sorted({rename for owner in owners for rename in self._aliases[owner].renames})
         carriers = {name for name, said in own.items() if said.symlinks}
         if not renames and all(said.dropped == NEVER for said in own.values()):
-            return _Group([*sorted(carriers), *sorted(names - carriers)], [], [], NEVER, alive=True)
+            return _NameGroup([*sorted(carriers), *sorted(names - carriers)], [], [], NEVER, alive=True)
         renamed = {name for rename in renames for name in (rename.old, rename.new)}
         paths = {name for name in carriers - renamed if kind_of(name.namespace).holds in ("objects", "files")}
         left = self._left(paths) if len(paths) > 1 else {}
@@ -277,7 +279,7 @@ class Identity:
         ends.pop(NEVER, None)
         ends.update((rename.time, rename.new) for rename in departures)
         last = max(ends, default=NEVER)
-        writes = (hop.edge.event_time for name in names for hop in self.reader.edges(name, False))
+        writes = (neighbour.edge.event_time for name in names for neighbour in self.reader.edges(name, False))
         alive = (
             not ends
             or any(said.written_after >= last for said in own.values())
@@ -290,14 +292,14 @@ class Identity:
         ordered = sorted(names, key=lambda name: (name in left, given_up.get(name, False), name not in carriers, name))
         taken_over = max((rename.time for rename in arrivals), default=NEVER)
         former = [rename.old for rename in arrivals]
-        return _Group(ordered, sorted(ends.items()), former, taken_over, alive, left, paths if left else ())
+        return _NameGroup(ordered, sorted(ends.items()), former, taken_over, alive, left, paths if left else ())
 
     def _left(self, paths: set[Node]) -> dict[Node, int]:
         """The paths that were dropped, themselves or by the table's name, while the table went on at another path."""
         said = self._aliases
 
         def newest(path: Node, downstream: bool) -> int:
-            times = (hop.edge.event_time for hop in self.reader.edges(path, downstream))
+            times = (neighbour.edge.event_time for neighbour in self.reader.edges(path, downstream))
             return max((time for time in times if time is not None), default=NEVER)
 
         written = {path: newest(path, False) for path in paths}
@@ -327,7 +329,7 @@ class Identity:
         return {path: dropped for dropped, _, path in sorted(left)}
 
 
-def _left_path(group: _Group, name: Node, time: int, next_end: int) -> Node | None:
+def _left_path(group: _NameGroup, name: Node, time: int, next_end: int) -> Node | None:
     """The path, since left, that a name stood for at that time."""
     if name in group.paths:
         return name if name in group.left else None
@@ -335,17 +337,17 @@ def _left_path(group: _Group, name: Node, time: int, next_end: int) -> Node | No
     return None if next_end < len(group.ends) and group.ends[next_end][0] < dropped else path
 
 
-def best_first(hop: Neighbour) -> tuple[Any, ...]:
+def best_first(neighbour: Neighbour) -> tuple[Any, ...]:
     """A sort key: by the other end, and of several edges between two nodes the best evidence first."""
-    edge = hop.edge
-    return hop.node, hop.superseded, edge.event_time is None, -edge.newest_time, edge.dataset
+    edge = neighbour.edge
+    return neighbour.node, neighbour.superseded, edge.event_time is None, -edge.newest_time, edge.dataset
 
 
 def _plain(node: Node) -> Node:
     return Node(node.type, node.namespace, node.name) if node.until else node
 
 
-def _aliases_in(name: Node, record: dict[str, Any] | None) -> _Aliases | None:
+def _name_changes_in(name: Node, record: dict[str, Any] | None) -> _NameChanges | None:
     def named(alias: dict[str, Any]) -> Node:
         return Node("dataset", alias["namespace"], alias["name"])
 
@@ -355,7 +357,7 @@ def _aliases_in(name: Node, record: dict[str, Any] | None) -> _Aliases | None:
     renames = {_Rename(micros(alias["renamed_at"]), named(alias), name) for alias in aliases if alias["renamed_at"]}
     if away:
         renames.add(_Rename(micros(away["renamed_at"]), name, named(away)))
-    return _Aliases(
+    return _NameChanges(
         frozenset([name, *map(named, filter(None, [*aliases, away]))]),
         frozenset(named(alias) for alias in aliases if not alias["renamed_at"]),
         frozenset(renames),

@@ -10,20 +10,20 @@ from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, Self
 
 from streamlineage.durations import parse_duration
-from streamlineage.elements.parts import EdgeRecord, Neighbour, Node, NodeType, Source
+from streamlineage.elements.parts import ColumnInput, EdgeRecord, Neighbour, Node, NodeType
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph import lookup
-from streamlineage.graph.column_names import ColumnNames
+from streamlineage.graph.column_names import KnownColumns
 from streamlineage.graph.columns import walk_columns
 from streamlineage.graph.confidence import Confidence, confidence_of, reason_for
 from streamlineage.graph.identity import Identity
-from streamlineage.graph.results import Query, Reached, without
+from streamlineage.graph.results import Reached, WalkOptions, without
 from streamlineage.graph.rules import ReaderRules
 from streamlineage.graph.traversal import shortest_path, walk
 from streamlineage.reading.naming.names import NameSettings
 from streamlineage.readmodel.database import Database
 from streamlineage.readmodel.reader import Reader
-from streamlineage.readmodel.records import Change, change_of
+from streamlineage.readmodel.records import RecordChange, change_of
 from streamlineage.readmodel.writer import Writer
 from streamlineage.records.keys import META
 from streamlineage.records.times import MICROSECOND, now_micros
@@ -37,7 +37,7 @@ STALE_AFTER = timedelta(days=30)
 
 _WRITTEN_AT_ONCE = 2000
 
-Length = timedelta | str
+Duration = timedelta | str
 
 
 @contextmanager
@@ -64,7 +64,7 @@ class Graph:
     def __init__(
         self,
         *,
-        stale_after: Length = STALE_AFTER,
+        stale_after: Duration = STALE_AFTER,
         clock: Callable[[], int] = now_micros,
         settings: "Settings | None" = None,
     ) -> None:
@@ -72,10 +72,10 @@ class Graph:
         self._stale_after = _micros(stale_after)
         self._clock = clock
         self._writer: Writer | None = None
-        self._unwritten: list[Change] = []
+        self._unwritten: list[RecordChange] = []
 
     @classmethod
-    def over(cls, reader: Reader, rules: ReaderRules, stale_after: Length = STALE_AFTER) -> Self:
+    def over(cls, reader: Reader, rules: ReaderRules, stale_after: Duration = STALE_AFTER) -> Self:
         """For the project's own commands and server: the graph that a Reader sees. It takes no records."""
         graph = cls(stale_after=stale_after)
         graph.rules, graph.identity = rules, Identity(reader)
@@ -144,7 +144,7 @@ class Graph:
         *,
         depth: int | None = None,
         column: str | None = None,
-        active_within: Length | None = None,
+        active_within: Duration | None = None,
         include_dropped: bool = False,
         exclude: Iterable[str] = (),
         include_collapsed: bool = False,
@@ -159,7 +159,7 @@ class Graph:
         *,
         depth: int | None = None,
         column: str | None = None,
-        active_within: Length | None = None,
+        active_within: Duration | None = None,
         include_dropped: bool = False,
         exclude: Iterable[str] = (),
         include_collapsed: bool = False,
@@ -175,7 +175,7 @@ class Graph:
         results = self._traverse(self._node(node, column), True, depth, column, active_within)
         return self._listed(results, include_dropped, exclude, include_collapsed)
 
-    def path(self, source: Node | str, target: Node | str, *, active_within: Length | None = None) -> list[Reached]:
+    def path(self, source: Node | str, target: Node | str, *, active_within: Duration | None = None) -> list[Reached]:
         """A shortest way that data takes: each uncollapsed node after `source`, dropped ones too. Empty if none."""
         query = self._query(self._node(source), True, None, active_within)
         steps, unlisted = shortest_path(query, self._node(target)), self.rules.unlisted()
@@ -210,22 +210,22 @@ class Graph:
 
     def columns(self, dataset: Node | str) -> list[str]:
         """Those of its schema, then those that only column lineage names."""
-        return ColumnNames(self.identity).of(self._node(dataset))
+        return KnownColumns(self.identity).of(self._node(dataset))
 
     def edges_into(self, node: Node | str) -> list[Neighbour]:
         """A dataset's writes, or a job's reads. Each has the `edge`, and the `node` at its other end."""
-        return list(self.identity.hops(self._node(node), downstream=False))
+        return list(self.identity.neighbours(self._node(node), downstream=False))
 
     def edges_from(self, node: Node | str) -> list[Neighbour]:
         """A dataset's reads, or a job's writes."""
-        return list(self.identity.hops(self._node(node), downstream=True))
+        return list(self.identity.neighbours(self._node(node), downstream=True))
 
-    def column_lineage(self, write: EdgeRecord) -> dict[str, tuple[Source, ...]]:
+    def column_lineage(self, write: EdgeRecord) -> dict[str, tuple[ColumnInput, ...]]:
         """The inputs that a write edge's job reports for each output column. Empty if it reports none."""
         return dict(self.reader.column_lineage(write.job, write.dataset))
 
     def confidence(self, hop: Neighbour) -> tuple[Confidence, str]:
-        """How far one of a node's edges can be trusted, and the reason."""
+        """How far the edge to a neighbour can be trusted, and why. It takes an item of `edges_into` or `edges_from`."""
         confidence = confidence_of(hop.edge, hop.superseded, self._clock() - self._stale_after)
         return confidence, reason_for(hop.edge, confidence, hop.superseded)
 
@@ -244,7 +244,7 @@ class Graph:
 
     @_collector_paused()
     def _traverse(
-        self, start: Node, downstream: bool, depth: int | None, column: str | None, within: Length | None
+        self, start: Node, downstream: bool, depth: int | None, column: str | None, within: Duration | None
     ) -> list[Reached]:
         query = self._query(start, downstream, depth, within)
         if column is None:
@@ -259,15 +259,15 @@ class Graph:
         unlisted = self.rules.unlisted(exclude, collapsed)
         return without(results, lambda each: (each.dropped and not dropped) or unlisted.fits(each.node))
 
-    def _query(self, start: Node, downstream: bool, depth: int | None, active_within: Length | None) -> Query:
+    def _query(self, start: Node, downstream: bool, depth: int | None, active_within: Duration | None) -> WalkOptions:
         if depth is not None and depth < 0:
             raise StreamlineageError(f"the depth is {depth}: give 0 or more, or None for no limit")
         now = self._clock()
         since = None if active_within is None else now - _micros(active_within)
         deepest = math.inf if depth is None else depth
-        hops, is_dropped = self.identity.hops, self.identity.is_dropped
-        return Query(start, downstream, deepest, hops, is_dropped, now - self._stale_after, since)
+        neighbours, is_dropped = self.identity.neighbours, self.identity.is_dropped
+        return WalkOptions(start, downstream, deepest, neighbours, is_dropped, now - self._stale_after, since)
 
 
-def _micros(length: Length) -> int:
+def _micros(length: Duration) -> int:
     return parse_duration(length) // MICROSECOND

@@ -47,28 +47,31 @@ def around(adjacency: Adjacency, start: Node, directions: Iterable[bool], bounds
         (start, downstream, 0, None) for downstream in directions
     ]
     for node, downstream, depth, entry in visits:
-        found, (hops, is_hub) = result.depths[downstream], exits.on_from(node, downstream, entry)
+        found, (neighbours, is_hub) = result.depths[downstream], exits.on_from(node, downstream, entry)
         if is_hub:
-            untaken.append((node, downstream, "fold", hops))
+            untaken.append((node, downstream, "fold", neighbours))
             continue
         left = []
-        for hop in hops:
-            if hop.node in found:
-                if hop.node.type == "job":  # Another way in may open other exits.
-                    visits.append((hop.node, downstream, depth + 1, hop.edge))
-            elif hop.node == start:
+        for neighbour in neighbours:
+            if neighbour.node in found:
+                if neighbour.node.type == "job":  # Another way in may open other exits.
+                    visits.append((neighbour.node, downstream, depth + 1, neighbour.edge))
+            elif neighbour.node == start:
                 continue
-            elif depth < bounds.depth and (len(taken) < bounds.limit or hop.node in taken):
-                taken.add(hop.node)
-                found[hop.node] = depth + 1
-                visits.append((hop.node, downstream, depth + 1, hop.edge))
+            elif depth < bounds.depth and (len(taken) < bounds.limit or neighbour.node in taken):
+                taken.add(neighbour.node)
+                found[neighbour.node] = depth + 1
+                visits.append((neighbour.node, downstream, depth + 1, neighbour.edge))
             else:
-                left.append(hop)
+                left.append(neighbour)
         if left:
             untaken.append((node, downstream, "limit" if depth < bounds.depth else "depth", left))
-    for node, downstream, cut, hops in untaken:
+    for node, downstream, cut, neighbours in untaken:
         found = result.depths[downstream]
-        if any(hop.node != start and (hop.node not in found or (hop.node, downstream) in exits.paired) for hop in hops):
+        if any(
+            neighbour.node != start and (neighbour.node not in found or (neighbour.node, downstream) in exits.paired)
+            for neighbour in neighbours
+        ):
             result.cuts.setdefault((node, downstream), cut)
     return result
 
@@ -89,10 +92,10 @@ class _UnusedExits:
             if entry and node.type == "job" and has_pairs(entry, stored := adjacency.identity.reader.edges(*side)):
                 self.paired[side] = JobExits(stored)
             elif adjacency.count(node, downstream) > self._fold:
-                return adjacency.hops(node, downstream), True
+                return adjacency.neighbours(node, downstream), True
             else:
-                return adjacency.identity.hops(node, downstream), False
+                return adjacency.identity.neighbours(node, downstream), False
         if entry is None or side not in self.paired:
             return (), False
-        opened = adjacency.identity.resolved(hop.edge for hop in self.paired[side].open(entry))
-        return opened, len({hop.node for hop in opened}) > self._fold
+        opened = adjacency.identity.resolved(neighbour.edge for neighbour in self.paired[side].open(entry))
+        return opened, len({neighbour.node for neighbour in opened}) > self._fold

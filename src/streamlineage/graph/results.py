@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from streamlineage.elements.parts import EdgeRecord, Neighbour, Node, NodeType
-from streamlineage.elements.qualities import Qualities, Transformation, summed_up
+from streamlineage.elements.qualities import Qualities, TransformationType, summed_up
 from streamlineage.graph.confidence import Confidence, WeakStep, reason_for
 
 ColumnRef = tuple[Node, str | None]
@@ -14,11 +14,11 @@ ColumnRef = tuple[Node, str | None]
 _FEW = 16
 
 
-class Query(NamedTuple):
+class WalkOptions(NamedTuple):
     start: Node
     downstream: bool
     depth: float
-    hops: Callable[[Node, bool], list[Neighbour]]
+    neighbours: Callable[[Node, bool], list[Neighbour]]
     """A node's edges downstream, or upstream."""
     is_dropped: Callable[[Node], bool]
     stale_before: int
@@ -73,7 +73,7 @@ class Reached(Struct, gc=False):
         return self.node.name
 
     @property
-    def transformation(self) -> Transformation | None:
+    def transformation(self) -> TransformationType | None:
         """DIRECT if the value flows along some path, INDIRECT if every path only influences it, else UNKNOWN."""
         return summed_up(self._qualities)[0]
 

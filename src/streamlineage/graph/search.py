@@ -11,7 +11,7 @@ from streamlineage.errors import StreamlineageError
 from streamlineage.graph.descriptions import tags_of
 from streamlineage.graph.lookup import meanings
 from streamlineage.graph.model import Graph
-from streamlineage.readmodel.search_index import Field, Term, searchable_fields
+from streamlineage.readmodel.search_index import SearchField, Term, searchable_fields
 from streamlineage.records.decoded import Row
 from streamlineage.records.tags import TagFilter
 
@@ -36,7 +36,7 @@ _NO_FILTERS = Filters()
 class Hit(NamedTuple):
     rank: int
     node: Node
-    matches: list[Field]
+    matches: list[SearchField]
     """Where the words were found, other than in its own name."""
 
 

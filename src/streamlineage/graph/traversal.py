@@ -11,7 +11,7 @@ from msgspec import Struct
 from streamlineage.elements.pairs import Reporters, feeds_unlisted
 from streamlineage.elements.parts import EdgeRecord, Neighbour, Node
 from streamlineage.graph.confidence import WeakStep, confidence_of, inferred_pair, weakest
-from streamlineage.graph.results import Query, Reached, add_parent, weaken
+from streamlineage.graph.results import Reached, WalkOptions, add_parent, weaken
 
 
 class _Visit(Struct, gc=False):
@@ -27,12 +27,12 @@ class _Visit(Struct, gc=False):
     weakest: WeakStep | None = None
 
 
-def walk(query: Query) -> list[Reached]:
+def walk(query: WalkOptions) -> list[Reached]:
     """Each node but the start once, nearest first."""
     return list(_search(query, None)[0].values())
 
 
-def shortest_path(query: Query, goal: Node) -> list[Reached]:
+def shortest_path(query: WalkOptions, goal: Node) -> list[Reached]:
     """The nodes after the start, up to the goal. A job is there twice if the data passes through it twice."""
     visits = _search(query, goal)[1]
     path: list[Reached] = []
@@ -46,9 +46,9 @@ def shortest_path(query: Query, goal: Node) -> list[Reached]:
     return path[::-1]
 
 
-def _search(query: Query, goal: Node | None) -> tuple[dict[Node, Reached], list[_Visit]]:
+def _search(query: WalkOptions, goal: Node | None) -> tuple[dict[Node, Reached], list[_Visit]]:
     """What was reached, and each visit. The last is to the goal, if that is reached."""
-    start, downstream, deepest, hops_of, is_dropped, stale_before, since = query
+    start, downstream, deepest, neighbours_of, is_dropped, stale_before, since = query
     found: dict[Node, Reached] = {}
     paired: dict[Node, JobExits] = {}
     visits = [_Visit(start)]
@@ -56,8 +56,8 @@ def _search(query: Query, goal: Node | None) -> tuple[dict[Node, Reached], list[
         parent, depth = (visit.node, None), visit.depth + 1
         if depth > deepest:
             break
-        for hop in hops_of(visit.node, downstream) if visit.exits is None else visit.exits:
-            node, edge, superseded = hop.node, hop.edge, hop.superseded
+        for neighbour in neighbours_of(visit.node, downstream) if visit.exits is None else visit.exits:
+            node, edge, superseded = neighbour.node, neighbour.edge, neighbour.superseded
             if since is not None and not query.follows(edge):
                 continue
             if goal is not None and node == goal:
@@ -73,9 +73,11 @@ def _search(query: Query, goal: Node | None) -> tuple[dict[Node, Reached], list[
                 exits = weak = None
                 if visit.weakest or visit.node in paired or trust != "observed":
                     weaken(found[node], weak := _weakest_after(visit, edge, superseded, stale_before))
-                if is_job and depth < deepest and has_pairs(edge, exits := hops_of(node, downstream)):
-                    paired[node] = JobExits(exits)
-                    exits = paired[node].open(edge)
+                if is_job and depth < deepest:
+                    exits = neighbours_of(node, downstream)
+                    if has_pairs(edge, exits):
+                        paired[node] = JobExits(exits)
+                        exits = paired[node].open(edge)
                 visits.append(_Visit(node, depth, edge, superseded, number, exits, weak))
     return found, visits
 
@@ -89,7 +91,7 @@ def _weakest_after(visit: _Visit, edge: EdgeRecord, superseded: bool, stale_befo
 
 def has_pairs(entry: EdgeRecord, exits: Iterable[Neighbour]) -> bool:
     """Whether pairs or inferences may keep a way into a job from some of its exits. If not, it leads to them all."""
-    for edge in entry, *[hop.edge for hop in exits]:
+    for edge in entry, *[neighbour.edge for neighbour in exits]:
         if edge.fed_by is not None or (edge.declared and (edge.declared_feeds or edge.is_inferred)):
             return True
     return False
@@ -106,9 +108,9 @@ class JobExits:
         self._taken: set[int] = set()
         self._by_read: dict[Node, list[int]] = {}
         self._by_reporters: dict[Reporters, list[int]] = {}
-        for number, hop in enumerate(exits):
-            self._by_reporters.setdefault(hop.edge.reporters, []).append(number)
-            for read in _paired_reads(hop.edge):
+        for number, neighbour in enumerate(exits):
+            self._by_reporters.setdefault(neighbour.edge.reporters, []).append(number)
+            for read in _paired_reads(neighbour.edge):
                 self._by_read.setdefault(read, []).append(number)
 
     def open(self, entry: EdgeRecord) -> list[Neighbour]:

@@ -24,7 +24,7 @@ _LONGEST_CELL = 1 << 24  # A query history holds whole SQL scripts.
 _FORMULA = re.compile(r"'*\s*[=+\-@\t\r\n]")
 
 
-class Row(NamedTuple):
+class SheetRow(NamedTuple):
     path: Path
     line: int
     cells: dict[str, str]
@@ -34,7 +34,7 @@ class Row(NamedTuple):
         return StreamlineageError(f"{self.path}:{self.line}: {problem}")
 
 
-def read_rows(path: Path, columns: Columns, needed: Sequence[Sequence[str]]) -> Iterator[Row]:
+def read_rows(path: Path, columns: Columns, needed: Sequence[Sequence[str]]) -> Iterator[SheetRow]:
     """The rows that are not empty. The file must have every column of one of the lists in `needed`."""
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     with opened(path) as file:
@@ -45,7 +45,7 @@ def read_rows(path: Path, columns: Columns, needed: Sequence[Sequence[str]]) -> 
         line = header_line + 1
         try:
             for cells in reader:
-                row = Row(path, line, dict.fromkeys(columns, ""))
+                row = SheetRow(path, line, dict.fromkeys(columns, ""))
                 line = header_line + reader.line_num + 1
                 if cells == titles or not "".join(cells).strip():
                     continue

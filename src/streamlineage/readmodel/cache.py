@@ -33,14 +33,14 @@ _LOGIN_SETTINGS = (
     "ssl.keystore.location",
 )
 
-Progress = Callable[[int], None]
+ShowProgress = Callable[[int], None]
 """Is told how many offsets are left to read."""
 
 log = logging.getLogger(__name__)
 
 
 def read_from_kafka(
-    cluster: Cluster, topics: Collection[str], folder: Path | None, show: Progress, searchable: bool = False
+    cluster: Cluster, topics: Collection[str], folder: Path | None, show: ShowProgress, searchable: bool = False
 ) -> Database:
     """A database whose `writing` connection shows all that these topics hold now.
 
@@ -94,7 +94,7 @@ def _caught_up(
     cluster: Cluster,
     topics: Collection[str],
     found: Mapping[str, FoundTopic],
-    show: Progress,
+    show: ShowProgress,
     searchable: bool,
 ) -> Database:
     asked_at, runs = time.time(), found.get("runs")

@@ -59,7 +59,7 @@ class IndexedRun(NamedTuple):
     """A dataset, the UseKind, the time, the UseFlags and the version."""
 
 
-class Change(Struct, gc=False):
+class RecordChange(Struct, gc=False):
     """A record that is ready to be written. Without a value it is a tombstone."""
 
     topic: str
@@ -69,7 +69,7 @@ class Change(Struct, gc=False):
     """What `indexed_by` gives."""
 
 
-def change_of(topic: str, key: bytes, record: Record | None) -> Change:
+def change_of(topic: str, key: bytes, record: Record | None) -> RecordChange:
     """From a decoded record. Raises LookupError, TypeError or ValueError if the graph could not use it."""
     parts = orjson.loads(key)
     if type(parts) is not list or len(parts) != _KEY_LENGTHS[topic] or {*map(type, parts)} != {str}:
@@ -77,11 +77,11 @@ def change_of(topic: str, key: bytes, record: Record | None) -> Change:
     if topic == "edges" and {parts[0], parts[3]} != {"dataset", "job"}:
         raise ValueError("its key does not join a dataset and a job")
     if record is None:
-        return Change(topic, tuple(parts))
-    return Change(topic, tuple(parts), to_json(record), indexed_by(topic, record))
+        return RecordChange(topic, tuple(parts))
+    return RecordChange(topic, tuple(parts), to_json(record), indexed_by(topic, record))
 
 
-def received_change(received: Received) -> Change:
+def received_change(received: Received) -> RecordChange:
     """From Kafka, where anyone may have written, so the whole record is checked. Raises StreamlineageError."""
     topic, record = received.topic, received.decoded()
     try:

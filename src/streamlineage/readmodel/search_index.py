@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from streamlineage.elements.parts import NodeType
 from streamlineage.readmodel.database import Connection, Database
 from streamlineage.records.decoded import Record
 
@@ -19,7 +20,7 @@ _INDEXED_AT_ONCE = 5000
 _MOST_TERMS = 12
 _MOST_TRIGRAMS = 64
 
-Field = tuple[str, str]
+SearchField = tuple[str, str]
 """What kind of text it is, and the text."""
 
 
@@ -31,7 +32,7 @@ class Term(NamedTuple):
     """`names`, `words`, or both where either will do."""
 
 
-def searchable_fields(record: Record) -> Iterator[Field]:
+def searchable_fields(record: Record) -> Iterator[SearchField]:
     """The texts of a dataset's or job's record that search looks at, other than its name."""
     notes = record.get("column_notes", ())
     columns = [*record.get("columns", ()), *notes]
@@ -79,7 +80,7 @@ def index_some(database: Database) -> bool:
 
 def candidates(
     db: Connection, terms: Sequence[Term], type: str | None, after: tuple[str, str, str] | None
-) -> Iterator[tuple[int, str, str, str]]:
+) -> Iterator[tuple[int, NodeType, str, str]]:
     """In order, the id, type, namespace and name of each node whose document may hold every term."""
     longest_first = sorted(
         {Term(_storable(text), within) for text, within in terms if text}, key=lambda t: -len(t.text)

@@ -14,7 +14,7 @@ from streamlineage.kafka.offsets import Partition
 from streamlineage.kafka.topics import FoundTopic
 from streamlineage.kafka.trust import staleness_of
 from streamlineage.readmodel.database import DamagedDatabaseError, Database
-from streamlineage.readmodel.records import Change, IndexedRun, change_of, indexed_by
+from streamlineage.readmodel.records import IndexedRun, RecordChange, change_of, indexed_by
 from streamlineage.readmodel.search_index import index_some
 from streamlineage.records.decoded import Record
 from streamlineage.records.times import HOUR_MICROS, NEVER, now_micros
@@ -85,9 +85,9 @@ class Writer:
         self.commit()
         return {partition: at for partition, at in self._positions.items() if partition[0] in topics}
 
-    def write(self, changes: Iterable[Change], positions: Mapping[Partition, int] | None = None) -> None:
+    def write(self, changes: Iterable[RecordChange], positions: Mapping[Partition, int] | None = None) -> None:
         """`positions` are those after these changes. Of several changes to one key, the last counts."""
-        by_topic: defaultdict[str, dict[tuple[str, ...], Change]] = defaultdict(dict)
+        by_topic: defaultdict[str, dict[tuple[str, ...], RecordChange]] = defaultdict(dict)
         for change in changes:
             by_topic[change.topic][change.key] = change
         moved = {where: at for where, at in (positions or {}).items() if self._positions.get(where) != at}
@@ -110,7 +110,7 @@ class Writer:
             "SELECT namespace, name, run_id FROM runs JOIN nodes ON nodes.id = job WHERE observed < ? LIMIT ?",
             *(self._expired_before(), _EXPIRED_AT_ONCE),
         )
-        self.write(Change("runs", key) for key in keys)
+        self.write(RecordChange("runs", key) for key in keys)
         return len(keys) == _EXPIRED_AT_ONCE
 
     def index_for_search(self) -> bool:
@@ -147,7 +147,7 @@ class Writer:
                 return "is ahead of its topic"
         return None
 
-    def _write_edges(self, changes: Iterable[Change]) -> None:
+    def _write_edges(self, changes: Iterable[RecordChange]) -> None:
         kept, removed = [], []
         for change in changes:
             source, target = change.key[:3], change.key[3:]
@@ -163,7 +163,7 @@ class Writer:
             kept,
         )
 
-    def _write_columns(self, changes: Iterable[Change]) -> None:
+    def _write_columns(self, changes: Iterable[RecordChange]) -> None:
         db, kept, removed = self.database.writing, [], []
         cited: list[tuple[object, ...]] = []
         uncited: list[tuple[object, ...]] = []
@@ -190,7 +190,7 @@ class Writer:
         )
         db.run_many("INSERT INTO column_inputs VALUES (?, ?, ?, ?, ?)", cited)
 
-    def _write_descriptions(self, type: str, changes: Collection[Change]) -> None:
+    def _write_descriptions(self, type: str, changes: Collection[RecordChange]) -> None:
         db = self.database.writing
         by_id = {(self._id if change.value else self._release)((type, *change.key)): change for change in changes}
         self._to_index.update(by_id)
@@ -214,7 +214,7 @@ class Writer:
         for node, _ in before - after:
             self._released.setdefault(node, None)
 
-    def _write_runs(self, changes: Collection[Change]) -> None:
+    def _write_runs(self, changes: Collection[RecordChange]) -> None:
         if not changes:
             return
         db, expired_before = self.database.writing, self._expired_before()

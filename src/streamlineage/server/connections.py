@@ -46,14 +46,14 @@ class Connections:
         files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         # The other half is for the read model, Kafka and the page's files.
         self._most = MOST_CONNECTIONS if files == resource.RLIM_INFINITY else min(MOST_CONNECTIONS, files // 2)
-        self._quietest_first: OrderedDict[_Connection, None] = OrderedDict()
+        self._quietest_first: OrderedDict[_HttpConnection, None] = OrderedDict()
         self._quiet_until = 0.0
 
     def protocol(self, **arguments: Any) -> asyncio.Protocol:
         """Stands in for uvicorn's protocol class."""
-        return _Connection(self, **arguments)
+        return _HttpConnection(self, **arguments)
 
-    def admit(self, newcomer: "_Connection") -> None:
+    def admit(self, newcomer: "_HttpConnection") -> None:
         self._quietest_first[newcomer] = None
         if len(self._quietest_first) <= self._most:
             return
@@ -63,15 +63,15 @@ class Connections:
             self._quiet_until = now + _LOG_SECONDS
             log.warning("%d connections are open, which is the limit: closing those that are quietest", self._most)
 
-    def note_activity(self, connection: "_Connection") -> None:
+    def note_activity(self, connection: "_HttpConnection") -> None:
         if connection in self._quietest_first:
             self._quietest_first.move_to_end(connection)
 
-    def forget(self, connection: "_Connection") -> None:
+    def forget(self, connection: "_HttpConnection") -> None:
         self._quietest_first.pop(connection, None)
 
 
-class _Connection(H11Protocol):
+class _HttpConnection(H11Protocol):
     """Not httptools, with which uvicorn drops the body of a POST that offers HTTP/2, as Java's own HttpClient does."""
 
     def __init__(self, everyone: Connections, **arguments: Any) -> None:

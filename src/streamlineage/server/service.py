@@ -17,7 +17,7 @@ import uvicorn
 from streamlineage.access.keys import Keyring
 from streamlineage.health.coverage.checks import ExpectedJob
 from streamlineage.health.coverage.expected_jobs import as_in_graph
-from streamlineage.health.reconciliation.source import Source
+from streamlineage.health.reconciliation.source import ScheduleSource
 from streamlineage.kafka.sender import AsyncSender
 from streamlineage.reading.naming.names import Names
 from streamlineage.records.tags import PII, TagFilter
@@ -61,14 +61,14 @@ class ServeOptions:
     reconcile_every: timedelta
     expected_jobs: Collection[ExpectedJob] | None = None
     """As they are listed, before the name rules."""
-    source: Source | None = None
+    source: ScheduleSource | None = None
     tag: TagFilter = PII
     push_timeout: timedelta = timedelta(seconds=4)
     audit_log: Path | None = None
     is_open: bool = False
 
 
-class _Server(uvicorn.Server):
+class _HttpServer(uvicorn.Server):
     def __init__(self, config: uvicorn.Config, closing: Event) -> None:
         super().__init__(config)
         self._closing = closing
@@ -146,7 +146,7 @@ class Service:
             timeout_keep_alive=KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=_STOP_SECONDS,
         )
-        return _Server(config, self.streams.closing)
+        return _HttpServer(config, self.streams.closing)
 
     def run(self, listener: socket.socket) -> None:
         """Call it on the main thread."""

@@ -33,7 +33,7 @@ class Claim(NamedTuple):
         return self[:6]
 
 
-class Sample(NamedTuple):
+class AuditSample(NamedTuple):
     claims: list[Claim]
     population: dict[str, int]
     """How many edges each method has in the whole graph."""
@@ -49,7 +49,7 @@ class Score(NamedTuple):
     high: float | None
 
 
-def draw_sample(edges: Iterable[Record], size: int, seed: int) -> Sample:
+def draw_sample(edges: Iterable[Record], size: int, seed: int) -> AuditSample:
     """Up to `size` edges of each method: those with the least hash of seed and identity.
 
     So the order of the records cannot matter, and a larger sample holds the smaller one.
@@ -63,7 +63,7 @@ def draw_sample(edges: Iterable[Record], size: int, seed: int) -> Sample:
         return blake2b(encode_key(str(seed), *claim.identity), digest_size=16).digest()
 
     drawn = [claim for claims in strata.values() for claim in sorted(claims, key=lot)[:size]]
-    return Sample(sorted(drawn), {method: len(strata[method]) for method in sorted(strata)})
+    return AuditSample(sorted(drawn), {method: len(strata[method]) for method in sorted(strata)})
 
 
 def _claims(edge: Record) -> Iterator[Claim]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple, TextIO
 
 from streamlineage.health.audit.sampling import Claim
-from streamlineage.health.spreadsheets import Row, read_rows, write_rows
+from streamlineage.health.spreadsheets import SheetRow, read_rows, write_rows
 from streamlineage.reading.problems import quoted
 
 _IDENTITY = Claim._fields[:6]
@@ -30,7 +30,7 @@ def write_sheet(file: TextIO, claims: Iterable[Claim]) -> None:
 
 def read_marks(paths: Iterable[Path]) -> Marks:
     """Several owners may each return a copy of the sheet. An edge counts once, and their verdicts must agree."""
-    rows: dict[object, Row] = {}
+    rows: dict[object, SheetRow] = {}
     for path in paths:
         for row in read_rows(path, _COLUMNS, [("verdict", *_IDENTITY)]):
             verdict = _verdict(row)
@@ -48,7 +48,7 @@ def read_marks(paths: Iterable[Path]) -> Marks:
     return Marks(verdicts, sum(row.cells["verdict"].casefold() == _TICK for row in rows.values()))
 
 
-def _verdict(row: Row) -> bool | None:
+def _verdict(row: SheetRow) -> bool | None:
     text = row.cells["verdict"]
     if text.casefold() not in _VERDICTS:
         raise row.error(f"the verdict {quoted(text)} is not understood: write yes or no, or leave it empty")

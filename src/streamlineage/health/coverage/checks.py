@@ -1,6 +1,6 @@
 """What is missing from the graph, by namespace and producer. It is free of I/O: the time arrives as an argument.
 
-A check is a function from the `CheckInput` to one `Finding` for each thing that it looked at.
+A check is a function from the `CheckInput` to one `CheckedItem` for each thing that it looked at.
 To add one, list it in CHECKS.
 """
 
@@ -14,9 +14,9 @@ from typing import NamedTuple
 from typing_extensions import TypedDict
 
 from streamlineage.durations import format_duration
-from streamlineage.health.drift.comparison import Comparison, Kind, compare
+from streamlineage.health.drift.comparison import DriftKind, EdgeComparison, compare
 from streamlineage.health.jobs.rhythm import FEWEST_SAMPLES, Rhythm, find_rhythm
-from streamlineage.health.jobs.summaries import DatasetSummary, JobSummary, summarise_datasets, summarise_jobs
+from streamlineage.health.jobs.summaries import DatasetOverview, JobOverview, summarise_datasets, summarise_jobs
 from streamlineage.records.decoded import Name, Record
 from streamlineage.records.tags import PII, TagFilter
 from streamlineage.records.times import format_time
@@ -53,7 +53,7 @@ class CoverageFields(TypedDict):
     ratio: float
 
 
-class Row(NamedTuple):
+class CoverageRow(NamedTuple):
     """One check's result, for one namespace and producer."""
 
     check: str
@@ -86,12 +86,12 @@ class Row(NamedTuple):
 
 
 class Coverage(NamedTuple):
-    rows: list[Row]
+    rows: list[CoverageRow]
     silent: dict[tuple[str, str], bool]
     """For each (namespace, producer) with runs. False too while its rhythm is unknown."""
 
 
-class Finding(NamedTuple):
+class CheckedItem(NamedTuple):
     namespace: str
     producer: str
     name: str
@@ -104,13 +104,13 @@ class Finding(NamedTuple):
 
 @dataclass
 class CheckInput:
-    jobs: Mapping[Name, JobSummary]
-    datasets: DatasetSummary
+    jobs: Mapping[Name, JobOverview]
+    datasets: DatasetOverview
     expected_jobs: set[ExpectedJob]
     now_seconds: int
 
     @cached_property
-    def live_jobs(self) -> dict[Name, JobSummary]:
+    def live_jobs(self) -> dict[Name, JobOverview]:
         """The jobs, less retired ones and single statements, which their parents answer for."""
         jobs = {name: job for name, job in self.jobs.items() if not _is_statement(job)}
         retired = {name for name, job in jobs.items() if _is_retired(job)}
@@ -122,7 +122,7 @@ class CheckInput:
         return {name: rhythm for name, job in self.live_jobs.items() if (rhythm := _rhythm_of(job))}
 
     @cached_property
-    def comparisons(self) -> list[Comparison]:
+    def comparisons(self) -> list[EdgeComparison]:
         return list(compare(self.jobs, self.datasets))
 
     def ancestors(self, names: Iterable[Name]) -> set[Name]:
@@ -135,16 +135,16 @@ class CheckInput:
         return found
 
 
-def _is_retired(job: JobSummary) -> bool:
+def _is_retired(job: JobOverview) -> bool:
     """By its record or, without one, because it has lost every edge that a run proved, which nothing else causes."""
     return job.had_edges and not job.has_edges if job.retired is None else job.retired
 
 
-def _is_statement(job: JobSummary) -> bool:
+def _is_statement(job: JobOverview) -> bool:
     return job.job_type in _STATEMENTS and bool(job.parents) and not (job.names_datasets or job.has_edges)
 
 
-def _rhythm_of(job: JobSummary) -> Rhythm | None:
+def _rhythm_of(job: JobOverview) -> Rhythm | None:
     if job.heartbeats is not None:
         if not job.has_evidence:
             return None  # A stream that sends only its START is quiet while it is well.
@@ -162,29 +162,29 @@ def _silence(rhythm: Rhythm, now_seconds: int) -> str | None:
     return f"silent since {format_time(rhythm.last * _MICROS)[:19]}Z; it usually pauses for up to {usual}"
 
 
-def _expected_jobs(given: CheckInput) -> Iterator[Finding]:
+def _expected_jobs(given: CheckInput) -> Iterator[CheckedItem]:
     reporting = {name for name, job in given.jobs.items() if job.reported}
     spellings = {text: job for job in sorted(reporting, reverse=True) for text in (job[1], "/".join(job))}
     expected = {(space, name) if space else spellings.get(name, (ANY, name)) for space, name in given.expected_jobs}
     for namespace, name in expected:
-        yield Finding(namespace, ANY, name, None if (namespace, name) in reporting else "no run was reported")
+        yield CheckedItem(namespace, ANY, name, None if (namespace, name) in reporting else "no run was reported")
 
 
-def _runs_with_datasets(given: CheckInput) -> Iterator[Finding]:
+def _runs_with_datasets(given: CheckInput) -> Iterator[CheckedItem]:
     wrappers = given.ancestors(name for name, job in given.jobs.items() if job.names_datasets)
     for name, job in given.live_jobs.items():
         bare = 0 if name in wrappers or job.job_type in _WRAPPERS else job.bare_runs
         if checked := job.completed_runs - job.bare_runs + bare:
             gap = f"{bare:,} of {checked:,} completed runs named no dataset" if bare else None
-            yield Finding(name[0], job.producer, name[1], gap, checked, bare)
+            yield CheckedItem(name[0], job.producer, name[1], gap, checked, bare)
 
 
-def _active_jobs(given: CheckInput) -> Iterator[Finding]:
+def _active_jobs(given: CheckInput) -> Iterator[CheckedItem]:
     for name, rhythm in given.rhythms.items():
-        yield Finding(name[0], given.jobs[name].producer, name[1], _silence(rhythm, given.now_seconds))
+        yield CheckedItem(name[0], given.jobs[name].producer, name[1], _silence(rhythm, given.now_seconds))
 
 
-def _active_producers(given: CheckInput) -> Iterator[Finding]:
+def _active_producers(given: CheckInput) -> Iterator[CheckedItem]:
     groups = defaultdict(list)
     for name, job in given.live_jobs.items():
         groups[name[0], job.producer].append(name)
@@ -194,10 +194,10 @@ def _active_producers(given: CheckInput) -> Iterator[Finding]:
             last = max(max(given.jobs[name].seconds, default=0) for name in names)
             steady = chain.from_iterable(given.jobs[name].seconds for name in names if name in given.rhythms)
             quickest = min(filter(None, [find_rhythm(steady), *rhythms]), key=lambda rhythm: rhythm.usual_pause)
-            yield Finding(namespace, producer, producer, _silence(quickest._replace(last=last), given.now_seconds))
+            yield CheckedItem(namespace, producer, producer, _silence(quickest._replace(last=last), given.now_seconds))
 
 
-def _written_datasets(given: CheckInput) -> Iterator[Finding]:
+def _written_datasets(given: CheckInput) -> Iterator[CheckedItem]:
     identity = given.datasets.identity
     written = {identity(dataset) for job in given.jobs.values() for dataset in job.writes}
     read: defaultdict[str, set[Name]] = defaultdict(set)
@@ -206,50 +206,50 @@ def _written_datasets(given: CheckInput) -> Iterator[Finding]:
     for producer, datasets in read.items():
         for dataset in datasets:
             gap = None if identity(dataset) in written else "read, but never written"
-            yield Finding(dataset[0], producer, dataset[1], gap)
+            yield CheckedItem(dataset[0], producer, dataset[1], gap)
 
 
-def _two_sided_jobs(given: CheckInput) -> Iterator[Finding]:
+def _two_sided_jobs(given: CheckInput) -> Iterator[CheckedItem]:
     # An application reads what its actions look at, and leaves the writing to its child jobs.
     above_writers = given.ancestors(name for name, job in given.jobs.items() if job.writes)
     for (namespace, name), job in given.jobs.items():
         is_wrapper = job.job_type in _WRAPPERS and (namespace, name) in above_writers
         if job.has_edges and job.job_type != "TEST" and not is_wrapper:
             gap = None if job.reads and job.writes else "only reads" if job.reads else "only writes"
-            yield Finding(namespace, job.producer, name, gap)
+            yield CheckedItem(namespace, job.producer, name, gap)
 
 
-def _settled_jobs(given: CheckInput) -> Iterator[Finding]:
+def _settled_jobs(given: CheckInput) -> Iterator[CheckedItem]:
     for (namespace, name), job in given.live_jobs.items():
         if job.gaps or job.has_edges:
-            yield Finding(namespace, job.producer, name, "; ".join(job.gaps) or None)
+            yield CheckedItem(namespace, job.producer, name, "; ".join(job.gaps) or None)
 
 
-def _plausible_times(given: CheckInput) -> Iterator[Finding]:
+def _plausible_times(given: CheckInput) -> Iterator[CheckedItem]:
     horizon = format_time((given.now_seconds + _CLOCK_SLACK_SECONDS) * _MICROS)
     for (namespace, name), job in given.jobs.items():
         if job.newest_observed:
             time, run_id = job.newest_observed
             gap = f"run {run_id} is dated {time[:19]}Z, so no real run replaces its edges: void it"
-            yield Finding(namespace, job.producer, name, gap if time > horizon else None)
+            yield CheckedItem(namespace, job.producer, name, gap if time > horizon else None)
 
 
-def _paired_jobs(given: CheckInput) -> Iterator[Finding]:
+def _paired_jobs(given: CheckInput) -> Iterator[CheckedItem]:
     for (namespace, name), job in given.jobs.items():
         if (reads := len(job.reads) - job.inferred_reads) > 1 and len(job.writes) > 1:
             writes = f"{job.unpaired_writes:,} of its {len(job.writes):,} writes"
             gap = f"nothing says which of its {reads:,} reads feed {writes}"
-            yield Finding(namespace, job.producer, name, gap if job.unpaired_writes else None)
+            yield CheckedItem(namespace, job.producer, name, gap if job.unpaired_writes else None)
 
 
-def _column_lineage(given: CheckInput) -> Iterator[Finding]:
+def _column_lineage(given: CheckInput) -> Iterator[CheckedItem]:
     for (namespace, name), job in given.jobs.items():
         for dataset in job.observed_writes:
             gap = None if dataset in job.writes_with_columns else "no column lineage"
-            yield Finding(namespace, job.producer, f"{name} -> {'/'.join(dataset)}", gap)
+            yield CheckedItem(namespace, job.producer, f"{name} -> {'/'.join(dataset)}", gap)
 
 
-def _tagged_columns(given: CheckInput) -> Iterator[Finding]:
+def _tagged_columns(given: CheckInput) -> Iterator[CheckedItem]:
     identity, opaque = given.datasets.identity, defaultdict(set)
     tagged = {identity(name) for name, _ in given.datasets.tagged}
     for name, job in given.jobs.items():
@@ -262,19 +262,19 @@ def _tagged_columns(given: CheckInput) -> Iterator[Finding]:
         readers = sorted(opaque.get(dataset, ()))
         more = f" and {len(readers) - _MOST_READERS:,} more" if len(readers) > _MOST_READERS else ""
         gap = f"read without column lineage by {', '.join(readers[:_MOST_READERS])}{more}" if readers else None
-        yield Finding(name[0], ANY, f"{name[1]}.{column}", gap)
+        yield CheckedItem(name[0], ANY, f"{name[1]}.{column}", gap)
 
 
-def _without_drift(kind: Kind, given: CheckInput) -> Iterator[Finding]:
+def _without_drift(kind: DriftKind, given: CheckInput) -> Iterator[CheckedItem]:
     for row in given.comparisons:
         if row.kind in (kind, "agreed"):
             name = f"{row.job[1]} {'<-' if row.side == 'read' else '->'} {'/'.join(row.dataset)}"
             when = f" (last ran {row.last_ran.time[:19]}Z)" if row.last_ran else ""
             gap = f"{kind}: {row.detail}{when}" if row.kind == kind else None
-            yield Finding(row.job[0], given.jobs[row.job].producer, name, gap)
+            yield CheckedItem(row.job[0], given.jobs[row.job].producer, name, gap)
 
 
-CHECKS: dict[str, Callable[[CheckInput], Iterable[Finding]]] = {
+CHECKS: dict[str, Callable[[CheckInput], Iterable[CheckedItem]]] = {
     "expected_jobs": _expected_jobs,
     "runs_with_datasets": _runs_with_datasets,
     "active_jobs": _active_jobs,
@@ -313,7 +313,7 @@ def measure_coverage(
     return Coverage(rows, dict(sorted(silent.items())))
 
 
-def _rows(check: str, findings: Iterable[Finding]) -> Iterator[Row]:
+def _rows(check: str, findings: Iterable[CheckedItem]) -> Iterator[CoverageRow]:
     checked, missing = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
     gaps: defaultdict[tuple[str, str], dict[str, str]] = defaultdict(dict)
     for finding in findings:
@@ -322,4 +322,4 @@ def _rows(check: str, findings: Iterable[Finding]) -> Iterator[Row]:
             missing[group] += finding.missing
             gaps[group][finding.name] = finding.gap
     for group in sorted(checked):
-        yield Row(check, *group, checked[group], missing[group], dict(sorted(gaps.pop(group, {}).items())))
+        yield CoverageRow(check, *group, checked[group], missing[group], dict(sorted(gaps.pop(group, {}).items())))

@@ -10,12 +10,12 @@ from typing import Literal, NamedTuple, get_args
 from typing_extensions import TypedDict
 
 from streamlineage.graph.descriptions import NameFields
-from streamlineage.health.jobs.summaries import DatasetSummary, JobSummary, LastUse
+from streamlineage.health.jobs.summaries import DatasetOverview, JobOverview, LastUse
 from streamlineage.records.decoded import Name
 
-Kind = Literal["dormant", "undeclared", "never_ran", "side_unreported", "side_undeclared", "agreed"]
-Side = Literal["read", "write"]
-DRIFT: tuple[Kind, ...] = ("dormant", "undeclared")
+DriftKind = Literal["dormant", "undeclared", "never_ran", "side_unreported", "side_undeclared", "agreed"]
+EdgeKind = Literal["read", "write"]
+DRIFT: tuple[DriftKind, ...] = ("dormant", "undeclared")
 _START = "start"
 """The method of a run that announces its own datasets. That is no plan to hold the run against."""
 
@@ -23,9 +23,9 @@ _START = "start"
 class DriftedEdge(TypedDict):
     """A comparison as the command and the route give it."""
 
-    kind: Kind
+    kind: DriftKind
     job: NameFields
-    side: Side
+    side: EdgeKind
     dataset: NameFields
     methods: list[str]
     last_ran: str | None
@@ -33,12 +33,12 @@ class DriftedEdge(TypedDict):
     detail: str
 
 
-class Comparison(NamedTuple):
+class EdgeComparison(NamedTuple):
     """One dataset, whatever its names, on one side of one job."""
 
     job: Name
-    kind: Kind
-    side: Side
+    kind: DriftKind
+    side: EdgeKind
     dataset: Name
     methods: list[str]
     """Those that declare it."""
@@ -60,14 +60,14 @@ class Comparison(NamedTuple):
 
 
 def compare(
-    jobs: Mapping[Name, JobSummary], datasets: DatasetSummary, methods: Collection[str] = ()
-) -> Iterator[Comparison]:
+    jobs: Mapping[Name, JobOverview], datasets: DatasetOverview, methods: Collection[str] = ()
+) -> Iterator[EdgeComparison]:
     """Every edge of every job that has a declaration by one of `methods`, or by any if none is given."""
     behind = {output: set(job.reads) for job in jobs.values() for output in datasets.ephemeral.intersection(job.writes)}
     for name, job in jobs.items():
         found = {method for declared in job.declared.values() for method in declared} - {_START}
         if counted := found.intersection(methods or found):
-            for side in get_args(Side):
+            for side in get_args(EdgeKind):
                 yield from _compare_side(name, job, side, counted, datasets, behind)
 
 
@@ -81,12 +81,12 @@ def _read_through(names: Iterable[Name], behind: Mapping[Name, set[Name]]) -> se
 
 def _compare_side(
     name: Name,
-    job: JobSummary,
-    side: Side,
+    job: JobOverview,
+    side: EdgeKind,
     methods: set[str],
-    datasets: DatasetSummary,
+    datasets: DatasetOverview,
     behind: Mapping[Name, set[Name]],
-) -> Iterator[Comparison]:
+) -> Iterator[EdgeComparison]:
     declared: dict[Name, dict[str, str]] = {}
     spellings: dict[Name, Name] = {}
     for (of, dataset), times in sorted(job.declared.items()):
@@ -105,7 +105,7 @@ def _compare_side(
 
     for identity in declared.keys() | observed.keys():
         use, used_as = observed.get(identity) or earlier.get(identity) or (None, identity)
-        kind: Kind
+        kind: DriftKind
         if identity in declared and identity in observed:
             kind, detail = "agreed", "declared and observed"
         elif identity in implied and identity in observed:
@@ -122,11 +122,11 @@ def _compare_side(
             lookalike = strays.get(spellings[identity][1].casefold())
             kind, detail = "dormant", _dormancy(use, lookalike, min(declared[identity].values()) > newest)
         dataset = spellings.get(identity, used_as)
-        yield Comparison(name, kind, side, dataset, sorted(declared.get(identity, ())), use, detail)
+        yield EdgeComparison(name, kind, side, dataset, sorted(declared.get(identity, ())), use, detail)
 
 
 def _newest(
-    uses: Mapping[tuple[str, Name], LastUse], side: str, datasets: DatasetSummary
+    uses: Mapping[tuple[str, Name], LastUse], side: str, datasets: DatasetOverview
 ) -> dict[Name, tuple[LastUse, Name]]:
     """For each dataset, its newest use and the name that was used in it."""
     found = sorted((use, dataset) for (of, dataset), use in uses.items() if of == side)

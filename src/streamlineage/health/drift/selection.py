@@ -6,9 +6,9 @@ from itertools import chain
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph.search import require_namespace
-from streamlineage.health.drift.comparison import DRIFT, Comparison, compare
+from streamlineage.health.drift.comparison import DRIFT, EdgeComparison, compare
 from streamlineage.health.jobs.choosing import find_job
-from streamlineage.health.jobs.summaries import JobSummary, summarise_datasets, summarise_jobs
+from streamlineage.health.jobs.summaries import JobOverview, summarise_datasets, summarise_jobs
 from streamlineage.reading.naming.names import Names, matches
 from streamlineage.readmodel.reader import Reader
 from streamlineage.records.decoded import Name, Record
@@ -26,7 +26,7 @@ NOT_COMPARED = {
 
 def compare_jobs(
     reader: Reader, given: Collection[str], namespace: str | None, methods: Collection[str], names: Names
-) -> list[Comparison]:
+) -> list[EdgeComparison]:
     """In order, the comparisons of the jobs that `given` names, or of all. Only jobs with declarations are read."""
     chosen = reader.jobs_with_declarations()
     if given or namespace is not None:
@@ -46,8 +46,8 @@ def compare_jobs(
 
 
 def wanted_rows(
-    compared: Iterable[Comparison], kinds: Collection[str], dormant_for: timedelta | None, now: int
-) -> list[Comparison]:
+    compared: Iterable[EdgeComparison], kinds: Collection[str], dormant_for: timedelta | None, now: int
+) -> list[EdgeComparison]:
     rows = [row for row in compared if row.kind in (kinds or DRIFT)]
     if dormant_for is None:
         return rows
@@ -65,7 +65,7 @@ def _chosen_jobs(jobs: Collection[Name], given: Collection[str], namespace: str 
     return set(chosen if given else within)
 
 
-def _require_methods(jobs: Mapping[Name, JobSummary], methods: Collection[str]) -> None:
+def _require_methods(jobs: Mapping[Name, JobOverview], methods: Collection[str]) -> None:
     known = {method for job in jobs.values() for declared in job.declared.values() for method in declared}
     for method in methods:
         if method not in known:

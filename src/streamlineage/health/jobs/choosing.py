@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from difflib import get_close_matches
 
 from streamlineage.errors import StreamlineageError
-from streamlineage.health.jobs.summaries import JobSummary
+from streamlineage.health.jobs.summaries import JobOverview
 from streamlineage.reading.naming.names import Names, matches
 from streamlineage.reading.naming.spelling import split
 from streamlineage.records.decoded import Name
@@ -35,7 +35,7 @@ def matching_jobs(jobs: Collection[Name], pattern: str, namespace: str | None) -
     raise StreamlineageError(f"no job matches {pattern}{_within(namespace)}: `streamlineage search` shows the names")
 
 
-def silent_jobs(jobs: Mapping[Name, JobSummary], since: int, namespace: str | None) -> list[Name]:
+def silent_jobs(jobs: Mapping[Name, JobOverview], since: int, namespace: str | None) -> list[Name]:
     """Those that have edges, and no declaration and no event of any run after `since`."""
     cutoff = format_time(since)
     return sorted(

@@ -30,7 +30,7 @@ class LastUse(NamedTuple):
 
 
 @dataclass(slots=True)
-class JobSummary:
+class JobOverview:
     """There may be one for each of a million jobs, so it holds lists where sets would be the plainer choice."""
 
     producer: str = DECLARED
@@ -87,7 +87,7 @@ class JobSummary:
         return max(self.last_run[0], self.last_declared)
 
 
-class DatasetSummary(NamedTuple):
+class DatasetOverview(NamedTuple):
     joined: Mapping[Name, Name]
     """One name for all the names of a dataset."""
     tagged: set[tuple[Name, str]]
@@ -105,14 +105,14 @@ def summarise_jobs(
     runs: Iterable[Record],
     job_records: Iterable[Record] = (),
     declaring: Container[Name] | None = None,
-) -> dict[Name, JobSummary]:
+) -> dict[Name, JobOverview]:
     """Iterates each once. `declaring` holds the jobs with declarations, if they are known, which saves memory."""
     shared: dict[Any, Any] = {}
 
     def share(name: Name) -> Name:
         return shared.get(name) or shared.setdefault(name, (intern(name[0]), name[1]))  # type: ignore[no-any-return]
 
-    jobs: defaultdict[Name, JobSummary] = defaultdict(JobSummary)
+    jobs: defaultdict[Name, JobOverview] = defaultdict(JobOverview)
     for edge in edges:
         name, dataset = job_and_dataset(edge)
         _add_edge(jobs[intern(name[0]), name[1]], share(dataset), edge, declaring is None or name in declaring)
@@ -127,7 +127,7 @@ def summarise_jobs(
     return dict(jobs)
 
 
-def summarise_datasets(datasets: Iterable[Record], tag: TagFilter) -> DatasetSummary:
+def summarise_datasets(datasets: Iterable[Record], tag: TagFilter) -> DatasetOverview:
     links: list[tuple[Name, Name]] = []
     tagged: set[tuple[Name, str]] = set()
     ephemeral: set[Name] = set()
@@ -143,10 +143,10 @@ def summarise_datasets(datasets: Iterable[Record], tag: TagFilter) -> DatasetSum
             every = [column["name"] for column in dataset["columns"]] or ["*"]
             for found in filter(tag.matches, dataset["tags"]):
                 tagged.update((name, column) for column in ([found["column"]] if found["column"] else every))
-    return DatasetSummary(joined_names(links), tagged, frozenset(ephemeral))
+    return DatasetOverview(joined_names(links), tagged, frozenset(ephemeral))
 
 
-def _add_edge(job: JobSummary, dataset: Name, edge: Record, may_declare: bool) -> None:
+def _add_edge(job: JobOverview, dataset: Name, edge: Record, may_declare: bool) -> None:
     (job.reads if edge["kind"] == "read" else job.writes).append(dataset)
     job.last_declared = max([job.last_declared, *(entry["event_time"] for entry in edge["declared"])])
     # An inference is no plan that a run could drift from.
@@ -166,7 +166,7 @@ def _add_edge(job: JobSummary, dataset: Name, edge: Record, may_declare: bool) -
             job.observed_writes.append(dataset)
 
 
-def _add_run(job: JobSummary, run: Record) -> None:
+def _add_run(job: JobOverview, run: Record) -> None:
     times = [entry["event_time"] for entry in run["timeline"][-_UNBROKEN_TIMELINE:]]
     seconds = [int(datetime.fromisoformat(time).timestamp()) for time in times]
     job.seconds.extend(seconds)
@@ -193,7 +193,7 @@ def _add_run(job: JobSummary, run: Record) -> None:
         job.occasions += (occasion,)
 
 
-def _note_if_newest(job: JobSummary, time: str, run: Record) -> bool:
+def _note_if_newest(job: JobOverview, time: str, run: Record) -> bool:
     job.reported = True
     if (time, run["run_id"]) < job.last_run:
         return False

@@ -33,7 +33,7 @@ class _Attempt(BaseModel):
         return run._replace(outcomes=_OUTCOMES.get(self.state or "", frozenset()))
 
 
-class _DagRun(_Attempt):
+class _ListedDagRun(_Attempt):
     logical_date: AwareDatetime | None
     run_after: AwareDatetime
 
@@ -45,7 +45,7 @@ class _Try(_Attempt):
     hostname: str | None
 
 
-class _TaskInstance(_Try, _DagRun):
+class _TaskInstance(_Try, _ListedDagRun):
     """The latest try, which alone carries its DAG run's dates."""
 
 
@@ -75,14 +75,14 @@ class Airflow:
         # By update, not by end: a run in flight must be listed too, or it would be called unknown.
         window = {"updated_at_gte": format_time(since)}
         with httpx.Client(timeout=_TIMEOUT_SECONDS) as http:
-            runs = [self._dag_run(run) for run in self._pages(http, "~/dagRuns", "dag_runs", _DagRun, window)]
+            runs = [self._dag_run(run) for run in self._pages(http, "~/dagRuns", "dag_runs", _ListedDagRun, window)]
             for task in self._pages(http, "~/dagRuns/~/taskInstances", "task_instances", _TaskInstance, window):
                 runs += (self._task_run(task, attempt) for attempt in self._tries(http, task))
         # A row that changes while we page may come twice.
         distinct = list({run.run_id: run for run in runs}.values())
         return Schedule(distinct, (since, now), frozenset({self._namespace}), frozenset({"TASK"}))
 
-    def _dag_run(self, run: _DagRun) -> Expected:
+    def _dag_run(self, run: _ListedDagRun) -> Expected:
         # The id changes each time that the run is cleared, and the API does not say how often that was.
         first_id = run_id(run.logical_date or run.run_after, self._namespace, run.dag_id, 0)
         expected = run.expected(run.dag_run_id, self._namespace, run.dag_id, first_id)

@@ -10,7 +10,7 @@ import orjson
 
 from streamlineage.health.reconciliation.matching import ENDED, FAILED, SUCCEEDED, Expected, Schedule
 from streamlineage.health.reconciliation.moments import DateOrder, read_moment
-from streamlineage.health.spreadsheets import Row, describe, locate, opened, read_rows
+from streamlineage.health.spreadsheets import SheetRow, describe, locate, opened, read_rows
 from streamlineage.reading.parsing.times import read_run_id
 from streamlineage.reading.problems import quoted
 
@@ -61,14 +61,14 @@ class Export(NamedTuple):
         namespaces = frozenset(run.namespace for run in scheduled if run.namespace)
         return Schedule(runs, (min(times), max(times)) if times else None, namespaces)
 
-    def _rows(self) -> Iterator[Row]:
+    def _rows(self) -> Iterator[SheetRow]:
         with opened(self.path) as file:
             start = file.read(4096).lstrip()
         if self.path.suffix.lower() in (".json", ".jsonl", ".ndjson") or re.match(r"\{|\[\s*[{\]]", start):
             return _json_rows(self.path)
         return read_rows(self.path, COLUMNS, _NEEDED)
 
-    def _expected(self, row: Row) -> Expected:
+    def _expected(self, row: SheetRow) -> Expected:
         cells = {name: text for name, text in row.cells.items() if text and text.lower() not in _NULLS}
         job, run_id = row.cells["job"] or None, cells.get("run_id")
         query_id = None if run_id else cells.get("query_id") or (None if job else cells.get("job_id"))
@@ -97,7 +97,7 @@ class Export(NamedTuple):
             reports=word not in _NOT_RUN,
         )
 
-    def _time(self, row: Row, column: str) -> int:
+    def _time(self, row: SheetRow, column: str) -> int:
         try:
             return read_moment(row.cells[column], self.zone, self.date_order)
         except ValueError as error:
@@ -115,9 +115,9 @@ def _identity(run: Expected) -> object:
     return run.label
 
 
-def _json_rows(path: Path) -> Iterator[Row]:
+def _json_rows(path: Path) -> Iterator[SheetRow]:
     for line, record in _json_records(path):
-        row = Row(path, line, dict.fromkeys(COLUMNS, ""))
+        row = SheetRow(path, line, dict.fromkeys(COLUMNS, ""))
         if not isinstance(record, dict):
             raise row.error("this is not a JSON object")
         if isinstance(job := record.get("job"), dict):
@@ -139,6 +139,6 @@ def _json_records(path: Path) -> Iterator[tuple[int, object]]:
                 try:
                     value = orjson.loads(text)
                 except orjson.JSONDecodeError as error:
-                    where = Row(path, line + text[: error.pos].rstrip().count("\n"), {})
+                    where = SheetRow(path, line + text[: error.pos].rstrip().count("\n"), {})
                     raise where.error(f"this is not JSON Lines or a JSON array: {error.msg}") from None
                 yield from enumerate(value, 1) if is_array else [(line, value)]

@@ -19,8 +19,8 @@ from streamlineage.records.decoded import Name
 from streamlineage.records.outcomes import outcome_of
 from streamlineage.records.times import EARLIEST, LATEST, MICROSECOND, format_time, to_micros
 
-Kind = Literal["never_reported", "no_start", "no_end", "wrong_outcome", "unknown_run"]
-KINDS: tuple[Kind, ...] = get_args(Kind)
+FindingKind = Literal["never_reported", "no_start", "no_end", "wrong_outcome", "unknown_run"]
+KINDS: tuple[FindingKind, ...] = get_args(FindingKind)
 
 SUCCEEDED = frozenset({"COMPLETE"})
 FAILED = frozenset({"FAIL", "ABORT"})
@@ -81,7 +81,7 @@ class Terms(NamedTuple):
 
 
 class Finding(NamedTuple):
-    kind: Kind
+    kind: FindingKind
     namespace: str | None
     job: str | None
     run_id: str | None
@@ -109,7 +109,7 @@ class Report(NamedTuple):
         return self.agreed / self.judged if self.judged else None
 
     @property
-    def counts(self) -> dict[Kind, int]:
+    def counts(self) -> dict[FindingKind, int]:
         found = Counter(finding.kind for finding in self.findings)
         return {kind: found[kind] for kind in KINDS}
 
@@ -135,7 +135,7 @@ class _Reported(NamedTuple):
 
 def reconcile(schedule: Schedule, runs: Iterable[Mapping[str, Any]], now: int, terms: Terms) -> Report:
     """`runs` are decoded run records."""
-    return _Comparison(schedule, now, terms).report(runs)
+    return _IndexedSchedule(schedule, now, terms).report(runs)
 
 
 def expected_jobs(schedule: Schedule, terms: Terms, default_namespace: str) -> set[Name]:
@@ -156,7 +156,7 @@ def _in_graph(job: Name, names: Names, terms: Terms) -> Name | None:
     return name
 
 
-class _Comparison:
+class _IndexedSchedule:
     """A schedule, indexed by everything that a reported run may be matched on."""
 
     def __init__(self, schedule: Schedule, now: int, terms: Terms) -> None:
@@ -310,7 +310,7 @@ class _Comparison:
         return "judged" if expected.outcomes and (time is None or time <= self._end) else "pending"
 
 
-def _faults(expected: Expected, run: _Reported | None) -> Iterator[Kind]:
+def _faults(expected: Expected, run: _Reported | None) -> Iterator[FindingKind]:
     if run is None:
         yield "never_reported"
         return
@@ -322,7 +322,7 @@ def _faults(expected: Expected, run: _Reported | None) -> Iterator[Kind]:
         yield "wrong_outcome"
 
 
-def _finding(kind: Kind, expected: Expected, run: _Reported | None) -> Finding:
+def _finding(kind: FindingKind, expected: Expected, run: _Reported | None) -> Finding:
     time = min(_times(expected), default=run.first_at if run else None)
     namespace, job, run_id = run[:3] if run else (expected.namespace, expected.job, expected.run_id)
     when, state = None if time is None else format_time(time), run.state if run else None

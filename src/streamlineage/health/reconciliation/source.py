@@ -8,13 +8,13 @@ from streamlineage.reading.naming.names import NameSettings
 from streamlineage.records.decoded import Name
 
 
-class Source(NamedTuple):
+class ScheduleSource(NamedTuple):
     read: Callable[[int, int], Schedule]
     """Takes the start of the window and the time now. Raises StreamlineageError."""
     terms: Terms
     default_namespace: str
 
-    def with_names(self, names: NameSettings) -> "Source":
+    def with_names(self, names: NameSettings) -> "ScheduleSource":
         return self._replace(terms=self.terms._replace(names=names))
 
     def schedule(self, now: int) -> Schedule:

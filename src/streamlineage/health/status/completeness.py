@@ -9,26 +9,26 @@ from streamlineage.readmodel.reader import Reader
 from streamlineage.records.outcomes import RunProgress
 from streamlineage.records.times import MICROSECOND
 
-Class = Literal["whole", "no_start", "no_end", "open"]
-CLASSES: tuple[Class, ...] = get_args(Class)
+RunClass = Literal["whole", "no_start", "no_end", "open"]
+CLASSES: tuple[RunClass, ...] = get_args(RunClass)
 
 
-def classify(run: RunProgress, now: int, run_timeout: timedelta) -> Class:
+def classify(run: RunProgress, now: int, run_timeout: timedelta) -> RunClass:
     if run.ended:
         return "whole" if run.started else "no_start"
     return "open" if run.streaming or now - run.time <= run_timeout // MICROSECOND else "no_end"
 
 
-def completeness(counts: Mapping[Class, int]) -> float | None:
+def completeness(counts: Mapping[RunClass, int]) -> float | None:
     """The share of the judged runs that were reported whole. None while no run can be judged."""
     judged = counts["whole"] + counts["no_start"] + counts["no_end"]
     return counts["whole"] / judged if judged else None
 
 
-def count_runs(reader: Reader, now: int, since: int, run_timeout: timedelta) -> dict[str, Counter[Class]]:
+def count_runs(reader: Reader, now: int, since: int, run_timeout: timedelta) -> dict[str, Counter[RunClass]]:
     """By their jobs' namespaces and by class, the runs of which a worker has had news since then."""
     timely = max(since, now - run_timeout // MICROSECOND)
-    recent, counts = reader.run_counts(timely), defaultdict[str, Counter[Class]](Counter)
+    recent, counts = reader.run_counts(timely), defaultdict[str, Counter[RunClass]](Counter)
     for time, found in (timely, recent), (timely - 1, reader.run_counts(since) - recent):
         for (namespace, bits), runs in found.items():
             counts[namespace][classify(RunProgress.from_bits(time, bits), now, run_timeout)] += runs

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from streamlineage.health.status.completeness import CLASSES, Class, completeness, count_runs
+from streamlineage.health.status.completeness import CLASSES, RunClass, completeness, count_runs
 from streamlineage.kafka.lag import count_workers, measure_backlog
 from streamlineage.kafka.meta import for_live_graph, input_losses, read_meta
 from streamlineage.reading.naming.names import GENERATION
@@ -19,7 +19,7 @@ def read_status(settings: Settings, on_progress: Callable[[int], None] = lambda 
     # Lag comes first: once it is 0, the runs that are read next hold all that was sent.
     backlog = measure_backlog(cluster)
     age_seconds = backlog.age_seconds
-    counts: Counter[Class] = Counter()
+    counts: Counter[RunClass] = Counter()
     if has_runs := cluster.topic("runs") in cluster.partition_counts():
         database = read_from_kafka(cluster, ["runs"], settings.cache_dir, on_progress)
     since = window_start(settings, now := now_micros())

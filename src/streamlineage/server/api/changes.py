@@ -26,7 +26,7 @@ SEND_SECONDS = 30.0
 _LOOK_SECONDS = 0.05
 _AT_A_TIME = 500
 
-Kind = Literal["edge", "column", "dataset", "job", "run"]
+EventKind = Literal["edge", "column", "dataset", "job", "run"]
 
 
 class Streams:
@@ -44,7 +44,9 @@ class Streams:
         @router.get("/changes", response_class=Response, responses={200: stream})
         async def changes(
             access: Access,
-            only: Annotated[list[Kind], Query(default_factory=list, description="Events to send. By default, all.")],
+            only: Annotated[
+                list[EventKind], Query(default_factory=list, description="Events to send. By default, all.")
+            ],
             routine: Annotated[bool, Query(description="Whether to send the updates of a mere rerun.")] = True,
             last_event_id: Annotated[str | None, Header(description="Resume after this event.")] = None,
         ) -> Response:

@@ -30,7 +30,9 @@ _AT_ONCE = 4
 """Requests of one set of grants that may have a thread. More would gain nothing, and leave /metrics none."""
 _MOST_CANDIDATES = 100
 
-Name = Annotated[str, Query(min_length=1, description="Bare, or NAMESPACE/NAME. An alias or a former name will do.")]
+NodeName = Annotated[
+    str, Query(min_length=1, description="Bare, or NAMESPACE/NAME. An alias or a former name will do.")
+]
 Namespace = Annotated[str | None, Query(description="Needed only where several namespaces have the name.")]
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most items on a page.")]
 Exclude = Annotated[

@@ -5,7 +5,7 @@ from streamlineage.health.drift.comparison import DriftedEdge
 from streamlineage.records.models import Part
 
 
-class BlindSpot(Part):
+class PagedBlindSpot(Part):
     """A reason why the items may not be the whole truth."""
 
     kind: str
@@ -19,7 +19,7 @@ class BlindSpot(Part):
 class Decision(Part):
     total: int
     next_cursor: str | None
-    blind_spots: list[BlindSpot]
+    blind_spots: list[PagedBlindSpot]
     """Of the whole answer, on every page."""
     surveyed_time: str | None
     """When coverage was last measured, if it has been. Silent jobs are as they were then."""

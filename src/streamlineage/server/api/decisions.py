@@ -15,18 +15,18 @@ from streamlineage.decisions.trace import add_job_gaps, read_moment, traced_name
 from streamlineage.decisions.trace import trace as find_trace
 from streamlineage.decisions.unused import unused as find_unused
 from streamlineage.durations import format_duration, parse_duration
-from streamlineage.health.drift.comparison import Comparison, Kind
+from streamlineage.health.drift.comparison import DriftKind, EdgeComparison
 from streamlineage.health.drift.selection import NO_DECLARATION, NOT_COMPARED, compare_jobs, wanted_rows
 from streamlineage.reading.naming.names import Names
 from streamlineage.records.decoded import Row
 from streamlineage.records.tags import TagFilter
 from streamlineage.records.times import now_micros
-from streamlineage.server.api.common import Access, Exclude, Name, Namespace, api_router
+from streamlineage.server.api.common import Access, Exclude, Namespace, NodeName, api_router
 from streamlineage.server.api.decision_models import Copies, Drift, Impact, Trace, Unused
 from streamlineage.server.api.paging import Pages, Wanted, few_at_once
 from streamlineage.server.following.live_model import LiveModel
 from streamlineage.server.watching.coverage import CoverageWatch
-from streamlineage.server.watching.measuring import Measured
+from streamlineage.server.watching.measuring import MeasuredCoverage
 
 MOST_TRACED = 100_000
 """Runs, and the datasets that they name."""
@@ -43,7 +43,7 @@ def decisions_router(model: LiveModel, coverage: CoverageWatch) -> APIRouter:
     def impact(
         access: Access,
         wanted: Wanted,
-        name: Name,
+        name: NodeName,
         namespace: Namespace = None,
         column: str | None = None,
         active_within: Annotated[str | None, Query(description=f"Follow only edges proved since. {_LENGTH}")] = None,
@@ -67,7 +67,7 @@ def decisions_router(model: LiveModel, coverage: CoverageWatch) -> APIRouter:
     def trace(
         access: Access,
         wanted: Wanted,
-        name: Name,
+        name: NodeName,
         namespace: Namespace = None,
         at: Annotated[str | None, Query(description="The data as it was then: a time, or an age such as 12h.")] = None,
         run_id: Annotated[str | None, Query(description="The data as this run wrote it.")] = None,
@@ -132,7 +132,7 @@ def decisions_router(model: LiveModel, coverage: CoverageWatch) -> APIRouter:
             tuple[str, ...], Query(max_length=_MOST_CHOICES, description="A name, NAMESPACE/NAME, or a pattern.")
         ] = (),
         namespace: Annotated[str | None, Query(description="Only the jobs of this namespace.")] = None,
-        kind: Annotated[tuple[Kind, ...], Query(description="By default, dormant and undeclared.")] = (),
+        kind: Annotated[tuple[DriftKind, ...], Query(description="By default, dormant and undeclared.")] = (),
         method: Annotated[tuple[str, ...], Query(description="Count only these methods' declarations.")] = (),
         dormant_for: Annotated[str | None, Query(description=f"Leave out branches that ran since. {_LENGTH}")] = None,
     ) -> Row:
@@ -158,18 +158,18 @@ def _length(parameter: str, text: str) -> timedelta:
         raise HTTPException(422, f"{parameter}: {problem}") from None
 
 
-def _activity(measured: Measured | None) -> Activity | None:
+def _activity(measured: MeasuredCoverage | None) -> Activity | None:
     return measured.activity if measured else None
 
 
-def _dated(answer: Answer[Any, Any], measured: Measured | None) -> Answer[Any, Any]:
+def _dated(answer: Answer[Any, Any], measured: MeasuredCoverage | None) -> Answer[Any, Any]:
     """Adds a blind spot if coverage was measured a while ago."""
     if measured and (age := (now_micros() - measured.time) / 1e6) > _OLD_SECONDS:
         answer["blind_spots"] += blind_spot("survey_age", f"Silent jobs are as they were {format_duration(age)} ago")
     return answer
 
 
-def _not_compared(compared: Sequence[Comparison], listed: Sequence[Kind]) -> list[BlindSpot]:
+def _not_compared(compared: Sequence[EdgeComparison], listed: Sequence[DriftKind]) -> list[BlindSpot]:
     spots = [] if compared else blind_spot("no_declaration", f"There is {NO_DECLARATION}")
     for kind, meaning in NOT_COMPARED.items():
         jobs = ("/".join(row.job) for row in compared if row.kind == kind and kind not in listed)

@@ -3,12 +3,10 @@
 from typing import Literal
 
 from streamlineage.elements.parts import NodeType
-from streamlineage.elements.qualities import Transformation
+from streamlineage.elements.qualities import TransformationType
 from streamlineage.graph.confidence import Confidence
 from streamlineage.graph.neighbourhood import Cut
-from streamlineage.records.models import CodeLocation, DatasetTag, Named, Outcome, Part, Status
-
-RunState = Literal["UNKNOWN", "RUNNING", "COMPLETE", "ABORT", "FAIL"]
+from streamlineage.records.models import CodeLocation, DatasetTag, Named, Outcome, Part, RunState, Status
 
 
 class Identified(Part):
@@ -196,7 +194,7 @@ class ColumnEdge(Part):
     job: str
     target: str
     target_column: str | None
-    transformation: Transformation | None
+    transformation: TransformationType | None
     masked: bool | None
     gap: bool
     """The job's column lineage does not say, so the step is only possible."""
@@ -211,7 +209,7 @@ class Followed(Part):
     column: str | None
     side: Literal["upstream", "downstream"]
     depth: int
-    transformation: Transformation | None
+    transformation: TransformationType | None
     masked: bool | None
     may_be_affected: bool
     confidence: Confidence

@@ -9,9 +9,8 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query
 
 from streamlineage.decisions.blind_spots import ignored_jobs
-from streamlineage.health.coverage.checks import CHECKS
-from streamlineage.health.coverage.checks import Row as CoverageRow
-from streamlineage.health.status.completeness import CLASSES, Class, completeness, count_runs
+from streamlineage.health.coverage.checks import CHECKS, CoverageRow
+from streamlineage.health.status.completeness import CLASSES, RunClass, completeness, count_runs
 from streamlineage.health.status.report import records_lost, window_start
 from streamlineage.kafka.meta import input_losses
 from streamlineage.processor.advice import ADVICE
@@ -21,7 +20,7 @@ from streamlineage.readmodel.database import DatabaseUnavailableError
 from streamlineage.records.decoded import Row
 from streamlineage.records.times import format_time, now_micros
 from streamlineage.server.api.common import Access, Cursor, Limit, ReadAccess, api_router, cursor_of, position_in
-from streamlineage.server.api.health_models import Coverage, DeadLetters, Status
+from streamlineage.server.api.health_models import CoveragePage, DeadLetters, GraphStatus
 from streamlineage.server.api.paging import Wanted, blind_spots
 from streamlineage.server.following.live_model import LiveModel, NotReadyError
 from streamlineage.server.watching.backlog import BacklogWatch
@@ -47,7 +46,7 @@ def health_router(model: LiveModel, watch: CoverageWatch, backlog: BacklogWatch,
         found["input_records_lost"] = records_lost(input_losses(model.meta), since)
         return found | {"dead_letters": len(model.dead_letters.newest_first())}
 
-    @router.get("/status", response_model=Status)
+    @router.get("/status", response_model=GraphStatus)
     def status(access: Access) -> Row:
         """Lag, completeness and readiness. It answers while the workers are down, and while the server catches up."""
         # The cause may name brokers, and how much is left tells the size of the whole graph.
@@ -55,9 +54,9 @@ def health_router(model: LiveModel, watch: CoverageWatch, backlog: BacklogWatch,
         found = {"ready": False, "waiting_for": waiting_for, "namespaces": [], "more_namespaces": 0}
         with suppress(NotReadyError, DatabaseUnavailableError):
             found |= of_the_graph(access)
-        return dict.fromkeys(Status.model_fields) | backlog.summary() | found
+        return dict.fromkeys(GraphStatus.model_fields) | backlog.summary() | found
 
-    @router.get("/coverage", response_model=Coverage)
+    @router.get("/coverage", response_model=CoveragePage)
     def coverage(
         access: Access,
         wanted: Wanted,
@@ -110,8 +109,8 @@ def health_router(model: LiveModel, watch: CoverageWatch, backlog: BacklogWatch,
     return router
 
 
-def _completeness(by_namespace: Mapping[str, Counter[Class]], time: int) -> Row:
-    def figures(counts: Counter[Class]) -> Row:
+def _completeness(by_namespace: Mapping[str, Counter[RunClass]], time: int) -> Row:
+    def figures(counts: Counter[RunClass]) -> Row:
         return {"runs": {name: counts[name] for name in CLASSES}, "event_completeness": completeness(counts)}
 
     rows = [{"namespace": name, **figures(counts)} for name, counts in sorted(by_namespace.items()) if counts.total()]

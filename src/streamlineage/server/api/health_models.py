@@ -2,7 +2,7 @@
 
 from streamlineage.health.coverage.checks import CoverageFields
 from streamlineage.records.models import DeadLetter, Part, Run
-from streamlineage.server.api.decision_models import BlindSpot
+from streamlineage.server.api.decision_models import PagedBlindSpot
 
 
 class Runs(Part):
@@ -24,7 +24,7 @@ class NamespaceCompleteness(Part):
     event_completeness: float | None
 
 
-class Status(Part):
+class GraphStatus(Part):
     """What cannot be known at present is null."""
 
     ready: bool
@@ -55,18 +55,18 @@ class Status(Part):
     """How many the route `dead-letters` lists. Null for a restricted role."""
 
 
-class CoverageRow(CoverageFields):
+class PagedCoverageRow(CoverageFields):
     """It has the first of its gaps, and counts the rest."""
 
     more_gaps: int
 
 
-class Coverage(Part):
+class CoveragePage(Part):
     measured_time: str
-    items: list[CoverageRow]
+    items: list[PagedCoverageRow]
     total: int
     next_cursor: str | None
-    blind_spots: list[BlindSpot]
+    blind_spots: list[PagedBlindSpot]
 
 
 class AdvisedDeadLetter(DeadLetter):
@@ -80,4 +80,4 @@ class DeadLetters(Part):
     next_cursor: str | None
     truncated: bool
     """Kafka may hold older ones, which `streamlineage dead-letters` lists."""
-    blind_spots: list[BlindSpot]
+    blind_spots: list[PagedBlindSpot]

@@ -12,8 +12,8 @@ from streamlineage.elements.qualities import is_guessed, summed_up
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph.adjacency import EXACT_UP_TO, Adjacency
 from streamlineage.graph.bridging import bridged_edges, bridged_steps
-from streamlineage.graph.column_names import ColumnNames
-from streamlineage.graph.column_neighbourhood import MOST_STEPS, ColumnWalk, Step, follow, steps_among
+from streamlineage.graph.column_names import KnownColumns
+from streamlineage.graph.column_neighbourhood import MOST_STEPS, ColumnStep, ColumnWalk, follow, steps_among
 from streamlineage.graph.descriptions import first, untyped
 from streamlineage.graph.lookup import AmbiguousNameError, UnknownNameError, doubt_about_column
 from streamlineage.graph.model import Graph
@@ -26,8 +26,8 @@ from streamlineage.server.api.common import (
     Cursor,
     Exclude,
     Limit,
-    Name,
     Namespace,
+    NodeName,
     api_router,
     cursor_of,
     position_in,
@@ -47,7 +47,7 @@ _SIDES = {False: "upstream", True: "downstream"}
 @router.get("/lineage")
 def lineage(
     access: Access,
-    name: Name,
+    name: NodeName,
     namespace: Namespace = None,
     type: Type = None,
     until: Until = None,
@@ -65,7 +65,7 @@ def lineage(
     bounds = Bounds(depth, limit, fold)
     with access.graph() as graph:
         adjacency, walks = Adjacency(graph.identity), list[ColumnWalk]()
-        spellings, warning = ColumnNames(graph.identity), None
+        spellings, warning = KnownColumns(graph.identity), None
         try:
             start = _start(graph, name, namespace, type, until)
         except AmbiguousNameError:
@@ -83,13 +83,13 @@ def lineage(
             if warning and not (found.cuts or any(walk.results for walk in walks)):
                 raise UnknownNameError(warning)
         depths = found.nodes()
-        hops = list(adjacency.among(depths))
+        neighbours = list(adjacency.among(depths))
         hidden = set(filter(graph.rules.unlisted(exclude).fits, depths)) - {start}
         # A hidden node at which the walk stopped counts among its neighbours' `more`.
         unfinished = hidden.intersection(node for node, _ in found.cuts)
         shown = Counter(
             side
-            for ends in {_ends(hop) for hop in hops}
+            for ends in {_ends(neighbour) for neighbour in neighbours}
             if unfinished.isdisjoint(ends)
             for side in zip(ends, (True, False), strict=True)
         )
@@ -100,9 +100,12 @@ def lineage(
         ]
         steps = [step for walk in walks for step in walk.steps]
         if columns and not column:
-            steps = list(islice(steps_among(adjacency, spellings, depths, hops), MOST_STEPS + 1))
+            steps = list(islice(steps_among(adjacency, spellings, depths, neighbours), MOST_STEPS + 1))
         # Column lineage may cite an input that no edge names.
-        edges = {_ends(hop): hop for hop in reversed([*hops, *(hop for walk in walks for hop in walk.hops)])}
+        edges = {
+            _ends(neighbour): neighbour
+            for neighbour in reversed([*neighbours, *(neighbour for walk in walks for neighbour in walk.neighbours)])
+        }
         if hidden:
             edges = bridged_edges(edges, hidden)
         reply = {
@@ -123,7 +126,7 @@ def lineage(
 @router.get("/neighbours")
 def neighbours(
     access: Access,
-    name: Name,
+    name: NodeName,
     direction: Literal["upstream", "downstream"],
     namespace: Namespace = None,
     type: Type = None,
@@ -137,14 +140,14 @@ def neighbours(
     after, downstream = position_in(cursor, Node), direction == "downstream"
     with access.graph() as graph:
         start = _start(graph, name, namespace, type, until)
-        hops, total = Adjacency(graph.identity).page(start, downstream, q, after, limit + 1)
+        neighbours, total = Adjacency(graph.identity).page(start, downstream, q, after, limit + 1)
         found, items = Neighbourhood(start), []
-        for hop in hops[:limit]:
-            found.depths[downstream][hop.node] = 1
-            edge = hop if start.type == "job" else Neighbour(start, hop.edge, hop.superseded)
-            node = _node(graph, found, hop.node, 1, {(hop.node, not downstream): 1}, None, run_states)
+        for neighbour in neighbours[:limit]:
+            found.depths[downstream][neighbour.node] = 1
+            edge = neighbour if start.type == "job" else Neighbour(start, neighbour.edge, neighbour.superseded)
+            node = _node(graph, found, neighbour.node, 1, {(neighbour.node, not downstream): 1}, None, run_states)
             items.append({"node": node, "edge": _edge(graph, edge, _ends(edge))})
-    following = cursor_of(hops[limit - 1].node) if hops[limit:] else None
+    following = cursor_of(neighbours[limit - 1].node) if neighbours[limit:] else None
     return NeighbourPage.model_validate({"items": items, "next_cursor": following, "total": total})
 
 
@@ -158,9 +161,11 @@ def _start(graph: Graph, name: str, namespace: str | None, type: NodeType | None
     return node
 
 
-def _ends(hop: Neighbour) -> tuple[Node, Node]:
+def _ends(neighbour: Neighbour) -> tuple[Node, Node]:
     """The source and the target of an edge that is seen from its job."""
-    return (hop.node, hop.edge.job) if hop.edge.kind == "read" else (hop.edge.job, hop.node)
+    return (
+        (neighbour.node, neighbour.edge.job) if neighbour.edge.kind == "read" else (neighbour.edge.job, neighbour.node)
+    )
 
 
 def _node(
@@ -169,7 +174,7 @@ def _node(
     node: Node,
     depth: int,
     shown: Mapping[tuple[Node, bool], int],
-    spellings: ColumnNames | None,
+    spellings: KnownColumns | None,
     run_states: bool,
 ) -> Row:
     records = graph.records(node)
@@ -197,37 +202,37 @@ def _node(
     return row
 
 
-def _edge(graph: Graph, hop: Neighbour, ends: tuple[Node, Node]) -> Row:
-    link, (source, target), (confidence, reason) = hop.edge, ends, graph.confidence(hop)
+def _edge(graph: Graph, neighbour: Neighbour, ends: tuple[Node, Node]) -> Row:
+    edge, (source, target), (confidence, reason) = neighbour.edge, ends, graph.confidence(neighbour)
     observed = None
-    if link.event_time is not None:
+    if edge.event_time is not None:
         observed = {
-            "run_id": link.run_id,
-            "event_time": format_time(link.event_time),
-            "producer": link.producer,
-            "operation": link.operation,
-            "dataset_version": link.dataset_version,
-            "code_version": link.code_version,
-            "conflicting_outcomes": link.conflicting_outcomes,
-            "fed_by": _listed(link.fed_by),
+            "run_id": edge.run_id,
+            "event_time": format_time(edge.event_time),
+            "producer": edge.producer,
+            "operation": edge.operation,
+            "dataset_version": edge.dataset_version,
+            "code_version": edge.code_version,
+            "conflicting_outcomes": edge.conflicting_outcomes,
+            "fed_by": _listed(edge.fed_by),
         }
     return {
         "source": node_id(source),
         "target": node_id(target),
-        "kind": link.kind,
-        "bridged": ends != _ends(hop),
+        "kind": edge.kind,
+        "bridged": ends != _ends(neighbour),
         "confidence": confidence,
         "reason": reason,
-        "dataset": untyped(link.dataset),
+        "dataset": untyped(edge.dataset),
         "observed": observed,
         "declared": [
             {
                 "method": method,
                 "event_time": format_time(time),
-                "fed_by": _listed(dict(link.declared_feeds).get(method)),
-                "reason": link.inference if method == INFERRED else None,
+                "fed_by": _listed(dict(edge.declared_feeds).get(method)),
+                "reason": edge.inference if method == INFERRED else None,
             }
-            for method, time in link.declared
+            for method, time in edge.declared
         ],
     }
 
@@ -236,7 +241,7 @@ def _listed(reads: frozenset[Node] | None) -> list[Row] | None:
     return None if reads is None else [untyped(read) for read in sorted(reads)]
 
 
-def _column_edges(steps: Iterable[Step]) -> list[Row]:
+def _column_edges(steps: Iterable[ColumnStep]) -> list[Row]:
     joined: dict[tuple[str, str | None, str, str, str | None], int] = {}
     for (source, before), job, (target, after), qualities in steps:
         ends = node_id(source), before, node_id(job), node_id(target), after

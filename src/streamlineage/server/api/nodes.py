@@ -20,8 +20,8 @@ from streamlineage.server.api.common import (
     Cursor,
     Exclude,
     Limit,
-    Name,
     Namespace,
+    NodeName,
     api_router,
     cursor_of,
     position_in,
@@ -59,7 +59,7 @@ def search(
 
 
 @router.get("/dataset")
-def dataset(access: Access, name: Name, namespace: Namespace = None) -> DatasetDetails:
+def dataset(access: Access, name: NodeName, namespace: Namespace = None) -> DatasetDetails:
     """All that is known of a dataset, under any of its names."""
     with access.graph() as graph:
         node = graph.find(name, namespace, "dataset")
@@ -74,7 +74,7 @@ def dataset(access: Access, name: Name, namespace: Namespace = None) -> DatasetD
 
 
 @router.get("/job")
-def job(access: Access, name: Name, namespace: Namespace = None) -> JobDetails:
+def job(access: Access, name: NodeName, namespace: Namespace = None) -> JobDetails:
     """All that is known of a job."""
     with access.graph() as graph:
         node = graph.find(name, namespace, "job")
@@ -97,7 +97,12 @@ def failed_checks(records: list[Row]) -> list[str]:
 
 def _summary(graph: Graph, node: Node, records: list[Row]) -> Row:
     sides = (False, True) if node.type == "job" else (False,)
-    times = [time for side in sides for hop in graph.identity.hops(node, side) if (time := hop.edge.event_time)]
+    times = [
+        time
+        for side in sides
+        for neighbour in graph.identity.neighbours(node, side)
+        if (time := neighbour.edge.event_time)
+    ]
     return {
         **identified(node),
         **ownership(graph, node),

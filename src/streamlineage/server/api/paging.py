@@ -15,7 +15,7 @@ from streamlineage.records.times import format_time
 from streamlineage.server.api.common import Cursor, Limit, cursor_of, position_in
 from streamlineage.server.api.concurrency import ConcurrencyLimit
 from streamlineage.server.guard import reader
-from streamlineage.server.watching.measuring import Measured
+from streamlineage.server.watching.measuring import MeasuredCoverage
 
 AT_ONCE = 2
 MOST_WAITING = 50
@@ -69,7 +69,7 @@ async def _wanted(request: Request, limit: Limit = 50, cursor: Cursor = None, na
 Wanted = Annotated[PageWanted, Depends(_wanted)]
 
 
-class _Kept(NamedTuple):
+class _KeptAnswer(NamedTuple):
     answer: Answer[Any, Any]
     surveyed_time: str | None
     until: float
@@ -79,17 +79,23 @@ class Pages:
     """Keeps the last few long answers, so that their later pages cost nothing and fit the first."""
 
     def __init__(self) -> None:
-        self._kept: dict[Hashable, _Kept] = {}
+        self._kept: dict[Hashable, _KeptAnswer] = {}
         self._lock = Lock()
 
     def page(
-        self, grants: Grants, wanted: PageWanted, measured: Measured | None, find: Callable[[], Answer[Any, Any]]
+        self,
+        grants: Grants,
+        wanted: PageWanted,
+        measured: MeasuredCoverage | None,
+        find: Callable[[], Answer[Any, Any]],
     ) -> Row:
         key, now = (grants, wanted.question), time.monotonic()
         with self._lock:
             self._kept = {other: kept for other, kept in self._kept.items() if kept.until > now}
             kept = self._kept.get(key) if wanted.first else None
-        kept = kept or _Kept(find(), format_time(measured.time) if measured else None, time.monotonic() + _KEPT_SECONDS)
+        kept = kept or _KeptAnswer(
+            find(), format_time(measured.time) if measured else None, time.monotonic() + _KEPT_SECONDS
+        )
         page = wanted.of(kept.answer["rows"])
         if page["next_cursor"]:
             with self._lock:

@@ -9,10 +9,18 @@ from streamlineage.elements.parts import NodeType
 from streamlineage.graph.runs import newest_runs
 from streamlineage.reading.parsing.times import read_run_id
 from streamlineage.records.decoded import Record, Row
-from streamlineage.records.models import Outcome, Run
+from streamlineage.records.models import Outcome, Run, RunState
 from streamlineage.records.times import LATEST, NEVER
-from streamlineage.server.api.common import Access, Cursor, Limit, Name, Namespace, api_router, cursor_of, position_in
-from streamlineage.server.api.graph_models import RunState
+from streamlineage.server.api.common import (
+    Access,
+    Cursor,
+    Limit,
+    Namespace,
+    NodeName,
+    api_router,
+    cursor_of,
+    position_in,
+)
 from streamlineage.server.api.health_models import Runs
 
 router = api_router("runs")
@@ -21,7 +29,7 @@ router = api_router("runs")
 @router.get("/runs", response_model=Runs)
 def runs(
     access: Access,
-    name: Name,
+    name: NodeName,
     namespace: Namespace = None,
     type: NodeType | None = None,
     state: Annotated[tuple[RunState, ...], Query(description="Only runs in one of these states.")] = (),
@@ -39,7 +47,7 @@ def runs(
 
 
 @router.get("/run", response_model=Run)
-def run(access: Access, job: Name, run_id: str, namespace: Namespace = None) -> Record:
+def run(access: Access, job: NodeName, run_id: str, namespace: Namespace = None) -> Record:
     """One run, with its events in event-time order."""
     with access.graph() as graph:
         node = graph.find(job, namespace, "job")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from streamlineage.access.grants import Grants
 from streamlineage.elements.parts import Node
 from streamlineage.graph.model import Graph
+from streamlineage.records.decoded import Row
 from streamlineage.records.keys import to_json
 from streamlineage.records.outcomes import outcome_of
 
@@ -15,10 +16,8 @@ KEPT_CHANGES = 50_000
 _OWN_CLOCK = frozenset({"observed_time"})
 _ROUTINE = _OWN_CLOCK | {"run_id", "event_time", "dataset_version"}
 
-Record = dict[str, Any]
 
-
-class Event(NamedTuple):
+class ChangeEvent(NamedTuple):
     name: str
     routine: bool
     data: bytes
@@ -29,23 +28,23 @@ def node_id(node: Node) -> str:
     return to_json((*parts, node.until) if node.until else parts).decode()
 
 
-def identified(node: Node) -> Record:
+def identified(node: Node) -> Row:
     return {"id": node_id(node), "type": node.type, "namespace": node.namespace, "name": node.name}
 
 
 def event_for(
-    graph: Graph, topic: str, parts: Sequence[str], before: Record | None, after: Record | None
-) -> Event | None:
+    graph: Graph, topic: str, parts: Sequence[str], before: Row | None, after: Row | None
+) -> ChangeEvent | None:
     """The event for a change between two redacted records. One that touched only hidden parts gives none."""
     routine = before is not None and after is not None and _alike(before, after, _ROUTINE)
     if before is after or (routine and _alike(before, after, _OWN_CLOCK)):
         return None
 
-    def node(type: str, namespace: str, name: str) -> Record:
+    def node(type: str, namespace: str, name: str) -> Row:
         return identified(graph.resolve("job" if type == "job" else "dataset", namespace, name))
 
     name = topic.removesuffix("s")
-    data: Record = {"change": "added" if before is None else "removed" if after is None else "updated"}
+    data: Row = {"change": "added" if before is None else "removed" if after is None else "updated"}
     if name == "edge":
         kind = "write" if parts[0] == "job" else "read"
         data |= {"kind": kind, "source": node(*parts[:3]), "target": node(*parts[3:])}
@@ -57,7 +56,7 @@ def event_for(
         data |= {"state": after and after["state"], "outcome": after and outcome_of(after)}
     else:
         data["node"] = node("job" if name == "job" else "dataset", *parts)
-    return Event(name, routine, _on_one_line(to_json(data | {"routine": routine})))
+    return ChangeEvent(name, routine, _on_one_line(to_json(data | {"routine": routine})))
 
 
 def _on_one_line(data: bytes) -> bytes:
@@ -83,18 +82,18 @@ class ChangeLog:
     def __init__(self) -> None:
         self._name = secrets.token_hex(6)
         self._kept = KEPT_CHANGES
-        self._events: dict[int, Event] = {}
+        self._events: dict[int, ChangeEvent] = {}
         self.end = 0
         """The position after the newest event."""
         self.last_read = 0
         """The furthest position that a stream has asked for."""
 
-    def add(self, event: Event) -> None:
+    def add(self, event: ChangeEvent) -> None:
         self._events[self.end] = event
         self._events.pop(self.end - self._kept, None)
         self.end += 1
 
-    def read(self, position: int, most: int) -> list[Event] | None:
+    def read(self, position: int, most: int) -> list[ChangeEvent] | None:
         """None if they are no longer kept."""
         self.last_read = max(self.last_read, position)
         try:

@@ -21,7 +21,7 @@ _OFFSETS_A_LETTER = 2
 log = logging.getLogger(__name__)
 
 
-class Kept(NamedTuple):
+class KeptDeadLetter(NamedTuple):
     order: tuple[int, str, int, int]
     """The letter's time, and its source."""
     letter: DeadLetter
@@ -31,11 +31,11 @@ class RecentDeadLetters:
     """The feed writes it, and any thread may read it."""
 
     def __init__(self) -> None:
-        self._kept: dict[bytes, Kept] = {}
+        self._kept: dict[bytes, KeptDeadLetter] = {}
         self._retention_ms = -1
         self.truncated = False
 
-    def newest_first(self) -> list[Kept]:
+    def newest_first(self) -> list[KeptDeadLetter]:
         since = 0 if self._retention_ms < 0 else now_micros() - self._retention_ms * 1000
         return sorted((kept for kept in self._kept.values() if kept.order[0] >= since), key=_order, reverse=True)
 
@@ -56,14 +56,14 @@ class RecentDeadLetters:
         self._kept = dict(nlargest(MOST_KEPT, kept.items(), key=lambda item: item[1].order))
 
 
-def _order(kept: Kept) -> tuple[int, str, int, int]:
+def _order(kept: KeptDeadLetter) -> tuple[int, str, int, int]:
     return kept.order
 
 
-def _read(record: Received) -> Kept | None:
+def _read(record: Received) -> KeptDeadLetter | None:
     try:
         letter = DeadLetter.model_validate(record.decoded())
     except (StreamlineageError, ValidationError):
         log.error("skipped %s, which is no dead letter that this release can read", describe_offset(*record[:3]))
         return None
-    return Kept((to_micros(letter.observed_time), letter.topic, letter.partition, letter.offset), letter)
+    return KeptDeadLetter((to_micros(letter.observed_time), letter.topic, letter.partition, letter.offset), letter)

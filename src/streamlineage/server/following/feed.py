@@ -22,7 +22,7 @@ _SHORTEST_TOMBSTONE_SECONDS = 3600
 log = logging.getLogger(__name__)
 
 
-class Sink(Protocol):
+class FeedSink(Protocol):
     """What the feed keeps up to date. Its methods are called on the feed's thread."""
 
     topics: Sequence[str]
@@ -39,7 +39,7 @@ class Sink(Protocol):
 
 
 class Feed(Thread):
-    def __init__(self, cluster: Cluster, sink: Sink, stuck_after_seconds: float, stop: Event):
+    def __init__(self, cluster: Cluster, sink: FeedSink, stuck_after_seconds: float, stop: Event):
         super().__init__(name="feed", daemon=True)
         self._cluster = cluster
         self._sink = sink

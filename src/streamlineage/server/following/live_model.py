@@ -20,7 +20,7 @@ from streamlineage.kafka.topics import DEAD_LETTERS, META, FoundTopic
 from streamlineage.reading.naming.names import NameSettings
 from streamlineage.readmodel.database import Database, DatabaseUnavailableError
 from streamlineage.readmodel.reader import reading
-from streamlineage.readmodel.records import Change, change_of, received_change
+from streamlineage.readmodel.records import RecordChange, change_of, received_change
 from streamlineage.readmodel.writer import Writer
 from streamlineage.records.decoded import Row
 from streamlineage.records.keys import GRAPH, encode_key
@@ -117,7 +117,7 @@ class LiveModel:
         self._writer.mark_current(GRAPH, seconds)
         self._writer.commit()
 
-    def _apply_live(self, changes: list[Change], positions: Mapping[Partition, int]) -> None:
+    def _apply_live(self, changes: list[RecordChange], positions: Mapping[Partition, int]) -> None:
         """Commits the batch whole, and then tells the streams how a snapshot after it differs from one before."""
         writer, keys = self._writer, list(dict.fromkeys((change.topic, change.key) for change in changes))
         with ExitStack() as stack:
@@ -156,7 +156,7 @@ class LiveModel:
         self.changes.drop_all()
 
 
-def _readable(record: Received) -> Change | None:
+def _readable(record: Received) -> RecordChange | None:
     """Someone else's record must not stop the rest. It counts as a tombstone, if its key can be read."""
     try:
         return received_change(record)

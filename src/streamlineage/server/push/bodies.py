@@ -28,7 +28,7 @@ _GZIP = zlib.MAX_WBITS | 16
 
 
 @dataclass(eq=False)
-class _Body:
+class _RequestBody:
     deadline: asyncio.Timeout
     content: bytearray = field(default_factory=bytearray)
     zipped: deque[bytes] = field(default_factory=deque)
@@ -43,13 +43,13 @@ class Bodies:
         self._most_bytes = most_bytes
         self._free_bytes = held_bytes
         self._seconds = seconds
-        self._arriving: dict[_Body, None] = {}
+        self._arriving: dict[_RequestBody, None] = {}
         """Oldest first."""
 
     @asynccontextmanager
     async def read(self, request: Request) -> AsyncIterator[bytes]:
         """The body counts against the memory of all requests until the block is left."""
-        body = _Body(asyncio.timeout(self._seconds))
+        body = _RequestBody(asyncio.timeout(self._seconds))
         try:
             try:
                 async with body.deadline:
@@ -72,7 +72,7 @@ class Bodies:
         finally:
             self._release(body)
 
-    async def _receive(self, request: Request, body: _Body) -> None:
+    async def _receive(self, request: Request, body: _RequestBody) -> None:
         encoding = request.headers.get("content-encoding", "").strip().lower()
         if encoding not in ("", "identity", "gzip", "x-gzip"):
             raise RefusedError("invalid", "Content-Encoding: send gzip, or leave it out", 415)
@@ -85,7 +85,7 @@ class Bodies:
         if encoding.endswith("gzip"):
             await self._unzip(body)
 
-    async def _unzip(self, body: _Body) -> None:
+    async def _unzip(self, body: _RequestBody) -> None:
         body.zipped.extend(
             bytes(body.content[at : at + _ZIPPED_BYTES]) for at in range(0, len(body.content), _ZIPPED_BYTES)
         )
@@ -108,7 +108,7 @@ class Bodies:
         if size > self._most_bytes:
             raise RefusedError("too_large", f"the body is past the limit of {self._most_bytes:,} bytes{when}")
 
-    def _hold(self, body: _Body, size: int) -> None:
+    def _hold(self, body: _RequestBody, size: int) -> None:
         if body.displaced:
             raise RefusedError("unavailable", _DISPLACED)
         if size > self._free_bytes:
@@ -120,14 +120,14 @@ class Bodies:
         self._free_bytes -= size
         body.held_bytes += size
 
-    def _displace(self, body: _Body) -> None:
+    def _displace(self, body: _RequestBody) -> None:
         del self._arriving[body]
         body.displaced = True
         self._release(body)
         if not body.deadline.expired():
             body.deadline.reschedule(asyncio.get_running_loop().time())
 
-    def _release(self, body: _Body) -> None:
+    def _release(self, body: _RequestBody) -> None:
         body.content.clear()
         body.zipped.clear()
         self._free_bytes += body.held_bytes

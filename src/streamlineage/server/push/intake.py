@@ -15,7 +15,7 @@ from streamlineage.records.keys import encode_key
 from streamlineage.rules.events.observation import Observation
 from streamlineage.rules.events.signals import Signal
 from streamlineage.rules.limits import TooLargeError
-from streamlineage.server.push.refusals import Outcome, RefusedError
+from streamlineage.server.push.refusals import RefusalKind, RefusedError
 from streamlineage.settings import Settings
 
 BATCH_EVENTS = 10_000
@@ -64,7 +64,7 @@ class Intake:
         except CorrectionError:
             return RefusedError("forbidden", "to take lineage back or restore a backup, a role needs correct = true")
         except UnreadableError as problem:
-            outcome: Outcome = "too_large" if problem.reason == "too-large" else "invalid"
+            outcome: RefusalKind = "too_large" if problem.reason == "too-large" else "invalid"
             return RefusedError(outcome, masked(str(problem), _MESSAGE_CHARACTERS))
         except TooLargeError as problem:
             return RefusedError("too_large", str(problem))

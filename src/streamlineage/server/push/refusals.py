@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-Outcome = Literal["invalid", "too_large", "unavailable", "unauthorized", "forbidden"]
-STATUSES: dict[Outcome, int] = {
+RefusalKind = Literal["invalid", "too_large", "unavailable", "unauthorized", "forbidden"]
+STATUSES: dict[RefusalKind, int] = {
     "invalid": 400,
     "unauthorized": 401,
     "forbidden": 403,
@@ -13,7 +13,7 @@ STATUSES: dict[Outcome, int] = {
 
 
 class RefusedError(Exception):
-    def __init__(self, outcome: Outcome, message: str, status: int | None = None) -> None:
+    def __init__(self, outcome: RefusalKind, message: str, status: int | None = None) -> None:
         super().__init__(message)
         self.outcome = outcome
         self.status = status or STATUSES[outcome]

@@ -11,7 +11,7 @@ from streamlineage.records.times import format_time
 from streamlineage.server.metrics import Metrics, Sample
 
 
-class _Measured(NamedTuple):
+class _MeasuredBacklog(NamedTuple):
     backlog: Backlog
     age_seconds: float
     workers: int
@@ -31,14 +31,14 @@ class BacklogWatch(Metrics):
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._last: _Measured | None = None
+        self._last: _MeasuredBacklog | None = None
         self._fresh = False
         self._reachable: bool | None = None
 
     def measure(self) -> None:
         try:
             backlog = measure_backlog(self._cluster)
-            self._last = _Measured(backlog, backlog.age_seconds, count_workers(self._cluster), time.time())
+            self._last = _MeasuredBacklog(backlog, backlog.age_seconds, count_workers(self._cluster), time.time())
         except Exception as failure:
             self._fresh, self._reachable = False, not isinstance(failure, KafkaUnavailableError)
             raise
@@ -66,6 +66,6 @@ class BacklogWatch(Metrics):
             "backlog_measured_time": format_time(int(last.time * 1e6)),
         }
 
-    def _age_seconds(self, last: _Measured) -> float:
+    def _age_seconds(self, last: _MeasuredBacklog) -> float:
         """Once measuring fails, nothing says that the oldest record still waits."""
         return last.backlog.age_seconds if self._fresh else last.age_seconds

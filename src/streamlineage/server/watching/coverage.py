@@ -14,7 +14,7 @@ from streamlineage.records.tags import TagFilter
 from streamlineage.records.times import MICROSECOND, now_micros
 from streamlineage.server.following.live_model import LiveModel, NotReadyError
 from streamlineage.server.metrics import MAX_NAMESPACES, MAX_PRODUCERS, LabelCap, Metrics, Sample
-from streamlineage.server.watching.measuring import Measured, Task, measure_apart, measure_here
+from streamlineage.server.watching.measuring import CoverageTask, MeasuredCoverage, measure_apart, measure_here
 from streamlineage.settings import Settings
 
 FEW_RECORDS = 5000
@@ -29,7 +29,7 @@ _REST = 50
 
 
 class _Last(NamedTuple):
-    measured: Measured
+    measured: MeasuredCoverage
     restarts: int
     version: int
     ended: float
@@ -81,12 +81,12 @@ class CoverageWatch(Metrics):
             self._not_before = began + min(self._every_seconds, _REST * (time.monotonic() - began))
             raise
 
-    def last(self, grants: Grants) -> Measured | None:
+    def last(self, grants: Grants) -> MeasuredCoverage | None:
         """None until one has been made of the present graph. It never waits."""
         last = self._last.get(grants)
         return last.measured if last and last.restarts == self._model.restarts else None
 
-    def freshest(self, grants: Grants) -> Measured | None:
+    def freshest(self, grants: Grants) -> MeasuredCoverage | None:
         """For a request. Only of a small graph may it wait for a new one. Raises NotReadyError."""
         if not self._has_more_than(FEW_RECORDS):
             with self._locks[grants]:
@@ -95,7 +95,7 @@ class CoverageWatch(Metrics):
                     self._measure(grants)
         return self.last(grants)
 
-    def required(self, grants: Grants) -> Measured:
+    def required(self, grants: Grants) -> MeasuredCoverage:
         if measured := self.freshest(grants):
             return measured
         raise NotReadyError("coverage is being measured for the first time: try again")
@@ -117,7 +117,9 @@ class CoverageWatch(Metrics):
         model, now = self._model, now_micros()
         restarts, version = model.restarts, model.versions[grants]
         expected = [job for job in self._expected_jobs() if _may_miss(grants, job)]
-        task = Task(grants, now, expected, self._tag, window_start(self._settings, now), self._settings.run_timeout)
+        task = CoverageTask(
+            grants, now, expected, self._tag, window_start(self._settings, now), self._settings.run_timeout
+        )
         measured = (measure_apart if self._has_more_than(MANY_RECORDS) else measure_here)(model.database, task)
         self._last[grants] = _Last(measured, restarts, version, time.monotonic())
 

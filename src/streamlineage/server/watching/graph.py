@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import ClassVar
 
-from streamlineage.health.status.completeness import CLASSES, Class, completeness, count_runs
+from streamlineage.health.status.completeness import CLASSES, RunClass, completeness, count_runs
 from streamlineage.health.status.report import records_lost, window_start
 from streamlineage.kafka.meta import input_losses
 from streamlineage.readmodel.database import DatabaseUnavailableError
@@ -44,10 +44,10 @@ class GraphMetrics(Metrics):
         now = now_micros()
         since = window_start(self._settings, now)
         # A namespace whose runs have all left the window shows as 0, and does not vanish.
-        found = {namespace: Counter[Class]() for namespace, _ in reader.run_counts(0)}
+        found = {namespace: Counter[RunClass]() for namespace, _ in reader.run_counts(0)}
         found |= count_runs(reader, now, since, self._settings.run_timeout)
         labels = self._namespaces.labels({namespace: counts.total() for namespace, counts in found.items()})
-        by_label: defaultdict[str, Counter[Class]] = defaultdict(Counter)
+        by_label: defaultdict[str, Counter[RunClass]] = defaultdict(Counter)
         for namespace, counts in found.items():
             by_label[labels[namespace]].update(counts)
         for label, counts in sorted(by_label.items()):

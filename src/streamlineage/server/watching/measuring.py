@@ -22,9 +22,9 @@ import orjson
 from streamlineage.access.grants import Grants
 from streamlineage.decisions.activity import Activity
 from streamlineage.errors import StreamlineageError
-from streamlineage.health.coverage.checks import Coverage, ExpectedJob, Row
+from streamlineage.health.coverage.checks import Coverage, CoverageRow, ExpectedJob
 from streamlineage.health.coverage.measurement import measure
-from streamlineage.health.status.completeness import Class, count_runs
+from streamlineage.health.status.completeness import RunClass, count_runs
 from streamlineage.readmodel.database import Database, DatabaseUnavailableError
 from streamlineage.readmodel.reader import reading
 from streamlineage.records.tags import TagFilter
@@ -32,7 +32,7 @@ from streamlineage.records.tags import TagFilter
 _LOWER_PRIORITY = 10
 
 
-class Task(NamedTuple):
+class CoverageTask(NamedTuple):
     grants: Grants
     now: int
     expected_jobs: list[ExpectedJob]
@@ -41,22 +41,22 @@ class Task(NamedTuple):
     run_timeout: timedelta
 
 
-class Measured(NamedTuple):
+class MeasuredCoverage(NamedTuple):
     time: int
     coverage: Coverage
     """Its rows are without their gaps, which `with_gaps` adds."""
     packed_gaps: dict[tuple[str, str, str], bytes]
     """Compressed, since each role may have a hundred thousand."""
     activity: Activity
-    run_counts: dict[str, Counter[Class]]
+    run_counts: dict[str, Counter[RunClass]]
     """For a restricted role, whose runs take too long to count for each request."""
     cpu_seconds: float
 
-    def with_gaps(self, row: Row) -> Row:
+    def with_gaps(self, row: CoverageRow) -> CoverageRow:
         return row._replace(gaps=orjson.loads(zlib.decompress(self.packed_gaps[row[:3]])))
 
 
-def measure_here(database: Database, task: Task) -> Measured:
+def measure_here(database: Database, task: CoverageTask) -> MeasuredCoverage:
     began = time.thread_time()
     with reading(database, task.grants, snapshot=False) as reader:
         found = measure(reader, task.now, task.expected_jobs, task.tag)
@@ -64,7 +64,7 @@ def measure_here(database: Database, task: Task) -> Measured:
             {} if task.grants.is_unrestricted else count_runs(reader, task.now, task.window_start, task.run_timeout)
         )
     rows = found.coverage.rows
-    return Measured(
+    return MeasuredCoverage(
         task.now,
         found.coverage._replace(rows=[row._replace(gaps={}) for row in rows]),
         {row[:3]: zlib.compress(orjson.dumps(row.gaps), 1) for row in rows},
@@ -74,7 +74,7 @@ def measure_here(database: Database, task: Task) -> Measured:
     )
 
 
-def measure_apart(database: Database, task: Task) -> Measured:
+def measure_apart(database: Database, task: CoverageTask) -> MeasuredCoverage:
     """In a process of its own, which ends when this one does."""
     command = [sys.executable, "-P", "-c", f"from {__name__} import _work; _work()"]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
@@ -93,7 +93,7 @@ def measure_apart(database: Database, task: Task) -> Measured:
     if problem:
         database.damage = database.damage or damage
         raise DatabaseUnavailableError(problem)
-    assert isinstance(measured, Measured)
+    assert isinstance(measured, MeasuredCoverage)
     return measured
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import ClassVar, NamedTuple
 
-from streamlineage.health.reconciliation.matching import Kind, expected_jobs, reconcile
-from streamlineage.health.reconciliation.source import Source
+from streamlineage.health.reconciliation.matching import FindingKind, expected_jobs, reconcile
+from streamlineage.health.reconciliation.source import ScheduleSource
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.lag import measure_backlog
 from streamlineage.records.decoded import Name
@@ -14,7 +14,7 @@ from streamlineage.server.metrics import Metrics, Sample
 
 
 class _Compared(NamedTuple):
-    counts: dict[Kind, int]
+    counts: dict[FindingKind, int]
     ratio: float | None
     seconds: float
 
@@ -29,7 +29,7 @@ class ReconciliationWatch(Metrics):
         "reconciliation_failures_total": ("Reconciliations that could not be made.",),
     }
 
-    def __init__(self, model: LiveModel, cluster: Cluster, source: Source) -> None:
+    def __init__(self, model: LiveModel, cluster: Cluster, source: ScheduleSource) -> None:
         self._model = model
         self._cluster = cluster
         self._source = source

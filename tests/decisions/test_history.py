@@ -1,38 +1,44 @@
-"""The history that fetches from the run index, against the one that holds every run."""
+"""Traces that look runs up in the read model's indexes, against ones that go through every run."""
 
 import random
-from datetime import timedelta
 from itertools import product
 
-import orjson
 import pytest
-from streamlineage.decisions.indexed_history import IndexedHistory
-from streamlineage.health.run_index import RunIndex
 
-from streamlineage.decisions import indexed_history
-from streamlineage.decisions.history import History
-from streamlineage.decisions.naming import Naming
+from streamlineage.decisions.history import History, _tie_break
 from streamlineage.decisions.trace import trace
 from streamlineage.errors import StreamlineageError
-from streamlineage.kafka.follow import Received
-from streamlineage.kafka.topics import FoundTopic
-from streamlineage.processor.replay import Replay
 from streamlineage.reading.parsing.times import read_time
-from streamlineage.settings import Settings
-from tests.support.events import WAREHOUSE, at, complete, dataset_event, described, encode, run_event, start
+from streamlineage.readmodel.records import UseKind
+from streamlineage.records.times import micros
+from tests.support.events import WAREHOUSE, at, complete, dataset_event, described, run_event, start
+from tests.support.models import graph_holding, topics_of
 
 TABLES = "abcde"
 
 
-def indexed(events, path):
-    replay = Replay(Settings())
-    for event in events:
-        replay.apply(encode(event))
-    index = RunIndex(path, timedelta(days=1))
-    index.begin(FoundTopic("id", 1, {}), {})
-    runs = replay.records("runs")
-    index.apply([Received("runs", 0, 0, key, orjson.dumps(run), None, 0) for key, run in runs.items()], {})
-    return list(replay.records("datasets").values()), index
+class WholeHistory(History):
+    """Holds every run, and uses no index or shortcut."""
+
+    def __init__(self, reader):
+        super().__init__(reader)
+        self._every = [self._run(number) for _, number in reader.runs_by_end(None)]
+        self._every += {run for name in TABLES for run in self._renames_to((WAREHOUSE, name)) if not run.job}
+
+    def _using(self, name, kind, since=-1e30, until=1e30, *, newest_first=False, version=None, flag=None, run_id=None):
+        def time_of(run):
+            return micros(run.available if kind is UseKind.WRITE else run.began)
+
+        def counts(run):
+            use = self.use_of(run.inputs if kind is UseKind.READ else run.outputs, name)
+            if not use or (kind is not UseKind.READ and bool(run.available) != (kind is UseKind.WRITE)):
+                return False
+            if flag and not (use.operation == "RENAME" if kind is UseKind.WRITE else True):
+                return False
+            return version in (None, use.version) and run_id in (None, run.run_id) and since <= time_of(run) <= until
+
+        found = sorted(filter(counts, self._every), key=lambda run: (time_of(run), _tie_break(run)))
+        return iter(found[::-1] if newest_first else found)
 
 
 def tangled_events(dice):
@@ -70,30 +76,26 @@ def outcome(history, name, question):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_it_gives_the_traces_of_the_whole_history(seed, tmp_path):
+def test_it_gives_the_traces_of_the_whole_history(seed):
     dice = random.Random(seed)
-    datasets, index = indexed(tangled_events(dice), tmp_path)
-    whole, naming = History(datasets, index.runs()), Naming(datasets)
+    reader = graph_holding(**topics_of(tangled_events(dice))).reader
+    whole = WholeHistory(reader)
     for name, forward, depth in product(TABLES, (False, True), (1, None)):
         for start_from in {}, {"at": read_time(at(dice.randrange(45)))}, {"run_id": f"r{dice.randrange(70)}"}:
             question = {"forward": forward, "depth": depth, **start_from}
-            fetching = IndexedHistory(naming, index, whole.earliest)
-            assert outcome(fetching, name, question) == outcome(whole, name, question), (name, question)
-    index.close()
+            assert outcome(History(reader), name, question) == outcome(whole, name, question), (name, question)
 
 
-def test_it_fetches_what_the_trace_shows_and_refuses_what_would_be_too_much(tmp_path, monkeypatch):
+def test_it_fetches_what_the_trace_shows_and_refuses_what_would_be_too_much():
     events = [complete(f"r{n}", 2 * n, job="one", inputs=["a"], outputs=["b"]) for n in range(150)]
     events += [complete(f"r{n}", 2 * n + 1, job="two", inputs=["b"], outputs=["c"]) for n in range(150)]
-    datasets, index = indexed(events, tmp_path)
-    monkeypatch.setattr(indexed_history, "MOST_FETCHED", 30)
+    reader = graph_holding(**topics_of(events)).reader
 
     def runs(name, **question):
-        rows = trace(IndexedHistory(Naming(datasets), index, None), (WAREHOUSE, name), **question)["rows"]
+        rows = trace(History(reader, most_fetched=30), (WAREHOUSE, name), **question)["rows"]
         return [row["run"] and row["run"]["run_id"] for row in rows]
 
     assert runs("c", at=read_time(at(101))) == ["r50", "r50", None]
     assert runs("b", at=read_time(at(101)), forward=True) == ["r50", "r50"]
     with pytest.raises(StreamlineageError, match="too many runs"):
         runs("a", forward=True)
-    index.close()
