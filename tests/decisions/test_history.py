@@ -9,7 +9,7 @@ from streamlineage.decisions.history import History, _tie_break
 from streamlineage.decisions.trace import trace
 from streamlineage.errors import StreamlineageError
 from streamlineage.reading.parsing.times import read_time
-from streamlineage.readmodel.records import UseKind
+from streamlineage.readmodel.records import UseFlag, UseKind
 from streamlineage.records.times import micros
 from tests.support.events import WAREHOUSE, at, complete, dataset_event, described, run_event, start
 from tests.support.models import graph_holding, topics_of
@@ -33,7 +33,7 @@ class WholeHistory(History):
             use = self.use_of(run.inputs if kind is UseKind.READ else run.outputs, name)
             if not use or (kind is not UseKind.READ and bool(run.available) != (kind is UseKind.WRITE)):
                 return False
-            if flag and not (use.operation == "RENAME" if kind is UseKind.WRITE else True):
+            if flag is UseFlag.RENAME and not self.use_of((o for o in run.outputs if o.operation == "RENAME"), name):
                 return False
             return version in (None, use.version) and run_id in (None, run.run_id) and since <= time_of(run) <= until
 

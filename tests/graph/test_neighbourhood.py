@@ -6,7 +6,7 @@ import pytest
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph.adjacency import Adjacency
-from streamlineage.graph.column_names import KnownColumns
+from streamlineage.graph.column_names import ColumnSpellings
 from streamlineage.graph.column_neighbourhood import follow, steps_among
 from streamlineage.graph.neighbourhood import Bounds, around
 from streamlineage.readmodel.reader import Reader
@@ -89,7 +89,7 @@ def test_steps_among_nodes_mark_the_gaps():
     copied = dataset("b", schema=["x", "y"], columns={"x": [input_field("a", "p"), input_field("far", "q")]})
     graph = live([ran("one", 1, ["a", "far"], [copied]), ran("two", 2, ["b"], ["c"])])
     nodes, adjacency = [graph.find(name) for name in ("a", "one", "b", "two", "c")], Adjacency(graph.identity)
-    steps = steps_among(adjacency, KnownColumns(graph.identity), nodes, adjacency.among(nodes))
+    steps = steps_among(adjacency, ColumnSpellings(graph.identity), nodes, adjacency.among(nodes))
     assert [(step.source[0].name, step.source[1], step.target[0].name, step.target[1]) for step in steps] == [
         ("a", "p", "b", "x"),
         ("a", None, "b", "y"),

@@ -23,7 +23,7 @@ from streamlineage.decisions.activity import Activity
 from streamlineage.decisions.copies import copies as find_copies
 from streamlineage.decisions.history import History
 from streamlineage.decisions.impact import impact as find_impact
-from streamlineage.decisions.results import Affected, Answer, BlindSpot, Copy, Item, TraceStep, UnusedDataset
+from streamlineage.decisions.results import Affected, Answer, BlindSpot, Copy, ResultRow, TraceStep, UnusedDataset
 from streamlineage.decisions.trace import add_job_gaps, read_moment, traced_name
 from streamlineage.decisions.trace import trace as find_trace
 from streamlineage.decisions.unused import unused as find_unused
@@ -39,7 +39,7 @@ _MOST_NAMED = 10
 _ENDINGS = {"failed": "FAILED", "skipped": "skipped", "moved_nothing": "moved nothing", None: "not finished"}
 _DEEPEST_INDENT = 12
 
-Table = Mapping[str, Callable[[Item], object]]
+Table = Mapping[str, Callable[[ResultRow], object]]
 """How a decision's rows are shown: each column's title, and its cell for a row."""
 
 _format_option = format_option("table", "json", "jsonl")
@@ -228,7 +228,7 @@ def _some(names: Sequence[str], most: int = 3) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
-def _print_answer(answer: Answer[Any, Item], table: Table[Item], format: str, if_empty: str) -> None:
+def _print_answer(answer: Answer[Any, ResultRow], table: Table[ResultRow], format: str, if_empty: str) -> None:
     """Prints any decision. JSON Lines has the rows alone, and its blind spots go to standard error."""
     if format == "json":
         print_json_lines([answer])

@@ -15,7 +15,7 @@ from streamlineage.graph.descriptions import NameFields, NodeFields, Owned
 from streamlineage.records.structs import Outcome
 
 Subject = TypeVar("Subject")
-Item = TypeVar("Item")
+ResultRow = TypeVar("Item")
 
 
 class BlindSpot(TypedDict):
@@ -26,9 +26,9 @@ class BlindSpot(TypedDict):
     names: list[str]
 
 
-class Answer(TypedDict, Generic[Subject, Item]):
+class Answer(TypedDict, Generic[Subject, ResultRow]):
     subject: Subject
-    rows: list[Item]
+    rows: list[ResultRow]
     blind_spots: list[BlindSpot]
 
 

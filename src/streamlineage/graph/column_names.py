@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from streamlineage.elements.parts import InputsByColumn, Node
+from streamlineage.elements.parts import Node, SourcesByColumn
 from streamlineage.graph.identity import Identity
 from streamlineage.rules.events.columns import WHOLE_DATASET
 
@@ -33,7 +33,7 @@ class _DatasetColumns:
         self.columns |= new
 
 
-class KnownColumns:
+class ColumnSpellings:
     """Make one for each query."""
 
     def __init__(self, identity: Identity) -> None:
@@ -64,7 +64,7 @@ class KnownColumns:
         bearing = {name for name in reported if any(_overlap(each, column) for each in self.match(dataset, name))}
         return [*sorted(bearing), WHOLE_DATASET]
 
-    def uncovered(self, output: Node, lineage: InputsByColumn) -> Sequence[str | None]:
+    def uncovered(self, output: Node, lineage: SourcesByColumn) -> Sequence[str | None]:
         """The output's columns of which a lineage says nothing. None stands for all."""
         covered = {name for column in lineage for name in self.match(output, column)} - {WHOLE_DATASET}
         if not covered:

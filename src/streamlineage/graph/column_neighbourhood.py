@@ -7,7 +7,7 @@ from typing import NamedTuple
 from streamlineage.elements.parts import Neighbour, Node
 from streamlineage.elements.qualities import Qualities
 from streamlineage.graph.adjacency import Adjacency
-from streamlineage.graph.column_names import KnownColumns
+from streamlineage.graph.column_names import ColumnSpellings
 from streamlineage.graph.columns import follow_flows
 from streamlineage.graph.flows import Flow, Flows
 from streamlineage.graph.neighbourhood import Bounds, Cut, Neighbourhood
@@ -29,7 +29,7 @@ class ColumnWalk:
     def __init__(self, adjacency: Adjacency, query: WalkOptions, column: str, bounds: Bounds) -> None:
         self._adjacency, self._bounds, self._start = adjacency, bounds, query.start
         self.downstream = query.downstream
-        spellings = KnownColumns(adjacency.identity)
+        spellings = ColumnSpellings(adjacency.identity)
         spellings.assume(query.start, column)
         starts = spellings.match(query.start, column)
         self._flows = Flows(query, adjacency.identity, spellings)
@@ -116,7 +116,7 @@ def follow(
 
 
 def steps_among(
-    adjacency: Adjacency, spellings: KnownColumns, nodes: Collection[Node], neighbours: Iterable[Neighbour]
+    adjacency: Adjacency, spellings: ColumnSpellings, nodes: Collection[Node], neighbours: Iterable[Neighbour]
 ) -> Iterator[ColumnStep]:
     """Every column step between the nodes. `neighbours` are those of `Adjacency.among`."""
     into: dict[Node, list[Neighbour]] = {}

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from streamlineage.elements.parts import Neighbour, Node
 from streamlineage.elements.qualities import UNTOUCHED, Qualities, is_guessed, joined
-from streamlineage.graph.column_names import KnownColumns
+from streamlineage.graph.column_names import ColumnSpellings
 from streamlineage.graph.confidence import WeakStep, confidence_of, inferred_pair, weakest
 from streamlineage.graph.flows import Flow, Flows
 from streamlineage.graph.identity import Identity
@@ -18,7 +18,7 @@ from streamlineage.graph.results import ColumnRef, Reached, WalkOptions, add_par
 
 def walk_columns(query: WalkOptions, column: str, identity: Identity) -> list[Reached]:
     """Each column once, and each job once, nearest first."""
-    columns = KnownColumns(identity)
+    columns = ColumnSpellings(identity)
     columns.assume(query.start, column)
     return follow_flows(query, columns.match(query.start, column), Flows(query, identity, columns).of)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from streamlineage.elements.parts import Neighbour, Node
 from streamlineage.elements.qualities import GAP, Qualities
-from streamlineage.graph.column_names import KnownColumns
+from streamlineage.graph.column_names import ColumnSpellings
 from streamlineage.graph.identity import Identity
 from streamlineage.graph.results import WalkOptions
 from streamlineage.rules.events.columns import WHOLE_DATASET
@@ -40,7 +40,7 @@ class _Reads(NamedTuple):
 class Flows:
     """Make one for each query."""
 
-    def __init__(self, query: WalkOptions, identity: Identity, columns: KnownColumns) -> None:
+    def __init__(self, query: WalkOptions, identity: Identity, columns: ColumnSpellings) -> None:
         self._query, self._identity, self._columns = query, identity, columns
         self._readers: dict[Node, dict[Node, _Reads]] = {}
         self._writes: dict[Node, list[_Write]] = {}

@@ -10,10 +10,10 @@ from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, Self
 
 from streamlineage.durations import parse_duration
-from streamlineage.elements.parts import ColumnInput, EdgeRecord, Neighbour, Node, NodeType
+from streamlineage.elements.parts import ColumnSource, EdgeRecord, Neighbour, Node, NodeType
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph import lookup
-from streamlineage.graph.column_names import KnownColumns
+from streamlineage.graph.column_names import ColumnSpellings
 from streamlineage.graph.columns import walk_columns
 from streamlineage.graph.confidence import Confidence, confidence_of, reason_for
 from streamlineage.graph.identity import Identity
@@ -37,7 +37,7 @@ STALE_AFTER = timedelta(days=30)
 
 _WRITTEN_AT_ONCE = 2000
 
-Duration = timedelta | str
+DurationOrText = timedelta | str
 
 
 @contextmanager
@@ -64,7 +64,7 @@ class Graph:
     def __init__(
         self,
         *,
-        stale_after: Duration = STALE_AFTER,
+        stale_after: DurationOrText = STALE_AFTER,
         clock: Callable[[], int] = now_micros,
         settings: "Settings | None" = None,
     ) -> None:
@@ -75,7 +75,7 @@ class Graph:
         self._unwritten: list[RecordChange] = []
 
     @classmethod
-    def over(cls, reader: Reader, rules: ReaderRules, stale_after: Duration = STALE_AFTER) -> Self:
+    def over(cls, reader: Reader, rules: ReaderRules, stale_after: DurationOrText = STALE_AFTER) -> Self:
         """For the project's own commands and server: the graph that a Reader sees. It takes no records."""
         graph = cls(stale_after=stale_after)
         graph.rules, graph.identity = rules, Identity(reader)
@@ -144,7 +144,7 @@ class Graph:
         *,
         depth: int | None = None,
         column: str | None = None,
-        active_within: Duration | None = None,
+        active_within: DurationOrText | None = None,
         include_dropped: bool = False,
         exclude: Iterable[str] = (),
         include_collapsed: bool = False,
@@ -159,7 +159,7 @@ class Graph:
         *,
         depth: int | None = None,
         column: str | None = None,
-        active_within: Duration | None = None,
+        active_within: DurationOrText | None = None,
         include_dropped: bool = False,
         exclude: Iterable[str] = (),
         include_collapsed: bool = False,
@@ -175,7 +175,9 @@ class Graph:
         results = self._traverse(self._node(node, column), True, depth, column, active_within)
         return self._listed(results, include_dropped, exclude, include_collapsed)
 
-    def path(self, source: Node | str, target: Node | str, *, active_within: Duration | None = None) -> list[Reached]:
+    def path(
+        self, source: Node | str, target: Node | str, *, active_within: DurationOrText | None = None
+    ) -> list[Reached]:
         """A shortest way that data takes: each uncollapsed node after `source`, dropped ones too. Empty if none."""
         query = self._query(self._node(source), True, None, active_within)
         steps, unlisted = shortest_path(query, self._node(target)), self.rules.unlisted()
@@ -210,7 +212,7 @@ class Graph:
 
     def columns(self, dataset: Node | str) -> list[str]:
         """Those of its schema, then those that only column lineage names."""
-        return KnownColumns(self.identity).of(self._node(dataset))
+        return ColumnSpellings(self.identity).of(self._node(dataset))
 
     def edges_into(self, node: Node | str) -> list[Neighbour]:
         """A dataset's writes, or a job's reads. Each has the `edge`, and the `node` at its other end."""
@@ -220,7 +222,7 @@ class Graph:
         """A dataset's reads, or a job's writes."""
         return list(self.identity.neighbours(self._node(node), downstream=True))
 
-    def column_lineage(self, write: EdgeRecord) -> dict[str, tuple[ColumnInput, ...]]:
+    def column_lineage(self, write: EdgeRecord) -> dict[str, tuple[ColumnSource, ...]]:
         """The inputs that a write edge's job reports for each output column. Empty if it reports none."""
         return dict(self.reader.column_lineage(write.job, write.dataset))
 
@@ -244,7 +246,7 @@ class Graph:
 
     @_collector_paused()
     def _traverse(
-        self, start: Node, downstream: bool, depth: int | None, column: str | None, within: Duration | None
+        self, start: Node, downstream: bool, depth: int | None, column: str | None, within: DurationOrText | None
     ) -> list[Reached]:
         query = self._query(start, downstream, depth, within)
         if column is None:
@@ -259,7 +261,9 @@ class Graph:
         unlisted = self.rules.unlisted(exclude, collapsed)
         return without(results, lambda each: (each.dropped and not dropped) or unlisted.fits(each.node))
 
-    def _query(self, start: Node, downstream: bool, depth: int | None, active_within: Duration | None) -> WalkOptions:
+    def _query(
+        self, start: Node, downstream: bool, depth: int | None, active_within: DurationOrText | None
+    ) -> WalkOptions:
         if depth is not None and depth < 0:
             raise StreamlineageError(f"the depth is {depth}: give 0 or more, or None for no limit")
         now = self._clock()
@@ -269,5 +273,5 @@ class Graph:
         return WalkOptions(start, downstream, deepest, neighbours, is_dropped, now - self._stale_after, since)
 
 
-def _micros(length: Duration) -> int:
+def _micros(length: DurationOrText) -> int:
     return parse_duration(length) // MICROSECOND

@@ -22,7 +22,7 @@ from msgspec import Struct
 from streamlineage.access.grants import UNRESTRICTED, Grants, Level
 from streamlineage.access.redaction import redact
 from streamlineage.elements.decoding import ColumnFields, EdgeFields
-from streamlineage.elements.parts import EdgeRecord, InputsByColumn, Neighbour, Node, NodeType
+from streamlineage.elements.parts import EdgeRecord, Neighbour, Node, NodeType, SourcesByColumn
 from streamlineage.readmodel.database import Connection, Database
 from streamlineage.readmodel.records import UseFlag, UseKind
 from streamlineage.readmodel.search_index import Term, candidates
@@ -82,7 +82,7 @@ class Reader:
         self._is_restricted = not grants.is_unrestricted
         self._levels = database.levels.setdefault(grants.patterns, bytearray())
         self._nodes: dict[Node, _Cached] = {}
-        self._lineage: dict[tuple[Node, Node], InputsByColumn] = {}
+        self._lineage: dict[tuple[Node, Node], SourcesByColumn] = {}
         self._degrees: dict[tuple[Node, bool], int] = {}
         self._cached = 0
 
@@ -284,7 +284,7 @@ class Reader:
 
     # Column lineage
 
-    def column_lineage(self, job: Node, output: Node) -> InputsByColumn:
+    def column_lineage(self, job: Node, output: Node) -> SourcesByColumn:
         if (lineage := self._lineage.get((job, output))) is None:
             query = "SELECT name, value FROM columns WHERE job = ? AND output = ? ORDER BY name"
             lineage = {}

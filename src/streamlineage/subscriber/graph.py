@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Self
 
-from streamlineage.graph.model import STALE_AFTER, TOPICS, Duration, Graph
+from streamlineage.graph.model import STALE_AFTER, TOPICS, DurationOrText, Graph
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.follow import Follower, Received
 from streamlineage.kafka.meta import read_meta_if_allowed
@@ -30,7 +30,7 @@ class GraphSubscriber:
         *,
         prefix: str = "lineage",
         kafka: Mapping[str, str] | None = None,
-        stale_after: Duration = STALE_AFTER,
+        stale_after: DurationOrText = STALE_AFTER,
     ) -> None:
         self._cluster = Cluster(brokers, prefix, dict(kafka or {}))
         self._follower = Follower(self._cluster, TOPICS)

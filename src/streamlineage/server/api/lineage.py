@@ -12,7 +12,7 @@ from streamlineage.elements.qualities import is_guessed, summed_up
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph.adjacency import EXACT_UP_TO, Adjacency
 from streamlineage.graph.bridging import bridged_edges, bridged_steps
-from streamlineage.graph.column_names import KnownColumns
+from streamlineage.graph.column_names import ColumnSpellings
 from streamlineage.graph.column_neighbourhood import MOST_STEPS, ColumnStep, ColumnWalk, follow, steps_among
 from streamlineage.graph.descriptions import first, untyped
 from streamlineage.graph.lookup import AmbiguousNameError, UnknownNameError, doubt_about_column
@@ -65,7 +65,7 @@ def lineage(
     bounds = Bounds(depth, limit, fold)
     with access.graph() as graph:
         adjacency, walks = Adjacency(graph.identity), list[ColumnWalk]()
-        spellings, warning = KnownColumns(graph.identity), None
+        spellings, warning = ColumnSpellings(graph.identity), None
         try:
             start = _start(graph, name, namespace, type, until)
         except AmbiguousNameError:
@@ -174,7 +174,7 @@ def _node(
     node: Node,
     depth: int,
     shown: Mapping[tuple[Node, bool], int],
-    spellings: KnownColumns | None,
+    spellings: ColumnSpellings | None,
     run_states: bool,
 ) -> Row:
     records = graph.records(node)
