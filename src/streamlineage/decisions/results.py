@@ -15,7 +15,7 @@ from streamlineage.graph.descriptions import NameFields, NodeFields, Owned
 from streamlineage.records.structs import Outcome
 
 Subject = TypeVar("Subject")
-ResultRow = TypeVar("Item")
+ResultRow = TypeVar("ResultRow")
 
 
 class BlindSpot(TypedDict):

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from streamlineage.elements.parts import ColumnSource, EdgeRecord, Node
+from streamlineage.elements.parts import EdgeRecord, Node, SourceColumn
 from streamlineage.elements.qualities import Qualities, ReportedTransformation, rated
 from streamlineage.records.times import micros
 from streamlineage.rules.edges.published import INFERRED
@@ -90,11 +90,11 @@ class _Input(Struct, gc=False):
 class ColumnFields(Struct, gc=False):
     inputs: list[_Input]
 
-    def sources(self, output_column: str) -> tuple[ColumnSource, ...]:
+    def sources(self, output_column: str) -> tuple[SourceColumn, ...]:
         is_whole = output_column == WHOLE_DATASET
         return tuple(
             [
-                ColumnSource(
+                SourceColumn(
                     Node("dataset", each.namespace, each.name), each.column, *_rated(each.transformations, is_whole)
                 )
                 for each in self.inputs

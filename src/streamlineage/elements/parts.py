@@ -105,7 +105,7 @@ class Neighbour(Struct, gc=False):
     """The edge dates from before this dataset took the name, after a DROP or in a swap."""
 
 
-class ColumnSource(Struct, frozen=True, gc=False):
+class SourceColumn(Struct, frozen=True, gc=False):
     """An input of an output column, named as its record names it."""
 
     dataset: Node
@@ -114,5 +114,5 @@ class ColumnSource(Struct, frozen=True, gc=False):
     qualities: Qualities
 
 
-SourcesByColumn = dict[str, tuple[ColumnSource, ...]]
+SourcesByColumn = dict[str, tuple[SourceColumn, ...]]
 """One job's column lineage for one output, by output column."""

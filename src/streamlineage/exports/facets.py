@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from streamlineage.elements.parts import ColumnSource, Node
+from streamlineage.elements.parts import Node, SourceColumn
 from streamlineage.exports.inventory import ExportedAsset
 from streamlineage.exports.resources import is_uri
 from streamlineage.graph.descriptions import governance, tags_of, untyped
@@ -58,7 +58,7 @@ def pairs(feeds: Mapping[Node, list[Node]]) -> Facets:
     return {"lineage": {"_producer": PRODUCER.uri, "_schemaURL": _LINEAGE, "entries": entries}} if entries else {}
 
 
-def column_lineage(lineage: Mapping[str, tuple[ColumnSource, ...]]) -> Facets:
+def column_lineage(lineage: Mapping[str, tuple[SourceColumn, ...]]) -> Facets:
     if not lineage:
         return {}
     columns = {column: [_input_field(source) for source in lineage[column]] for column in sorted(lineage)}
@@ -67,7 +67,7 @@ def column_lineage(lineage: Mapping[str, tuple[ColumnSource, ...]]) -> Facets:
     return {"columnLineage": PRODUCER.facet("ColumnLineage", "Dataset", fields=fields, **whole)}
 
 
-def _input_field(source: ColumnSource) -> Facets:
+def _input_field(source: SourceColumn) -> Facets:
     steps = [
         {"type": kind or _UNKNOWN, **given(subtype=subtype), **({} if masking is None else {"masking": masking})}
         for kind, subtype, masking in source.transformations

@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from streamlineage.elements.pairs import Reporters, feeds_unlisted
-from streamlineage.elements.parts import ColumnSource, EdgeRecord, Neighbour, Node
+from streamlineage.elements.parts import EdgeRecord, Neighbour, Node, SourceColumn
 from streamlineage.graph.confidence import reason_for
 from streamlineage.graph.descriptions import first, ownership
 from streamlineage.graph.model import TOPICS, Graph
@@ -69,7 +69,7 @@ class Inventory:
         self.jobs: dict[Node, ExportedAsset] = {}
         self.observed_edges: dict[Node, list[ObservedEdge]] = {}
         """By job."""
-        self.columns: dict[tuple[Node, Node], dict[str, tuple[ColumnSource, ...]]] = {}
+        self.columns: dict[tuple[Node, Node], dict[str, tuple[SourceColumn, ...]]] = {}
         """Column lineage, by job and the name that it writes."""
         self.today: dict[Node, Node] = {}
         """The dataset that each name of an edge stands for now."""

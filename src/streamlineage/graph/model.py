@@ -10,7 +10,7 @@ from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, Self
 
 from streamlineage.durations import parse_duration
-from streamlineage.elements.parts import ColumnSource, EdgeRecord, Neighbour, Node, NodeType
+from streamlineage.elements.parts import EdgeRecord, Neighbour, Node, NodeType, SourceColumn
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph import lookup
 from streamlineage.graph.column_names import ColumnSpellings
@@ -222,7 +222,7 @@ class Graph:
         """A dataset's reads, or a job's writes."""
         return list(self.identity.neighbours(self._node(node), downstream=True))
 
-    def column_lineage(self, write: EdgeRecord) -> dict[str, tuple[ColumnSource, ...]]:
+    def column_lineage(self, write: EdgeRecord) -> dict[str, tuple[SourceColumn, ...]]:
         """The inputs that a write edge's job reports for each output column. Empty if it reports none."""
         return dict(self.reader.column_lineage(write.job, write.dataset))
 
