@@ -1,4 +1,4 @@
-"""`make chaos`. docs/operate/guarantees.md describes the method."""
+"""`make chaos`. docs/development.md describes the method."""
 
 import shutil
 import signal

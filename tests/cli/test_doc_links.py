@@ -24,12 +24,15 @@ def test_every_relative_link_and_anchor_resolves():
     assert [(page.name, link) for page, link in links if "://" not in link and not resolves(page, link)] == []
 
 
-def test_the_readme_lists_every_page():
-    """A folder's own README may list the other pages in it."""
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    paths = [page.relative_to(index.parent).as_posix() for page in PAGES if page != index]
+    assert [path for path in paths if f"]({path})" not in index.read_text()] == []
 
-    def is_listed(page):
-        index = page.with_name("README.md")
-        in_folder = index != page and index.exists() and f"]({page.name})" in index.read_text()
-        return in_folder or f"({page.relative_to(ROOT).as_posix()}) |" in (ROOT / "README.md").read_text()
 
-    assert [str(page.relative_to(ROOT)) for page in PAGES if not is_listed(page)] == []
+def test_every_page_that_the_code_names_exists():
+    files = [path for folder in ("src", "deploy", "examples") for path in (ROOT / folder).rglob("*")]
+    texts = [path.read_text() for path in files if path.suffix in (".py", ".yml", ".toml")]
+    links = {link for text in texts for link in re.findall(r"\bdocs/[\w/-]+\.md(?:#[\w-]+)?", text)}
+    assert "docs/runbook.md#lineageservedown" in links
+    assert [link for link in links if not resolves(ROOT / "README.md", link)] == []

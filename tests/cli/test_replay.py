@@ -37,10 +37,10 @@ def records(done):
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
-def test_the_readme_shows_the_edges_of_the_sample(command):
+def test_the_first_steps_show_the_edges_of_the_sample(command):
     done = command("replay", SAMPLE)
     assert len(done.stdout.splitlines()) == 5
-    assert done.stdout in (ROOT / "README.md").read_text()
+    assert done.stdout in (ROOT / "docs/start.md").read_text()
     assert done.stderr == "read 7 events: 6 accepted, 1 duplicate\n"
 
 

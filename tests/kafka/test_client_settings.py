@@ -17,7 +17,7 @@ from tests.support.events import PRODUCER, at
 from tests.support.installation import replayed
 from tests.support.jvm import run_java
 
-PYTHON_PAGES = "README.md", "docs/send/engines/airflow.md", "docs/send/engines/dbt.md"
+PYTHON_PAGES = "docs/send/engines/airflow.md", "docs/send/engines/dbt.md"
 JAVA_PAGES = "docs/send/engines/spark.md", "examples/spark/kafka.conf", "docs/send/engines/flink.md"
 
 

@@ -96,7 +96,7 @@ def breaks(topic, model):
 
 @pytest.mark.parametrize("topic", MODELS)
 def test_a_model_only_gains_fields_and_each_has_a_default(topic):
-    assert not breaks(topic, MODELS[topic]), "see 'Adding a field' in docs/subscribe/records.md"
+    assert not breaks(topic, MODELS[topic]), "see 'Adding a field' in docs/development.md"
 
 
 def test_a_field_without_a_default_or_with_another_type_is_caught():
