@@ -7,6 +7,8 @@ DBT_VENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/streamlineage/dbt
 SPARK_VENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/streamlineage/spark
 ENGINES ?= dbt spark airflow debezium flink
 COMPOSE ?= docker compose
+# It depends only on its own binaries, at the same version, so this pin needs no lock file.
+BIOME := @biomejs/biome@2.6.12
 
 .DEFAULT_GOAL := help
 .PHONY: help demo quick test e2e e2e-dbt e2e-spark e2e-airflow e2e-debezium e2e-flink test-airflow bench chaos fuzz lint reference schemas vendor screenshot check-deploy
@@ -52,11 +54,13 @@ chaos: $(VENV)/.installed-dev ## Inject faults into real workers and brokers; SE
 fuzz: $(VENV)/.installed-dev ## Send the HTTP API generated requests; SEED=2 picks another run
 	FUZZ_EXAMPLES=150 FUZZ_SEED=$(SEED) $(BIN)/pytest -rP --show-capture=stdout tests/server/test_fuzz.py
 
-lint: $(VENV)/.installed-dev ## Check style, formatting, types and the direction of imports
+lint: $(VENV)/.installed-dev ## Check style, formatting, types, the direction of imports and the page's JavaScript (needs npm)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy src
 	$(BIN)/lint-imports --no-cache --no-logo
+	@command -v npx >/dev/null || { echo "linting the page's JavaScript needs npm: install Node.js" >&2; exit 1; }
+	npx --yes $(BIOME) lint --error-on-warnings
 
 reference: $(VENV)/.installed-dev ## Write docs/reference/ from the commands' help, the settings and the metrics
 	$(BIN)/python -m tools.reference

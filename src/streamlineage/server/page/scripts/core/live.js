@@ -53,7 +53,7 @@ async function listen(signal) {
   try {
     const reply = await request("changes", {}, { signal: AbortSignal.any([signal, silent.signal]) });
     const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
-    for (let chunk; !(chunk = await reader.read()).done;) {
+    for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
       clearTimeout(watchdog);
       watchdog = watch();
       const events = (unread + chunk.value).split(/\r?\n\r?\n/);

@@ -27,9 +27,9 @@ export function withColumns(scene, walks, { column, unfolded }) {
     .map(([id, step]) => ({ ...step, id, look: lookOf(step) }));
   // Steps between the same two datasets share a route, on which each has a lane.
   for (const together of Map.groupBy(steps, (step) => edgeId(step.source, step.target)).values()) {
-    together.forEach(
-      (step, index) => (step.lane = (index - (together.length - 1) / 2) * Math.min(5, LANES / together.length)),
-    );
+    for (const [index, step] of together.entries()) {
+      step.lane = (index - (together.length - 1) / 2) * Math.min(5, LANES / together.length);
+    }
   }
 
   // A job stays where steps do not account for all its edges, as when it writes nothing.

@@ -63,12 +63,15 @@ function routeOf({ directions, reply }) {
 function reach(routes, shut) {
   const shown = new Set([routes[0].start]);
   const waiting = new Set(routes);
-  for (let route; (route = [...waiting].find(({ start }) => shown.has(start))); waiting.delete(route)) {
+  const next = () => [...waiting].find(({ start }) => shown.has(start));
+  for (let route = next(); route; route = next()) {
+    waiting.delete(route);
     for (const [direction, exits] of route.ways) {
       const seen = new Set([route.start]);
       for (const id of seen) {
         shown.add(id);
-        if (!shut.has(sideKey(id, direction))) exits.get(id)?.forEach((edge) => seen.add(edge[ENDS[direction][1]]));
+        if (shut.has(sideKey(id, direction))) continue;
+        for (const edge of exits.get(id) ?? []) seen.add(edge[ENDS[direction][1]]);
       }
     }
   }

@@ -15,7 +15,9 @@ export function Panel({ scene, selected, params, column, me, loading }) {
     if (hadFocus && !panel.current.contains(document.activeElement)) panel.current.focus({ preventScroll: true });
   });
   const place = [selected, params.get("tab"), params.get("run")].join();
-  useLayoutEffect(() => void (panel.current.scrollTop = 0), [place]);
+  useLayoutEffect(() => {
+    panel.current.scrollTop = 0;
+  }, [place]);
 
   function content() {
     const node = scene.known.get(selected) ?? scene.nodes.find(({ id }) => id === selected);
