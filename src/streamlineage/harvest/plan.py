@@ -31,7 +31,7 @@ from streamlineage.records.openlineage import EventJson
 
 DAY = 24 * 3600 * 1_000_000
 PATIENCE = 7 * DAY
-"""How long a silent source keeps another from withdrawing, and how long a withdrawal is remembered."""
+"""How long a source that is no longer harvested keeps another from withdrawing, and a withdrawal is remembered."""
 
 RoundOutcome = Literal["published", "renewed", "unchanged", "withdrawn", "kept", "removed"]
 

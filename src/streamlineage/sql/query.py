@@ -16,8 +16,9 @@ __all__ = ["Analysis", "Tables", "analyse_query"]
 
 @dataclass
 class Analysis:
-    inputs: set[Name] = field(default_factory=set)
     """The lineage of one query."""
+
+    inputs: set[Name] = field(default_factory=set)
     columns: list[str] | None = None
     """The output columns in order, or None where a `*` hides some. One without a name is `_col_N`, from 0."""
     lineage: SqlLineage = field(default_factory=dict)

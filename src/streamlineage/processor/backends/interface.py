@@ -34,9 +34,8 @@ class UncommittedWork(Struct):
     records: list[Outgoing] = field(default_factory=list)
     changes: dict[Partition, StateChanges] = field(default_factory=dict)
     offsets: dict[Partition, int] = field(default_factory=dict)
-    """Of the last record that was taken from each partition."""
-    tally: Tally = field(default_factory=Tally)
     """The offset of the last record that was taken from each partition."""
+    tally: Tally = field(default_factory=Tally)
 
     def __bool__(self) -> bool:
         return bool(self.offsets or any(self.changes.values()))

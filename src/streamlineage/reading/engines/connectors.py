@@ -12,10 +12,9 @@ import re2
 
 Configuration = Mapping[str, str]
 Router = Callable[[str], str | None]
-"""From a record's topic before a transform to its topic after."""
+"""Maps a record's topic before a transform to its topic after."""
 
 _LONGEST_TOPIC = 249
-"""Maps a record's topic before a transform to its topic after."""
 _MOST_ROUTERS = 16
 _NOT_IN_TOPIC = re.compile(r"[^a-zA-Z0-9._-]")
 _LIST_COMMA = re.compile(r"(?<!\\),")

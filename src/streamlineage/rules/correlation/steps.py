@@ -25,10 +25,9 @@ from streamlineage.rules.storage.tables import Page, PagedTable, save_entry
 _KEY = b"steps"
 _FAILED, _WRAPPERS, _LENDERS, _BORROWERS, _WRITERS, _STAGING, _READING_STAGED = range(7)
 _StepKey = tuple[int, str, int, str]
-"""The kind, a group within it, a time, and a step's id."""
+"""A key of the index: the kind, a group within it, a time, and a step's id."""
 
 _LATE_FAILURE_MICROS = 1_000_000
-"""A key of the index: the kind, a group within it, a time, and a step's id."""
 _INNER_FAILURE = "a step within it failed"
 _LENT = "another step of the application only read it, and this write lay within that step's time"
 _STAGED = "it went to a temporary place that nothing was seen to read, and this was the application's next write"
