@@ -8,7 +8,6 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from benchmarks.api import api
 from benchmarks.correcting import rebuild
 from benchmarks.exports import exports
 from benchmarks.graph import graph
@@ -22,7 +21,7 @@ from streamlineage.local.broker import LocalBroker
 
 PARTS = {
     part.__name__: part
-    for part in (throughput, latency, recovery, rebuild, shapes, large_events, scale, serve, push, api, graph, exports)
+    for part in (throughput, latency, recovery, rebuild, shapes, large_events, scale, serve, push, graph, exports)
 }
 
 

@@ -1,111 +1,90 @@
-"""The HTTP API on a large graph while events arrive. `python -m benchmarks.api --edges N` runs it at another size.
-
-The graph is benchmarks/graph.py's with a hub added, written straight to the topics. The events go through a worker.
-"""
+"""Requests to a `serve` that holds the large graph, while a worker takes 200 events/s. See benchmarks/serve.py."""
 
 import os
 import random
 import statistics
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from threading import Event
 
-import click
 import httpx
 import orjson
-import psutil
 
-from benchmarks import graph as made
-from benchmarks.rig import MEGABYTE, Rig, peak_bytes, report
+from benchmarks.large_graph import HUB, JOBS, job_name, table_name
+from benchmarks.rig import report
 from benchmarks.workload import events
 from streamlineage.kafka.follow import Follower
 from streamlineage.kafka.publish import Publisher
-from streamlineage.local.broker import LocalBroker
-from streamlineage.records.times import format_time
 from tests.support.waiting import wait_for
 
-EDGES = 1_000_000
-DOMAIN_EDGES = made.JOBS * (made.READS + 1)
-HUB = "reference.calendar"
-"""It has a tenth of the edges."""
 RATE = 200
-DEPTH, REQUESTS, TARGET_MS = 5, 1000, 100
+DEPTH, REQUESTS, TARGET_MS = 5, 500, 100
 
 
-def api(rig, edges=EDGES):
-    """Depth-5 lineage and search over HTTP on 1,000,000 edges, while a worker takes 200 events/s."""
-    domains, chance = max(1, round(edges * 0.9 / DOMAIN_EDGES)), random.Random(1)
-    with rig.installation() as lineage:
-        written, arrows = _write_graph(lineage, domains, edges // 10, chance)
-        began, server = time.monotonic(), lineage.server("serve", "serve")
-        wait_for(lambda: server.get("/readyz")[0] == 200 or server.process.poll() is not None, "serve", 1800)
-        report(f"{written:,} edges: from start to ready", f"{time.monotonic() - began:.0f} s")
-        report("CPU used by then", f"{sum(psutil.Process(server.process.pid).cpu_times()[:2]):.0f} s")
-        report("memory by then", f"{peak_bytes(server) / MEGABYTE:,.0f} MB")
-        assert server.metric("edges") == written
-        stop, url = Event(), f"http://127.0.0.1:{server.port}/api/v1/"
-        with httpx.Client(base_url=url, timeout=120, trust_env=False) as client, ThreadPoolExecutor() as pool:
-            lineage.worker().ready()
-            try:
-                publishing, listening = pool.submit(_publish, lineage, stop), pool.submit(_listen, url, stop)
-                wait_for(lambda: server.metric("edges") > written, "the events to reach serve")
-                # Coverage is a pass over every record, at the start and then on a timer.
-                during = []
-                while server.metric("coverage_checked") is None:
-                    during += _walks(client, arrows, domains, chance, 200)
-                if during:
-                    _report("depth-5 lineage while coverage is measured", during, TARGET_MS)
-                _report("depth-5 lineage", _walks(client, arrows, domains, chance, REQUESTS), TARGET_MS)
-                _others(client, domains, edges // 10, chance)
-            finally:
-                stop.set()
-            (sent, published), heard = publishing.result(), listening.result()
-        lineage.settle()
-        current = _count_edges(lineage)
-        wait_for(lambda: server.metric("edges") == current, "serve to have every edge")
-        assert heard["edge"], heard
-        assert not heard["reload"], heard
-        report("meanwhile: events published", f"{sent / published:.0f} a second")
-        report("meanwhile: changes that a stream received", f"{heard.total() / published:.0f} a second")
-        report("meanwhile: load average", f"{os.getloadavg()[1]:.1f}")
-        report("peak memory, coverage included", f"{peak_bytes(server) / MEGABYTE:,.0f} MB")
-        report("memory at the end", f"{psutil.Process(server.process.pid).memory_info().rss / MEGABYTE:,.0f} MB")
+def client_of(server, key=None):
+    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    return httpx.Client(
+        base_url=f"http://127.0.0.1:{server.port}/api/v1/", headers=headers, timeout=120, trust_env=False
+    )
 
 
-def _write_graph(lineage, domains, hub_readers, chance):
-    """Returns the number of edges, and each name's neighbours by whether they are downstream."""
-    arrows, written = {False: defaultdict(list), True: defaultdict(list)}, 0
-    jobs = [made.job_name(domain, number) for domain in range(domains) for number in range(1, made.JOBS + 1)]
-    parts = [made.domain_records(domain, chance) for domain in range(domains)]
-    parts.append(made.edge_record("read", job, HUB, chance) for job in chance.sample(jobs, min(hub_readers, len(jobs))))
-    with Publisher(lineage.cluster) as publisher:
-        for topic, key, record in (each for part in parts for each in part):
-            names = orjson.loads(key)
-            publisher.send(
-                lineage.cluster.topic(topic), orjson.dumps(_whole(topic, names, record)), "a record", key=key
-            )
-            if topic == "edges":
-                source, target = (name.removesuffix("_tmp") for name in names[2::3])
-                arrows[True][source].append(target)
-                arrows[False][target].append(source)
-                written += 1
-    return written, arrows
+def time_requests(lineage, server, graph):
+    """Call it when the server has just started, so that the first requests meet the measuring of coverage."""
+    chance, neighbours, stop, domains = random.Random(1), graph.neighbours(), Event(), range(graph.domains)
+    with client_of(server) as client, ThreadPoolExecutor() as pool:
+        timer, worker = _Timer(client, server), lineage.worker().ready()
+        try:
+            publishing, listening = pool.submit(_publish, lineage, stop), pool.submit(_listen, server, stop)
+            walks, searches = [], []
+            while server.metric("coverage_checked") is None:
+                walks += _walks(timer, neighbours, domains, chance, 20)
+                searches += _searches(timer, domains, chance, 20)
+                time.sleep(2)
+            if walks:
+                _report("depth-5 lineage while coverage is measured", walks, TARGET_MS)
+                _report("search while coverage is measured", searches, TARGET_MS)
+            _report("depth-5 lineage", _walks(timer, neighbours, domains, chance, REQUESTS), TARGET_MS)
+            _report("search", _searches(timer, domains, chance, REQUESTS), TARGET_MS)
+            _others(timer, graph, chance)
+        finally:
+            stop.set()
+        (sent, published), received = publishing.result(), listening.result()
+    lineage.settle()
+    worker.stop()
+    current = _count_edges(lineage)
+    wait_for(lambda: server.metric("edges") == current, "serve to have every edge")
+    assert received["run"], received
+    assert not received["reload"], received
+    report("meanwhile: events published", f"{sent / published:.0f} a second")
+    report("meanwhile: changes that a stream received", f"{received.total() / published:.0f} a second")
+    report("meanwhile: load average", f"{os.getloadavg()[0]:.1f}")
 
 
-def _whole(topic, key, record):
-    """With the fields that a Graph does not read, since serve keeps them."""
-    if topic == "edges":
-        ends = [dict(zip(("type", "namespace", "name"), part, strict=True)) for part in (key[:3], key[3:])]
-        more = {"observed_time": format_time(made.NOW), "spec_version": "2-0-2", "job_type": "TASK"}
-        record = record | {"source": ends[0], "target": ends[1], "observed": record["observed"] | more}
-    elif topic == "columns":
-        job, dataset = ({"namespace": namespace, "name": name} for namespace, name in (key[:2], key[2:4]))
-        inputs = [each | {"observed": True, "declared": []} for each in record["inputs"]]
-        record = {"job": job, "dataset": dataset, "column": key[4], "inputs": inputs}
-    return {"format_version": 1} | record
+def time_as_role(server, key, graph):
+    """The key's role must see domain 0, and not the hub."""
+    chance, neighbours = random.Random(1), graph.neighbours()
+    for job in neighbours[True].pop(HUB):
+        neighbours[False][job].remove(HUB)
+    with client_of(server, key) as client:
+        timer = _Timer(client, server)
+        _report("depth-5 lineage for a restricted role", _walks(timer, neighbours, [0], chance, 200), TARGET_MS)
+        _report("search for a restricted role", _searches(timer, [0], chance, 200), TARGET_MS)
+
+
+class _Timer:
+    def __init__(self, client, server):
+        self._client = client
+        # Linux's id of a process's CPU clock, which is finer than the ticks in /proc.
+        self._cpu_clock = ~server.process.pid << 3 | 2
+
+    def get(self, route, status=200, **parameters):
+        """The reply; and the milliseconds that it took, and that the whole server used the CPU meanwhile."""
+        began, cpu = time.perf_counter(), time.clock_gettime(self._cpu_clock)
+        reply = self._client.get(route, params=parameters)
+        times = (time.perf_counter() - began) * 1000, (time.clock_gettime(self._cpu_clock) - cpu) * 1000
+        assert reply.status_code == status, reply.text
+        return orjson.loads(reply.content), times
 
 
 def _count_edges(lineage):
@@ -123,61 +102,65 @@ def _publish(lineage, stop):
         return number, time.monotonic() - began
 
 
-def _listen(url, stop):
-    heard = Counter()
-    with httpx.stream("GET", url + "changes", timeout=60, trust_env=False) as reply:
+def _listen(server, stop):
+    received = Counter()
+    with client_of(server) as client, client.stream("GET", "changes") as reply:
         for line in reply.iter_lines():
             if stop.is_set():
                 break
             if line.startswith("event: "):
-                heard[line.removeprefix("event: ")] += 1
-    return heard
+                received[line.removeprefix("event: ")] += 1
+    return received
 
 
-def _timed(client, route, status=200, **parameters):
-    began = time.perf_counter()
-    reply = client.get(route, params=parameters)
-    milliseconds = (time.perf_counter() - began) * 1000
-    assert reply.status_code == status, reply.text
-    return milliseconds, orjson.loads(reply.content)
-
-
-def _walks(client, arrows, domains, chance, count):
+def _walks(timer, neighbours, domains, chance, count):
     """Both ways from any table or job, with the default limit and fold. Each reply is checked."""
     timings = []
     for _ in range(count):
-        start = chance.choice([made.table_name, made.job_name])(chance.randrange(domains), chance.randint(1, made.JOBS))
-        milliseconds, reply = _timed(client, "lineage", name=start, depth=DEPTH)
-        names, expected = {node["name"] for node in reply["nodes"]}, _within(arrows, start)
+        start = chance.choice([table_name, job_name])(chance.choice(domains), chance.randint(1, JOBS))
+        reply, times = timer.get("lineage", name=start, depth=DEPTH)
+        names, expected = {node["name"] for node in reply["nodes"]}, _within(neighbours, start)
         assert names <= expected, start
         assert names == expected or len(names) == 200 or "fold" in reply["truncated_by"], start
-        timings.append((milliseconds, len(names)))
+        timings.append((*times, len(names)))
     return timings
 
 
-def _within(arrows, start):
+def _within(neighbours, start):
     found = {start}
-    for neighbours in arrows.values():
+    for side in neighbours.values():
         level = {start}
         for _ in range(DEPTH):
-            level = {other for name in level for other in neighbours.get(name, ())}
+            level = {other for name in level for other in side.get(name, ())}
             found |= level
     return found
 
 
-def _others(client, domains, hub_readers, chance):
+def _searches(timer, domains, chance, count):
+    """In turn: a whole name, its last part, two words, a column that every table has, and a word that nothing has."""
+    timings = []
+    for number in range(count):
+        name = table_name(chance.choice(domains), chance.randint(1, JOBS))
+        _, domain, table = name.split(".")
+        text = [name, table, f"{domain} {table[:-2]}", "column_3", "invoices"][number % 5]
+        reply, times = timer.get("search", q=text)
+        assert bool(reply["items"]) == (text != "invoices"), text
+        timings.append((*times, len(reply["items"])))
+    return timings
+
+
+def _others(timer, graph, chance):
     def table(domain=None):
-        return made.table_name(chance.randrange(domains) if domain is None else domain, chance.randint(1, made.JOBS))
+        return table_name(chance.randrange(graph.domains) if domain is None else domain, chance.randint(1, JOBS))
 
     asked = {
         "lineage that fills the limit of 200 nodes": lambda: ("lineage", {"name": table(), "depth": 100}),
         "the same, with columns=true": lambda: ("lineage", {"name": table(0), "depth": 100, "columns": True}),
         "depth-5 lineage of a column": lambda: ("lineage", {"name": table(0), "depth": DEPTH, "column": "column_0"}),
-        f"lineage of a hub with {hub_readers:,} readers": lambda: ("lineage", {"name": HUB}),
+        f"lineage of a hub with {graph.hub_readers:,} readers": lambda: ("lineage", {"name": HUB}),
         "a page of its neighbours": lambda: ("neighbours", {"name": HUB, "direction": "downstream"}),
-        "search for one name": lambda: ("search", {"q": table()}),
-        "search for a column that every table has": lambda: ("search", {"q": "column_3"}),
-        "search that finds nothing": lambda: ("search", {"q": "invoices"}),
+        "a page of its runs": lambda: ("runs", {"name": HUB}),
+        "a trace to depth 3": lambda: ("trace", {"name": table(), "depth": 3}),
         "a misspelt name, with suggestions": lambda: (
             "dataset",
             {"name": table().replace("ble", "lbe"), "status": 404},
@@ -185,29 +168,18 @@ def _others(client, domains, hub_readers, chance):
     }
     for title, request in asked.items():
         timings = []
-        for _ in range(50):
+        for _ in range(20):
             route, parameters = request()
-            milliseconds, reply = _timed(client, route, **parameters)
+            reply, times = timer.get(route, **parameters)
             found = next(reply[field] for field in ("nodes", "items", "candidates") if field in reply)
-            assert bool(found) != ("nothing" in title), reply
-            timings.append((milliseconds, len(found)))
+            assert found, reply
+            timings.append((*times, len(found)))
         _report(title, timings)
 
 
 def _report(title, timings, target=None):
-    times, sizes = zip(*timings, strict=True)
-    median, p95 = statistics.median(times), statistics.quantiles(times, n=20, method="inclusive")[18]
-    what = f"{title} ({len(times)} x {statistics.mean(sizes):.0f} results)"
-    goal = (f"p95 under {target} ms", p95 < target) if target else ()
-    report(what, f"median {median:.0f} ms, p95 {p95:.0f}, most {max(times):.0f}", *goal)
-
-
-@click.command(help=__doc__)
-@click.option("--edges", type=click.IntRange(min=DOMAIN_EDGES), default=EDGES, show_default=True)
-def main(edges):
-    with TemporaryDirectory(prefix="streamlineage-bench-") as folder, LocalBroker(Path(folder) / "kafka") as broker:
-        api(Rig(broker.address, Path(folder)), edges)
-
-
-if __name__ == "__main__":
-    main()
+    walls, cpus, sizes = zip(*timings, strict=True)
+    wall, cpu = (statistics.quantiles(times, n=20, method="inclusive") for times in (walls, cpus))
+    what = f"{title} ({len(walls)} x {statistics.mean(sizes):.0f} results)"
+    goal = (f"p95 under {target} ms", wall[18] < target) if target else ()
+    report(what, f"median {wall[9]:.0f} ms, p95 {wall[18]:.0f}; CPU {cpu[9]:.0f}, p95 {cpu[18]:.0f}", *goal)

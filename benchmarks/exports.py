@@ -1,20 +1,17 @@
 """The exports' time and memory. It needs no broker: `python -m benchmarks.exports` runs it alone."""
 
-import random
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
-import orjson
-
-from benchmarks.graph import JOBS, READS, domain_records
+from benchmarks.large_graph import LargeGraph
 from benchmarks.rig import MEGABYTE, peak_bytes
 from streamlineage import Graph
 from streamlineage.exports.documents import ExportRequest
 from streamlineage.exports.inventory import Inventory
 from streamlineage.reading.naming.names import NameSettings
 
-DOMAINS = 5
+EDGES = 100_000
 _COUNTED = {
     ("prov", "turtle"): b" a prov:Agent,",
     ("prov", "jsonld"): b'"prov:SoftwareAgent"',
@@ -34,23 +31,16 @@ def exports(_rig=None):
 
 
 def _measure(standard, syntax):
-    graph, chance, wanted = Graph(), random.Random(1), ExportRequest(standard, syntax)
-    for domain in range(DOMAINS):
-        runs = {}
-        for topic, key, record in domain_records(domain, chance):
-            if topic == "edges":
-                # A job's edges cite one run, as they mostly do.
-                ends = orjson.loads(key)
-                job = ends[5] if record["kind"] == "read" else ends[2]
-                record["observed"] = runs.setdefault(job, record["observed"])
-            graph.apply(topic, key, orjson.loads(orjson.dumps(record)))
+    graph, made, wanted = Graph(), LargeGraph(EDGES), ExportRequest(standard, syntax)
+    for record in made.records():
+        graph.apply(*record)
     loaded, began, size, jobs = peak_bytes(), time.process_time(), 0, 0
     for piece in wanted.write(Inventory(graph), NameSettings()):
         size += len(piece)
         jobs += piece.count(_COUNTED[standard, syntax])
-    assert DOMAINS * JOBS <= jobs <= DOMAINS * (JOBS + 1), jobs
+    assert jobs == len(made.jobs), jobs
     print(
-        f"  {standard} as {syntax}, {DOMAINS * JOBS * (READS + 1):,} edges: {time.process_time() - began:.1f} CPU s, "
+        f"  {standard} as {syntax}, {made.edges:,} edges: {time.process_time() - began:.1f} CPU s, "
         f"{size / MEGABYTE:,.0f} MB written, peak memory {peak_bytes() / MEGABYTE:,.0f} MB "
         f"({peak_bytes() / loaded:.1f} times that with the graph alone)",
         flush=True,

@@ -1,92 +1,216 @@
-"""`serve` on a large runs topic. The records are written straight to the topic, as no worker is being measured."""
+"""`serve` and the commands on a large graph, against the first release on the same topics.
 
-import random
+`python -m benchmarks.serve` runs it alone, at any size. The records are written straight to the topics.
+"""
+
+import io
+import os
+import subprocess
+import tarfile
 import time
-import uuid
-from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Event, Thread
 
+import click
 import orjson
 import psutil
 
-from benchmarks.rig import MEGABYTE, peak_bytes, report
+from benchmarks import api
+from benchmarks.graph import time_walks
+from benchmarks.large_graph import DOMAIN_EDGES, JOBS, LargeGraph, job_name, table_name
+from benchmarks.rig import MEGABYTE, report
+from streamlineage.access.keys import hash_of
+from streamlineage.graph.model import Graph
+from streamlineage.graph.rules import ReaderRules
+from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.publish import Publisher
-from streamlineage.processor.replay import Replay
-from streamlineage.records.keys import encode_key
-from streamlineage.records.times import format_time, now_micros
-from streamlineage.settings import Settings
-from tests.support.events import complete, encode, start
+from streamlineage.kafka.topics import ensure_topics
+from streamlineage.local.broker import LocalBroker
+from streamlineage.readmodel.database import Database
+from streamlineage.readmodel.reader import reading
+from streamlineage.server.following.live_model import FILE_NAME
+from tests.support.installation import COMMAND, Installation
 from tests.support.waiting import wait_for
 
-RUNS = 1_000_000
-JOBS = 10_000
-NAMESPACES = 20
-SPAN_MICROS = 6 * 24 * 3600 * 1_000_000
-MOST_MEGABYTES = 500
+SIZE = 1_000_000
+RELEASE = "a8a7b31"
+ROLES = 10
+MOST_MEGABYTES, RESTART_SECONDS, COMMAND_SECONDS = 1000, 10, 2
+STEPS = "release", "start", "walks", "requests", "roles", "command"
+_PATIENCE_SECONDS = 3600
 
 
 def serve(rig):
-    """A million runs of 10,000 jobs with 30,000 edges over six days, indexed by `serve`."""
+    """`serve` and the commands on 1,000,000 edges with column lineage, and 1,000,000 runs."""
     with rig.installation() as lineage:
-        expected = _write_runs(lineage)
-        peak = 0
-        for what in "first reading", "restart after kill -9":
-            began = time.monotonic()
-            server = lineage.server("serve", "serve")
-            wait_for(lambda server=server: server.get("/readyz")[0] == 200, "serve to be ready", 1800)
-            ready, cpu = time.monotonic(), _cpu_seconds(server)
-            server.get("/metrics")
-            scrape_seconds = time.monotonic() - ready
-            if (found := {name: server.metric("runs", completeness=name) for name in expected}) != expected:
-                raise SystemExit(f"serve counts {found}, and the topic holds {dict(expected)}")
-            report(f"{what}: from start to ready", f"{ready - began:.1f} s")
-            report(f"{what}: CPU used by then", f"{cpu:.1f} s")
-            report(f"{what}: peak memory by then", f"{peak_bytes(server) / MEGABYTE:.0f} MB")
-            report(f"{what}: one scrape", f"{scrape_seconds * 1000:.0f} ms")
-            wait_for(lambda server=server: server.metric("coverage_checked"), "coverage to be measured", 600)
-            report(f"{what}: CPU to measure coverage", f"{_cpu_seconds(server) - cpu:.1f} s")
-            _ask(server, what)
-            peak = max(peak, peak_bytes(server) / MEGABYTE)
-            server.kill()
-        report("peak memory, coverage included", f"{peak:.0f} MB", f"under {MOST_MEGABYTES} MB", peak < MOST_MEGABYTES)
-        disk = sum(file.stat().st_size for file in server.state_dir.rglob("*"))
-        report("the index on disk", f"{disk / MEGABYTE:.0f} MB")
+        graph = LargeGraph(SIZE, SIZE)
+        _write(lineage, graph)
+        _measure(lineage, graph, STEPS)
 
 
-def _ask(server, what):
-    """Every run reads `a` and `b` and writes `c`, so a request that read a dataset's runs would read them all."""
-    for route in "runs?name=pipeline.task7", "runs?name=c", "trace?name=c", "trace?name=c&at=3d", "unused", "status":
-        began = time.monotonic()
-        status, body = server.get(f"/api/v1/{route}")
-        if status != 200 or orjson.loads(body).get("items") == []:
-            raise SystemExit(f"{route} gave {status}: {body}")
-        report(f"{what}: {route}", f"{(time.monotonic() - began) * 1000:.0f} ms")
+def _measure(lineage, graph, steps):
+    """Each step after `start` needs its read model."""
+    print(f"  {graph.edges:,} edges and {graph.runs:,} runs; load average {os.getloadavg()[0]:.1f}", flush=True)
+    released_cpu = _released_start(lineage, graph) if "release" in steps else None
+    database = Database(lineage.directory / "serve" / "serve" / FILE_NAME)
+    if "start" in steps:
+        database.delete()
+        with _Server(lineage, "first start") as server:
+            server.check(graph)
+            if released_cpu:
+                ratio = server.cpu_until_ready / released_cpu
+                report("first start: CPU against the release's", f"{ratio:.2f}", "at most 1", ratio <= 1)
+            report("the read model on disk", f"{database.path.stat().st_size / MEGABYTE:,.0f} MB")
+            server.await_coverage()
+            server.report_memory("one role")
+    if "walks" in steps:
+        time_walks(
+            lambda stack: Graph.over(stack.enter_context(reading(database)), ReaderRules(lineage.settings.names))
+        )
+    if "requests" in steps:
+        with _Server(lineage, "restart after kill -9") as server:
+            ready = server.seconds_until_ready
+            report("restart: ready", f"{ready:.1f} s", f"within {RESTART_SECONDS} s", ready < RESTART_SECONDS)
+            api.time_requests(lineage, server.server, graph)
+            server.report_memory("one role, under requests and events")
+    if "roles" in steps:
+        _with_roles(lineage, graph)
+    if "command" in steps:
+        _commands(lineage)
 
 
-def _cpu_seconds(server):
-    return sum(psutil.Process(server.process.pid).cpu_times()[:2])
-
-
-def _write_runs(lineage):
-    """One run in 50 lacks its START."""
-    replay, chance, counts = Replay(Settings()), random.Random(1), Counter()
-    for event in start("r", parent="p"), complete("r", 5, inputs=["a", "b"], outputs=["c"]):
-        replay.apply(encode(event))
-    [model] = replay.records("runs").values()
-    topic, first = lineage.cluster.topic("runs"), now_micros() - SPAN_MICROS
+def _write(lineage, graph):
     with Publisher(lineage.cluster) as publisher:
-        for number in range(RUNS):
-            job = {"namespace": f"team{number % NAMESPACES}", "name": f"pipeline.task{number % JOBS}"}
-            run_id, whole = str(uuid.UUID(int=chance.getrandbits(128))), chance.randrange(50) > 0
-            when = format_time(first + number * SPAN_MICROS // RUNS)
-            timeline = [entry | {"event_time": when} for entry in model["timeline"]]
-            times = {"started_at": when if whole else None, "ended_at": when, "evidence_time": when}
-            run = model | times | {"job": job, "run_id": run_id, "observed_time": when, "timeline": timeline}
-            publisher.send(topic, orjson.dumps(run), "the benchmark", key=encode_key(*job.values(), run_id))
-            counts["whole" if whole else "no_start"] += 1
-            for edge in replay.records("edges").values() if number < JOBS else ():
-                end = {"target" if edge["kind"] == "read" else "source": {"type": "job", **job}}
-                ends = [(edge | end)[side][part] for side in ("source", "target") for part in ("type", *job)]
-                publisher.send(
-                    lineage.cluster.topic("edges"), orjson.dumps(edge | end), "an edge", key=encode_key(*ends)
-                )
-    return counts
+        for topic, key, record in graph.records():
+            publisher.send(lineage.cluster.topic(topic), orjson.dumps(record), "the benchmark", key=key)
+
+
+def _released_start(lineage, graph):
+    """The CPU seconds that the first release's `serve` needs until it is ready. Its code comes from git."""
+    with TemporaryDirectory(dir=lineage.directory) as folder:
+        packed = subprocess.run(["git", "archive", RELEASE, "src"], cwd=Path(__file__).parents[1], capture_output=True)
+        if packed.returncode:
+            raise SystemExit(f"the baseline needs the commit {RELEASE} of a full clone: {packed.stderr.decode()}")
+        with tarfile.open(fileobj=io.BytesIO(packed.stdout)) as archive:
+            archive.extractall(folder, filter="data")
+        program = ["env", f"PYTHONPATH={folder}/src", *COMMAND]
+        with _Server(lineage, f"{RELEASE}'s first start", name=Path(folder).name, program=program) as server:
+            server.check(graph)
+            return server.cpu_until_ready
+
+
+def _with_roles(lineage, graph):
+    """One role sees everything, and the others share the domains among them."""
+    settings = {"all": 'details = "*"\nmetrics = true'}
+    for number in range(ROLES - 1):
+        domains = range(number % graph.domains, graph.domains, ROLES - 1)
+        patterns = [name(domain, 0).rpartition(".")[0] + ".*" for domain in domains for name in (table_name, job_name)]
+        settings[f"team{number}"] = f'details = {orjson.dumps(patterns).decode()}\nexists = "reference{number}.*"'
+    (file := lineage.directory / "roles.toml").write_text(
+        "".join(
+            f'[roles.{role}]\n{grants}\n[keys.{role}]\nrole = "{role}"\nhash = "{hash_of(role)}"\n'
+            for role, grants in settings.items()
+        )
+    )
+    with _Server(lineage, f"restart with {ROLES} roles", "--config", file) as server:
+        api.time_as_role(server.server, "team0", graph)
+        server.await_coverage(settings)
+        server.report_memory(f"{ROLES} roles")
+
+
+def _commands(lineage):
+    with TemporaryDirectory(dir=lineage.directory) as folder:
+        command = [*COMMAND, "downstream", table_name(0, 0), "--format", "jsonl"]
+        environment = lineage.environment | {"STREAMLINEAGE_CACHE_DIR": folder}
+        for which in "first", "second":
+            began, cpu = time.monotonic(), sum(os.times()[2:4])
+            done = subprocess.run(command, env=environment, cwd=folder, stdout=subprocess.PIPE, check=True)
+            seconds, cpu = time.monotonic() - began, sum(os.times()[2:4]) - cpu
+            assert len(done.stdout.splitlines()) == 2 * JOBS
+            target = (f"within {COMMAND_SECONDS} s", seconds < COMMAND_SECONDS) if which == "second" else ()
+            report(f"the {which} `downstream`, {2 * JOBS:,} results", f"{seconds:.1f} s, {cpu:.1f} s of CPU", *target)
+        report("its cache", f"{sum(file.stat().st_size for file in Path(folder).rglob('*')) / MEGABYTE:,.0f} MB")
+
+
+class _Server:
+    """A `serve` that is ready. Its memory is sampled together with that of the process that measures coverage."""
+
+    def __init__(self, lineage, title, *arguments, name="serve", **options):
+        began, self._ending, self._peak = time.monotonic(), Event(), 0
+        self.server = lineage.server("serve", name, *arguments, **options)
+        self._process = psutil.Process(self.server.process.pid)
+        self._sampler = Thread(target=self._sample, daemon=True)
+        self._sampler.start()
+        wait_for(self._is_ready, "serve to be ready", _PATIENCE_SECONDS)
+        self.seconds_until_ready, self.cpu_until_ready = time.monotonic() - began, sum(self._process.cpu_times()[:2])
+        figures = f"{self.seconds_until_ready:.1f} s, {self.cpu_until_ready:.1f} s of CPU"
+        report(f"{title}: until it is ready", f"{figures}, {self._peak / MEGABYTE:,.0f} MB")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._ending.set()
+        self._sampler.join()
+        self.server.kill()
+
+    def check(self, graph):
+        """Topics that an earlier run kept also hold what its events gave."""
+        assert self.server.metric("edges") >= graph.edges
+        assert self.server.metric("runs") >= graph.runs
+
+    def await_coverage(self, keys=(None,)):
+        for key in keys:
+            with api.client_of(self.server, key) as client:
+                while client.get("coverage", params={"names": 0}).status_code != 200:
+                    assert self.server.process.poll() is None
+                    time.sleep(1)
+        report(
+            "coverage is measured: CPU for that", f"{sum(self._process.cpu_times()[:4]) - self.cpu_until_ready:.0f} s"
+        )
+
+    def report_memory(self, title):
+        peak = self._peak / MEGABYTE
+        report(f"peak memory with {title}", f"{peak:,.0f} MB", f"under {MOST_MEGABYTES:,} MB", peak < MOST_MEGABYTES)
+
+    def _is_ready(self):
+        assert self.server.process.poll() is None, self.server.log
+        time.sleep(0.1)
+        return self.server.get("/readyz")[0] == 200
+
+    def _sample(self):
+        while not self._ending.wait(0.25):
+            try:
+                processes = [self._process, *self._process.children()]
+                self._peak = max(self._peak, sum(process.memory_info().rss for process in processes))
+            except psutil.NoSuchProcess:
+                continue
+
+
+@click.command(help=__doc__)
+@click.argument("steps", nargs=-1, type=click.Choice(STEPS))
+@click.option("--size", type=click.IntRange(min=DOMAIN_EDGES), default=SIZE, show_default=True, help="Edges, and runs.")
+@click.option(
+    "--keep",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Keep the topics (prefix `bench`) and the read model in this folder, and use them again. Give the same size.",
+)
+def main(steps, size, keep):
+    with ExitStack() as stack:
+        folder = (keep or Path(stack.enter_context(TemporaryDirectory(prefix="streamlineage-bench-")))).absolute()
+        broker = stack.enter_context(LocalBroker(folder / "kafka"))
+        lineage, graph = (
+            stack.enter_context(Installation(Cluster(broker.address, "bench"), folder)),
+            LargeGraph(size, size),
+        )
+        if not (written := folder / "written").exists():
+            ensure_topics(lineage.settings)
+            _write(lineage, graph)
+            written.touch()
+        _measure(lineage, graph, steps or STEPS)
+
+
+if __name__ == "__main__":
+    main()
