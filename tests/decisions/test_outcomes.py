@@ -2,6 +2,7 @@
 
 import orjson
 import pytest
+from msgspec import convert
 
 from streamlineage.cli.views import print_records
 from streamlineage.decisions.activity import Activity
@@ -14,6 +15,7 @@ from streamlineage.health.coverage.measurement import measure
 from streamlineage.health.reconciliation.matching import FAILED, Expected, Schedule, Terms, reconcile
 from streamlineage.health.status.completeness import RunProgress
 from streamlineage.records.codecs import decode
+from streamlineage.records.structs import Run
 from streamlineage.records.times import now_micros
 from tests.graph.test_pairs import read, write
 from tests.support.events import WAREHOUSE, complete, start
@@ -65,10 +67,8 @@ def test_a_schedulers_failure_agrees_with_a_complete_run_that_failed(outcome, fi
 
 
 def test_a_skipped_run_owes_no_start():
-    assert [RunProgress.of(run("r", 0, each, started_at=None)).started for each in ("skipped", "failed")] == [
-        True,
-        False,
-    ]
+    runs = [convert(run("r", 0, each, started_at=None), Run) for each in ("skipped", "failed")]
+    assert [RunProgress.of(each).started for each in runs] == [True, False]
 
 
 def test_a_jobs_gaps_are_in_coverage_and_among_the_blind_spots():

@@ -3,6 +3,7 @@ from collections import Counter
 from datetime import timedelta
 
 import pytest
+from msgspec import convert
 
 from streamlineage.health.status.completeness import RunProgress, classify, completeness, count_runs
 from streamlineage.readmodel.database import Database
@@ -10,6 +11,7 @@ from streamlineage.readmodel.reader import Reader
 from streamlineage.readmodel.records import change_of
 from streamlineage.readmodel.writer import Writer
 from streamlineage.records.keys import encode_key
+from streamlineage.records.structs import Run
 from streamlineage.records.times import HOUR_MICROS, MICROSECOND, format_time
 from tests.decisions.test_outcomes import run as run_record
 
@@ -54,6 +56,6 @@ def test_the_counts_equal_classifying_each_run_at_every_boundary(seed):
         now, since, timeout = some_time(), some_time(), some_time() * MICROSECOND
         expected = {}
         for (namespace, _), record in runs.items():
-            if (run := RunProgress.of(record)).time >= since:
+            if (run := RunProgress.of(convert(record, Run))).time >= since:
                 expected.setdefault(namespace, Counter())[classify(run, now, timeout)] += 1
         assert count_runs(Reader(writer.database, writer.database.writing), now, since, timeout) == expected

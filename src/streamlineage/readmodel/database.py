@@ -234,7 +234,7 @@ class Database:
         connection = Connection(self, self.path.as_uri() if self.path else ":memory:", _WRITER_CACHE_KIB)
         try:
             connection.script(
-                "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+                "PRAGMA page_size = 4096; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
                 f"PRAGMA secure_delete = FAST; PRAGMA journal_size_limit = {_KEPT_LOG_BYTES}"
             )
             schema, wanted = _schema()

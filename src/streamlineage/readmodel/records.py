@@ -1,32 +1,25 @@
 """Checks a record of an output topic, and works out what the database indexes it by."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from enum import IntEnum
 from typing import Any, NamedTuple
 
 import msgspec
 import orjson
 from msgspec import Struct
+from msgspec.json import Decoder
 
 from streamlineage.elements.decoding import ColumnFields, EdgeFields
-from streamlineage.elements.parts import Node
 from streamlineage.errors import StreamlineageError, UnknownFormatError
 from streamlineage.kafka.follow import Received, describe_offset
 from streamlineage.records import structs
-from streamlineage.records.decoded import Name, Record, name_of
-from streamlineage.records.keys import to_json
+from streamlineage.records.decoded import Record, name_of
+from streamlineage.records.keys import FORMAT_VERSION, to_json
 from streamlineage.records.outcomes import RunProgress
 from streamlineage.records.times import micros
 
-_KEY_LENGTHS = {"edges": 6, "columns": 5, "runs": 3, "datasets": 2, "jobs": 2}
-_SHAPES = {
-    "edges": structs.Edge,
-    "columns": structs.ColumnLineage,
-    "runs": structs.Run,
-    "datasets": structs.Dataset,
-    "jobs": structs.Job,
-}
-_ANY_NODE = Node("job", "", "")
+NodeKey = tuple[str, ...]
+"""A node's type, namespace and name."""
 
 
 class UseKind(IntEnum):
@@ -48,6 +41,11 @@ class UseFlag(IntEnum):
     RENAME = 4
 
 
+# SQLite binds a plain integer several times faster than a member of an enumeration, a bool or None.
+_READ, _WRITE, _ATTEMPT, _IDLE = map(int, UseKind)
+_STREAMING, _FAILED_CHECK, _RENAME = map(int, UseFlag)
+
+
 class IndexedRun(NamedTuple):
     began: int
     ended: int
@@ -55,8 +53,8 @@ class IndexedRun(NamedTuple):
     progress: int
     state: str
     outcome: str | None
-    uses: list[tuple[Name, int, int, int, str | None]]
-    """A dataset, the UseKind, the time, the UseFlags and the version."""
+    uses: list[tuple[NodeKey, int, int, int, str]]
+    """A dataset, the UseKind, the time, the UseFlags, and the version or an empty text."""
 
 
 class RecordChange(Struct, gc=False):
@@ -70,19 +68,21 @@ class RecordChange(Struct, gc=False):
 
 
 def change_of(topic: str, key: bytes, record: Record | None) -> RecordChange:
-    """From a decoded record. Raises LookupError, TypeError or ValueError if the graph could not use it."""
-    parts = orjson.loads(key)
-    if type(parts) is not list or len(parts) != _KEY_LENGTHS[topic] or {*map(type, parts)} != {str}:
-        raise ValueError(f"its key is not an array of {_KEY_LENGTHS[topic]} strings")
+    """The change for a decoded record. Raises LookupError, TypeError or ValueError if the graph could not use it."""
+    parts, length = orjson.loads(key), _TOPICS[topic].key_length
+    if type(parts) is not list or len(parts) != length or {*map(type, parts)} != {str}:
+        raise ValueError(f"its key is not an array of {length} strings")
     if topic == "edges" and {parts[0], parts[3]} != {"dataset", "job"}:
         raise ValueError("its key does not join a dataset and a job")
     if record is None:
         return RecordChange(topic, tuple(parts))
-    return RecordChange(topic, tuple(parts), to_json(record), indexed_by(topic, record))
+    return RecordChange(topic, tuple(parts), value := to_json(record), indexed_by(topic, value))
 
 
 def received_change(received: Received) -> RecordChange:
-    """From Kafka, where anyone may have written, so the whole record is checked. Raises StreamlineageError."""
+    """The change for a record from Kafka. Anyone may have written it, so it is checked: raises StreamlineageError."""
+    if change := _as_this_release_writes(received):
+        return change
     topic, record = received.topic, received.decoded()
     try:
         record = record if record is None else _checked(topic, record)
@@ -105,6 +105,7 @@ def foreign_record(received: Received, cause: Exception) -> StreamlineageError:
 
 
 def key_of(topic: str, record: Record) -> tuple[str, ...]:
+    """The parts of a decoded record's key."""
     if topic == "edges":
         source, target = record["source"], record["target"]
         return source["type"], source["namespace"], source["name"], target["type"], target["namespace"], target["name"]
@@ -113,22 +114,37 @@ def key_of(topic: str, record: Record) -> tuple[str, ...]:
     return (*name_of(record["job"]), record["run_id"]) if topic == "runs" else name_of(record)
 
 
-def indexed_by(topic: str, record: Record) -> Any:
-    """Whether an edge is declared; a column's inputs; the names that a dataset is tied to; or an IndexedRun."""
-    if topic == "edges":
-        # Built as a query would build it, so that a flaw shows now.
-        return bool(msgspec.convert(record, EdgeFields).edge(_ANY_NODE, _ANY_NODE).declared)
-    if topic == "columns":
-        return {((each.namespace, each.name), each.column) for each in msgspec.convert(record, ColumnFields).inputs}
-    if topic == "datasets":
-        return _tied_names(record)
-    return _indexed_run(record) if topic == "runs" else None
+def indexed_by(topic: str, value: bytes) -> Any:
+    """What a record's JSON is indexed by, as the `_index_*` functions say. Raises LookupError or ValueError."""
+    shape = _TOPICS[topic]
+    try:
+        return shape.index(shape.indexed_fields.decode(value))
+    except msgspec.DecodeError as failure:
+        raise ValueError(str(failure)) from None
+
+
+def _as_this_release_writes(received: Received) -> RecordChange | None:
+    """The change for JSON with exactly this release's fields, as nearly all is. That takes no dictionary."""
+    shape, given = _TOPICS[received.topic], received.value or b""
+    try:
+        record = shape.whole.decode(given)
+        key, value, indexed = shape.key(record), to_json(record), shape.index(record)
+    except (msgspec.DecodeError, LookupError, ValueError, RecursionError):
+        return None
+    if record.format_version != FORMAT_VERSION or len(value) != len(given) or to_json(key) != received.key:
+        return None
+    if received.topic == "edges" and key[0] == key[3]:
+        return None
+    # The first Avro schemas have no outcome, nor has a record that was copied from them.
+    if received.topic == "runs" and not record.outcome and record.state in ("COMPLETE", "ABORT", "FAIL"):
+        return None
+    return RecordChange(received.topic, key, value, indexed)
 
 
 def _checked(topic: str, record: dict[str, Any]) -> dict[str, Any]:
-    """The struct is quick. The model takes what lacks an optional field, and names what is wrong with the rest."""
+    """Checks with the struct, which is quick, and else with the model, which has defaults and names what is wrong."""
     try:
-        msgspec.convert(record, _SHAPES[topic])
+        msgspec.convert(record, _TOPICS[topic].whole.type)
     except msgspec.ValidationError:
         from pydantic import ValidationError
 
@@ -142,46 +158,87 @@ def _checked(topic: str, record: dict[str, Any]) -> dict[str, Any]:
     return record
 
 
-def _tied_names(dataset: Record) -> set[Name] | None:
+def _index_edge(edge: EdgeFields) -> int:
+    """1 if it is declared. Its times are read too, so that a flaw shows now and not in a query."""
+    if edge.observed:
+        micros(edge.observed.event_time)
+    for declaration in edge.declared:
+        micros(declaration.event_time)
+    return 1 if edge.declared else 0
+
+
+def _index_column(lineage: ColumnFields) -> set[tuple[NodeKey, str]]:
+    """Each input's dataset and column."""
+    return {(("dataset", each.namespace, each.name), each.column) for each in lineage.inputs}
+
+
+class _NameChangeFields(Struct, gc=False):
+    aliases: list[structs.Alias]
+    renamed_to: structs.Alias | None
+    dropped_at: str | None
+    incarnation: str | None
+
+
+def _index_dataset(dataset: _NameChangeFields) -> set[NodeKey] | None:
     """Its symlinks, and its former and later names. None unless it has some, or was dropped."""
-    aliases = [*dataset["aliases"], *filter(None, [dataset["renamed_to"]])]
-    for time in filter(
-        None, [dataset["dropped_at"], dataset["incarnation"], *(each["renamed_at"] for each in aliases)]
-    ):
+    aliases = [*dataset.aliases, dataset.renamed_to] if dataset.renamed_to else dataset.aliases
+    for time in filter(None, [dataset.dropped_at, dataset.incarnation, *[each.renamed_at for each in aliases]]):
         micros(time)
-    return set(map(name_of, aliases)) if aliases or dataset["dropped_at"] else None
+    return {("dataset", each.namespace, each.name) for each in aliases} if aliases or dataset.dropped_at else None
 
 
-def _indexed_run(run: Record) -> IndexedRun:
-    began, ended = (
-        micros(run["started_at"] or run["timeline"][0]["event_time"]),
-        micros(run["timeline"][-1]["event_time"]),
-    )
-    progress = RunProgress.of(run)
-    return IndexedRun(began, ended, progress.time, progress.bits, run["state"], run["outcome"], [*_uses(run, began)])
-
-
-def _uses(run: Record, began: int) -> Iterator[tuple[Name, int, int, int, str | None]]:
-    outcome, streaming = run["outcome"], _STREAMING if run["streaming"] else 0
+def _index_run(run: structs.Run) -> IndexedRun:
+    last, outcome, streaming = run.timeline[-1].event_time, run.outcome, _STREAMING if run.streaming else 0
+    began, ended = micros(run.started_at or run.timeline[0].event_time), micros(last)
     kind = _IDLE if outcome == "skipped" else _READ
-    for use in run["inputs"]:
-        yield (
-            name_of(use),
-            kind,
-            began,
-            streaming | (_FAILED_CHECK if use["failed_checks"] else 0),
-            use["version"] or None,
-        )
+    uses: list[tuple[NodeKey, int, int, int, str]] = []
+    for use in run.inputs:
+        flags = streaming | _FAILED_CHECK if use.failed_checks else streaming
+        uses.append((("dataset", use.namespace, use.name), kind, began, flags, use.version or ""))
     if outcome in ("skipped", "moved_nothing"):
         kind, time = _IDLE, began
-    elif evidence := run["evidence_time"]:
-        kind, time = _WRITE, began if streaming else micros(evidence)
+    elif evidence := run.evidence_time:
+        kind, time = _WRITE, began if streaming else ended if evidence == last else micros(evidence)
     else:
         kind, time = _ATTEMPT, began
-    for use in run["outputs"]:
-        yield name_of(use), kind, time, _RENAME if use["operation"] == "RENAME" else 0, use["version"] or None
+    for use in run.outputs:
+        flags = _RENAME if use.operation == "RENAME" else 0
+        uses.append((("dataset", use.namespace, use.name), kind, time, flags, use.version or ""))
+    progress = RunProgress.of(run)
+    return IndexedRun(began, ended, progress.time, progress.bits, run.state, outcome, uses)
 
 
-# SQLite binds a plain integer several times faster than a member of an enumeration.
-_READ, _WRITE, _ATTEMPT, _IDLE = map(int, UseKind)
-_STREAMING, _FAILED_CHECK, _RENAME = map(int, UseFlag)
+def _edge_key(edge: structs.Edge) -> tuple[str, ...]:
+    source, target = edge.source, edge.target
+    return source.type, source.namespace, source.name, target.type, target.namespace, target.name
+
+
+def _column_key(lineage: structs.ColumnLineage) -> tuple[str, ...]:
+    job, dataset = lineage.job, lineage.dataset
+    return job.namespace, job.name, dataset.namespace, dataset.name, lineage.column
+
+
+def _run_key(run: structs.Run) -> tuple[str, ...]:
+    return run.job.namespace, run.job.name, run.run_id
+
+
+def _name_key(record: structs.Dataset | structs.Job) -> tuple[str, ...]:
+    return record.namespace, record.name
+
+
+class _TopicShape(NamedTuple):
+    whole: Decoder[Any]
+    key_length: int
+    key: Callable[[Any], tuple[str, ...]]
+    indexed_fields: Decoder[Any]
+    """It takes no more than `index` needs, since a program may give `Graph.apply` only what a graph uses."""
+    index: Callable[[Any], Any]
+
+
+_TOPICS = {
+    "edges": _TopicShape(Decoder(structs.Edge), 6, _edge_key, Decoder(EdgeFields), _index_edge),
+    "columns": _TopicShape(Decoder(structs.ColumnLineage), 5, _column_key, Decoder(ColumnFields), _index_column),
+    "runs": _TopicShape(Decoder(structs.Run), 3, _run_key, Decoder(structs.Run), _index_run),
+    "datasets": _TopicShape(Decoder(structs.Dataset), 2, _name_key, Decoder(_NameChangeFields), _index_dataset),
+    "jobs": _TopicShape(Decoder(structs.Job), 2, _name_key, Decoder(msgspec.Raw), lambda _: None),
+}

@@ -5,6 +5,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from itertools import islice
+from operator import itemgetter
 from typing import Any
 
 import orjson
@@ -14,7 +15,7 @@ from streamlineage.kafka.offsets import Partition
 from streamlineage.kafka.topics import FoundTopic
 from streamlineage.kafka.trust import staleness_of
 from streamlineage.readmodel.database import DamagedDatabaseError, Database
-from streamlineage.readmodel.records import IndexedRun, RecordChange, change_of, indexed_by
+from streamlineage.readmodel.records import IndexedRun, NodeKey, RecordChange, change_of, indexed_by
 from streamlineage.readmodel.search_index import index_some
 from streamlineage.records.decoded import Record
 from streamlineage.records.times import HOUR_MICROS, NEVER, now_micros
@@ -25,6 +26,8 @@ and again."""
 _IDS_CACHED = 200_000
 _EXPIRED_AT_ONCE = 2000
 
+# A run may name a dataset twice, in two versions.
+_INSERT_USE = "INSERT OR IGNORE INTO run_datasets VALUES (?, ?, ?, ?, ?, ?, nullif(?, ''))"
 _DELETE_IF_UNUSED = """
 DELETE FROM nodes WHERE id = ?1
     AND NOT EXISTS (SELECT 1 FROM descriptions WHERE id = ?1) AND NOT EXISTS (SELECT 1 FROM aliases WHERE node = ?1)
@@ -33,9 +36,6 @@ DELETE FROM nodes WHERE id = ?1
     AND NOT EXISTS (SELECT 1 FROM column_inputs WHERE dataset = ?1) AND NOT EXISTS (SELECT 1 FROM runs WHERE job = ?1)
     AND NOT EXISTS (SELECT 1 FROM run_datasets WHERE dataset = ?1)
 """
-
-_NodeKey = tuple[str, ...]
-"""A type, a namespace and a name."""
 
 
 def in_memory(records: Iterable[tuple[str, bytes, Record]], searchable: bool = False) -> Database:
@@ -60,10 +60,10 @@ class Writer:
         self._run_retention_seconds = run_retention_seconds
         self._positions: dict[Partition, int] = {}
         self._committed_at = time.monotonic()
-        self._ids: dict[_NodeKey, int] = {}
+        self._ids: dict[NodeKey, int] = {}
         self._to_index: set[int] = set()
         """Nodes whose text for search may have changed in this batch."""
-        self._released: dict[int, _NodeKey | None] = {}
+        self._released: dict[int, NodeKey | None] = {}
         """Nodes that a record has stopped naming in this batch."""
 
     def resume(self, topics: Mapping[str, FoundTopic], ends: Mapping[Partition, int]) -> dict[Partition, int]:
@@ -172,8 +172,8 @@ class Writer:
             key = find(("job", *change.key[:2])), find(("dataset", *change.key[2:4])), change.key[4]
             old = db.value("SELECT value FROM columns WHERE job = ? AND output = ? AND name = ?", *key)
             before, after = self._indexed("columns", old) or set(), change.indexed or set()
-            uncited += [(self._release(("dataset", *name)), column, *key) for name, column in before - after]
-            cited += [(self._id(("dataset", *name)), column, *key) for name, column in after - before]
+            uncited += [(self._release(dataset), column, *key) for dataset, column in before - after]
+            cited += [(self._id(dataset), column, *key) for dataset, column in after - before]
             if change.value is None:
                 removed.append(key)
             else:
@@ -203,10 +203,10 @@ class Writer:
         ids = orjson.dumps(list(by_id)).decode()
         before = set(db.rows("SELECT node, record FROM aliases WHERE record IN (SELECT value FROM json_each(?))", ids))
         after = {
-            (self._id((type, *name)), id)
+            (self._id(name), id)
             for id, change in by_id.items()
             if change.indexed is not None
-            for name in (change.key, *change.indexed)
+            for name in ((type, *change.key), *change.indexed)
         }
         db.run_many("DELETE FROM aliases WHERE node = ? AND record = ?", before - after)
         db.run_many("INSERT INTO aliases VALUES (?, ?)", after - before)
@@ -220,8 +220,8 @@ class Writer:
         db, expired_before = self.database.writing, self._expired_before()
         last_id = db.value("SELECT max(id) FROM runs") or 0
         kept, removed = [], []
-        uses: set[tuple[Any, ...]] = set()
-        old_uses: set[tuple[Any, ...]] = set()
+        uses: list[tuple[Any, ...]] = []
+        old_uses: list[tuple[Any, ...]] = []
         counts: Counter[tuple[int, str, int]] = Counter()
         for change in changes:
             namespace, name, run_id = change.key
@@ -234,9 +234,7 @@ class Writer:
                 counts[old.observed // HOUR_MICROS, namespace, old.progress] -= 1
                 names = {use[0] for use in run.uses} if run else ()
                 for dataset, kind, at, *_ in old.uses:
-                    old_uses.add(
-                        ((self._id if dataset in names else self._release)(("dataset", *dataset)), kind, at, id)
-                    )
+                    old_uses.append(((self._id if dataset in names else self._release)(dataset), kind, at, id))
                 removed.append((id,))
             else:
                 id = last_id = last_id + 1
@@ -244,13 +242,13 @@ class Writer:
                 kept.append((id, job, run_id, *run[:6], change.value))
                 counts[run.observed // HOUR_MICROS, namespace, run.progress] += 1
                 for dataset, kind, at, flags, version in run.uses:
-                    uses.add((self._id(("dataset", *dataset)), kind, at, id, run.ended, flags, version))
+                    uses.append((self._id(dataset), kind, at, id, run.ended, flags, version))
         db.run_many("DELETE FROM runs WHERE id = ?", removed)
         db.run_many("DELETE FROM run_datasets WHERE dataset = ? AND kind = ? AND time = ? AND run = ?", old_uses)
         db.run_many("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", kept)
         # In order, since neighbouring rows share pages.
-        in_order = sorted(uses, key=lambda use: use[:4])
-        db.run_many("INSERT OR IGNORE INTO run_datasets VALUES (?, ?, ?, ?, ?, ?, ?)", in_order)
+        uses.sort(key=itemgetter(0))
+        db.run_many(_INSERT_USE, uses)
         db.run_many(
             "INSERT INTO run_counts VALUES (?1, ?2, ?3, ?4) "
             "ON CONFLICT (hour, namespace, progress) DO UPDATE SET runs = runs + ?4",
@@ -274,7 +272,7 @@ class Writer:
             self._ids.pop(key, None)
         self._to_index, self._released = set(), {}
 
-    def _id(self, key: _NodeKey) -> int:
+    def _id(self, key: NodeKey) -> int:
         """The node's id. It is added if it is new."""
         if (id := self._ids.get(key)) is None:
             db = self.database.writing
@@ -284,14 +282,14 @@ class Writer:
             self._ids[key] = id
         return id
 
-    def _release(self, key: _NodeKey) -> int:
+    def _release(self, key: NodeKey) -> int:
         """As `_id`, for a node that is losing a record."""
         self._released[id := self._id(key)] = key
         return id
 
     def _indexed(self, topic: str, stored: bytes | None) -> Any:
         try:
-            return stored and indexed_by(topic, orjson.loads(stored))
+            return stored and indexed_by(topic, stored)
         except (LookupError, TypeError, ValueError) as failure:
             raise self.database.error_for(failure) from None
 

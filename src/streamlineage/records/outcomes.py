@@ -3,7 +3,7 @@
 from typing import NamedTuple, Self, cast
 
 from streamlineage.records.decoded import Record
-from streamlineage.records.structs import Outcome
+from streamlineage.records.structs import Outcome, Run
 from streamlineage.records.times import micros
 
 
@@ -32,10 +32,10 @@ class RunProgress(NamedTuple):
     streaming: bool
 
     @classmethod
-    def of(cls, run: Record) -> Self:
+    def of(cls, run: Run) -> Self:
         # A skipped run had no start to report.
-        started = run["started_at"] is not None or outcome_of(run) == "skipped"
-        return cls(micros(run["observed_time"]), started, bool(run["outcomes"]), run["streaming"])
+        started = run.started_at is not None or run.outcome == "skipped"
+        return cls(micros(run.observed_time), started, bool(run.outcomes), run.streaming)
 
     @classmethod
     def from_bits(cls, time: int, bits: int) -> Self:
