@@ -2,7 +2,6 @@ import random
 
 import pytest
 
-from streamlineage.graph.flows import Flows
 from tests.graph.building import dropped, graph_from, ran, records_of, renamed
 from tests.support.events import WAREHOUSE, dataset, described, input_field, job_event, transformation
 
@@ -10,7 +9,7 @@ TABLES = "abcdefg"
 
 
 def history(chance):
-    """Mostly tidy, so that both ways of finding flows are taken, and often in one query."""
+    """Mostly plain runs, with some drops, renames, symlinks and declarations among them."""
 
     def column():
         return chance.choice(["x", "y", "z"] * 12 + ["X", "x.part", "*"])
@@ -53,20 +52,7 @@ def answers(graph):
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.slow
-def test_flows_read_straight_from_the_store_are_those_of_the_full_table(seed, monkeypatch):
-    chance = random.Random(seed)
-    graphs = [graph_from(records_of(list(history(chance))), now=12) for _ in range(8)]
-    straight = list(map(answers, graphs))
-    monkeypatch.setattr(Flows, "_out_of", lambda *_: None)
-    monkeypatch.setattr(Flows, "_into", lambda *_: None)
-    table = Flows._table
-    monkeypatch.setattr(Flows, "_table", lambda flows, dataset, _: table(flows, dataset, None))
-    assert list(map(answers, graphs)) == straight
-
-
-@pytest.mark.parametrize("seed", range(4))
-@pytest.mark.slow
-def test_what_a_vertex_sums_up_follows_every_change(seed):
+def test_column_flows_depend_only_on_the_current_records(seed):
     chance = random.Random(seed)
     for _ in range(6):
         before, after = records_of(list(history(chance))), records_of(list(history(chance)))

@@ -121,8 +121,9 @@ class Installation:
     def __init__(self, cluster, directory):
         self.cluster = cluster
         self.directory = directory
-        self.settings = Settings(brokers=cluster.brokers, prefix=cluster.prefix)
-        self.environment = environment(STREAMLINEAGE_BROKERS=cluster.brokers, STREAMLINEAGE_PREFIX=cluster.prefix)
+        own = {"brokers": cluster.brokers, "prefix": cluster.prefix, "cache_dir": str(directory / "cache")}
+        self.settings = Settings(**own)
+        self.environment = environment(**{f"STREAMLINEAGE_{name.upper()}": value for name, value in own.items()})
         self.servers = []
 
     def __enter__(self):

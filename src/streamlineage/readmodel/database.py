@@ -17,7 +17,8 @@ from streamlineage.records.defaults import DEFAULTS_FILE
 
 _SCHEMA_FILE = Path(__file__).with_name("schema.sql")
 _OLDEST_SQLITE = 3, 34
-_WRITER_CACHE_KIB, _READER_CACHE_KIB = 192 * 1024, 8 * 1024
+_CACHE_KIB = 8 * 1024
+"""For each connection. The operating system caches the file too."""
 _MOST_IDLE_READERS = 8
 _KEPT_LOG_BYTES = 64 * 2**20
 _LOCK_SECONDS = 30
@@ -50,14 +51,18 @@ class DamagedDatabaseError(DatabaseUnavailableError):
 class Connection:
     """One connection, for one thread at a time. Every method raises DatabaseUnavailableError if SQLite fails."""
 
-    def __init__(self, database: "Database", address: str, cache_kib: int) -> None:
+    def __init__(self, database: "Database", address: str) -> None:
         self._database = database
         self._cursors: WeakSet[sqlite3.Cursor] = WeakSet()
         with self._explained():
             self._sqlite = sqlite3.connect(
                 address, _LOCK_SECONDS, isolation_level=None, check_same_thread=False, uri=True
             )
-        self.script(f"PRAGMA cache_size = -{cache_kib}; PRAGMA temp_store = MEMORY")
+        self.script("PRAGMA temp_store = MEMORY")
+        self.set_cache()
+
+    def set_cache(self, kib: int = _CACHE_KIB) -> None:
+        self.rows(f"PRAGMA cache_size = -{kib}")
 
     def rows(self, sql: str, *arguments: object) -> list[Any]:
         """Runs a statement, and returns all its rows."""
@@ -172,7 +177,7 @@ class Database:
         try:
             connection = self._idle.pop()
         except IndexError:
-            connection = Connection(self, f"{self.path.as_uri()}?mode=rw", _READER_CACHE_KIB)
+            connection = Connection(self, f"{self.path.as_uri()}?mode=rw")
             # Another file at this path has other ids than those in `levels`.
             if self._file_id and self.is_replaced():
                 connection.close()
@@ -231,7 +236,7 @@ class Database:
                 if not self.path.exists():
                     self.path.parent.mkdir(parents=True, exist_ok=True)
                     self.path.touch(0o600)
-        connection = Connection(self, self.path.as_uri() if self.path else ":memory:", _WRITER_CACHE_KIB)
+        connection = Connection(self, self.path.as_uri() if self.path else ":memory:")
         try:
             connection.script(
                 "PRAGMA page_size = 4096; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"

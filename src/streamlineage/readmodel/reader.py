@@ -37,6 +37,14 @@ _MOST_CACHED = 150_000
 _PAGE = 1000
 _EDGE_FIELDS, _COLUMN_FIELDS = msgspec.json.Decoder(EdgeFields), msgspec.json.Decoder(ColumnFields)
 _TABLES = {"edges": "edges", "columns": "columns", "runs": "runs", "datasets": "descriptions", "jobs": "descriptions"}
+_OWNERS = {
+    "edges": ("target", Level.DETAILS),
+    "columns": ("job", Level.DETAILS),
+    "runs": ("job", Level.DETAILS),
+    "datasets": ("id", Level.EXISTS),
+    "jobs": ("id", Level.EXISTS),
+}
+"""By topic: the column with the node that a record belongs to, and what `redact` requires of that node."""
 _ENDS = {True: ("source", "target"), False: ("target", "source")}
 """By whether it is downstream: the near end of an edge, and the far one."""
 _IS_ALIASED = "EXISTS (SELECT 1 FROM aliases WHERE node = nodes.id)"
@@ -90,15 +98,15 @@ class Reader:
 
     def records(self, topic: str, containing: bytes = b"") -> Iterator[Row]:
         """A topic's current records, in no particular order. `containing` skips those whose JSON lacks that text."""
-        table, node_type = _TABLES[topic], {"datasets": "dataset", "jobs": "job"}.get(topic)
-        source = f"{table} CROSS JOIN nodes USING (id)" if node_type else table
-        query = (
-            f"SELECT id, value FROM {source} WHERE id > ? AND id <= ? AND {f'type = {node_type!r}' if node_type else 1}"
-        )
-        query += " AND instr(value, ?)" * bool(containing) + f" ORDER BY id LIMIT {_PAGE}"
+        table, (owner, needed) = _TABLES[topic], _OWNERS[topic]
+        query = f"SELECT id, {owner}, value FROM {table} WHERE id > ?1 AND id <= ?2 AND instr(value, ?3)"
+        if table == "descriptions":
+            query += f" AND (SELECT type FROM nodes WHERE id = descriptions.id) = '{topic.removesuffix('s')}'"
         after, last = 0, self._db.value(f"SELECT max(id) FROM {table}") or 0
-        while page := self._db.rows(query, after, last, *filter(None, [containing])):
-            yield from self._decoded_all(topic, (value for _, value in page))
+        while page := self._db.rows(f"{query} ORDER BY id LIMIT {_PAGE}", after, last, containing):
+            # Hidden records are not even decoded, so a role that sees little costs little.
+            visible = set(self._visible([row[1] for row in page], needed))
+            yield from self._decoded_all(topic, (value for _, id, value in page if id in visible))
             after = page[-1][0]
 
     def records_of_job(self, topic: str, job: Name) -> Iterator[Row]:
@@ -141,10 +149,8 @@ class Reader:
         assert not self._is_restricted
         indexes = "edges INDEXED BY edges_by_target", "columns", "runs INDEXED BY runs_by_start", "descriptions"
         for source in indexes:
-            if (
-                records := records
-                - self._db.value(f"SELECT count(*) FROM (SELECT 1 FROM {source} LIMIT ?)", records + 1)
-            ) < 0:
+            records -= self._db.value(f"SELECT count(*) FROM (SELECT 1 FROM {source} LIMIT ?)", records + 1)
+            if records < 0:
                 return True
         return False
 

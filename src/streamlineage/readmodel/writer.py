@@ -23,6 +23,8 @@ from streamlineage.records.times import HOUR_MICROS, NEVER, now_micros
 COMMIT_SECONDS = 10.0
 """While catching up. A commit writes each page that it has touched, so frequent ones would write the indexes again
 and again."""
+_CATCHING_UP_CACHE_KIB = 192 * 1024
+"""It holds the busy pages of the indexes. SQLite takes only what it needs."""
 _IDS_CACHED = 200_000
 _EXPIRED_AT_ONCE = 2000
 
@@ -75,6 +77,7 @@ class Writer:
         if doubt:
             self.database = self.database.remade(doubt)
         db = self.database.writing
+        db.set_cache(_CATCHING_UP_CACHE_KIB)
         db.begin("IMMEDIATE")
         for name, topic in topics.items():
             db.rows(
@@ -127,6 +130,11 @@ class Writer:
     def commit(self) -> None:
         self.database.writing.commit()
         self._committed_at = time.monotonic()
+
+    def release_memory(self) -> None:
+        """Gives up the caches that made catching up quick. Call it after a commit."""
+        self.database.writing.set_cache()
+        self._ids = {}
 
     def commit_if_due(self) -> None:
         if time.monotonic() - self._committed_at >= COMMIT_SECONDS:

@@ -109,6 +109,7 @@ class LiveModel:
         # Indexing for search comes last, so that each node is indexed once.
         if caught_up and not (writer.expire_runs() or writer.index_for_search()):
             writer.commit()
+            writer.release_memory()
             self._has_caught_up = True
         writer.commit_if_due()
         return self._has_caught_up
