@@ -65,7 +65,7 @@ def main(checkout, release):
         wait_for(lambda: group_offsets(lineage.cluster, [place]) == end_offsets(lineage.cluster, [place]), "the input")
         assert first.stop() == 0
         saved.topics = _topics(lineage.cluster)
-        _pack_directory(first.state_dir, DATA / release / "state.tar.xz")
+        pack_directory(first.state_dir, DATA / release / "state.tar.xz")
 
         worker("first"), worker("second")
         lineage.settle()
@@ -104,7 +104,7 @@ def _graph(lineage):
     return {topic: {key: value for key, value in values.items() if value} for topic, values in last.items()}
 
 
-def _pack_directory(directory, target):
+def pack_directory(directory, target):
     """RocksDB's diagnostic logs are left out: they name the machine's paths, and nothing reads them."""
     with tarfile.open(target, "w:xz") as archive:
         for file in sorted(directory.rglob("*")):

@@ -20,7 +20,7 @@ spec:
   ports:
     - {name: http, port: 8080, targetPort: http}
 ---
-# The volume holds the index of runs, so a restart resumes and does not read every run again.
+# The volume holds the graph and the runs, so a restart reads only what is new.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -71,7 +71,7 @@ spec:
             failureThreshold: 15
             timeoutSeconds: 5
           resources:
-            # For about 250,000 edges and one set of read grants: see docs/performance.md.
+            # For a million edges and a million runs: see docs/performance.md.
             requests: {cpu: 250m, memory: 1Gi}
             limits: {memory: 2Gi}
           securityContext:
@@ -91,4 +91,4 @@ spec:
       spec:
         accessModes: [ReadWriteOnce]
         resources:
-          requests: {storage: 5Gi}
+          requests: {storage: 10Gi}

@@ -186,7 +186,9 @@ def sample_text(flag):
     if isinstance(flag.type, click.Choice):
         return next(choice for choice in flag.type.choices if choice != flag.default)
     special = {"kafka": "client.id=3", "value_format": "avro", "timezone": "Europe/Paris", "fail_under": "0.3"}
-    return (special | {"avro_schemas": "first"}).get(flag.name, "3")
+    return (special | {"avro_schemas": "first"} | dict.fromkeys(["since", "until"], "2026-01-03T00:00Z")).get(
+        flag.name, "3"
+    )
 
 
 @pytest.mark.parametrize(("path", "command", "flag"), [each for each in FLAGS if each.values[2].name != "config"])

@@ -102,11 +102,11 @@ def test_control_characters_are_escaped_in_a_table_and_kept_in_json(command):
     assert edge["target"]["name"] == name
 
 
-def test_the_example_settings_rename_and_ignore(command):
+def test_the_example_settings_rename_and_collapse(command):
     inputs = [{"namespace": "bigquery", "name": "visits_20250304"}, "orders__dbt_tmp"]
     event = json.dumps({"job": "export", "run_id": "1", "inputs": inputs})
-    done = command("replay", "-", "--config", ROOT / "examples/streamlineage.toml", "--format", "jsonl", input=event)
-    assert [edge["source"]["name"] for edge in records(done)] == ["visits"]
+    flags = "--from", "-", "--config", ROOT / "examples/streamlineage.toml", "--format", "jsonl"
+    assert [each["name"] for each in records(command("upstream", "export", *flags, input=event))] == ["visits"]
 
 
 def test_version(command):

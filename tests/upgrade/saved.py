@@ -109,14 +109,14 @@ def differences(expected, found):
     for topic, records in expected.items():
         for key in sorted({*records, *found[topic]}):
             old = without_observed_time(orjson.loads(records.get(key, b"null")))
-            if (new := _with_fields_of(old, found[topic].get(key))) != old:
+            if (new := with_fields_of(old, found[topic].get(key))) != old:
                 wrong.append(f"{topic} {key.decode()} should be {old} and is {new}")
     return wrong
 
 
-def _with_fields_of(old, new):
+def with_fields_of(old, new):
     if isinstance(old, dict) and isinstance(new, dict):
-        return {name: _with_fields_of(part, new[name]) for name, part in old.items() if name in new}
+        return {name: with_fields_of(part, new[name]) for name, part in old.items() if name in new}
     if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        return list(map(_with_fields_of, old, new))
+        return list(map(with_fields_of, old, new))
     return new
