@@ -68,7 +68,7 @@ class Role(_AccessSection):
 
     @model_validator(mode="after")
     def _exists_is_no_limit(self) -> Self:
-        """Whoever writes this means a limit, and would get none."""
+        """Refuses an `exists` pattern that `details` covers. Whoever writes it means a limit, and would get none."""
         for narrow in self.exists:
             if any(fnmatchcase(narrow, wide) for wide in self.details):
                 raise ValueError("a pattern of exists lies within details, which wins: move it to hide_details")

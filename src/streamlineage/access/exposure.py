@@ -17,7 +17,7 @@ def check_exposure(host: str, has_keys: bool, is_open: bool) -> None:
 
 
 def is_loopback(host: str) -> bool:
-    """No name is looked up: a web page's owner can point theirs at 127.0.0.1."""
+    """Whether a host is loopback by its text. No name is looked up, since anyone can point theirs at 127.0.0.1."""
     try:
         return ip_address(host).is_loopback
     except ValueError:

@@ -18,6 +18,8 @@ _LEVELS_CACHED = 50_000
 
 
 class Level(IntEnum):
+    """How much a role may know of one job or dataset."""
+
     NOTHING = 0
     EXISTS = 1
     DETAILS = 2
@@ -105,7 +107,7 @@ UNRESTRICTED = Grants(details=frozenset("*"))
 
 
 def grants_of(role: Role, names: NameSettings) -> Grants | None:
-    """None for a role that may read nothing."""
+    """A role's read grants, or None if it may read nothing."""
     if not (role.exists or role.details):
         return None
     exists, details, hide, hide_details = map(frozenset, (role.exists, role.details, role.hide, role.hide_details))

@@ -21,12 +21,12 @@ class NotGrantedError(StreamlineageError):
 
 
 def new_key() -> str:
-    """The prefix lets a secret scanner find one."""
+    """Makes a random key. Its prefix lets a secret scanner find it."""
     return "slk_" + secrets.token_urlsafe(32)
 
 
 def hash_of(key: str) -> str:
-    """A key is 256 random bits, so a salt or a slow hash would add nothing."""
+    """A key's SHA-256. A key is 256 random bits, so a salt or a slow hash would add nothing."""
     return "sha256:" + hashlib.sha256(key.encode()).hexdigest()
 
 

@@ -27,7 +27,7 @@ _START, _END = r"(?<![^\W_])", r"(?![^\W_])"
 
 
 class Context:
-    """The names in a text's own record, of which there may be thousands."""
+    """The visible and the hidden names in the record that a text belongs to. There may be thousands."""
 
     def __init__(self, seen: Collection[str] = (), hidden: Collection[str] = ()) -> None:
         self._seen, self.hidden = seen, hidden
@@ -67,6 +67,8 @@ class Context:
 
 
 class Mentions:
+    """Masks the names that a role may not know, wherever free text mentions them."""
+
     def __init__(self, granted: Collection[str], denied: Collection[str]) -> None:
         tails = {tail for pattern in denied for tail in (pattern, *_tails(_name_in(pattern))) if _says_much(tail)}
         self._denied = _finder(tail for tail in tails if " " not in tail)
@@ -80,7 +82,7 @@ class Mentions:
         self._is_plain = lru_cache(_CACHED)(lambda text, wary: self._masked(text, Context(), wary) == text)
 
     def masked(self, text: str, context: Context | None = None, wary: bool = True) -> str:
-        """Unless `wary`, a word is not masked merely for looking like a name that no grant covers."""
+        """The text with hidden names masked. If `wary`, so are words that look like a name which no grant covers."""
         if not (context and context.hidden) and len(text) <= _LONGEST_WORD and self._is_plain(text, wary):
             return text
         return self._masked(text, context or Context(), wary)
@@ -110,7 +112,7 @@ def _name_in(pattern: str) -> str:
 
 
 def _tails(name: str) -> Iterator[str]:
-    """`shop.hr.pay` is also written `hr.pay` and `pay`."""
+    """The shorter ways to write a name: `shop.hr.pay` is also `hr.pay` and `pay`."""
     yield name
     yield from (name[found.end() :] for found in re.finditer(r"[./]", name))
 

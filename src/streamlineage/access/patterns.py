@@ -13,7 +13,7 @@ from streamlineage.reading.naming.spelling import split
 
 
 def granted_spellings(pattern: str, settings: NameSettings) -> set[str]:
-    """Rewrites are left out: one that strips `dev.` would turn `dev.*` into `*`."""
+    """Each spelling of a grant's pattern. Rewrites are left out: one that strips `dev.` makes `dev.*` into `*`."""
     namespace, name = split(pattern)
     if "://" not in namespace or "?" in namespace:
         return {pattern}
@@ -23,7 +23,7 @@ def granted_spellings(pattern: str, settings: NameSettings) -> set[str]:
 
 
 def denied_spellings(pattern: str, settings: NameSettings) -> set[str]:
-    """Case-folded, to be tried on a folded name, namespace and `namespace/name`."""
+    """Each spelling of a denial's pattern, in folded case, to be tried on a name, a namespace and both together."""
     normalisers = [normalise for names in _rules(settings) for normalise in (names.dataset, names.job)]
     found = {pattern}
     for whole in {pattern, *_with_scheme(pattern), *_with_aliases(pattern, settings)}:
@@ -43,13 +43,13 @@ def denied_spellings(pattern: str, settings: NameSettings) -> set[str]:
 
 
 def _rules(settings: NameSettings) -> list[Names]:
-    """Of each generation, since `serve` reads its roles before it can ask which the graph has."""
+    """The name rules of each generation, since `serve` reads its roles before it can ask which the graph has."""
     update = {"ignore_datasets": (), "ignore_jobs": (), "disable": (*settings.disable, "tables", "parts")}
     return [Names(settings.model_copy(update=update).at_generation(each)) for each in range(1, GENERATION + 1)]
 
 
 def _with_scheme(pattern: str) -> Iterator[str]:
-    """Also for `postgresql*` and `s3a://lake-?/x`, which are no addresses to the name rules."""
+    """Respells a pattern's scheme, also in `postgresql*` and `s3a://lake-?/x`, which the name rules pass over."""
     if scheme := re.match(r"(?:jdbc:)?(\w+)(?=[:*])", pattern):
         spelled = Names(NameSettings(generation=1)).dataset((f"{scheme[1]}://host", "name"))
         yield (spelled[0].partition(":")[0] if spelled else scheme[1]) + pattern[scheme.end() :]

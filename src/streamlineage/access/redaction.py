@@ -20,7 +20,7 @@ _ENGINES = "https://github.com/OpenLineage/", "https://github.com/apache/"
 
 
 def redact(grants: Grants, topic: str, record: Row) -> Row | None:
-    """None where the record must seem absent. A dead letter may hold any name, so it needs total grants."""
+    """The record as the grants show it, or None if it must seem absent. A dead letter needs unrestricted grants."""
     if grants.is_unrestricted:
         return record
     return _BY_TOPIC[topic](grants, record) if topic in _BY_TOPIC else None
@@ -64,7 +64,7 @@ class _FreeText:
         return None if self._grants.hide_text else self.label(text)
 
     def address(self, text: str | None) -> str | None:
-        """Half a URL or path is of no use."""
+        """A URL or path if none of it is masked, else None: half of one is of no use."""
         return text if self.prose(text) == text else None
 
     def producer(self, text: str | None) -> str | None:
@@ -102,7 +102,7 @@ def _edge(grants: Grants, edge: Row) -> Row | None:
         }
 
     def visible(reads: list[Row] | None) -> list[Row] | None:
-        """A list that is left empty stays a list: null would join the write to every read that the role can see."""
+        """The reads that the role may see. None left gives an empty list, since null would mean every read."""
         if reads is None or known is Level.EXISTS:
             return None
         return [_kept(read, *_NAME) for read in reads if _level(grants, "dataset", read)]
@@ -196,7 +196,7 @@ def _dataset(grants: Grants, record: Row) -> Row | None:
     text = _FreeText(grants, [record, *record["aliases"], record["renamed_to"]])
 
     def joined(alias: Row | None) -> Row | None:
-        """Joined names share their details, so both must grant them."""
+        """An alias if the role has the details of both names, since joined names share them. Else None."""
         if not (told and alias and _level(grants, "dataset", alias) is Level.DETAILS):
             return None
         return _kept(alias, *_NAME, "renamed_at") | text.each(alias, "type")

@@ -17,6 +17,8 @@ _FIELDS = "hide", "hide_details", "details", "exists"
 
 
 class Verdict(NamedTuple):
+    """What a role may know of a name, and which pattern decides that."""
+
     type: str
     namespace: str
     name: str
@@ -63,12 +65,12 @@ def name_groups(records: Callable[[str], Iterable[Mapping[str, Any]]]) -> list[l
 
 
 def idle_patterns(role: Role, names: NameSettings, assets: Collection[Asset]) -> list[tuple[str, str]]:
-    """The field and pattern of each that fits none of the assets."""
+    """The field and the text of each pattern that fits no job or dataset."""
     return [rule[:2] for rule in _rules(role, names) if not any(map(rule.fits, assets))]
 
 
 def warnings_for(role: Role, names: NameSettings, groups: Sequence[Sequence[Asset]]) -> list[str]:
-    """The two ways in which a role may not see what was meant."""
+    """Warns of each pattern that fits nothing, and of each dataset that is hidden under only some of its names."""
     grants, rules = grants_of(role, names) or Grants(), _rules(role, names)
     idle = idle_patterns(role, names, [asset for group in groups for asset in group])
     joined = [
@@ -85,7 +87,7 @@ def warnings_for(role: Role, names: NameSettings, groups: Sequence[Sequence[Asse
 
 
 def _rules(role: Role, names: NameSettings) -> list[_GrantPattern]:
-    """In the order in which they decide."""
+    """A role's patterns one by one, in the order in which they decide."""
     return [
         _GrantPattern(field, pattern, grants_of(Role.model_validate(base | {field: pattern}), names) or Grants())
         for field in _FIELDS

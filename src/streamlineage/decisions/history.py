@@ -70,7 +70,7 @@ class PastRun(NamedTuple):
 
 
 class History:
-    """Make one for each trace. Past `most_fetched` runs and their datasets, it raises StreamlineageError."""
+    """Looks runs up for one trace. Past `most_fetched` runs and their datasets, it raises StreamlineageError."""
 
     def __init__(self, reader: Reader, most_fetched: float = float("inf")) -> None:
         self._reader, self._left_to_fetch = reader, most_fetched
@@ -212,7 +212,7 @@ class History:
                     yield run
 
     def _unlisted_renames(self, name: Name, kind: UseKind) -> list[PastRun]:
-        """A rename reads the former name, which no record says. And one without a run is in no record of a run."""
+        """The renames that the index lacks: as a read of the former name, or as a write without a run."""
         if kind is UseKind.READ:
             return [run for new in self._naming.of(name).successors for run in self._renames_to(new)]
         return [run for run in self._renames_to(name) if not run.job] if kind is UseKind.WRITE else []
@@ -229,7 +229,10 @@ class History:
         return self._renames.get(name, [])
 
     def _rename_by(self, run: PastRun, name: Name) -> tuple[str, Name] | None:
-        """A dataset keeps only the newest rename from each name, so an earlier run takes the first one after it."""
+        """The rename that a run made.
+
+        Only the newest from each name is kept, so it is the first after the run began.
+        """
         return min((rename for rename in self._naming.of(name).renames if rename[0] >= run.began), default=None)
 
     def _run(self, number: int) -> PastRun | None:

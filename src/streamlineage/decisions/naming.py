@@ -24,6 +24,8 @@ class DatasetNames(NamedTuple):
 
 
 class Naming:
+    """Works out each dataset's symlinks, renames and drops from its records, when a trace first meets it."""
+
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._known: dict[Name, DatasetNames] = {}

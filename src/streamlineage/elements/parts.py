@@ -65,7 +65,7 @@ class EdgeRecord(Struct, frozen=True, gc=False):
 
     @property
     def paired_reads(self) -> frozenset[Node]:
-        """Those that anyone lists as feeding this write."""
+        """The reads that a run or a declaration lists as feeding this write."""
         return (self.fed_by or frozenset()).union(*(reads for _, reads in self.declared_feeds))
 
     @property

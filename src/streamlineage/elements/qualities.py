@@ -39,7 +39,7 @@ def rated(steps: tuple[ReportedTransformation, ...], dataset_wide: bool) -> Qual
 
 @lru_cache(maxsize=4096)
 def joined(so_far: Qualities, step: Qualities) -> Qualities:
-    """Of the paths that go on by one step."""
+    """The qualities of some paths once they go on by one step."""
     pairs = product(_members(so_far), _members(step))
     return sum({_BITS[tuple(map(max, one, other))] for one, other in pairs})
 

@@ -16,7 +16,7 @@ MOST_DERIVATIONS = 10_000_000
 
 
 class ExportTooLargeError(StreamlineageError):
-    """It is refused before any of it is written."""
+    """The graph is past an export's limit. It is raised before anything is written."""
 
 
 class ExportRequest:

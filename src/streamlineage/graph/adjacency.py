@@ -11,6 +11,8 @@ EXACT_UP_TO = 1000
 
 
 class Adjacency:
+    """Counts and pages of a node's neighbours, with their names joined."""
+
     def __init__(self, identity: Identity) -> None:
         self.identity, self._reader = identity, identity.reader
 

@@ -34,7 +34,7 @@ class _DatasetColumns:
 
 
 class ColumnSpellings:
-    """Make one for each query."""
+    """Each dataset's known columns, and their spellings. It caches, so make one for each query."""
 
     def __init__(self, identity: Identity) -> None:
         self._identity, self._reader = identity, identity.reader

@@ -17,6 +17,8 @@ MOST_STEPS = 20_000
 
 
 class ColumnStep(NamedTuple):
+    """A step through a job, from one column to another."""
+
     source: ColumnRef
     job: Node
     target: ColumnRef
@@ -137,6 +139,6 @@ def steps_among(
 
 
 def _query(adjacency: Adjacency, start: Node, downstream: bool) -> WalkOptions:
-    """Confidence is judged when an edge is shown, so nothing here is stale."""
+    """The options of an unbounded walk. Nothing is stale to it, since confidence is judged when an edge is shown."""
     identity = adjacency.identity
     return WalkOptions(start, downstream, math.inf, identity.neighbours, identity.is_dropped, 0, None)

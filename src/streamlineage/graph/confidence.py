@@ -20,7 +20,7 @@ class WeakStep(NamedTuple):
 
 
 def weakest(so_far: WeakStep | None, confidence: Confidence, edge: EdgeRecord, superseded: bool) -> WeakStep | None:
-    """Of a path that goes on by one more edge. Of equally weak steps, the later."""
+    """The weakest step of a path that goes on by one more edge. Of equally weak steps it takes the later."""
     if confidence == "observed" or (so_far and _WEAKNESS[so_far.confidence] > _WEAKNESS[confidence]):
         return so_far
     return WeakStep(confidence, edge, superseded)

@@ -38,7 +38,7 @@ class _Reads(NamedTuple):
 
 
 class Flows:
-    """Make one for each query."""
+    """Finds the flows out of a column, or into it. It caches, so make one for each query."""
 
     def __init__(self, query: WalkOptions, identity: Identity, columns: ColumnSpellings) -> None:
         self._query, self._identity, self._columns = query, identity, columns

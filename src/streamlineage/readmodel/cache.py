@@ -72,14 +72,14 @@ def discard(database: Database) -> None:
 
 
 def file_name(cluster: Cluster) -> str:
-    """One for each cluster, prefix and login. No password goes into it."""
+    """The name of the cache's file. It differs by cluster, prefix and login, and no password goes into it."""
     brokers = sorted(address.strip() for address in cluster.brokers.split(","))
     digest = sha256(to_json([brokers, [cluster.settings.get(name) for name in _LOGIN_SETTINGS]])).hexdigest()
     return f"{cluster.prefix}-{digest[:16]}.sqlite"
 
 
 def _described(cluster: Cluster, topics: Collection[str]) -> dict[str, FoundTopic]:
-    """Empty for a login that may not see the topics' settings, without which no copy can be trusted later."""
+    """The topics' ids and settings. Empty for a login that may not see them: no copy could be trusted later."""
     try:
         found = describe_topics(cluster, [cluster.topic(name) for name in topics])
     except KafkaUnavailableError:
@@ -142,7 +142,7 @@ def _locked(cluster: Cluster, folder: Path | None) -> Iterator[Path]:
 
 
 def _delete_unused(folder: Path) -> None:
-    """The lock files stay: another command may be waiting on one."""
+    """Deletes the files that are long unused. Their lock files stay, since another command may wait on one."""
     for path in folder.glob("*.sqlite"):
         with suppress(OSError, DatabaseUnavailableError):
             lock = path.with_suffix(".lock")

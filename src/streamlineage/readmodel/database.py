@@ -107,7 +107,7 @@ class Connection:
             self.rows(f"BEGIN {mode}")
 
     def hold_snapshot(self) -> None:
-        """Until the transaction ends, later commits of other connections do not show here."""
+        """Starts a snapshot: until the transaction ends, later commits of other connections do not show here."""
         self.begin()
         self.rows("SELECT 1 FROM topics LIMIT 1")
 
@@ -202,7 +202,7 @@ class Database:
         return type(self)(self.path)
 
     def delete(self) -> None:
-        """Whoever is still reading the file finishes undisturbed."""
+        """Deletes the file. Whoever is still reading it finishes undisturbed."""
         with self._using_files():
             for ending in ("", "-wal", "-shm") if self.path else ():
                 Path(f"{self.path}{ending}").unlink(missing_ok=True)

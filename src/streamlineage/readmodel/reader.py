@@ -82,7 +82,7 @@ def reading(database: Database, grants: Grants = UNRESTRICTED, snapshot: bool = 
 
 
 class Reader:
-    """Use it on one thread. It caches what it reads, so do not change the lists that it returns."""
+    """One caller's view of the database, for one thread. It caches, so do not change the lists that it returns."""
 
     def __init__(self, database: Database, connection: Connection, grants: Grants = UNRESTRICTED) -> None:
         self.grants = grants
@@ -140,12 +140,12 @@ class Reader:
         return self._loaded(cached.description) if cached.description else None
 
     def count_edges(self) -> int:
-        """Only for unrestricted grants."""
+        """How many edges there are. Only for unrestricted grants."""
         assert not self._is_restricted
         return int(self._db.value("SELECT count(*) FROM edges"))
 
     def holds_more_than(self, records: int) -> bool:
-        """Only for unrestricted grants."""
+        """Whether there are more records than that. Only for unrestricted grants."""
         assert not self._is_restricted
         indexes = "edges INDEXED BY edges_by_target", "columns", "runs INDEXED BY runs_by_start", "descriptions"
         for source in indexes:
@@ -166,7 +166,7 @@ class Reader:
         return bool(self.degree(node, True) or self.degree(node, False) or self.citing(node))
 
     def nodes(self, type: NodeType) -> Iterator[Node]:
-        """Each that `exists` or `may_be_aliased`, in order."""
+        """In order, each node of a type that `exists` or `may_be_aliased`."""
         query = (
             f"SELECT id, namespace, name, {_IS_ALIASED}, EXISTS (SELECT 1 FROM descriptions WHERE id = nodes.id) "
             f"FROM nodes WHERE type = ? AND (namespace, name) > (?, ?) ORDER BY namespace, name LIMIT {_PAGE}"
@@ -188,7 +188,7 @@ class Reader:
         return [Node(type, namespace, name) for id, type, namespace in rows if id in visible]
 
     def namespaces(self) -> list[str]:
-        """Those of the datasets and jobs that the caller may know of."""
+        """The namespaces of the datasets and jobs that the caller may know of."""
         found = set()
         for type in "dataset", "job":
             query = "SELECT min(namespace) FROM nodes WHERE type = ? AND namespace {} ?"
@@ -243,7 +243,7 @@ class Reader:
         return found
 
     def iterate_edges(self, node: Node, downstream: bool) -> Iterator[Neighbour]:
-        """The same one by one and in no order, for a caller that may stop early at a hub."""
+        """A node's `edges` one by one and in no order, for a caller that may stop early at a hub."""
         rows = self._db.iterate(_EDGES[downstream], self._id(node))
         return chain.from_iterable(self._neighbours(node, downstream, [row]) for row in rows)
 
@@ -281,7 +281,7 @@ class Reader:
         return list(map(tuple, self._loaded(self._db.value(query, _as_json(self._far_ends(node, downstream))))))
 
     def jobs_with_declarations(self) -> set[Name]:
-        """Those that may have a declared edge."""
+        """The jobs that may have a declared edge."""
         rows = self._db.rows(
             "SELECT DISTINCT nodes.id, namespace, name FROM edges INDEXED BY edges_declared "
             "CROSS JOIN nodes ON nodes.id IN (source, target) WHERE is_declared AND +type = 'job'"
@@ -340,7 +340,7 @@ class Reader:
     # Runs. Each is known by a number, which lasts as long as the snapshot.
 
     def run(self, number: int, states: Collection[str] = (), outcomes: Collection[str] = ()) -> Row | None:
-        """None unless it is in one of the states, and has one of the outcomes. Empty stands for any."""
+        """The run with this number, if it is in one of the states and has one of the outcomes. Empty stands for any."""
         for state, outcome, value in self._db.rows("SELECT state, outcome, value FROM runs WHERE id = ?", number):
             if (not states or state in states) and (not outcomes or outcome in outcomes):
                 return self._decoded("runs", value)
@@ -478,7 +478,7 @@ class Reader:
         return len(self._visible(list(ids), Level.DETAILS)) == len(ids)
 
     def _far_ends(self, node: Node, downstream: bool) -> list[int]:
-        """As in `redact`, an edge needs the details of its target, and its source to exist."""
+        """The other ends of its visible edges. As in `redact`, the target needs details, and the source to exist."""
         id, (near, far) = self._id(node), _ENDS[downstream]
         own, other = (Level.EXISTS, Level.DETAILS) if downstream else (Level.DETAILS, Level.EXISTS)
         if not self._visible([id], own):

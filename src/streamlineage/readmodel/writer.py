@@ -89,7 +89,7 @@ class Writer:
         return {partition: at for partition, at in self._positions.items() if partition[0] in topics}
 
     def write(self, changes: Iterable[RecordChange], positions: Mapping[Partition, int] | None = None) -> None:
-        """`positions` are those after these changes. Of several changes to one key, the last counts."""
+        """Writes a batch, and the `positions` after it. Of several changes to one key, the last counts."""
         by_topic: defaultdict[str, dict[tuple[str, ...], RecordChange]] = defaultdict(dict)
         for change in changes:
             by_topic[change.topic][change.key] = change

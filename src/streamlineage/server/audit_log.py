@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 class AuditLog:
-    """The file is opened for each line, so it may be moved away at any time. Use it on one thread."""
+    """Appends to the audit log, on one thread. The file is opened for each line, so it may be moved at any time."""
 
     def __init__(self, path: Path, rotate_at_bytes: int | None = None) -> None:
         self.path = path
@@ -31,11 +31,11 @@ class AuditLog:
 
     @classmethod
     def at(cls, path: Path | None, state_folder: Path) -> Self:
-        """No one is expected to rotate the default file, so it rotates itself."""
+        """The log at a path, or else in the state folder. That one rotates itself, since no one is expected to."""
         return cls(path) if path else cls(state_folder / "audit.jsonl", _DEFAULT_BYTES)
 
     def write(self, entry: dict[str, Any]) -> bool:
-        """Says whether the system took the line. It is ASCII, so no name can end it or steer a terminal."""
+        """Appends an entry, and says whether that worked. It is ASCII, so no name can end it or steer a terminal."""
         line = json.dumps({"format_version": FORMAT_VERSION, "time": format_time(now_micros()), **entry})
         try:
             self._append(line.encode() + b"\n")

@@ -40,7 +40,7 @@ class _Wait(NamedTuple):
 
 
 class Connections:
-    """Use it from one event loop."""
+    """The open connections, quietest first, within their limit. Use it from one event loop."""
 
     def __init__(self) -> None:
         files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
@@ -72,7 +72,10 @@ class Connections:
 
 
 class _HttpConnection(H11Protocol):
-    """Not httptools, with which uvicorn drops the body of a POST that offers HTTP/2, as Java's own HttpClient does."""
+    """A connection with deadlines.
+
+    It uses h11: httptools drops the body of a POST that offers HTTP/2, as Java's does.
+    """
 
     def __init__(self, everyone: Connections, **arguments: Any) -> None:
         super().__init__(**arguments)
@@ -100,7 +103,7 @@ class _HttpConnection(H11Protocol):
         super().on_response_complete()
 
     def wait(self) -> _Wait | None:
-        """None while the client waits for us."""
+        """What we are waiting for from the client, or None while it waits for us."""
         if unsent := self.transport.get_write_buffer_size():
             return _Wait("reading", UNREAD_SECONDS, unsent)
         if self.conn.their_state is h11.SEND_BODY:

@@ -18,13 +18,13 @@ Sample = tuple[str, tuple[str, ...], float]
 
 
 class Metrics(Collector):
-    """A metric without a sample is absent from the scrape: an unknown value must not read as 0."""
+    """A part of the server that declares metrics. One without a sample is left out: unknown must not read as 0."""
 
     declared: ClassVar[Mapping[str, tuple[str, ...]]]
     """By name: the meaning, then the labels. A name that ends in `_total` is a counter."""
 
     def samples(self) -> Iterable[Sample]:
-        """Called on every scrape, so it must neither wait for Kafka nor scan."""
+        """The present values. It is called on every scrape, so it must neither wait for Kafka nor scan."""
         raise NotImplementedError
 
     def describe(self) -> Iterable[Metric]:

@@ -34,12 +34,16 @@ class Claim(NamedTuple):
 
 
 class AuditSample(NamedTuple):
+    """The edges that were drawn for people to check."""
+
     claims: list[Claim]
     population: dict[str, int]
     """How many edges each method has in the whole graph."""
 
 
 class Score(NamedTuple):
+    """How many of one method's sampled edges people found true."""
+
     method: str
     correct: int
     wrong: int
@@ -79,7 +83,7 @@ def _claims(edge: Record) -> Iterator[Claim]:
 
 
 def score_verdicts(verdicts: Iterable[tuple[str, bool | None]]) -> list[Score]:
-    """Takes each sampled edge's method, and whether it is true: None where nobody said."""
+    """Scores each method. It takes each sampled edge's method, and whether it is true: None where nobody said."""
     counts: defaultdict[str, Counter[bool | None]] = defaultdict(Counter)
     for method, verdict in verdicts:
         counts[method][verdict] += 1
@@ -92,7 +96,7 @@ def score_verdicts(verdicts: Iterable[tuple[str, bool | None]]) -> list[Score]:
 
 
 def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
-    """At 95%. Unlike the normal approximation, it keeps a width when every verdict is the same."""
+    """The 95% Wilson interval. Unlike the normal approximation, it keeps a width when all verdicts agree."""
     centre = successes + _Z**2 / 2
     spread = _Z * sqrt(successes * (trials - successes) / trials + _Z**2 / 4)
     low, high = (centre - spread) / (trials + _Z**2), (centre + spread) / (trials + _Z**2)

@@ -19,6 +19,8 @@ _VERDICTS = {
 
 
 class Marks(NamedTuple):
+    """The verdicts that people wrote into the sheets."""
+
     verdicts: list[tuple[str, bool | None]]
     ticks: int
     """How many are an x, which some people mean as a cross."""
@@ -29,7 +31,7 @@ def write_sheet(file: TextIO, claims: Iterable[Claim]) -> None:
 
 
 def read_marks(paths: Iterable[Path]) -> Marks:
-    """Several owners may each return a copy of the sheet. An edge counts once, and their verdicts must agree."""
+    """Reads the filled-in sheets. An edge that is in several counts once, and its verdicts must agree."""
     rows: dict[object, SheetRow] = {}
     for path in paths:
         for row in read_rows(path, _COLUMNS, [("verdict", *_IDENTITY)]):

@@ -86,12 +86,16 @@ class CoverageRow(NamedTuple):
 
 
 class Coverage(NamedTuple):
+    """The results of all checks."""
+
     rows: list[CoverageRow]
     silent: dict[tuple[str, str], bool]
     """For each (namespace, producer) with runs. False too while its rhythm is unknown."""
 
 
 class CheckedItem(NamedTuple):
+    """One thing that a check looked at, such as a job or a column."""
+
     namespace: str
     producer: str
     name: str
@@ -104,6 +108,8 @@ class CheckedItem(NamedTuple):
 
 @dataclass
 class CheckInput:
+    """All that the checks look at."""
+
     jobs: Mapping[Name, JobOverview]
     datasets: DatasetOverview
     expected_jobs: set[ExpectedJob]
@@ -136,7 +142,7 @@ class CheckInput:
 
 
 def _is_retired(job: JobOverview) -> bool:
-    """By its record or, without one, because it has lost every edge that a run proved, which nothing else causes."""
+    """Whether a job is retired: by its record or, without one, because it has lost every edge that a run gave it."""
     return job.had_edges and not job.has_edges if job.retired is None else job.retired
 
 
@@ -304,7 +310,7 @@ def measure_coverage(
     tag: TagFilter = PII,
     declaring: Container[Name] | None = None,
 ) -> Coverage:
-    """Takes the current, decoded records of each topic, and iterates each once. `now` is in microseconds."""
+    """Runs every check, in one pass over each topic's decoded records. `now` is in microseconds."""
     summaries = summarise_jobs(edges, columns, runs, jobs, declaring)
     given = CheckInput(summaries, summarise_datasets(datasets, tag), set(expected_jobs or ()), now // _MICROS)
     rows = [row for name, check in CHECKS.items() for row in _rows(name, check(given))]

@@ -56,7 +56,10 @@ def wanted_rows(
 
 
 def _chosen_jobs(jobs: Collection[Name], given: Collection[str], namespace: str | None, names: Names) -> set[Name]:
-    """A name that fits nothing is an error, or a slip would pass every check."""
+    """The jobs that the names and patterns mean.
+
+    One that fits nothing is an error, or a slip would pass every check.
+    """
     require_namespace(namespace, {space for space, _ in jobs}, "job")
     within = [name for name in jobs if namespace in (None, name[0])]
     chosen: list[Name] = []

@@ -15,7 +15,7 @@ _MOST_CANDIDATES = 10
 
 
 def find_job(jobs: Collection[Name], given: str, namespace: str | None, names: Names) -> Name:
-    """`given` is a name as the graph has it, `namespace/name`, or a name as its producer sends it."""
+    """The one job that `given` means: a name as the graph has it, `namespace/name`, or as its producer sends it."""
     return _find("job", jobs, given, namespace, names.job)
 
 
@@ -25,7 +25,7 @@ def find_dataset(datasets: Collection[Name], given: str, namespace: str | None, 
 
 
 def is_pattern(jobs: Collection[Name], given: str) -> bool:
-    """Not if a job has that very name."""
+    """Whether the text is a shell pattern, and not the very name of a job."""
     return any(mark in given for mark in "*?[") and not any(given in (job[1], "/".join(job)) for job in jobs)
 
 
@@ -36,7 +36,7 @@ def matching_jobs(jobs: Collection[Name], pattern: str, namespace: str | None) -
 
 
 def silent_jobs(jobs: Mapping[Name, JobOverview], since: int, namespace: str | None) -> list[Name]:
-    """Those that have edges, and no declaration and no event of any run after `since`."""
+    """The jobs that have edges, and no declaration and no event of any run after `since`."""
     cutoff = format_time(since)
     return sorted(
         name

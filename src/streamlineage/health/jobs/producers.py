@@ -16,7 +16,7 @@ _VERSION = re.compile(r"(?:[?#@]|[/:=\s_-]v?\d+(?:\.\d|/|$)|[/:-][0-9a-f]{7,40}(
 
 @lru_cache(maxsize=1024)
 def producer_label(url: str | None) -> str:
-    """`airflow`, `spark` or `dbt`; for a producer of one's own, its address up to the version."""
+    """A producer's short name, such as `airflow` or `dbt`. For one's own, it is the address up to the version."""
     text = (url or "").strip().lower()
     for pattern in _KNOWN:
         if found := pattern.search(text):

@@ -22,6 +22,8 @@ _WEEKEND = {2, 3}
 
 
 class Rhythm(NamedTuple):
+    """How often a job usually reports."""
+
     last: int
     usual_pause: int
     days_off: Set[int]
@@ -31,7 +33,7 @@ class Rhythm(NamedTuple):
 
 
 def find_rhythm(times: Iterable[int]) -> Rhythm | None:
-    """None where the times are too few to show one."""
+    """The rhythm of these times, or None where they are too few to show one."""
     ordered = sorted(times)
     days = {time // _DAY for time in ordered}
     if sum(before < after for before, after in pairwise(ordered)) < FEWEST_SAMPLES - 1:

@@ -31,7 +31,7 @@ class LastUse(NamedTuple):
 
 @dataclass(slots=True)
 class JobOverview:
-    """There may be one for each of a million jobs, so it holds lists where sets would be the plainer choice."""
+    """What the records say of one job. There may be a million, so it holds lists where sets would be plainer."""
 
     producer: str = DECLARED
     job_type: str = ""
@@ -88,6 +88,8 @@ class JobOverview:
 
 
 class DatasetOverview(NamedTuple):
+    """What coverage and drift need of the datasets' records."""
+
     joined: Mapping[Name, Name]
     """One name for all the names of a dataset."""
     tagged: set[tuple[Name, str]]
@@ -106,7 +108,7 @@ def summarise_jobs(
     job_records: Iterable[Record] = (),
     declaring: Container[Name] | None = None,
 ) -> dict[Name, JobOverview]:
-    """Iterates each once. `declaring` holds the jobs with declarations, if they are known, which saves memory."""
+    """Each job's overview, in one pass. Giving the jobs with declarations as `declaring` saves memory."""
     shared: dict[Any, Any] = {}
 
     def share(name: Name) -> Name:
@@ -194,6 +196,7 @@ def _add_run(job: JobOverview, run: Record) -> None:
 
 
 def _note_if_newest(job: JobOverview, time: str, run: Record) -> bool:
+    """Takes a run's producer and type as the job's if the run is its newest so far, and says whether it is."""
     job.reported = True
     if (time, run["run_id"]) < job.last_run:
         return False

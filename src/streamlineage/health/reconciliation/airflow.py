@@ -61,7 +61,7 @@ def run_id(moment: datetime, *parts: object) -> str:
 
 
 class Airflow:
-    """Logs in with `user` and `password` when it must, or uses a ready `token`. It keeps no connection open."""
+    """A client of Airflow's API. It logs in with `user` and `password`, or uses a `token`, and keeps no connection."""
 
     def __init__(
         self, url: str, namespace: str, user: str | None = None, password: str | None = None, token: str | None = None
@@ -182,7 +182,7 @@ class Airflow:
             raise self._error(f"cannot be reached: {cause}") from None
 
     def _json(self, reply: httpx.Response) -> dict[str, Any]:
-        """The body is never quoted: a validation error repeats the request, password and all."""
+        """A reply's JSON. An error never quotes the body, which may repeat the request and its password."""
         answered = f"answered {reply.status_code} to {reply.request.url.path}"
         if reply.is_redirect:
             raise self._error(f"{answered}, a redirect: give the final address, which may begin with https")
@@ -200,7 +200,7 @@ class Airflow:
 
 
 def _checked(url: str) -> str:
-    """The address is not repeated in these errors: it may hold a password."""
+    """Checks Airflow's address. An error does not repeat it, since it may hold a password."""
     if "@" in url:
         raise StreamlineageError("the Airflow address holds a login: use --airflow-user and the password's variable")
     try:

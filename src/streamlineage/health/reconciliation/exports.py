@@ -44,6 +44,8 @@ _NOT_RUN = {"skipped", "upstreamfailed", "removed"}
 
 
 class Export(NamedTuple):
+    """A file of runs that was exported from a scheduler or a warehouse."""
+
     path: Path
     namespace: str | None = None
     """For rows that name none. Without it they match a job of any namespace."""
@@ -51,7 +53,7 @@ class Export(NamedTuple):
     date_order: DateOrder | None = None
 
     def read(self, since: int, now: int) -> Schedule:
-        """The whole file: rows outside the window still claim their runs."""
+        """Reads the whole file, since rows outside the window still account for their runs."""
         runs = [self._expected(row) for row in self._rows()]
         if any(run.ended_at is not None for run in runs):
             runs = [run._replace(outcomes=frozenset()) if _is_open(run) else run for run in runs]
@@ -109,7 +111,7 @@ def _is_open(run: Expected) -> bool:
 
 
 def _identity(run: Expected) -> object:
-    """Rows with one id are tries of one run, and the last counts."""
+    """What makes rows tries of one run, of which the last counts."""
     if run.run_id or run.query_id:
         return run.namespace, run.job, read_run_id(run.run_id or ""), run.query_id
     return run.label
@@ -130,7 +132,7 @@ def _json_rows(path: Path) -> Iterator[SheetRow]:
 
 
 def _json_records(path: Path) -> Iterator[tuple[int, object]]:
-    """Each with its line or, in an array such as `bq` prints, its place."""
+    """Yields each object with its line number or, in an array such as `bq` prints, its position."""
     with opened(path) as file:
         is_array = file.read(4096).lstrip().startswith("[")
         file.seek(0)

@@ -54,7 +54,7 @@ class Expected(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    """What a source knows."""
+    """The runs that a scheduler or an export knows of."""
 
     runs: Sequence[Expected]
     span: tuple[int, int] | None = None
@@ -66,6 +66,8 @@ class Schedule(NamedTuple):
 
 
 class Terms(NamedTuple):
+    """Which runs are compared, and how closely they must agree."""
+
     since: timedelta | None = None
     grace: timedelta = timedelta(minutes=5)
     time_tolerance: timedelta = timedelta(minutes=5)
@@ -76,11 +78,13 @@ class Terms(NamedTuple):
         return EARLIEST if self.since is None else now - self.since // MICROSECOND
 
     def behind(self, backlog_age_seconds: float) -> "Terms":
-        """Events that wait in the backlog are late, not missing."""
+        """These terms with more grace for the workers' backlog, whose events are late and not missing."""
         return self._replace(grace=self.grace + timedelta(seconds=backlog_age_seconds))
 
 
 class Finding(NamedTuple):
+    """A run on which the scheduler and the graph disagree."""
+
     kind: FindingKind
     namespace: str | None
     job: str | None
@@ -93,6 +97,8 @@ class Finding(NamedTuple):
 
 
 class Report(NamedTuple):
+    """The findings of one reconciliation, and its counts."""
+
     findings: list[Finding]
     judged: int
     agreed: int
@@ -105,7 +111,10 @@ class Report(NamedTuple):
 
     @property
     def ratio(self) -> float | None:
-        """None while no run can be judged. Unknown runs do not lower it: they are no hole in the graph."""
+        """The share of the judged runs that agree, or None.
+
+        Unknown runs do not lower it: they are no hole in the graph.
+        """
         return self.agreed / self.judged if self.judged else None
 
     @property
@@ -134,7 +143,7 @@ class _Reported(NamedTuple):
 
 
 def reconcile(schedule: Schedule, runs: Iterable[Mapping[str, Any]], now: int, terms: Terms) -> Report:
-    """`runs` are decoded run records."""
+    """Compares a schedule with the decoded records of the reported runs."""
     return _IndexedSchedule(schedule, now, terms).report(runs)
 
 
@@ -247,7 +256,10 @@ class _IndexedSchedule:
         return tuple(n for n in numbers if self._schedule.runs[n].namespace in (None, run["job"]["namespace"]))
 
     def _match_ids(self, reported: Iterable[_Reported]) -> dict[int, _Reported]:
-        """Of several runs with one id, that of the job which the scheduler names, and then the latest."""
+        """Matches runs by id.
+
+        Of several with one id it takes that of the job which the scheduler names, then the latest.
+        """
         found: dict[int, _Reported] = {}
         for run in sorted(reported, key=lambda run: run.last_at):
             # Where the steps of a pipeline share its id, a missing one must not borrow the run of another.
@@ -261,7 +273,7 @@ class _IndexedSchedule:
         return found
 
     def _match_times(self, reported: Iterable[_Reported]) -> dict[int, _Reported]:
-        """One to one, the closest pairs first, so that a frequent job's missing run cannot borrow its neighbour."""
+        """Matches runs by time, one to one and the closest first, so that a missing run cannot borrow its neighbour."""
         moments = {
             job: sorted((time, number) for number in numbers for time in _times(self._schedule.runs[number]))
             for job, numbers in self._by_time.items()
@@ -357,5 +369,5 @@ def _is_uuid(run_id: str) -> bool:
 
 
 def _query_id(text: str) -> str:
-    """BigQuery writes a job's id alone, or as `project:location.id`."""
+    """A query's id in one spelling. BigQuery writes it alone, or as `project:location.id`."""
     return read_run_id(text.rpartition(".")[2] if ":" in text else text)

@@ -20,7 +20,7 @@ _TWO_DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 3)
 
 
 def read_moment(text: str, zone: tzinfo = UTC, order: DateOrder | None = None) -> int:
-    """Microseconds since 1970. `zone` is for a time without an offset. A ValueError says what to do."""
+    """Reads a time as microseconds since 1970. `zone` is for one without an offset. A ValueError says what to do."""
     if count := _SINCE_1970.fullmatch(text):
         return int(count[1] + (count[2] or count[3] or "").ljust(6, "0")[:6])
     try:

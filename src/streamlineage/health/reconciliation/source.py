@@ -9,6 +9,8 @@ from streamlineage.records.decoded import Name
 
 
 class ScheduleSource(NamedTuple):
+    """A scheduler or an export from which a schedule can be read, with the terms of comparing it."""
+
     read: Callable[[int, int], Schedule]
     """Takes the start of the window and the time now. Raises StreamlineageError."""
     terms: Terms
@@ -21,7 +23,7 @@ class ScheduleSource(NamedTuple):
         return self.read(self.terms.start(now), now)
 
     def compare(self, runs: Iterable[Mapping[str, Any]], now: int, backlog_age_seconds: float = 0.0) -> Report:
-        """`runs` are decoded run records. They are read once, after the schedule."""
+        """Reads the schedule, then goes once through the decoded run records, and compares the two."""
         return reconcile(self.schedule(now), runs, now, self.terms.behind(backlog_age_seconds))
 
     def jobs(self, now: int) -> set[Name]:

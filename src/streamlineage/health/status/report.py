@@ -37,7 +37,7 @@ def read_status(settings: Settings, on_progress: Callable[[int], None] = lambda 
 
 
 def window_start(settings: Settings, now: int) -> int:
-    """Where the completeness window begins. It ends at `run_retention`, past which only chance keeps a run."""
+    """When the completeness window begins. It is at most `run_retention` long, as older runs may be gone."""
     return max(0, now - min(settings.completeness_window, settings.run_retention) // MICROSECOND)
 
 

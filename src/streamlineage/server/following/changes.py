@@ -18,6 +18,8 @@ _ROUTINE = _OWN_CLOCK | {"run_id", "event_time", "dataset_version"}
 
 
 class ChangeEvent(NamedTuple):
+    """One event of the change stream."""
+
     name: str
     routine: bool
     data: bytes
@@ -77,7 +79,7 @@ def _alike(one: Any, other: Any, but_for: frozenset[str]) -> bool:
 
 
 class ChangeLog:
-    """One thread at a time adds, and any may read. A reader holds only a position, so a slow one costs no memory."""
+    """The recent events of one set of grants. A stream holds only a position in it, so a slow one costs no memory."""
 
     def __init__(self) -> None:
         self._name = secrets.token_hex(6)
@@ -94,7 +96,7 @@ class ChangeLog:
         self.end += 1
 
     def read(self, position: int, most: int) -> list[ChangeEvent] | None:
-        """None if they are no longer kept."""
+        """The events from a position on, or None if they are no longer kept."""
         self.last_read = max(self.last_read, position)
         try:
             return [self._events[each] for each in range(position, min(self.end, position + most))]
@@ -109,7 +111,7 @@ class ChangeLog:
         return f"{self._name}-{position}"
 
     def position_of(self, id: str) -> int | None:
-        """None unless the id is of this log, and all that followed it is kept."""
+        """The position that an event id stands for. None unless it is of this log, and all that followed is kept."""
         name, _, digits = id.partition("-")
         if name != self._name or not digits.isdecimal() or len(digits) > 20:
             return None

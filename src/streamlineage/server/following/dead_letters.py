@@ -28,7 +28,7 @@ class KeptDeadLetter(NamedTuple):
 
 
 class RecentDeadLetters:
-    """The feed writes it, and any thread may read it."""
+    """The newest dead letters, in memory. The feed writes it, and any thread may read it."""
 
     def __init__(self) -> None:
         self._kept: dict[bytes, KeptDeadLetter] = {}

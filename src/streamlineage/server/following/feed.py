@@ -39,6 +39,8 @@ class FeedSink(Protocol):
 
 
 class Feed(Thread):
+    """Reads the topics into its sink until it is stopped, and starts again after any failure that may pass."""
+
     def __init__(self, cluster: Cluster, sink: FeedSink, stuck_after_seconds: float, stop: Event):
         super().__init__(name="feed", daemon=True)
         self._cluster = cluster

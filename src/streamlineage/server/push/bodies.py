@@ -37,7 +37,7 @@ class _RequestBody:
 
 
 class Bodies:
-    """Use it from one event loop."""
+    """Reads request bodies within limits of size, time and shared memory. Use it from one event loop."""
 
     def __init__(self, most_bytes: int = EVENT_BYTES, held_bytes: int = HELD_BYTES, seconds: float = BODY_SECONDS):
         self._most_bytes = most_bytes
@@ -48,7 +48,7 @@ class Bodies:
 
     @asynccontextmanager
     async def read(self, request: Request) -> AsyncIterator[bytes]:
-        """The body counts against the memory of all requests until the block is left."""
+        """Gives a request's body. It counts against the memory of all requests until the block is left."""
         body = _RequestBody(asyncio.timeout(self._seconds))
         try:
             try:
@@ -135,7 +135,7 @@ class Bodies:
 
 
 class _Unzipper:
-    """The gzip module wants a file that blocks, and cannot be fed."""
+    """Unpacks gzip piece by piece, which the gzip module cannot: it wants a file that blocks."""
 
     def __init__(self) -> None:
         self._member = zlib.decompressobj(_GZIP)

@@ -49,6 +49,8 @@ class _BareRoute(APIRoute):
 
 
 class Ingest(Metrics):
+    """The routes that take pushed events, and their metrics."""
+
     declared: ClassVar = {
         "pushed_events_total": ("Events pushed over HTTP. A request that is refused whole counts as one.", "outcome"),
     }
@@ -153,7 +155,7 @@ class Ingest(Metrics):
         return JSONResponse(report, 503, _HEADERS[503]) if retriable else JSONResponse(report)
 
     def _note(self, request: Request, refusal: RefusedError) -> None:
-        """Engines seldom show the reply, and a refused event leaves no dead letter, so the log has to tell."""
+        """Logs a refusal. Engines seldom show the reply, and a refused event leaves no dead letter."""
         self._counts[refusal.outcome] += 1
         if (now := time.monotonic()) >= self._quiet_until.get(refusal.outcome, 0):
             self._quiet_until[refusal.outcome] = now + _LOG_SECONDS

@@ -28,7 +28,7 @@ _NO_ARRAY = (
 
 
 class StandInTimes:
-    """A record's timestamp stands in for a missing eventTime, so it has to rise from one such event to the next."""
+    """Gives rising timestamps to the records of events without an eventTime, for which they stand in."""
 
     def __init__(self) -> None:
         self._last_ms = 0
@@ -44,7 +44,7 @@ class StandInTimes:
 
 
 class Intake:
-    """Takes what a worker's reader takes. Use each from one thread."""
+    """Checks a pushed event as a worker would read it. Use each from one thread."""
 
     def __init__(self, settings: Settings, times: StandInTimes) -> None:
         self._reader = EventReader(settings.names, settings.default_namespace, settings.corrections_off)
@@ -98,7 +98,7 @@ def _split(body: bytes) -> list[bytes]:
 
 
 def _split_leniently(body: bytes) -> list[bytes]:
-    """The reader forgives NaN and a byte-order mark in one event, so a batch must too."""
+    """Splits a batch that has NaN or a byte-order mark, which a worker forgives in a single event too."""
     try:
         events = json.loads(body.decode("utf-8-sig"))
         if isinstance(events, list):
@@ -110,6 +110,6 @@ def _split_leniently(body: bytes) -> list[bytes]:
 
 @cache
 def _batch_decoder() -> msgspec.json.Decoder[Any]:
-    """A struct skips the items past its fields, where a list of millions would be built before it could be refused."""
+    """A decoder of a batch's first items. It skips the rest, so a list of millions is refused and never built."""
     fields = [(f"event{index}", msgspec.Raw, msgspec.Raw()) for index in range(BATCH_EVENTS + 1)]
     return msgspec.json.Decoder(msgspec.defstruct("Batch", fields, array_like=True))

@@ -13,6 +13,8 @@ STATUSES: dict[RefusalKind, int] = {
 
 
 class RefusedError(Exception):
+    """A pushed request or event that is not accepted, and why."""
+
     def __init__(self, outcome: RefusalKind, message: str, status: int | None = None) -> None:
         super().__init__(message)
         self.outcome = outcome

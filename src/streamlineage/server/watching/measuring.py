@@ -33,6 +33,8 @@ _LOWER_PRIORITY = 10
 
 
 class CoverageTask(NamedTuple):
+    """What one measurement needs besides the read model."""
+
     grants: Grants
     now: int
     expected_jobs: list[ExpectedJob]
@@ -42,6 +44,8 @@ class CoverageTask(NamedTuple):
 
 
 class MeasuredCoverage(NamedTuple):
+    """One measurement, for one set of grants."""
+
     time: int
     coverage: Coverage
     """Its rows are without their gaps, which `with_gaps` adds."""
@@ -75,7 +79,7 @@ def measure_here(database: Database, task: CoverageTask) -> MeasuredCoverage:
 
 
 def measure_apart(database: Database, task: CoverageTask) -> MeasuredCoverage:
-    """In a process of its own, which ends when this one does."""
+    """Measures in a process of its own, which ends when this one does."""
     command = [sys.executable, "-P", "-c", f"from {__name__} import _work; _work()"]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     pipe = subprocess.PIPE
