@@ -118,7 +118,7 @@ def indexed_by(topic: str, value: bytes) -> Any:
     """What a record's JSON is indexed by, as the `_index_*` functions say. Raises LookupError or ValueError."""
     shape = _TOPICS[topic]
     try:
-        return shape.index(shape.indexed_fields.decode(value))
+        return shape.indexed(shape.indexed_fields.decode(value))
     except msgspec.DecodeError as failure:
         raise ValueError(str(failure)) from None
 
@@ -128,7 +128,7 @@ def _as_this_release_writes(received: Received) -> RecordChange | None:
     shape, given = _TOPICS[received.topic], received.value or b""
     try:
         record = shape.whole.decode(given)
-        key, value, indexed = shape.key(record), to_json(record), shape.index(record)
+        key, value, indexed = shape.key(record), to_json(record), shape.indexed(record)
     except (msgspec.DecodeError, LookupError, ValueError, RecursionError):
         return None
     if record.format_version != FORMAT_VERSION or len(value) != len(given) or to_json(key) != received.key:
@@ -231,8 +231,8 @@ class _TopicShape(NamedTuple):
     key_length: int
     key: Callable[[Any], tuple[str, ...]]
     indexed_fields: Decoder[Any]
-    """It takes no more than `index` needs, since a program may give `Graph.apply` only what a graph uses."""
-    index: Callable[[Any], Any]
+    """It takes no more than `indexed` needs, since a program may give `Graph.apply` only what a graph uses."""
+    indexed: Callable[[Any], Any]
 
 
 _TOPICS = {
