@@ -156,7 +156,7 @@ def _rhythm_of(job: JobOverview) -> Rhythm | None:
             return None  # A stream that sends only its START is quiet while it is well.
         if rhythm := find_rhythm(job.heartbeats):
             return rhythm
-    if len(job.occasions) < FEWEST_SAMPLES or max(job.seconds) - min(job.seconds) < _SHORTEST_HISTORY_SECONDS:
+    if job.occasions < FEWEST_SAMPLES or max(job.seconds) - min(job.seconds) < _SHORTEST_HISTORY_SECONDS:
         return None
     return find_rhythm(job.seconds)
 
@@ -235,7 +235,7 @@ def _plausible_times(given: CheckInput) -> Iterator[CheckedItem]:
     horizon = format_time((given.now_seconds + _CLOCK_SLACK_SECONDS) * _MICROS)
     for (namespace, name), job in given.jobs.items():
         if job.newest_observed:
-            time, run_id = job.newest_observed
+            time, _, run_id = job.newest_observed.partition(" ")
             gap = f"run {run_id} is dated {time[:19]}Z, so no real run replaces its edges: void it"
             yield CheckedItem(namespace, job.producer, name, gap if time > horizon else None)
 
@@ -250,16 +250,17 @@ def _paired_jobs(given: CheckInput) -> Iterator[CheckedItem]:
 
 def _column_lineage(given: CheckInput) -> Iterator[CheckedItem]:
     for (namespace, name), job in given.jobs.items():
-        for dataset in job.observed_writes:
-            gap = None if dataset in job.writes_with_columns else "no column lineage"
-            yield CheckedItem(namespace, job.producer, f"{name} -> {'/'.join(dataset)}", gap)
+        for dataset in job.observed_without_columns:
+            yield CheckedItem(namespace, job.producer, f"{name} -> {'/'.join(dataset)}", "no column lineage")
+        if passed := job.observed_writes - len(job.observed_without_columns):
+            yield CheckedItem(namespace, job.producer, name, None, passed)
 
 
 def _tagged_columns(given: CheckInput) -> Iterator[CheckedItem]:
     identity, opaque = given.datasets.identity, defaultdict(set)
     tagged = {identity(name) for name, _ in given.datasets.tagged}
     for name, job in given.jobs.items():
-        if job.job_type != "TEST" and not (job.writes and job.writes_with_columns.keys() >= set(job.writes)):
+        if job.job_type != "TEST" and not (job.writes and job.writes_with_columns == len(job.writes)):
             for dataset in tagged.intersection(map(identity, job.reads)):
                 opaque[dataset].add("/".join(name))
     # A column that is tagged under two names counts once.

@@ -65,7 +65,7 @@ def compare(
     """Every edge of every job that has a declaration by one of `methods`, or by any if none is given."""
     behind = {output: set(job.reads) for job in jobs.values() for output in datasets.ephemeral.intersection(job.writes)}
     for name, job in jobs.items():
-        found = {method for declared in job.declared.values() for method in declared} - {_START}
+        found = {method for declared in job.uses.declared.values() for method in declared} - {_START}
         if counted := found.intersection(methods or found):
             for side in get_args(EdgeKind):
                 yield from _compare_side(name, job, side, counted, datasets, behind)
@@ -89,15 +89,15 @@ def _compare_side(
 ) -> Iterator[EdgeComparison]:
     declared: dict[Name, dict[str, str]] = {}
     spellings: dict[Name, Name] = {}
-    for (of, dataset), times in sorted(job.declared.items()):
+    for (of, dataset), times in sorted(job.uses.declared.items()):
         if of == side and (counted := {method: times[method] for method in methods & times.keys()}):
             declared.setdefault(datasets.identity(dataset), {}).update(counted)
             spellings.setdefault(datasets.identity(dataset), dataset)
     # Some streams never send more than a START. Where a run has proved something, an old START has no say.
-    announced = {edge: LastUse(times[_START], None) for edge, times in job.declared.items() if _START in times}
-    observed = _newest(job.observed, side, datasets) or _newest(announced, side, datasets)
-    earlier = _newest(job.last_used, side, datasets)
-    has_run = bool(job.has_evidence or job.observed or announced)
+    announced = {edge: LastUse(times[_START], None) for edge, times in job.uses.declared.items() if _START in times}
+    observed = _newest(job.uses.observed, side, datasets) or _newest(announced, side, datasets)
+    earlier = _newest(job.uses.last_used, side, datasets)
+    has_run = bool(job.has_evidence or job.uses.observed or announced)
     sources = ", ".join(sorted({method for times in declared.values() for method in times}))
     newest = max((use.time for use, _ in observed.values()), default="")
     implied = set(map(datasets.identity, _read_through(spellings.values(), behind))) if side == "read" else set()

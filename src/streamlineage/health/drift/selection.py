@@ -69,7 +69,7 @@ def _chosen_jobs(jobs: Collection[Name], given: Collection[str], namespace: str 
 
 
 def _require_methods(jobs: Mapping[Name, JobOverview], methods: Collection[str]) -> None:
-    known = {method for job in jobs.values() for declared in job.declared.values() for method in declared}
+    known = {method for job in jobs.values() for declared in job.uses.declared.values() for method in declared}
     for method in methods:
         if method not in known:
             there_are = ", ".join(sorted(known)) or "none"

@@ -13,6 +13,8 @@ from typing import NamedTuple
 FEWEST_SAMPLES = 4
 _TOLERANCE = 1.5
 _GRACE_SECONDS = 15 * 60
+_DAYS_OFF: dict[frozenset[int], frozenset[int]] = {}
+"""One copy of each set, since coverage holds a rhythm for every job."""
 _DAY = 86_400
 _NIGHT = 8 * 3600
 _WORKING_DAYS = 5
@@ -50,7 +52,7 @@ def find_rhythm(times: Iterable[int]) -> Rhythm | None:
         # What rests at night may rest at the weekend too, even if it has not yet lived through one.
         # After five working days it is the other two, wherever the time zone puts them.
         days_off |= (_WEEK if len(days_on) >= _WORKING_DAYS else _WEEKEND) - days_on
-    return Rhythm(ordered[-1], usual, days_off)
+    return Rhythm(ordered[-1], usual, _DAYS_OFF.setdefault(key := frozenset(days_off), key))
 
 
 def _pause(start: int, end: int, days_off: Set[int]) -> int:
