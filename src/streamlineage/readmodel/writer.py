@@ -23,9 +23,9 @@ from streamlineage.records.times import HOUR_MICROS, NEVER, now_micros
 COMMIT_SECONDS = 10.0
 """While catching up. A commit writes each page that it has touched, so frequent ones would write the indexes again
 and again."""
-_CATCHING_UP_CACHE_KIB = 192 * 1024
-"""It holds the busy pages of the indexes. SQLite takes only what it needs."""
-_IDS_CACHED = 200_000
+_CATCHING_UP_CACHE_KIB = 64 * 1024
+"""For the busy pages of the indexes. More would be quicker, but a process seldom gives freed memory back."""
+_IDS_CACHED = 100_000
 _EXPIRED_AT_ONCE = 2000
 
 # A run may name a dataset twice, in two versions.
