@@ -85,6 +85,8 @@ class Cluster:
     def reader(self, **fixed: Any) -> Consumer:
         """Returns a consumer of committed records that is assigned its partitions by hand and stores no offsets."""
         defaults = {"fetch.wait.max.ms": 100, "fetch.queue.backoff.ms": 10, "queued.max.messages.kbytes": 16384}
+        # The client unpacks each fetch whole, and records shrink to a twentieth when they are compressed.
+        defaults["max.partition.fetch.bytes"] = 128 * 1024
         always = {
             "group_id": f"{self.prefix}.reader.{uuid.uuid4().hex}",
             "isolation_level": "read_committed",

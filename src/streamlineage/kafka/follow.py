@@ -28,8 +28,6 @@ SILENCE_SECONDS = 20.0
 POLL_SECONDS = 0.2
 """The longest wait inside the client, where Ctrl-C has no effect."""
 BATCH_RECORDS = 2000
-_FETCH_BYTES = 128 * 1024
-"""For each partition. The client unpacks a whole fetch at once, and records shrink to a twentieth when compressed."""
 
 
 log = logging.getLogger(__name__)
@@ -104,7 +102,7 @@ class Follower:
         self._positions = {partition: self._first_offset(partition, earliest[partition]) for partition in partitions}
         self._caught_up = not self.remaining
         self._held = []
-        self._consumer = self._cluster.reader(max_partition_fetch_bytes=_FETCH_BYTES)
+        self._consumer = self._cluster.reader()
         self._consumer.assign(
             [TopicPartition(self._cluster.topic(topic), number, at) for (topic, number), at in self._positions.items()]
         )
