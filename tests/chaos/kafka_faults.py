@@ -49,7 +49,8 @@ def broker_loss(trial):
     """The one that goes is the group's coordinator, and leads partitions like any other."""
     cluster = trial.cluster
     assert {len(partition.replicas) for partition in _partitions(cluster)} == {3}
-    node = cluster.admin.describe_consumer_groups([cluster.group])[cluster.group].result().coordinator.id
+    # The coordinator may still be moving back to a broker that the last fault restarted.
+    node = trial.wait(lambda: _coordinator(cluster), "the group's coordinator")
     led = sum(partition.leader == node for partition in _partitions(cluster))
     assert led, f"broker {node} leads nothing"
     with trial.striking():
@@ -63,6 +64,11 @@ def broker_loss(trial):
     trial.brokers[node - 1].start()
     trial.wait(lambda: all(len(each.isrs) == 3 for each in _partitions(cluster)), "the broker to catch up")
     return f"broker {node} led {led} partitions; work went on without it, also after a worker's kill"
+
+
+def _coordinator(cluster):
+    answer = cluster.admin.describe_consumer_groups([cluster.group], request_timeout=5)[cluster.group]
+    return None if answer.exception() else answer.result().coordinator.id
 
 
 def more_input_partitions(trial):
