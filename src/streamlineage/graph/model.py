@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import cached_property
+from operator import attrgetter
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, Self
 
@@ -259,6 +260,8 @@ class Graph:
 
     def _listed(self, results: list[Reached], dropped: bool, exclude: Iterable[str], collapsed: bool) -> list[Reached]:
         unlisted = self.rules.unlisted(exclude, collapsed)
+        if not any(unlisted):
+            return results if dropped else without(results, attrgetter("dropped"))
         return without(results, lambda each: (each.dropped and not dropped) or unlisted.fits(each.node))
 
     def _query(

@@ -47,12 +47,17 @@ _OWNERS = {
 """By topic: the column with the node that a record belongs to, and what `redact` requires of that node."""
 _ENDS = {True: ("source", "target"), False: ("target", "source")}
 """By whether it is downstream: the near end of an edge, and the far one."""
-_IS_ALIASED = "EXISTS (SELECT 1 FROM aliases WHERE node = nodes.id)"
+_IS_ALIASED = "+type = 'dataset' AND EXISTS (SELECT 1 FROM aliases WHERE node = nodes.id)"
 _EDGES = {
     downstream: f"SELECT {far}, namespace, name, {_IS_ALIASED}, value FROM edges CROSS JOIN nodes ON nodes.id = {far} "
     f"WHERE {near} = ?"
     for downstream, (near, far) in _ENDS.items()
 }
+_IS_DESCRIBED_AND_USED = """
+SELECT EXISTS (SELECT 1 FROM descriptions WHERE id = ?1),
+    EXISTS (SELECT 1 FROM edges WHERE source = ?1) OR EXISTS (SELECT 1 FROM edges WHERE target = ?1)
+    OR EXISTS (SELECT 1 FROM column_inputs WHERE dataset = ?1)
+"""
 _other_end = attrgetter("node")
 
 
@@ -90,6 +95,7 @@ class Reader:
         self._is_restricted = not grants.is_unrestricted
         self._levels = database.levels.setdefault(grants.patterns, bytearray())
         self._nodes: dict[Node, _Cached] = {}
+        self._by_id: dict[int, Node] = {}
         self._lineage: dict[tuple[Node, Node], SourcesByColumn] = {}
         self._degrees: dict[tuple[Node, bool], int] = {}
         self._cached = 0
@@ -161,8 +167,11 @@ class Reader:
         cached = self._entry(node)
         if not (cached.id and self._level(cached.id, node.namespace, node.name)):
             return False
-        if cached.description or self._db.value("SELECT 1 FROM descriptions WHERE id = ?", cached.id):
+        if cached.description:
             return True
+        is_described, is_used = self._db.rows(_IS_DESCRIBED_AND_USED, cached.id)[0]
+        if is_described or not (is_used and self._is_restricted):
+            return bool(is_described or is_used)
         return bool(self.degree(node, True) or self.degree(node, False) or self.citing(node))
 
     def nodes(self, type: NodeType) -> Iterator[Node]:
@@ -234,7 +243,8 @@ class Reader:
         found = cached.out_of if downstream else cached.into
         if found is None:
             found = self._neighbours(cached.node, downstream, self._db.rows(_EDGES[downstream], cached.id))
-            found.sort(key=_other_end)
+            if len(found) > 1:
+                found.sort(key=_other_end)
             self._cached += len(found)
             if downstream:
                 cached.out_of = found
@@ -495,12 +505,12 @@ class Reader:
     # Rows as objects
 
     def _neighbours(self, node: Node, downstream: bool, rows: Iterable[Any]) -> list[Neighbour]:
-        found, known = [], self._nodes
+        found, known = [], self._by_id
         type: NodeType = "dataset" if node.type == "job" else "job"
         for id, namespace, name, is_aliased, value in rows:
             if fields := self._fields("edges", value, _EDGE_FIELDS):
-                other = Node(type, namespace, name)
-                other = (known.get(other) or self._remember(other, id, is_aliased)).node
+                if (other := known.get(id)) is None:
+                    other = known[id] = self._remember(Node(type, namespace, name), id, is_aliased).node
                 found.append(Neighbour(other, fields.edge(node, other) if downstream else fields.edge(other, node)))
         return found
 
@@ -519,7 +529,7 @@ class Reader:
             return cached
         self._cached += 1
         if self._cached > _MOST_CACHED:
-            for cache in self._nodes, self._lineage, self._degrees:
+            for cache in self._nodes, self._by_id, self._lineage, self._degrees:
                 cache.clear()
             self._cached = 0
         cached = self._nodes[node] = _Cached(node, id, is_aliased)
