@@ -72,13 +72,13 @@ class Keyring:
         return not self._callers
 
     def all_grants(self) -> list[Grants]:
-        """Each that some caller has, once."""
+        """Returns each distinct set of read grants that some caller has."""
         if self.is_open:
             return [UNRESTRICTED]
         return list(dict.fromkeys(caller.grants for _, caller in self._callers if caller.grants))
 
     def identify(self, authorization: str | None) -> Caller:
-        """Takes an Authorization header. Every hash is compared, each in constant time."""
+        """Returns whose key an Authorization header holds. Every hash is compared, each in constant time."""
         if self.is_open:
             return ANYONE
         scheme, _, key = (authorization or "").strip().partition(" ")

@@ -1,4 +1,4 @@
-"""A role's patterns, respelled by the settings. `reading.spelling` adds what each store's own rules join.
+"""A role's patterns, respelled by the settings. `reading.naming.spelling` adds what each store's own rules join.
 
 A grant that misses is noticed by whoever lacks it. A denial that misses is noticed by no one, so it is read widely.
 """

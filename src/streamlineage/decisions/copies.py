@@ -29,7 +29,7 @@ _RELATIONS = get_args(CopyRelation)
 
 
 def copies(graph: Graph, tag: TagFilter, *, activity: Activity | None = None) -> Answer[CopiesSubject, Copy]:
-    """A row for each tagged column, each column that one flows to, and each job that takes one out of sight."""
+    """Returns a row for each tagged column, each column that one flows to, and each job that may copy one."""
     tags, displaced = {}, set()
     for dataset in graph.datasets(include_dropped=True):
         records = graph.records(dataset)

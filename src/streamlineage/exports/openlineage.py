@@ -33,13 +33,13 @@ def lines(inventory: Inventory, names: Names) -> Iterator[bytes]:
     """Yields the export, an event a line. `names` are the rules that the events will be read by."""
     heading = {"eventTime": format_time(inventory.time), **facets.PRODUCER.event("Job")}
     for job in inventory.jobs.values():
-        for own, parts in *_inferences(inventory, job), _facts(inventory, job):
+        for own, parts in *_inferences(inventory, job), _not_inferred(inventory, job):
             named = {"namespace": job.node.namespace, "name": _as_sent(job.node, names), "facets": own}
             for sides in parts:
                 yield orjson.dumps({**heading, "job": named, **sides}, option=orjson.OPT_APPEND_NEWLINE)
 
 
-def _facts(inventory: Inventory, job: ExportedAsset) -> _JobEventParts:
+def _not_inferred(inventory: Inventory, job: ExportedAsset) -> _JobEventParts:
     """Returns the declaration of a job's edges that are not inferred.
 
     Pairs go along if they fit into one event with the datasets.

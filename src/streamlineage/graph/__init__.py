@@ -1,1 +1,1 @@
-"""The lineage graph in memory, and the questions that it answers. Nothing here talks to Kafka."""
+"""The lineage graph over a read model, and the questions that it answers. Nothing here talks to Kafka."""

@@ -34,7 +34,7 @@ class Adjacency:
         return len(found)
 
     def neighbours(self, node: Node, downstream: bool) -> Iterator[Neighbour]:
-        """Those of `Identity.neighbours`, one by one and in no order."""
+        """Yields a node's neighbours on one side in no order, for a caller that may stop early."""
         datasets_of, names = self.identity.datasets_of, self.identity.history(node)
         edges = (neighbour.edge for name in names for neighbour in self._reader.iterate_edges(name, downstream))
         if node.type == "job":

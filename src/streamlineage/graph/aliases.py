@@ -36,7 +36,10 @@ class _HostsAndPath(NamedTuple):
 
 
 def suggest_aliases(datasets: Iterable[Record], edges: Iterable[Record]) -> list[Suggestion]:
-    """The likely ones come first. Each points to the spelling that more edges use, so that fewer of them change."""
+    """Returns the namespaces that may be one host, the likely pairs first.
+
+    Each points to the spelling that more edges use, so that fewer of them change.
+    """
     schemas = {name_of(found): {column["name"].casefold() for column in found["columns"]} for found in datasets}
     uses: Counter[str] = Counter()
     sides: defaultdict[tuple[Name, str], dict[str, set[str]]] = defaultdict(lambda: {"read": set(), "write": set()})
@@ -84,7 +87,10 @@ def suggest_aliases(datasets: Iterable[Record], edges: Iterable[Record]) -> list
 
 
 def alias_setting(suggestions: Iterable[Suggestion], existing: Mapping[str, str]) -> str:
-    """The whole table in TOML, with the possible pairs as comments. An alias is applied once, so none may chain."""
+    """Returns the table `namespace_aliases` as TOML, with the possible pairs as comments.
+
+    An alias is applied once, so none may chain.
+    """
     aliases, doubtful = dict(existing), []
     for found in suggestions:
         if found["confidence"] == "likely":
@@ -120,13 +126,13 @@ def _shared_tables(names: Iterable[Name]) -> dict[tuple[str, str], list[str]]:
 
 
 def _agree(namespace: str, one: str, other: str) -> bool:
-    """Whether it can be the same as both. A list of brokers can be each of two that it holds."""
+    """Whether a namespace can be the same as both others. A list of brokers can be each of two that it holds."""
     hosts = _address(namespace).hosts
     return same_host(one, other) or (len(hosts) > 1 and all(hosts & _address(each).hosts for each in (one, other)))
 
 
 def _has_host(namespace: str) -> bool:
-    """A bucket is no host, and has one spelling."""
+    """Whether a namespace names a host. A bucket does not, and has one spelling."""
     return "://" in namespace and kind_of(namespace).holds != "objects"
 
 

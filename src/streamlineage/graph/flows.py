@@ -84,7 +84,7 @@ class Flows:
                     yield unexplained, (write, None, None, GAP)
 
     def _out_of(self, dataset: Node, wanted: list[str] | None) -> list[Flow]:
-        """`wanted` are the columns whose reported flows are needed, or None for all."""
+        """Returns the flows out of a dataset: its gaps, and those reported for the `wanted` columns, or for all."""
         flows: list[Flow] = []
         for job, (own, cited) in self._readers_of(dataset).items():
             goes_on = False

@@ -135,7 +135,7 @@ class Identity:
         return found
 
     def datasets_of(self, edge: EdgeRecord) -> list[Neighbour]:
-        """Where an edge leads from its job.
+        """Returns the datasets that an edge leads to from its job.
 
         That is one dataset, unless a read or a declaration dates from an earlier incarnation, or from before another
         dataset was swapped in. It then leads to the later one too, marked, since the job will find that one under the
@@ -172,11 +172,11 @@ class Identity:
         )
 
     def resolved(self, edges: Iterable[EdgeRecord]) -> list[Neighbour]:
-        """Where some of a job's edges lead, in order."""
+        """Returns the datasets that some of a job's edges lead to, in order."""
         return sorted(chain.from_iterable(map(self.datasets_of, edges)), key=best_first)
 
     def jobs_over(self, dataset: Node, edges: Iterable[EdgeRecord]) -> list[Neighbour]:
-        """From a dataset to jobs, over those of the edges under its `history` that belong to it."""
+        """Returns the jobs at the other ends of those edges that belong to this dataset, in order."""
         if not (dataset.until or self._mentions(dataset)):
             return sorted([Neighbour(edge.job, edge) for edge in edges], key=_other_end)
         ends = (neighbour for edge in edges for neighbour in self.datasets_of(edge) if neighbour.node == dataset)
@@ -330,7 +330,7 @@ class Identity:
 
 
 def _left_path(group: _NameGroup, name: Node, time: int, next_end: int) -> Node | None:
-    """The path, since left, that a name stood for at that time."""
+    """Returns the path that a name stood for at that time, if the table has since left that path."""
     if name in group.paths:
         return name if name in group.left else None
     path, dropped = next((each for each in group.left.items() if each[1] >= time), (None, LATEST))

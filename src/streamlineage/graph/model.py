@@ -84,13 +84,13 @@ class Graph:
 
     @cached_property
     def identity(self) -> Identity:
-        """Not for use outside the project. A graph that takes its own records keeps them in a database in memory."""
+        """The joined names over this graph's records, in a database in memory. Not for use outside the project."""
         database = self._write_applied().database
         return Identity(Reader(database, database.writing))
 
     @property
     def reader(self) -> Reader:
-        """Not for use outside the project."""
+        """The read model under this graph. Not for use outside the project."""
         return self.identity.reader
 
     @classmethod
@@ -168,7 +168,7 @@ class Graph:
         """What depends on a node, nearest first: each dataset and job once, and never the start itself.
 
         `depth` counts edges. With `column`, a dataset is listed once for each of its columns that is reached; a
-        column that the graph has not heard of is taken to exist, so check `columns` to catch a slip.
+        column that the graph does not know is taken to exist, so check `columns` to catch a slip.
         `active_within` follows only edges that a run has proved in that time. A dropped dataset is listed only with
         `include_dropped`, but what lies beyond it always is. So it is with a collapsed node and `include_collapsed`,
         and a node that fits a shell pattern in `exclude` is never listed.
@@ -233,7 +233,7 @@ class Graph:
         return confidence, reason_for(hop.edge, confidence, hop.superseded)
 
     def _write_applied(self) -> Writer:
-        """Records are written in batches, which is quicker, and at the latest before the next question."""
+        """Writes the records that `apply` has collected. They wait until a question, since a batch is quicker."""
         writer = self._writer = self._writer or Writer(Database())
         writer.write(self._unwritten)
         writer.commit()

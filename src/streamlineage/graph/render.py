@@ -56,7 +56,7 @@ def tree(start: ColumnRef, results: Sequence[Reached]) -> Iterator[str]:
 
 
 def chain(start: Node, steps: Sequence[Reached]) -> Iterator[str]:
-    """A path, which unlike a tree may hold a job twice."""
+    """Yields the lines of a path, which unlike a tree may hold a job twice."""
     yield _label((start, None))
     for each in steps:
         yield f"→ {_label((each.node, None))}{_aside(remarks(each))}"
@@ -87,7 +87,10 @@ def dot(start: ColumnRef, results: Sequence[Reached], downstream: bool) -> Itera
 def _diagram(
     start: ColumnRef, results: Sequence[Reached], downstream: bool
 ) -> tuple[list[tuple[Node, list[str]]], list[tuple[int, int]]]:
-    """Boxes are known by number, so that no name is ever read as syntax. Arrows point the way that data flows."""
+    """Returns a diagram's boxes, and its arrows in the way that data flows.
+
+    Arrows know boxes by number, so that no name is ever read as syntax.
+    """
     shown = _shown(results)
     numbers = {(each.node, each.column): number for number, each in enumerate(shown, 1)}
     labels = [(start, []), *(((each.node, each.column), [*_via(each), *remarks(each)]) for each in shown)]
@@ -97,7 +100,7 @@ def _diagram(
 
 
 def _shown(results: Sequence[Reached]) -> list[Reached]:
-    """Between columns a job is named on the column that it leads to, and has a line only where there is none."""
+    """Returns the results that get a line. A job gets none if it is named on a column that it leads to."""
     named = {each.edge.job for each in results if _via(each)}
     return [each for each in results if each.node not in named]
 

@@ -18,7 +18,7 @@ class ReaderRules(NamedTuple):
 
     @classmethod
     def of(cls, own: NameSettings, meta: Mapping[bytes, Mapping[str, Any]]) -> Self:
-        """`meta` holds the meta topic's current records."""
+        """Returns the rules for a reader with these settings, given the meta topic's current records."""
         return cls(own).with_meta(COLLAPSE, meta.get(COLLAPSE)).with_meta(LAYOUT, meta.get(LAYOUT))
 
     def with_meta(self, key: bytes, record: Mapping[str, Any] | None) -> Self:

@@ -59,5 +59,5 @@ def _datasets(graph: Graph, uses: Iterable[Record], time: int) -> set[Node]:
 
 
 def _as_one(node: Node) -> Node:
-    """A table that is dropped and made again each night is in use, so its incarnations count as one."""
+    """Returns a node without its incarnation, since a table that is dropped and made again each night is in use."""
     return Node(node.type, node.namespace, node.name)

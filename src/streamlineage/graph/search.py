@@ -122,7 +122,7 @@ def _hits(graph: Graph, text: str, filters: Filters, after: tuple[int, Node] | N
 
 
 def _may_rank(graph: Graph, node: Node, rank: int, text: str, words: Collection[str]) -> bool:
-    """Spares most candidates of another rank the reading of their records."""
+    """Whether a node may have this rank, judged by its names, so that most need no record read."""
     whole = str(node).casefold()
     if rank == ELSEWHERE:
         return not all(word in whole for word in words)

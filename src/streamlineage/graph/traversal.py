@@ -47,7 +47,7 @@ def shortest_path(query: WalkOptions, goal: Node) -> list[Reached]:
 
 
 def _search(query: WalkOptions, goal: Node | None) -> tuple[dict[Node, Reached], list[_Visit]]:
-    """What was reached, and each visit. The last is to the goal, if that is reached."""
+    """Walks breadth first. Returns what was reached and each visit, of which the last is to the goal if any is."""
     start, downstream, deepest, neighbours_of, is_dropped, stale_before, since = query
     found: dict[Node, Reached] = {}
     paired: dict[Node, JobExits] = {}

@@ -58,7 +58,7 @@ def read_rows(path: Path, columns: Columns, needed: Sequence[Sequence[str]]) -> 
 
 
 def write_rows(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Open the file with `newline=""`, and as `utf-8-sig` so that Excel knows the encoding.
+    """Writes CSV. Open the file with `newline=""`, and as `utf-8-sig` so that Excel knows the encoding.
 
     Text that would be run as a formula gets a leading apostrophe, which `read_rows` takes off again.
     """

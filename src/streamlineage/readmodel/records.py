@@ -159,7 +159,7 @@ def _checked(topic: str, record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _index_edge(edge: EdgeFields) -> int:
-    """1 if it is declared. Its times are read too, so that a flaw shows now and not in a query."""
+    """Returns 1 if an edge is declared. It reads the times too, so that a flaw shows now and not in a query."""
     if edge.observed:
         micros(edge.observed.event_time)
     for declaration in edge.declared:
@@ -168,7 +168,7 @@ def _index_edge(edge: EdgeFields) -> int:
 
 
 def _index_column(lineage: ColumnFields) -> set[tuple[NodeKey, str]]:
-    """Each input's dataset and column."""
+    """Returns the dataset and column of each input of a column record."""
     return {(("dataset", each.namespace, each.name), each.column) for each in lineage.inputs}
 
 
@@ -180,7 +180,7 @@ class _NameChangeFields(Struct, gc=False):
 
 
 def _index_dataset(dataset: _NameChangeFields) -> set[NodeKey] | None:
-    """Its symlinks, and its former and later names. None unless it has some, or was dropped."""
+    """Returns a dataset's symlinks, and former and later names. None if it has none and was never dropped."""
     aliases = [*dataset.aliases, dataset.renamed_to] if dataset.renamed_to else dataset.aliases
     for time in filter(None, [dataset.dropped_at, dataset.incarnation, *[each.renamed_at for each in aliases]]):
         micros(time)

@@ -144,7 +144,7 @@ def _document(members: Sequence[Any]) -> tuple[str, str]:
 
 
 def _replace_documents(db: Connection, documents: dict[int, tuple[str, str] | None]) -> None:
-    """Rows go to FTS5 in order of id, since it writes a new segment whenever an id is lower than the last."""
+    """Stores or deletes documents, in order of id, since FTS5 starts a new segment whenever an id falls."""
     ids = sorted(documents)
     stored = db.rows("SELECT * FROM documents WHERE id IN (SELECT value FROM json_each(?))", orjson.dumps(ids).decode())
     before = {id: (names, words) for id, names, words in stored}
@@ -164,5 +164,5 @@ def _replace_documents(db: Connection, documents: dict[int, tuple[str, str] | No
 
 
 def _storable(text: str) -> str:
-    """FTS5 stops reading at a NUL."""
+    """Returns text without NUL characters, at which FTS5 stops reading."""
     return text.replace("\0", "\1")

@@ -48,7 +48,7 @@ class Guard:
         return caller
 
     def record(self, request: Request, status: int) -> bool:
-        """Says whether the audit log took it."""
+        """Writes a request to the audit log, and says whether that worked."""
         authorization = request.headers.get("authorization", "")
         try:
             caller = self.keyring.identify(authorization)

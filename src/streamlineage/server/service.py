@@ -149,7 +149,7 @@ class Service:
         return _HttpServer(config, self.streams.closing)
 
     def run(self, listener: socket.socket) -> None:
-        """Call it on the main thread."""
+        """Serves until SIGTERM or Ctrl-C. Call it on the main thread."""
         log.info("reading and pushing need %s", "no key" if self._keyring.is_open else "a key")
         # A request gives up the interpreter's lock at each row, and by default waits 5 ms for it while another works.
         sys.setswitchinterval(_SWITCH_SECONDS)
@@ -177,7 +177,7 @@ class Service:
         return [*listed, *(scheduled or ())]
 
     def _coverage_can_run(self) -> bool:
-        """The first reconciliation brings the scheduler's jobs. If it fails, the other checks go ahead."""
+        """Whether the graph is ready, and a first reconciliation, which brings the scheduler's jobs, was tried."""
         return self.model.ready() and (not self._reconciliation or self._reconciliation.tried)
 
 

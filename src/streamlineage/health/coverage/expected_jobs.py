@@ -19,7 +19,7 @@ def read_expected_jobs(path: Path, names: Names) -> set[ExpectedJob]:
 
 
 def as_in_graph(listed: Iterable[ExpectedJob], names: Names) -> set[ExpectedJob]:
-    """The names are normalised as events' are, and those that the settings ignore are left out."""
+    """Returns the listed jobs under their normalised names, without those that the settings ignore."""
     return {(namespace, job[1]) for namespace, name in listed if (job := names.job((namespace or "", name)))}
 
 

@@ -98,7 +98,10 @@ class Airflow:
         return expected._replace(reports=not never_ran)
 
     def _tries(self, http: httpx.Client, task: _TaskInstance) -> list[_Try]:
-        """A cleared task keeps its try number until it runs again, and that try's outcome is only in the history."""
+        """Returns each try of a task.
+
+        A cleared task keeps its try number until it runs again, and that try's outcome is only in the history.
+        """
         if task.try_number == 0 or (task.try_number == 1 and task.state in ("success", "failed", "running")):
             return [task]
         dag, dag_run, name = (quote(part, safe="") for part in (task.dag_id, task.dag_run_id, task.task_id))
@@ -115,8 +118,10 @@ class Airflow:
     def _pages(
         self, http: httpx.Client, path: str, field: str, model: type[Item], filters: Mapping[str, str]
     ) -> Iterator[Item]:
-        """By cursor, or by offset where Airflow is too old to know one. It may cut `limit`, so a page's size says
-        nothing about the end."""
+        """Yields the items of every page, by cursor, or by offset where Airflow is too old to know one.
+
+        Airflow may cut `limit`, so a page's size says nothing about the end.
+        """
         place: dict[str, str | int] = {"cursor": ""}
         count = 0
         while True:

@@ -40,7 +40,7 @@ class GraphStatus(Part):
     workers: int | None
     backlog_measured_time: str | None
     runs: RunCounts | None
-    """Those heard from within the completeness window."""
+    """The runs that had an event within the completeness window."""
     event_completeness: float | None
     """whole / (whole + no_start + no_end)."""
     namespaces: list[NamespaceCompleteness]

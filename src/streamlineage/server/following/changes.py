@@ -127,7 +127,7 @@ class ChangeLogs:
         """Held by the feed from choosing the logs until its batch is committed, so that a new log misses nothing."""
 
     def of(self, grants: Grants) -> ChangeLog:
-        """It may wait for the feed's batch, so do not call it on the event loop."""
+        """Returns the log of these grants. It may wait for the feed's batch, so do not call it on the event loop."""
         if (log := self._logs.get(grants)) is None:
             with self.writing:
                 log = self._logs.setdefault(grants, ChangeLog())
@@ -137,10 +137,10 @@ class ChangeLogs:
         return log in list(self._logs.values())
 
     def in_use(self) -> dict[Grants, ChangeLog]:
-        """For the feed, while it holds `writing`."""
+        """Drops the abandoned logs, and returns the rest. The feed calls it while it holds `writing`."""
         self._logs = {grants: log for grants, log in self._logs.items() if not log.is_abandoned()}
         return dict(self._logs)
 
     def drop_all(self) -> None:
-        """Every open stream is then told to reload."""
+        """Drops every log, so that each open stream is told to reload."""
         self._logs = {}

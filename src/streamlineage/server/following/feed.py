@@ -35,7 +35,7 @@ class FeedSink(Protocol):
         """Called several times a second, even with no records. Says whether the sink is ready to be asked."""
 
     def mark_current(self, seconds: float) -> None:
-        """It has been given all that the topics held at that time."""
+        """Called to say that the sink has been given all that the topics held at that time."""
 
 
 class Feed(Thread):

@@ -158,7 +158,7 @@ class LiveModel:
 
 
 def _readable(record: Received) -> RecordChange | None:
-    """Someone else's record must not stop the rest. It counts as a tombstone, if its key can be read."""
+    """Returns a record's change. An unreadable one must not stop the rest, so it is a tombstone, or None."""
     try:
         return received_change(record)
     except UnknownFormatError:

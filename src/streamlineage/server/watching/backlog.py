@@ -55,7 +55,7 @@ class BacklogWatch(Metrics):
             yield "workers", (), last.workers
 
     def summary(self) -> dict[str, object]:
-        """For the route `status`."""
+        """Returns the backlog's fields of the route `status`."""
         if not (last := self._last):
             return {"kafka_reachable": self._reachable}
         return {
@@ -67,5 +67,5 @@ class BacklogWatch(Metrics):
         }
 
     def _age_seconds(self, last: _MeasuredBacklog) -> float:
-        """Once measuring fails, nothing says that the oldest record still waits."""
+        """Returns the backlog's age. It stops growing once measuring fails, as the oldest record may have gone."""
         return last.backlog.age_seconds if self._fresh else last.age_seconds

@@ -68,7 +68,7 @@ class CoverageWatch(Metrics):
             yield "coverage_measured_timestamp_seconds", (), measured.time / 1e6
 
     def measure_those_due(self) -> None:
-        """For the timer. After a failure it rests too."""
+        """Measures coverage for each set of grants that is due. The timer calls it, and it rests after a failure."""
         began = time.monotonic()
         try:
             for grants, lock in self._locks.items() if began >= self._not_before else ():
@@ -82,12 +82,12 @@ class CoverageWatch(Metrics):
             raise
 
     def last(self, grants: Grants) -> MeasuredCoverage | None:
-        """None until one has been made of the present graph. It never waits."""
+        """Returns the last measurement of the present graph, or None if there is none yet. It never waits."""
         last = self._last.get(grants)
         return last.measured if last and last.restarts == self._model.restarts else None
 
     def freshest(self, grants: Grants) -> MeasuredCoverage | None:
-        """For a request. Only of a small graph may it wait for a new one. Raises NotReadyError."""
+        """Returns a measurement for a request, making a new one only if the graph is small. Raises NotReadyError."""
         if not self._has_more_than(FEW_RECORDS):
             with self._locks[grants]:
                 last = self.last(grants)
