@@ -114,7 +114,9 @@ def _rarest(db: Connection, terms: Sequence[Term]) -> tuple[str, list[str]] | No
             argument = term.text
         else:
             parts = [f"SELECT rowid AS id FROM {part}_index WHERE {part}_index MATCH ?" for part in term.within]
-            trigrams = [*dict.fromkeys(term.text[at : at + 3] for at in range(len(term.text) - 2))][-_MOST_TRIGRAMS:]
+            # Every other trigram covers the text, and each costs a pass over the documents that have it.
+            starts = [*range(len(term.text) - 3, 0, -2), 0]
+            trigrams = [*dict.fromkeys(term.text[at : at + 3] for at in starts)][:_MOST_TRIGRAMS]
             argument = " ".join('"' + each.replace('"', '""') + '"' for each in trigrams)
         query = f"SELECT json_group_array(id) FROM ({' UNION ALL '.join(parts)} LIMIT {FEW_DOCUMENTS + 1})"
         ids = db.value(query, *[argument] * len(parts)) or "[]"
