@@ -93,6 +93,17 @@ groups:
           summary: Only {{ $value | humanizePercentage }} of the scheduler's runs were reported as they happened.
           runbook: docs/runbook.md#lineagerunsunreported
 
+  - name: streamlineage-data
+    rules:
+      # The gauge is absent while our own workers are behind or down, so no pipeline is blamed for that.
+      - alert: LineageDataLate
+        expr: max by (namespace) (streamlineage_late_root_causes) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Data is late. Root causes among the jobs of {{ $labels.namespace }}: {{ $value }}."
+          runbook: docs/runbook.md#lineagedatalate
+
   - name: streamlineage-monitoring
     rules:
       - alert: LineageServeDown

@@ -1,8 +1,9 @@
 """Lengths of time as people write them: `90s`, `12h`, `1h30m`, `30d`. A bare number is seconds."""
 
 import re
+from contextlib import suppress
 from datetime import timedelta
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from pydantic import BeforeValidator
 
@@ -29,6 +30,29 @@ def format_duration(seconds: float) -> str:
     """Formats a length of time in the largest unit that fits, to one decimal."""
     unit = next((unit for unit in "dhm" if seconds >= _UNITS[unit]), "s")
     return f"{round(seconds / _UNITS[unit], 1):g}{unit}"
+
+
+class Expectation(NamedTuple):
+    """The longest that a dataset may go without an update, as its steward gives it in `expect_every`."""
+
+    seconds: int
+    on_weekdays: bool
+
+
+def parse_expectation(text: str) -> Expectation:
+    """Parses `26h` or `26h on weekdays`, or raises ValueError. A bare number is refused: nobody means seconds."""
+    words = " ".join(text.lower().split())
+    length = words.removesuffix(" on weekdays")
+    with suppress(ValueError):
+        if length[-1:].isalpha() and (seconds := parse_duration(length).total_seconds()) >= _UNITS["m"]:
+            return Expectation(int(seconds), length != words)
+    raise ValueError(f"{text[:80]!r} is not a minute or more, written as 15m, 26h, 1w, 31d or 1d on weekdays")
+
+
+def checked_expectation(text: str) -> str:
+    """Returns the text as records hold it, or raises ValueError."""
+    parse_expectation(text)
+    return " ".join(text.lower().split())
 
 
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]

@@ -62,6 +62,10 @@ class Settings(BaseModel):
     """How long a run may be silent before it counts as never ended."""
     completeness_window: PositiveDuration = timedelta(days=7)
     """Completeness counts the runs that had an event within this time."""
+    max_lag: PositiveDuration = timedelta(minutes=5)
+    """How long an event may wait before the workers count as behind."""
+    late_every: PositiveDuration = timedelta(minutes=1)
+    """How often to look for late data."""
 
     state_dir: Path = Path(".streamlineage/state")
     """Where state is kept on disk. Each process needs its own."""

@@ -54,6 +54,8 @@ ASKED = {
     "/api/v1/copies": each("tag", "pii", "source", "unknown"),
     "/api/v1/unused": [{}, {"for": "1s"}, {"namespace": VAULT}],
     "/api/v1/drift": [{}, *each("job", "*", "hr.*", JOB, "shop.report")],
+    "/api/v1/late": [{}, *each("at", at(2.5), at(9.5), at(30)), {"at": at(30), "names": 1, "limit": 1}],
+    "/api/v1/late/datasets": [{}, {"status": "stale", "at": at(30)}, *each("name", "shop.daily", TABLE, at=at(30))],
     "/api/v1/status": [{}],
     "/api/v1/coverage": [{}, {"namespace": f"{SECRET}-{SCHEDULER}"}],
     "/api/v1/dead-letters": [{}],

@@ -100,7 +100,14 @@ def history(secrets):
         for name in ("shop.carts", *only(TABLE))
     ]
     retracted = {"streamlineage_retraction": {"subjects": subjects, **signed}}
+    days = [-1440 * day for day in range(8, 0, -1)]
+    nightly = {"job": "shop.nightly", "inputs": only(TABLE)}
+    expecting = {"streamlineage_governance": {"expectEvery": "1m"}}
     return [
+        *(complete(f"d{day}", day - 1440, **nightly, outputs=["shop.daily"]) for day in days),
+        *(dataset_event(dataset(name, facets=expecting), -3) for name in ("shop.us", "crm.people", *only(COPY))),
+        fail("f1", 4, job="shop.fix", outputs=only(COPY)),
+        complete("f0", -4, job="shop.fix", outputs=["shop.fixed"]),
         job_event(-2, job="shop.load", job_facets=retracted),
         job_event(-1, job="shop.load", method="manual", job_facets={"streamlineage_denied": {"denied": denied}}),
         start("r1", 0, **load),
@@ -117,6 +124,10 @@ def history(secrets):
             job_event(8, job=JOB, method="manifest", inputs=[COPY], outputs=[TABLE]),
             fail("h2", 9, job=JOB, inputs=[TABLE], error=SECRET),
             start("h3", 9, job=JOB),
+            # They would change a visible table's rhythm, last update and last failure.
+            *(complete(f"h{day}", day + 700, job=f"{JOB}_too", outputs=["shop.daily"]) for day in days),
+            fail("h7", 9, job=f"{JOB}_too", outputs=["shop.daily"], error=SECRET),
+            complete("h8", 9, job=f"{JOB}_again", outputs=["shop.fixed", "shop.orders"]),
             complete("h4", 9, job=JOB, namespace=f"{SECRET}-{SCHEDULER}", outputs=[dataset("plain", VAULT)]),
             b"not json: " + TABLE.encode(),
             complete("h5", "no time", job=JOB),

@@ -226,3 +226,20 @@ tests:
       - {series: streamlineage_reconciliation_failures_total, values: 1x40}
     alert_rule_test:
       - {alertname: LineageReconciliationStale, eval_time: 30m, exp_alerts: *failing}
+
+  - name: a load that is soon retried, and one that stays failed until our workers stall
+    interval: 1m
+    input_series:
+      - {series: 'streamlineage_late_root_causes{instance="a", namespace="dbt"}', values: 0 1x10 0x20}
+      - {series: 'streamlineage_late_root_causes{instance="a", namespace="airflow"}', values: 0 2x20 stale}
+      - {series: 'streamlineage_late_root_causes{instance="b", namespace="airflow"}', values: 0 2x20 stale}
+    alert_rule_test:
+      - {alertname: LineageDataLate, eval_time: 15m}
+      - alertname: LineageDataLate
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: airflow}
+            exp_annotations:
+              summary: "Data is late. Root causes among the jobs of airflow: 2."
+              runbook: docs/runbook.md#lineagedatalate
+      - {alertname: LineageDataLate, eval_time: 23m}

@@ -10,10 +10,10 @@ import yaml
 from streamlineage.local.broker import free_port
 from tests.deploy.prometheus import Prometheus, promtool
 from tests.deploy.shipped import ALERTS, DEPLOY, QUERIES, SERVICES, launch, load, value_of
-from tests.support.events import complete, start
+from tests.support.events import complete, fail, start
 from tests.support.waiting import wait_for
 
-STALL = "LineageWorkersStalled"
+STALL, LATE = "LineageWorkersStalled", "LineageDataLate"
 
 
 def hurried_config(directory, ports):
@@ -46,6 +46,7 @@ def test_the_dashboard_has_data_and_the_stall_alert_follows_the_worker(lineage, 
 
     (tmp_path / "runs.csv").write_text("job,run_id,state\nload,r1,success\n")
     timers = {"BACKLOG_EVERY": "1s", "COVERAGE_EVERY": "1s", "RECONCILE_EVERY": "1s", "GRACE": "0s"}
+    timers |= {"LATE_EVERY": "1s", "MAX_LAG": "3s"}
     for name, value in (timers | {"EXPECTED_RUNS": "runs.csv"}).items():
         lineage.environment[f"STREAMLINEAGE_{name}"] = value
 
@@ -70,10 +71,13 @@ def test_the_dashboard_has_data_and_the_stall_alert_follows_the_worker(lineage, 
             promtool("check", "metrics", input=server.get("/metrics")[1])
 
         wait_for(lambda: STALL not in prometheus.firing(), "no stall before the kill")
+        lineage.process([fail("broken", datetime.now(UTC).isoformat())])
+        wait_for(lambda: LATE in prometheus.firing(), "the failed load's alert")
         worker.kill()
         assert not passes_health_check(SERVICES["processor"], ports["processor"])
         lineage.publish(whole_run("r2"))
         wait_for(lambda: {STALL, "LineageWorkerNotReady"} <= prometheus.firing(), "the stall alert to fire")
+        wait_for(lambda: LATE not in prometheus.firing(), "our own stall to blame no pipeline")
         assert "LineageServeDown" not in prometheus.firing()
 
         up("processor").ready()

@@ -66,7 +66,8 @@ def test_withheld_events_are_reported_exactly_and_lag_grows_with_the_worker_dead
     assert status["runs"] == classes
     assert serve.metric("event_completeness_ratio", namespace=SCHEDULER) == status["event_completeness"] == 10 / 18
     assert serve.metric("edges") == 2
-    assert status.keys() <= api(serve, "status").keys()
+    # The senders are taken from raw events, which the API never shows.
+    assert status.keys() - {"senders"} <= api(serve, "status").keys()
     assert [api(serve, "status")[field] for field in ("runs", "event_completeness")] == [classes, 10 / 18]
     wait_for(lambda: api(serve, "dead-letters")["total"] == 1, "the dead letter")
     letter = json.loads(lineage.command("dead-letters", "--format", "jsonl").stdout)

@@ -37,6 +37,8 @@ class Served:
         """Why it is not ready, or None."""
         self.model.feed.unhealthy = lambda: None
         self.model.feed.not_ready = lambda: self.waiting_for
+        self.processor = {"state": "current", "backlog_age_seconds": 0.0}
+        self.service.backlog.processor = lambda _: self.processor
         self._offsets, self._readings = count(), count()
         self._server = None
         self.read_again()

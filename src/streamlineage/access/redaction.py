@@ -210,6 +210,7 @@ def _dataset(grants: Grants, record: Row) -> Row | None:
     return {
         **_described(record, told, text),
         **life,
+        **text.each(told, "expect_every"),
         "aliases": [alias for alias in map(joined, record["aliases"]) if alias],
         "columns": [
             {**_kept(column, "name"), **text.each(column, "type"), "description": text.prose(column["description"])}

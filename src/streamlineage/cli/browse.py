@@ -89,6 +89,7 @@ def _details(node: Row) -> Iterator[tuple[str, Sequence[object]]]:
     yield "classified", [", ".join(node["classifications"])]
     yield "terms", [", ".join(node["terms"])]
     yield "access", (node["access"] or "").splitlines()
+    yield "expected", [node.get("expect_every") and f"every {node['expect_every']}"]
     yield "tags", [_tag(tag) for tag in node["tags"] if not tag["column"] and tag["key"] != CLASSIFICATION]
     yield "pipeline", [node.get("pipeline") and named(node["pipeline"])]
     yield "code", [" ".join(filter(None, (node.get("code_location") or {}).values()))]

@@ -126,7 +126,7 @@ def trace(
     """Print the run that wrote a dataset, and those behind its inputs, with failed runs and checks marked."""
     if at is not None and run_id is not None:
         raise click.UsageError("give --at or --run, not both", click.get_current_context())
-    time = None if at is None else _moment(at)
+    time = None if at is None else moment(at)
     graph = open_graph(settings, files, runs=True)
     start = traced_name(graph, dataset, namespace)
     history = History(graph.reader)
@@ -144,7 +144,7 @@ def trace(
     _print_answer(answer, table, format, "")
 
 
-def _moment(text: str) -> int:
+def moment(text: str) -> int:
     try:
         return read_moment(text, now_micros())
     except ValueError as problem:
@@ -239,7 +239,11 @@ def _print_answer(answer: Answer[Any, ResultRow], table: Table[ResultRow], forma
         print_table(list(table), ([cell(row) for cell in table.values()] for row in answer["rows"]))
     else:
         click.echo(if_empty)
-    lines = [line for spot in answer["blind_spots"] for line in _lines(spot)]
+    print_blind_spots(answer["blind_spots"], format)
+
+
+def print_blind_spots(spots: Sequence[BlindSpot], format: str) -> None:
+    lines = [line for spot in spots for line in _lines(spot)]
     for line in "", "Blind spots", *(lines or ["- None was found, but readers that never report cannot be seen"]):
         if format == "table":
             click.echo(printable(line))

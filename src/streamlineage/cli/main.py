@@ -19,6 +19,7 @@ from streamlineage.cli import (
     flush,
     harvest,
     keys,
+    late,
     local,
     notify,
     operate,
@@ -73,6 +74,7 @@ from streamlineage.errors import StreamlineageError
         decisions.trace,
         decisions.copies,
         decisions.unused,
+        late.late,
         export.export,
     ],
 )
@@ -93,7 +95,7 @@ def streamlineage() -> None:
       0  It worked, or a command that runs until stopped got SIGTERM.
       1  It failed or was interrupted, or a shared setting or the settings file is wrong.
       2  The command line is wrong, or a value of one of the command's own flags.
-      3  `impact --fail-if-affected` or `drift --fail-on-drift` found something.
+      3  `impact --fail-if-affected`, `drift --fail-on-drift` or `status --check` found something.
     """
 
 

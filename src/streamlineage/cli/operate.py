@@ -1,9 +1,11 @@
 """Commands that run and look after the processor."""
 
+import sys
 from datetime import timedelta
 
 import click
 
+from streamlineage.cli.decisions import AFFECTED_STATUS
 from streamlineage.cli.options import (
     COMPLETENESS,
     KAFKA,
@@ -15,8 +17,9 @@ from streamlineage.cli.options import (
     option,
     with_settings,
 )
-from streamlineage.cli.output import print_json_lines, progress
+from streamlineage.cli.output import note, print_json_lines, progress
 from streamlineage.cli.views import status_lines
+from streamlineage.health.status.processor import describe_processor, processor_health
 from streamlineage.health.status.report import read_status
 from streamlineage.settings import Settings
 
@@ -60,13 +63,18 @@ def run(settings: Settings, http_port: int | None, http_host: str, stuck_after: 
 
 
 @click.command()
+@option("--check", is_flag=True, help=f"Exit with {AFFECTED_STATUS} if no worker runs, or the lag is over --max-lag.")
 @format_option("table", "json", "jsonl")
-@with_settings(*KAFKA, *COMPLETENESS, "run_retention")
-def status(settings: Settings, format: str) -> None:
-    """Print lag and completeness. It asks only Kafka, so it works while every worker is down."""
+@with_settings(*KAFKA, *COMPLETENESS, "run_retention", "max_lag")
+def status(settings: Settings, check: bool, format: str) -> None:
+    """Print lag, completeness and who sends the most. It asks only Kafka, so it works while every worker is down."""
     with progress("reading runs: {} records to go") as show:
         found = read_status(settings, show)
     if format == "table":
         click.echo("\n".join(status_lines(found)))
     else:
         print_json_lines([found])
+    problem = describe_processor(processor_health(found["workers"], found["backlog_age_seconds"], settings.max_lag))
+    if check and problem:
+        note(problem)
+        sys.exit(AFFECTED_STATUS)

@@ -29,6 +29,7 @@ KAFKA = ("brokers", "prefix", "kafka")
 RULES = ("default_namespace", "keep_edges_for")
 NEW_TOPICS = ("partitions", "replication_factor", "input_retention")
 COMPLETENESS = ("run_timeout", "completeness_window")
+LATENESS = ("max_lag", "late_every")
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 _FILE = "streamlineage.file"

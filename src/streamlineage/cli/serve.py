@@ -11,7 +11,17 @@ import click
 from streamlineage.access.exposure import check_exposure
 from streamlineage.cli.coverage import expected_jobs_option, tag_option
 from streamlineage.cli.operate import http_host_option
-from streamlineage.cli.options import COMPLETENESS, KAFKA, NEW_TOPICS, Decorator, Length, Port, option, with_settings
+from streamlineage.cli.options import (
+    COMPLETENESS,
+    KAFKA,
+    LATENESS,
+    NEW_TOPICS,
+    Decorator,
+    Length,
+    Port,
+    option,
+    with_settings,
+)
 from streamlineage.cli.reconcile import SourceFlags, build_source, source_options
 from streamlineage.health.coverage.expected_jobs import listed_jobs
 from streamlineage.records.tags import TagFilter
@@ -47,7 +57,9 @@ def _time_option(flag: str, default: str, meaning: str) -> Decorator:
 @tag_option
 @_time_option("--reconcile-every", "15m", "How often runs are compared with --airflow-url or --expected-runs.")
 @source_options
-@with_settings(*KAFKA, *NEW_TOPICS, "state_dir", "default_namespace", "run_retention", *COMPLETENESS, log_level="info")
+@with_settings(
+    *KAFKA, *NEW_TOPICS, "state_dir", "default_namespace", "run_retention", *COMPLETENESS, *LATENESS, log_level="info"
+)
 def serve(
     settings: Settings,
     http_port: int,

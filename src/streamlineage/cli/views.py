@@ -1,11 +1,13 @@
 """Each kind of record as a row of a table."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
-from streamlineage.cli.output import note, print_json_lines, print_table
+from streamlineage.cli.output import counted, note, print_json_lines, print_table, printable
 from streamlineage.durations import format_duration
 from streamlineage.records.decoded import Record
 from streamlineage.records.outcomes import outcome_of
+
+_MOST_PARTITIONS = 8
 
 
 def named(node: Record) -> str:
@@ -115,4 +117,32 @@ def status_lines(status: Record) -> list[str]:
         lines["INPUT LOST"] = f"Kafka deleted up to {lost:,} events before they were processed"
     if status["better_names_waiting"]:
         lines["names"] = "as an earlier release gave them: better identities are waiting for `streamlineage rebuild`"
-    return [f"{name:<14}{text}" for name, text in lines.items()]
+    lists = {"waiting in": _partition_lines(status["lag_by_partition"]), **_sender_lines(status["senders"])}
+    return [
+        *(f"{name:<14}{text}" for name, text in lines.items()),
+        *(
+            f"{'' if at else name:<14}{printable(text)}"
+            for name, texts in lists.items()
+            for at, text in enumerate(texts)
+        ),
+    ]
+
+
+def _partition_lines(partitions: Sequence[Record]) -> list[str]:
+    shown, more = partitions[:_MOST_PARTITIONS], len(partitions[_MOST_PARTITIONS:])
+    lines = [f"{each['topic']}[{each['partition']}]: {each['records']:,}" for each in shown]
+    return lines + [f"and {more:,} more: --format json has them all"] * bool(more)
+
+
+def _sender_lines(senders: Record) -> dict[str, list[str]]:
+    total = senders["events"]
+    about = "" if senders["sampled"] == total else "about "
+
+    def lines(rows: Sequence[Record]) -> list[str]:
+        return [f"{row['events'] / total:>4.0%}  {row['name']} ({about}{row['events']:,})" for row in rows]
+
+    return {
+        "input": [f"{about}{counted(total, 'event')} came in the last hour, or still wait"],
+        "top jobs": lines(senders["jobs"]),
+        "top producers": lines(senders["producers"]),
+    }

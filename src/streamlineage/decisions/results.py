@@ -11,7 +11,8 @@ from typing_extensions import TypedDict
 
 from streamlineage.elements.qualities import TransformationType
 from streamlineage.graph.confidence import Confidence
-from streamlineage.graph.descriptions import NameFields, NodeFields, Owned
+from streamlineage.graph.descriptions import NameFields, NodeFields, Owned, OwnerFields
+from streamlineage.health.status.processor import ProcessorHealth
 from streamlineage.records.structs import Outcome
 
 Subject = TypeVar("Subject")
@@ -125,6 +126,62 @@ class UnusedDataset(Owned):
     last_read: str | None
     last_reader: str | None
     declared_readers: list[str]
+
+
+class LateSubject(TypedDict):
+    at: str | None
+    """The time that was judged. Null if nothing was, because our own processor cannot vouch for the graph."""
+    processor: ProcessorHealth | None
+    """Null for files of events."""
+
+
+LateStatus = Literal["failed", "overdue", "waiting", "stale"]
+
+
+class LateDataset(Owned):
+    status: LateStatus
+    """`waiting` is held up by another, and not yet overdue. `stale` was rebuilt from an input that was behind."""
+    cause_id: str
+    depth: int
+    """How many jobs lie between it and the dataset that the root cause should have written."""
+    because_of: NameFields | None
+    """The input that holds it up, or was stale."""
+    last_updated: str | None
+    expected_at: str | None
+    """When the next update was, or is, to be expected."""
+    due_at: str | None
+    """When it became overdue, or will."""
+    judged_by: Literal["expect_every", "rhythm"] | None
+    error: str | None
+    """Of its own last load, if that failed."""
+
+
+CauseKind = Literal["failed", "skipped", "moved_nothing", "unfinished", "left_out", "never_came"]
+
+
+class CauseFields(OwnerFields):
+    """The furthest run upstream that should have written a dataset, and did not."""
+
+    id: str
+    """The same for as long as that job is the cause."""
+    kind: CauseKind
+    """`left_out` is a run that succeeded and did not write the dataset."""
+    job: NameFields
+    dataset: NameFields
+    run_id: str | None
+    error: str | None
+    """Or why the run counts as skipped or as having moved nothing."""
+    time: str
+    """The run's last event or, for one that never came, when it was expected."""
+    since: str
+    """From when the dataset was behind."""
+    repaired_at: str | None
+    """When the dataset was written after all. What is listed has not caught up since."""
+
+
+class RootCause(CauseFields):
+    datasets: list[LateDataset]
+    """The nearest first. A dataset is under one cause only."""
 
 
 def blind_spot(kind: str, message: str) -> list[BlindSpot]:

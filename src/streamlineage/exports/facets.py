@@ -93,6 +93,7 @@ def _common(kind: str, asset: ExportedAsset) -> Facets:
         if note["name"] and (note["description"] or note["terms"])
     ]
     status = {"status": kept["status"], "statusNote": kept["status_note"]}
-    if governed := given(terms=kept["terms"], **status, access=kept["access"], columns=notes):
+    expected = asset.first("expect_every")
+    if governed := given(terms=kept["terms"], **status, access=kept["access"], expectEvery=expected, columns=notes):
         found["streamlineage_governance"] = PRODUCER.custom_facet(kind, **governed)
     return found

@@ -170,6 +170,7 @@ def describe(graph: Graph, node: Node) -> Row:
             "other_names": [str(name) for name in graph.names(node)[1:]],
             "dropped": graph.is_dropped(node),
             "incarnation": first(records, "incarnation"),
+            "expect_every": first(records, "expect_every"),
             "columns": described_columns(graph.columns(node), records),
             "checks": [check for record in records for check in record["checks"]],
         }

@@ -105,7 +105,8 @@ def _governance(said: FoundGovernance) -> dict[str, Any]:
     notes = sorted(said.columns, key=lambda note: note.name)
     columns = [given(name=name, description=text, terms=sorted(set(terms))) for name, text, terms in notes]
     terms = sorted(set(said.terms))
-    return given(terms=terms, status=said.status, statusNote=said.status_note, access=said.access, columns=columns)
+    status = {"status": said.status, "statusNote": said.status_note}
+    return given(terms=terms, **status, access=said.access, expectEvery=said.expect_every, columns=columns)
 
 
 def _output(name: Name, lineage: SqlLineage) -> dict[str, Any]:

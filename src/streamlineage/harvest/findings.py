@@ -50,6 +50,7 @@ class FoundGovernance:
     status_note: str | None = None
     access: str | None = None
     columns: list[FoundColumnNote] = field(default_factory=list)
+    expect_every: str | None = None
 
 
 class Denial(NamedTuple):

@@ -21,6 +21,11 @@ class Backlog(NamedTuple):
     def total(self) -> int:
         return sum(self.records.values())
 
+    def by_partition(self) -> list[dict[str, str | int]]:
+        """Returns the partitions in which records wait, the fullest first."""
+        waiting = sorted((-records, *partition) for partition, records in self.records.items() if records)
+        return [{"topic": topic, "partition": number, "records": -records} for records, topic, number in waiting]
+
     @property
     def age_seconds(self) -> float:
         return 0.0 if self.oldest_seconds is None else max(0.0, time.time() - self.oldest_seconds)

@@ -20,6 +20,7 @@ RecordSource = tuple[str, int, int]
 """An input record's topic, partition and offset."""
 OPEN_TRANSACTION_SECONDS = 60
 _SECONDS = CONNECT_SECONDS / 2
+_NO_RECORD = -1
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +36,13 @@ def end_offsets(cluster: Cluster, topic_partitions: Iterable[KafkaPartition]) ->
 def stable_offsets(cluster: Cluster, topic_partitions: Iterable[KafkaPartition]) -> dict[KafkaPartition, int]:
     """Returns for each partition the offset at which the first open transaction begins, or else its end."""
     return _list(cluster, topic_partitions, OffsetSpec.latest(), IsolationLevel.READ_COMMITTED)
+
+
+def offsets_at(cluster: Cluster, topic_partitions: Iterable[KafkaPartition], time_ms: int) -> dict[KafkaPartition, int]:
+    """Returns the first offset whose timestamp is that time or later. A partition without one is left out."""
+    spec = OffsetSpec.for_timestamp(time_ms)
+    found = _list(cluster, topic_partitions, spec, IsolationLevel.READ_COMMITTED, may_lack=True)
+    return {topic_partition: offset for topic_partition, offset in found.items() if offset != _NO_RECORD}
 
 
 def await_open_transactions(
@@ -80,22 +88,22 @@ def group_offsets(cluster: Cluster, topic_partitions: Iterable[KafkaPartition]) 
 
 
 def _list(
-    cluster: Cluster, topic_partitions: Iterable[KafkaPartition], spec: Any, isolation: Any
+    cluster: Cluster, topic_partitions: Iterable[KafkaPartition], spec: Any, isolation: Any, may_lack: bool = False
 ) -> dict[KafkaPartition, int]:
     asked = {TopicPartition(*topic_partition): spec for topic_partition in topic_partitions}
 
     def request() -> dict[KafkaPartition, int]:
         answers = cluster.admin.list_offsets(asked, isolation_level=isolation, request_timeout=_SECONDS)
-        return {(p.topic, p.partition): _known(answer.result().offset) for p, answer in answers.items()}
+        return {(p.topic, p.partition): _known(answer.result().offset, may_lack) for p, answer in answers.items()}
 
     return cluster.ask(f"list the offsets of {', '.join(sorted({p.topic for p in asked}))}", request) if asked else {}
 
 
-def _known(offset: int) -> int:
+def _known(offset: int, may_lack: bool) -> int:
     """Returns the offset, or raises if it is not one.
 
     Just after a broker dies, librdkafka answers with -1001 and no error.
     """
-    if offset < 0:
+    if offset < 0 and not (may_lack and offset == _NO_RECORD):
         raise KafkaException(KafkaError(KafkaError._TRANSPORT, "the partition's leader did not answer"))
     return offset

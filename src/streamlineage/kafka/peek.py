@@ -78,7 +78,10 @@ def records_at(reader: Consumer, topic_partition: KafkaPartition, offsets: Itera
 def records_between(
     reader: Consumer, starts: Mapping[KafkaPartition, int], ends: Mapping[KafkaPartition, int]
 ) -> Iterator[Message]:
-    """Yields every committed record from each start up to its end, which must be stable."""
+    """Yields every committed record from each start up to its end, which must be stable.
+
+    The caller may lower an end meanwhile.
+    """
     waiting = {topic_partition for topic_partition, end in ends.items() if starts[topic_partition] < end}
     for topic_partition, message in _messages(
         reader, {topic_partition: starts[topic_partition] for topic_partition in waiting}, waiting

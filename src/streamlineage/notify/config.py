@@ -17,8 +17,16 @@ from streamlineage.reading.naming.spelling import fitting
 from streamlineage.records.decoded import Name
 
 NotificationKind = Literal[
-    "edge.added", "edge.removed", "schema.changed", "dataset.dropped", "run.failed", "graph.rebuilt"
+    "edge.added",
+    "edge.removed",
+    "schema.changed",
+    "dataset.dropped",
+    "run.failed",
+    "graph.rebuilt",
+    "late.raised",
+    "late.cleared",
 ]
+LATE_KINDS = "late.raised", "late.cleared"
 Format = Literal["json", "signed", "slack"]
 
 _SHORTEST_KEY_BYTES = 24
@@ -28,6 +36,13 @@ def _one_or_more(given: object) -> object:
     if given == []:
         raise ValueError("give at least one")
     return [given] if isinstance(given, str) else given
+
+
+def _with_late_spelled_out(given: object) -> object:
+    kinds = _one_or_more(given)
+    if not isinstance(kinds, list | tuple):
+        return kinds
+    return [each for kind in kinds for each in (LATE_KINDS if kind == "late" else [kind])]
 
 
 def _fits_a_variable(name: str) -> str:
@@ -57,12 +72,14 @@ class Webhook(_NotifySection):
 
 
 class Rule(_NotifySection):
-    on: Several[NotificationKind]
-    """A type of notification, or a list."""
+    on: Annotated[tuple[NotificationKind, ...], BeforeValidator(_with_late_spelled_out)]
+    """A type of notification, or a list. `late` stands for `late.raised` and `late.cleared`."""
     to: Several[str]
     """A webhook's name, or a list. Each gets a notification once, however many rules fit."""
     names: Several[str] = ("*",)
-    """Shell-style patterns, tried on the name and on `namespace/name`. An edge fits by either end."""
+    """Shell-style patterns, tried on the name and on `namespace/name`. An edge fits by either end, and a root
+    cause by its job or any of its datasets.
+    """
 
 
 def addressees(rules: Iterable[Rule], kind: NotificationKind, names: Iterable[Name]) -> list[str]:

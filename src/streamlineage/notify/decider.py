@@ -22,6 +22,7 @@ from streamlineage.kafka.follow import Received
 from streamlineage.kafka.offsets import Partition
 from streamlineage.notify.config import Rule, addressees
 from streamlineage.notify.dependents import Dependents
+from streamlineage.notify.lateness import LateLook, Lateness
 from streamlineage.notify.memory import MemoryEntry, MemorySection, Writes
 from streamlineage.notify.news import (
     ColumnTypes,
@@ -92,6 +93,8 @@ class Decider:
         self._rebuilds: MemorySection[RebuildSummary] = MemorySection("rebuilds", RebuildSummary, self.writes)
         for section in self._baseline, self._pending, self._decided, self._failed_runs, self._leaving, self._rebuilds:
             entries = section.restore(entries)
+        self.lateness = Lateness(policy.rules, policy.settle_micros, policy.prefix, self.writes)
+        entries = self.lateness.incidents.restore(entries)
         self._failed_ids: tuple[str, set[str]] = "", set()
         self._dependents = Dependents(self.writes, entries)
 
@@ -177,6 +180,10 @@ class Decider:
                 notifications.append(_notification(news, {"count": 0, "nodes": []}, rebuild[1].webhooks))
         self._forget(horizon)
         return notifications
+
+    def release_late(self, look: LateLook) -> list[Notification]:
+        """Returns the notifications of root causes that have lasted, or have cleared."""
+        return [_notification(*each) for each in self.lateness.observe(look)]
 
     def _failed_before(self, rebuild: str) -> set[str]:
         """Returns the ids of the failed runs that were known when this rebuild came, whatever their jobs' names."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import orjson
 
+from streamlineage.decisions.late.wording import describe_cause
 from streamlineage.notify.config import Receiver
 
 _LISTED_IN_SLACK = 10
@@ -34,7 +35,9 @@ def slack_message(notification: dict[str, Any]) -> dict[str, Any]:
     downstream = data["downstream"]
     reach = _some([f"{node['type']} {_name(node)}" for node in downstream["nodes"]], downstream["count"])
     lines = _summary(notification["type"], data)
-    if "rebuild" not in data:
+    if notification["type"] == "late.raised":
+        lines.append(f"Holds up: {reach}")
+    elif notification["type"] not in ("graph.rebuilt", "late.cleared"):
         lines.append(f"Downstream: {reach or 'nothing known'}")
     # Slack's links and mentions all begin with `<`. Its imitators also act on a bare @name.
     text = _MENTION.sub("@\u200b", html.escape("\n".join(lines), quote=False))
@@ -49,6 +52,16 @@ def _summary(kind: str, data: dict[str, Any]) -> list[str]:
         # A notification that an earlier release queued has no reason.
         why = [f"Known because: {_plain(reason)}"] if (reason := run.get("outcome_reason")) and not error else []
         return [f"Run {_plain(run['run_id'])} of {_name(data['job'])} failed{retried}", *error, *why]
+    if kind == "late.raised":
+        cause = data["cause"]
+        said = {"Error": cause["error"], "Owners": ", ".join(cause["owners"])}
+        remarks = [f"{label}: {_plain(text)}" for label, text in said.items() if text]
+        return [f"Late data: {describe_cause(cause, _name, _plain)}", *remarks]
+    if kind == "late.cleared":
+        job, dataset = _name(data["cause"]["job"]), _name(data["cause"]["dataset"])
+        if updated := data["updated_at"]:
+            return [f"No longer late: what {job} held up. {dataset} was written at {updated[:19]}Z"]
+        return [f"No longer judged late: what {job} held up. But no write of {dataset} is known since"]
     if kind == "graph.rebuilt":
         return ["The graph was rebuilt. Edges: {edges_added} added, {edges_removed} removed".format(**data["rebuild"])]
     if kind == "dataset.dropped":

@@ -5,16 +5,19 @@ import logging
 import signal
 from collections.abc import Coroutine, Iterable, Sequence
 from contextlib import suppress
+from threading import Event
 from typing import Any
 
-from streamlineage.errors import KafkaUnavailableError
+from streamlineage.errors import KafkaUnavailableError, StreamlineageError
 from streamlineage.kafka.follow import Received, fetch_schemas, snapshot
 from streamlineage.kafka.offsets import Partition
 from streamlineage.notify.bookmarks import ends_of, may_have_missed_removals, resume, topic_ids
-from streamlineage.notify.config import Receiver
+from streamlineage.notify.config import LATE_KINDS, Receiver
 from streamlineage.notify.decider import Decider, Policy
 from streamlineage.notify.delivery import deliver
+from streamlineage.notify.lateness import LateLook
 from streamlineage.notify.login import aiokafka_login
+from streamlineage.notify.looking import look_for_late
 from streamlineage.notify.store import Bookmark, NotifierStore
 from streamlineage.notify.stream import Subscription, TopicsChangedError, follow
 from streamlineage.records.times import MICROSECOND, NEVER, now_micros
@@ -50,7 +53,7 @@ class _NotifierSession:
     """One period of reading and delivering, which lasts as long as the topics keep their partitions."""
 
     def __init__(self, settings: Settings, store: NotifierStore) -> None:
-        self._cluster, self._store = settings.cluster, store
+        self._settings, self._cluster, self._store = settings, settings.cluster, store
         now = now_micros()
         self._bookmarks: dict[Partition, Bookmark] = resume(self._cluster, store, now)
         # A rebuild repeats the failures that the input topic still holds.
@@ -67,16 +70,18 @@ class _NotifierSession:
         self._saved = self._horizon = NEVER
         self._goal: tuple[int, dict[Partition, int]] | None = None
         """The next horizon: a time, and where the partitions ended just after it."""
+        self._late: LateLook | None = None
+        """It waits for `_save`, since the decider's memory may be stored only between batches."""
 
     async def run(self, login: dict[str, Any], receivers: Sequence[Receiver]) -> None:
         stopping = asyncio.Event()
         for number in signal.SIGTERM, signal.SIGINT:
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
         subscription = Subscription(self._cluster, login, self._positions, self._apply, self._save)
-        deliveries = [deliver(receiver, self._store) for receiver in receivers]
-        await _until_one_ends(
-            [stopping.wait(), follow(subscription, self._store.folder), self._look_ahead(), *deliveries]
-        )
+        jobs = [deliver(receiver, self._store) for receiver in receivers]
+        if any(kind in LATE_KINDS for rule in self._settings.rules for kind in rule.on):
+            jobs.append(self._watch_for_late())
+        await _until_one_ends([stopping.wait(), follow(subscription, self._store.folder), self._look_ahead(), *jobs])
 
     def _apply(self, record: Received) -> None:
         self._decider.apply(record, now_micros())
@@ -88,6 +93,9 @@ class _NotifierSession:
                 log.info("caught up: watching for changes")
             self._horizon, self._goal = self._goal[0], None
         notifications = decider.release(self._horizon)
+        if self._late:
+            notifications += decider.release_late(self._late)
+            self._late = None
         if decider.writes or notifications or positions != self._positions or now - self._saved > _SAVE_IDLE_MICROS:
             self._store.save(positions, decider.writes, notifications, now)
             decider.writes.clear()
@@ -113,6 +121,26 @@ class _NotifierSession:
                     log.warning("%s (trying again)", error)
                 away = True
             await asyncio.sleep(_LOOK_SECONDS)
+
+    async def _watch_for_late(self) -> None:
+        stop, is_judging = Event(), None
+        try:
+            while True:
+                watched = self._decider.lateness.watched()
+                try:
+                    self._late = await asyncio.to_thread(
+                        look_for_late, self._settings, self._store.folder, watched, stop
+                    )
+                    if not is_judging:
+                        log.info("looking for late data")
+                    is_judging = True
+                except StreamlineageError as problem:
+                    if is_judging is not False:
+                        log.warning("nobody is told of late data for now: %s", problem)
+                    is_judging = False
+                await asyncio.sleep(self._settings.late_every.total_seconds())
+        finally:
+            stop.set()
 
 
 async def _until_one_ends(jobs: Iterable[Coroutine[Any, Any, Any]]) -> None:

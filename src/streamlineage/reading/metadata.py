@@ -44,7 +44,7 @@ class MetadataReader:
         self._dataset_type = _memo("type", facets.dataset_type, _whole("type", lambda f, _: f["datasetType"].upper()))
         self._description = _memo("description", facets.documentation, _whole("description", _description))
         self._owners = _memo("owners stewards", facets.ownership, _ownership)
-        self._governance = _memo("terms status access column_notes", facets.governance, _governance)
+        self._governance = _memo("terms status access expect_every column_notes", facets.governance, _governance)
         self._tags = _memo("tags", facets.tags, _whole("tags", _tags))
         self._job_type = _memo("type", facets.job_type, _whole("type", _job_type))
         self._location = _memo("code_location", facets.source_code_location, _whole("code_location", _location))
@@ -197,6 +197,7 @@ def _governance(facet: facets.GovernanceFacet, budget: Budget) -> Metadata:
         terms=_terms(facet.get("terms"), budget),
         status=status and (status, _text(facet.get("statusNote"), budget, limits.DESCRIPTION_CHARACTERS)),
         access=_text(facet.get("access"), budget, limits.DESCRIPTION_CHARACTERS),
+        expect_every=facet.get("expectEvery"),
         # Rows like a schema's, with the terms where that has the type.
         column_notes=sorted(
             (

@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import orjson
@@ -23,6 +23,7 @@ from streamlineage.access.grants import UNRESTRICTED, Grants, Level
 from streamlineage.access.redaction import redact
 from streamlineage.elements.decoding import ColumnFields, EdgeFields
 from streamlineage.elements.parts import EdgeRecord, Neighbour, Node, NodeType, SourcesByColumn
+from streamlineage.readmodel import lateness
 from streamlineage.readmodel.database import Connection, Database
 from streamlineage.readmodel.records import UseFlag, UseKind
 from streamlineage.readmodel.search_index import Term, candidates
@@ -59,6 +60,17 @@ SELECT EXISTS (SELECT 1 FROM descriptions WHERE id = ?1),
     OR EXISTS (SELECT 1 FROM column_inputs WHERE dataset = ?1)
 """
 _other_end = attrgetter("node")
+
+
+class Write(NamedTuple):
+    """A run's update of a dataset."""
+
+    time: int
+    """The run's evidence time."""
+    began: int
+    job: Node
+    run: int
+    is_stream: bool
 
 
 class _Cached(Struct, gc=False):
@@ -442,6 +454,42 @@ class Reader:
         for namespace, progress, runs in self._db.rows(query, next_hour):
             counts[namespace, progress] += runs
         return counts
+
+    # Lateness
+
+    def writes(self, dataset: Node, until: int) -> list[Write]:
+        """In order, those by then. A stream that had begun is among them, whatever its time."""
+        if not self._has_details(id := self._id(dataset)):
+            return []
+        return [
+            Write(time, began, Node("job", namespace, name), run, bool(is_stream))
+            for time, began, run, is_stream, job, namespace, name in self._db.rows(lateness.WRITES, id, until)
+            if not self._is_restricted or self._level(job, namespace, name) == Level.DETAILS
+        ]
+
+    def unsuccessful_runs(self, job: Node, since: int, until: int) -> list[int]:
+        """The numbers of a job's runs that had begun and not succeeded by `until`, and had an event after `since`."""
+        query = (
+            "SELECT id FROM runs INDEXED BY runs_by_end "
+            "WHERE job = ?1 AND ended > ?2 AND began <= ?3 AND (outcome IS NOT 'succeeded' OR ended > ?3)"
+        )
+        return [number for (number,) in self._db.rows(query, self._id(job), since, until)]
+
+    def has_runs(self, since: int, until: int) -> bool:
+        """Whether any retained run began within the bounds."""
+        rows = self._db.iterate("SELECT job FROM runs WHERE began BETWEEN ? AND ?", since, until)
+        return any(self._has_details(job) for (job,) in rows)
+
+    def screen_for_lateness(self, screen: lateness.Screen) -> Iterator[tuple[Node, bool]]:
+        """Each name that may be late or may have been, with True, and each other with too few writes to tell."""
+        hidden: list[int] = []
+        if self._is_restricted:
+            jobs = self._loaded(self._db.value("SELECT json_group_array(id) FROM nodes WHERE type = 'job'"))
+            hidden = list(set(jobs).difference(self._visible(jobs, Level.DETAILS)))
+        query = lateness.screening(bool(hidden))
+        for id, namespace, name, is_aliased, is_suspect in self._db.rows(query, *screen, _as_json(hidden)):
+            if self._level(id, namespace, name) == Level.DETAILS:
+                yield self._remember(Node("dataset", namespace, name), id, is_aliased).node, bool(is_suspect)
 
     # The filter
 

@@ -34,16 +34,18 @@ class UseKind(IntEnum):
 
 
 class UseFlag(IntEnum):
-    """Bits for the rare uses that a trace looks for."""
+    """Bits for the rare uses that a trace or lateness looks for."""
 
     STREAMING = 1
     FAILED_CHECK = 2
     RENAME = 4
+    FAILED = 8
+    """An output of a run that failed."""
 
 
 # SQLite binds a plain integer several times faster than a member of an enumeration, a bool or None.
 _READ, _WRITE, _ATTEMPT, _IDLE = map(int, UseKind)
-_STREAMING, _FAILED_CHECK, _RENAME = map(int, UseFlag)
+_STREAMING, _FAILED_CHECK, _RENAME, _FAILED = map(int, UseFlag)
 
 
 class IndexedRun(NamedTuple):
@@ -55,6 +57,10 @@ class IndexedRun(NamedTuple):
     outcome: str | None
     uses: list[tuple[NodeKey, int, int, int, str]]
     """A dataset, the UseKind, the time, the UseFlags, and the version or an empty text."""
+    written: list[NodeKey]
+    written_at: int
+    """Its evidence time, if it has written anything."""
+    is_stream: int
 
 
 class RecordChange(Struct, gc=False):
@@ -202,10 +208,12 @@ def _index_run(run: structs.Run) -> IndexedRun:
     else:
         kind, time = _ATTEMPT, began
     for use in run.outputs:
-        flags = _RENAME if use.operation == "RENAME" else 0
+        flags = (_RENAME if use.operation == "RENAME" else 0) | (_FAILED if outcome == "failed" else 0)
         uses.append((("dataset", use.namespace, use.name), kind, time, flags, use.version or ""))
     progress = RunProgress.of(run)
-    return IndexedRun(began, ended, progress.time, progress.bits, run.state, outcome, uses)
+    written = [use[0] for use in uses[len(run.inputs) :]] if kind == _WRITE else []
+    time = micros(run.evidence_time) if streaming and run.evidence_time else time
+    return IndexedRun(began, ended, progress.time, progress.bits, run.state, outcome, uses, written, time, streaming)
 
 
 def _edge_key(edge: structs.Edge) -> tuple[str, ...]:

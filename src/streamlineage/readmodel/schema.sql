@@ -21,6 +21,7 @@ CREATE INDEX nodes_by_document ON nodes (document) WHERE document IS NOT NULL;
 
 -- The datasets and jobs topics. Every `value` below is the record as JSON, with each field of this release.
 CREATE TABLE descriptions (id INTEGER PRIMARY KEY, value BLOB NOT NULL);
+CREATE INDEX descriptions_expected ON descriptions (id) WHERE instr(value, CAST('"expect_every":"' AS BLOB));
 -- For a dataset record with a symlink, a rename or a DROP: each name that it mentions, its own too.
 CREATE TABLE aliases (node INTEGER, record INTEGER, PRIMARY KEY (node, record)) WITHOUT ROWID;
 CREATE INDEX aliases_by_record ON aliases (record);
@@ -60,6 +61,7 @@ CREATE UNIQUE INDEX runs_by_id ON runs (job, run_id);
 CREATE INDEX runs_by_end ON runs (job, ended);
 CREATE INDEX runs_by_start ON runs (began, job);
 CREATE INDEX runs_by_age ON runs (observed, job, progress);
+CREATE INDEX runs_failed ON runs (job, ended) WHERE outcome = 'failed';
 -- Each dataset that a run names. `kind` and `flags` are UseKind and UseFlag, and `time` is as UseKind says.
 CREATE TABLE run_datasets (
     dataset INTEGER, kind INTEGER, time INTEGER, run INTEGER, ended INTEGER, flags INTEGER, version TEXT,
@@ -68,6 +70,11 @@ CREATE TABLE run_datasets (
 CREATE INDEX run_datasets_by_end ON run_datasets (dataset, ended);
 CREATE INDEX run_datasets_by_version ON run_datasets (dataset, kind, version, time) WHERE version IS NOT NULL;
 CREATE INDEX run_datasets_flagged ON run_datasets (dataset, kind, time, run, flags) WHERE flags != 0;
+-- The writes again, with all that lateness needs, so that one short pass covers them. `time` is the run's evidence time.
+CREATE TABLE writes (
+    dataset INTEGER, time INTEGER, run INTEGER, job INTEGER NOT NULL, began INTEGER NOT NULL, is_stream INTEGER NOT NULL,
+    PRIMARY KEY (dataset, time, run)
+) WITHOUT ROWID;
 -- So that a scrape counts a million runs without visiting them.
 CREATE TABLE run_counts (
     hour INTEGER, namespace TEXT, progress INTEGER, runs INTEGER NOT NULL, PRIMARY KEY (hour, namespace, progress)

@@ -230,6 +230,8 @@ class Writer:
         kept, removed = [], []
         uses: list[tuple[Any, ...]] = []
         old_uses: list[tuple[Any, ...]] = []
+        writes: list[tuple[int, ...]] = []
+        old_writes: list[tuple[int, ...]] = []
         counts: Counter[tuple[int, str, int]] = Counter()
         for change in changes:
             namespace, name, run_id = change.key
@@ -243,6 +245,7 @@ class Writer:
                 names = {use[0] for use in run.uses} if run else ()
                 for dataset, kind, at, *_ in old.uses:
                     old_uses.append(((self._id if dataset in names else self._release)(dataset), kind, at, id))
+                old_writes += [(self._id(dataset), old.written_at, id) for dataset in old.written]
                 removed.append((id,))
             else:
                 id = last_id = last_id + 1
@@ -251,12 +254,16 @@ class Writer:
                 counts[run.observed // HOUR_MICROS, namespace, run.progress] += 1
                 for dataset, kind, at, flags, version in run.uses:
                     uses.append((self._id(dataset), kind, at, id, run.ended, flags, version))
+                for dataset in run.written:
+                    writes.append((self._id(dataset), run.written_at, id, job, run.began, run.is_stream))
         db.run_many("DELETE FROM runs WHERE id = ?", removed)
         db.run_many("DELETE FROM run_datasets WHERE dataset = ? AND kind = ? AND time = ? AND run = ?", old_uses)
         db.run_many("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", kept)
         # In order, since neighbouring rows share pages.
         uses.sort(key=itemgetter(0))
         db.run_many(_INSERT_USE, uses)
+        db.run_many("DELETE FROM writes WHERE dataset = ? AND time = ? AND run = ?", old_writes)
+        db.run_many("INSERT OR IGNORE INTO writes VALUES (?, ?, ?, ?, ?, ?)", sorted(writes))
         db.run_many(
             "INSERT INTO run_counts VALUES (?1, ?2, ?3, ?4) "
             "ON CONFLICT (hour, namespace, progress) DO UPDATE SET runs = runs + ?4",

@@ -284,6 +284,8 @@ class Dataset(Record):
     column_notes: list[ColumnNote] = []
     """By name. They add no column to `columns`."""
     checks: list[Check]
+    expect_every: str | None = None
+    """The longest that it may go without an update, such as `26h` or `1d on weekdays`."""
 
 
 class CodeLocation(Part):

@@ -195,6 +195,7 @@ class Dataset(Record, kw_only=True):
     access: str | None
     column_notes: list[ColumnNote]
     checks: list[Check]
+    expect_every: str | None
 
 
 class CodeLocation(Struct, kw_only=True, gc=False):

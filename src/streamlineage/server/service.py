@@ -28,6 +28,7 @@ from streamlineage.server.api.common import serve_model
 from streamlineage.server.api.decisions import decisions_router
 from streamlineage.server.api.exports import export_router
 from streamlineage.server.api.health import health_router
+from streamlineage.server.api.late import late_router
 from streamlineage.server.app import create_app, listen
 from streamlineage.server.audit_log import AuditLog
 from streamlineage.server.connections import ACCEPTED_AT_ONCE, KEEP_ALIVE_SECONDS, Connections
@@ -42,6 +43,7 @@ from streamlineage.server.site import page_router
 from streamlineage.server.watching.backlog import BacklogWatch
 from streamlineage.server.watching.coverage import LOOK_EVERY, CoverageWatch
 from streamlineage.server.watching.graph import GraphMetrics
+from streamlineage.server.watching.late import LateWatch
 from streamlineage.server.watching.reconciliation import ReconciliationWatch
 from streamlineage.server.watching.roles import RoleWatch
 from streamlineage.settings import Settings
@@ -100,17 +102,19 @@ class Service:
         self.coverage = coverage = CoverageWatch(
             model, settings, self._expected_jobs, options.tag, options.coverage_every
         )
-        backlog = BacklogWatch(settings.cluster)
+        self.backlog = backlog = BacklogWatch(settings.cluster)
+        self.late = late = LateWatch(model, backlog, settings.max_lag)
         look_every = min(LOOK_EVERY, options.coverage_every)
         sender = AsyncSender(settings, options.push_timeout.total_seconds())
         ingest = Ingest(settings, self._keyring, sender)
-        metrics: list[Metrics] = [GraphMetrics(model, settings), backlog, coverage, ingest]
+        metrics: list[Metrics] = [GraphMetrics(model, settings), backlog, coverage, late, ingest]
         self._threads: list[Thread] = [
             model.feed,
             Thread(name="delivering pushed events", target=sender.deliver, args=[stop], daemon=True),
             Periodic("reaching the input topic", sender.check, timedelta(seconds=0.5), stop, sender.in_doubt),
             Periodic("measuring the backlog", backlog.measure, options.backlog_every, stop),
             Periodic("measuring coverage", coverage.measure_those_due, look_every, stop, self._coverage_can_run),
+            Periodic("looking for late data", late.measure, settings.late_every, stop, late.can_judge),
         ]
         if watch := self._reconciliation:
             metrics.append(watch)
@@ -126,6 +130,7 @@ class Service:
             export_router(model),
             runs.router,
             decisions_router(model, coverage),
+            late_router(late),
             health_router(model, coverage, backlog, settings),
             reference.router,
             page_router(),

@@ -68,6 +68,7 @@ class EntryReader:
 
     def _dataset(self, entry: DatasetEntry, field: FieldPath) -> FoundDataset:
         found = FoundDataset(**self._common(entry, field))
+        found.governance.expect_every = entry.expect_every
         self._limit(entry.columns, limits.COLUMNS_PER_OUTPUT, (*field, "columns"))
         for name, column in entry.columns.items():
             found.tags += _tags(column, name)

@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from streamlineage.durations import checked_expectation
 from streamlineage.harvest.manual.document import FieldPath
 from streamlineage.records.models import Status
 from streamlineage.rules import limits
@@ -33,6 +34,8 @@ _OTHER_WORDS = {
     "certified": "status",
     "deprecated": "status",
     "note": "status_note",
+    "freshness": "expect_every",
+    "sla": "expect_every",
     "columns": "column_lineage",
     "dataset": "from",
     "reads": "read",
@@ -124,6 +127,7 @@ class Governed(Labelled):
 
 
 class DatasetEntry(Governed):
+    expect_every: Annotated[ShortText, AfterValidator(checked_expectation)] | None = None
     columns: dict[ShortText, ColumnEntry] = {}
 
 

@@ -19,7 +19,7 @@ _DAY = 86_400
 _NIGHT = 8 * 3600
 _WORKING_DAYS = 5
 _WEEK = set(range(7))
-_WEEKEND = {2, 3}
+WEEKEND = {2, 3}
 """Days of the week count from 1970-01-01, a Thursday."""
 
 
@@ -30,8 +30,12 @@ class Rhythm(NamedTuple):
     usual_pause: int
     days_off: Set[int]
 
+    @property
+    def allowed_pause(self) -> int:
+        return int(self.usual_pause * _TOLERANCE) + _GRACE_SECONDS
+
     def is_overdue(self, now: int) -> bool:
-        return _pause(self.last, now, self.days_off) > self.usual_pause * _TOLERANCE + _GRACE_SECONDS
+        return _pause(self.last, now, self.days_off) > self.allowed_pause
 
 
 def find_rhythm(times: Iterable[int]) -> Rhythm | None:
@@ -51,8 +55,18 @@ def find_rhythm(times: Iterable[int]) -> Rhythm | None:
     if usual >= _NIGHT:
         # What rests at night may rest at the weekend too, even if it has not yet lived through one.
         # After five working days it is the other two, wherever the time zone puts them.
-        days_off |= (_WEEK if len(days_on) >= _WORKING_DAYS else _WEEKEND) - days_on
+        days_off |= (_WEEK if len(days_on) >= _WORKING_DAYS else WEEKEND) - days_on
     return Rhythm(ordered[-1], usual, _DAYS_OFF.setdefault(key := frozenset(days_off), key))
+
+
+def end_of_pause(start: int, pause: int, days_off: Set[int]) -> int:
+    """When a pause of that length ends, where days off do not count."""
+    if not days_off:
+        return start + pause
+    days_on = sorted(_WEEK - days_off)
+    days, seconds = divmod(_clock(start, days_off) + pause, _DAY)
+    weeks, today = divmod(days, len(days_on))
+    return (weeks * 7 + days_on[today]) * _DAY + seconds
 
 
 def _pause(start: int, end: int, days_off: Set[int]) -> int:

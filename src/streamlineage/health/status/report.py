@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from streamlineage.health.status.completeness import CLASSES, RunClass, completeness, count_runs
+from streamlineage.health.status.senders import find_senders
 from streamlineage.kafka.lag import count_workers, measure_backlog
 from streamlineage.kafka.meta import for_live_graph, input_losses, read_meta
 from streamlineage.reading.naming.names import GENERATION
@@ -27,12 +28,14 @@ def read_status(settings: Settings, on_progress: Callable[[int], None] = lambda 
         counts = sum(count_runs(Reader(database, database.writing), now, since, settings.run_timeout).values(), counts)
     return {
         "lag_records": backlog.total,
+        "lag_by_partition": backlog.by_partition(),
         "backlog_age_seconds": round(age_seconds, 3),
         "workers": count_workers(cluster),
         "runs": {name: counts[name] for name in CLASSES},
         "event_completeness": completeness(counts),
         "input_records_lost": records_lost(input_losses(read_meta(cluster)), since),
         "better_names_waiting": for_live_graph(settings).names.generation < GENERATION,
+        "senders": find_senders(cluster, backlog),
     }
 
 

@@ -77,6 +77,8 @@ def _nightly(job: CompanyJob, night: int, dusk: datetime) -> list[EventJson]:
     if job is jobs.LOAD_RATES and is_last:
         error = "EmptyDataError: rates.csv has no rows"
         return [run.event("START", began), run.event("FAIL", began + timedelta(seconds=9), error)]
+    if job.writes is tables.CONTACTS and is_last:
+        return []
     if job is jobs.TRAIN and night == _KILLED_NIGHT:
         return [run.event("START", began)]
     return _completed(run, began)

@@ -205,7 +205,14 @@ CHURN_SCORES = CompanyTable(
 )
 
 # What leaves the platform.
-CONTACTS = CompanyTable("s3://partner", "contacts.csv", rows=CUSTOMERS.rows, kind="FILE")
+CONTACTS = CompanyTable(
+    "s3://partner",
+    "contacts.csv",
+    rows=CUSTOMERS.rows,
+    kind="FILE",
+    description="The CRM's vendor fetches it each morning.",
+    governance={"expectEvery": "1d"},
+)
 LEDGER = CompanyTable("s3://finance", "ledger.csv", rows=14, kind="FILE")
 BOARD_PACK = CompanyTable(
     "https://sheets.example.com",

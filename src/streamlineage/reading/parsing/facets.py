@@ -3,9 +3,10 @@
 from typing import Annotated, Generic, Literal, NotRequired, TypeVar
 
 from msgspec import Raw
-from pydantic import ConfigDict, Field, OnErrorOmit, StringConstraints, TypeAdapter, ValidationError
+from pydantic import AfterValidator, ConfigDict, Field, OnErrorOmit, StringConstraints, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
+from streamlineage.durations import checked_expectation
 from streamlineage.reading.parsing.budget import Budget, check_values
 from streamlineage.rules import limits
 
@@ -152,6 +153,7 @@ class GovernanceFacet(Facet, total=False):
     status: Literal["certified", "deprecated"] | None
     statusNote: str | None
     access: str | None
+    expectEvery: Annotated[Text, AfterValidator(checked_expectation)] | None
     columns: Items[SentColumnNote] | None
 
 

@@ -256,6 +256,7 @@ def _record(
         **governance(found, tags),
         column_notes=column_notes(found, tags),
         checks=[_check(given) for given in sorted(found.get("checks", []))],
+        expect_every=found.highest("expect_every"),
     )
 
 

@@ -98,6 +98,8 @@ class DatasetDetails(Details):
     other_names: list[OtherName]
     incarnation: str | None
     """The DROP or rename after which the name was written again."""
+    expect_every: str | None
+    """The longest that it may go without an update, as its steward gave it."""
     columns: list[DescribedColumn]
     checks: list[CheckResult]
 

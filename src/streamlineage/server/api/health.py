@@ -52,6 +52,8 @@ def health_router(model: LiveModel, watch: CoverageWatch, backlog: BacklogWatch,
         # The cause may name brokers, and how much is left tells the size of the whole graph.
         waiting_for = (access.grants.is_unrestricted and model.feed.not_ready()) or "the graph is being read"
         found = {"ready": False, "waiting_for": waiting_for, "namespaces": [], "more_namespaces": 0}
+        if not access.grants.is_unrestricted:
+            found["lag_by_partition"] = None
         with suppress(NotReadyError, DatabaseUnavailableError):
             found |= of_the_graph(access)
         return dict.fromkeys(GraphStatus.model_fields) | backlog.summary() | found

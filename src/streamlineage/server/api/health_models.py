@@ -24,6 +24,12 @@ class NamespaceCompleteness(Part):
     event_completeness: float | None
 
 
+class PartitionLag(Part):
+    topic: str
+    partition: int
+    records: int
+
+
 class GraphStatus(Part):
     """What cannot be known at present is null."""
 
@@ -36,6 +42,8 @@ class GraphStatus(Part):
     kafka_reachable: bool | None
     lag_records: int | None
     """Records that the workers have yet to process."""
+    lag_by_partition: list[PartitionLag] | None
+    """Those in which records wait, the fullest first. Null for a restricted role."""
     backlog_age_seconds: float | None
     workers: int | None
     backlog_measured_time: str | None

@@ -67,6 +67,7 @@ def dataset(access: Access, name: NodeName, namespace: Namespace = None) -> Data
         more = {
             "other_names": _other_names(graph, node, records),
             "incarnation": first(records, "incarnation"),
+            "expect_every": first(records, "expect_every"),
             "columns": described_columns(graph.columns(node), records),
             "checks": [check for record in records for check in record["checks"]],
         }

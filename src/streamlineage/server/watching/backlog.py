@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Iterator
+from datetime import timedelta
 from typing import ClassVar, NamedTuple
 
 from streamlineage.errors import KafkaUnavailableError
+from streamlineage.health.status.processor import ProcessorHealth, processor_health
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.lag import Backlog, count_workers, measure_backlog
 from streamlineage.records.times import format_time
@@ -61,10 +63,16 @@ class BacklogWatch(Metrics):
         return {
             "kafka_reachable": self._reachable,
             "lag_records": last.backlog.total,
+            "lag_by_partition": last.backlog.by_partition(),
             "backlog_age_seconds": round(self._age_seconds(last), 3),
             "workers": last.workers,
             "backlog_measured_time": format_time(int(last.time * 1e6)),
         }
+
+    def processor(self, max_lag: timedelta) -> ProcessorHealth:
+        if not (self._fresh and self._last):
+            return {"state": "unknown", "backlog_age_seconds": None}
+        return processor_health(self._last.workers, self._last.age_seconds, max_lag)
 
     def _age_seconds(self, last: _MeasuredBacklog) -> float:
         """Returns the backlog's age. It stops growing once measuring fails, as the oldest record may have gone."""

@@ -1,0 +1,243 @@
+"""The stretches in which a dataset should have been updated, and was not.
+
+People ask for a table by its name, so all that was written under its present names counts, through drops and swaps.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import pairwise
+from operator import attrgetter
+from typing import Literal, NamedTuple
+
+from streamlineage.decisions.late.pace import Deadlines, Pace, batch_rhythm, mean_pause, stream_rhythm
+from streamlineage.durations import Expectation, parse_expectation
+from streamlineage.elements.parts import Node
+from streamlineage.graph.descriptions import first, real_reads
+from streamlineage.graph.model import Graph
+from streamlineage.readmodel.reader import Write
+from streamlineage.readmodel.records import UseKind
+from streamlineage.records.decoded import Name, Record, name_of
+from streamlineage.records.structs import Outcome
+from streamlineage.records.times import HOUR_MICROS, LATEST, NEVER, micros
+
+LOOK_BACK = 24 * HOUR_MICROS
+"""For how long after its end a delay still explains what is behind downstream."""
+_UNBROKEN_TIMELINE = 40
+_VIEWS = ("VIEW", "EPHEMERAL")
+_time = attrgetter("time")
+
+
+class Attempt(NamedTuple):
+    """A run, as it stood at the time that is judged."""
+
+    time: int
+    began: int
+    job: Node
+    run_id: str
+    outcome: Outcome | None
+    error: str | None
+    inputs: list[Name]
+    outputs: set[Name]
+    parent: str | None
+    is_stream: bool
+
+
+@dataclass(eq=False, slots=True)
+class Delay:
+    dataset: Node
+    status: Literal["failed", "overdue", "waiting"]
+    last: Write | None
+    """The update before it."""
+    attempts: list[Attempt]
+    """In order."""
+    deadlines: Deadlines | None
+    since: int
+    """From when a reader got old data."""
+    evident: int
+    """By when it showed. Trouble upstream that began later is not its cause."""
+    end: int
+    """LATEST while it lasts."""
+
+    @property
+    def failure(self) -> Attempt | None:
+        return next((each for each in reversed(self.attempts) if each.outcome == "failed"), None)
+
+
+class Updates(NamedTuple):
+    """What has happened to one dataset."""
+
+    writes: list[Write]
+    deadlines: Deadlines | None
+    """Those that follow the last write."""
+    delays: list[Delay]
+    """In order: the one that lasts, and those that ended within LOOK_BACK. One that only waits must last."""
+    is_view: bool
+    unjudged: Literal["short_history", "never_written"] | None
+
+
+class Loads:
+    """Reads each dataset's updates once, as they stood at one time."""
+
+    def __init__(self, graph: Graph, at: int) -> None:
+        self.graph, self.at = graph, at
+        self._reader, self._recent = graph.reader, at - LOOK_BACK
+        self._updates: dict[Node, Updates] = {}
+        self._attempts: dict[int, Attempt | None] = {}
+
+    def of(self, dataset: Node) -> Updates:
+        if (found := self._updates.get(dataset)) is None:
+            found = self._updates[dataset] = self._read(dataset)
+        return found
+
+    def unjudged(self) -> Iterator[tuple[Node, str]]:
+        """Those of the datasets read so far that cannot be judged, each with the reason."""
+        return ((dataset, each.unjudged) for dataset, each in self._updates.items() if each.unjudged)
+
+    def run_since(self, job: Node, since: int) -> Attempt | None:
+        """The job's newest run, if it began after that time."""
+        newest = next(self._reader.runs_by_end(job, self.at), None)
+        run = newest and self._attempt(newest[1])
+        return run if run and run.began > since else None
+
+    def _read(self, dataset: Node) -> Updates:
+        graph = self.graph
+        if graph.is_dropped(dataset):
+            return Updates([], None, [], False, None)
+        names, records = graph.names(dataset), graph.records(dataset)
+        writers, writes = {each.node for each in graph.edges_into(dataset)}, self._writes(dataset, names)
+        last, expectation = writes[-1] if writes else None, _expectation(records)
+        # A table that its job has given up is late only for whoever still reads it.
+        is_wanted = bool(writers or (real_reads(graph, dataset) and not (last and self._is_retired(last.job))))
+        pace = self._pace(writes if is_wanted else [], self.at, expectation)
+        deadlines = last and pace.after(last.time)
+
+        ended = max(0, bisect_right(writes, self._recent, key=_time) - 1)
+        since = writes[ended].time if writes and writes[ended].time <= self._recent else NEVER
+        attempts = self._tried(names, writers | {each.job for each in writes[ended:]}, since)
+        if not (is_wanted or expectation):
+            attempts = [each for each in attempts if each.time > self._recent]
+        delays = []
+        earlier = None
+        for before, after in pairwise([*([None] if since == NEVER else []), *writes[ended:]]):
+            assert after
+            tried = self._between(attempts, before, after.time)
+            is_long = before and not after.is_stream and after.time - before.time > self._shortest_delay(pace)
+            if tried or is_long:
+                # The delay itself must not pass for a usual pause.
+                earlier = earlier or self._pace(writes[: ended + 1] if is_wanted else [], since, expectation)
+                end = after.began if after.is_stream else after.time
+                delays.append(self._delay(dataset, before, tried, before and earlier.after(before.time), end))
+        delays.append(self._delay(dataset, last, self._between(attempts, last, LATEST), deadlines, LATEST))
+
+        is_view = (first(records, "type") or "") in _VIEWS
+        updates = Updates(writes, deadlines, list(filter(None, delays)), is_view, None)
+        if expectation and not last:
+            return updates._replace(unjudged="never_written")
+        return updates._replace(unjudged="short_history") if last and is_wanted and not deadlines else updates
+
+    def _writes(self, dataset: Node, names: Sequence[Node]) -> list[Write]:
+        found = [write for name in names for write in self._reader.writes(name, self.at)]
+        if not found:
+            # An edge outlives its run.
+            proved = ((each.edge.event_time, each.node) for each in self.graph.edges_into(dataset))
+            found = [Write(time, time, job, 0, False) for time, job in proved if time is not None and time <= self.at]
+            return sorted(found)[-1:]
+        # A stream that reported later was alive at the time.
+        return sorted(each._replace(time=self.at) if each.time > self.at else each for each in found)
+
+    def _pace(self, writes: Sequence[Write], now: int, expectation: Expectation | None) -> Pace:
+        if writes and writes[-1].is_stream and (run := self._reader.run(writes[-1].run)):
+            timeline = run["timeline"][-_UNBROKEN_TIMELINE:] if run["state"] == "RUNNING" else ()
+            beats = [micros(each["event_time"]) for each in timeline if each["event_type"] == "RUNNING"]
+            return Pace(stream_rhythm(beats), 0, expectation)
+        times = list(map(_time, writes))
+        return Pace(batch_rhythm(times, now, self._reader.has_runs), mean_pause(times), expectation)
+
+    @staticmethod
+    def _shortest_delay(pace: Pace) -> int:
+        return pace.expectation.seconds * 1_000_000 if pace.expectation else pace.mean_pause
+
+    def _tried(self, names: Sequence[Node], writers: set[Node], since: int) -> list[Attempt]:
+        """The runs after `since` that should have written it. One that fails early often names no output."""
+        reader, spellings = self._reader, {(name.namespace, name.name) for name in names}
+        numbers = {number for job in writers for number in reader.unsuccessful_runs(job, since, self.at)}
+        numbers.update(number for name in spellings for _, number in reader.uses(name, UseKind.ATTEMPT, since, self.at))
+        found = [
+            run
+            for run in filter(None, map(self._attempt, numbers))
+            if run.outputs & spellings or (not run.outputs and run.job in writers)
+            if run.outcome != "succeeded" and not self._is_retired(run.job)
+        ]
+        found.sort(key=lambda run: run[:4])
+        # A stream that has been started again may say no more for as long as it is well.
+        restarts = {run.job: run.began for run in found if run.is_stream and run.outcome is None}
+        return [run for run in found if run.began >= restarts.get(run.job, NEVER)]
+
+    def _between(self, attempts: Sequence[Attempt], last: Write | None, end: int) -> list[Attempt]:
+        lower = bisect_right(attempts, last.time, key=_time) if last else 0
+        found = attempts[lower : bisect_right(attempts, end, key=_time)]
+        if not (found and last):
+            return list(found)
+        # A mapped task that names no output says nothing of what its siblings wrote.
+        writer = self._attempt(last.run)
+        sibling = writer and writer.parent and (writer.job, writer.parent)
+        return [run for run in found if run.outputs or (run.began >= last.time and (run.job, run.parent) != sibling)]
+
+    def _delay(
+        self, dataset: Node, last: Write | None, attempts: list[Attempt], deadlines: Deadlines | None, end: int
+    ) -> Delay | None:
+        now = min(end, self.at)
+        failure = next((run for run in attempts if run.outcome == "failed"), None)
+        idle = [run for run in attempts if run.outcome in ("skipped", "moved_nothing")]
+        if deadlines and deadlines.missed < (failure.began if failure else now):
+            since, evident = deadlines.expected - deadlines.slack, deadlines.missed
+        elif failure:
+            since, evident = failure.time if failure.is_stream else failure.began, failure.time
+        elif idle:
+            since, evident = idle[0].began, idle[-1].time
+        else:
+            return None
+        if failure:
+            return Delay(dataset, "failed", last, attempts, deadlines, since, evident, end)
+        if deadlines and deadlines.due < now:
+            return Delay(dataset, "overdue", last, attempts, deadlines, since, evident, end)
+        return Delay(dataset, "waiting", last, attempts, deadlines, since, evident, end) if end == LATEST else None
+
+    def _attempt(self, number: int) -> Attempt | None:
+        if number not in self._attempts:
+            run = self._reader.run(number)
+            is_load = run is not None and (run["job_type"] or "").upper() != "TEST"
+            self._attempts[number] = _attempt_of(run, self.at) if run and is_load else None
+        return self._attempts[number]
+
+    def _is_retired(self, job: Node) -> bool:
+        return bool(first(self.graph.records(job), "retired"))
+
+
+def _attempt_of(run: Record, at: int) -> Attempt:
+    began = micros(run["started_at"] or run["timeline"][0]["event_time"])
+    time = micros(run["timeline"][-1]["event_time"])
+    has_ended = time <= at
+    return Attempt(
+        time if has_ended else began,
+        began,
+        Node("job", *name_of(run["job"])),
+        run["run_id"],
+        run["outcome"] if has_ended else None,
+        run["error"] or run["outcome_reason"] if has_ended else None,
+        list(map(name_of, run["inputs"])),
+        set(map(name_of, run["outputs"])),
+        run["parent"] and run["parent"]["run_id"],
+        run["streaming"],
+    )
+
+
+def _expectation(records: Sequence[Record]) -> Expectation | None:
+    """Of several names' expectations, the strictest. A role may get one masked, and a later release may write more."""
+    found = []
+    for text in filter(None, (record["expect_every"] for record in records)):
+        with suppress(ValueError):
+            found.append(parse_expectation(text))
+    return min(found, default=None)
