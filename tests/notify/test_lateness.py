@@ -29,7 +29,7 @@ def test_a_cause_is_told_once_and_so_is_its_end(store, causes):
     assert (raised.body["type"], raised.body["data"]["cause"]["run_id"]) == ("late.raised", "a@0")
     assert [node["status"] for node in raised.body["data"]["downstream"]["nodes"]] == ["failed", "stale"]
     text = slack_message(raised.body)["text"]
-    assert "Late data: a (airflow) failed at" in text
+    assert "Late data: a (sched) failed at" in text
     assert "Error: &lt;!channel&gt; no rows" in text
 
     again = answer([*FAILED, *failed("a", 50)], 60)["rows"]
