@@ -38,6 +38,11 @@ def job_name(domain, number):
     return f"pipeline_{domain:02}.build_table_{number:05}"
 
 
+HELD_UP = 1000
+FAILING = job_name(0, JOBS - HELD_UP)
+"""Its last run fails, and the rest of its domain is then built from old data."""
+
+
 class Job(NamedTuple):
     domain: int
     number: int
@@ -102,7 +107,9 @@ class LargeGraph:
             yield from (_column_record(job, f"column_{each}") for each in range(1 if job.domain else COLUMNS))
         for number in range(self.runs):
             time = NOW - _RUN_SPAN_MICROS + number * _RUN_SPAN_MICROS // self.runs
-            yield _run_record(self.jobs[number % len(self.jobs)], time, number % 50 > 0, chance)
+            job = self.jobs[number % len(self.jobs)]
+            fails = job.name == FAILING and number + len(self.jobs) >= self.runs
+            yield _run_record(job, time, number % 50 > 0, chance, fails)
 
 
 def edge_record(kind, job, table, observed=None):
@@ -125,6 +132,7 @@ def dataset_record(table, symlinks=(), former=None):
         "columns": [{"name": f"column_{each}", "type": "varchar", "description": None} for each in range(COLUMNS)],
         "column_notes": [],
         "checks": [],
+        "expect_every": None,
     }
     return _keyed("datasets", record)
 
@@ -179,7 +187,7 @@ def _column_record(job, column):
     return _keyed("columns", names | {"column": column, "inputs": inputs})
 
 
-def _run_record(job, time, has_start, chance):
+def _run_record(job, time, has_start, chance, fails):
     began, ended = format_time(time - 100_000), format_time(time)
     plain = {"version": None, "row_count": None, "operation": None, "failed_checks": []}
     timeline = [{"event_time": began, "event_type": "START"}, {"event_time": ended, "event_type": "COMPLETE"}]
@@ -203,4 +211,7 @@ def _run_record(job, time, has_start, chance):
         "job_type": "TASK",
         "timeline": timeline if has_start else timeline[1:],
     }
+    if fails:
+        timeline[1]["event_type"] = "FAIL"
+        record |= {"state": "FAIL", "outcome": "failed", "outcomes": ["FAIL"], "evidence_time": None}
     return _keyed("runs", record)

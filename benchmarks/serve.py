@@ -19,7 +19,7 @@ import psutil
 
 from benchmarks import api
 from benchmarks.graph import time_walks
-from benchmarks.large_graph import DOMAIN_EDGES, JOBS, LargeGraph, job_name, table_name
+from benchmarks.large_graph import DOMAIN_EDGES, FAILING, HELD_UP, JOBS, LargeGraph, job_name, table_name
 from benchmarks.rig import MEGABYTE, report
 from streamlineage.access.keys import hash_of
 from streamlineage.graph.model import Graph
@@ -38,7 +38,7 @@ SIZE = 1_000_000
 RELEASE = "a8a7b31"
 ROLES = 10
 MOST_MEGABYTES, RESTART_SECONDS, COMMAND_SECONDS = 1000, 10, 2
-STEPS = "release", "start", "walks", "requests", "roles", "command"
+STEPS = "release", "start", "walks", "requests", "roles", "command", "late"
 _PATIENCE_SECONDS = 3600
 
 
@@ -79,6 +79,8 @@ def _measure(lineage, graph, steps):
         _with_roles(lineage, graph)
     if "command" in steps:
         _commands(lineage)
+    if "late" in steps:
+        _late(lineage)
 
 
 def _write(lineage, graph):
@@ -132,6 +134,23 @@ def _commands(lineage):
             target = (f"within {COMMAND_SECONDS} s", seconds < COMMAND_SECONDS) if which == "second" else ()
             report(f"the {which} `downstream`, {2 * JOBS:,} results", f"{seconds:.1f} s, {cpu:.1f} s of CPU", *target)
         report("its cache", f"{sum(file.stat().st_size for file in Path(folder).rglob('*')) / MEGABYTE:,.0f} MB")
+
+
+def _late(lineage):
+    """The graph's jobs fall overdue some hours after it was written, so use topics that are fresh."""
+    worker = lineage.worker().ready()
+    with TemporaryDirectory(dir=lineage.directory) as folder:
+        command = [*COMMAND, "late", "--format", "json"]
+        environment = lineage.environment | {"STREAMLINEAGE_CACHE_DIR": folder}
+        for which in "first", "second":
+            began, cpu = time.monotonic(), sum(os.times()[2:4])
+            done = subprocess.run(command, env=environment, cwd=folder, stdout=subprocess.PIPE, check=True)
+            seconds, cpu = time.monotonic() - began, sum(os.times()[2:4]) - cpu
+            found = {cause["job"]["name"]: len(cause["datasets"]) for cause in orjson.loads(done.stdout)["rows"]}
+            assert found[FAILING] == HELD_UP + 1, found
+            target = (f"within {COMMAND_SECONDS} s", seconds < COMMAND_SECONDS) if which == "second" else ()
+            report(f"the {which} `late`, {HELD_UP:,} held up", f"{seconds:.1f} s, {cpu:.1f} s of CPU", *target)
+    worker.stop()
 
 
 class _Server:

@@ -4,6 +4,11 @@ from typing import NamedTuple
 
 from streamlineage.readmodel.records import UseFlag
 
+LEAST_OVERDUE = 1.1
+"""By its rhythm, no dataset is overdue before this many of its mean pauses. So a query can pass over most."""
+_LEAST_ENDED = 1.25
+"""The same for a pause that has ended."""
+
 WRITES = (
     "SELECT time, began, run, is_stream, job, namespace, name FROM writes CROSS JOIN nodes ON id = job "
     "WHERE dataset = ?1 AND (time <= ?2 OR is_stream AND began <= ?2) ORDER BY time"
@@ -25,8 +30,7 @@ def screening(hides_jobs: bool) -> str:
     """Takes a Screen, and a JSON array of the jobs whose runs do not count.
 
     It gives the id, namespace and name of each dataset that is suspect or has no rhythm, whether it is aliased, and
-    whether it is suspect. That is one with an `expect_every`, a stream or a failure, or a pause above its mean.
-    One that has ended must be a quarter longer, since half of all pauses are a little above the mean.
+    whether it is suspect. That is one with an `expect_every`, a stream or a failure, or a long pause.
     """
     counts = "job NOT IN hidden" if hides_jobs else "1"
 
@@ -50,7 +54,7 @@ def screening(hides_jobs: bool) -> str:
     found (dataset, is_suspect) AS (
         SELECT dataset, has_stream OR writes >= ?3 AND span >= ?4 FROM paces
         WHERE has_stream OR writes < ?3 OR span < ?4
-            OR max(quiet, coalesce(recent_pause, 0) * 0.8) > span / (writes - 1)
+            OR max(quiet / {LEAST_OVERDUE}, coalesce(recent_pause, 0) / {_LEAST_ENDED}) > span / (writes - 1)
         UNION ALL
         SELECT dataset, 1 FROM run_datasets AS use INDEXED BY run_datasets_flagged
         WHERE flags != 0 AND flags & {UseFlag.FAILED:d} AND {not_repaired("use.dataset", "use.ended")}

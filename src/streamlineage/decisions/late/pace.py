@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from streamlineage.durations import Expectation
 from streamlineage.health.jobs.rhythm import WEEKEND, Rhythm, end_of_pause, find_rhythm
+from streamlineage.readmodel.lateness import LEAST_OVERDUE
 from streamlineage.records.times import HOUR_MICROS
 
 SHORTEST_SPAN = 20 * HOUR_MICROS
@@ -46,8 +47,8 @@ class Pace(NamedTuple):
                 end_of_pause(last, pause, rhythm.days_off) * _SECOND
                 for pause in (rhythm.usual_pause, rhythm.allowed_pause)
             )
-            # That it is never overdue before its mean pause is what lets a query pass over most datasets.
-            usual = Deadlines(expected, _slack(rhythm.usual_pause), max(due, update + self.mean_pause), "rhythm")
+            due = max(due, update + int(self.mean_pause * LEAST_OVERDUE))
+            usual = Deadlines(expected, _slack(rhythm.usual_pause), due, "rhythm")
         if not self.expectation:
             return usual
         seconds, on_weekdays = self.expectation
