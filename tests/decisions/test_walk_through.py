@@ -5,9 +5,9 @@ from pathlib import Path
 PAGE = Path(__file__).parents[2] / "docs/ask/decisions.md"
 
 
-def examples():
+def examples(page=PAGE):
     """Each command of the page, with the standard output that is shown under it."""
-    blocks = re.findall(r"^```console\n(.*?)^```", PAGE.read_text(), re.DOTALL | re.MULTILINE)
+    blocks = re.findall(r"^```console\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
     return [tuple(part.split("\n", 1)) for block in blocks for part in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]]
 
 
@@ -30,6 +30,13 @@ def test_each_command_of_the_page_prints_what_the_page_shows(command):
     lines = [line for line, _ in examples()]
     assert {"impact", "trace", "copies", "unused"} <= {line.split()[1] for line in lines}
     assert list(zip(lines, outputs(command, lines), strict=True)) == examples()
+
+
+def test_late_prints_what_its_page_shows(command):
+    shown = examples(PAGE.with_name("late.md"))
+    lines = [line for line, _ in shown]
+    assert len(lines) == 3
+    assert list(zip(lines, outputs(command, lines), strict=True)) == shown
 
 
 def test_the_readme_shows_what_its_question_prints(command):
