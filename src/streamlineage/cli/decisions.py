@@ -1,4 +1,4 @@
-"""One command for each of the four decisions."""
+"""`impact`, `trace`, `copies` and `unused`, and how a decision is printed."""
 
 import sys
 from collections.abc import Callable, Mapping, Sequence

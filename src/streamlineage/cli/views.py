@@ -134,7 +134,9 @@ def _partition_lines(partitions: Sequence[Record]) -> list[str]:
     return lines + [f"and {more:,} more: --format json has them all"] * bool(more)
 
 
-def _sender_lines(senders: Record) -> dict[str, list[str]]:
+def _sender_lines(senders: Record | None) -> dict[str, list[str]]:
+    if senders is None:
+        return {}
     total = senders["events"]
     about = "" if senders["sampled"] == total else "about "
 

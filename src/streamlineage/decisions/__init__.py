@@ -1,1 +1,1 @@
-"""Answers to the four decisions. They ask the graph, and return what `results` declares."""
+"""Answers to the decisions. They ask the graph, and return what `results` declares."""

@@ -1,18 +1,23 @@
 """Lag and completeness, read from Kafka."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from streamlineage.errors import StreamlineageError
 from streamlineage.health.status.completeness import CLASSES, RunClass, completeness, count_runs
 from streamlineage.health.status.senders import find_senders
-from streamlineage.kafka.lag import count_workers, measure_backlog
+from streamlineage.kafka.cluster import Cluster
+from streamlineage.kafka.lag import Backlog, count_workers, measure_backlog
 from streamlineage.kafka.meta import for_live_graph, input_losses, read_meta
 from streamlineage.reading.naming.names import GENERATION
 from streamlineage.readmodel.cache import read_from_kafka
 from streamlineage.readmodel.reader import Reader
 from streamlineage.records.times import MICROSECOND, format_time, now_micros
 from streamlineage.settings import Settings
+
+log = logging.getLogger(__name__)
 
 
 def read_status(settings: Settings, on_progress: Callable[[int], None] = lambda remaining: None) -> dict[str, Any]:
@@ -35,8 +40,17 @@ def read_status(settings: Settings, on_progress: Callable[[int], None] = lambda 
         "event_completeness": completeness(counts),
         "input_records_lost": records_lost(input_losses(read_meta(cluster)), since),
         "better_names_waiting": for_live_graph(settings).names.generation < GENERATION,
-        "senders": find_senders(cluster, backlog),
+        "senders": _senders(cluster, backlog),
     }
+
+
+def _senders(cluster: Cluster, backlog: Backlog) -> dict[str, Any] | None:
+    """None where the input cannot be read, which must not cost the rest of the status."""
+    try:
+        return find_senders(cluster, backlog)
+    except StreamlineageError as failure:
+        log.warning("cannot tell who sends the most: %s", failure)
+        return None
 
 
 def window_start(settings: Settings, now: int) -> int:
