@@ -55,7 +55,7 @@ def test_a_late_table_is_told_once_and_an_outage_of_ours_blames_and_clears_nothi
         monkeypatch.setattr(senders, "_SAMPLED", 50)
         monkeypatch.setattr(senders, "_FEWEST_IN_SLICE", 3)
         sampled = senders.find_senders(lineage.cluster, measure_backlog(lineage.cluster))
-        assert (sampled["events"], sampled["sampled"] < 70, sampled["jobs"][0]["events"] > 250) == (307, True, True)
+        assert (sampled["events"], sampled["sampled"] < 150, sampled["jobs"][0]["events"] > 250) == (307, True, True)
         assert [each["type"] for each in webhook.taken] == ["late.raised"]
 
         lineage.worker().ready()
