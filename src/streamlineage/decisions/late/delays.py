@@ -237,7 +237,7 @@ def _attempt_of(run: Record, at: int) -> Attempt:
 def _expectation(records: Sequence[Record]) -> Expectation | None:
     """Of several names' expectations, the strictest. A role may get one masked, and a later release may write more."""
     found = []
-    for text in filter(None, (record["expect_every"] for record in records)):
+    for text in filter(None, (record.get("expect_every") for record in records)):
         with suppress(ValueError):
             found.append(parse_expectation(text))
     return min(found, default=None)
