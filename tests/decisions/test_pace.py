@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import pytest
 
-from streamlineage.decisions.late.pace import Pace, batch_rhythm, mean_pause
+from streamlineage.decisions.late.pace import UpdatePace, batch_rhythm, mean_pause
 from streamlineage.durations import parse_expectation
 from streamlineage.records.times import HOUR_MICROS, to_micros
 
@@ -39,7 +39,7 @@ def is_overdue(times, now, retention_days, expectation=None):
     oldest = now - retention_days * DAY
     kept = times[bisect_left(times, oldest) : bisect_left(times, now)]
     rhythm = batch_rhythm(kept, now, lambda _, until: until >= oldest)
-    deadlines = kept and Pace(rhythm, mean_pause(kept), expectation).after(kept[-1])
+    deadlines = kept and UpdatePace(rhythm, mean_pause(kept), expectation).after(kept[-1])
     return bool(deadlines) and deadlines.due < now
 
 

@@ -78,6 +78,7 @@ def test_a_record_holds_all_that_was_said():
             {"key": "pii", "value": "true", "column": "who.email"},
         ],
         **UNGOVERNED,
+        "expect_every": None,
         "column_notes": [],
         "checks": [{"name": "not_null", "column": "who", "success": False, "severity": None, "event_time": at(5)}],
     }

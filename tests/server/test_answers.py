@@ -203,12 +203,12 @@ def test_a_restricted_role_counts_only_what_it_may_see(tmp_path, role):
     options = ServeOptions(*[timedelta(hours=1)] * 4, expected_jobs=expected)
     with Served(tmp_path, history(secrets=True), options=options, **ACCESS) as served:
         mine, whole = (served.get("status", key).json() for key in (f"slk_{role}", "slk_admin"))
-        assert (sum(mine["runs"].values()), mine["dead_letters"]) == (5, None)
-        assert (sum(whole["runs"].values()), whole["dead_letters"]) == (10, 2)
+        assert (sum(mine["runs"].values()), mine["dead_letters"]) == (15, None)
+        assert (sum(whole["runs"].values()), whole["dead_letters"]) == (30, 2)
         [row] = served.get("coverage", f"slk_{role}", check="expected_jobs").json()["items"]
         assert (row["checked"], [gap["name"] for gap in row["gaps"]]) == (1, ["shop.absent"])
         assert served.get("runs", f"slk_{role}", name="shop.us", limit=1).json()["next_cursor"] is None
-        for route in "impact", "trace", "copies", "unused", "drift", "coverage", "dead-letters":
+        for route in "impact", "trace", "copies", "unused", "late", "drift", "coverage", "dead-letters":
             asked = {"name": "shop.orders"} if route in ("impact", "trace") else {}
             reply = served.get(route, f"slk_{role}", **asked)
             assert "restricted" in spots(reply)

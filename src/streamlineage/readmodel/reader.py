@@ -62,7 +62,7 @@ SELECT EXISTS (SELECT 1 FROM descriptions WHERE id = ?1),
 _other_end = attrgetter("node")
 
 
-class Write(NamedTuple):
+class DatasetWrite(NamedTuple):
     """A run's update of a dataset."""
 
     time: int
@@ -457,12 +457,12 @@ class Reader:
 
     # Lateness
 
-    def writes(self, dataset: Node, until: int) -> list[Write]:
+    def writes(self, dataset: Node, until: int) -> list[DatasetWrite]:
         """In order, those by then. A stream that had begun is among them, whatever its time."""
         if not self._has_details(id := self._id(dataset)):
             return []
         return [
-            Write(time, began, Node("job", namespace, name), run, bool(is_stream))
+            DatasetWrite(time, began, Node("job", namespace, name), run, bool(is_stream))
             for time, began, run, is_stream, job, namespace, name in self._db.rows(lateness.WRITES, id, until)
             if not self._is_restricted or self._level(job, namespace, name) == Level.DETAILS
         ]

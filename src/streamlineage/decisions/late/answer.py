@@ -6,7 +6,7 @@ from typing import get_args
 
 from streamlineage.decisions import blind_spots
 from streamlineage.decisions.late.causes import Blame, Causes
-from streamlineage.decisions.late.delays import LOOK_BACK, Attempt, Delay, Loads
+from streamlineage.decisions.late.delays import LOOK_BACK, Delay, LoadAttempt, Loads
 from streamlineage.decisions.late.pace import SHORTEST_SPAN
 from streamlineage.decisions.results import (
     Answer,
@@ -138,7 +138,7 @@ def _cause(loads: Loads, root: Delay) -> RootCause:
     }
 
 
-def _kind(run: Attempt | None) -> CauseKind:
+def _kind(run: LoadAttempt | None) -> CauseKind:
     if run is None:
         return "never_came"
     return "left_out" if run.outcome == "succeeded" else run.outcome or "unfinished"

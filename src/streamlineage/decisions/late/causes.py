@@ -28,7 +28,7 @@ class Blame(NamedTuple):
         return Blame(self.root, self.depth + 1, input, read)
 
 
-class _Staleness(NamedTuple):
+class _OldData(NamedTuple):
     """A stretch in which a dataset's readers got old data."""
 
     dataset: Node
@@ -103,10 +103,10 @@ class Causes:
                 pending += self._inputs(dataset)
 
     def _find_stale(self) -> None:
-        seen: defaultdict[Node, list[_Staleness]] = defaultdict(list)
-        by_root: defaultdict[Delay, deque[_Staleness]] = defaultdict(deque)
+        seen: defaultdict[Node, list[_OldData]] = defaultdict(list)
+        by_root: defaultdict[Delay, deque[_OldData]] = defaultdict(deque)
         for delay, blame in self.delays.items():
-            by_root[blame.root].append(_Staleness(delay.dataset, delay.since, delay.end, blame))
+            by_root[blame.root].append(_OldData(delay.dataset, delay.since, delay.end, blame))
         # What has several causes goes under one that lasts, and of those under the oldest.
         for root in sorted(by_root, key=lambda root: (-root.end, root.since, root.dataset)):
             pending = by_root[root]
@@ -120,18 +120,18 @@ class Causes:
                     if built.end == LATEST:
                         self.stale.setdefault(built.dataset, built.blame)
 
-    def _built_from(self, old: _Staleness) -> Iterator[_Staleness]:
+    def _built_from(self, old: _OldData) -> Iterator[_OldData]:
         """Rows that one job wrote stay stale until that job writes again, whatever others add."""
         for read, output in self._outputs(old.dataset):
             updates, blame = self._loads.of(output), old.blame.passed_on(old.dataset, read)
             own = [write for write in updates.writes if write.time >= old.since and write.job == read.node]
             times = [write.time if write.is_stream else write.began for write in own]
             if updates.is_view:
-                yield _Staleness(output, old.since, old.end, blame)
+                yield _OldData(output, old.since, old.end, blame)
             elif stale := [at for at, time in enumerate(times) if old.since <= time < old.end]:
                 first, following = own[stale[0]], own[stale[-1] + 1 :]
                 since = max(old.since, first.began) if first.is_stream else first.time
-                yield _Staleness(output, since, following[0].time if following else LATEST, blame)
+                yield _OldData(output, since, following[0].time if following else LATEST, blame)
 
     def _inputs(self, dataset: Node) -> Iterator[tuple[Node, Neighbour | None]]:
         for write in self._graph.edges_into(dataset):

@@ -11,12 +11,13 @@ from itertools import pairwise
 from operator import attrgetter
 from typing import Literal, NamedTuple
 
-from streamlineage.decisions.late.pace import Deadlines, Pace, batch_rhythm, mean_pause, stream_rhythm
+from streamlineage.decisions.late.pace import Deadlines, UpdatePace, batch_rhythm, mean_pause, stream_rhythm
 from streamlineage.durations import Expectation, parse_expectation
 from streamlineage.elements.parts import Node
-from streamlineage.graph.descriptions import first, real_reads
+from streamlineage.graph.adjacency import Adjacency
+from streamlineage.graph.descriptions import first, is_test
 from streamlineage.graph.model import Graph
-from streamlineage.readmodel.reader import Write
+from streamlineage.readmodel.reader import DatasetWrite
 from streamlineage.readmodel.records import UseKind
 from streamlineage.records.decoded import Name, Record, name_of
 from streamlineage.records.structs import Outcome
@@ -29,7 +30,7 @@ _VIEWS = ("VIEW", "EPHEMERAL")
 _time = attrgetter("time")
 
 
-class Attempt(NamedTuple):
+class LoadAttempt(NamedTuple):
     """A run, as it stood at the time that is judged."""
 
     time: int
@@ -48,9 +49,9 @@ class Attempt(NamedTuple):
 class Delay:
     dataset: Node
     status: Literal["failed", "overdue", "waiting"]
-    last: Write | None
+    last: DatasetWrite | None
     """The update before it."""
-    attempts: list[Attempt]
+    attempts: list[LoadAttempt]
     """In order."""
     deadlines: Deadlines | None
     since: int
@@ -61,14 +62,14 @@ class Delay:
     """LATEST while it lasts."""
 
     @property
-    def failure(self) -> Attempt | None:
+    def failure(self) -> LoadAttempt | None:
         return next((each for each in reversed(self.attempts) if each.outcome == "failed"), None)
 
 
 class Updates(NamedTuple):
     """What has happened to one dataset."""
 
-    writes: list[Write]
+    writes: list[DatasetWrite]
     deadlines: Deadlines | None
     """Those that follow the last write."""
     delays: list[Delay]
@@ -84,7 +85,7 @@ class Loads:
         self.graph, self.at = graph, at
         self._reader, self._recent = graph.reader, at - LOOK_BACK
         self._updates: dict[Node, Updates] = {}
-        self._attempts: dict[int, Attempt | None] = {}
+        self._attempts: dict[int, LoadAttempt | None] = {}
 
     def of(self, dataset: Node) -> Updates:
         if (found := self._updates.get(dataset)) is None:
@@ -95,7 +96,7 @@ class Loads:
         """Those of the datasets read so far that cannot be judged, each with the reason."""
         return ((dataset, each.unjudged) for dataset, each in self._updates.items() if each.unjudged)
 
-    def run_since(self, job: Node, since: int) -> Attempt | None:
+    def run_since(self, job: Node, since: int) -> LoadAttempt | None:
         """The job's newest run, if it began after that time."""
         newest = next(self._reader.runs_by_end(job, self.at), None)
         run = newest and self._attempt(newest[1])
@@ -109,7 +110,7 @@ class Loads:
         writers, writes = {each.node for each in graph.edges_into(dataset)}, self._writes(dataset, names)
         last, expectation = writes[-1] if writes else None, _expectation(records)
         # A table that its job has given up is late only for whoever still reads it.
-        is_wanted = bool(writers or (real_reads(graph, dataset) and not (last and self._is_retired(last.job))))
+        is_wanted = bool(writers or (self._is_read(dataset) and not (last and self._is_retired(last.job))))
         pace = self._pace(writes if is_wanted else [], self.at, expectation)
         deadlines = last and pace.after(last.time)
 
@@ -137,29 +138,31 @@ class Loads:
             return updates._replace(unjudged="never_written")
         return updates._replace(unjudged="short_history") if last and is_wanted and not deadlines else updates
 
-    def _writes(self, dataset: Node, names: Sequence[Node]) -> list[Write]:
+    def _writes(self, dataset: Node, names: Sequence[Node]) -> list[DatasetWrite]:
         found = [write for name in names for write in self._reader.writes(name, self.at)]
         if not found:
             # An edge outlives its run.
             proved = ((each.edge.event_time, each.node) for each in self.graph.edges_into(dataset))
-            found = [Write(time, time, job, 0, False) for time, job in proved if time is not None and time <= self.at]
+            found = [
+                DatasetWrite(time, time, job, 0, False) for time, job in proved if time is not None and time <= self.at
+            ]
             return sorted(found)[-1:]
         # A stream that reported later was alive at the time.
         return sorted(each._replace(time=self.at) if each.time > self.at else each for each in found)
 
-    def _pace(self, writes: Sequence[Write], now: int, expectation: Expectation | None) -> Pace:
+    def _pace(self, writes: Sequence[DatasetWrite], now: int, expectation: Expectation | None) -> UpdatePace:
         if writes and writes[-1].is_stream and (run := self._reader.run(writes[-1].run)):
             timeline = run["timeline"][-_UNBROKEN_TIMELINE:] if run["state"] == "RUNNING" else ()
             beats = [micros(each["event_time"]) for each in timeline if each["event_type"] == "RUNNING"]
-            return Pace(stream_rhythm(beats), 0, expectation)
+            return UpdatePace(stream_rhythm(beats), 0, expectation)
         times = list(map(_time, writes))
-        return Pace(batch_rhythm(times, now, self._reader.has_runs), mean_pause(times), expectation)
+        return UpdatePace(batch_rhythm(times, now, self._reader.has_runs), mean_pause(times), expectation)
 
     @staticmethod
-    def _shortest_delay(pace: Pace) -> int:
+    def _shortest_delay(pace: UpdatePace) -> int:
         return pace.expectation.seconds * 1_000_000 if pace.expectation else pace.mean_pause
 
-    def _tried(self, names: Sequence[Node], writers: set[Node], since: int) -> list[Attempt]:
+    def _tried(self, names: Sequence[Node], writers: set[Node], since: int) -> list[LoadAttempt]:
         """The runs after `since` that should have written it. One that fails early often names no output."""
         reader, spellings = self._reader, {(name.namespace, name.name) for name in names}
         numbers = {number for job in writers for number in reader.unsuccessful_runs(job, since, self.at)}
@@ -175,7 +178,7 @@ class Loads:
         restarts = {run.job: run.began for run in found if run.is_stream and run.outcome is None}
         return [run for run in found if run.began >= restarts.get(run.job, NEVER)]
 
-    def _between(self, attempts: Sequence[Attempt], last: Write | None, end: int) -> list[Attempt]:
+    def _between(self, attempts: Sequence[LoadAttempt], last: DatasetWrite | None, end: int) -> list[LoadAttempt]:
         lower = bisect_right(attempts, last.time, key=_time) if last else 0
         found = attempts[lower : bisect_right(attempts, end, key=_time)]
         if not (found and last):
@@ -186,7 +189,12 @@ class Loads:
         return [run for run in found if run.outputs or (run.began >= last.time and (run.job, run.parent) != sibling)]
 
     def _delay(
-        self, dataset: Node, last: Write | None, attempts: list[Attempt], deadlines: Deadlines | None, end: int
+        self,
+        dataset: Node,
+        last: DatasetWrite | None,
+        attempts: list[LoadAttempt],
+        deadlines: Deadlines | None,
+        end: int,
     ) -> Delay | None:
         now = min(end, self.at)
         failure = next((run for run in attempts if run.outcome == "failed"), None)
@@ -205,22 +213,27 @@ class Loads:
             return Delay(dataset, "overdue", last, attempts, deadlines, since, evident, end)
         return Delay(dataset, "waiting", last, attempts, deadlines, since, evident, end) if end == LATEST else None
 
-    def _attempt(self, number: int) -> Attempt | None:
+    def _attempt(self, number: int) -> LoadAttempt | None:
         if number not in self._attempts:
             run = self._reader.run(number)
             is_load = run is not None and (run["job_type"] or "").upper() != "TEST"
             self._attempts[number] = _attempt_of(run, self.at) if run and is_load else None
         return self._attempts[number]
 
+    def _is_read(self, dataset: Node) -> bool:
+        """It stops at the first reader, since a source may have a hundred thousand."""
+        reads = Adjacency(self.graph.identity).neighbours(dataset, True)
+        return any(not is_test(self.graph, read.node) for read in reads)
+
     def _is_retired(self, job: Node) -> bool:
         return bool(first(self.graph.records(job), "retired"))
 
 
-def _attempt_of(run: Record, at: int) -> Attempt:
+def _attempt_of(run: Record, at: int) -> LoadAttempt:
     began = micros(run["started_at"] or run["timeline"][0]["event_time"])
     time = micros(run["timeline"][-1]["event_time"])
     has_ended = time <= at
-    return Attempt(
+    return LoadAttempt(
         time if has_ended else began,
         began,
         Node("job", *name_of(run["job"])),

@@ -34,7 +34,7 @@ class Deadlines(NamedTuple):
         return min(self.expected + self.slack, self.due)
 
 
-class Pace(NamedTuple):
+class UpdatePace(NamedTuple):
     rhythm: Rhythm | None
     mean_pause: int
     expectation: Expectation | None
