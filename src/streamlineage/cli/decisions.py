@@ -10,6 +10,7 @@ import click
 from streamlineage.cli.browse import ago, owners
 from streamlineage.cli.options import Length, format_option, option, with_settings
 from streamlineage.cli.output import counted, note, print_json_lines, print_table, printable
+from streamlineage.cli.remote import ask_server, server_option
 from streamlineage.cli.sources import SOURCE, from_option, open_graph
 from streamlineage.cli.traverse import (
     active_within_option,
@@ -23,6 +24,7 @@ from streamlineage.decisions.activity import Activity
 from streamlineage.decisions.copies import copies as find_copies
 from streamlineage.decisions.history import History
 from streamlineage.decisions.impact import impact as find_impact
+from streamlineage.decisions.impact import is_certain
 from streamlineage.decisions.results import Affected, Answer, BlindSpot, Copy, ResultRow, TraceStep, UnusedDataset
 from streamlineage.decisions.trace import add_job_gaps, read_moment, traced_name
 from streamlineage.decisions.trace import trace as find_trace
@@ -43,20 +45,24 @@ Table = Mapping[str, Callable[[ResultRow], object]]
 """How a decision's rows are shown: each column's title, and its cell for a row."""
 
 _format_option = format_option("table", "json", "jsonl")
-_skip_runs_option = option(
-    "--skip-runs", is_flag=True, help="Be quicker: do not read the runs to look for silent jobs."
-)
+skip_runs_option = option("--skip-runs", is_flag=True, help="Be quicker: do not read the runs to look for silent jobs.")
 
 
 @click.command(short_help="Print who is affected by a change to a dataset or column.")
 @click.argument("dataset")
 @namespace_option
 @column_option
-@option("--fail-if-affected", is_flag=True, help=f"Exit with {AFFECTED_STATUS} if anything is affected, or may be.")
+@option(
+    "--fail-on",
+    type=click.Choice(["certain", "possible"]),
+    help=f"Exit with {AFFECTED_STATUS} if anything is known to be affected or, with `possible`, if it may be.",
+)
+@option("--fail-if-affected", is_flag=True, help="The same as --fail-on possible, unless that flag is given.")
 @active_within_option
 @exclude_option
 @stale_after_option
-@_skip_runs_option
+@skip_runs_option
+@server_option
 @from_option
 @_format_option
 @with_settings(*SOURCE)
@@ -65,28 +71,37 @@ def impact(
     dataset: str,
     namespace: str | None,
     column: str | None,
+    fail_on: str | None,
     fail_if_affected: bool,
     active_within: timedelta | None,
     exclude: tuple[str, ...],
     stale_after: timedelta,
     skip_runs: bool,
+    server: str | None,
     files: tuple[str, ...],
     format: str,
 ) -> None:
     """Print who is affected by a change to a dataset or column, with their owners and last real use."""
-    graph = open_graph(settings, files, stale_after, runs=not skip_runs)
-    start = graph.find(dataset, namespace, "dataset")
-    activity = None if skip_runs else _activity(graph)
-    answer = find_impact(graph, start, column, active_within=active_within, activity=activity, exclude=exclude)
+    answer: Answer[Any, Affected]
+    if server:
+        within = None if active_within is None else f"{active_within.total_seconds():.3f}s"
+        asked = {"name": dataset, "namespace": namespace, "column": column, "active_within": within, "exclude": exclude}
+        answer = ask_server(server, "impact", asked | {"limit": 1000})
+    else:
+        graph = open_graph(settings, files, stale_after, runs=not skip_runs)
+        start = graph.find(dataset, namespace, "dataset")
+        activity = None if skip_runs else activity_in(graph)
+        answer = find_impact(graph, start, column, active_within=active_within, activity=activity, exclude=exclude)
+    has_effects = column is not None or any(row["may_be_affected"] for row in answer["rows"])
     table: Table[Affected] = {
         "type": lambda row: row["type"],
         "name": named,
-        **({} if column is None else {"effect": _effect}),
+        **({"effect": _effect} if has_effects else {}),
         "owners": owners,
         "last used": lambda row: ago(row["last_used"]),
     }
-    _print_answer(answer, table, format, "Nothing is known to be affected.")
-    if fail_if_affected and answer["rows"]:
+    print_answer(answer, table, format, "Nothing is known to be affected.")
+    if (fail_on or fail_if_affected) and any(fail_on != "certain" or is_certain(row) for row in answer["rows"]):
         sys.exit(AFFECTED_STATUS)
 
 
@@ -141,7 +156,7 @@ def trace(
         "code": lambda row: row["run"] and row["run"]["code_version"],
         "remarks": lambda row: "; ".join(_remarks(graph, row)),
     }
-    _print_answer(answer, table, format, "")
+    print_answer(answer, table, format, "")
 
 
 def _moment(text: str) -> int:
@@ -177,7 +192,7 @@ def _remarks(graph: Graph, row: TraceStep) -> list[str]:
 @click.command(short_help="Print everywhere that tagged columns flow.")
 @option("--tag", default="pii", show_default=True, metavar="KEY[=VALUE]", help="The tag, on a column or a dataset.")
 @stale_after_option
-@_skip_runs_option
+@skip_runs_option
 @from_option
 @_format_option
 @with_settings(*SOURCE)
@@ -187,7 +202,7 @@ def copies(
     """Print everywhere that tagged columns flow, masked or not."""
     wanted = TagFilter.parse(tag)
     graph = open_graph(settings, files, stale_after, runs=not skip_runs)
-    answer = find_copies(graph, wanted, activity=None if skip_runs else _activity(graph))
+    answer = find_copies(graph, wanted, activity=None if skip_runs else activity_in(graph))
     table: Table[Copy] = {
         "relation": lambda row: row["relation"],
         "name": lambda row: ("job " if row["type"] == "job" else "") + named(row),
@@ -196,7 +211,7 @@ def copies(
         "from": lambda row: _some([f"{source['name']}.{source['column']}" for source in row["sources"]]),
         "owners": owners,
     }
-    _print_answer(answer, table, format, "No column has that tag.")
+    print_answer(answer, table, format, "No column has that tag.")
 
 
 @click.command(short_help="Print the datasets that nothing reads.")
@@ -208,7 +223,7 @@ def copies(
 def unused(settings: Settings, period: timedelta, namespace: str | None, files: tuple[str, ...], format: str) -> None:
     """Print candidates for retirement: the datasets that nothing but a test has read for a time."""
     graph = open_graph(settings, files, runs=True)
-    answer = find_unused(graph, _activity(graph), period, now_micros(), namespace)
+    answer = find_unused(graph, activity_in(graph), period, now_micros(), namespace)
     table: Table[UnusedDataset] = {
         "dataset": named,
         "last read": lambda row: ago(row["last_read"]),
@@ -217,10 +232,10 @@ def unused(settings: Settings, period: timedelta, namespace: str | None, files: 
         "owners": owners,
         "declared readers": lambda row: _some(row["declared_readers"]),
     }
-    _print_answer(answer, table, format, "No dataset is known to be unused.")
+    print_answer(answer, table, format, "No dataset is known to be unused.")
 
 
-def _activity(graph: Graph) -> Activity:
+def activity_in(graph: Graph) -> Activity:
     return Activity.of(measure(graph.reader, now_micros()))
 
 
@@ -228,7 +243,7 @@ def _some(names: Sequence[str], most: int = 3) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
-def _print_answer(answer: Answer[Any, ResultRow], table: Table[ResultRow], format: str, if_empty: str) -> None:
+def print_answer(answer: Answer[Any, ResultRow], table: Table[ResultRow], format: str, if_empty: str) -> None:
     """Prints any decision. JSON Lines has the rows alone, and its blind spots go to standard error."""
     if format == "json":
         print_json_lines([answer])
@@ -239,12 +254,16 @@ def _print_answer(answer: Answer[Any, ResultRow], table: Table[ResultRow], forma
         print_table(list(table), ([cell(row) for cell in table.values()] for row in answer["rows"]))
     else:
         click.echo(if_empty)
-    lines = [line for spot in answer["blind_spots"] for line in _lines(spot)]
+    lines = blind_spot_lines(answer["blind_spots"])
     for line in "", "Blind spots", *(lines or ["- None was found, but readers that never report cannot be seen"]):
         if format == "table":
             click.echo(printable(line))
         else:
             note(line)
+
+
+def blind_spot_lines(spots: Sequence[BlindSpot]) -> list[str]:
+    return [line for spot in spots for line in _lines(spot)]
 
 
 def _lines(spot: BlindSpot) -> list[str]:

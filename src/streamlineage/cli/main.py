@@ -9,6 +9,7 @@ import click
 from streamlineage.cli import (
     audit,
     browse,
+    check,
     correcting,
     coverage,
     dead_letters,
@@ -70,6 +71,7 @@ from streamlineage.errors import StreamlineageError
         browse.runs,
         browse.aliases,
         decisions.impact,
+        check.check,
         decisions.trace,
         decisions.copies,
         decisions.unused,
@@ -93,7 +95,7 @@ def streamlineage() -> None:
       0  It worked, or a command that runs until stopped got SIGTERM.
       1  It failed or was interrupted, or a shared setting or the settings file is wrong.
       2  The command line is wrong, or a value of one of the command's own flags.
-      3  `impact --fail-if-affected` or `drift --fail-on-drift` found something.
+      3  `check`, `impact --fail-on` or `drift --fail-on-drift` found something.
     """
 
 

@@ -48,6 +48,23 @@ def missing_column_lineage(graph: Graph, results: Sequence[Reached]) -> list[Bli
     ]
 
 
+def unreported_filters(graph: Graph, datasets: set[Node], reached: set[Node]) -> list[BlindSpot]:
+    """Readers that seem not to use the column, but report only what they select, as many producers do."""
+
+    def reports_filters(job: Node) -> bool:
+        return any(
+            column == "*" or any((kind or "").upper() == "INDIRECT" for kind, _, _ in source.transformations)
+            for write in graph.edges_from(job)
+            for column, sources in graph.column_lineage(write.edge).items()
+            for source in sources
+        )
+
+    spared = {read.node for dataset in datasets for read in graph.edges_from(dataset)} - reached
+    doubted = (job for job in spared if any(graph.column_lineage(write.edge) for write in graph.edges_from(job)))
+    message = "These jobs seem not to use the column, but report no filters or joins"
+    return blind_spot_at("unreported_filters", message, (str(job) for job in doubted if not reports_filters(job)))
+
+
 def unreported_readers(graph: Graph, datasets: Collection[Node]) -> list[BlindSpot]:
     """Warns of readers that never report. They are likeliest where a path ends in a dataset."""
     ends = [str(each) for each in datasets if not real_reads(graph, each)]

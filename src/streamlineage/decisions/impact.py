@@ -7,6 +7,7 @@ from itertools import filterfalse
 
 from streamlineage.decisions import blind_spots
 from streamlineage.decisions.activity import Activity
+from streamlineage.decisions.failed_readers import failed_readers, failed_readers_spot
 from streamlineage.decisions.results import (
     Affected,
     AffectedColumn,
@@ -23,6 +24,8 @@ from streamlineage.graph.lookup import doubt_about_column
 from streamlineage.graph.model import Graph
 from streamlineage.graph.results import Reached
 from streamlineage.graph.runs import last_read
+from streamlineage.records.decoded import Record
+from streamlineage.records.times import MICROSECOND, NEVER, micros, now_micros
 
 
 def impact(
@@ -41,8 +44,13 @@ def impact(
     for each in results:
         by_node[each.node].append(each)
     rows = [_row(graph, reached, activity) for node, reached in by_node.items() if not unlisted.fits(node)]
+    left_out = len(by_node) - len(rows)
+    depths = {dataset: 0} | {node: reached[0].depth for node, reached in by_node.items() if node.type == "dataset"}
+    failed = _failed_reads(graph, depths, active_within) if activity else {}
+    failed = {job: read for job, read in failed.items() if job not in by_node and not unlisted.fits(job)}
+    rows += [_failed_row(graph, job, *read) for job, read in failed.items()]
     rows.sort(key=lambda row: (row["depth"], row["namespace"], row["name"]))
-    datasets = {dataset, *(node for node in by_node if node.type == "dataset")}
+    datasets = set(depths)
     inactive: set[Node] = set()
     if active_within is not None:
         inactive = {each.node for each in graph.downstream(dataset, column=column, exclude=exclude)}.difference(by_node)
@@ -50,10 +58,11 @@ def impact(
     if column is not None:
         spots += _unknown_column(graph, dataset, column, refuse=not results)
         spots += blind_spots.missing_column_lineage(graph, results)
-        spots += _unreported_filters(graph, datasets, {*by_node, *inactive})
+        spots += blind_spots.unreported_filters(graph, datasets, {*by_node, *inactive})
     spots += blind_spot_at("inactive", "These were left out as not recently active", map(str, inactive))
-    if left_out := len(by_node) - len(rows):
+    if left_out:
         spots += blind_spot("unlisted", f"Collapsed or excluded, and so affected but not listed: {left_out:,}")
+    spots += failed_readers_spot(failed)
     spots += blind_spots.weak_edges(results)
     spots += blind_spots.former_readers(graph, datasets)
     spots += blind_spots.other_spellings(graph, datasets)
@@ -85,6 +94,35 @@ def _row(graph: Graph, reached: Sequence[Reached], activity: Activity | None) ->
     }
 
 
+def is_certain(row: Affected) -> bool:
+    """Whether lineage says that it is affected, with no gap or guess on the way."""
+    return not row["may_be_affected"] and row["path_confidence"] != "inferred"
+
+
+def _failed_reads(graph: Graph, depths: dict[Node, int], within: timedelta | None) -> dict[Node, tuple[int, Record]]:
+    """The jobs that have read one of the datasets only in failed runs, each with its depth and such a run."""
+    since = NEVER if within is None else now_micros() - within // MICROSECOND
+    found: dict[Node, tuple[int, Record]] = {}
+    for dataset, depth in depths.items():
+        for job, run in failed_readers(graph, dataset).items():
+            if micros(run["timeline"][-1]["event_time"]) >= since:
+                found.setdefault(job, (depth + 1, run))
+    return found
+
+
+def _failed_row(graph: Graph, job: Node, depth: int, run: Record) -> Affected:
+    return {
+        **owned(graph, job),
+        "depth": depth,
+        "may_be_affected": True,
+        "columns": [],
+        "last_used": last_use(graph, job),
+        "confidence": "inferred",
+        "reason": f"run {run['run_id']} at {run['timeline'][-1]['event_time'][:19]}Z read it, and failed",
+        "path_confidence": "inferred",
+    }
+
+
 def _unknown_column(graph: Graph, dataset: Node, column: str, refuse: bool) -> list[BlindSpot]:
     """Warns of a column that the dataset is not known to have. With `refuse` it raises, so that a slip fails in CI."""
     known = graph.columns(dataset)
@@ -95,20 +133,3 @@ def _unknown_column(graph: Graph, dataset: Node, column: str, refuse: bool) -> l
     if refuse:
         raise StreamlineageError(doubt)
     return blind_spot("unknown_column", doubt)
-
-
-def _unreported_filters(graph: Graph, datasets: set[Node], reached: set[Node]) -> list[BlindSpot]:
-    """Readers that seem not to use the column, but report only what they select, as many producers do."""
-
-    def reports_filters(job: Node) -> bool:
-        return any(
-            column == "*" or any((kind or "").upper() == "INDIRECT" for kind, _, _ in source.transformations)
-            for write in graph.edges_from(job)
-            for column, sources in graph.column_lineage(write.edge).items()
-            for source in sources
-        )
-
-    spared = {read.node for dataset in datasets for read in graph.edges_from(dataset)} - reached
-    doubted = (job for job in spared if any(graph.column_lineage(write.edge) for write in graph.edges_from(job)))
-    message = "These jobs seem not to use the column, but report no filters or joins"
-    return blind_spot_at("unreported_filters", message, (str(job) for job in doubted if not reports_filters(job)))

@@ -46,7 +46,8 @@ class AffectedColumn(TypedDict):
 class Affected(Owned):
     depth: int
     may_be_affected: bool
-    """Every path to it crosses a job whose column lineage is missing or does not cover the case."""
+    """Every path to it crosses a job whose column lineage is missing or does not cover the case, or it is a job that
+    has read the data only in runs that failed."""
     columns: list[AffectedColumn]
     last_used: str | None
     confidence: Confidence

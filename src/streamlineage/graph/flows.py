@@ -9,10 +9,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from streamlineage.elements.parts import Neighbour, Node
-from streamlineage.elements.qualities import GAP, Qualities
+from streamlineage.elements.qualities import GAP, UNTOUCHED, Qualities
 from streamlineage.graph.column_names import ColumnSpellings
 from streamlineage.graph.identity import Identity
 from streamlineage.graph.results import WalkOptions
+from streamlineage.graph.tested_columns import TestedColumns, tested_columns
 from streamlineage.rules.events.columns import WHOLE_DATASET
 
 Flow = tuple[Neighbour, Neighbour | None, str | None, Qualities]
@@ -44,6 +45,7 @@ class Flows:
         self._query, self._identity, self._columns = query, identity, columns
         self._readers: dict[Node, dict[Node, _Reads]] = {}
         self._writes: dict[Node, list[_Write]] = {}
+        self._tests: dict[Node, dict[Node, TestedColumns]] = {}
         self._into: dict[Node, dict[str | None, list[Flow]]] = {}
 
     def of(self, dataset: Node, column: str | None) -> list[Flow]:
@@ -101,9 +103,23 @@ class Flows:
                 if gaps and (feeding := next((read for read in own if read.edge.feeds(write.edge)), None)):
                     goes_on = True
                     flows += [(feeding, write, unexplained, GAP) for unexplained in gaps]
-            if own and not goes_on:
-                flows.append((own[0], None, None, GAP))
+            if own and not goes_on and (qualities := self._use_by(job, dataset, wanted)):
+                flows.append((own[0], None, None, qualities))
         return flows
+
+    def _use_by(self, job: Node, dataset: Node, wanted: list[str] | None) -> Qualities:
+        """How a reader that passes nothing on depends on a column. It is 0 for a test of other columns."""
+        if wanted is None:
+            return GAP
+        if (tests := self._tests.get(dataset)) is None:
+            ends = (reader for reader in self._readers_of(dataset) if not self._writes_of(reader))
+            tests = self._tests[dataset] = tested_columns(self._identity, dataset, ends, self._columns.of(dataset))
+        if (tested := tests.get(job)) is None:
+            return GAP
+        names = {name.casefold() for name in wanted}
+        if names & tested.certain:
+            return UNTOUCHED
+        return 0 if tested.is_whole and not names & tested.possible else GAP
 
     def _readers_of(self, dataset: Node) -> dict[Node, _Reads]:
         if (by_job := self._readers.get(dataset)) is None:

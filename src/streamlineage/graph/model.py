@@ -232,6 +232,10 @@ class Graph:
         confidence = confidence_of(hop.edge, hop.superseded, self._clock() - self._stale_after)
         return confidence, reason_for(hop.edge, confidence, hop.superseded)
 
+    def walk_options(self, start: Node) -> WalkOptions:
+        """Not for use outside the project. Those of an unlimited walk downstream, for a caller that narrows it."""
+        return self._query(start, True, None, None)
+
     def _write_applied(self) -> Writer:
         """Writes the records that `apply` has collected. They wait until a question, since a batch is quicker."""
         writer = self._writer = self._writer or Writer(Database())

@@ -378,6 +378,14 @@ class Reader:
             *(self._id(dataset), UseKind.READ),
         )
 
+    def last_failed_reads(self, dataset: Node) -> list[tuple[int, int]]:
+        """For each job that has one, the start and the number of its newest failed run with the dataset as an input."""
+        return self._db.rows(
+            "SELECT max(time), run FROM run_datasets INDEXED BY run_datasets_flagged CROSS JOIN runs ON runs.id = run "
+            f"WHERE dataset = ? AND kind = ? AND flags != 0 AND flags & {UseFlag.FAILED_RUN:d} GROUP BY job",
+            *(self._id(dataset), UseKind.READ),
+        )
+
     def uses(
         self,
         dataset: Name,

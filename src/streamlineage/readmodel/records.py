@@ -34,16 +34,18 @@ class UseKind(IntEnum):
 
 
 class UseFlag(IntEnum):
-    """Bits for the rare uses that a trace looks for."""
+    """Bits for the rare uses that `trace` and `impact` look for."""
 
     STREAMING = 1
     FAILED_CHECK = 2
     RENAME = 4
+    FAILED_RUN = 8
+    """Only on a READ."""
 
 
 # SQLite binds a plain integer several times faster than a member of an enumeration, a bool or None.
 _READ, _WRITE, _ATTEMPT, _IDLE = map(int, UseKind)
-_STREAMING, _FAILED_CHECK, _RENAME = map(int, UseFlag)
+_STREAMING, _FAILED_CHECK, _RENAME, _FAILED_RUN = map(int, UseFlag)
 
 
 class IndexedRun(NamedTuple):
@@ -191,9 +193,10 @@ def _index_run(run: structs.Run) -> IndexedRun:
     last, outcome, streaming = run.timeline[-1].event_time, run.outcome, _STREAMING if run.streaming else 0
     began, ended = micros(run.started_at or run.timeline[0].event_time), micros(last)
     kind = _IDLE if outcome == "skipped" else _READ
+    of_run = streaming | _FAILED_RUN if outcome == "failed" else streaming
     uses: list[tuple[NodeKey, int, int, int, str]] = []
     for use in run.inputs:
-        flags = streaming | _FAILED_CHECK if use.failed_checks else streaming
+        flags = of_run | _FAILED_CHECK if use.failed_checks else of_run
         uses.append((("dataset", use.namespace, use.name), kind, began, flags, use.version or ""))
     if outcome in ("skipped", "moved_nothing"):
         kind, time = _IDLE, began

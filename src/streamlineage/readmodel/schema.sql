@@ -67,6 +67,7 @@ CREATE TABLE run_datasets (
 ) WITHOUT ROWID;
 CREATE INDEX run_datasets_by_end ON run_datasets (dataset, ended);
 CREATE INDEX run_datasets_by_version ON run_datasets (dataset, kind, version, time) WHERE version IS NOT NULL;
+-- The flags: streaming, failed check, rename, failed run.
 CREATE INDEX run_datasets_flagged ON run_datasets (dataset, kind, time, run, flags) WHERE flags != 0;
 -- So that a scrape counts a million runs without visiting them.
 CREATE TABLE run_counts (

@@ -37,3 +37,10 @@ class TagFilter(NamedTuple):
 
 
 PII = TagFilter("pii")
+
+
+def classifying_label(tag: Mapping[str, Any]) -> str | None:
+    """Returns `pii`, or a classification other than `public`, if the tag gives one."""
+    if tag["key"].casefold() == CLASSIFICATION and tag["value"].casefold() not in {"public", *_DENIALS}:
+        return str(tag["value"])
+    return PII.key if PII.matches(tag) else None

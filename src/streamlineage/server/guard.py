@@ -18,6 +18,7 @@ from streamlineage.server.audit_log import AuditLog
 _CALLER = "streamlineage.caller"
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff", "Referrer-Policy": "no-referrer"}
 _PROBES = "/healthz", "/readyz"
+_PUSHES = "/api/v1/lineage"
 _ASKED = "type", "namespace", "name", "job", "run_id", "column", "q", "tag", "owner", "direction", "depth", "format"
 """The parameters that are logged. Another may be a key that was put in the URL."""
 _LONGEST_LOGGED = 2000
@@ -74,8 +75,8 @@ class Guard:
 
     def _around(self, app: ASGIApp) -> ASGIApp:
         async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-            # The only POSTs are pushes, which check their own keys and report their own refusals.
-            if scope["type"] != "http" or scope["method"] == "POST":
+            # Pushes check their own keys and report their own refusals.
+            if scope["type"] != "http" or _is_push(scope):
                 await app(scope, receive, send)
             else:
                 await self._answer(app, Request(scope), receive, send)
@@ -121,8 +122,12 @@ class _UnauditedError(Exception):
     """Stops a reply whose reading could not be recorded."""
 
 
+def _is_push(scope: Scope) -> bool:
+    return bool(scope["method"] == "POST" and scope["path"].startswith(_PUSHES))
+
+
 def _outcome(caller: Caller | None, request: Request, status: int) -> str:
-    if status in (401, 403) or request.method == "POST":
+    if status in (401, 403) or _is_push(request.scope):
         return "refused"
     if status == 404 and caller and caller.grants and not caller.grants.is_unrestricted:
         query = request.query_params

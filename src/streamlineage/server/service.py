@@ -24,6 +24,7 @@ from streamlineage.records.tags import PII, TagFilter
 from streamlineage.server import reference
 from streamlineage.server.api import lineage, nodes, runs
 from streamlineage.server.api.changes import Streams
+from streamlineage.server.api.check import check_router
 from streamlineage.server.api.common import serve_model
 from streamlineage.server.api.decisions import decisions_router
 from streamlineage.server.api.exports import export_router
@@ -126,6 +127,7 @@ class Service:
             export_router(model),
             runs.router,
             decisions_router(model, coverage),
+            check_router(coverage),
             health_router(model, coverage, backlog, settings),
             reference.router,
             page_router(),

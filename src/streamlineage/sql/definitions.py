@@ -11,7 +11,7 @@ from streamlineage.sql.changes import WriteTracer, files_of, table_and_columns
 from streamlineage.sql.effort import UnknownSqlError, guarded
 from streamlineage.sql.flows import NOTHING, Content, Relation, SqlColumn, doubt
 from streamlineage.sql.names import PLACEHOLDER, Parts, file_in, is_template, location, parts_of
-from streamlineage.sql.scopes import Scope
+from streamlineage.sql.scopes import ColumnReferences, Scope
 from streamlineage.sql.session import RESULT, SqlSession, emptied
 from streamlineage.sql.statements import Statement
 
@@ -74,6 +74,8 @@ def _run_body(statement: Statement, session: SqlSession, first: SearchPath) -> N
 
 def _run(node: exp.Expr, tracer: WriteTracer) -> None:
     session, scope = tracer.session, Scope(tracer.language, variables=frozenset(tracer.session.variables))
+    if session.references is not None:
+        scope.references = session.references.setdefault(session.label, ColumnReferences())
     match node:
         case exp.Use():
             parts = node.this.parts if isinstance(node.this, exp.Table) else [node.this]

@@ -171,6 +171,10 @@ class Relation:
         doubts = frozenset(each for each in self.hidden() if isinstance(each, str))
         return doubts or doubt(UnknownColumns("* stands for columns that are not known"))
 
+    def passed_on(self) -> list[Name]:
+        """Returns the tables whose unlisted columns it has too, as after `select *`."""
+        return sorted({each.dataset for each in self.rest or () if isinstance(each, Origin) and each.column is None})
+
     def everything(self) -> ValueFlow:
         return merged(field.flow for field in self.fields) | self.hidden()
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 from sqlglot import exp
 
+from streamlineage.records.decoded import Name
 from streamlineage.sql.dialects import Language
 from streamlineage.sql.effort import spend
 from streamlineage.sql.flows import (
@@ -25,6 +26,34 @@ AliasRank = Literal["never", "last", "likely", "first"]
 """Where the select list's aliases rank against the tables' columns. `likely` is after the columns that are known."""
 
 
+NOT_AMONG = "is not among the known columns"
+
+
+@dataclass
+class ColumnReferences:
+    """The columns that SQL names, in folded case, whether or not they bear on its result.
+
+    Lineage leaves out a column that is selected and then never used, yet the statement fails without it.
+    """
+
+    found: set[tuple[Name, str]] = field(default_factory=set)
+    """Each with its table."""
+    missing: set[str] = field(default_factory=set)
+    """Those that none of the tables has."""
+    unplaced: set[str] = field(default_factory=set)
+    """Those whose table cannot be told."""
+    excluded: set[str] = field(default_factory=set)
+    """Those that a `*` leaves out or renames."""
+
+    def note(self, name: str, flow: ValueFlow) -> None:
+        name = name.casefold()
+        for each in flow:
+            if isinstance(each, str):
+                (self.missing if each.endswith(NOT_AMONG) else self.unplaced).add(name)
+            elif (each.column or "").casefold() == name:
+                self.found.add((each.dataset, name))
+
+
 @dataclass
 class Scope:
     """The names that one SELECT can see."""
@@ -34,6 +63,8 @@ class Scope:
     ctes: dict[str | None, Content] = field(default_factory=dict)
     variables: frozenset[str] = frozenset()
     """The script's variables, in lower case. They look like columns."""
+    references: ColumnReferences | None = None
+    """Where to note the columns that are named, for a caller that wants them."""
     sources: list[tuple[tuple[str, ...], Relation]] = field(default_factory=list)
     """The tables in FROM, each with its alias, or else with the parts of its name."""
     joined: Relation = field(default_factory=Relation)
@@ -44,11 +75,11 @@ class Scope:
     windows: dict[str, exp.Expr] = field(default_factory=dict)
 
     def inner(self) -> "Scope":
-        return Scope(self.language, self, self.ctes, self.variables)
+        return Scope(self.language, self, self.ctes, self.variables, self.references)
 
     def sibling(self) -> "Scope":
         """Returns the scope of a subquery in FROM, which cannot see the tables beside it."""
-        return Scope(self.language, self.outer, self.ctes, self.variables)
+        return Scope(self.language, self.outer, self.ctes, self.variables, self.references)
 
     def listed(self, relation: Relation, name: str) -> list[SqlColumn]:
         key = self.language.key
@@ -63,7 +94,7 @@ class Scope:
         if found:
             return found[0]
         if relation.rest is None:
-            return SqlColumn(name, doubt(f"{shown} is not among the known columns"))
+            return SqlColumn(name, doubt(f"{shown} {NOT_AMONG}"))
         return SqlColumn(name, frozenset(_naming(each, shown) for each in relation.unlisted(name)))
 
     def source(self, qualifier: list[str]) -> Relation | None:
@@ -96,6 +127,8 @@ class Scope:
             if len(parts) > 1 and not self._lists(parts[0]) and self.language.is_a("postgres", "mysql", "sqlite"):
                 return SqlColumn(parts[-1], doubt(f"{shown} names a table that is not in the query"))
             found = self._unqualified(parts[0], shown, aliases)
+        if self.references:
+            self.references.note(parts[split], found.flow)
         is_struct_member = split < len(parts) - 1
         return SqlColumn(parts[-1], through(found.flow, TRANSFORMATION)) if is_struct_member else found
 
@@ -139,6 +172,8 @@ class Scope:
         shared = {}
         for name in using:
             ours, theirs = (self.field_of(each, name) for each in (left, right))
+            if self.references:
+                self.references.note(name, ours.flow | theirs.flow)
             rows |= through(ours.flow | theirs.flow, JOIN)
             flow = {"RIGHT": theirs.flow, "FULL": ours.flow | theirs.flow}.get(side, ours.flow)
             shared[key(name)] = SqlColumn(ours.name, flow)

@@ -21,7 +21,7 @@ from streamlineage.sql.flows import (
     through,
 )
 from streamlineage.sql.names import Parts
-from streamlineage.sql.scopes import Scope
+from streamlineage.sql.scopes import ColumnReferences, Scope
 
 _TEMPORARY_SCHEMAS = {"pg_temp", "_session", "global_temp"}
 RESULT: Name = ("", "")
@@ -93,6 +93,8 @@ class SqlSession:
     """
     redefined: list[tuple[str, Name]] = field(default_factory=list)
     """Where each lasting table was created, altered or dropped."""
+    references: dict[JobLabel, ColumnReferences] | None = None
+    """The columns that each job names, for a caller that wants them."""
 
     def problem(self, reason: str) -> None:
         self.problems.append((self.label, self.where, reason))

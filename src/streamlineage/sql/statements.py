@@ -72,6 +72,8 @@ class Statement:
     is_definition: bool = False
     """Whether its body runs at another time, so that the temporary tables that it makes are not the script's."""
     is_conditional: bool = False
+    idle_text: str | None = None
+    """The text of a statement that is not traced as it moves no data. It may still change a type."""
 
 
 def statements(sql: str, language: Language, *, follows_bodies: bool = False) -> Iterator[Statement]:
@@ -122,9 +124,9 @@ def _read(piece: Piece, language: Language, follows_bodies: bool) -> list[Statem
         is_about_rights = re.search(r"^(GRANT|REVOKE|DENY)|POLICY", opening)
         if is_suspect and not is_about_rights and _HIDES_A_STATEMENT.search(re.sub(r"'[^']*'", "", text)):
             raise UnknownSqlError("the statement holds another, which is not followed")
-        return [Statement(piece.line, piece.comments, variables=_declared(text))]
+        return [Statement(piece.line, piece.comments, variables=_declared(text), idle_text=text)]
     if is_idle:
-        return [Statement(piece.line, piece.comments)]
+        return [Statement(piece.line, piece.comments, idle_text=text)]
     return [Statement(piece.line, piece.comments, _known(parse(piece.tokens, piece.sql, language)))]
 
 

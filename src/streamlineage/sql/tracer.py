@@ -271,6 +271,11 @@ class Tracer:
         if source is None or star.args.get("ilike"):
             return Relation(rest=doubt("* stands for columns that are not known"))
         fields = list(source.fields)
+        if scope.references:
+            for each in *(star.args.get("except_") or ()), *(star.args.get("rename") or ()):
+                name = each.unalias().name
+                scope.references.excluded.add(name.casefold())
+                scope.references.note(name, scope.field_of(source, name).flow)
         for each in star.args.get("except_") or ():
             owner = scope.source([each.table]) if isinstance(each, exp.Column) and each.table else None
             gone = scope.listed(owner or source, each.name)

@@ -64,6 +64,7 @@ class Cte(Struct):
 
 class GenericTest(Struct):
     name: str
+    kwargs: dict[str, Any] = {}
 
 
 class DbtNode(Described):

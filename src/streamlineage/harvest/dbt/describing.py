@@ -32,9 +32,11 @@ def tags_of(described: Described, column: str | None = None) -> list[FoundTag]:
 
 def tags_of_test(node: DbtNode) -> list[FoundTag]:
     """Returns tags that say what kind of test it is, of which column, and whether its failure stops a build."""
+    test = node.test_metadata
     values = {
-        "test": node.test_metadata.name if node.test_metadata else "singular",
+        "test": test.name if test else "singular",
         "column": (node.column_name or "").strip('"`'),
+        "to_column": str(test.kwargs.get("field", "")).strip('"`') if test and test.name == "relationships" else "",
         "severity": (node.config.severity or "error").lower(),
     }
     return [FoundTag(key, value[: limits.NAME_CHARACTERS]) for key, value in values.items() if value]

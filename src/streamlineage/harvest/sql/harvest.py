@@ -5,12 +5,13 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.harvest.findings import Findings, FoundJob, Unknown
 from streamlineage.harvest.sql.files import files_in, form_of, lasting_path, project_path, read_text
 from streamlineage.harvest.sql.logs import LogEntry, csv_rows, read_log
-from streamlineage.harvest.sql.scripts import Runner, Script
+from streamlineage.harvest.sql.scripts import RanScript, Runner, Script
 from streamlineage.records.decoded import Name
 from streamlineage.sql.catalog import (
     ColumnsByTable,
@@ -41,6 +42,39 @@ class Options:
     input_format: str | None = None
 
 
+class TracedFiles(NamedTuple):
+    scripts: list[RanScript]
+    unread: list[Unknown]
+    """The definitions in the schema files that were lost."""
+    empty_folders: list[str]
+
+
+def trace_files(
+    paths: Sequence[str],
+    options: Options,
+    graph: Callable[[Name], KnownColumns] = lambda _: None,
+    outlined: bool = False,
+) -> TracedFiles:
+    spoken = language(options.dialect)
+    namespace = options.namespace.strip()
+    if not namespace:
+        raise StreamlineageError("--namespace is empty: give the one that engines send, such as postgres://db:5432")
+    search_path = initial_search_path(spoken, namespace, options.database, options.default_schema)
+    label = JobLabel(options.job_namespace or namespace, options.job)
+    scripts: list[Script] = []
+    empty_folders = []
+    for path in dict.fromkeys(paths):
+        source = lasting_path(path)
+        files = files_in(path, options.input_format)
+        if not files and options.input_format in (None, "sql"):
+            empty_folders.append(path)
+        for file in files:
+            scripts += _scripts(file, source, label, options.input_format or form_of(file))
+    given, unread = _given_schema(options.schema_files, spoken, namespace, search_path)
+    runner = Runner(spoken, namespace, search_path, graph, outlined)
+    return TracedFiles(runner.run_all(scripts, given), unread, empty_folders)
+
+
 def harvest_sql(
     paths: Sequence[str], options: Options, graph: Callable[[Name], KnownColumns] = lambda _: None
 ) -> list[Findings]:
@@ -49,35 +83,20 @@ def harvest_sql(
     Each file or folder is a source. Logs and standard input share one, which withdraws nothing. `graph` gives the
     columns that the graph knows of a table.
     """
-    spoken = language(options.dialect)
+    scripts, unread, empty_folders = trace_files(paths, options, graph)
     namespace = options.namespace.strip()
-    if not namespace:
-        raise StreamlineageError("--namespace is empty: give the one that engines send, such as postgres://db:5432")
-    search_path = initial_search_path(spoken, namespace, options.database, options.default_schema)
-    runner, label = (
-        Runner(spoken, namespace, search_path, graph),
-        JobLabel(options.job_namespace or namespace, options.job),
-    )
     sources: dict[str, Findings] = {}
-    scripts: list[Script] = []
-    for path in dict.fromkeys(paths):
-        source = lasting_path(path)
-        files = files_in(path, options.input_format)
-        if not files and options.input_format in (None, "sql"):
-            reason = "the folder has no .sql, .ddl or .hql file: for query logs, give --input-format"
-            _findings(sources, source, namespace).unknown.append(Unknown(path, reason))
-        for file in files:
-            scripts += _scripts(file, source, label, options.input_format or form_of(file))
-    given, unread = _given_schema(options.schema_files, spoken, namespace, search_path)
-    sessions = runner.run_all(scripts, given)
-    for script, session in zip(scripts, sessions, strict=True):
+    for path in empty_folders:
+        reason = "the folder has no .sql, .ddl or .hql file: for query logs, give --input-format"
+        _findings(sources, lasting_path(path), namespace).unknown.append(Unknown(path, reason))
+    for script, session, _ in scripts:
         _collect(script, session, _findings(sources, script.source, namespace))
     first = next(iter(sources.values()), None) or _findings(sources, "", namespace)
     first.unknown += unread
     if (server := _SERVER.fullmatch(namespace)) and not re.fullmatch(r"[^/]+:\d+/?", server[2]):
         reason = f"engines send {server[1]}://HOST:PORT, so these names will not meet theirs; a database is --database"
         first.unknown.append(Unknown("--namespace", reason))
-    lacking = {each.catalog.lacks: script.path for script, each in zip(scripts, sessions, strict=True)}
+    lacking = {session.catalog.lacks: script.path for script, session, _ in scripts}
     for flag, path in lacking.items():
         if flag:
             first.unknown.append(Unknown(path, f"names are shorter than those that engines send: give {flag}"))
@@ -131,7 +150,7 @@ def _given_schema(
             name = catalog.name(database if spoken.has_catalogs else None, schema, table, is_new=True)
             listed.setdefault(name, {})[row["column_name"]] = int(row["ordinal_position"])
     given: ColumnsByTable = {name: tuple(sorted(columns, key=columns.__getitem__)) for name, columns in listed.items()}
-    sessions = Runner(spoken, namespace, search_path).run_all(scripts, given)
+    sessions = [each.session for each in Runner(spoken, namespace, search_path).run_all(scripts, given)]
     # A dump's functions and triggers are of no concern here, but a definition that is lost is.
     problems = [Unknown(where, reason) for each in sessions for _, where, reason in each.problems]
     unread = [each for each in problems if each.reason.startswith((UNPARSED, UNCLOSED, TOO_LONG))]

@@ -5,12 +5,14 @@ import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import NamedTuple
 
 from streamlineage.harvest.sql.logs import LogEntry
 from streamlineage.records.decoded import Name
 from streamlineage.sql.catalog import ColumnsByTable, KnownColumns, ScriptCatalog, SearchPath, combined
 from streamlineage.sql.definitions import run
 from streamlineage.sql.dialects import Language
+from streamlineage.sql.outlines import DdlLog
 from streamlineage.sql.session import JobLabel, SqlSession
 from streamlineage.sql.statements import Statement, statements
 
@@ -31,6 +33,13 @@ class Script:
     is_log: bool = False
 
 
+class RanScript(NamedTuple):
+    script: Script
+    session: SqlSession
+    ddl: DdlLog
+    """Empty unless the runner outlines."""
+
+
 class Runner:
     def __init__(
         self,
@@ -38,8 +47,13 @@ class Runner:
         namespace: str,
         search_path: SearchPath,
         graph: Callable[[Name], KnownColumns] | None = None,
+        outlines: bool = False,
     ) -> None:
-        """Without `graph`, the scripts are read for their definitions alone, so no body is followed."""
+        """Without `graph`, the scripts are read for their definitions alone, so no body is followed.
+
+        With `outlines`, it also notes what they define and which columns they name.
+        """
+        self._outlines = outlines
         self._graph = graph
         self._language = language
         self._namespace = namespace
@@ -49,28 +63,29 @@ class Runner:
             lambda sql: list(statements(sql, language, follows_bodies=graph is not None))
         )
 
-    def run_all(self, scripts: list[Script], given: ColumnsByTable) -> list[SqlSession]:
-        """Returns a session for each script. `given` has the tables' columns that are known beforehand."""
+    def run_all(self, scripts: list[Script], given: ColumnsByTable) -> list[RanScript]:
+        """`given` has the tables' columns that are known beforehand."""
         schema = given
-        sessions = [self._run(script, schema) for script in scripts]
+        ran = [self._run(script, schema) for script in scripts]
         for _ in range(MAX_ROUNDS):
-            before, schema = schema, combined(given, [session.catalog for session in sessions])
+            before, schema = schema, combined(given, [each.session.catalog for each in ran])
             changed = {name for name, _ in before.items() ^ schema.items()}
-            stale = [index for index, session in enumerate(sessions) if session.catalog.asked & changed]
+            stale = [index for index, each in enumerate(ran) if each.session.catalog.asked & changed]
             if not stale:
                 break
             for index in stale:
-                sessions[index] = self._run(scripts[index], schema)
-        return sessions
+                ran[index] = self._run(scripts[index], schema)
+        return ran
 
-    def _run(self, script: Script, schema: ColumnsByTable) -> SqlSession:
-        session = self._run_once(script, schema, frozenset())
-        rebuilt = frozenset(session.taken_out & session.made.keys())
-        return self._run_once(script, schema, rebuilt) if rebuilt else session
+    def _run(self, script: Script, schema: ColumnsByTable) -> RanScript:
+        ran = self._run_once(script, schema, frozenset())
+        rebuilt = frozenset(ran.session.taken_out & ran.session.made.keys())
+        return self._run_once(script, schema, rebuilt) if rebuilt else ran
 
-    def _run_once(self, script: Script, schema: ColumnsByTable, rebuilt: frozenset[Name]) -> SqlSession:
-        catalog = ScriptCatalog(self._language, self._namespace, schema, self._search_path)
+    def _run_once(self, script: Script, schema: ColumnsByTable, rebuilt: frozenset[Name]) -> RanScript:
+        catalog, ddl = ScriptCatalog(self._language, self._namespace, schema, self._search_path), DdlLog()
         session = SqlSession(catalog, script.label, rebuilt=rebuilt, repeats=script.is_log, target_columns=self._graph)
+        session.references = {} if self._outlines else None
         for entry in script.entries:
             session.label, session.where = script.label, f"{script.path}:{entry.line}"
             if entry.problem:
@@ -90,7 +105,9 @@ class Runner:
                 for comment in statement.comments:
                     _relabel(session, comment)
                 run(statement, session, self._search_path, entry.destination)
-        return session
+                if self._outlines:
+                    ddl.note(statement, session)
+        return RanScript(script, session, ddl)
 
     def _search_path_of(self, entry: LogEntry, search_path: SearchPath) -> SearchPath:
         database, schema = (name and self._language.fold(name, quoted=True) for name in (entry.database, entry.schema))

@@ -59,7 +59,7 @@ def decisions_router(model: LiveModel, coverage: CoverageWatch) -> APIRouter:
                 found = find_impact(
                     graph, start, column, active_within=within, activity=_activity(measured), exclude=exclude
                 )
-            return _dated(found, measured)
+            return dated(found, measured)
 
         return pages.page(access.grants, wanted, measured, find)
 
@@ -104,7 +104,7 @@ def decisions_router(model: LiveModel, coverage: CoverageWatch) -> APIRouter:
 
         def find() -> Answer[Any, Any]:
             with access.graph() as graph:
-                return _dated(find_copies(graph, tags, activity=_activity(measured)), measured)
+                return dated(find_copies(graph, tags, activity=_activity(measured)), measured)
 
         return pages.page(access.grants, wanted, measured, find)
 
@@ -120,7 +120,7 @@ def decisions_router(model: LiveModel, coverage: CoverageWatch) -> APIRouter:
 
         def find() -> Answer[Any, Any]:
             with access.graph() as graph:
-                return _dated(find_unused(graph, measured.activity, length, now_micros(), namespace), measured)
+                return dated(find_unused(graph, measured.activity, length, now_micros(), namespace), measured)
 
         return pages.page(access.grants, wanted, measured, find)
 
@@ -162,7 +162,7 @@ def _activity(measured: MeasuredCoverage | None) -> Activity | None:
     return measured.activity if measured else None
 
 
-def _dated(answer: Answer[Any, Any], measured: MeasuredCoverage | None) -> Answer[Any, Any]:
+def dated(answer: Answer[Any, Any], measured: MeasuredCoverage | None) -> Answer[Any, Any]:
     """Adds a blind spot if coverage was measured a while ago."""
     if measured and (age := (now_micros() - measured.time) / 1e6) > _OLD_SECONDS:
         answer["blind_spots"] += blind_spot("survey_age", f"Silent jobs are as they were {format_duration(age)} ago")
