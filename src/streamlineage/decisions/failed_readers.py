@@ -14,7 +14,7 @@ def failed_readers(graph: Graph, dataset: Node) -> dict[Node, Record]:
     names = graph.identity.history(dataset)
     numbers = sorted(each for name in names for each in graph.reader.last_failed_reads(name))
     readers = {read.node for read in graph.edges_from(dataset)} if numbers else set()
-    found = {}
+    found: dict[Node, Record] = {}
     for began, number in numbers:
         if (run := graph.reader.run(number)) and (job := Node("job", *name_of(run["job"]))) not in readers:
             inputs = (graph.resolve("dataset", *name_of(use), began) for use in run["inputs"])

@@ -52,8 +52,8 @@ def tested_columns(
         # dbt-ol has one job for all the tests of a model, beside those that a harvest declares one by one.
         parts = [*found.values()] if tests[others[0]]["integration"] == "DBT" else []
         if parts := parts + ([_checked(checks)] if checks else []):
-            certain, possible, are_whole = zip(*parts, strict=True)
-            found[others[0]] = TestedColumns(frozenset().union(*certain), frozenset().union(*possible), all(are_whole))
+            sure, unsure, are_whole = zip(*parts, strict=True)
+            found[others[0]] = TestedColumns(frozenset().union(*sure), frozenset().union(*unsure), all(are_whole))
     return found
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 
 from streamlineage.decisions.check.placing import PlacedBranch
 from streamlineage.elements.parts import Node
@@ -38,7 +39,7 @@ def new_cycles(branch: PlacedBranch) -> list[list[Node]]:
     covered: set[tuple[Node, Node]] = set()
     for source, table in new:
         if {source, table} <= suspects and (source, table) not in covered and (way := _way(table, source, after)):
-            covered.update(zip(way, way[1:], strict=False))
+            covered.update(pairwise(way))
             if not (_way(source, table, before) and _way(table, source, before)):
                 cycles.append(way)
     return cycles
