@@ -23,6 +23,27 @@ HIDDEN_DATASETS = TABLE, COPY, FORMER, LINK, f"{WAREHOUSE}/{TABLE}", TABLE.upper
 DATASETS = *(f"shop.{name}" for name in ("orders", "carts", "kpi", "eu", "old")), "crm.people", *HIDDEN_DATASETS
 JOBS = "shop.load", "shop.copy", "shop.report", "crm.sync", JOB, "hr.payrol_load"
 NODES = [*each("name", *DATASETS, *JOBS), {"name": "plain", "namespace": VAULT}]
+CHECK = "/api/v1/check"
+"""It is posted. Each branch also defines a table that every role sees, so that none is refused as unrelated."""
+
+
+def branch(*tables, reads=(), **more):
+    flows = [["copied", [WAREHOUSE, name], column, "copy"] for name in reads for column in ("amount", "email")]
+    write = {"table": [WAREHOUSE, "shop.carts"], "inputs": [[WAREHOUSE, name] for name in reads], "flows": flows}
+    job = {"name": ["ci", "new"], "key": "kept", "inputs": write["inputs"], "writes": [write], "is_understood": True}
+    listed = [{"name": [WAREHOUSE, name], **fields} for name, fields in [("shop.eu", {}), *tables]]
+    return {"dialect": "postgres", "tables": listed, "jobs": [job], **more}
+
+
+RETYPED = {"columns": [{"name": "email", "type": "int"}]}
+DROPS = [
+    *(branch((name, {"is_gone": True})) for name in DATASETS),
+    *(branch((name, {"is_whole": True})) for name in ("shop.orders", "shop.carts", "crm.people")),
+    branch(("shop.orders", RETYPED), reads=["shop.orders", "shop.kpi", "crm.people"]),
+    branch(("shop.star", {"passed_on": [[WAREHOUSE, TABLE], [WAREHOUSE, "crm.people"]]}), reads=[TABLE]),
+    branch(folders=[[SCHEDULER, "."]]),
+]
+DBT_BRANCHES = [branch(project={"name": "dw", "levels": 1})]
 ASKED = {
     "/api/v1/search": [
         *each("q", "", "hr", "payrol", "shop", "amount", "email", "joined"),
@@ -46,6 +67,10 @@ ASKED = {
         *each("run_id", f"{SECRET}-1", "other-1", job="crm.sync"),
     ],
     "/api/v1/impact": [*NODES, {"name": "shop.carts", "column": "email"}],
+    CHECK: [
+        *each("branch", *DROPS, *DBT_BRANCHES),
+        *each("production", "shop.*", "hr.*", branch=DBT_BRANCHES[0]),
+    ],
     "/api/v1/trace": [
         *each("name", *DATASETS),
         *each("name", "shop.carts", "shop.orders", "crm.people", forward=True, at=at(0)),
@@ -92,9 +117,14 @@ def timeless(text):
     return re.sub(r"(?!2026-01-05T10)\d{4}-\d\d-\d\dT[\d:.]+", "NOW", text)
 
 
+def request(served, role, path, /, branch=None, **asked):
+    method = "POST" if path == CHECK else "GET"
+    return served.client.request(method, path, params=asked, json=branch, headers=bearer(role))
+
+
 def replies(served, role, path):
     def told(asked):
-        reply = served.client.get(path.replace("{path:path}", "index.html"), params=asked, headers=bearer(role))
+        reply = request(served, role, path.replace("{path:path}", "index.html"), **asked)
         text = timeless(reply.text)
         # An error repeats what was asked, which tells the asker nothing.
         for value in asked.values() if reply.is_error else ():
@@ -110,7 +140,7 @@ def first_leak(told):
 
 def test_every_route_is_covered(worlds):
     routes = {(method, route.path) for route in iter_route_contexts(worlds[0].app.routes) for method in route.methods}
-    reads = {("GET", path) for path in (*ASKED, STREAM, *NO_DATA)}
+    reads = {("POST" if path == CHECK else "GET", path) for path in (*ASKED, STREAM, *NO_DATA)}
     assert {(method, path) for method, path in routes if method != "HEAD"} == reads | PUSHES
 
 
@@ -133,7 +163,7 @@ def test_the_same_questions_show_an_unrestricted_key_the_secrets(worlds, path):
 
 @pytest.mark.parametrize("path", [*ASKED, STREAM])
 def test_without_a_grant_to_read_nothing_is_told(worlds, path):
-    statuses = [worlds[0].client.get(path, headers=bearer(role)).status_code for role in (None, "wrong", "engine")]
+    statuses = [request(worlds[0], role, path).status_code for role in (None, "wrong", "engine")]
     assert statuses == [401, 401, 403]
 
 

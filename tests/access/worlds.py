@@ -99,6 +99,7 @@ def history(secrets):
         {"read": dataset(name), "write": dataset("shop.orders"), "column": "total", "sourceColumn": "id", **signed}
         for name in ("shop.carts", *only(TABLE))
     ]
+    of_dbt = {"jobType": {"integration": "DBT", "jobType": "MODEL", "processingType": "BATCH"}}
     retracted = {"streamlineage_retraction": {"subjects": subjects, **signed}}
     return [
         job_event(-2, job="shop.load", job_facets=retracted),
@@ -111,11 +112,14 @@ def history(secrets):
         job_event(4, job="shop.report", method="manifest", inputs=reported, outputs=["shop.kpi"], job_facets=pairs),
         complete(f"{sealed}-1", 5, job="crm.sync", inputs=only("shop.eu"), outputs=["shop.carts"], code_version=sealed),
         complete("n1", 6, job="shop.rename", outputs=[described("shop.new", renamed_from="shop.old")]),
+        job_event(7, job="shop.dw.kept", job_facets=of_dbt, outputs=["shop.carts", *only(COPY)]),
         dataset_event(described("shop.kpi", renamed_from=FORMER) if secrets else described("shop.kpi"), 7),
         *only(
             complete("h1", 8, job=JOB, inputs=["shop.orders", "shop.us"], outputs=[table, "shop.kpi", "crm.people"]),
             job_event(8, job=JOB, method="manifest", inputs=[COPY], outputs=[TABLE]),
             fail("h2", 9, job=JOB, inputs=[TABLE], error=SECRET),
+            fail("h7", 9, job=f"{JOB}_retry", inputs=["shop.eu", "shop.orders"]),
+            job_event(9, job=f"hr.dw.{SECRET}", job_facets=of_dbt, inputs=["shop.eu"], outputs=[TABLE]),
             start("h3", 9, job=JOB),
             complete("h4", 9, job=JOB, namespace=f"{SECRET}-{SCHEDULER}", outputs=[dataset("plain", VAULT)]),
             b"not json: " + TABLE.encode(),

@@ -62,6 +62,68 @@ def test_the_check_for_ci_counts_what_may_be_affected_and_refuses_a_slip(ask):
     assert "no known column 'z': it has x, y" in str(ask(events, *check, "z").exception)
 
 
+def test_the_gate_can_be_kept_to_what_is_certain(ask):
+    events = [copy(dataset("a", schema=["x", "y"]), "b", x=("x", DIRECT)), copy("a", "opaque")]
+
+    def statuses(*flags):
+        return [ask(events, "impact", "a", "--column", column, *flags).exit_code for column in "xy"]
+
+    assert statuses("--fail-on", "certain") == statuses("--fail-on", "certain", "--fail-if-affected") == [3, 0]
+    assert statuses("--fail-on", "possible") == statuses("--fail-if-affected") == [3, 3]
+
+
+def test_a_test_depends_on_its_own_columns(answer):
+    def ran_test(job, *checks):
+        return complete("r", TODAY, job=job, job_type="TEST", inputs=[described("a", checks=checks)])
+
+    def declared(job, *inputs, **tags):
+        facets = {"tags": {"tags": [{"key": key, "value": value} for key, value in tags.items()]}}
+        return job_event(TODAY, job=job, job_type="TEST", inputs=inputs, job_facets=facets)
+
+    def affected(*events):
+        table = dataset_event(dataset("a", schema=["x", "y", "z"]))
+        found = {column: answer([table, *events], "impact", "a", "--column", column)[0] for column in "xyz"}
+        return {c: " ".join(row["name"] + "?" * row["may_be_affected"] for row in rows) for c, rows in found.items()}
+
+    suite = ran_test("suite", ("unique", "X", True), ("not_null", "lower(y)", True))
+    assert affected(suite) == {"x": "suite", "y": "suite", "z": ""}
+    assert affected(ran_test("suite", ("row_count", None, True)))["z"] == "suite?"
+    assert affected(suite, ran_test("silent"))["z"] == "silent? suite?"
+    one_each = ran_test("test.p.ux.1", ("ux", "x", True)), ran_test("test.p.uy.2", ("uy", "y", True))
+    assert affected(*one_each) == {"x": "test.p.ux.1", "y": "test.p.uy.2", "z": ""}
+    assert affected(
+        declared("unique", "a", test="unique", column="x"),
+        declared("singular", "a", test="singular"),
+        declared("related", "child", "a", test="relationships", column="a_id", to_column="y"),
+    ) == {"x": "singular? unique", "y": "related singular?", "z": "singular?"}
+
+
+def test_a_reader_whose_runs_have_only_failed_may_be_affected(ask, answer):
+    events = [
+        copy("a", "b", x=("x", DIRECT)),
+        fail("f", TODAY, job="to_b", inputs=["a"]),
+        fail("f", TODAY, job="never", inputs=["a"], outputs=["c"]),
+        fail("f", 0, job="further", inputs=["b"]),
+        complete("r", TODAY - 1, job="new_code", inputs=["other"]),
+        *(fail("f", TODAY, job=job, inputs=["a"]) for job in ("new_code", "moved_on", "retired")),
+        complete("r", TODAY + 1, job="moved_on", inputs=["other"]),
+        retirement(TODAY + 1, job="retired"),
+    ]
+    rows, spots = answer(events, "impact", "a", "--column", "x")
+    assert [(row["name"], row["depth"], row["may_be_affected"]) for row in rows] == [
+        ("never", 1, True),
+        ("new_code", 1, True),
+        ("to_b", 1, False),
+        ("b", 2, False),
+        ("further", 3, True),
+    ]
+    assert spots["failed_readers"] == ["sched/further", "sched/never", "sched/new_code"]
+    assert "further" not in names(answer(events, "impact", "a", "--active-within", "7d")[0])
+    alone = [dataset_event(dataset("a")), events[2]]
+    assert "may be affected" in ask(alone, "impact", "a").stdout
+    assert [ask(alone, "impact", "a", "--fail-on", how).exit_code for how in ("certain", "possible")] == [0, 3]
+
+
 def test_blind_spots_come_from_this_graph(answer):
     sound = [copy("a", "b", x=("x", DIRECT))]
     assert answer(sound, "impact", "a", "--column", "x")[1] == {"unreported_readers": ["db://wh/b"]}

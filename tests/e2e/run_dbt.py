@@ -6,9 +6,12 @@ import re
 import pytest
 
 from streamlineage.kafka.topics import INPUT
+from tests.decisions.check.checking import copier
 from tests.e2e.dbt import Shop
 from tests.e2e.receiving import Received, open_destination
+from tests.e2e.workflow import run_workflow
 from tests.harvest.dbt.shop import (
+    NAMESPACE,
     PROFILES,
     STEPS,
     THROUGH_EPHEMERAL,
@@ -144,6 +147,45 @@ def test_awkward_names_meet_and_a_deleted_model_goes(shop, lineage):
         ("main.plain", "main.keys"),
     }
     assert set(lineage.records("columns")) == columns
+
+
+def test_the_workflow_fails_a_pull_request_that_breaks_another_engines_job(shop, lineage):
+    connect(shop, lineage, "kafka")
+    shop.build(structured_logs=False)
+    lineage.process(
+        [
+            copier("ltv", "shop.main.fct_orders", NAMESPACE, "amount"),
+            copier("report", "shop.main.revenue_v1", NAMESPACE, "revenue"),
+        ]
+    )
+    made = json.loads(lineage.command("keys", "new", "ci", "--format", "json").stdout)
+    settings = lineage.directory / "serve.toml"
+    settings.write_text(f'[keys.ci]\nrole = "reader"\nhash = "{made["hash"]}"\n[roles.reader]\ndetails = "*"')
+    url = f"http://127.0.0.1:{lineage.server('serve', 'serve', '--config', settings).ready().port}"
+    published = lineage.history(INPUT)
+
+    (shop.folder / "models" / "revenue_v1.sql").unlink()
+    for name, old, new in [
+        ("shop.yml", "      - v: 1\n", ""),
+        ("stg_orders.sql", "as amount", "as euros"),
+        ("fct_orders.sql", "orders.amount", "orders.euros"),
+        ("revenue_v2.sql", "amount", "euros"),
+    ]:
+        model = shop.folder / "models" / name
+        model.write_text(model.read_text().replace(old, new))
+    context = {"secrets.LINEAGE_KEY": made["key"], "vars.LINEAGE_URL": url}
+    statuses, posted = run_workflow(shop, context | {"github.token": "none", "github.event.pull_request.number": "7"})
+
+    assert statuses == {"Compile": 0, "Check": 3, "Comment": 0}
+    assert posted.startswith("pr comment 7 --body-file lineage.md")
+    assert f"The column `amount` of `{NAMESPACE}/shop.main.fct_orders` is renamed to `euros`." in posted
+    assert f"The table `{NAMESPACE}/shop.main.revenue_v1` is removed." in posted
+    assert re.findall(r"  - (.*): job `(.*)`, owned by `(.*)`", posted) == [
+        ("**breaks**", "sched/report", "team:report"),
+        ("**breaks**", "sched/ltv", "team:ltv"),
+    ]
+    assert "ci.pull_request stands for duckdb://shop.duckdb/shop.main" in posted
+    assert lineage.history(INPUT) == published
 
 
 def test_every_adapter_of_dbt_ol_has_the_namespace_that_the_quick_tests_expect(shop):

@@ -49,6 +49,7 @@ REAL = {
 }
 """Random text seldom names anything, and would get no further than a 404."""
 PLAIN = {"name": "shop.orders", "job": "shop.load", "run_id": "r1", "format": "prov"}
+BRANCH = {"dialect": "postgres", "tables": [{"name": [WAREHOUSE, "shop.orders"], "is_whole": True}]}
 
 
 @pytest.fixture
@@ -64,6 +65,8 @@ def served(tmp_path, monkeypatch):
 
 
 def plain_request(operation):
+    if operation.path.endswith("check"):
+        return {"body": BRANCH, "query": {}}
     if operation.body:
         return {"body": [complete("r")] if operation.path.endswith("batch") else complete("r"), "query": {}}
     query = {each.name: PLAIN.get(each.name) or values_of(each)[0] for each in operation.query if each.is_required}
@@ -90,7 +93,7 @@ def chosen_queries(operation, plain):
 
 def fuzz(operation, session):
     statuses, plain = Counter(), plain_request(operation)
-    roles = ["engine"] if operation.body else ["admin", "denying", "admin", "listing"]
+    roles = ["engine"] if "/lineage" in operation.path and operation.body else ["admin", "denying", "admin", "listing"]
 
     def ask(case, role=None):
         key = {"Authorization": f"Bearer slk_{role or roles[statuses.total() % len(roles)]}"}
@@ -101,7 +104,7 @@ def fuzz(operation, session):
     assert ask(operation.Case(**plain)) == 200, operation.label
     assert ask(operation.Case(**plain), "unknown") == 401, operation.label
     for query in chosen_queries(operation, plain["query"]):
-        ask(operation.Case(query=query))
+        ask(operation.Case(**plain | {"query": query}))
     patient = {"deadline": None, "suppress_health_check": list(HealthCheck), "phases": [Phase.generate]}
     for mode in MODES if operation.query or operation.body else ():
 

@@ -16,8 +16,11 @@ _WIDENINGS = (_INTEGERS, ("FLOAT", "DOUBLE"), ("CHAR", "TEXT"))
 _SYNONYMS = {
     **dict.fromkeys(("VARCHAR", "NVARCHAR"), "TEXT"),
     **dict.fromkeys(("NCHAR", "BPCHAR"), "CHAR"),
-    "SMALLSERIAL": "SMALLINT", "SERIAL": "INT", "BIGSERIAL": "BIGINT",
-    "TIMESTAMPNTZ": "TIMESTAMP", "BINARY": "VARBINARY",
+    "SMALLSERIAL": "SMALLINT",
+    "SERIAL": "INT",
+    "BIGSERIAL": "BIGINT",
+    "TIMESTAMPNTZ": "TIMESTAMP",
+    "BINARY": "VARBINARY",
 }
 _SYNONYMS_IN = {
     "snowflake": dict.fromkeys(_INTEGERS, "DECIMAL") | {"FLOAT": "DOUBLE", "CHAR": "TEXT", "DATETIME": "TIMESTAMP"},

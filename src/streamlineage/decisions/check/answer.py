@@ -169,6 +169,11 @@ def _unseen_dependants(
             "These jobs write what the branch builds, so they are taken to run the branch's SQL",
             map(str, dependants.taken_as_replaced),
         ),
+        *blind_spot_at(
+            "new_types",
+            "These jobs of the branch compute with a column whose type changes, and only a build shows what comes of it",
+            map(str, dependants.given_new_types),
+        ),
         *blind_spot_at("unlisted", "Collapsed or excluded, and so not listed", map(str, dependants.left_out)),
         *failed_readers_spot(dependants.failed),
         *blind_spots.missing_column_lineage(graph, by_column),

@@ -64,6 +64,7 @@ class Dependants:
         self.failed: set[Node] = set()
         self.left_out: set[Node] = set()
         self.taken_as_replaced: set[Node] = set()
+        self.given_new_types: set[Node] = set()
 
     def of(self, change: ChangedPlace) -> tuple[list[Dependant], int]:
         """The first dependants, and how many more there are."""
@@ -71,9 +72,12 @@ class Dependants:
         listed = {id(each.in_branch) for each in found.values()}
         for job in self._users[change.table].values():
             use, live = self._use_by(job, change), self._live_names.get(id(job))
-            # The graph clears a job whose SQL is not known.
-            if id(job) not in listed and use != "none" and not (use == "unread" and live):
+            # Where its SQL is not known, the lineage that the graph has of it decides.
+            is_cleared = use == "unread" and live and self._reads(live, change.table)
+            if id(job) not in listed and use != "none" and not is_cleared:
                 found[live or Node("job", *job.name)] = _Placed(1, use == "certain", job)
+            elif use == "none" and change.how == "changed" and self._computes_with(job, change):
+                self.given_new_types.add(live or Node("job", *job.name))
         found = self._writers(change) | found
         for node in failed_readers(self._graph, change.table) if self._has_runs else ():
             if node not in found and node not in self._branch.replaced:
@@ -141,6 +145,14 @@ class Dependants:
         # A name goes to the one table whose columns the SQL does not tell, which may not have it either.
         is_guessed = any(not self._has(table, column) for table in tables)
         return "ambiguous" if is_guessed or column in job.unplaced else "none"
+
+    def _reads(self, job: Node, table: Node) -> bool:
+        return any(read.node == table for read in self._graph.edges_into(job))
+
+    def _computes_with(self, job: ProposedJob, change: ChangedPlace) -> bool:
+        flows = (flow for write in job.writes for flow in write.flows if flow.carriage != "copy")
+        column = change.table, (change.column or "").casefold()
+        return any((self._branch.node(flow.source), flow.source_column.casefold()) == column for flow in flows)
 
     def _has(self, table: Node, column: str) -> bool:
         if (compared := self._compared.get(table)) and compared.columns:

@@ -139,15 +139,22 @@ class PlacedBranch:
         for table in proposal.tables:
             if table.is_gone:
                 self.gone[self.node(table.name)] = table.renamed_to and self.node(table.renamed_to)
-        deleted, shared = self._deleted_scripts(), set()
-        self.replaced |= dict.fromkeys(deleted)
-        for output in {write.node for job in deleted for write in graph.edges_from(job)} - self.builders.keys():
-            if all(write.node in deleted for write in graph.edges_into(output)):
-                self.gone.setdefault(output, None)
-            elif output not in self.gone:
+        self.replaced |= dict.fromkeys(self._deleted_scripts())
+        writes = (
+            each
+            for node, job in self.replaced.items()
+            if not job or job.is_understood
+            for each in graph.edges_from(node)
+        )
+        declared = {write.node for write in writes if any(method == "sql" for method, _ in write.edge.declared)}
+        shared = set()
+        for output in declared - {*self.builders, *self.tables, *self.gone}:
+            if all(write.node in self.replaced for write in graph.edges_into(output)):
+                self.gone[output] = None
+            else:
                 shared.add(str(output))
-        message = "A file that wrote these is gone. Other jobs write them too, or ran that file"
-        self.blind_spots += blind_spot_at("deleted_files", message, shared)
+        message = "The branch's files no longer write these. Other jobs write them too, or ran those files"
+        self.blind_spots += blind_spot_at("no_longer_written", message, shared)
 
     def _deleted_scripts(self) -> set[Node]:
         """The jobs that `harvest sql` declared from files that the folders no longer have."""

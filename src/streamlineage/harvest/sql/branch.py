@@ -7,11 +7,12 @@ from streamlineage.decisions.check.proposal import Proposal, ProposedColumn, Pro
 from streamlineage.harvest.proposing import add_references, dialect_name, value_flows, worth_telling
 from streamlineage.harvest.sql.files import project_path
 from streamlineage.harvest.sql.harvest import Options, trace_files
+from streamlineage.harvest.sql.scripts import Script
 from streamlineage.records.decoded import Name
 from streamlineage.sql.flows import as_lineage, doubts_in
 from streamlineage.sql.outlines import TableOutline, outlines
 from streamlineage.sql.scopes import ColumnReferences
-from streamlineage.sql.session import JobLabel, SqlSession
+from streamlineage.sql.session import SqlSession
 
 
 def propose_sql(paths: Sequence[str], options: Options) -> Proposal:
@@ -24,7 +25,7 @@ def propose_sql(paths: Sequence[str], options: Options) -> Proposal:
     unknown = [*traced.unread, *((path, "the folder has no .sql, .ddl or .hql file") for path in traced.empty_folders)]
     for script, session, ddl in traced.scripts:
         proposal.files.append(project_path(script.path))
-        proposal.jobs += _jobs(script.path, session, tables)
+        proposal.jobs += _jobs(script, session, tables)
         unknown += [*ddl.unknown, *((where, reason) for _, where, reason in session.problems)]
         unknown += [(each.where, why) for each in session.writes for why in worth_telling(doubts_in(each.columns()))]
     proposal.unknown = sorted({f"{where}: {reason}" for where, reason in unknown})
@@ -43,13 +44,13 @@ def _table(name: Name, outline: TableOutline) -> ProposedTable:
     )
 
 
-def _jobs(path: str, session: SqlSession, tables: Mapping[Name, TableOutline]) -> Iterator[ProposedJob]:
+def _jobs(script: Script, session: SqlSession, tables: Mapping[Name, TableOutline]) -> Iterator[ProposedJob]:
     troubled = {label for label, _, _ in session.problems}
-    labels: dict[JobLabel, None] = dict.fromkeys([*session.reads, *(each.label for each in session.writes), *troubled])
-    for label in labels:
+    labels = [*session.reads, *(each.label for each in session.writes), *sorted(troubled, key=str)]
+    for label in dict.fromkeys(labels or [script.label]):
         writes = [write for write in session.writes if write.label == label]
         inputs = session.reads.get(label, set()).union(*(write.content.inputs for write in writes))
-        job = ProposedJob((label.namespace, label.name or path), inputs=sorted(inputs))
+        job = ProposedJob((label.namespace, label.name or script.path), inputs=sorted(inputs))
         job.is_understood = label not in troubled
         job.alters = [name for name, outline in tables.items() if label in outline.altered_by]
         references = (session.references or {}).get(label, ColumnReferences())
