@@ -5,9 +5,9 @@ from pathlib import Path
 PAGE = Path(__file__).parents[2] / "docs/ask/decisions.md"
 
 
-def examples():
+def examples(page=PAGE):
     """Each command of the page, with the standard output that is shown under it."""
-    blocks = re.findall(r"^```console\n(.*?)^```", PAGE.read_text(), re.DOTALL | re.MULTILINE)
+    blocks = re.findall(r"^```console\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
     return [tuple(part.split("\n", 1)) for block in blocks for part in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]]
 
 
@@ -20,7 +20,7 @@ def outputs(command, lines):
         words, _, file = line.partition(" > ")
         done = command(*shlex.split(words)[1:])
         status = done.exit_code
-        assert status == 0 or "--fail-if-affected" in line, (line, done.exception)
+        assert status == 0 or (status == 3 and "echo $?" in lines), (line, done.exception)
         if file:
             Path(file).write_text(done.stdout)
         yield "" if file else done.stdout

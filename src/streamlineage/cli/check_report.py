@@ -102,7 +102,8 @@ def _sentence(row: BranchChange, shown: Callable[[str], str]) -> str:
     if kind == "cycle":
         return f"{what} comes to depend on itself, through {', '.join(shown(named(each)) for each in row['cycle'])}."
     if kind in ("changed_type", "widened_type"):
-        change = f"{'changes' if kind == 'changed_type' else 'widens'} from {before} to {after}"
+        start = f"from {before}" if row["before"] else "its type"
+        change = f"{'changes' if kind == 'changed_type' else 'widens'} {start} to {after}"
     else:
         change = f"is renamed to {after}" if row["after"] else "is removed"
     return f"{what} {change}." + ("" if row["dependants"] else " Nothing is known to break.")

@@ -128,6 +128,9 @@ class WriteTracer(Tracer):
             self.write(location(table.name), result)
             return result
         target = self.target(table)
+        if scope.references:
+            for name in names:
+                scope.references.note(name, scope.field_of(self.present(target), name).flow)
         partition = table.args.get("partition") or node.args.get("partition")
         keys = partition.expressions if partition else []
         if names and self.language.is_a("hive"):

@@ -45,8 +45,8 @@ class TableOutline:
     def alter(self, old: str | None, new: OutlinedColumn | None) -> None:
         """Adds, changes or drops a column."""
         before = self.columns.pop(old.casefold(), OutlinedColumn(old)) if old else None
-        if before and not (new and new.name.casefold() == before.name.casefold()):
-            self.without.add(before.name.casefold())
+        if before and (first := (before.former_name or before.name).casefold()) != (new and new.name.casefold()):
+            self.without.add(first)
         if new and before:
             new = OutlinedColumn(new.name, new.type or before.type, before.former_name or before.name)
         if new:

@@ -27,7 +27,6 @@ class Branch:
         self.mode = "default"
 
     def edit(self, model, old, new):
-        """As dbt would compile it: the readers of an ephemeral model hold its SQL too."""
         node = self.project.model(model)
         assert old in node["compiled_code"]
         node["compiled_code"] = node["compiled_code"].replace(old, new)
@@ -80,10 +79,15 @@ def test_an_unchanged_project_changes_nothing_and_a_rename_breaks_only_other_eng
     branch.rename_amount()
     renamed = branch.check()
     assert renamed.status == 3
-    assert renamed.changes == {
-        "renamed_column fct_orders amount euros": LTV,
-        "renamed_column stg_orders amount euros": set(),
-    }
+    if graph == "structured-logs":
+        # Those events have no column lineage, so the graph knows only the columns that other engines name.
+        assert renamed.changes == {"removed_column fct_orders amount": LTV}
+        assert f"{NAMESPACE}/shop.main.stg_orders" in renamed.spots["unknown_columns"]
+    else:
+        assert renamed.changes == {
+            "renamed_column fct_orders amount euros": LTV,
+            "renamed_column stg_orders amount euros": set(),
+        }
     assert [each["owners"] for each in renamed.answer["rows"][0]["dependants"]] == [["team:ltv"]] * 2
 
 
@@ -106,6 +110,11 @@ def test_a_model_or_test_that_the_branch_forgets_breaks_even_behind_a_star(branc
         "test.shop.unique_dim_customers_id.574bf63ca1!",
         "exposure.shop.churn!?",
     }
+
+
+def test_a_column_that_never_was_is_a_blind_spot(branch):
+    branch.edit("revenue.v1", "sum(amount)", "sum(amuont)")
+    assert branch.check().spots["missing_columns"] == ["model.shop.revenue.v1 (amuont)"]
 
 
 def test_a_removed_model_breaks_its_readers_and_a_renamed_one_is_told_apart(branch):

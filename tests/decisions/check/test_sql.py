@@ -17,7 +17,10 @@ FILES = {
     "views/daily.sql": "create view daily as select day, sum(amount) as total from orders group by day;",
     "views/wide.sql": "create view wide as select * from orders;",
 }
+TYPES = {"id": "integer", "amount": "numeric(12,2)", "note": "character varying(20)", "day": "date"}
+SCHEMA = {"schema": {"fields": [{"name": name, "type": type} for name, type in TYPES.items()]}}
 EVENTS = [
+    dataset_event(dataset("dw.public.orders", DB, facets=SCHEMA)),
     copier("ltv", "dw.public.orders", DB, "amount"),
     copier("notes", "dw.public.wide", DB, "note"),
     copier("board", "dw.public.daily", DB, "total"),
@@ -61,6 +64,7 @@ def warehouse(command):
         ("alter table orders add column extra int", {}),
         ("alter table orders alter column amount set not null", {}),
         ("alter table orders alter column amount type decimal(12, 2)", {}),
+        ("create table fresh (id int); insert into fresh values (1); grant select on fresh to all_users", {}),
         ("drop table if exists orders; " + FILES["orders.sql"], {}),
         ("create table t as select * from orders; drop table t", {}),
         ("alter table orders drop column note; alter table orders add column note varchar(20)", {}),
@@ -83,6 +87,15 @@ def warehouse(command):
 )
 def test_what_a_migration_changes(warehouse, sql, changes):
     assert warehouse.migrate(sql).changes == changes
+
+
+def test_alter_table_needs_no_schema_in_the_graph(warehouse):
+    del warehouse.others[0]
+    sql = "alter table orders alter amount type text; alter table orders drop unheard_of; alter table orders add x int"
+    assert warehouse.migrate(sql).changes == {
+        "changed_type orders amount text": LTV | DAILY | WIDE,
+        "removed_column orders unheard_of": set(),
+    }
 
 
 def test_a_folder_is_judged_as_a_whole(warehouse):
@@ -153,6 +166,8 @@ def test_what_is_not_understood_is_told_and_wrong_names_are_refused(warehouse):
         "migration.sql:3",
     ]
     assert "has none of the branch's tables" in str(warehouse.run("migration.sql", "--database", "ci").exception)
+    Path("migration.sql").write_text("create table fresh (id int)")
+    assert "has none" in str(warehouse.run("migration.sql", "--namespace", "postgres://other:5432").exception)
     assert "cannot read absent.sql" in str(warehouse.run("absent.sql").exception)
 
 

@@ -84,7 +84,7 @@ def test_a_connection_without_a_namespace_asks_for_one(project, profile, words):
 
 
 def test_a_wrong_profile_is_named_and_never_quoted(project):
-    assert "has no target prod (it has dev): give --target" in refusal(project, "--target", "prod")
+    assert "has no target prod (it has ci, dev): give --target" in refusal(project, "--target", "prod")
     project.manifest["metadata"]["adapter_type"] = "exotic"
     assert "the manifest is for exotic, but the target dev" in refusal(project)
     assert "--dialect" in refusal(project, "--namespace", "db://x")

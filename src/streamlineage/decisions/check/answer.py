@@ -63,16 +63,20 @@ def check(
 
 def _refuse_if_unrelated(branch: PlacedBranch) -> None:
     """A wrong namespace or database would otherwise pass every check."""
-    proposal = branch.proposal
-    names = [table.name for table in proposal.tables]
+    graph, proposal = branch.graph, branch.proposal
+    if not (proposal.jobs or proposal.tables):
+        raise StreamlineageError("; ".join(["the branch has no model or script", *proposal.unknown[:1]]))
+    own = [table.name for table in proposal.tables]
     if proposal.project:
-        advice = "run `harvest dbt` for production first, or give production's --namespace"
+        names, advice = own, "run `harvest dbt` for production first, or give production's --namespace"
     else:
-        names += [name for job in proposal.jobs for name in (*job.inputs, *(write.table for write in job.writes))]
         advice = "give --namespace, --database and --default-schema as production's engines send them"
-    if not names:
-        raise StreamlineageError("; ".join(["the branch names no table", *proposal.unknown[:1]]))
-    if not any(branch.graph.identity.knows(branch.node(name)) for name in names):
+        used = [name for job in proposal.jobs for name in (*job.inputs, *(write.table for write in job.writes))]
+        made = {table.name for table in proposal.tables if table.name not in table.passed_on}
+        # A script that only makes new tables needs nothing but their namespace.
+        names = [name for name in (*own, *used) if name not in made]
+        names = names or [name for name in own if not graph.reader.has_namespace(branch.node(name).namespace)]
+    if names and not any(graph.identity.knows(branch.node(name)) for name in names):
         raise StreamlineageError(f"the graph has none of the branch's tables, such as {'/'.join(names[0])}: {advice}")
 
 
@@ -101,7 +105,7 @@ def _is_worth_a_row(
 ) -> bool:
     """No person can query an ephemeral model, and a column that only a reader names may never have existed."""
     if place.column and place.column.casefold() in compared[place.table].only_cited:
-        return row["breaks"] == "certain"
+        return bool(row["breaks"])
     return bool(row["breaks"]) or not (place.table in branch.tables and branch.tables[place.table].is_ephemeral)
 
 
@@ -138,6 +142,11 @@ def _not_compared(branch: PlacedBranch, compared: Mapping[Node, TableComparison]
     return [
         *blind_spot_at("not_understood", "Part of the branch could not be read", branch.proposal.unknown),
         *blind_spot_at(
+            "missing_columns",
+            "These jobs of the branch name a column that their tables lack, and that the graph does not know either",
+            _unexplained_columns(branch, compared),
+        ),
+        *blind_spot_at(
             "new_tables",
             "The graph does not have these tables, so they are taken to be new",
             (str(table) for table in stored if not branch.is_live(table)),
@@ -153,6 +162,13 @@ def _not_compared(branch: PlacedBranch, compared: Mapping[Node, TableComparison]
             (str(table) for table, found in stored.items() if not found.has_all_types),
         ),
     ]
+
+
+def _unexplained_columns(branch: PlacedBranch, compared: Mapping[Node, TableComparison]) -> Iterator[str]:
+    lost = {column for found in compared.values() for column in found.lost}
+    for job in branch.proposal.jobs:
+        if missing := set(job.missing) - lost:
+            yield f"{job.name[1]} ({', '.join(sorted(missing))})"
 
 
 def _unseen_dependants(
@@ -171,7 +187,7 @@ def _unseen_dependants(
         ),
         *blind_spot_at(
             "new_types",
-            "These jobs of the branch compute with a column whose type changes, and only a build shows what comes of it",
+            "These jobs of the branch compute with a column whose type changes, so only a build shows their types",
             map(str, dependants.given_new_types),
         ),
         *blind_spot_at("unlisted", "Collapsed or excluded, and so not listed", map(str, dependants.left_out)),

@@ -12,7 +12,7 @@ from streamlineage.graph.results import Reached
 from streamlineage.records.tags import classifying_label
 from streamlineage.rules.events.columns import WHOLE_DATASET
 
-_Origin = tuple[Node, str]
+_ClassifiedColumn = tuple[Node, str]
 """A classified column, as its tag spells it."""
 _LiveFlows = Mapping[tuple[Node, str | None], list[Reached]]
 
@@ -50,9 +50,9 @@ def new_classified_flows(
     return found
 
 
-def _classified_columns(branch: PlacedBranch, sources: Iterable[Node]) -> dict[_Origin, set[str]]:
+def _classified_columns(branch: PlacedBranch, sources: Iterable[Node]) -> dict[_ClassifiedColumn, set[str]]:
     """Those in or upstream of the tables that the branch takes values from, each with its labels."""
-    graph, labels = branch.graph, defaultdict[_Origin, set[str]](set)
+    graph, labels = branch.graph, defaultdict[_ClassifiedColumn, set[str]](set)
     pending = list(sources)
     seen, spellings = set(pending), dict[FoldedColumn, str]()
 
@@ -73,7 +73,10 @@ def _classified_columns(branch: PlacedBranch, sources: Iterable[Node]) -> dict[_
 
 
 def _carried(
-    branch: PlacedBranch, origin: _Origin, live: _LiveFlows, uses: Mapping[Node, list[tuple[str, FoldedColumn, bool]]]
+    branch: PlacedBranch,
+    origin: _ClassifiedColumn,
+    live: _LiveFlows,
+    uses: Mapping[Node, list[tuple[str, FoldedColumn, bool]]],
 ) -> Iterator[tuple[FoldedColumn, bool]]:
     """The branch's columns that the origin's values reach, and whether every way there masks them."""
     pending = [((origin[0], origin[1].casefold()), False)]

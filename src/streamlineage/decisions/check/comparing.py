@@ -26,7 +26,7 @@ FoldedColumn = tuple[Node, str]
 
 
 class NewType(NamedTuple):
-    before: str
+    before: str | None
     after: str
     change: TypeChange
 
@@ -79,6 +79,12 @@ def renamed_tables(branch: PlacedBranch, compared: Mapping[Node, TableComparison
     return gone
 
 
+def _altered_columns(table: ProposedTable) -> dict[str, str]:
+    """ALTER TABLE shows that these are there, though the graph may not have heard of them."""
+    names = [*table.without, *(column.former_name for column in table.columns if column.former_name)]
+    return {name.casefold(): name for name in names}
+
+
 class _Comparer:
     def __init__(self, branch: PlacedBranch) -> None:
         self._branch, self._graph = branch, branch.graph
@@ -118,14 +124,18 @@ class _Comparer:
         if proposed := branch.tables.get(table):
             dropped = self._fill_columns(table, proposed, found)
             if branch.is_live(table):
+                written = (self._graph.column_lineage(write.edge) for write in self._graph.edges_into(table))
+                lineage = [name for each in written for name in each if name != WHOLE_DATASET]
                 is_altered = table in map(branch.node, proposed.passed_on)
-                self._find_lost(proposed, found, dropped, is_altered and not types)
+                if is_altered and not types:
+                    found.live = _altered_columns(proposed) | found.live
+                elif not types:
+                    described = [*(column["name"] for column in schema), *lineage]
+                    found.only_cited = found.live.keys() - map(str.casefold, described)
+                self._find_lost(proposed, found, dropped)
+                found.has_all_columns &= bool(is_altered or types or lineage)
                 self._find_renamed(table, found)
                 self._find_retyped(found, types, is_altered)
-                if found.lost and not types and not is_altered:
-                    written = (self._graph.column_lineage(write.edge) for write in self._graph.edges_into(table))
-                    described = [*(column["name"] for column in schema), *(name for each in written for name in each)]
-                    found.only_cited = found.lost.keys() - map(str.casefold, described)
         return found
 
     def _live_columns(self, table: Node) -> list[str]:
@@ -151,14 +161,13 @@ class _Comparer:
                         found.sources.setdefault(column, {})[source, column] = "copy"
         return dropped
 
-    def _find_lost(self, proposed: ProposedTable, found: TableComparison, dropped: set[str], is_blind: bool) -> None:
-        """`is_blind` says that ALTER TABLE may drop a column of which the graph has not heard."""
-        known = ({column: column for column in proposed.without} if is_blind else {}) | found.live
+    def _find_lost(self, proposed: ProposedTable, found: TableComparison, dropped: set[str]) -> None:
+        known = found.live
         # A struct's members go with it.
         absent = [each for each in known if each not in found.columns and each.partition(".")[0] not in found.columns]
         outermost = [each for each in absent if "." not in each or each.partition(".")[0] not in known]
         found.lost = {each: known[each] for each in outermost if proposed.is_whole or each in dropped}
-        found.has_all_columns = is_blind or (bool(found.live) and len(found.lost) == len(outermost))
+        found.has_all_columns = len(found.lost) == len(outermost)
 
     def _find_renamed(self, table: Node, found: TableComparison) -> None:
         """A lost column counts as renamed if ALTER TABLE says so, or if a single new column has its sources."""
@@ -196,7 +205,9 @@ class _Comparer:
             inherited = None if is_altered else self._inherited(found.sources.get(column, {}))
             before = types.get(column) or (inherited and inherited.before)
             after = proposed.type or (inherited and inherited.after) or proposed.stored_type
-            if not (before and after):
+            if is_altered and after and not before and proposed.former_name:
+                found.retyped[column] = NewType(None, after, "changed")
+            elif not (before and after):
                 found.has_all_types &= is_altered and not after
             elif (change := compare_types(before, after, self._language)) != "same":
                 found.retyped[column] = NewType(before, after, change)
