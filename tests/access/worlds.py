@@ -117,8 +117,7 @@ def history(secrets):
         *only(
             complete("h1", 8, job=JOB, inputs=["shop.orders", "shop.us"], outputs=[table, "shop.kpi", "crm.people"]),
             job_event(8, job=JOB, method="manifest", inputs=[COPY], outputs=[TABLE]),
-            fail("h2", 9, job=JOB, inputs=[TABLE], error=SECRET),
-            fail("h7", 9, job=f"{JOB}_retry", inputs=["shop.eu", "shop.orders"]),
+            fail("h2", 9, job=JOB, inputs=[TABLE, "shop.eu"], error=SECRET),
             job_event(9, job=f"hr.dw.{SECRET}", job_facets=of_dbt, inputs=["shop.eu"], outputs=[TABLE]),
             start("h3", 9, job=JOB),
             complete("h4", 9, job=JOB, namespace=f"{SECRET}-{SCHEDULER}", outputs=[dataset("plain", VAULT)]),
