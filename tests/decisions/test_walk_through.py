@@ -20,7 +20,7 @@ def outputs(command, lines):
         words, _, file = line.partition(" > ")
         done = command(*shlex.split(words)[1:])
         status = done.exit_code
-        assert status == 0 or "--fail-if-affected" in line, (line, done.exception)
+        assert status == 0 or (status == 3 and "echo $?" in lines), (line, done.exception)
         if file:
             Path(file).write_text(done.stdout)
         yield "" if file else done.stdout
