@@ -7,10 +7,6 @@ import shutil
 from functools import cache
 from pathlib import Path
 
-from jgo.env import EnvironmentBuilder
-from jgo.maven import MavenContext
-from jgo.util.java import JavaLocator
-
 from streamlineage.errors import StreamlineageError
 
 # After a crash, 4.3.2 and 4.4.0 can leave a transaction open for ever (KAFKA-20734).
@@ -43,6 +39,9 @@ def java_with_kafka() -> tuple[str, ...]:
 
 
 def _java() -> str:
+    # Imported here, since every command would otherwise wait for it.
+    from jgo.util.java import JavaLocator
+
     try:
         return str(JavaLocator(java_version=JAVA_VERSION).locate())
     except Exception as failure:  # jgo and cjdk share no base class for their errors.
@@ -70,6 +69,9 @@ def _fetch_jars(destination: Path, scratch: Path) -> None:
 
 
 def _download(scratch: Path) -> list[Path]:
+    from jgo.env import EnvironmentBuilder
+    from jgo.maven import MavenContext
+
     try:
         builder = EnvironmentBuilder(MavenContext(repo_cache=scratch / "maven"), cache_dir=scratch / "jgo")
         return list(builder.from_endpoint(_ARTIFACTS).all_jars)
