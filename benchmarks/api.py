@@ -95,7 +95,8 @@ def _count_edges(lineage):
 def _publish(lineage, stop):
     with Publisher(lineage.cluster) as publisher:
         began = time.monotonic()
-        for number, payload in enumerate(events(RATE * 3600)):
+        # Topics that were kept have had an earlier run's events, and repeats would change nothing.
+        for number, payload in enumerate(events(RATE * 3600, seed=time.time_ns())):
             if stop.wait(max(0, began + number / RATE - time.monotonic())):
                 break
             publisher.send_event(payload, "the benchmark")
