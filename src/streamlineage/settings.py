@@ -83,6 +83,8 @@ class Settings(BaseModel):
     """Replicas of new topics. The number of brokers, up to 3, unless given. From 3 up, min.insync.replicas is 2."""
     input_retention: PositiveDuration = timedelta(days=30)
     """How long a new input or dead-letters topic keeps its records."""
+    history_retention: PositiveDuration = timedelta(days=400)
+    """How long a new changes topic keeps the graph's history."""
 
     settle: Duration = timedelta(minutes=15)
     """How long a change must last before anyone is notified of it."""

@@ -8,6 +8,7 @@ import pytest
 
 from streamlineage.records import structs
 from streamlineage.records.codecs import decode, encoder
+from streamlineage.records.keys import OUTPUTS
 from streamlineage.records.models import MODELS
 from streamlineage.records.outcomes import outcome_of
 
@@ -33,7 +34,7 @@ def cut_to(record, older):
     return record
 
 
-@pytest.mark.parametrize("topic", MODELS)
+@pytest.mark.parametrize("topic", OUTPUTS)
 def test_the_first_releases_values_are_read_whole_and_written_as_it_wrote_them(topic):
     values = [value for value in VALUES if value["topic"] == topic]
     assert values

@@ -11,7 +11,7 @@ from pydantic import BaseModel, create_model
 
 from streamlineage.records.avro import fingerprint, schema_of
 from streamlineage.records.generate import fields_by_path, generated_files
-from streamlineage.records.keys import OUTPUTS
+from streamlineage.records.keys import MODELLED
 from streamlineage.records.models import MODELS, Declared, Edge, Named, Time
 from streamlineage.records.schemas import avro_schema, json_schema
 from tests.support.edge_writer import edge_value
@@ -25,6 +25,7 @@ FIRST_FINGERPRINTS = {
     "datasets": "dad6b240c496ec99",
     "jobs": "f99967592a08381c",
     "dead-letters": "5858da5e0853354a",
+    "changes": "fd979aa325015f2c",
 }
 
 
@@ -52,7 +53,7 @@ def test_the_committed_schemas_are_those_of_the_models(tmp_path):
 
 
 def test_the_committed_structs_and_defaults_are_those_of_the_models():
-    assert set(OUTPUTS) == set(MODELS)
+    assert set(MODELLED) == set(MODELS)
     for path, text in generated_files().items():
         assert path.read_text() == text, "run: make schemas"
 

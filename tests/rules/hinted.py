@@ -159,7 +159,7 @@ class Folds:
         folded = how(what, entries, 0, lambda _: self.keep)
         state.update(entries.writes)
         self.waiting += folded.forwarded
-        for output in folded.outputs:
+        for output in (each for each in folded.outputs if each.topic != "changes"):
             held = self.topics[output.topic].pop(output.key, None)
             if output.change:
                 assert output.change == ("removed" if output.value is None else "updated" if held else "added")

@@ -27,7 +27,7 @@ VARIABLE = "STREAMLINEAGE_"
 DEFAULT_FILE = Path("streamlineage.toml")
 KAFKA = ("brokers", "prefix", "kafka")
 RULES = ("default_namespace", "keep_edges_for")
-NEW_TOPICS = ("partitions", "replication_factor", "input_retention")
+NEW_TOPICS = ("partitions", "replication_factor", "input_retention", "history_retention")
 COMPLETENESS = ("run_timeout", "completeness_window")
 LATENESS = ("max_lag", "late_every")
 

@@ -21,7 +21,7 @@ from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.offsets import KafkaPartition, Partition, end_offsets, first_offsets, stable_offsets
 from streamlineage.records import avro
 from streamlineage.records.codecs import decode
-from streamlineage.records.keys import OUTPUTS, REBUILD_HEADER, SCHEMAS
+from streamlineage.records.keys import MODELLED, REBUILD_HEADER, SCHEMAS
 
 OPEN_TRANSACTION_SECONDS = 5.0
 SILENCE_SECONDS = 20.0
@@ -87,7 +87,7 @@ class Follower:
         self._progress_at = 0.0
         self._stalled_seconds = 0.0
         self._failure: KafkaError | None = None
-        self._may_hold_avro = any(topic in OUTPUTS for topic in topics)
+        self._may_hold_avro = any(topic in MODELLED for topic in topics)
         self._held: list[Message] = []
         """A batch that waits for its schemas."""
 

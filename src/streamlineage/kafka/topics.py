@@ -15,7 +15,7 @@ from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.cluster import MAX_BATCH_BYTES, REQUEST_SECONDS, Cluster
 from streamlineage.kafka.creation import TopicPlan, create_topics
 from streamlineage.records import keys
-from streamlineage.records.keys import BY_DATASET, BY_JOB, GRAPH, SCHEMAS
+from streamlineage.records.keys import BY_DATASET, BY_JOB, CHANGES, GRAPH, SCHEMAS
 from streamlineage.settings import Settings
 
 INPUT = "events"
@@ -144,6 +144,8 @@ def _describe(cluster: Cluster, names: Collection[str]) -> dict[str, FoundTopic]
 
 def _every_topic(settings: Settings) -> dict[str, WantedTopic]:
     wanted, cluster = wanted_topics(settings), settings.cluster
+    history = wanted[cluster.topic(DEAD_LETTERS)].config | {"retention.ms": _millis(settings.history_retention)}
+    wanted[cluster.topic(CHANGES)] = WantedTopic(history, partitions=1)
     return wanted | {cluster.topic(topic): wanted[cluster.topic(META)] for topic in (HARVESTS, SCHEMAS)}
 
 

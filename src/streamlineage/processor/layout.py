@@ -19,10 +19,11 @@ from streamlineage.kafka.meta import (
 from streamlineage.kafka.offsets import end_offsets
 from streamlineage.kafka.schemas import publish_schemas
 from streamlineage.kafka.topics import INPUT, META, FoundTopic, describe_topics, ensure_topics, internal_topics
+from streamlineage.processor.recording import start_recording
 from streamlineage.reading.naming.names import GENERATION
 from streamlineage.records.avro import AvroSchemas, schema_of
 from streamlineage.records.codecs import Encoder, encoder
-from streamlineage.records.keys import GRAPH, OUTPUTS
+from streamlineage.records.keys import CHANGES, GRAPH, MODELLED
 from streamlineage.settings import GRAPH_RULES, Settings
 
 REBUILD = "run `streamlineage rebuild`"
@@ -49,6 +50,11 @@ class Layout(NamedTuple):
     def generation(self) -> int:
         """The GENERATION of the release that began this graph, at its first start or its last rebuild."""
         return self.settings.names.generation
+
+    @property
+    def keeps_history(self) -> bool:
+        """False where Kafka refuses the changes topic."""
+        return self.settings.cluster.topic(CHANGES) in self.partitions
 
     @property
     def record_bytes(self) -> int:
@@ -83,6 +89,8 @@ def prepare_layout(settings: Settings) -> Layout:
 
 def layout_of(settings: Settings, found: Mapping[str, FoundTopic], recorded: Mapping[str, Any]) -> Layout:
     cluster, topics = settings.cluster, recorded["topics"]
+    if history := start_recording(settings):
+        found = {**found, cluster.topic(CHANGES): history._replace(partitions=1)}
     unwritten = (cluster.topic(INPUT), cluster.topic(META))
     limits = {
         f"max.message.bytes of the topic {name}": int(topic.config["max.message.bytes"])
@@ -176,8 +184,8 @@ def _encoders(settings: Settings, recorded: Mapping[str, Any]) -> dict[str, Enco
     which = usual_schemas(recorded) if settings.avro_schemas == "auto" else settings.avro_schemas
     if settings.value_format == "avro":
         log.info("writing Avro with the %s schemas", which)
-        publish_schemas(settings, {topic: schema_of(topic, which) for topic in OUTPUTS})
-    return {topic: encoder(topic, settings.value_format, which) for topic in OUTPUTS}
+        publish_schemas(settings, {topic: schema_of(topic, which) for topic in MODELLED})
+    return {topic: encoder(topic, settings.value_format, which) for topic in MODELLED}
 
 
 def check_unchanged(settings: Settings, recorded: Mapping[str, Mapping[str, Any]]) -> None:

@@ -5,22 +5,24 @@
                 │       └────────┤       ▲
                 └────────────────────────┘
 
-Each stage may also write to dead-letters. A record for a partition that this worker owns does not go through the
-internal topic: it is applied in the same batch, unless the batch is out of time. Either way it may overtake others,
-which the rules allow. So the host's speed decides only when an event takes effect.
+Each stage may also write to dead-letters, and the last two to changes. A record for a partition that this worker owns
+does not go through the internal topic: it is applied in the same batch, unless the batch is out of time. Either way it
+may overtake others, which the rules allow. So the host's speed decides only when an event takes effect.
 """
 
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterator, Mapping
+from itertools import chain
+from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
 from streamlineage.kafka.offsets import Partition
 from streamlineage.kafka.topics import INPUT, STATEFUL
 from streamlineage.processor.backends.interface import Arrival, Backend, UncommittedWork
+from streamlineage.processor.forwarding import RecordGroup
 from streamlineage.processor.stages import StageResult, Stages
 from streamlineage.processor.store import PartitionStore
 from streamlineage.records.outputs import Output
@@ -136,28 +138,42 @@ class BatchLoop:
         is_late = False
         for topic, waiting in self._waiting.items():
             while waiting:
-                number, records = waiting.popitem()
                 if not is_late:
-                    records = self._apply((topic, number), records, deadline)
+                    self._apply(topic, deadline)
                     is_late = self._stopwatch() > deadline
-                self._work.records += [(topic, number, key, value, oldest // 1000, None) for key, value in records]
+                while is_late and waiting:
+                    number, records = waiting.popitem()
+                    self._work.records += [(topic, number, key, value, oldest // 1000, None) for key, value in records]
 
-    def _apply(self, partition: Partition, records: KeysAndValues, deadline: float) -> KeysAndValues:
-        """Applies records to one partition's state, and returns those that it had no time for.
+    def _apply(self, topic: str, deadline: float) -> None:
+        """Applies what waits for a stage, and leaves waiting what it has no time for.
 
-        It always applies one group, so that every batch gets somewhere.
+        What a group sends to this stage is applied before the next group, as it would be if the batch ended there. It
+        always applies one group, so that every batch gets somewhere.
         """
-        now = self._clock()
-        stage, store = self._stages.stateful[partition[0]], self._open(partition, now)
-        groups = iter(stage.group(records))
-        for group in groups:
+        now, stage, waiting = self._clock(), self._stages.stateful[topic], self._waiting[topic]
+        numbers: dict[bytes, int] = {}
+        stores: dict[int, PartitionStore] = {}
+        queues: list[Iterator[RecordGroup[Any]]] = []
+        while waiting or queues:
+            if waiting:
+                numbers |= {key: number for number, records in waiting.items() for key, _ in records}
+                queues.append(iter(stage.group([record for records in waiting.values() for record in records])))
+                waiting.clear()
+            if (group := next(queues[-1], None)) is None:
+                queues.pop()
+                continue
+            if (store := stores.get(number := numbers[group.key])) is None:
+                store = stores[number] = self._open((topic, number), now)
             result = stage.apply(group, store.reader(group.key), now)
             store.write(group.key, result.writes)
             self._route(result, group.key, now, now)
             if self._stopwatch() > deadline:
                 break
-        self._close(partition, store, now)
-        return [(group.key, value) for group in groups for value in group.values]
+        for group in chain.from_iterable(queues):
+            waiting[numbers[group.key]] += [(group.key, value) for value in group.values]
+        for number, store in stores.items():
+            self._close((topic, number), store, now)
 
     def _sweep(self) -> None:
         """Expires state in every owned partition, since one may get no more events."""

@@ -11,6 +11,7 @@ from streamlineage.processor.backends.memory import MemoryBackend, MemoryCluster
 from streamlineage.processor.loop import BatchLoop
 from streamlineage.processor.stages import Stages
 from streamlineage.records import codecs
+from streamlineage.records.keys import CHANGES
 from streamlineage.records.outputs import Output
 from streamlineage.records.times import now_micros
 from streamlineage.settings import Settings
@@ -20,12 +21,14 @@ class Replay:
     """A processor in memory that keeps the current records. It serves `replay` and `--from`."""
 
     def __init__(self, settings: Settings, topics: Collection[str] | None = None) -> None:
-        """Only the records of `topics` are kept, if it is given."""
+        """Only the records of `topics` are kept, if it is given. History is made only if they include its topic."""
+        self.changes: list[tuple[bytes, bytes]] = []
+        """The keys and values of the changes topic, in order."""
         self.settings, self._topics = settings, topics
         self._records: dict[str, dict[bytes, bytes]] = defaultdict(dict)
         self._count = self._now = 0
         self._cluster = MemoryCluster(1, self._keep)
-        self._stages = Stages(settings)
+        self._stages = Stages(settings, keeps_history=CHANGES in (topics or ()))
         backend = MemoryBackend(self._cluster)
         backend.assign(self._cluster.waiting)
         self._loop = BatchLoop(backend, self._stages, defaultdict(lambda: 1), clock=lambda: self._now)
@@ -50,7 +53,9 @@ class Replay:
 
     def _keep(self, record: Outgoing) -> None:
         topic, _, key, value, _, _ = record
-        if value is None:
+        if topic == CHANGES and value:
+            self.changes.append((key, value))
+        elif value is None:
             self._records[topic].pop(key, None)
         elif self._topics is None or topic in self._topics:
             self._records[topic][key] = value

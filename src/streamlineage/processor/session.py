@@ -11,7 +11,7 @@ import orjson
 from confluent_kafka import TopicPartition
 
 from streamlineage.kafka.offsets import KafkaPartition
-from streamlineage.kafka.topics import DEAD_LETTERS, STATEFUL
+from streamlineage.kafka.topics import STATEFUL
 from streamlineage.processor.backends.interface import UncommittedWork
 from streamlineage.processor.backends.quix import QuixBackend
 from streamlineage.processor.directory import StateDirectory
@@ -23,7 +23,7 @@ from streamlineage.processor.pausing import RebuildWatch
 from streamlineage.processor.stages import Stages
 from streamlineage.processor.store import StoreError
 from streamlineage.processor.watchdog import Watchdog
-from streamlineage.records.keys import GRAPH
+from streamlineage.records.keys import MODELLED
 from streamlineage.settings import Settings
 
 _BATCH_SECONDS = 1.0
@@ -62,8 +62,8 @@ class Session:
         self.backend = backend = QuixBackend(settings, directory.path, directory.worker_id, layout.batch_bytes, self)
         self._loop = BatchLoop(
             backend,
-            Stages(settings, layout.record_bytes, layout.encoders),
-            {topic: layout.partitions[self._cluster.topic(topic)] for topic in (*STATEFUL, *GRAPH, DEAD_LETTERS)},
+            Stages(settings, layout.record_bytes, layout.encoders, layout.keeps_history),
+            {topic: layout.partitions.get(self._cluster.topic(topic), 1) for topic in (*STATEFUL, *MODELLED)},
             settings.run_retention // timedelta(milliseconds=1),
             _pace(settings, backend.transaction_seconds),
         )

@@ -18,21 +18,27 @@ from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.offsets import RecordSource
 from streamlineage.processor.failures import Failures
 from streamlineage.processor.forwarding import Arrived, RecordGroup, addressed, alone, by_dataset, by_run
+from streamlineage.processor.recording import CauseOf, change_records
 from streamlineage.processor.tally import Tally
 from streamlineage.reading.events import EventReader
 from streamlineage.records import codecs
+from streamlineage.records.changes import EXPIRY, Changed
 from streamlineage.records.decoded import Name
-from streamlineage.records.keys import BY_DATASET, BY_JOB, GRAPH
+from streamlineage.records.keys import BY_DATASET, BY_JOB, CHANGES, MODELLED
 from streamlineage.records.outputs import Output
-from streamlineage.records.structs import DeadLetter
+from streamlineage.records.structs import Cause, DeadLetter
+from streamlineage.records.times import NEVER
 from streamlineage.rules import limits
 from streamlineage.rules.datasets.merge import merge
 from streamlineage.rules.datasets.reports import DatasetReport, Reporter
+from streamlineage.rules.dumping import FoldItem
 from streamlineage.rules.events.observation import Observation
 from streamlineage.rules.events.signals import AnySignal, Signal
+from streamlineage.rules.events.triggers import UNKNOWN, Trigger
 from streamlineage.rules.fold import fold, fold_signal
 from streamlineage.rules.forgetting import forget_dataset, forget_job
 from streamlineage.rules.limits import TooLargeError
+from streamlineage.rules.metadata.merging import method_of
 from streamlineage.rules.storage.entries import Entries
 from streamlineage.settings import Settings
 
@@ -70,8 +76,13 @@ class Stages:
         settings: Settings,
         record_bytes: int = limits.EVENT_BYTES,
         encoders: Mapping[str, codecs.Encoder] | None = None,
+        keeps_history: bool = False,
     ) -> None:
-        """`record_bytes` is the size of the largest record that the topics take."""
+        """`record_bytes` is the size of the largest record that the topics take.
+
+        Without `keeps_history`, no record is made for the changes topic.
+        """
+        self._keeps_history = keeps_history
         self.tally = Tally()
         forget_silent_job = partial(forget_job, keep_edges_for=settings.kept_micros)
         self.stateful = {
@@ -84,9 +95,7 @@ class Stages:
         self._failures = Failures()
         self._kept_micros = settings.kept_micros
         self._record_bytes = record_bytes
-        self._encoders = encoders or {
-            topic: codecs.encoder(topic, settings.value_format) for topic in (*GRAPH, "dead-letters")
-        }
+        self._encoders = encoders or {topic: codecs.encoder(topic, settings.value_format) for topic in MODELLED}
 
     def start_over(self) -> None:
         """Forgets what was reported to datasets. Call it when the work since the last commit may have been lost."""
@@ -104,7 +113,8 @@ class Stages:
                 if self._is_large(records[0][1]):
                     self._try_alone(report for _, report in Reporter().reports([event], None))
             else:
-                records = [self._forwarded(report, source) for report in event]
+                time, trigger = _origin_of(event)
+                records = [self._forwarded(report, source, time, trigger) for report in event]
                 self._try_alone(
                     [report for report in event if isinstance(report, DatasetReport)] if len(event) > 1 else ()
                 )
@@ -128,14 +138,20 @@ class Stages:
         is_derived = hints is not None and hints.is_derived
         try:
             folded = fold(group.items, entries, now, self._kept_micros)
-            result = self._checked(group.key, folded.outputs, entries)
+            time, trigger = group.time(-1), folded.trigger
+            if folded.blurs_history and self._keeps_history and time > min(map(group.time, range(len(events)))):
+                return _one_by_one(BY_JOB, group)
+            result = self._checked(
+                group.key, folded.outputs, entries, lambda _: _cause(trigger, max(time, folded.counts_from), now)
+            )
             # A duplicate reports too, so that sending an event again supplies what a dataset once refused.
             if not (hints and (hints.is_internal or hints.is_expired)):
                 reports = self._reporter.reports(events, folded.run, again=len(folded.applied) < len(events))
                 result.records += [
-                    self._forwarded(report, sources[topic_partition]) for topic_partition, report in reports
+                    self._forwarded(report, sources[place], group.envelopes[place].time, trigger)
+                    for place, report in reports
                 ]
-            result.records += [self._forwarded(item, sources[0]) for item in folded.forwarded]
+            result.records += [self._forwarded(item, sources[0], time, trigger) for item in folded.forwarded]
         except Exception as error:
             self._reporter.forget()
             if len(events) > 1:
@@ -158,7 +174,7 @@ class Stages:
     def merge(self, group: RecordGroup[DatasetReport], read_state: ReadState, now: int) -> StageResult:
         """MERGE: applies reports to one dataset."""
         try:
-            result, accepted_times = self._merged(group.key, group.items, read_state)
+            result, accepted_times = self._merged(group.key, group.items, read_state, _causes(group, now))
         except Exception as error:
             if len(group.items) > 1:
                 return _one_by_one(BY_DATASET, group)
@@ -173,8 +189,9 @@ class Stages:
         entries, [(signal, _)], [source] = Entries(read_state), group.items, group.sources
         try:
             folded = fold_signal(signal, entries, now, self._kept_micros)
-            result = self._checked(group.key, folded.outputs, entries)
-            result.records += [self._forwarded(item, source) for item in folded.forwarded]
+            time, trigger = group.time(0), folded.trigger
+            result = self._checked(group.key, folded.outputs, entries, lambda _: _cause(trigger, time, now))
+            result.records += [self._forwarded(item, source, time, trigger) for item in folded.forwarded]
         except Exception as error:
             missing = "the event was applied, except for what it shows of other runs and jobs"
             letter = self._failures.dead_letter(BY_JOB, group.key, error, source, group.key, now, missing)
@@ -183,11 +200,11 @@ class Stages:
         return result
 
     def _merged(
-        self, key: bytes, reports: list[tuple[DatasetReport, int]], read_state: ReadState
+        self, key: bytes, reports: list[tuple[DatasetReport, int]], read_state: ReadState, cause_of: CauseOf | None
     ) -> tuple[StageResult, list[int]]:
         entries = Entries(read_state)
         outputs, accepted_times = merge(reports, entries)
-        return self._checked(key, outputs, entries), accepted_times
+        return self._checked(key, outputs, entries, cause_of), accepted_times
 
     def _refused(
         self, group: RecordGroup[DatasetReport], error: Exception, read_state: ReadState, now: int
@@ -200,7 +217,8 @@ class Stages:
             # The rest of the event has taken effect, and is counted. So as little as possible is left out here.
             facets = sorted({name.partition(" ")[0] for _, _, values in report.metadata for name in values})
             try:
-                result = self._merged(group.key, [(replace(report, metadata=[]), digest)], read_state)[0]
+                bare = [(replace(report, metadata=[]), digest)]
+                result = self._merged(group.key, bare, read_state, _causes(group, now))[0]
             except Exception:
                 facets.append("lifecycle")
             missing = f"the event was applied, except for the {', '.join(facets)} of {'/'.join(report.dataset)}"
@@ -213,7 +231,8 @@ class Stages:
     ) -> StageResult:
         entries, (namespace, name) = Entries(read_state), orjson.loads(key)
         try:
-            return self._checked(key, forget((namespace, name), entries, now), entries)
+            outputs = forget((namespace, name), entries, now)
+            return self._checked(key, outputs, entries, lambda _: _cause(Trigger(EXPIRY), now, now))
         except StreamlineageError:
             raise
         except Exception:
@@ -225,24 +244,29 @@ class Stages:
         for report in reports:
             output, value = self._forwarded(report, ("", 0, 0))
             if self._is_large(value):
-                self._merged(output.key, [(report, 0)], lambda _: None)
+                self._merged(output.key, [(report, 0)], lambda _: None, None)
 
     def _is_large(self, value: bytes | None) -> bool:
         return len(value or b"") * _GROWTH > self._record_bytes
 
-    def _forwarded(self, item: Observation | AnySignal | DatasetReport, source: RecordSource) -> tuple[Output, bytes]:
-        topic, key, value = addressed(item, source)
+    def _forwarded(
+        self, item: FoldItem, source: RecordSource, time: int = NEVER, trigger: Trigger = UNKNOWN
+    ) -> tuple[Output, bytes]:
+        topic, key, value = addressed(item, source, time, trigger)
         if len(key) + len(value) > self._record_bytes:
             raise TooLargeError("bytes in what is read from the event", len(key) + len(value), self._record_bytes)
         return Output(topic, key, None), value
 
-    def _checked(self, key: bytes, outputs: list[Output], entries: Entries) -> StageResult:
+    def _checked(self, key: bytes, outputs: list[Output], entries: Entries, cause_of: CauseOf | None) -> StageResult:
         """Encodes the outputs, and raises TooLargeError if one of them or of the state writes is too large.
 
         A record that Kafka refuses would fail its transaction for ever.
         """
-        records, limit = [], self._record_bytes
+        records, changes, limit = [], [], self._record_bytes
         for output in outputs:
+            if type(output) is Changed:
+                changes.append(output)
+                continue
             value = None if output.value is None else self._encoders[output.topic](output.value)
             if value and (size := len(value) + len(output.key)) > limit:
                 raise TooLargeError(f"bytes in a record for the {output.topic} topic", size, limit)
@@ -250,6 +274,8 @@ class Stages:
         for name, (value, _) in entries.writes.items():
             if value and (size := len(value) + len(key) + len(name)) > limit:
                 raise TooLargeError("bytes in an entry of the state", size, limit)
+        if changes and cause_of and self._keeps_history:
+            records += change_records(changes, cause_of, self._encoders[CHANGES], limit)
         return StageResult(records, entries.writes)
 
     def _letter(self, letter: Output) -> tuple[Output, bytes]:
@@ -258,6 +284,24 @@ class Stages:
         return letter, self._encoders[letter.topic](letter.value)
 
 
+def _origin_of(items: list[FoldItem]) -> tuple[int, Trigger]:
+    """Returns the time and the trigger of a dataset event's items, or of those in a line of a backup."""
+    first = items[0]
+    if not isinstance(first, DatasetReport) or first.event_time is None:
+        return NEVER, Trigger("restore")
+    if first.erasure:
+        return first.event_time, Trigger("correction")
+    return first.event_time, Trigger("declaration", method=method_of(first.metadata[-1][0]) if first.metadata else None)
+
+
+def _cause(trigger: Trigger, time: int, now: int) -> Cause:
+    return trigger.cause(now if time == NEVER else time, now)
+
+
+def _causes(reports: RecordGroup[DatasetReport], now: int) -> CauseOf:
+    return lambda place: _cause(reports.trigger(place), reports.time(place), now)
+
+
 def _one_by_one(topic: str, group: RecordGroup[Any]) -> StageResult:
-    """Sends the records round again singly, so that only the one at fault becomes a dead letter."""
+    """Sends the records round again singly, so that each has its own changes, or only one becomes a dead letter."""
     return StageResult([(Output(topic, group.key, None), alone(value)) for value in group.values])

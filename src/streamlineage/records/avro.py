@@ -16,7 +16,7 @@ import orjson
 from msgspec import Struct, to_builtins
 
 from streamlineage.errors import StreamlineageError, UnknownFormatError
-from streamlineage.records.keys import FORMAT_VERSION, OUTPUTS, SCHEMAS, encode_key, to_json
+from streamlineage.records.keys import FORMAT_VERSION, MODELLED, SCHEMAS, encode_key, to_json
 
 AvroSchemas = Literal["first", "newest"]
 """Which schemas a worker writes with. The first release's subscribers read only the first, so those never change."""
@@ -117,7 +117,7 @@ def _find(header: bytes) -> Any:
 
 @cache
 def _add_own(which: AvroSchemas) -> None:
-    for topic in OUTPUTS:
+    for topic in MODELLED:
         _add(schema_of(topic, which))
 
 

@@ -11,11 +11,17 @@ BY_JOB, BY_DATASET = "by-job", "by-dataset"
 GRAPH = ("edges", "columns", "runs", "datasets", "jobs")
 """The topics that hold the graph, by their names after the prefix."""
 OUTPUTS = (*GRAPH, "dead-letters")
+"""The topics that a worker cannot do without, and that a rebuild brings up to date."""
+CHANGES = "changes"
+"""The graph's history. It has one partition, so that all its records are in one order."""
+MODELLED = (*OUTPUTS, CHANGES)
 """Every topic whose records have a model."""
 META = "meta"
 LAYOUT = b"layout"
 COLLAPSE = b"collapse"
 """A key of the meta topic. It is apart from the layout, so that a worker's write cannot undo a rebuild's."""
+HISTORY_OFF = b"history-off"
+"""A key of the meta topic, which has a value while changes go unrecorded."""
 SCHEMAS = "schemas"
 """The topic that holds each Avro schema that a worker has written with."""
 REBUILD_HEADER = "rebuild"

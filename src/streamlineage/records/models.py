@@ -366,6 +366,89 @@ class DeadLetter(Record):
     observed_time: Time
 
 
+class DeclaredMethod(Part):
+    """One method's declaration of an edge, without its time."""
+
+    method: str
+    fed_by: list[Named] | None
+    reason: str | None
+
+
+class EdgeState(Part):
+    """An edge, without the run and the times that it cites."""
+
+    observed: bool
+    """A run shows it."""
+    fed_by: list[Named] | None
+    declared: list[DeclaredMethod]
+
+
+class SchemaColumn(Part):
+    """A column of a schema, without its description."""
+
+    name: str
+    type: str | None
+
+
+class LifecycleState(Part):
+    """A dataset's drops, renames and other names, as its record gives them."""
+
+    lifecycle: Lifecycle
+    incarnation: Time | None
+    dropped_at: Time | None
+    aliases: list[Alias]
+    renamed_to: Alias | None
+
+
+class ChangedState(Part):
+    """Something before or after it changed. One field is set, by the kind of the change."""
+
+    edge: EdgeState | None
+    """For `read` and `write`."""
+    inputs: list[InputColumn] | None
+    """For `column`."""
+    columns: list[SchemaColumn] | None
+    """For `schema`."""
+    owners: list[Owner] | None
+    lifecycle: LifecycleState | None
+
+
+class Cause(Part):
+    """What brought a change about. The fields that do not apply are null."""
+
+    kind: str
+    """`run`, `declaration`, `outcome` (a run turned out to have moved no data), `inference`, `roster`, `retirement`,
+    `correction`, `restore`, `rebuild`, `expiry` or `unknown`. Expect others."""
+    event_time: Time
+    """That of the event that caused it. A rebuild, an expiry and some lines of a backup have the processor's time."""
+    observed_time: Time
+    """When the processor wrote this record."""
+    job: Named | None
+    run_id: str | None
+    method: str | None
+    """A declaration's capture method."""
+    code_version: str | None
+    rebuild: int | None
+    """The number of the rebuild."""
+
+
+class GraphChange(Record):
+    """A real change of the graph. A run that only shows again what was known gives none."""
+
+    kind: str
+    """`read` or `write` for an edge, `column` for a column's sources, `schema`, `owners` or `lifecycle`. `start` is no
+    change: it says that earlier ones may be missing. Pass over a kind that you do not know."""
+    job: Named | None
+    dataset: Named | None
+    column: str | None
+    before: ChangedState | None
+    """Null where there was nothing: no edge, no sources, no schema, no owner, or no drop, rename or symlink."""
+    after: ChangedState | None
+    is_cut: bool
+    """The record would have been too large, so its states lack their lists."""
+    cause: Cause
+
+
 MODELS: dict[str, type[Record]] = {
     "edges": Edge,
     "columns": ColumnLineage,
@@ -373,5 +456,6 @@ MODELS: dict[str, type[Record]] = {
     "datasets": Dataset,
     "jobs": Job,
     "dead-letters": DeadLetter,
+    "changes": GraphChange,
 }
 """The model of each output topic, by the topic's name after the prefix."""

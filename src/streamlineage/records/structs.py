@@ -251,3 +251,58 @@ class DeadLetter(Record, kw_only=True):
     offset: int
     payload: str
     observed_time: str
+
+
+class DeclaredMethod(Struct, kw_only=True, gc=False):
+    method: str
+    fed_by: list[Named] | None
+    reason: str | None
+
+
+class EdgeState(Struct, kw_only=True, gc=False):
+    observed: bool
+    fed_by: list[Named] | None
+    declared: list[DeclaredMethod]
+
+
+class SchemaColumn(Struct, kw_only=True, gc=False):
+    name: str
+    type: str | None
+
+
+class LifecycleState(Struct, kw_only=True, gc=False):
+    lifecycle: Lifecycle
+    incarnation: str | None
+    dropped_at: str | None
+    aliases: list[Alias]
+    renamed_to: Alias | None
+
+
+class ChangedState(Struct, kw_only=True, gc=False):
+    edge: EdgeState | None
+    inputs: list[InputColumn] | None
+    columns: list[SchemaColumn] | None
+    owners: list[Owner] | None
+    lifecycle: LifecycleState | None
+
+
+class Cause(Struct, kw_only=True, gc=False):
+    kind: str
+    event_time: str
+    observed_time: str
+    job: Named | None
+    run_id: str | None
+    method: str | None
+    code_version: str | None
+    rebuild: int | None
+
+
+class GraphChange(Record, kw_only=True):
+    kind: str
+    job: Named | None
+    dataset: Named | None
+    column: str | None
+    before: ChangedState | None
+    after: ChangedState | None
+    is_cut: bool
+    cause: Cause

@@ -18,8 +18,9 @@ An event reads and writes its own run, that run's parents and the job. Nothing w
 
 from collections.abc import Callable
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+from streamlineage.records.changes import OUTCOME, OWNERS, RUN, Changed
 from streamlineage.records.decoded import Name
 from streamlineage.records.outputs import Output
 from streamlineage.records.times import NEVER, format_time
@@ -31,22 +32,26 @@ from streamlineage.rules.datasets.provisional_reports import provisional_reports
 from streamlineage.rules.datasets.reports import DatasetReport
 from streamlineage.rules.edges.declarations import note_job_event
 from streamlineage.rules.edges.references import reference_reports
-from streamlineage.rules.events.observation import Observation
+from streamlineage.rules.events.observation import RUNNING, Observation
 from streamlineage.rules.events.signals import (
     AnySignal,
     EventWithoutJob,
     ExclusionSignal,
     FinishedStep,
+    InputFilter,
     JobOfRun,
     JobSummary,
+    JobUnlisted,
     ParentOverride,
     RosterListing,
     RosterMember,
+    StepInference,
     VersionSeen,
 )
+from streamlineage.rules.events.triggers import UNKNOWN, Trigger
 from streamlineage.rules.jobs.updating import JobUpdate
 from streamlineage.rules.runs.lineage import lineage_of
-from streamlineage.rules.runs.merging import MergedRun, load_run, run_key
+from streamlineage.rules.runs.merging import MergedRun, load_run, run_key, value_of
 from streamlineage.rules.runs.parent_overrides import await_override, note_override
 from streamlineage.rules.runs.records import run_record
 from streamlineage.rules.runs.signalling import RunSignal, receive, receive_override, steps_of
@@ -73,6 +78,11 @@ class Folded(Struct, gc=False):
     run: MergedRun | None = None
     forwarded: list[Observation | AnySignal | DatasetReport] = []
     """What must be sent on, to the folds of other keys and to datasets."""
+    trigger: Trigger = field(default_factory=lambda: UNKNOWN)
+    counts_from: int = NEVER
+    """The run's evidence time. A late event of the run changes the job as of then."""
+    blurs_history: bool = False
+    """Whether the events, if applied one by one, might have given other changes or given them earlier."""
 
 
 def fold(events: Digested, entries: Entries, now: int, keep_edges_for: KeepEdgesFor) -> Folded:
@@ -84,14 +94,18 @@ def fold(events: Digested, entries: Entries, now: int, keep_edges_for: KeepEdges
     name, run_id, observed_time, folded = first.job, first.run_id, format_time(now), Folded()
     if run_id and first.hints and first.hints.is_expired:
         job = JobUpdate(name, entries, keep_edges_for(name), observed_time, folded.outputs)
+        folded.trigger = Trigger("restore", name, run_id)
         return _restore_run(events, run_id, job, folded)
-    run, before = None, NEVER
+    run, before, was_under_way = None, NEVER, False
     if run_id is not None:
         folded.run = run = load_run(entries, run_id, first.is_internal) or MergedRun()
-        before = run.evidence_time()
+        before, was_under_way = run.evidence_time(), max(run.newest[RUNNING:]) != NEVER
         _add_events(run, run_id, events, entries, folded)
-    elif note_job_event(entries, first, digest):
-        folded.accepted = folded.applied = [first]
+        folded.trigger = _trigger_of_run(name, run_id, run, before != NEVER and run.evidence_time() == NEVER)
+    else:
+        folded.trigger = _trigger_of_job_event(first)
+        if note_job_event(entries, first, digest):
+            folded.accepted = folded.applied = [first]
     for event in folded.applied:
         if event.hints or event.derived:
             folded.forwarded += [*(event.hints.signals if event.hints else ()), *(event.derived or ())]
@@ -107,9 +121,12 @@ def fold(events: Digested, entries: Entries, now: int, keep_edges_for: KeepEdges
         folded.outputs.append(run_record(run, name, run_id, observed_time))
         if (lineage := lineage_of(run, run_id)) or before != NEVER:
             job.count(run_id, run.parents, before, lineage)
+            folded.counts_from = lineage.time if lineage else NEVER
     if (hints := run.hints if run else first.hints) and hints.gaps:
         job.note_gaps(max(run.newest) if run else first.time, hints.gaps)
     job.publish(folded.applied, run.completed_time() if run else NEVER)
+    if run and len(folded.applied) > 1:
+        folded.blurs_history = was_under_way or job.is_unlisted or _owners_vary(folded)
     folded.forwarded += reference_reports(folded.outputs)
     return folded
 
@@ -128,8 +145,11 @@ def fold_signal(signal: AnySignal, entries: Entries, now: int, keep_edges_for: K
     if isinstance(signal, ExclusionSignal | JobSummary):
         job = JobUpdate(signal.job, entries, keep, observed_time, folded.outputs)
         if isinstance(signal, JobSummary):
+            folded.trigger = Trigger("restore", signal.job)
             job.restore(signal)
         else:
+            kind = "roster" if isinstance(signal, JobUnlisted | InputFilter) else "correction"
+            folded.trigger = Trigger(kind, signal.job)
             job.exclude(signal)
         job.publish([])
     else:
@@ -137,6 +157,26 @@ def fold_signal(signal: AnySignal, entries: Entries, now: int, keep_edges_for: K
             _tell_run(signal, run_id, entries, keep, observed_time, folded)
     folded.forwarded += reference_reports(folded.outputs)
     return folded
+
+
+def _trigger_of_run(job: Name, run_id: str, run: MergedRun, is_overturned: bool, kind: str = RUN) -> Trigger:
+    version = value_of(run.facts, "code_version")
+    return Trigger(OUTCOME if is_overturned else kind, job, run_id, None if version is None else str(version))
+
+
+def _trigger_of_job_event(event: Observation) -> Trigger:
+    if event.retires:
+        return Trigger("retirement", event.job)
+    version, method = event.facts.get("code_version"), event.declares.method if event.declares else None
+    return Trigger("declaration", event.job, None, None if version is None else str(version), method)
+
+
+def _owners_vary(folded: Folded) -> bool:
+    """Whether the job's owners changed, or the events disagree about them."""
+    named = {event.job_metadata["owners"] for event in folded.applied if "owners" in event.job_metadata}
+    if len(named) != 1:
+        return bool(named)
+    return any(isinstance(output, Changed) and output.aspect.kind == OWNERS for output in folded.outputs)
 
 
 def _restore_run(events: Digested, run_id: str, job: JobUpdate, folded: Folded) -> Folded:
@@ -181,6 +221,11 @@ def _tell_run(signal: RunSignal, run_id: str, entries: Entries, keep: int, now: 
     run = load_run(entries, run_id) or MergedRun()
     before, override, earlier = run.evidence_time(), run.override(), lineage_of(run, run_id)
     receive(run, signal)
+    if folded.trigger.kind != OUTCOME:
+        kind = "inference" if isinstance(signal, StepInference) else RUN
+        folded.trigger = _trigger_of_run(
+            signal.job, run_id, run, before != NEVER and run.evidence_time() == NEVER, kind
+        )
     folded.forwarded += provisional_reports(run, signal.job, run_id)
     entries.save(run_key(run_id), pack(run), expires=True)
     if run.timeline and run.override() != override:

@@ -34,9 +34,9 @@ from quixstreams.state.rocksdb import RocksDBOptions
 
 from streamlineage.errors import KafkaUnavailableError
 from streamlineage.kafka.offsets import KafkaPartition, Partition
-from streamlineage.kafka.topics import DEAD_LETTERS, INPUT, STATEFUL
+from streamlineage.kafka.topics import INPUT, STATEFUL
 from streamlineage.processor.backends.interface import Arrival, UncommittedWork
-from streamlineage.records.keys import GRAPH
+from streamlineage.records.keys import MODELLED
 from streamlineage.settings import Settings
 
 _MIB = 1024 * 1024
@@ -225,7 +225,7 @@ class QuixBackend(Application):
         self._batch: list[Arrival] = []
         self._last_offsets: dict[Partition, int] = {}
         """The last committed offset of each partition that this worker owns."""
-        self._names = {topic: settings.cluster.topic(topic) for topic in (INPUT, *STATEFUL, *GRAPH, DEAD_LETTERS)}
+        self._names = {topic: settings.cluster.topic(topic) for topic in (INPUT, *STATEFUL, *MODELLED)}
         self._read = {self._names[topic]: topic for topic in (INPUT, *STATEFUL)}
         for name, topic in self._read.items():
             dataframe = self.dataframe(self.topic(name))

@@ -10,6 +10,7 @@ from streamlineage.kafka.topics import DEAD_LETTERS
 from streamlineage.processor.backends.interface import Outgoing
 from streamlineage.processor.rebuilding.scratch import DiskTable, Scratch
 from streamlineage.records import avro, codecs
+from streamlineage.records.changes import Changed, as_struct, changes_between
 from streamlineage.records.keys import OUTPUTS, Change
 
 _PARTITION_BYTES = 4
@@ -82,6 +83,14 @@ class Differences:
                             observed_time = codecs.decode(live[_PARTITION_BYTES:])["observed_time"]
                             value = encoders[topic](codecs.decode(value, topic) | {"observed_time": observed_time})
                         yield Difference(topic, _partition(new), key, value, "updated" if live else "added")
+
+    def real_changes(self) -> Iterator[list[Changed]]:
+        """Yields the changes for the graph's history, a record's at a time, as of the last comparison."""
+        for topic in "edges", "columns", "datasets", "jobs":
+            for key, _ in self._differing[topic].under():
+                held = self._live[topic].get(key), self._new[topic].get(key)
+                before, after = (codecs.decode(each[_PARTITION_BYTES:], topic) if each else None for each in held)
+                yield changes_between(as_struct(topic, before), as_struct(topic, after))
 
 
 def _keep(table: DiskTable, key: bytes, partition: int, value: bytes | None) -> None:

@@ -6,11 +6,17 @@ from streamlineage.kafka.offsets import end_offsets
 from streamlineage.kafka.topics import INPUT, ensure_topics
 from streamlineage.processor.layout import layout_record, rules_of
 from streamlineage.processor.rebuilding.switching import rebuild
+from streamlineage.processor.recording import start_recording
 from streamlineage.settings import Settings
 
 
 def adopt_rules(settings: Settings) -> None:
     """Gives the prefix the backup's rules, which `settings` has. Raises if it has other rules and any event."""
+    _adopt(settings)
+    start_recording(settings, is_restoring=True)
+
+
+def _adopt(settings: Settings) -> None:
     cluster = settings.cluster
     if not (recorded := read_meta(cluster).get(LAYOUT)):
         layout = layout_record(settings, ensure_topics(settings), {"avro_schemas": "newest"})

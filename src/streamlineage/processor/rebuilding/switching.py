@@ -37,11 +37,13 @@ from streamlineage.processor.pausing import rebuild_producer, workers_paused
 from streamlineage.processor.rebuilding.incremental import ShowStep
 from streamlineage.processor.rebuilding.recomputing import Recomputation
 from streamlineage.processor.rebuilding.scratch import LocalProcessor, Scratch
+from streamlineage.processor.recording import change_records
 from streamlineage.processor.stages import Stages
 from streamlineage.reading.naming.names import GENERATION
 from streamlineage.records import avro
-from streamlineage.records.keys import GRAPH, OUTPUTS, REBUILD_HEADER
+from streamlineage.records.keys import CHANGES, GRAPH, OUTPUTS, REBUILD_HEADER
 from streamlineage.records.times import format_time, now_micros
+from streamlineage.rules.events.triggers import Trigger
 from streamlineage.settings import Settings
 
 _CHANGELOG_HEADERS = [("__column_family__", b"default")]
@@ -178,6 +180,8 @@ def _switch(
             changes[topic, kind] += 1
             headers = cause if topic in ("runs", "dead-letters") and value else [("change", kind.encode()), *cause]
             writer.send(cluster.topic(topic), partition, key, value, headers)
+        if writer.layout.keeps_history:
+            _send_history(work, writer, cause)
         writer.send_offsets(work.offsets)
         edges = {f"edges_{kind}": changes["edges", kind] for kind in ("added", "updated", "removed")}
         record |= {"epoch": cluster.epoch, "rebuilding": True, "has_carried": work.has_carried}
@@ -191,6 +195,16 @@ def _switch(
 _KafkaRecord = tuple[str, int, bytes, bytes | None, list[tuple[str, bytes]]]
 
 
+def _send_history(work: Recomputation, writer: "_RebuildWriter", headers: list[tuple[str, bytes]]) -> None:
+    cluster, now = writer.cluster, now_micros()
+    cause, encode = Trigger("rebuild").cause(now, now, cluster.epoch), writer.encoders[CHANGES]
+    for changes in work.records.real_changes():
+        for output, value in change_records(changes, lambda _: cause, encode, writer.layout.record_bytes):
+            writer.send(
+                cluster.topic(CHANGES), 0, output.key, value, [("change", str(output.change).encode()), *headers]
+            )
+
+
 class _RebuildWriter:
     """Writes a rebuild to Kafka.
 
@@ -198,6 +212,7 @@ class _RebuildWriter:
     """
 
     def __init__(self, layout: Layout) -> None:
+        self.layout = layout
         self.cluster, self.encoders = layout.settings.cluster, layout.encoders
         sizes = {"message_max_bytes": layout.batch_bytes, "batch_size": min(layout.batch_bytes // 2, 1_000_000)}
         self._producer = rebuild_producer(self.cluster, transaction_timeout_ms=_TRANSACTION_MS, **sizes)

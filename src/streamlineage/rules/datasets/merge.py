@@ -3,8 +3,10 @@
 import orjson
 from msgspec import Struct, field
 from msgspec.msgpack import Decoder
+from xxhash import xxh3_64_intdigest
 
 from streamlineage.records import structs
+from streamlineage.records.changes import changes_between
 from streamlineage.records.decoded import Name
 from streamlineage.records.outputs import Output
 from streamlineage.records.times import NEVER, format_time
@@ -29,7 +31,7 @@ from streamlineage.rules.metadata.merging import (
     without_runs_until,
 )
 from streamlineage.rules.stamps import time_of
-from streamlineage.rules.storage.entries import REMINDER, Entries, pack, unpack
+from streamlineage.rules.storage.entries import REMINDER, Entries, encode, pack, unpack
 from streamlineage.rules.storage.publishing import republished
 from streamlineage.rules.storage.tables import Page
 
@@ -68,6 +70,8 @@ class DatasetState(Struct, array_like=True, gc=False):
     """Whether only provisional writes named it, and all were taken back."""
     erasure: tuple[int, bool] | None = None
     """The newest `DatasetReport.erasure`."""
+    tracked: int = 0
+    """The digest of the fields of the record that have a history, or 0 if that is not known."""
 
     def add(self, report: DatasetReport, schemas: ReadSchemas) -> bool:
         """Merges a report in. Returns whether the record may have changed: False for a repeat at another time."""
@@ -151,19 +155,21 @@ _decoder = Decoder(DatasetState)
 def merge(reports: list[tuple[DatasetReport, int]], entries: Entries) -> tuple[list[Output], list[int]]:
     """Applies reports, each given with its digest, to one dataset's state.
 
-    Returns the dataset's record if that changed, and the times of the dataset events that were not duplicates.
+    Returns the real changes with the record if that changed, and the times of the dataset events that were new.
     """
     dataset = entries.load(KEY, _decoder) or DatasetState(references=0)
     schemas = ReadSchemas(dataset.read_schemas, entries)
-    events, differs = [], False
+    events, update = [], _RecordUpdate(reports[0][0].dataset, dataset, entries)
     has_provisional = dataset.has_provisional or any(report.provisional for report, _ in reports)
     writes = ProvisionalWrites(entries, dataset.write_state()) if has_provisional else None
-    for report, digest in reports:
-        differs |= _add_with_provisional(dataset, report, schemas, writes) if writes else dataset.add(report, schemas)
+    for place, (report, digest) in enumerate(reports):
+        differs = _add_with_provisional(dataset, report, schemas, writes) if writes else dataset.add(report, schemas)
+        if differs or dataset.is_unsettled or dataset.dropped != NEVER or dataset.renamed_to:
+            update.look(place)
         if report.event_time is not None and note_seen(dataset.seen, report.event_time, digest):
             events.append(report.event_time)
     has_ended = dataset.dropped != NEVER or dataset.renamed_to
-    outputs = _publish(reports[0][0].dataset, dataset) if differs or has_ended or dataset.is_unsettled else []
+    outputs = update.outputs()
     schemas.save_pages()
     dataset.has_provisional = bool(writes and writes.save())
     if dataset.published or has_ended or dataset.is_linked or dataset.references != 0 or dataset.erasure:
@@ -215,21 +221,52 @@ def forget(name: Name, entries: Entries) -> list[Output]:
         return []
     ReadSchemas(dataset.read_schemas, entries).clear()
     dataset.stored_metadata, dataset.unpaged_schemas, dataset.seen, dataset.forgotten = kept, {}, [], dataset.dropped
-    outputs = _publish(name, dataset)
+    update = _RecordUpdate(name, dataset, entries)
+    update.look()
+    outputs = update.outputs()
     entries.save(KEY, pack(dataset), expires=False)
     return outputs
 
 
-def _publish(name: Name, dataset: DatasetState) -> list[Output]:
+class _RecordUpdate(Struct, gc=False):
+    """Follows a dataset's record through some reports. Each may give changes, but only the last record is published."""
+
+    name: Name
+    dataset: DatasetState
+    entries: Entries
+    was_published: int | None = None
+    """The digest of the record that is out. It is None until the first `look`."""
+    record: structs.Dataset | None = None
+    output: Output | None = None
+    changes: list[Output] = []
+
+    def look(self, place: int = -1) -> None:
+        """Builds the record again. Call it after each report that may have changed it, before the state is saved."""
+        dataset, before = self.dataset, self.record
+        self.record = record = _current_record(self.name, dataset)
+        life = record and (record.lifecycle, record.incarnation, record.dropped_at, record.aliases, record.renamed_to)
+        tracked = xxh3_64_intdigest(encode(record and (life, record.columns, record.owners)))
+        if self.was_published is None:
+            self.was_published = dataset.published
+            if tracked != dataset.tracked and dataset.published and (stored := load_dataset(self.entries)):
+                before = _current_record(self.name, stored)
+        if tracked != dataset.tracked:
+            self.changes += changes_between(before, record, place)
+        dataset.tracked = tracked
+        dataset.published, self.output = republished("datasets", self.name, self.was_published, record)
+
+    def outputs(self) -> list[Output]:
+        return [*self.changes, self.output] if self.output else self.changes
+
+
+def _current_record(name: Name, dataset: DatasetState) -> structs.Dataset | None:
     state, incarnation = dataset.lifecycle()
     stored_metadata, erased = dataset.stored_metadata, dataset.erased()
     if erased != NEVER:
         stored_metadata = {key: stored for key, stored in stored_metadata.items() if time_of(stored[0]) > erased}
     found = CurrentMetadata(stored_metadata, incarnation)
     dataset.is_unsettled = found.is_unsettled
-    record = _record(name, dataset, state, incarnation, found) if dataset.is_needed(found) else None
-    dataset.published, output = republished("datasets", name, dataset.published, record)
-    return [output] if output else []
+    return _record(name, dataset, state, incarnation, found) if dataset.is_needed(found) else None
 
 
 def _record(

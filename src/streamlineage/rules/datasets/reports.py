@@ -97,8 +97,8 @@ class Reporter:
         """
         stamps = sorted([(stamp_of(event.time, event.rank), place) for place, event in enumerate(events)])
         by_event = [Reports() for _ in events]
-        # A run's events mostly repeat each other, and of a writer's only the newest time counts.
-        metadata: dict[Name, tuple[str, Metadata]] = {}
+        # Each event reports for itself, so that history has a schema from the moment at which it was first given.
+        named: set[Name] = set()
         for stamp, place in reversed(stamps):
             event, reports = events[place], by_event[place]
             author = author_of(event, WRITER)
@@ -106,8 +106,8 @@ class Reporter:
                 values = event.output_metadata.get(dataset, _NOTHING)
                 if event.is_revocable and not (values := only_checks(values)):
                     continue
-                if dataset not in metadata or (values and metadata[dataset] != (author, values)):
-                    metadata[dataset] = author, values
+                if values or dataset not in named:
+                    named.add(dataset)
                     reports.add_metadata(dataset, author, stamp, values)
         for stamp, place in stamps:
             self._add_reads(by_event[place], events[place], stamp, again)

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from streamlineage.records import structs
+from streamlineage.records.changes import COLUMN, Aspect, changed, state
 from streamlineage.records.decoded import Name
 from streamlineage.records.keys import Change, encode_key
 from streamlineage.records.outputs import Output
@@ -26,7 +27,7 @@ class ColumnChange(Output, gc=False):
 def column_changes(
     job: Name, dataset: Name, published: EdgeLayers, current: EdgeLayers, work: WorkMeter
 ) -> tuple[list[Output], int]:
-    """Returns the column records that differ, and the bytes that the current ones count toward the job's size."""
+    """Returns the column records that differ, with their changes, and the bytes that the current ones count for."""
     after = _described(*current, work)
     names = len(encode_key(*job, *dataset))
     # Both a record and its key hold the job's and the dataset's names.
@@ -38,11 +39,15 @@ def column_changes(
 
 
 def _changes(job: Name, dataset: Name, before: InputsByColumn, after: InputsByColumn) -> Iterator[Output]:
+    def earlier(column: str) -> structs.ChangedState | None:
+        return state(inputs=[_input(*each) for each in before[column]]) if column in before else None
+
     for column in before:
         if column not in after:
             yield ColumnChange(
                 "columns", encode_key(*job, *dataset, column), None, "removed", _references(before[column], ())
             )
+            yield changed(Aspect(COLUMN, job, dataset, column), earlier(column), None)
     by, of = structs.Named(namespace=job[0], name=job[1]), structs.Named(namespace=dataset[0], name=dataset[1])
     for column, inputs in after.items():
         if before.get(column) != inputs:
@@ -50,6 +55,7 @@ def _changes(job: Name, dataset: Name, before: InputsByColumn, after: InputsByCo
             change: Change = "updated" if column in before else "added"
             references = _references(before.get(column, ()), inputs)
             yield ColumnChange("columns", encode_key(*job, *dataset, column), record, change, references)
+            yield changed(Aspect(COLUMN, job, dataset, column), earlier(column), state(inputs=record.inputs))
 
 
 def _references(before: tuple[tuple[Any, ...], ...], after: tuple[tuple[Any, ...], ...]) -> dict[Name, int]:

@@ -7,10 +7,11 @@ from msgspec.msgpack import Decoder
 from xxhash import xxh3_64_intdigest
 
 from streamlineage.records import structs
+from streamlineage.records.changes import READ, WRITE, Aspect, changed, state
 from streamlineage.records.decoded import Name
 from streamlineage.records.keys import encode_key
 from streamlineage.records.outputs import Output
-from streamlineage.records.times import format_time
+from streamlineage.records.times import NEVER, format_time
 from streamlineage.rules import limits
 from streamlineage.rules.edges.column_records import column_changes
 from streamlineage.rules.edges.feeds import FedBy
@@ -38,6 +39,10 @@ class PublishedEdge(Struct, array_like=True, gc=False):
     columns_size: int = 0
     declared_feeds: dict[str, list[Name]] = {}
     """The inputs that feed this write, for each method that gave pairs."""
+    fed_by: list[Name] | bool | None = False
+    """The record's `fed_by`. False in state format 1, which did not keep it."""
+    inferred: tuple[str, list[Name] | None] | None = None
+    """The reason and the inputs of the inference in the record."""
 
 
 class EdgeDeclarations(Struct, gc=False):
@@ -49,6 +54,11 @@ class EdgeDeclarations(Struct, gc=False):
     layers: dict[str, bytes] = {}
     inferred: tuple[int, str, list[Name] | None] | None = None
     """An inference: the time of its run, the reason and, on a write, the inferred inputs."""
+
+    def shown_inference(self) -> tuple[str, list[Name] | None] | None:
+        """Returns the inference's reason and inputs, unless a newer declaration has its method's name."""
+        inferred = self.inferred
+        return inferred[1:] if inferred and inferred[0] >= self.times.get(INFERRED, NEVER) else None
 
 
 class PublishedState(Struct, array_like=True, gc=False):
@@ -159,6 +169,8 @@ class PublishedEdges:
                 size,
                 columns_size,
                 declarations.feeds,
+                fed.listed,
+                declarations.shown_inference(),
             )
             if after == before:
                 return
@@ -171,6 +183,9 @@ class PublishedEdges:
             after = ABSENT
             self.table.remove(dataset)
             self._outputs.append(Output("edges", key, None, "removed"))
+        if _is_other_edge(before, after):
+            aspect = Aspect(READ if self._kind == READS else WRITE, self._job, dataset)
+            self._outputs.append(changed(aspect, _state_of(before), _state_of(after)))
         self._outputs += column_records
         self._recount(before, after)
         if self._by_age and declared != before.declared:
@@ -200,6 +215,33 @@ class PublishedEdges:
         return PagedTable(root, b"declared %d" % self._kind, self._entries, _age_decoder)
 
 
+def _is_other_edge(before: PublishedEdge, after: PublishedEdge) -> bool:
+    """Whether an edge differs in more than the runs and times that it cites."""
+    return (
+        before.observed != after.observed
+        or (before.fed_by is not False and before.fed_by != after.fed_by)
+        or before.declared.keys() != after.declared.keys()
+        or before.declared_feeds != after.declared_feeds
+        or before.inferred != after.inferred
+    )
+
+
+def _state_of(edge: PublishedEdge) -> structs.ChangedState | None:
+    if edge is ABSENT:
+        return None
+    given: dict[str, tuple[str | None, list[Name] | None]] = {
+        method: (None, edge.declared_feeds.get(method)) for method in edge.declared
+    }
+    if edge.inferred:
+        given[INFERRED] = edge.inferred
+    declared = [
+        structs.DeclaredMethod(method=method, fed_by=_named(feeds), reason=reason)
+        for method, (reason, feeds) in sorted(given.items())
+    ]
+    fed_by = _named(edge.fed_by) if isinstance(edge.fed_by, list) else None
+    return state(edge=structs.EdgeState(observed=edge.observed, fed_by=fed_by, declared=declared))
+
+
 def edge_key(kind: int, job: Name, dataset: Name) -> bytes:
     if kind == READS:
         return encode_key("dataset", *dataset, "job", *job)
@@ -226,7 +268,7 @@ def _declared(declarations: EdgeDeclarations) -> list[structs.Declared]:
     given: dict[str, tuple[int, str | None, list[Name] | None]] = {
         method: (time, None, declarations.feeds.get(method)) for method, time in declarations.times.items()
     }
-    if declarations.inferred and (INFERRED not in given or declarations.inferred[0] >= given[INFERRED][0]):
+    if declarations.inferred and declarations.shown_inference():
         given[INFERRED] = declarations.inferred
     return [
         structs.Declared(method=method, event_time=format_time(time), fed_by=_named(feeds), reason=reason)

@@ -3,6 +3,7 @@
 from msgspec import Struct, field
 
 from streamlineage.records import structs
+from streamlineage.records.changes import OWNERS, Aspect, changed, state
 from streamlineage.records.decoded import Name
 from streamlineage.records.outputs import Output
 from streamlineage.records.times import NEVER, format_time
@@ -23,6 +24,19 @@ from streamlineage.rules.stamps import stamp_of
 from streamlineage.rules.storage.publishing import republished
 
 _NO_TYPE = {"type": None, "processing_type": None, "integration": None}
+
+
+def with_change(job: Name, before: StoredMetadata, output: Output) -> list[Output]:
+    """Returns a job's new record, and after it the change of its owners if there is one.
+
+    `before` is the metadata behind the record that it replaces.
+    """
+    old = [] if output.change == "added" else owners(CurrentMetadata(before))
+    new = output.value.owners if isinstance(output.value, structs.Job) else []
+    if old == new:
+        return [output]
+    was, now = (state(owners=each) if each else None for each in (old, new))
+    return [output, changed(Aspect(OWNERS, job), was, now)]
 
 
 class JobProfile(Struct, array_like=True, gc=False):

@@ -24,7 +24,7 @@ from streamlineage.rules.edges.siblings import SiblingGroup
 from streamlineage.rules.events.observation import Observation
 from streamlineage.rules.events.signals import ExclusionSignal, InputFilter, JobSummary, JobUnlisted
 from streamlineage.rules.jobs.exclusions import Exclusions
-from streamlineage.rules.jobs.profiles import JobProfile
+from streamlineage.rules.jobs.profiles import JobProfile, with_change
 from streamlineage.rules.metadata.merging import methods_in
 from streamlineage.rules.runs.lineage import RunLineage
 from streamlineage.rules.storage.entries import REMINDER, Entries, encode, pack, unpack
@@ -75,6 +75,7 @@ class JobUpdate:
         "_edges",
         "_entries",
         "_keep",
+        "_metadata_before",
         "_name",
         "_now",
         "_outputs",
@@ -85,10 +86,15 @@ class JobUpdate:
     def __init__(self, name: Name, entries: Entries, keep: int, now: str, outputs: list[Output]) -> None:
         self._name, self._entries, self._keep, self._now, self._outputs = name, entries, keep, now, outputs
         self._state = entries.load(KEY, _decoder) or JobState()
+        self._metadata_before = self._state.profile.stored_metadata.copy()
         self._edges: JobEdges | None = None
         self._archive: Archive | None = None
         self._counted: tuple[RunLineage, RunRows] | None = None
         self._rerun: RunLineage | None = None
+
+    @property
+    def is_unlisted(self) -> bool:
+        return self._state.exclusions is not None and self._state.exclusions.unlisted != NEVER
 
     def note_gaps(self, time: int, gaps: list[str]) -> None:
         self._state.profile.note_gaps(time, gaps)
@@ -195,7 +201,7 @@ class JobUpdate:
         if state.exclusions:
             state.profile.note_exclusions(state.exclusions, state.has_edges, completed)
         if record := state.profile.update(self._name, events, completed, state.retired):
-            self._outputs.append(record)
+            self._outputs += with_change(self._name, self._metadata_before, record)
         self._entries.save(KEY, pack(state), expires=False)
         if state.profile.is_retired(state.retired):
             self._entries.save(REMINDER, pack(None), expires=True)
@@ -303,10 +309,11 @@ def forget(name: Name, entries: Entries, keep: int) -> list[Output]:
     # It has no edges, so its tables have no pages.
     entries.delete(b"edges")
     archive.clear()
+    metadata = state.profile.stored_metadata
     output = state.profile.forget(name, retired)
     marker = JobState(retired, state.profile, methods=tuple(kept), exclusions=state.exclusions, has_edges=False)
     entries.save(KEY, pack(marker), expires=False)
-    return [output] if output else []
+    return with_change(name, metadata, output) if output else []
 
 
 def _archive_reruns(state: JobState, archive: Archive) -> None:

@@ -137,7 +137,11 @@ def grouped_by_author(stored_metadata: StoredMetadata) -> list[tuple[str, int, M
 
 def methods_in(stored_metadata: StoredMetadata) -> set[str]:
     """Returns the capture methods that have given metadata."""
-    return {unquote(author[2:-1]) for author, _ in map(_author_and_name, stored_metadata) if author not in OF_RUNS}
+    return {method for author, _ in map(_author_and_name, stored_metadata) if (method := method_of(author))}
+
+
+def method_of(author: str) -> str | None:
+    return None if author in OF_RUNS else unquote(author[2:-1])
 
 
 class CurrentMetadata(dict[str, list[MetadataValue]]):
