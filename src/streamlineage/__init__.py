@@ -14,22 +14,25 @@ if TYPE_CHECKING:
     from streamlineage.graph.model import Graph
     from streamlineage.graph.results import Reached
     from streamlineage.records.keys import EdgeKey
-    from streamlineage.records.models import Edge
+    from streamlineage.records.models import Edge, GraphChange
     from streamlineage.subscriber.changes import EdgeChange
     from streamlineage.subscriber.edges import EdgeSubscriber
     from streamlineage.subscriber.faust_topic import edge_topic as edge_topic
     from streamlineage.subscriber.graph import GraphSubscriber
+    from streamlineage.subscriber.history import ChangeSubscriber
 
     __version__: str
 
 # Without edge_topic and the emitter, so that `import *` works where their extras are not installed.
 __all__ = [
     "AmbiguousNameError",
+    "ChangeSubscriber",
     "Edge",
     "EdgeChange",
     "EdgeKey",
     "EdgeSubscriber",
     "Graph",
+    "GraphChange",
     "GraphSubscriber",
     "KafkaUnavailableError",
     "Reached",
@@ -40,6 +43,7 @@ __all__ = [
 
 _HOMES = {
     "AmbiguousNameError": "graph.lookup",
+    "ChangeSubscriber": "subscriber.history",
     "Edge": "records.models",
     "EdgeChange": "subscriber.changes",
     "EdgeKey": "records.keys",
@@ -47,6 +51,7 @@ _HOMES = {
     "EmittedRun": "emitter.runs",
     "Emitter": "emitter.runs",
     "Graph": "graph.model",
+    "GraphChange": "records.models",
     "GraphSubscriber": "subscriber.graph",
     "KafkaUnavailableError": "errors",
     "Reached": "graph.results",

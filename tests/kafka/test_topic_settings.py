@@ -142,7 +142,7 @@ def test_topics_prints_the_same_topics_in_each_format_without_a_broker(monkeypat
         return CliRunner().invoke(streamlineage, ["topics", *flags], catch_exceptions=False).stdout
 
     plans = {plan["name"]: plan for plan in json.loads(printed("json"))}
-    assert plans.keys() == {*wanted_topics(Settings(prefix="p")), "p.harvests", "p.schemas"}
+    assert plans.keys() == {*wanted_topics(Settings(prefix="p")), "p.changes", "p.harvests", "p.schemas"}
     assert plans["p.events"]["config"].items() >= {"retention.ms": "172800000", "min.insync.replicas": "2"}.items()
     assert plans["p.by-job"]["required"] == ["cleanup.policy", "retention.ms", "retention.bytes"]
     assert [line.split()[0] for line in printed("table").splitlines()[1:]] == list(plans)

@@ -17,7 +17,7 @@ from fastapi.testclient import TestClient
 from streamlineage.kafka.follow import Received
 from streamlineage.kafka.topics import FoundTopic
 from streamlineage.processor.replay import Replay
-from streamlineage.records.keys import to_json
+from streamlineage.records.keys import MODELLED, to_json
 from streamlineage.server.app import listen
 from streamlineage.server.service import ServeOptions, Service
 from streamlineage.settings import Settings
@@ -31,7 +31,7 @@ class Served:
         self.settings = settings or Settings(**{"state_dir": folder} | more)
         self.service = Service(self.settings, options or ServeOptions(*[timedelta(hours=1)] * 4), folder)
         self.app, self.model = self.service.app, self.service.model
-        self.replay = Replay(self.settings)
+        self.replay = Replay(self.settings, MODELLED)
         self.client = TestClient(self.app, base_url="http://localhost")
         self.waiting_for = "starting"
         """Why it is not ready, or None."""

@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import orjson
+from msgspec import to_builtins
 
 from streamlineage.access.grants import Grants, Level
 from streamlineage.access.mentions import MASK, Context
+from streamlineage.records.changes import START, Aspect, as_struct, states_of, with_state
 from streamlineage.records.decoded import Row
 from streamlineage.rules.edges.published import INFERRED
 
@@ -258,6 +260,40 @@ def _job(grants: Grants, record: Row) -> Row | None:
     }
 
 
+def _change(grants: Grants, change: Row) -> Row | None:
+    """Each state is redacted as part of a record, by the rules above. A change of hidden parts alone is absent."""
+    aspect, cause = Aspect.of(change), change["cause"]
+    states = {side: _state(grants, aspect, change[side], change["is_cut"]) for side in ("before", "after")}
+    is_seen = any(states.values()) if change["is_cut"] else states["before"] != states["after"]
+    if not (is_seen or aspect == Aspect(START)):
+        return None
+    level = _level(grants, "job", cause["job"]) if cause["job"] else Level.DETAILS
+    told = cause if level is Level.DETAILS else {}
+    text = _FreeText(grants, [change["dataset"]], [change["job"], cause["job"]])
+    return {
+        **_kept(change, "format_version", "kind", "column", "is_cut"),
+        **{end: change[end] and _kept(change[end], *_NAME) for end in ("job", "dataset")},
+        **states,
+        "cause": {
+            **_kept(cause, "kind", "event_time", "observed_time", "rebuild"),
+            **text.each(told, "method", "code_version"),
+            "job": _kept(cause["job"], *_NAME) if cause["job"] and level else None,
+            "run_id": told.get("run_id"),
+        },
+    }
+
+
+def _state(grants: Grants, aspect: Aspect, state: Row | None, is_cut: bool) -> Row | None:
+    if state is None or (topic := aspect.topic) is None:
+        return None
+    if is_cut and topic != "edges":
+        levels = (grants.level("", *name) for name in (aspect.job, aspect.dataset) if any(name))
+        return dict.fromkeys(state) if min(levels) is Level.DETAILS else None
+    record = with_state(aspect, state)
+    seen = dict(states_of(as_struct(topic, record and _BY_TOPIC[topic](grants, record)))).get(aspect)
+    return None if seen is None else dict(to_builtins(seen))
+
+
 def _described(record: Row, told: Row, text: _FreeText) -> Row:
     """What jobs and datasets have in common. `told` is the record, or empty where only its existence is granted."""
     return {
@@ -276,4 +312,5 @@ _BY_TOPIC: dict[str, Callable[[Grants, Row], Row | None]] = {
     "runs": _run,
     "datasets": _dataset,
     "jobs": _job,
+    "changes": _change,
 }

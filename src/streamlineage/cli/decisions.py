@@ -14,6 +14,7 @@ from streamlineage.cli.remote import ask_server, server_option
 from streamlineage.cli.sources import SOURCE, from_option, open_graph
 from streamlineage.cli.traverse import (
     active_within_option,
+    at_option,
     column_option,
     exclude_option,
     namespace_option,
@@ -21,10 +22,12 @@ from streamlineage.cli.traverse import (
 )
 from streamlineage.cli.views import named, short_time
 from streamlineage.decisions.activity import Activity
+from streamlineage.decisions.changed_steps import add_changes
 from streamlineage.decisions.copies import copies as find_copies
 from streamlineage.decisions.history import History
 from streamlineage.decisions.impact import impact as find_impact
 from streamlineage.decisions.impact import is_certain
+from streamlineage.decisions.past import past_gaps
 from streamlineage.decisions.results import Affected, Answer, BlindSpot, Copy, ResultRow, TraceStep, UnusedDataset
 from streamlineage.decisions.trace import add_job_gaps, read_moment, traced_name
 from streamlineage.decisions.trace import trace as find_trace
@@ -60,6 +63,7 @@ skip_runs_option = option("--skip-runs", is_flag=True, help="Be quicker: do not 
 @option("--fail-if-affected", is_flag=True, help="The same as --fail-on possible, unless that flag is given.")
 @active_within_option
 @exclude_option
+@at_option
 @stale_after_option
 @skip_runs_option
 @server_option
@@ -75,6 +79,7 @@ def impact(
     fail_if_affected: bool,
     active_within: timedelta | None,
     exclude: tuple[str, ...],
+    at: str | None,
     stale_after: timedelta,
     skip_runs: bool,
     server: str | None,
@@ -86,12 +91,13 @@ def impact(
     if server:
         within = None if active_within is None else f"{active_within.total_seconds():.3f}s"
         asked = {"name": dataset, "namespace": namespace, "column": column, "active_within": within, "exclude": exclude}
-        answer = ask_server(server, "impact", asked | {"limit": 1000})
+        answer = ask_server(server, "impact", asked | {"at": at, "limit": 1000})
     else:
-        graph = open_graph(settings, files, stale_after, runs=not skip_runs)
+        graph = open_graph(settings, files, stale_after, runs=not skip_runs, at=at)
         start = graph.find(dataset, namespace, "dataset")
-        activity = None if skip_runs else activity_in(graph)
+        activity = None if skip_runs or at else activity_in(graph)
         answer = find_impact(graph, start, column, active_within=active_within, activity=activity, exclude=exclude)
+        answer["blind_spots"] += past_gaps(graph) if at else []
     has_effects = column is not None or any(row["may_be_affected"] for row in answer["rows"])
     table: Table[Affected] = {
         "type": lambda row: row["type"],
@@ -142,11 +148,12 @@ def trace(
     if at is not None and run_id is not None:
         raise click.UsageError("give --at or --run, not both", click.get_current_context())
     time = None if at is None else moment(at)
-    graph = open_graph(settings, files, runs=True)
+    graph = open_graph(settings, files, runs=True, history=True)
     start = traced_name(graph, dataset, namespace)
     history = History(graph.reader)
     answer = find_trace(history, start, at=time, run_id=run_id, forward=forward, depth=depth)
     add_job_gaps(graph, answer)
+    add_changes(graph, answer)
     table: Table[TraceStep] = {
         "dataset": lambda row: "  " * min(row["depth"], _DEEPEST_INDENT) + named(row),
         "version": lambda row: row["version"],
@@ -184,6 +191,7 @@ def _remarks(graph: Graph, row: TraceStep) -> list[str]:
         said.append("reported both FAILURE and success")
     if row["failed_checks"]:
         said.append(f"FAILED CHECK {', '.join(row['failed_checks'])}")
+    said += [f"CHANGED {change['kind']} ({change['detail']})" for change in row["changes"]]
     if row["row_count"] is not None:
         said.append(counted(row["row_count"], "row"))
     return [*said, "followed elsewhere"] if row["repeated"] else said

@@ -1,6 +1,7 @@
 """Commands that take files of events."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from operator import itemgetter
 
 import click
 
@@ -10,15 +11,17 @@ from streamlineage.cli.views import print_records
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.publish import Publisher
 from streamlineage.kafka.topics import DEAD_LETTERS, INPUT, ensure_topics
+from streamlineage.processor.forwarding import time_in
 from streamlineage.processor.replay import Replay
 from streamlineage.processor.stages import Stages
 from streamlineage.processor.tally import Tally
 from streamlineage.reading.files.event_files import EventFiles
 from streamlineage.reading.files.splitting import FileEvent
-from streamlineage.records.keys import GRAPH
+from streamlineage.records.changes import start_change
+from streamlineage.records.keys import GRAPH, to_json
 from streamlineage.records.outputs import Output
 from streamlineage.records.structs import DeadLetter
-from streamlineage.records.times import now_micros
+from streamlineage.records.times import LATEST, NEVER, now_micros
 from streamlineage.settings import Settings
 
 _MOST_NAMED = 20
@@ -56,6 +59,33 @@ def replay_files(settings: Settings, files: Sequence[str], topics: Collection[st
     return replayed
 
 
+class EventsInOrder:
+    """The events of some files, held in memory in order of event time, so that their history has no late event."""
+
+    def __init__(self, settings: Settings, files: Sequence[str]) -> None:
+        events = EventFiles(files)
+        self.settings, self._has_backup = _with_rules_of(events, settings), events.rules is not None
+        stages, self._timed = Stages(self.settings), list[tuple[int, FileEvent]]()
+        for event in _counted(events, "sorted {} events"):
+            now, stages.tally = now_micros(), Tally()
+            records = stages.read(event.payload, now, (event.file, 0, event.line), now).records
+            times = (time_in(value) for output, value in records if value and output.topic != DEAD_LETTERS)
+            self._timed.append((next(times, NEVER), event))
+        self._timed.sort(key=itemgetter(0))
+
+    def replay(self, topics: Collection[str], until: int = LATEST, quiet: bool = False) -> Replay:
+        """Replays the events up to that time. Those that cannot be used are named on standard error."""
+        replayed, complaints = Replay(self.settings, topics), Complaints(quiet)
+        for event in _counted((event for time, event in self._timed if time <= until), "replayed {} events"):
+            for output in replayed.apply(event.payload, (event.file, 0, event.line)):
+                complaints.add(event, output)
+        complaints.conclude(strict=False)
+        if self._has_backup:
+            start = start_change("restore", now_micros())
+            replayed.changes.append((start.key, to_json(start.value)))
+        return replayed
+
+
 def _with_rules_of(events: EventFiles, settings: Settings) -> Settings:
     adopted = settings.with_backup_rules(events.rules)
     if settings.graph_rules() not in ({}, adopted.graph_rules()):
@@ -63,7 +93,7 @@ def _with_rules_of(events: EventFiles, settings: Settings) -> Settings:
     return adopted
 
 
-def _counted(events: EventFiles, template: str) -> Iterator[FileEvent]:
+def _counted(events: Iterable[FileEvent], template: str) -> Iterator[FileEvent]:
     with progress(template) as show:
         for count, event in enumerate(events, 1):
             show(count)

@@ -19,6 +19,7 @@ from streamlineage.cli import (
     export,
     flush,
     harvest,
+    history,
     keys,
     late,
     local,
@@ -77,6 +78,8 @@ from streamlineage.errors import StreamlineageError
         decisions.copies,
         decisions.unused,
         late.late,
+        history.diff,
+        history.history,
         export.export,
     ],
 )

@@ -10,6 +10,7 @@ import click
 from streamlineage.cli.options import Decorator, Length, format_option, option, with_settings
 from streamlineage.cli.output import note, print_json_lines, print_table, printable
 from streamlineage.cli.sources import SOURCE, from_option, open_graph
+from streamlineage.decisions.past import MOMENT, past_gaps
 from streamlineage.elements.parts import Node, NodeType
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph import render
@@ -36,6 +37,7 @@ include_dropped_option = option("--include-dropped", is_flag=True, help="List dr
 exclude_option = option(
     "--exclude", metavar="PATTERN", multiple=True, help="Do not list what fits this shell pattern. May be repeated."
 )
+at_option = option("--at", metavar="TIME", help=f"The graph as it was then: {MOMENT}.")
 results_format_option = format_option("tree", "table", "jsonl", "csv", "mermaid", "dot")
 
 
@@ -87,6 +89,7 @@ _traversal_options = _all_of(
     depth_option,
     include_dropped_option,
     exclude_option,
+    at_option,
 )
 
 
@@ -125,9 +128,10 @@ def _traverse(
     files: tuple[str, ...],
     stale_after: timedelta,
     format: str,
+    at: str | None,
     **limits: Any,
 ) -> None:
-    graph = open_graph(settings, files, stale_after)
+    graph = open_graph(settings, files, stale_after, at=at)
     start = graph.find(name, namespace, type or (None if column is None else "dataset"))
     results = (graph.downstream if forward else graph.upstream)(start, column=column, **limits)
     if column is not None:
@@ -137,6 +141,8 @@ def _traverse(
         note(f"{start} has been dropped")
     if not results:
         note(f"nothing is known {'downstream' if forward else 'upstream'} of {start}")
+    for spot in past_gaps(graph) if at else ():
+        note(spot["message"] + (f": {', '.join(spot['names'])}" if spot["names"] else ""))
 
 
 def _doubt_column(graph: Graph, dataset: Node, column: str, refuse: bool) -> None:

@@ -81,6 +81,14 @@ TraceRelation = Literal["wrote", "attempted", "source", "read"]
 MatchedBy = Literal["version", "time"]
 
 
+class StepChange(TypedDict):
+    """Something that differs from the job's run before."""
+
+    kind: Literal["code", "inputs", "columns", "schema"]
+    """`columns` are the sources of the dataset's columns."""
+    detail: str
+
+
 class TraceStep(NameFields):
     """A dataset, and the run that wrote or read it. Steps come in the order of a tree."""
 
@@ -94,6 +102,13 @@ class TraceStep(NameFields):
     repeated: bool
     """The run is followed at another step."""
     run: TracedRun | None
+    changes: list[StepChange]
+
+
+class ChangesSubject(TypedDict):
+    node: NodeFields | None
+    since: str | None
+    until: str | None
 
 
 class CopiesSubject(TypedDict):

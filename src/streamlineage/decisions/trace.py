@@ -244,6 +244,7 @@ class _Walk:
             "operation": written.operation if written else None,
             "matched_by": step.matched_by,
             "failed_checks": failed_checks,
+            "changes": [],
             "repeated": step.repeated,
             "run": _described(run, run.job) if run and run.job else None,
         }

@@ -82,6 +82,12 @@ class Graph:
         graph.rules, graph.identity = rules, Identity(reader)
         return graph
 
+    def as_of(self, time: int, reader: Reader) -> "Graph":
+        """Not for use outside the project: the graph that a Reader of an earlier time sees, with its clock stopped."""
+        past = Graph.over(reader, self.rules, self._stale_after * MICROSECOND)
+        past._clock = lambda: min(time, self._clock())
+        return past
+
     @cached_property
     def identity(self) -> Identity:
         """The joined names over this graph's records, in a database in memory. Not for use outside the project."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 from streamlineage.elements.parts import Node
 from streamlineage.reading.naming.names import NameSettings
 from streamlineage.reading.naming.spelling import fitting
-from streamlineage.records.keys import COLLAPSE, LAYOUT
+from streamlineage.records.keys import COLLAPSE, HISTORY_OFF, LAYOUT
 
 
 class ReaderRules(NamedTuple):
@@ -15,11 +15,14 @@ class ReaderRules(NamedTuple):
     own: NameSettings
     collapsed: Mapping[str, Any] = {}
     of_graph: NameSettings | None = None
+    history_off_since: str | None = None
+    """Set while the workers record no changes."""
 
     @classmethod
     def of(cls, own: NameSettings, meta: Mapping[bytes, Mapping[str, Any]]) -> Self:
         """Returns the rules for a reader with these settings, given the meta topic's current records."""
-        return cls(own).with_meta(COLLAPSE, meta.get(COLLAPSE)).with_meta(LAYOUT, meta.get(LAYOUT))
+        rules = cls(own, history_off_since=meta.get(HISTORY_OFF, {}).get("since"))
+        return rules.with_meta(COLLAPSE, meta.get(COLLAPSE)).with_meta(LAYOUT, meta.get(LAYOUT))
 
     def with_meta(self, key: bytes, record: Mapping[str, Any] | None) -> Self:
         """Takes in a record of the meta topic."""

@@ -7,6 +7,7 @@ from confluent_kafka.admin import AclOperation
 
 from streamlineage.errors import KafkaUnavailableError, StreamlineageError
 from streamlineage.kafka.cluster import REQUEST_SECONDS, Cluster
+from streamlineage.kafka.offsets import first_offsets
 from streamlineage.kafka.topics import FoundTopic, describe_topics, ensure_topics
 from streamlineage.records.keys import CHANGES
 from streamlineage.settings import Settings
@@ -14,11 +15,11 @@ from streamlineage.settings import Settings
 log = logging.getLogger(__name__)
 
 
-def writable_history(settings: Settings) -> FoundTopic | None:
-    """Returns the topic, and creates it if it is missing. If Kafka refuses it, this warns and returns None."""
+def writable_history(settings: Settings) -> dict[str, FoundTopic]:
+    """Does for this topic what `ensure_topics` does. If Kafka refuses it, this warns and returns no topic."""
     name = settings.cluster.topic(CHANGES)
     try:
-        found = ensure_topics(settings, [name])[name]
+        found = ensure_topics(settings, [name])
         if _may(settings.cluster, AclOperation.WRITE):
             return found
         problem = f"this login may not write to {name}"
@@ -31,7 +32,7 @@ def writable_history(settings: Settings) -> FoundTopic | None:
         "it, grant Create, Write and DescribeConfigs on %s, and restart the workers",
         *(problem, name),
     )
-    return None
+    return {}
 
 
 def readable_history(cluster: Cluster) -> FoundTopic | None:
@@ -45,6 +46,11 @@ def readable_history(cluster: Cluster) -> FoundTopic | None:
     except StreamlineageError:
         pass
     return None
+
+
+def first_change(cluster: Cluster) -> int:
+    """Returns the first offset that the topic still has."""
+    return sum(first_offsets(cluster, [(cluster.topic(CHANGES), 0)]).values())
 
 
 def _may(cluster: Cluster, operation: AclOperation) -> bool:

@@ -8,6 +8,7 @@ from xxhash import xxh3_64_hexdigest
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.cluster import MAX_BATCH_BYTES, MAX_RECORD_BYTES
+from streamlineage.kafka.history import writable_history
 from streamlineage.kafka.meta import (
     LAYOUT,
     is_half_reset,
@@ -19,7 +20,7 @@ from streamlineage.kafka.meta import (
 from streamlineage.kafka.offsets import end_offsets
 from streamlineage.kafka.schemas import publish_schemas
 from streamlineage.kafka.topics import INPUT, META, FoundTopic, describe_topics, ensure_topics, internal_topics
-from streamlineage.processor.recording import start_recording
+from streamlineage.processor.recording import note_gaps
 from streamlineage.reading.naming.names import GENERATION
 from streamlineage.records.avro import AvroSchemas, schema_of
 from streamlineage.records.codecs import Encoder, encoder
@@ -74,7 +75,8 @@ def prepare_layout(settings: Settings) -> Layout:
             raise StreamlineageError("a rebuild has begun and not ended: wait for it, or run `streamlineage rebuild`")
         check_unchanged(settings, recorded["topics"])
         _compare_rules(given, recorded)
-    found = ensure_topics(settings)
+    # History comes first, so that a reader who finds the other topics finds that one too.
+    found = writable_history(settings) | ensure_topics(settings)
     if len({found[name].partitions for name in internal_topics(cluster)}) > 1:
         counts = ", ".join(f"{name} has {found[name].partitions}" for name in internal_topics(cluster))
         raise StreamlineageError(f"the internal topics need equal partition counts, but {counts}: {REBUILD}")
@@ -89,8 +91,7 @@ def prepare_layout(settings: Settings) -> Layout:
 
 def layout_of(settings: Settings, found: Mapping[str, FoundTopic], recorded: Mapping[str, Any]) -> Layout:
     cluster, topics = settings.cluster, recorded["topics"]
-    if history := start_recording(settings):
-        found = {**found, cluster.topic(CHANGES): history._replace(partitions=1)}
+    note_gaps(settings, cluster.topic(CHANGES) in found)
     unwritten = (cluster.topic(INPUT), cluster.topic(META))
     limits = {
         f"max.message.bytes of the topic {name}": int(topic.config["max.message.bytes"])

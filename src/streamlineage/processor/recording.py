@@ -4,18 +4,16 @@ import logging
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
-from streamlineage.kafka.history import writable_history
 from streamlineage.kafka.meta import read_meta, write_meta
 from streamlineage.kafka.offsets import end_offsets
 from streamlineage.kafka.publish import Publisher
-from streamlineage.kafka.topics import META, FoundTopic
-from streamlineage.records.changes import START, Aspect, Changed, changed
+from streamlineage.kafka.topics import META
+from streamlineage.records.changes import Changed, start_change
 from streamlineage.records.codecs import Encoder, encoder
 from streamlineage.records.keys import CHANGES, HISTORY_OFF
 from streamlineage.records.outputs import Output
 from streamlineage.records.structs import Cause
 from streamlineage.records.times import format_time, now_micros
-from streamlineage.rules.events.triggers import Trigger
 from streamlineage.settings import Settings
 
 CauseOf = Callable[[int], Cause]
@@ -44,18 +42,19 @@ def change_records(
             log.warning("history lacks a change whose names alone are too long for a record: %.200r", change.key)
 
 
-def start_recording(settings: Settings, is_restoring: bool = False) -> FoundTopic | None:
-    """Returns the changes topic, or None if Kafka refuses it.
+def note_gaps(settings: Settings, is_recording: bool, is_restoring: bool = False) -> None:
+    """Tells readers what history lacks. Call it before the graph is written to.
 
-    Where the graph has changed without the topic's knowing, or a backup is about to fill it, a `start` record says so.
+    While Kafka refuses the changes topic, the meta topic says so. Where the graph has changed without the topic's
+    knowing, or a backup is about to fill it, a `start` record says so.
     """
-    cluster, found = settings.cluster, writable_history(settings)
+    cluster = settings.cluster
     was_off = HISTORY_OFF in read_meta(cluster)
-    if found is None:
+    if not is_recording:
         if not was_off:
             write_meta(cluster, HISTORY_OFF, {"since": format_time(now_micros())})
     elif is_restoring or was_off or _graph_is_older(settings):
-        start, name = start_record("restore" if is_restoring else "unknown"), cluster.topic(CHANGES)
+        start, name = start_change("restore" if is_restoring else "unknown", now_micros()), cluster.topic(CHANGES)
         assert start.value is not None
         with Publisher(cluster) as publisher:
             # Every reader knows the first schema, and no other may have been published yet.
@@ -65,13 +64,6 @@ def start_recording(settings: Settings, is_restoring: bool = False) -> FoundTopi
         if was_off:
             with Publisher(cluster) as publisher:
                 publisher.send(cluster.topic(META), None, cluster.topic(META), key=HISTORY_OFF)
-    return found
-
-
-def start_record(cause: str) -> Output:
-    """Returns the record which says that history is whole only from now on."""
-    now = now_micros()
-    return changed(Aspect(START), None, None).published(Trigger(cause).cause(now, now))
 
 
 def _graph_is_older(settings: Settings) -> bool:

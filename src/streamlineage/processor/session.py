@@ -23,7 +23,7 @@ from streamlineage.processor.pausing import RebuildWatch
 from streamlineage.processor.stages import Stages
 from streamlineage.processor.store import StoreError
 from streamlineage.processor.watchdog import Watchdog
-from streamlineage.records.keys import MODELLED
+from streamlineage.records.keys import CHANGES, OUTPUTS
 from streamlineage.settings import Settings
 
 _BATCH_SECONDS = 1.0
@@ -63,7 +63,7 @@ class Session:
         self._loop = BatchLoop(
             backend,
             Stages(settings, layout.record_bytes, layout.encoders, layout.keeps_history),
-            {topic: layout.partitions.get(self._cluster.topic(topic), 1) for topic in (*STATEFUL, *MODELLED)},
+            {topic: layout.partitions[self._cluster.topic(topic)] for topic in (*STATEFUL, *OUTPUTS)} | {CHANGES: 1},
             settings.run_retention // timedelta(milliseconds=1),
             _pace(settings, backend.transaction_seconds),
         )

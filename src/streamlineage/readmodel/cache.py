@@ -13,12 +13,13 @@ from pathlib import Path
 from streamlineage.errors import KafkaUnavailableError, StreamlineageError
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.follow import Follower
+from streamlineage.kafka.history import first_change, readable_history
 from streamlineage.kafka.offsets import Partition, end_offsets
 from streamlineage.kafka.topics import FoundTopic, describe_topics
 from streamlineage.readmodel.database import DamagedDatabaseError, Database, DatabaseUnavailableError
 from streamlineage.readmodel.records import received_change
 from streamlineage.readmodel.writer import Writer
-from streamlineage.records.keys import to_json
+from streamlineage.records.keys import CHANGES, to_json
 
 UNUSED_SECONDS = 30 * 24 * 3600
 """A file that no command has used for this long is deleted."""
@@ -47,6 +48,8 @@ def read_from_kafka(
     Only what is new since the last command is read. `folder` is the cache folder, if it is not the user's. Where none
     can be used, the database is in memory.
     """
+    if CHANGES in topics and not readable_history(cluster):
+        topics = [topic for topic in topics if topic != CHANGES]
     counts = cluster.partition_counts()
     for name in map(cluster.topic, topics):
         if not counts.get(name):
@@ -113,6 +116,9 @@ def _caught_up(
                     show(follower.remaining)
                     writer.write(map(received_change, follower.poll()), follower.positions)
                     writer.commit_if_due()
+        writer.database.has_history = CHANGES in topics
+        if CHANGES in topics:
+            writer.expire_history(first_change(cluster))
         while (runs and writer.expire_runs()) or (searchable and writer.index_for_search()):
             writer.commit_if_due()
         writer.mark_current(found, asked_at)

@@ -150,6 +150,8 @@ class Database:
         self.path = path
         self.damage: str | None = None
         """What a reader or the writer has found wrong with the file."""
+        self.has_history = False
+        """Whether the changes topic has been read into it, as far as the others have."""
         self.levels: dict[Patterns, bytearray] = {}
         """For the readers: by node id, what each set of grants may know of it, plus 1. It is 0 until it is needed."""
         self._writing: Connection | None = None

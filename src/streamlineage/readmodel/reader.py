@@ -27,9 +27,10 @@ from streamlineage.readmodel import lateness
 from streamlineage.readmodel.database import Connection, Database
 from streamlineage.readmodel.records import UseFlag, UseKind
 from streamlineage.readmodel.search_index import Term, candidates
+from streamlineage.records.changes import START
 from streamlineage.records.decoded import Name, Row
-from streamlineage.records.keys import to_json
-from streamlineage.records.times import HOUR_MICROS, LATEST, NEVER
+from streamlineage.records.keys import CHANGES, to_json
+from streamlineage.records.times import HOUR_MICROS, LATEST, NEVER, format_time, micros
 
 T = TypeVar("T")
 
@@ -439,6 +440,11 @@ class Reader:
             *(self._id(Node("job", *job)), since, until),
         )
 
+    def runs_with_id(self, run_id: str) -> Iterator[Row]:
+        """Those of any job. It takes a pass over an index of the runs."""
+        found = self._db.rows("SELECT id FROM runs INDEXED BY runs_by_id WHERE run_id = ?", run_id)
+        return filter(None, (self.run(number) for (number,) in found))
+
     def first_run_time(self) -> int | None:
         """When the oldest retained run began."""
         rows = self._db.iterate("SELECT began, job FROM runs ORDER BY began")
@@ -498,6 +504,66 @@ class Reader:
         for id, namespace, name, is_aliased, is_suspect in self._db.rows(query, *screen, _as_json(hidden)):
             if self._level(id, namespace, name) == Level.DETAILS:
                 yield self._remember(Node("dataset", namespace, name), id, is_aliased).node, bool(is_suspect)
+
+    # History. A change comes with its `offset`, the `time` from which it counts, and whether it `is_undone`.
+
+    @property
+    def has_history(self) -> bool:
+        """If not, what the next methods give may be out of date."""
+        return self._database.has_history
+
+    def changes(
+        self,
+        node: Node | None = None,
+        after: int = NEVER,
+        until: int = LATEST,
+        kinds: Sequence[str] = (),
+        mentioning: bool = False,
+    ) -> Iterator[Row]:
+        """In order of time, all changes or those of one job or dataset. Empty `kinds` stand for all.
+
+        With `mentioning`, it gives instead those that name the dataset as a column's source or as another name.
+        """
+        source, where, values = "changes INDEXED BY changes_by_time", "", list[object]()
+        if node:
+            if not (id := self._id(node)):
+                return iter(())
+            values = [id]
+            if mentioning:
+                source, where = "change_mentions CROSS JOIN changes ON id = change", "node = ? AND "
+            else:
+                index = "changes_by_aspect" if node.type == "job" else "changes_by_dataset"
+                source, where = f"changes INDEXED BY {index}", f"{node.type} = ? AND "
+        where += f"kind IN ({', '.join('?' * len(kinds))})" if kinds else "kind != ?"
+        return self._changes(
+            f"{source} WHERE {where} AND time > ? AND time <= ? ORDER BY time, id",
+            *values,
+            *kinds or [START],
+            after,
+            until,
+        )
+
+    def changes_by_run(self, run_id: str) -> Iterator[Row]:
+        """In order, those that a run with this id caused. Check that the cause still has the id."""
+        return self._changes("changes WHERE run_id = ? ORDER BY id", run_id)
+
+    def last_change_time(self, kind: str, job: Node, dataset: Node, until: int) -> int | None:
+        """When an edge last changed, up to that time."""
+        where = "job = ? AND dataset = ? AND kind = ? AND name = '' AND time <= ? ORDER BY time DESC"
+        last = next(self._changes(f"changes WHERE {where}", self._id(job), self._id(dataset), kind, until), None)
+        return micros(last["time"]) if last else None
+
+    def history_start(self) -> Row | None:
+        """The newest `start` record, before which changes may be missing."""
+        return next(self._changes("changes WHERE job = 0 AND dataset = 0 AND kind = ? ORDER BY time DESC", START), None)
+
+    def _changes(self, source: str, *values: object) -> Iterator[Row]:
+        for offset, time, is_undone, value in self._db.iterate(
+            f"SELECT id, time, is_undone, value FROM {source}", *values
+        ):
+            if change := self._decoded(CHANGES, value):
+                change["offset"], change["time"], change["is_undone"] = offset, format_time(time), bool(is_undone)
+                yield change
 
     # The filter
 

@@ -12,9 +12,11 @@ from msgspec.json import Decoder
 from streamlineage.elements.decoding import ColumnFields, EdgeFields
 from streamlineage.errors import StreamlineageError, UnknownFormatError
 from streamlineage.kafka.follow import Received, describe_offset
+from streamlineage.readmodel.changes import IndexedChange
 from streamlineage.records import structs
+from streamlineage.records.changes import Aspect
 from streamlineage.records.decoded import Record, name_of
-from streamlineage.records.keys import FORMAT_VERSION, to_json
+from streamlineage.records.keys import CHANGES, FORMAT_VERSION, to_json
 from streamlineage.records.outcomes import RunProgress
 from streamlineage.records.times import micros
 
@@ -73,9 +75,11 @@ class RecordChange(Struct, gc=False):
     value: bytes | None = None
     indexed: Any = None
     """What `indexed_by` gives."""
+    offset: int = 0
+    """Needed only on the changes topic, where every record of a key counts."""
 
 
-def change_of(topic: str, key: bytes, record: Record | None) -> RecordChange:
+def change_of(topic: str, key: bytes, record: Record | None, offset: int = 0) -> RecordChange:
     """The change for a decoded record. Raises LookupError, TypeError or ValueError if the graph could not use it."""
     parts, length = orjson.loads(key), _TOPICS[topic].key_length
     if type(parts) is not list or len(parts) != length or {*map(type, parts)} != {str}:
@@ -84,7 +88,7 @@ def change_of(topic: str, key: bytes, record: Record | None) -> RecordChange:
         raise ValueError("its key does not join a dataset and a job")
     if record is None:
         return RecordChange(topic, tuple(parts))
-    return RecordChange(topic, tuple(parts), value := to_json(record), indexed_by(topic, value))
+    return RecordChange(topic, tuple(parts), value := to_json(record), indexed_by(topic, value), offset)
 
 
 def received_change(received: Received) -> RecordChange:
@@ -94,7 +98,7 @@ def received_change(received: Received) -> RecordChange:
     topic, record = received.topic, received.decoded()
     try:
         record = record if record is None else _checked(topic, record)
-        change = change_of(topic, received.key, record)
+        change = change_of(topic, received.key, record, received.offset)
         # Grants are tried on the names in the key and on those in the value, so the two must agree.
         if record is not None and change.key != key_of(topic, record):
             raise ValueError("its key is not that of its value")
@@ -117,6 +121,8 @@ def key_of(topic: str, record: Record) -> tuple[str, ...]:
     if topic == "edges":
         source, target = record["source"], record["target"]
         return source["type"], source["namespace"], source["name"], target["type"], target["namespace"], target["name"]
+    if topic == CHANGES:
+        return Aspect.of(record).parts()
     if topic == "columns":
         return *name_of(record["job"]), *name_of(record["dataset"]), record["column"]
     return (*name_of(record["job"]), record["run_id"]) if topic == "runs" else name_of(record)
@@ -146,7 +152,7 @@ def _as_this_release_writes(received: Received) -> RecordChange | None:
     # The first Avro schemas have no outcome, nor has a record that was copied from them.
     if received.topic == "runs" and not record.outcome and record.state in ("COMPLETE", "ABORT", "FAIL"):
         return None
-    return RecordChange(received.topic, key, value, indexed)
+    return RecordChange(received.topic, key, value, indexed, received.offset)
 
 
 def _checked(topic: str, record: dict[str, Any]) -> dict[str, Any]:
@@ -237,6 +243,10 @@ def _name_key(record: structs.Dataset | structs.Job) -> tuple[str, ...]:
     return record.namespace, record.name
 
 
+def _change_key(change: structs.GraphChange) -> tuple[str, ...]:
+    return Aspect.of_struct(change).parts()
+
+
 class _TopicShape(NamedTuple):
     whole: Decoder[Any]
     key_length: int
@@ -252,4 +262,5 @@ _TOPICS = {
     "runs": _TopicShape(Decoder(structs.Run), 3, _run_key, Decoder(structs.Run), _index_run),
     "datasets": _TopicShape(Decoder(structs.Dataset), 2, _name_key, Decoder(_NameChangeFields), _index_dataset),
     "jobs": _TopicShape(Decoder(structs.Job), 2, _name_key, Decoder(msgspec.Raw), lambda _: None),
+    CHANGES: _TopicShape(Decoder(structs.GraphChange), 6, _change_key, Decoder(structs.GraphChange), IndexedChange.of),
 }

@@ -81,6 +81,25 @@ CREATE TABLE run_counts (
     hour INTEGER, namespace TEXT, progress INTEGER, runs INTEGER NOT NULL, PRIMARY KEY (hour, namespace, progress)
 ) WITHOUT ROWID;
 
+-- The changes topic: see changes.py. `job` and `dataset` are 0 where they do not apply, and `name` is a column's.
+CREATE TABLE changes (
+    id INTEGER PRIMARY KEY,  -- the offset
+    job INTEGER NOT NULL,
+    dataset INTEGER NOT NULL,
+    kind TEXT NOT NULL,
+    name TEXT NOT NULL,
+    time INTEGER NOT NULL,   -- from when it counts
+    run_id TEXT,
+    is_undone INTEGER NOT NULL,
+    value BLOB NOT NULL
+);
+CREATE INDEX changes_by_aspect ON changes (job, dataset, kind, name, time);
+CREATE INDEX changes_by_dataset ON changes (dataset, kind, time);
+CREATE INDEX changes_by_time ON changes (time);
+CREATE INDEX changes_by_run ON changes (run_id) WHERE run_id IS NOT NULL;
+-- Each dataset that a change names as a column's source, or as another name.
+CREATE TABLE change_mentions (node INTEGER, change INTEGER, PRIMARY KEY (node, change)) WITHOUT ROWID;
+
 -- Search: see search_index.py. The text is in folded case.
 CREATE TABLE unindexed (id INTEGER PRIMARY KEY);
 CREATE TABLE documents (id INTEGER PRIMARY KEY, names TEXT NOT NULL, words TEXT NOT NULL);

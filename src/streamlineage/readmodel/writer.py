@@ -14,10 +14,12 @@ from streamlineage.kafka.follow import BATCH_RECORDS
 from streamlineage.kafka.offsets import Partition
 from streamlineage.kafka.topics import FoundTopic
 from streamlineage.kafka.trust import staleness_of
+from streamlineage.readmodel.changes import expire_changes, write_changes
 from streamlineage.readmodel.database import DamagedDatabaseError, Database
 from streamlineage.readmodel.records import IndexedRun, NodeKey, RecordChange, change_of, indexed_by
 from streamlineage.readmodel.search_index import index_some
 from streamlineage.records.decoded import Record
+from streamlineage.records.keys import CHANGES
 from streamlineage.records.times import HOUR_MICROS, NEVER, now_micros
 
 COMMIT_SECONDS = 10.0
@@ -37,12 +39,14 @@ DELETE FROM nodes WHERE id = ?1
     AND NOT EXISTS (SELECT 1 FROM columns WHERE job = ?1) AND NOT EXISTS (SELECT 1 FROM columns WHERE output = ?1)
     AND NOT EXISTS (SELECT 1 FROM column_inputs WHERE dataset = ?1) AND NOT EXISTS (SELECT 1 FROM runs WHERE job = ?1)
     AND NOT EXISTS (SELECT 1 FROM run_datasets WHERE dataset = ?1)
+    AND NOT EXISTS (SELECT 1 FROM changes WHERE job = ?1) AND NOT EXISTS (SELECT 1 FROM changes WHERE dataset = ?1)
+    AND NOT EXISTS (SELECT 1 FROM change_mentions WHERE node = ?1)
 """
 
 
 def in_memory(records: Iterable[tuple[str, bytes, Record]], searchable: bool = False) -> Database:
     """A database of these records, each with its topic and key."""
-    writer, changes = Writer(Database()), (change_of(*record) for record in records)
+    writer, changes = Writer(Database()), (change_of(*record, offset) for offset, record in enumerate(records))
     while batch := list(islice(changes, BATCH_RECORDS)):
         writer.write(batch)
     while searchable and writer.index_for_search():
@@ -76,6 +80,7 @@ class Writer:
             doubt = self.database.damage
         if doubt:
             self.database = self.database.remade(doubt)
+        self.database.has_history = CHANGES in topics
         db = self.database.writing
         db.set_cache(_CATCHING_UP_CACHE_KIB)
         db.begin("IMMEDIATE")
@@ -91,10 +96,14 @@ class Writer:
     def write(self, changes: Iterable[RecordChange], positions: Mapping[Partition, int] | None = None) -> None:
         """Writes a batch, and the `positions` after it. Of several changes to one key, the last counts."""
         by_topic: defaultdict[str, dict[tuple[str, ...], RecordChange]] = defaultdict(dict)
+        history = []
         for change in changes:
-            by_topic[change.topic][change.key] = change
+            if change.topic != CHANGES:
+                by_topic[change.topic][change.key] = change
+            elif change.value:
+                history.append((change.offset, change.indexed, change.value))
         moved = {where: at for where, at in (positions or {}).items() if self._positions.get(where) != at}
-        if not (by_topic or moved):
+        if not (by_topic or history or moved):
             return
         db = self.database.writing
         db.begin("IMMEDIATE")
@@ -103,6 +112,7 @@ class Writer:
         self._write_descriptions("dataset", by_topic["datasets"].values())
         self._write_descriptions("job", by_topic["jobs"].values())
         self._write_runs(by_topic["runs"].values())
+        write_changes(db, history, self._id)
         self._finish_batch()
         db.run_many("REPLACE INTO positions VALUES (?, ?, ?)", ((*where, at) for where, at in moved.items()))
         self._positions |= moved
@@ -115,6 +125,12 @@ class Writer:
         )
         self.write(RecordChange("runs", key) for key in keys)
         return len(keys) == _EXPIRED_AT_ONCE
+
+    def expire_history(self, first_offset: int) -> None:
+        """Deletes the changes before the first offset that their topic still has."""
+        if named := expire_changes(self.database.writing, first_offset):
+            self._released |= dict.fromkeys(named)
+            self._finish_batch()
 
     def index_for_search(self) -> bool:
         """Brings part of the search index up to date, and says whether more may be left. Only search needs it."""
@@ -146,7 +162,9 @@ class Writer:
         if self.database.is_replaced():
             return "was deleted"
         for name, id, current_at, run_retention in db.rows("SELECT * FROM topics"):
-            if name in topics and (doubt := staleness_of(topics[name], id, time.time() - current_at)):
+            # The changes topic has no tombstone to miss.
+            age = -math.inf if name == CHANGES else time.time() - current_at
+            if name in topics and (doubt := staleness_of(topics[name], id, age)):
                 return doubt
             if name == "runs" and name in topics and run_retention < self._run_retention_seconds:
                 return "was kept under a shorter run_retention"

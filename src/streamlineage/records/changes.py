@@ -6,14 +6,16 @@ state that says nothing, such as no owners, is None, as it is for a record that 
 """
 
 from collections.abc import Iterator
+from types import GenericAlias
 from typing import Any
 
 from msgspec import Struct, convert
 
 from streamlineage.records import structs
-from streamlineage.records.decoded import Name, Record
-from streamlineage.records.keys import CHANGES, Change, encode_key
+from streamlineage.records.decoded import Name, Record, Row, name_fields
+from streamlineage.records.keys import CHANGES, FORMAT_VERSION, Change, encode_key
 from streamlineage.records.outputs import Output
+from streamlineage.records.times import LATEST, format_time
 
 READ, WRITE, COLUMN, SCHEMA, OWNERS, LIFECYCLE = "read", "write", "column", "schema", "owners", "lifecycle"
 START = "start"
@@ -22,6 +24,8 @@ RUN, OUTCOME, EXPIRY = "run", "outcome", "expiry"
 """The kinds of cause that readers act on."""
 
 _STRUCTS = {"edges": structs.Edge, "columns": structs.ColumnLineage, "datasets": structs.Dataset, "jobs": structs.Job}
+_TOPICS = {READ: "edges", WRITE: "edges", COLUMN: "columns"} | dict.fromkeys((SCHEMA, OWNERS, LIFECYCLE), "datasets")
+_FIELDS = {READ: "edge", WRITE: "edge", COLUMN: "inputs", SCHEMA: "columns", OWNERS: "owners", LIFECYCLE: "lifecycle"}
 _EMPTY = dict.fromkeys(structs.ChangedState.__struct_fields__)
 
 
@@ -44,8 +48,21 @@ class Aspect(Struct, frozen=True, order=True, gc=False):
         )
         return cls(change["kind"], job, dataset, change["column"] or "")
 
+    @classmethod
+    def of_struct(cls, change: structs.GraphChange) -> "Aspect":
+        job, dataset = (_name(named) if named else ("", "") for named in (change.job, change.dataset))
+        return cls(change.kind, job, dataset, change.column or "")
+
+    @property
+    def topic(self) -> str | None:
+        """The topic whose records have this aspect. None for `start`, and for a later release's kind."""
+        return "jobs" if self.kind == OWNERS and any(self.job) else _TOPICS.get(self.kind)
+
+    def parts(self) -> tuple[str, ...]:
+        return self.kind, *self.job, *self.dataset, self.column
+
     def key(self) -> bytes:
-        return encode_key(self.kind, *self.job, *self.dataset, self.column)
+        return encode_key(*self.parts())
 
 
 class Changed(Output, kw_only=True, gc=False):
@@ -81,6 +98,22 @@ def changed(
     )
 
 
+def start_change(why: str, time: int) -> Output:
+    """Returns the record which says that history is whole only from that time on. `why` is the kind of its cause."""
+    when = format_time(time)
+    cause = structs.Cause(
+        kind=why,
+        event_time=when,
+        observed_time=when,
+        job=None,
+        run_id=None,
+        method=None,
+        code_version=None,
+        rebuild=None,
+    )
+    return changed(Aspect(START), None, None).published(cause)
+
+
 def action_of(before: object, after: object) -> Change:
     return "added" if before is None else "removed" if after is None else "updated"
 
@@ -98,6 +131,18 @@ def changes_between(before: structs.Record | None, after: structs.Record | None,
         for aspect in old | new
         if old.get(aspect) != new.get(aspect)
     ]
+
+
+def check_states(change: structs.GraphChange) -> None:
+    """Raises ValueError unless a change has the names and the states that its kind calls for."""
+    if not (field := _FIELDS.get(kind := change.kind)):
+        return
+    names = change.job, change.dataset
+    if not (all(names) if kind in (READ, WRITE, COLUMN) else any(names) if kind == OWNERS else change.dataset):
+        raise ValueError(f"a change of the kind {kind} lacks a name")
+    for each in change.before, change.after:
+        if each and getattr(each, field) is None and (field == "edge" or not change.is_cut):
+            raise ValueError(f"a change of the kind {kind} lacks its {field}")
 
 
 def as_struct(topic: str, record: Record | None) -> structs.Record | None:
@@ -141,6 +186,46 @@ def _dataset_states(record: structs.Dataset) -> Iterator[tuple[Aspect, structs.C
         yield Aspect(SCHEMA, dataset=_name(record)), state(columns=columns)
     if record.owners:
         yield Aspect(OWNERS, dataset=_name(record)), state(owners=record.owners)
+
+
+def with_state(aspect: Aspect, given: Row | None, record: Row | None = None) -> Row | None:
+    """Returns a decoded record that has this decoded state. It is the reverse of `states_of`.
+
+    A dataset's or job's other fields are those of `record`, or empty. An edge cites no run, and the latest time.
+    """
+    if given is None and (record is None or aspect.kind in (READ, WRITE, COLUMN)):
+        return None
+    job, dataset, given = name_fields(aspect.job), name_fields(aspect.dataset), given or _EMPTY
+    if aspect.kind in (READ, WRITE):
+        ends = [{"type": "dataset", **dataset}, {"type": "job", **job}][:: 1 if aspect.kind == READ else -1]
+        edge, never = given["edge"], format_time(LATEST)
+        cited = {"run_id": "", "event_time": never, "observed_time": never, "conflicting_outcomes": False}
+        observed = dict.fromkeys(structs.Observed.__struct_fields__) | cited | {"fed_by": edge["fed_by"]}
+        return {
+            "format_version": FORMAT_VERSION,
+            "kind": aspect.kind,
+            "source": ends[0],
+            "target": ends[1],
+            "observed": observed if edge["observed"] else None,
+            "declared": [each | {"event_time": never} for each in edge["declared"]],
+        }
+    if aspect.kind == COLUMN:
+        names = {"job": job, "dataset": dataset, "column": aspect.column}
+        return {"format_version": FORMAT_VERSION, **names, "inputs": given["inputs"]}
+    if aspect.topic == "jobs":
+        record = record or _blank(structs.Job) | job | {"retired": False}
+    else:
+        record = record or _blank(structs.Dataset) | dataset | {"lifecycle": "active"}
+    if aspect.kind == OWNERS:
+        return record | {"owners": given["owners"] or []}
+    if aspect.kind == SCHEMA:
+        return record | {"columns": [column | {"description": None} for column in given["columns"] or ()]}
+    return record | (given["lifecycle"] or _blank(structs.LifecycleState) | {"lifecycle": "active"})
+
+
+def _blank(shape: type[Struct]) -> Row:
+    blank: Row = {name: [] if isinstance(kind, GenericAlias) else None for name, kind in shape.__annotations__.items()}
+    return blank | {"format_version": FORMAT_VERSION} if issubclass(shape, structs.Record) else blank
 
 
 def _cut(whole: structs.ChangedState | None) -> structs.ChangedState | None:

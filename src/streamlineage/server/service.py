@@ -29,6 +29,7 @@ from streamlineage.server.api.common import serve_model
 from streamlineage.server.api.decisions import decisions_router
 from streamlineage.server.api.exports import export_router
 from streamlineage.server.api.health import health_router
+from streamlineage.server.api.history import history_router
 from streamlineage.server.api.late import late_router
 from streamlineage.server.app import create_app, listen
 from streamlineage.server.audit_log import AuditLog
@@ -130,6 +131,7 @@ class Service:
             lineage.router,
             export_router(model),
             runs.router,
+            history_router(),
             decisions_router(model, coverage),
             late_router(late),
             check_router(coverage),

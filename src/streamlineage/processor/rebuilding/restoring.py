@@ -1,19 +1,21 @@
 """Gives a prefix the rules of a backup that is about to be published into it."""
 
 from streamlineage.errors import StreamlineageError
+from streamlineage.kafka.history import writable_history
 from streamlineage.kafka.meta import LAYOUT, read_meta, write_meta
 from streamlineage.kafka.offsets import end_offsets
 from streamlineage.kafka.topics import INPUT, ensure_topics
 from streamlineage.processor.layout import layout_record, rules_of
 from streamlineage.processor.rebuilding.switching import rebuild
-from streamlineage.processor.recording import start_recording
+from streamlineage.processor.recording import note_gaps
 from streamlineage.settings import Settings
 
 
 def adopt_rules(settings: Settings) -> None:
     """Gives the prefix the backup's rules, which `settings` has. Raises if it has other rules and any event."""
     _adopt(settings)
-    start_recording(settings, is_restoring=True)
+    if writable_history(settings):
+        note_gaps(settings, is_recording=True, is_restoring=True)
 
 
 def _adopt(settings: Settings) -> None:

@@ -20,6 +20,7 @@ from confluent_kafka import TopicPartition
 
 from streamlineage.errors import KafkaUnavailableError, StreamlineageError
 from streamlineage.kafka.cluster import REQUEST_SECONDS, Cluster
+from streamlineage.kafka.history import writable_history
 from streamlineage.kafka.meta import LAYOUT, encode_meta, publish_collapse_patterns, read_meta, with_layout
 from streamlineage.kafka.offsets import await_open_transactions, end_offsets, first_offsets, stable_offsets
 from streamlineage.kafka.peek import records_between
@@ -75,7 +76,7 @@ def rebuild(given: Settings, accept_loss: bool, progress: ShowStep, generation: 
     settings = _next_settings(given, live, recorded).at_generation(generation).at_epoch(live.epoch + 1)
     _delete_unused(live, spared=internal_topics(settings.cluster) if _is_prepared(settings) else ())
     try:
-        found = ensure_topics(settings)
+        found = writable_history(settings) | ensure_topics(settings)
     except StreamlineageError as error:
         raise type(error)(f"{error}. For this rebuild, give `topics` --rebuilds {live.epoch + 1}") from None
     record = layout_record(settings, found, recorded or {"avro_schemas": "newest"})

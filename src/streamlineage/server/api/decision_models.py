@@ -2,7 +2,8 @@
 
 from streamlineage.decisions import results
 from streamlineage.health.drift.comparison import DriftedEdge
-from streamlineage.records.models import Part
+from streamlineage.records.keys import Change
+from streamlineage.records.models import GraphChange, Part
 
 
 class PagedBlindSpot(Part):
@@ -43,6 +44,23 @@ class Copies(Decision):
 class Unused(Decision):
     subject: results.UnusedSubject
     items: list[results.UnusedDataset]
+
+
+class DatedChange(GraphChange):
+    """A record of the changes topic or, in a diff, several that are joined."""
+
+    time: str
+    """From when it counts. That is after the cause's `event_time` only if the event came late."""
+    action: Change
+    detail: str
+    """The difference in a few words."""
+    is_undone: bool
+    """A run that moved no data made it, or it takes back what such a run did."""
+
+
+class Changes(Decision):
+    subject: results.ChangesSubject
+    items: list[DatedChange]
 
 
 class Drift(Decision):

@@ -7,9 +7,11 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, HTTPException, Query
 
 from streamlineage.decisions.activity import Activity
+from streamlineage.decisions.changed_steps import add_changes
 from streamlineage.decisions.copies import copies as find_copies
 from streamlineage.decisions.history import History
 from streamlineage.decisions.impact import impact as find_impact
+from streamlineage.decisions.past import past_gaps
 from streamlineage.decisions.results import Answer, BlindSpot, blind_spot, blind_spot_at
 from streamlineage.decisions.trace import add_job_gaps, read_moment, traced_name
 from streamlineage.decisions.trace import trace as find_trace
@@ -23,6 +25,7 @@ from streamlineage.records.tags import TagFilter
 from streamlineage.records.times import now_micros
 from streamlineage.server.api.common import Access, Exclude, Namespace, NodeName, api_router
 from streamlineage.server.api.decision_models import Copies, Drift, Impact, Trace, Unused
+from streamlineage.server.api.history import At, as_of
 from streamlineage.server.api.paging import Pages, Wanted, few_at_once
 from streamlineage.server.following.live_model import LiveModel
 from streamlineage.server.watching.coverage import CoverageWatch
@@ -48,17 +51,20 @@ def decisions_router(model: LiveModel, coverage: CoverageWatch) -> APIRouter:
         column: str | None = None,
         active_within: Annotated[str | None, Query(description=f"Follow only edges proved since. {_LENGTH}")] = None,
         exclude: Exclude = (),
+        at: At = None,
     ) -> Row:
         """Who is affected by a change to a dataset or column, nearest first, with their owners and last real use."""
         within = None if active_within is None else _length("active_within", active_within)
-        measured = coverage.freshest(access.grants)
+        measured = None if at else coverage.freshest(access.grants)
 
         def find() -> Answer[Any, Any]:
-            with access.graph() as graph:
+            with access.graph() as present:
+                graph = as_of(present, at)
                 start = graph.find(name, namespace, "dataset")
                 found = find_impact(
                     graph, start, column, active_within=within, activity=_activity(measured), exclude=exclude
                 )
+                found["blind_spots"] += past_gaps(graph) if at else []
             return dated(found, measured)
 
         return pages.page(access.grants, wanted, measured, find)
@@ -89,6 +95,7 @@ def decisions_router(model: LiveModel, coverage: CoverageWatch) -> APIRouter:
                 history = History(graph.reader, MOST_TRACED)
                 answer = find_trace(history, start, at=time, run_id=run_id, forward=forward, depth=depth)
                 add_job_gaps(graph, answer)
+                add_changes(graph, answer)
             return answer
 
         return pages.page(access.grants, wanted, measured, find)

@@ -7,6 +7,7 @@ from streamlineage.elements.qualities import TransformationType
 from streamlineage.graph.confidence import Confidence
 from streamlineage.graph.neighbourhood import Cut
 from streamlineage.records.models import CodeLocation, DatasetTag, Named, Outcome, Part, RunState, Status
+from streamlineage.server.api.decision_models import PagedBlindSpot
 
 
 class Identified(Part):
@@ -145,6 +146,8 @@ class GraphNode(Identified):
     downstream: Side
     columns: list[NodeColumn] | None
     """Of a dataset, with `columns=true`."""
+    change_since: Literal["added", "removed"] | None = None
+    """With `at`: it had no edge then, or has none now."""
 
 
 class Evidence(Part):
@@ -186,6 +189,8 @@ class GraphEdge(Part):
     """As the edge names it, which may be an alias or a former name."""
     observed: Evidence | None
     declared: list[Declaration]
+    change_since: Literal["added", "removed"] | None = None
+    """With `at`: it did not exist then, or does not now."""
 
 
 class ColumnEdge(Part):
@@ -234,6 +239,10 @@ class Lineage(Part):
     """False if no greater depth, limit or fold would give more."""
     truncated_by: list[Cut | Literal["columns"]]
     """`columns` says that column edges were left out. For the others, each node's `cut` says where."""
+    at: str | None = None
+    """With `at`: the time that it stands for."""
+    blind_spots: tuple[PagedBlindSpot, ...] = ()
+    """With `at`: where history begins, and what it cannot tell."""
 
 
 class NeighbourRow(Part):

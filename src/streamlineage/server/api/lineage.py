@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from fastapi import Query
 
+from streamlineage.decisions.past import time_of
 from streamlineage.elements.parts import Neighbour, Node, NodeType
 from streamlineage.elements.qualities import is_guessed, summed_up
 from streamlineage.errors import StreamlineageError
@@ -33,7 +34,9 @@ from streamlineage.server.api.common import (
     position_in,
 )
 from streamlineage.server.api.graph_models import Lineage, NeighbourPage
+from streamlineage.server.api.history import At, as_of
 from streamlineage.server.api.nodes import failed_checks, latest_run
+from streamlineage.server.api.since import drawn_at
 from streamlineage.server.following.changes import identified, node_id
 
 router = api_router("graph")
@@ -59,60 +62,80 @@ def lineage(
     columns: Annotated[bool, Query(description="Add the datasets' columns, and the steps between them.")] = False,
     run_states: RunStates = False,
     exclude: Exclude = (),
+    at: At = None,
+    with_added: Annotated[bool, Query(description="With `at`: add what the same walk reaches only now.")] = False,
 ) -> Lineage:
     """What a dataset, job or column depends on and what depends on it, nearest first."""
     directions = [downstream for downstream, side in _SIDES.items() if direction in (side, "both")]
     bounds = Bounds(depth, limit, fold)
-    with access.graph() as graph:
-        adjacency, walks = Adjacency(graph.identity), list[ColumnWalk]()
-        spellings, warning = ColumnSpellings(graph.identity), None
+
+    def drawn(graph: Graph) -> Row:
         try:
             start = _start(graph, name, namespace, type, until)
         except AmbiguousNameError:
             if type or not column:
                 raise
             start = _start(graph, name, namespace, "dataset", until)
-        if not column:
-            found = around(adjacency, start, directions, bounds)
-        elif start.type == "job":
-            raise StreamlineageError(f"{start} is a job, and only a dataset has columns")
-        else:
-            found, walks = follow(adjacency, start, column, directions, bounds)
-            # A schema may be partial, so an unknown column is followed. But a slip must not pass for an empty answer.
-            warning = doubt_about_column(start, column, spellings.of(start))
-            if warning and not (found.cuts or any(walk.results for walk in walks)):
-                raise UnknownNameError(warning)
-        depths = found.nodes()
-        neighbours = list(adjacency.among(depths))
-        hidden = set(filter(graph.rules.unlisted(exclude).fits, depths)) - {start}
-        # A hidden node at which the walk stopped counts among its neighbours' `more`.
-        unfinished = hidden.intersection(node for node, _ in found.cuts)
-        shown = Counter(
-            side
-            for ends in {_ends(neighbour) for neighbour in neighbours}
-            if unfinished.isdisjoint(ends)
-            for side in zip(ends, (True, False), strict=True)
-        )
-        nodes = [
-            _node(graph, found, node, at, shown, spellings if columns else None, run_states)
-            for node, at in depths.items()
-            if node not in hidden
-        ]
-        steps = [step for walk in walks for step in walk.steps]
-        if columns and not column:
-            steps = list(islice(steps_among(adjacency, spellings, depths, neighbours), MOST_STEPS + 1))
-        # Column lineage may cite an input that no edge names.
-        edges = {
-            _ends(neighbour): neighbour
-            for neighbour in reversed([*neighbours, *(neighbour for walk in walks for neighbour in walk.neighbours)])
-        }
-        if hidden:
-            edges = bridged_edges(edges, hidden)
-        reply = {
-            "start": node_id(start),
-            "nodes": nodes,
-            "edges": [_edge(graph, edges[ends], ends) for ends in sorted(edges)],
-        }
+        return _drawn(graph, start, directions, bounds, column, columns, run_states, exclude)
+
+    with access.graph() as graph:
+        reply = drawn(graph) if at is None else drawn_at(graph, time_of(graph.reader, at), drawn, with_added)
+    return Lineage.model_validate(reply)
+
+
+def _drawn(
+    graph: Graph,
+    start: Node,
+    directions: list[bool],
+    bounds: Bounds,
+    column: str | None,
+    columns: bool,
+    run_states: bool,
+    exclude: Iterable[str],
+) -> Row:
+    adjacency, walks = Adjacency(graph.identity), list[ColumnWalk]()
+    spellings, warning = ColumnSpellings(graph.identity), None
+    if not column:
+        found = around(adjacency, start, directions, bounds)
+    elif start.type == "job":
+        raise StreamlineageError(f"{start} is a job, and only a dataset has columns")
+    else:
+        found, walks = follow(adjacency, start, column, directions, bounds)
+        # A schema may be partial, so an unknown column is followed. But a slip must not pass for an empty answer.
+        warning = doubt_about_column(start, column, spellings.of(start))
+        if warning and not (found.cuts or any(walk.results for walk in walks)):
+            raise UnknownNameError(warning)
+    depths = found.nodes()
+    neighbours = list(adjacency.among(depths))
+    hidden = set(filter(graph.rules.unlisted(exclude).fits, depths)) - {start}
+    # A hidden node at which the walk stopped counts among its neighbours' `more`.
+    unfinished = hidden.intersection(node for node, _ in found.cuts)
+    shown = Counter(
+        side
+        for ends in {_ends(neighbour) for neighbour in neighbours}
+        if unfinished.isdisjoint(ends)
+        for side in zip(ends, (True, False), strict=True)
+    )
+    nodes = [
+        _node(graph, found, node, at, shown, spellings if columns else None, run_states)
+        for node, at in depths.items()
+        if node not in hidden
+    ]
+    steps = [step for walk in walks for step in walk.steps]
+    if columns and not column:
+        steps = list(islice(steps_among(adjacency, spellings, depths, neighbours), MOST_STEPS + 1))
+    # Column lineage may cite an input that no edge names.
+    edges = {
+        _ends(neighbour): neighbour
+        for neighbour in reversed([*neighbours, *(neighbour for walk in walks for neighbour in walk.neighbours)])
+    }
+    if hidden:
+        edges = bridged_edges(edges, hidden)
+    reply = {
+        "start": node_id(start),
+        "nodes": nodes,
+        "edges": [_edge(graph, edges[ends], ends) for ends in sorted(edges)],
+    }
     cuts: list[str] = sorted(set(found.cuts.values()))
     if not column and len(steps) > MOST_STEPS:
         cuts.append("columns")
@@ -120,7 +143,7 @@ def lineage(
     if hidden:
         steps = list(islice(bridged_steps(steps, hidden), MOST_STEPS))
     more = {"column_edges": _column_edges(steps), "followed": _followed(walks, hidden), "truncated_by": cuts}
-    return Lineage.model_validate(reply | more | {"truncated": bool(cuts), "warning": warning})
+    return reply | more | {"truncated": bool(cuts), "warning": warning}
 
 
 @router.get("/neighbours")
@@ -135,10 +158,12 @@ def neighbours(
     run_states: RunStates = False,
     limit: Limit = 50,
     cursor: Cursor = None,
+    at: At = None,
 ) -> NeighbourPage:
     """A node's direct neighbours on one side, by name. This opens a fold."""
     after, downstream = position_in(cursor, Node), direction == "downstream"
-    with access.graph() as graph:
+    with access.graph() as present:
+        graph = as_of(present, at)
         start = _start(graph, name, namespace, type, until)
         neighbours, total = Adjacency(graph.identity).page(start, downstream, q, after, limit + 1)
         found, items = Neighbourhood(start), []

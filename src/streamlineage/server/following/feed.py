@@ -10,9 +10,11 @@ from typing import Protocol
 from streamlineage.errors import KafkaUnavailableError, StreamlineageError
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.follow import POLL_SECONDS, Follower, Received
+from streamlineage.kafka.history import first_change, readable_history
 from streamlineage.kafka.offsets import Partition, stable_offsets
 from streamlineage.kafka.topics import FoundTopic, describe_topics
 from streamlineage.kafka.trust import staleness_of
+from streamlineage.records.keys import CHANGES
 
 CHECK_SECONDS = 5.0
 _LONGEST_BACKOFF_SECONDS = 5.0
@@ -26,7 +28,7 @@ class FeedSink(Protocol):
     """What the feed keeps up to date. Its methods are called on the feed's thread."""
 
     topics: Sequence[str]
-    """By their names after the prefix."""
+    """By their names after the prefix. The changes topic is left out while it is missing or may not be read."""
 
     def begin(self, topics: Mapping[str, FoundTopic], ends: Mapping[Partition, int]) -> Mapping[Partition, int]:
         """Called before each reading, also after a failure. Returns where to resume."""
@@ -37,6 +39,9 @@ class FeedSink(Protocol):
     def mark_current(self, seconds: float) -> None:
         """Called to say that the sink has been given all that the topics held at that time."""
 
+    def expire_history(self, first_offset: int) -> None:
+        """Called before `mark_current` if the changes topic is read, with the first offset that it still has."""
+
 
 class Feed(Thread):
     """Reads the topics into its sink until it is stopped, and starts again after any failure that may pass."""
@@ -46,6 +51,7 @@ class Feed(Thread):
         self._cluster = cluster
         self._sink = sink
         self._topics = {topic: cluster.topic(topic) for topic in sink.topics}
+        self._first_change = 0
         self._stuck_after_seconds = stuck_after_seconds
         self._stopping = stop
         self._alive_at = time.monotonic()
@@ -93,6 +99,8 @@ class Feed(Thread):
             while not self._stopping.is_set():
                 positions = self._pass_on(follower)
                 if asked_at and all(positions.get(where, 0) >= end for where, end in ends.items()):
+                    if CHANGES in topics:
+                        self._sink.expire_history(self._first_change)
                     self._sink.mark_current(asked_at)
                     current_at, asked_at = asked_at, 0
                 if time.monotonic() >= check_at:
@@ -118,6 +126,8 @@ class Feed(Thread):
             topics, ends = self._look()
         except KafkaUnavailableError:
             return None
+        if topics.keys() != known.keys():
+            raise StreamlineageError(f"the topic {self._topics[CHANGES]} has come or gone")
         age_seconds = behind_seconds if behind_seconds > _SHORTEST_TOMBSTONE_SECONDS else -math.inf
         for name, topic in topics.items():
             if doubt := staleness_of(topic, known[name].id, age_seconds):
@@ -127,13 +137,17 @@ class Feed(Thread):
         return ends
 
     def _look(self) -> tuple[dict[str, FoundTopic], dict[Partition, int]]:
-        counts = self._cluster.partition_counts()
-        if missing := [name for name in self._topics.values() if not counts.get(name)]:
+        counts, names = self._cluster.partition_counts(), dict(self._topics)
+        if CHANGES in names and readable_history(self._cluster):
+            self._first_change = first_change(self._cluster)
+        else:
+            names.pop(CHANGES, None)
+        if missing := [name for name in names.values() if not counts.get(name)]:
             raise StreamlineageError(
                 f"there is no topic {missing[0]} at {self._cluster.brokers}: start a worker, or check --prefix"
             )
-        found = describe_topics(self._cluster, list(self._topics.values()))
-        topics = {short: found[name] for short, name in self._topics.items()}
-        places = {(short, n): (name, n) for short, name in self._topics.items() for n in range(found[name].partitions)}
+        found = describe_topics(self._cluster, list(names.values()))
+        topics = {short: found[name] for short, name in names.items()}
+        places = {(short, n): (name, n) for short, name in names.items() for n in range(found[name].partitions)}
         ends = stable_offsets(self._cluster, places.values())
         return topics, {partition: ends[place] for partition, place in places.items()}

@@ -23,13 +23,14 @@ from streamlineage.readmodel.reader import reading
 from streamlineage.readmodel.records import RecordChange, change_of, received_change
 from streamlineage.readmodel.writer import Writer
 from streamlineage.records.decoded import Row
-from streamlineage.records.keys import GRAPH, encode_key
+from streamlineage.records.keys import CHANGES, GRAPH, encode_key
 from streamlineage.server.following.changes import ChangeLogs, event_for
 from streamlineage.server.following.dead_letters import RecentDeadLetters
 from streamlineage.server.following.feed import Feed
 from streamlineage.settings import Settings
 
 FILE_NAME = "graph.sqlite"
+_STORED = (*GRAPH, CHANGES)
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,7 @@ class NotReadyError(StreamlineageError):
 class LiveModel:
     """The feed's sink. Any thread may call `graph`, and read the attributes."""
 
-    topics: Sequence[str] = (*GRAPH, META, DEAD_LETTERS)
+    topics: Sequence[str] = (*_STORED, META, DEAD_LETTERS)
 
     def __init__(
         self, settings: Settings, folder: Path, stuck_after_seconds: float, stop: Event, all_grants: Iterable[Grants]
@@ -87,7 +88,7 @@ class LiveModel:
         shutil.rmtree(self._folder / "runs", ignore_errors=True)
         self._writer = Writer(self.database, self._settings.run_retention.total_seconds())
         try:
-            start = self._writer.resume({name: topics[name] for name in GRAPH}, ends)
+            start = self._writer.resume({name: topics[name] for name in _STORED if name in topics}, ends)
         finally:
             self.database = self._writer.database
         return {**start, **self.dead_letters.begin(topics[DEAD_LETTERS], ends)}
@@ -99,8 +100,8 @@ class LiveModel:
             )
         self._apply_meta([record for record in records if record.topic == META])
         self.dead_letters.apply([record for record in records if record.topic == DEAD_LETTERS])
-        changes = [change for record in records if record.topic in GRAPH and (change := _readable(record))]
-        positions = {partition: at for partition, at in positions.items() if partition[0] in GRAPH}
+        changes = [change for record in records if record.topic in _STORED and (change := _readable(record))]
+        positions = {partition: at for partition, at in positions.items() if partition[0] in _STORED}
         if self._has_caught_up:
             self._apply_live(changes, positions)
             return True
@@ -114,13 +115,17 @@ class LiveModel:
         writer.commit_if_due()
         return self._has_caught_up
 
+    def expire_history(self, first_offset: int) -> None:
+        self._writer.expire_history(first_offset)
+
     def mark_current(self, seconds: float) -> None:
         self._writer.mark_current(GRAPH, seconds)
         self._writer.commit()
 
     def _apply_live(self, changes: list[RecordChange], positions: Mapping[Partition, int]) -> None:
         """Commits the batch whole, and then tells the streams how a snapshot after it differs from one before."""
-        writer, keys = self._writer, list(dict.fromkeys((change.topic, change.key) for change in changes))
+        writer = self._writer
+        keys = list(dict.fromkeys((change.topic, change.key) for change in changes if change.topic != CHANGES))
         with ExitStack() as stack:
             with self.changes.writing:
                 logs = self.changes.in_use() if keys else {}
