@@ -44,6 +44,7 @@ DROPS = [
     branch(folders=[[SCHEDULER, "."]]),
 ]
 DBT_BRANCHES = [branch(project={"name": "dw", "levels": 1})]
+MOMENTS = at(-5), at(3), at(8), "r1", "h1", f"{JOB}@h1", f"{SECRET}-1", "other-1"
 ASKED = {
     "/api/v1/search": [
         *each("q", "", "hr", "payrol", "shop", "amount", "email", "joined"),
@@ -58,15 +59,22 @@ ASKED = {
         *(node | {"depth": 5, "columns": True, "run_states": True} for node in NODES),
         *each("name", "shop.orders", "shop.kpi", "shop.load", depth=1, limit=2),
         *each("column", "email", "total", "amount", name="shop.orders"),
+        *(node | {"at": at(2), "with_added": True, "columns": True, "run_states": True} for node in NODES[::2]),
+        *each("at", *MOMENTS, name="shop.kpi"),
     ],
-    "/api/v1/neighbours": [node | {"direction": side} for node in NODES[::2] for side in ("upstream", "downstream")],
+    "/api/v1/neighbours": [
+        *(node | {"direction": side} for node in NODES[::2] for side in ("upstream", "downstream")),
+        *(node | {"direction": "downstream", "at": at(3)} for node in NODES[::2]),
+    ],
+    "/api/v1/diff": [*each("since", *MOMENTS), *(node | {"since": at(0), "until": at(8)} for node in NODES)],
+    "/api/v1/history": NODES,
     "/api/v1/runs": [*NODES, {"name": "shop.orders", "limit": 1}],
     "/api/v1/run": [
         *each("run_id", "r1", "r2", "h1", job="shop.load"),
         *each("job", JOB, "shop.load", run_id="h2", namespace=SCHEDULER),
         *each("run_id", f"{SECRET}-1", "other-1", job="crm.sync"),
     ],
-    "/api/v1/impact": [*NODES, {"name": "shop.carts", "column": "email"}],
+    "/api/v1/impact": [*NODES, {"name": "shop.carts", "column": "email"}, *each("at", *MOMENTS, name="shop.carts")],
     CHECK: [
         *each("branch", *DROPS, *DBT_BRANCHES),
         *each("production", "shop.*", "hr.*", branch=DBT_BRANCHES[0]),

@@ -21,10 +21,11 @@ NEARLY_ALL = {"details": "*", "hide": "nothing-is-named-so"}
 
 
 def published(events, **settings):
-    replay = Replay(Settings(**settings))
+    replay = Replay(Settings(**settings), MODELS)
     for event in events:
         replay.apply(event if isinstance(event, bytes) else encode(event))
-    return {topic: replay.records(topic) for topic in MODELS}
+    changes = {b"%d" % number: json.loads(value) for number, (_, value) in enumerate(replay.changes)}
+    return {topic: replay.records(topic) for topic in MODELS} | {"changes": changes}
 
 
 def granted(grants):
@@ -70,7 +71,12 @@ def test_every_field_of_the_models_has_been_decided_and_no_other_passes(records,
     """A field that is added to a model fails this, until redaction.py and the worlds both have it."""
     role = granted(NEARLY_ALL)
     seen = [redact(role, topic, with_new_fields(record)) for record in records[topic].values()]
-    assert paths_of(seen) == paths_of_model(MODELS[topic])
+    if topic == "changes":
+        # Its two states are of one model, and are redacted as parts of the other topics' records.
+        states = {path[1:] for path in paths_of_model(MODELS[topic]) if path[:1] == ("after",)}
+        assert {path[1:] for path in paths_of(seen) if path[:1] == ("after",)} == states
+    else:
+        assert paths_of(seen) == paths_of_model(MODELS[topic])
     assert seen == list(records[topic].values())
 
 
@@ -82,6 +88,8 @@ def test_redacted_records_fit_the_models_and_hold_no_secret(records, role):
         assert bool(table) == (topic != "dead-letters")
         for record in table.values():
             MODELS[topic].model_validate(record)
+        if topic == "changes":
+            continue  # It has no tombstones.
         known = {key for key in records[topic] if may_know(granted(ROLES[role]), topic, key)}
         assert known >= table.keys()
         assert SECRET.encode() not in b"".join(known)

@@ -170,7 +170,7 @@ def test_each_role_can_do_its_work_and_no_more(kafka, acting_as):
     assert worker.stop() == 0
     restored = acting_as("worker").worker(*quick, "--value-format", "avro", name="restored").ready()
     for role in "subscriber", "notifier":
-        assert len(snapshot(kafka.cluster(role), "schemas")) == 6
+        assert len(snapshot(kafka.cluster(role), "schemas")) == 7
     assert restored.metric("restarts_total") == 0
     assert restored.stop() == 0
     assert '"r1"' in acting_as("backup").command("backup", "-").stdout

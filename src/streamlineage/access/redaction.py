@@ -30,7 +30,7 @@ def redact(grants: Grants, topic: str, record: Row) -> Row | None:
 
 def may_know(grants: Grants, topic: str, key: bytes) -> bool:
     """Whether a tombstone may be passed on. Its key names nothing hidden, though its record may have been withheld."""
-    if grants.is_unrestricted or topic not in _BY_TOPIC:
+    if grants.is_unrestricted or topic not in _BY_TOPIC or topic == "changes":
         return grants.is_unrestricted
     parts = orjson.loads(key)
     if topic == "edges":

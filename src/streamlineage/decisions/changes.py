@@ -16,6 +16,8 @@ from streamlineage.records.changes import EXPIRY, READ, WRITE, Aspect, action_of
 from streamlineage.records.decoded import Row, name_of
 from streamlineage.records.times import LATEST, NEVER, format_time
 
+_ENDS: tuple[NodeType, ...] = ("job", "dataset")
+
 
 def diff(
     graph: Graph, since: int, until: int = LATEST, node: Node | None = None, most: float = float("inf")
@@ -24,7 +26,14 @@ def diff(
 
     Past `most` changes to go through, it raises StreamlineageError.
     """
-    return _answer(graph, net(_read(graph, node, since, until, most)), node, since, until)
+    rows, unlisted = net(_read(graph, node, since, until, most)), graph.rules.unlisted(include_collapsed=bool(node))
+    listed = [
+        row for row in rows if not any(row[end] and unlisted.fits(Node(end, *name_of(row[end]))) for end in _ENDS)
+    ]
+    answer = _answer(graph, listed, node, since, until)
+    if left_out := len(rows) - len(listed):
+        answer["blind_spots"] += blind_spot("unlisted", f"Changes of collapsed names are not listed: {left_out:,}")
+    return answer
 
 
 def history(
@@ -46,11 +55,19 @@ def net(changes: Iterable[Row]) -> list[Row]:
     rows = []
     for chain in chains.values():
         before, after, is_cut = chain[0]["before"], chain[-1]["after"], chain[0]["is_cut"] or chain[-1]["is_cut"]
-        if before != after or (is_cut and before):
+        if _lasting(before) != _lasting(after) or (is_cut and before):
             action = action_of(before, after)
             decisive = next((each for each in chain[::-1] if action_of(each["before"], each["after"]) == action), None)
             rows.append((decisive or chain[-1]) | {"before": before, "after": after, "is_cut": is_cut})
     return sorted(rows, key=itemgetter("time", "offset"))
+
+
+def _lasting(state: Row | None) -> object:
+    """A state without the times of its drops and renames, so that a table that is made again each night is the same."""
+    if not (state and (life := state["lifecycle"])):
+        return state
+    names = [each and (*name_of(each), each["type"]) for each in (life["renamed_to"], *life["aliases"])]
+    return life["lifecycle"], life["dropped_at"] is None, names
 
 
 def find_with_history(graph: Graph, name: str, namespace: str | None, type: NodeType | None) -> Node:
