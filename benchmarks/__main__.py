@@ -11,6 +11,7 @@ import click
 from benchmarks.correcting import rebuild
 from benchmarks.exports import exports
 from benchmarks.graph import graph
+from benchmarks.history import history
 from benchmarks.latency import latency, recovery
 from benchmarks.push import push
 from benchmarks.rig import Rig
@@ -21,7 +22,7 @@ from streamlineage.local.broker import LocalBroker
 
 PARTS = {
     part.__name__: part
-    for part in (throughput, latency, recovery, rebuild, shapes, large_events, scale, serve, push, graph, exports)
+    for part in (throughput, latency, recovery, rebuild, shapes, large_events, scale, serve, push, graph, history, exports)
 }
 
 

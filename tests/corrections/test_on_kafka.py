@@ -63,6 +63,7 @@ def test_a_backup_restores_its_graph_and_its_rules_under_running_workers(lineage
         assert restored.graph() == lineage.graph()
         assert reads(restored) == {"prod.a", "prod.b"}
         assert "next" in restored.command("downstream", "a").stdout
+        assert "restored from a backup" in restored.command("history", "a").stdout
 
         restored.rebuild(names={"ignore_jobs": ["next"]})
         assert "other rules than the backup" in restored.command("publish", "-", input=whole, status=1).stderr

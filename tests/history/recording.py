@@ -73,7 +73,8 @@ def after_all(changes, start=None):
     states = dict(start or {})
     for change in changes:
         assert change["before"] != change["after"]
-        assert states.pop(aspect := Aspect.of(change), None) == change["before"], change
+        aspect = Aspect.of(change)
+        assert states.pop(aspect, None) == change["before"], change
         if change["after"]:
             states[aspect] = change["after"]
     return states

@@ -103,7 +103,7 @@ def test_lineage_at_a_time_marks_what_was_added_and_removed_since_but_not_what_o
 def test_a_wrong_moment_or_period_is_explained(served):
     assert "known run" in served.get("lineage", name="t", at="soon").json()["detail"]
     assert "before the start" in served.get("diff", since="r3", until="r1").json()["detail"]
-    assert served.get("lineage", name="t", at="9999999d").status_code == 200
+    assert served.get("lineage", name="t", at="9999999d").status_code == 400
     assert served.get("history", name="never").status_code == 404
 
 

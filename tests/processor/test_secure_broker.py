@@ -183,6 +183,54 @@ def test_each_role_can_do_its_work_and_no_more(kafka, acting_as):
     assert "horse-battery" not in lineage.logs()
 
 
+def test_without_the_changes_topic_all_else_works_and_history_then_says_where_it_begins(kafka, acting_as):
+    """The prefix lies within that of the roles' grants, and denials take the one topic away."""
+    prefix, quick = f"{PREFIX}.old", ("-X", "session.timeout.ms=4000", "--partitions", "1")
+    own = Cluster(kafka.unguarded.brokers, prefix)
+
+    def change_acls(request):
+        for answer in request.values():
+            answer.result(60)
+
+    def deny(role, operation):
+        fields = "topic", own.topic("changes"), "literal", f"User:{role}", "*", operation, "deny"
+        change_acls(own.admin.create_acls([admin.AclBinding(*fields)]))
+        return admin.AclBindingFilter(*fields)
+
+    def process(run_id, time, read):
+        worker = acting_as("worker").worker(*quick, "--prefix", prefix, name=run_id).ready()
+        Installation(own, worker.state_dir).process([complete(run_id, time, inputs=[read])])
+        assert (worker.metric("restarts_total"), worker.stop()) == (0, 0)
+        return worker.log
+
+    def diff(status=0):
+        return acting_as("reader").command("diff", "--since", "9999d", "--prefix", prefix, status=status)
+
+    grants = [("group", prefix), ("transactional_id", prefix), ("topic", f"changelog__{prefix}")]
+    bindings = [admin.AclBinding(*each, "prefixed", "User:*", "*", "all", "allow") for each in grants]
+    change_acls(own.admin.create_acls(bindings))
+    creating, writing = deny("worker", "create"), deny("worker", "write")
+    assert "without recording history" in process("r1", 1, "a")
+    assert len(snapshot(own, "edges")) == 1
+    assert "there is no history" in diff(status=1).stderr
+
+    change_acls(own.admin.delete_acls([creating]))
+    assert "may not write" in process("r2", 2, "b")
+    assert "No change has been recorded since" in diff().stdout
+
+    change_acls(own.admin.delete_acls([writing]))
+    assert "without recording history" not in process("r3", 3, "c")
+    printed = diff().stdout
+    assert "read added" in printed
+    assert "the graph is older than its history" in printed
+    assert "No change has been recorded" not in printed
+
+    deny("serve", "read")
+    serve = acting_as("serve").server("serve", "serve", "--prefix", prefix).ready()
+    assert serve.get("/api/v1/lineage?name=c")[0] == 200
+    assert "there is no history" in serve.get("/api/v1/diff?since=1d")[1]
+
+
 def test_a_failed_login_is_explained_without_the_password(acting_as):
     mistyped = acting_as("worker", **{"sasl.password": "horse-battery-typo"}).worker(
         "--log-level", "debug", name="typo"

@@ -144,7 +144,7 @@ class Installation:
         """Starts `streamlineage run`. The same name gives the same state directory."""
         return self.server("run", name, *arguments, **options)
 
-    def command(self, *arguments, status=0, input=None):
+    def command(self, *arguments, status=0, input=None, timeout=120):
         done = subprocess.run(
             [*COMMAND, *map(str, arguments)],
             capture_output=True,
@@ -152,7 +152,7 @@ class Installation:
             input=input or "",
             cwd=self.directory,
             env=self.environment,
-            timeout=120,
+            timeout=timeout,
         )
         assert done.returncode == status, done.stdout + done.stderr
         return done

@@ -13,9 +13,10 @@ from streamlineage.processor.loop import BatchLoop
 from streamlineage.processor.stages import Stages
 from streamlineage.reading.engines.engine import EngineName
 from streamlineage.records import codecs
-from streamlineage.records.keys import GRAPH
+from streamlineage.records.keys import CHANGES, GRAPH
 from streamlineage.records.times import MICROSECOND, now_micros
 from streamlineage.settings import Settings
+from tests.history.recording import after_all, states_in
 from tests.support.installation import DATA
 from tests.support.records import without_observed_time
 from tests.upgrade.saved import CORRECTED, PREFIX, RELEASES, differences, load
@@ -39,7 +40,7 @@ class Upgraded:
     def __init__(self, release, corrections_off=()):
         self.saved = saved = load(release)
         self.topics = defaultdict(dict)
-        self.published = []
+        self.published, self.changes = [], []
         self.now, self._seconds = now_micros(), 0
         count = len(saved.topics[f"{PREFIX}.{INPUT}"].partitions)
         self.cluster = MemoryCluster(count, self._keep)
@@ -60,7 +61,7 @@ class Upgraded:
         self.retention = settings.run_retention
         self._loop = BatchLoop(
             backend,
-            Stages(settings),
+            Stages(settings, keeps_history=True),
             defaultdict(lambda: count),
             self.retention // timedelta(milliseconds=1),
             clock=lambda: self.now,
@@ -97,6 +98,8 @@ class Upgraded:
 
     def _keep(self, record):
         topic, _, key, value, _, _ = record
+        if topic == CHANGES:
+            self.changes.append(codecs.decode(value))
         _write(self.topics[topic], key, value)
         self.published.append((topic, key))
 
@@ -124,6 +127,17 @@ def test_waiting_records_and_later_events_give_what_the_release_gave(uncorrected
     assert {topic for (topic, _), records in uncorrected.cluster.waiting.items() if records} == set(STATEFUL)
     assert not differences(saved.graph_after_waiting, uncorrected.process())
     assert not differences(saved.graph_after_later, uncorrected.process(saved.later_events))
+
+
+def test_history_goes_on_from_the_graph_that_the_release_left(worker):
+    def states():
+        topics = {topic: worker.topics[topic].items() for topic in GRAPH}
+        return states_in({topic: {key: codecs.decode(value, topic) for key, value in topics[topic]} for topic in GRAPH})
+
+    before = states()
+    worker.process([*worker.saved.later_events, *worker.saved.events])
+    assert {"read", "write", "column", "schema"} <= {change["kind"] for change in worker.changes}
+    assert after_all(worker.changes, before) == states()
 
 
 def test_the_order_of_later_events_makes_no_difference(uncorrected):

@@ -42,6 +42,9 @@ def test_a_worker_goes_on_where_the_release_stopped(lineage, release, source):
 
     assert read_status(Settings(brokers=lineage.cluster.brokers, prefix=lineage.cluster.prefix))["better_names_waiting"]
     lineage.process([complete("new", inputs=[dataset("t", "mysql://bare")])])
+    changes = lineage.command("history", "mysql://bare/t").stdout
+    assert "read added" in changes
+    assert "as the graph is older than its history" in changes
     assert "mysql://bare" in {record["namespace"] for record in lineage.records("datasets").values()}
 
 

@@ -67,9 +67,9 @@ def unusable_event() -> EventJson:
 def _nightly(job: CompanyJob, night: int, dusk: datetime) -> list[EventJson]:
     began, is_last = dusk + timedelta(minutes=job.minute), night == _NIGHTS
     run = CompanyRun(
-        job,
+        jobs.BUILD_ACTIVITY_FROM_THE_SHOP if job is jobs.BUILD_ACTIVITY and not is_last else job,
         night,
-        commit="9d41f07" if is_last and job is jobs.STAGE_ORDERS else CompanyRun.commit,
+        commit="9d41f07" if is_last and job in (jobs.STAGE_ORDERS, jobs.BUILD_ACTIVITY) else CompanyRun.commit,
         failed_check="unique" if is_last and job is jobs.TEST_ORDERS else "",
         versions=_versions(job, night),
         output_facets=_RENAME if job is jobs.SWAP_SESSIONS else {},

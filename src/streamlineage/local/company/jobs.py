@@ -41,7 +41,7 @@ STAGE_ORDERS = _model(
     | {WHOLE_DATASET: [t.RAW_ORDERS.step("status", "filter")]},
 )
 TEST_ORDERS = _test(24, t.STG_ORDERS, ("unique", "id"), ("not_null", "amount"))
-_BUILD_ACTIVITY = _model(
+BUILD_ACTIVITY = _model(
     30,
     t.ACTIVITY,
     [t.STG_ORDERS, t.RAW_REFUNDS],
@@ -52,6 +52,12 @@ _BUILD_ACTIVITY = _model(
         "last_order_at": [t.STG_ORDERS.step("placed_at", "sum")],
     },
 )
+BUILD_ACTIVITY_FROM_THE_SHOP = replace(
+    BUILD_ACTIVITY,
+    reads=[t.STG_ORDERS, t.REFUNDS],
+    lineage={**BUILD_ACTIVITY.lineage, "refunds": [t.REFUNDS.step("id", "sum"), t.REFUNDS.step("order_id", "join")]},
+)
+"""The model until last night, when it read the shop's refunds through a foreign table."""
 TRAIN = CompanyJob("airflow", "churn.train", [t.FEATURES], t.CHURN_MODEL, minute=48, kind="TASK", path="dags/churn.py")
 
 NIGHTLY = [
@@ -105,7 +111,7 @@ NIGHTLY = [
         t.STG_CUSTOMERS.copied("email_hash")
         | {"category": [t.RAW_SESSIONS.step("category"), t.RAW_SESSIONS.step("customer_id", "join")]},
     ),
-    _BUILD_ACTIVITY,
+    BUILD_ACTIVITY,
     _model(
         30,
         t.REGIONS,
@@ -206,7 +212,7 @@ BY_HAND = [
 ]
 
 # One model has a branch for a full refresh, and one names a table without ref(), which hides it from the manifest.
-_DECLARED_READS = {STAGE_ORDERS: [t.RAW_ORDERS, t.OLD_ORDERS], _BUILD_ACTIVITY: [t.STG_ORDERS]}
+_DECLARED_READS = {STAGE_ORDERS: [t.RAW_ORDERS, t.OLD_ORDERS], BUILD_ACTIVITY: [t.STG_ORDERS]}
 MANIFEST = [
     replace(job, reads=_DECLARED_READS.get(job, job.reads), lineage={}) for job in NIGHTLY if job.kind == "MODEL"
 ]
