@@ -22,7 +22,20 @@ from streamlineage.local.broker import LocalBroker
 
 PARTS = {
     part.__name__: part
-    for part in (throughput, latency, recovery, rebuild, shapes, large_events, scale, serve, push, graph, history, exports)
+    for part in (
+        throughput,
+        latency,
+        recovery,
+        rebuild,
+        shapes,
+        large_events,
+        scale,
+        serve,
+        push,
+        graph,
+        history,
+        exports,
+    )
 }
 
 

@@ -22,6 +22,7 @@ acl() {
         --resource-pattern-type "$2" "--$3" "$4" "${operations[@]}"
 }
 
+# The prefix covers the changes topic too. Workers and readers that are refused that one go on without history.
 # Readers join no group, but librdkafka looks for a coordinator all the same.
 read_topics() {
     acl allow prefixed topic "$prefix." Read DescribeConfigs

@@ -39,6 +39,13 @@ def test_late_prints_what_its_page_shows(command):
     assert list(zip(lines, outputs(command, lines), strict=True)) == shown
 
 
+def test_so_does_each_command_of_the_page_on_history(command):
+    shown = examples(PAGE.with_name("history.md"))
+    lines = [line for line, _ in shown]
+    assert {"diff", "history", "upstream", "impact"} <= {line.split()[1] for line in lines}
+    assert list(zip(lines, outputs(command, lines), strict=True)) == shown
+
+
 def test_the_readme_shows_what_its_question_prints(command):
     lines = ["streamlineage demo --events > demo.jsonl", "streamlineage downstream marts.revenue --from demo.jsonl"]
     _, tree = outputs(command, lines)

@@ -8,8 +8,9 @@ from streamlineage.decisions.changes import diff, find_with_history, history
 from streamlineage.decisions.past import graph_at, past_gaps, time_of
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph.model import TOPICS
+from streamlineage.readmodel.records import change_of
 from streamlineage.readmodel.writer import Writer
-from streamlineage.records.changes import check_states
+from streamlineage.records.changes import Aspect
 from streamlineage.records.models import GraphChange
 from streamlineage.records.times import micros
 from tests.history.recording import Recorded, after_all, states_in
@@ -181,7 +182,8 @@ def test_expired_changes_go_with_their_names_and_history_then_begins_later():
 
 def test_a_record_that_lacks_what_its_kind_calls_for_is_refused():
     [change] = Recorded([complete("r1", inputs=["a"])]).changes
-    check_states(change | {"kind": "from a later release"})
+    key = Aspect.of(change).key()
+    change_of("changes", key, change | {"kind": "from a later release"})
     for broken in {"job": None}, {"kind": "schema"}:
         with pytest.raises(ValueError, match="lacks"):
-            check_states(change | broken)
+            change_of("changes", key, change | broken)

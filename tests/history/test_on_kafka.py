@@ -36,7 +36,10 @@ def test_changes_reach_subscribers_commands_and_serve_through_a_rebuild_and_an_e
         assert history.caught_up
     assert [row["action"] for row in answer(lineage, "diff", "--since", "r1")["rows"]] == ["removed", "added"]
     then = lineage.command("upstream", "t", "--at", at(1), "--format", "jsonl").stdout
-    assert [(row["name"], row["run_id"]) for row in map(json.loads, then.splitlines())] == [("load", "r1"), ("a", "r1")]
+    assert [(row["name"], row["reason"][:6]) for row in map(json.loads, then.splitlines())] == [
+        ("load", "run r1"),
+        ("a", "run r1"),
+    ]
 
     with ChangeSubscriber(cluster.brokers, prefix=cluster.prefix, start=None) as only_new:
         lineage.rebuild(names={"ignore_datasets": ["b"]})

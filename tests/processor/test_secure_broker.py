@@ -198,7 +198,9 @@ def test_without_the_changes_topic_all_else_works_and_history_then_says_where_it
         return admin.AclBindingFilter(*fields)
 
     def process(run_id, time, read):
-        worker = acting_as("worker").worker(*quick, "--prefix", prefix, name=run_id).ready()
+        lineage = acting_as("worker")
+        (lineage.directory / "worker.log").unlink(missing_ok=True)
+        worker = lineage.worker(*quick, "--prefix", prefix).ready()
         Installation(own, worker.state_dir).process([complete(run_id, time, inputs=[read])])
         assert (worker.metric("restarts_total"), worker.stop()) == (0, 0)
         return worker.log

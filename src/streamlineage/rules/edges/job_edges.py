@@ -1,9 +1,11 @@
 """Updates a job's edges from runs, declarations and retirement, and publishes the difference."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 from msgspec import Struct, field
 from msgspec.msgpack import Decoder
+from msgspec.structs import replace
 
 from streamlineage.records.decoded import Name
 from streamlineage.records.outputs import Output
@@ -22,6 +24,7 @@ from streamlineage.rules.edges.published import (
 from streamlineage.rules.edges.rows import COLUMNS, INFERRED_FEED, INFERRED_READ, READS, WRITES, RunRows, about
 from streamlineage.rules.edges.sides import JobSide, SideState
 from streamlineage.rules.events.columns import overlay
+from streamlineage.rules.limits import TooLargeError
 from streamlineage.rules.runs.lineage import RunLineage
 from streamlineage.rules.storage.entries import Entries
 from streamlineage.rules.storage.tables import save_entry
@@ -72,6 +75,7 @@ class JobEdges:
         if not state.is_archived:
             for lineage in self._reads.lineages() + self._writes.lineages():
                 archive.adopt(lineage)
+            self._recover_feeds()
             state.is_archived = True
 
     @property
@@ -165,6 +169,14 @@ class JobEdges:
         if self._index:
             tables.append(self._index.table)
         save_entry(self._entries, _KEY, self._state, tables, expires=False)
+
+    def _recover_feeds(self) -> None:
+        """Works out the `fed_by` that is published, for a change's `before`. State format 1 did not keep it."""
+        count, table = self._state.read_edges.observed_count, self._write_edges.table
+        feeds = Feeds(self._reads, self._writes, count, self._read_edges.is_observed, WorkMeter())
+        with suppress(TooLargeError):
+            for dataset, edge in [item for item in table.scan() if 0 < item[1].fed_size < count]:
+                table.put(dataset, replace(edge, fed_by=feeds.of(dataset).listed))
 
     def _publish_reads(self) -> tuple[list[Name], list[Name], list[Name]]:
         """Publishes the read edges that may have changed.

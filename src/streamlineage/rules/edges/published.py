@@ -39,8 +39,7 @@ class PublishedEdge(Struct, array_like=True, gc=False):
     columns_size: int = 0
     declared_feeds: dict[str, list[Name]] = {}
     """The inputs that feed this write, for each method that gave pairs."""
-    fed_by: list[Name] | bool | None = False
-    """The record's `fed_by`. False in state format 1, which did not keep it."""
+    fed_by: list[Name] | None = None
     inferred: tuple[str, list[Name] | None] | None = None
     """The reason and the inputs of the inference in the record."""
 
@@ -219,7 +218,7 @@ def _is_other_edge(before: PublishedEdge, after: PublishedEdge) -> bool:
     """Whether an edge differs in more than the runs and times that it cites."""
     return (
         before.observed != after.observed
-        or (before.fed_by is not False and before.fed_by != after.fed_by)
+        or before.fed_by != after.fed_by
         or before.declared.keys() != after.declared.keys()
         or before.declared_feeds != after.declared_feeds
         or before.inferred != after.inferred
@@ -238,8 +237,7 @@ def _state_of(edge: PublishedEdge) -> structs.ChangedState | None:
         structs.DeclaredMethod(method=method, fed_by=_named(feeds), reason=reason)
         for method, (reason, feeds) in sorted(given.items())
     ]
-    fed_by = _named(edge.fed_by) if isinstance(edge.fed_by, list) else None
-    return state(edge=structs.EdgeState(observed=edge.observed, fed_by=fed_by, declared=declared))
+    return state(edge=structs.EdgeState(observed=edge.observed, fed_by=_named(edge.fed_by), declared=declared))
 
 
 def edge_key(kind: int, job: Name, dataset: Name) -> bytes:
