@@ -38,7 +38,12 @@ def test_after_a_thousand_faults_every_topic_equals_a_plain_fold():
 
 def lose_what_a_late_batch_leaves(patch):
     apply = BatchLoop._apply
-    patch.setattr(BatchLoop, "_apply", lambda *arguments: apply(*arguments)[:0])
+
+    def losing(loop, topic, deadline):
+        apply(loop, topic, deadline)
+        loop._waiting[topic].clear()
+
+    patch.setattr(BatchLoop, "_apply", losing)
 
 
 def trust_reports_that_were_aborted(patch):

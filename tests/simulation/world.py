@@ -10,6 +10,7 @@ from streamlineage.processor.stages import Stages
 from streamlineage.records import codecs
 from streamlineage.records.times import now_micros
 from streamlineage.settings import Settings
+from tests.history.recording import after_all, states_in
 from tests.simulation.streams import plain_fold, stream
 from tests.support.records import without_observed_time
 
@@ -60,7 +61,7 @@ class FaultyBackend(MemoryBackend):
 class Worker:
     def __init__(self, world):
         self.world = world
-        self.stages = Stages(world.settings)
+        self.stages = Stages(world.settings, keeps_history=True)
         self.join(())
 
     def join(self, partitions):
@@ -78,7 +79,7 @@ class Worker:
             action()
         except (Crash, KafkaUnavailableError) as failure:
             if isinstance(failure, Crash):
-                self.stages = Stages(self.world.settings)
+                self.stages = Stages(self.world.settings, keeps_history=True)
             self.join([partition for partition, owner in self.world.cluster.owners.items() if owner is self.backend])
 
 
@@ -86,10 +87,10 @@ class World:
     def __init__(self, seed):
         self.chance = Random(seed)
         self.settings = Settings(keep_edges_for={"fan": self.chance.choice(["0m", "2m"])})
-        self.topics = defaultdict(dict)
+        self.topics, self.changes = defaultdict(dict), []
         self.cluster = MemoryCluster(PARTITIONS, self._receive)
         self.faults, self.outcomes = Counter(), Counter()
-        self.events = {}
+        self.events, self._decoded = {}, defaultdict(dict)
         self._is_calm = False
         self._now, self._seconds = now_micros(), 0.0
         self._workers = [Worker(self) for _ in range(WORKERS)]
@@ -129,9 +130,14 @@ class World:
         assert self.outcomes.total() == len(self.events), "an event was counted twice, or not at all"
         for topic, expected in plain_fold(self.settings, self.events).items():
             assert self.topics[topic] == expected, f"{topic} differs from a plain fold"
+        assert after_all(self.changes) == states_in(self._decoded), "history does not add up to the graph"
 
     def _receive(self, record):
         topic, _, key, value, _, change = record
+        if topic == "changes":
+            self.changes.append(codecs.decode(value))
+            return
+        self._decoded[topic][key] = value and codecs.decode(value)
         held = self.topics[topic].pop(key, None)
         assert not (held and topic == "dead-letters"), f"the dead letter {key} came twice"
         assert not change or (change == "added") == (held is None), f"{key} is {change}, and was {held}"

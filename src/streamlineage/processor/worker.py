@@ -31,7 +31,7 @@ _DISK_TROUBLE = tuple(
 )
 """RocksDB gives an errno only as text. Deleting the state would cure none of these."""
 
-Cause = Literal["kafka", "disk", "damaged_state"]
+RestartCause = Literal["kafka", "disk", "damaged_state"]
 
 log = logging.getLogger(__name__)
 
@@ -109,7 +109,7 @@ class Worker:
 
         await_rebuild(self._settings.cluster, step_aside, self._pause)
 
-    def _report(self, failure: BaseException, directory: StateDirectory) -> Cause:
+    def _report(self, failure: BaseException, directory: StateDirectory) -> RestartCause:
         cause = _passing_cause(failure)
         self._metrics.restarts.labels(cause).inc()
         self._waiting_for = " ".join(str(failure).split())
@@ -174,7 +174,7 @@ def _from_store(failure: BaseException) -> bool:
     return type(failure) is Exception or type(failure).__name__ == "PanicException" or isinstance(failure, StoreError)
 
 
-def _passing_cause(failure: BaseException) -> Cause:
+def _passing_cause(failure: BaseException) -> RestartCause:
     """Returns the kind of a failure that may pass. Raises the failure if trying again would not help."""
     text = str(failure)
     if any(words in text for words in _DISK_TROUBLE):

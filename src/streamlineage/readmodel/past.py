@@ -23,7 +23,7 @@ _MOST_RUNS_SEARCHED = 5000
 """Of one job, for the runs that its edges cited."""
 
 StatesThen = dict[Aspect, Row | None]
-_Evidence = dict[tuple[str, Name], tuple[Row, Row]]
+_RunsBehind = dict[tuple[str, Name], tuple[Row, Row]]
 """By the kind of an edge and its dataset: the run, and its use of the dataset."""
 
 
@@ -41,7 +41,7 @@ class PastReader(Reader):
         self._present = present
         self._states: dict[tuple[Node, str, bool], StatesThen] = {}
         self._sides: dict[tuple[Node, bool], list[Neighbour]] = {}
-        self._evidence: dict[Node, tuple[_Evidence, Iterator[tuple[int, int]]]] = {}
+        self._evidence: dict[Node, tuple[_RunsBehind, Iterator[tuple[int, int]]]] = {}
         self._outputs: dict[Node, dict[Name, StatesThen]] = {}
 
     # Records and names

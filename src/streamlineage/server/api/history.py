@@ -19,8 +19,8 @@ MOST_CHANGES = 100_000
 """The changes that one request may go through."""
 
 At = Annotated[str | None, Query(min_length=1, description=f"The graph as it was then: {MOMENT}.")]
-_Until = Annotated[str | None, Query(min_length=1, description=f"Only changes up to then: {MOMENT}.")]
-_Type = Annotated[NodeType | None, Query(description="Needed only where a dataset and a job have the name.")]
+_PeriodEnd = Annotated[str | None, Query(min_length=1, description=f"Only changes up to then: {MOMENT}.")]
+_OfType = Annotated[NodeType | None, Query(description="Needed only where a dataset and a job have the name.")]
 _SINCE = Query(min_length=1, description=f"Only changes after then: {MOMENT}.")
 
 
@@ -38,10 +38,10 @@ def history_router() -> APIRouter:
         access: Access,
         wanted: Wanted,
         since: Annotated[str, _SINCE],
-        until: _Until = None,
+        until: _PeriodEnd = None,
         name: Annotated[str | None, Query(min_length=1, description="Only around this dataset or job.")] = None,
         namespace: Namespace = None,
-        type: _Type = None,
+        type: _OfType = None,
     ) -> Row:
         """The net changes between two moments, in all or around one dataset or job, oldest first."""
 
@@ -58,9 +58,9 @@ def history_router() -> APIRouter:
         wanted: Wanted,
         name: NodeName,
         namespace: Namespace = None,
-        type: _Type = None,
+        type: _OfType = None,
         since: Annotated[str | None, _SINCE] = None,
-        until: _Until = None,
+        until: _PeriodEnd = None,
         newest_first: bool = False,
     ) -> Row:
         """Each change around a dataset or job, oldest first."""
