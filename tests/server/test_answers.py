@@ -39,6 +39,7 @@ def command(company, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("streamlineage.cli.options.configure_logging", lambda *_: None)
     monkeypatch.setattr("streamlineage.cli.sources.replay", lambda *_: company.replay)
+    monkeypatch.setattr("streamlineage.cli.sources.EventsInOrder.replay", lambda *_: company.replay)
 
     def lines(words, format):
         done = CliRunner().invoke(streamlineage, [*words.split(), "--from", "-", "--format", format])
