@@ -10,7 +10,7 @@ import click
 import pytest
 
 from streamlineage.cli.main import main, streamlineage
-from streamlineage.cli.options import KAFKA, RULES, Port, option, with_settings
+from streamlineage.cli.options import KAFKA, RULES, Length, Port, option, with_settings
 from streamlineage.errors import StreamlineageError
 from streamlineage.settings import Settings
 
@@ -185,6 +185,8 @@ def sample_text(flag):
         return "true"
     if isinstance(flag.type, click.Choice):
         return next(choice for choice in flag.type.choices if choice != flag.default)
+    if isinstance(flag.type, Length):
+        return "3"
     special = {"kafka": "client.id=3", "value_format": "avro", "timezone": "Europe/Paris", "fail_under": "0.3"}
     return (special | {"avro_schemas": "first"} | dict.fromkeys(["since", "until"], "2026-01-03T00:00Z")).get(
         flag.name, "3"

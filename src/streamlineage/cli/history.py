@@ -23,7 +23,7 @@ _format_option = format_option("table", "json", "jsonl")
 
 @click.command(short_help="Print the net changes since a time.")
 @click.argument("name", required=False)
-@option("--since", metavar="TIME", required=True, help=_SINCE)
+@option("--since", metavar="TIME", default="1d", show_default=True, help=_SINCE)
 @_until_option
 @namespace_option
 @type_option
