@@ -25,7 +25,7 @@ from streamlineage.records.tags import TagFilter
 from streamlineage.records.times import now_micros
 from streamlineage.server.api.common import Access, Exclude, Namespace, NodeName, api_router
 from streamlineage.server.api.decision_models import Copies, Drift, Impact, Trace, Unused
-from streamlineage.server.api.history import At, as_of
+from streamlineage.server.api.history import AsOf, as_of
 from streamlineage.server.api.paging import Pages, Wanted, few_at_once
 from streamlineage.server.following.live_model import LiveModel
 from streamlineage.server.watching.coverage import CoverageWatch
@@ -51,7 +51,7 @@ def decisions_router(model: LiveModel, coverage: CoverageWatch) -> APIRouter:
         column: str | None = None,
         active_within: Annotated[str | None, Query(description=f"Follow only edges proved since. {_LENGTH}")] = None,
         exclude: Exclude = (),
-        at: At = None,
+        at: AsOf = None,
     ) -> Row:
         """Who is affected by a change to a dataset or column, nearest first, with their owners and last real use."""
         within = None if active_within is None else _length("active_within", active_within)

@@ -18,7 +18,7 @@ from streamlineage.server.api.paging import Pages, Wanted, few_at_once
 MOST_CHANGES = 100_000
 """The changes that one request may go through."""
 
-At = Annotated[str | None, Query(min_length=1, description=f"The graph as it was then: {MOMENT}.")]
+AsOf = Annotated[str | None, Query(min_length=1, description=f"The graph as it was then: {MOMENT}.")]
 _PeriodEnd = Annotated[str | None, Query(min_length=1, description=f"Only changes up to then: {MOMENT}.")]
 _OfType = Annotated[NodeType | None, Query(description="Needed only where a dataset and a job have the name.")]
 _SINCE = Query(min_length=1, description=f"Only changes after then: {MOMENT}.")

@@ -34,7 +34,7 @@ from streamlineage.server.api.common import (
     position_in,
 )
 from streamlineage.server.api.graph_models import Lineage, NeighbourPage
-from streamlineage.server.api.history import At, as_of
+from streamlineage.server.api.history import AsOf, as_of
 from streamlineage.server.api.nodes import failed_checks, latest_run
 from streamlineage.server.api.since import drawn_at
 from streamlineage.server.following.changes import identified, node_id
@@ -62,7 +62,7 @@ def lineage(
     columns: Annotated[bool, Query(description="Add the datasets' columns, and the steps between them.")] = False,
     run_states: RunStates = False,
     exclude: Exclude = (),
-    at: At = None,
+    at: AsOf = None,
     with_added: Annotated[bool, Query(description="With `at`: add what the same walk reaches only now.")] = False,
 ) -> Lineage:
     """What a dataset, job or column depends on and what depends on it, nearest first."""
@@ -158,7 +158,7 @@ def neighbours(
     run_states: RunStates = False,
     limit: Limit = 50,
     cursor: Cursor = None,
-    at: At = None,
+    at: AsOf = None,
 ) -> NeighbourPage:
     """A node's direct neighbours on one side, by name. This opens a fold."""
     after, downstream = position_in(cursor, Node), direction == "downstream"
