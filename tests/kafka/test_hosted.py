@@ -43,7 +43,10 @@ def test_a_worker_takes_what_the_cluster_allows_and_senders_name_the_limit(broke
         assert {topic.config["max.message.bytes"] for topic in found.values()} == {str(CAP)}
         retentions = [found[cluster.topic(name)].config["retention.ms"] for name in (INPUT, "runs", "by-job")]
         assert retentions == ["1209600000", "1209600000", "-1"]
-        assert worker.log.count("the event limit") == worker.log.count("in place of segment.ms") == 1
+        assert worker.log.count("the event limit") == 1
+        # The changes topic is made apart from the others, and its warning tells how much history is kept.
+        assert worker.log.count("in place of segment.ms") == 2
+        assert worker.log.count("in place of retention.ms=34560000000") == 1
         assert "must be under 8,388,608 bytes" in worker.log
 
         fits, past = padded("r1", 5_000_000), padded("r2", 9_000_000)
