@@ -122,7 +122,8 @@ def ensure_topics(settings: Settings, names: Collection[str] | None = None) -> d
     for name, topic in wanted.items():
         for setting in topic.binding:
             _check_binding(cluster, name, found[name], setting, topic.config[setting])
-    _tell_size_limits(cluster, found)
+    if found.keys() != {cluster.topic(CHANGES)}:  # That one is made apart, and its limit is told with the others'.
+        tell_size_limits(cluster, found)
     return found
 
 
@@ -168,7 +169,7 @@ def _check_binding(cluster: Cluster, name: str, topic: FoundTopic, setting: str,
         )
 
 
-def _tell_size_limits(cluster: Cluster, found: Mapping[str, FoundTopic]) -> None:
+def tell_size_limits(cluster: Cluster, found: Mapping[str, FoundTopic]) -> None:
     limits = {name: int(topic.config["max.message.bytes"]) for name, topic in found.items()}
     events = cluster.topic(INPUT)
     written = limits.keys() - {events, *map(cluster.topic, (META, HARVESTS, SCHEMAS))}

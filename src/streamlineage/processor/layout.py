@@ -19,7 +19,15 @@ from streamlineage.kafka.meta import (
 )
 from streamlineage.kafka.offsets import end_offsets
 from streamlineage.kafka.schemas import publish_schemas
-from streamlineage.kafka.topics import INPUT, META, FoundTopic, describe_topics, ensure_topics, internal_topics
+from streamlineage.kafka.topics import (
+    INPUT,
+    META,
+    FoundTopic,
+    describe_topics,
+    ensure_topics,
+    internal_topics,
+    tell_size_limits,
+)
 from streamlineage.processor.recording import note_gaps
 from streamlineage.reading.naming.names import GENERATION
 from streamlineage.records.avro import AvroSchemas, schema_of
@@ -77,6 +85,7 @@ def prepare_layout(settings: Settings) -> Layout:
         _compare_rules(given, recorded)
     # History comes first, so that a reader who finds the other topics finds that one too.
     found = writable_history(settings) | ensure_topics(settings)
+    tell_size_limits(cluster, found)
     if len({found[name].partitions for name in internal_topics(cluster)}) > 1:
         counts = ", ".join(f"{name} has {found[name].partitions}" for name in internal_topics(cluster))
         raise StreamlineageError(f"the internal topics need equal partition counts, but {counts}: {REBUILD}")
