@@ -48,7 +48,7 @@ spec:
       containers:
         - name: serve
           image: streamlineage
-          # It does not start unless access.toml has a key. The audit log goes to standard output.
+          # It admits nobody unless access.toml has a key or a provider. The audit log goes to standard output.
           args: [serve, --state-dir, /var/lib/streamlineage, --http-host, 0.0.0.0, --http-port, "8080",
                  --config, /etc/streamlineage/access.toml, --audit-log, "-"]
           envFrom:

@@ -18,11 +18,12 @@ if TYPE_CHECKING:
     from streamlineage.subscriber.changes import EdgeChange
     from streamlineage.subscriber.edges import EdgeSubscriber
     from streamlineage.subscriber.faust_topic import edge_topic as edge_topic
+    from streamlineage.subscriber.faust_topic import faust_credentials as faust_credentials
     from streamlineage.subscriber.graph import GraphSubscriber
 
     __version__: str
 
-# Without edge_topic and the emitter, so that `import *` works where their extras are not installed.
+# Without Faust's names and the emitter, so that `import *` works where their extras are not installed.
 __all__ = [
     "AmbiguousNameError",
     "Edge",
@@ -54,6 +55,7 @@ _HOMES = {
     "UnknownFormatError": "errors",
     "UnknownNameError": "graph.lookup",
     "edge_topic": "subscriber.faust_topic",
+    "faust_credentials": "subscriber.faust_topic",
 }
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.

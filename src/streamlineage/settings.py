@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
-from streamlineage.access.config import Keys, Roles, check_keys
+from streamlineage.access.config import Keys, OpenIdConnect, Roles, check_groups, check_keys
 from streamlineage.durations import Duration
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.notify.config import Rule, Webhook, WebhookName
@@ -72,7 +72,7 @@ class Settings(BaseModel):
     cache_dir: Path | None = None
     """Where the commands keep their copy of the graph. By default, streamlineage in the user's cache folder."""
     value_format: Literal["json", "avro"] = "json"
-    """How the values of output records are written."""
+    """How the values of output records are written. With a Schema Registry, avro unless given."""
     avro_schemas: Literal["auto", "first", "newest"] = "auto"
     """Which Avro schemas are written. `auto` keeps the first in a graph that the first release began."""
     commit_interval: Annotated[PositiveDuration, Field(le=timedelta(seconds=5))] = timedelta(seconds=0.2)
@@ -95,6 +95,15 @@ class Settings(BaseModel):
     """What callers of `serve` may see and do, as tables `[roles.NAME]`."""
     keys: Keys = {}
     """The bearer keys that `serve` admits, as tables `[keys.NAME]`."""
+    oidc: OpenIdConnect | None = None
+    """An OpenID Connect provider whose people and programs may use `serve`."""
+
+    @field_validator("oidc")
+    @classmethod
+    def _maps_to_roles(cls, oidc: OpenIdConnect | None, info: ValidationInfo) -> OpenIdConnect | None:
+        if oidc:
+            check_groups(oidc, info.data.get("roles", {}))
+        return oidc
 
     @field_validator("keys")
     @classmethod

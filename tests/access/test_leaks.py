@@ -66,6 +66,7 @@ ASKED = {
 STREAM = "/api/v1/changes"
 NO_DATA = {"/healthz", "/readyz", "/api/v1/me", "/openapi.json", "/docs", "/", "/page/{path:path}"}
 """They need no key, so they must give anyone the same in both worlds."""
+SIGNING_IN = {(method, "/api/v1/sign-in") for method in ("GET", "POST")}
 PUSHES = {("POST", "/api/v1/lineage"), ("POST", "/api/v1/lineage/batch")}
 
 
@@ -111,7 +112,7 @@ def first_leak(told):
 def test_every_route_is_covered(worlds):
     routes = {(method, route.path) for route in iter_route_contexts(worlds[0].app.routes) for method in route.methods}
     reads = {("GET", path) for path in (*ASKED, STREAM, *NO_DATA)}
-    assert {(method, path) for method, path in routes if method != "HEAD"} == reads | PUSHES
+    assert {(method, path) for method, path in routes if method != "HEAD"} == reads | PUSHES | SIGNING_IN
 
 
 @pytest.mark.parametrize("path", ASKED)

@@ -6,8 +6,8 @@ from click.testing import CliRunner
 from streamlineage.cli import options
 from streamlineage.cli.main import streamlineage
 from streamlineage.errors import StreamlineageError
+from streamlineage.kafka.aiokafka_login import aiokafka_login
 from streamlineage.notify import worker
-from streamlineage.notify.login import aiokafka_login
 from tests.support.installation import DATA
 
 URL = "http://127.0.0.1/hush-hush"
@@ -77,7 +77,8 @@ def test_a_mistake_is_named_without_the_secrets(started_with, text, problem):
 @pytest.mark.parametrize(
     ("kafka", "problem"),
     [
-        ({"security.protocol": "sasl_plaintext", "sasl.mechanism": "OAUTHBEARER"}, "cannot log in with OAUTHBEARER"),
+        ({"security.protocol": "sasl_plaintext", "sasl.mechanism": "OAUTHBEARER"}, "needs .*method=oidc"),
+        ({"security.protocol": "sasl_plaintext"}, "cannot log in with GSSAPI"),
         ({"security.protocol": "ssl", "ssl.keystore.location": "a.p12"}, "cannot use ssl.keystore.location"),
         ({"security.protocol": "ssl", "ssl.ca.location": "missing.pem"}, "cannot load"),
     ],

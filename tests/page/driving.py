@@ -16,6 +16,8 @@ class Visitor:
         self.focused = page.locator(":focus")
         self.expects_failed_requests = False
         self.lasting_server = None
+        self.provider = None
+        """The address of a sign-in provider, to which the page may send the person."""
         self._problems = []
         self._base = None
         page.on("pageerror", lambda error: self._problems.append(error.stack))
@@ -33,7 +35,7 @@ class Visitor:
         if self._base != f"{self.lasting_server}/":
             self.page.goto("about:blank")
         problems, self._problems = self._problems, []
-        self.expects_failed_requests = False
+        self.expects_failed_requests, self.provider = False, None
         assert problems == []
 
     def node(self, name, type="dataset"):
@@ -76,7 +78,7 @@ class Visitor:
             self._problems.append(message.text)
 
     def _requested(self, request):
-        if not request.url.startswith(self._base):
+        if not request.url.startswith((self._base, self.provider or self._base)):
             self._problems.append(f"a request went to {request.url}")
 
 

@@ -27,21 +27,22 @@ DIGESTS = {
     "Application._processing_context": "451f1edffa0b",
     "InternalProducer._producer": "5052a22652ae",
     "Producer._producer": "11ba878b0156",
+    "Producer._inner_producer": "6a19085e58e1",
+    "Producer._producer_config": "c3f05ad548bd",
 }
 
 
 def defining_source(name):
-    """A method's or a property's source, or else the statement that sets the attribute."""
+    """A method's or a property's source, or else the statements that set the attribute."""
     kind, attribute = CLASSES[name.split(".")[0]], name.split(".")[1]
     if member := vars(kind).get(attribute):
         return inspect.getsource(getattr(member, "fget", member))
     source = inspect.getsource(kind)
-    [statement] = [
-        node
+    return "".join(
+        ast.get_source_segment(source, node)
         for node in ast.walk(ast.parse(source))
         if isinstance(node, ast.Assign) and getattr(node.targets[0], "attr", None) == attribute
-    ]
-    return ast.get_source_segment(source, statement)
+    )
 
 
 @pytest.mark.parametrize("name", LISTED)

@@ -40,7 +40,7 @@ class Pushing:
         settings = Settings(**settings)
         self.records, self.failures, self.gate = [], {}, None
         keyring = Keyring(settings.keys, settings.roles)
-        self._ingest = Ingest(settings, keyring, self, bodies or Bodies(LIMIT))
+        self._ingest = Ingest(settings, self, bodies or Bodies(LIMIT))
         self._app = Guard(keyring, AuditLog(Path(audit_log))).protect(create_app([self._ingest.router()]))
 
     async def send(self, records):

@@ -82,6 +82,11 @@ class Server:
         except OSError:
             return None, ""
 
+    def post(self, path, text):
+        """The status."""
+        with urllib.request.urlopen(f"http://127.0.0.1:{self.port}{path}", text.encode(), timeout=60) as reply:
+            return reply.status
+
     def metric(self, name, **labels):
         """The sum of the samples that have these labels, or None if there are none."""
         values = [

@@ -1,4 +1,4 @@
-"""Where a server without keys may be reached."""
+"""Where a server without keys or a provider may be reached."""
 
 import re
 from ipaddress import ip_address
@@ -6,10 +6,13 @@ from ipaddress import ip_address
 from streamlineage.errors import StreamlineageError
 
 
-def check_exposure(host: str, has_keys: bool, is_open: bool) -> None:
+def check_exposure(host: str, has_keys: bool, is_open: bool, has_roles: bool = False) -> None:
+    """An OpenID Connect provider counts as keys. With roles and neither, a server admits nobody unless it is open."""
     if has_keys and is_open:
-        raise StreamlineageError("--open means that no key is needed, but keys are configured: drop one or the other")
-    if not (has_keys or is_open or is_loopback(host)):
+        raise StreamlineageError(
+            "--open means that no key is needed, but keys are configured, or a provider is: drop one or the other"
+        )
+    if not (has_keys or has_roles or is_open or is_loopback(host)):
         raise StreamlineageError(
             f"with no keys, anyone who reaches {host or 'this machine'} could read the graph and push events: "
             "make a key with `streamlineage keys new`, or add --open to allow that"

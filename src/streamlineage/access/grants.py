@@ -1,6 +1,6 @@
 """How much of each job and dataset a role may know."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from fnmatch import fnmatchcase
@@ -32,6 +32,25 @@ class Patterns(NamedTuple):
     details: frozenset[str]
     hide: frozenset[str]
     hide_details: frozenset[str]
+    either: frozenset["Patterns"] = frozenset()
+    """Where several roles are held at once, each one's own. The other fields then hold those of all."""
+
+    def levels(self) -> Callable[[tuple[str, str]], Level]:
+        """Returns the function that judges a name."""
+        if self.either:
+            each = [patterns.levels() for patterns in self.either]
+            return lambda name: max(level(name) for level in each)
+        exists, details = name_matcher(self.exists), name_matcher(self.details)
+        hide, hide_details = (name_matcher(patterns, widely=True) for patterns in (self.hide, self.hide_details))
+
+        def level(name: tuple[str, str]) -> Level:
+            if hide(name):
+                return Level.NOTHING
+            if details(name):
+                return Level.EXISTS if hide_details(name) else Level.DETAILS
+            return Level.EXISTS if exists(name) else Level.NOTHING
+
+        return level
 
 
 @dataclass(unsafe_hash=True)
@@ -45,6 +64,8 @@ class Grants:
     hide_text: bool = False
     names: NameSettings = field(default_factory=NameSettings, compare=False)
     """The name rules by which the patterns are spelled."""
+    either: frozenset[Patterns] = frozenset()
+    """Where several roles are held at once, each one's patterns as they were written."""
 
     @cached_property
     def is_unrestricted(self) -> bool:
@@ -52,7 +73,7 @@ class Grants:
 
     @cached_property
     def mentions(self) -> Mentions:
-        exists, details, hide, _ = self.patterns
+        exists, details, hide, *_ = self.patterns
         return Mentions(exists | details, hide | set(map(GLUE.form, hide)))
 
     def spell_by(self, names: NameSettings) -> bool:
@@ -80,27 +101,25 @@ class Grants:
 
     @cached_property
     def patterns(self) -> Patterns:
-        def spelled(patterns: Iterable[str], spell: Callable[[str, NameSettings], set[str]]) -> frozenset[str]:
-            return frozenset(each for pattern in patterns for each in spell(pattern, self.names))
-
-        granted = (spelled(patterns, granted_spellings) for patterns in (self.exists, self.details))
-        return Patterns(*granted, *(spelled(patterns, denied_spellings) for patterns in (self.hide, self.hide_details)))
+        return _spelled(Patterns(self.exists, self.details, self.hide, self.hide_details, self.either), self.names)
 
     @cached_property
     def _level(self) -> Callable[[str, str], Level]:
-        exists, details = map(name_matcher, self.patterns[:2])
-        hide, hide_details = (name_matcher(patterns, widely=True) for patterns in self.patterns[2:])
+        level = self.patterns.levels()
+        return lru_cache(_LEVELS_CACHED)(lambda namespace, name: level((namespace, name)))
 
-        @lru_cache(_LEVELS_CACHED)
-        def level(namespace: str, name: str) -> Level:
-            both = namespace, name
-            if hide(both):
-                return Level.NOTHING
-            if details(both):
-                return Level.EXISTS if hide_details(both) else Level.DETAILS
-            return Level.EXISTS if exists(both) else Level.NOTHING
 
-        return level
+def _spelled(written: Patterns, names: NameSettings) -> Patterns:
+    def spelled(patterns: Iterable[str], spell: Callable[[str, NameSettings], set[str]]) -> frozenset[str]:
+        return frozenset(each for pattern in patterns for each in spell(pattern, names))
+
+    return Patterns(
+        spelled(written.exists, granted_spellings),
+        spelled(written.details, granted_spellings),
+        spelled(written.hide, denied_spellings),
+        spelled(written.hide_details, denied_spellings),
+        frozenset(_spelled(each, names) for each in written.either),
+    )
 
 
 UNRESTRICTED = Grants(details=frozenset("*"))
@@ -113,3 +132,18 @@ def grants_of(role: Role, names: NameSettings) -> Grants | None:
     exists, details, hide, hide_details = map(frozenset, (role.exists, role.details, role.hide, role.hide_details))
     grants = Grants(exists, details, hide, hide_details, role.hide_text, names)
     return UNRESTRICTED if grants.is_unrestricted else grants
+
+
+def grants_of_all(roles: Sequence[Role], names: NameSettings) -> Grants | None:
+    """Returns the grants of one who holds several roles: of each job and dataset, the most that any of them shows.
+
+    Free text is masked wherever any of them would mask it, as a word cannot be traced to one role's assets.
+    """
+    held = {grants for role in roles if (grants := grants_of(role, names))}
+    if len(held) < 2 or UNRESTRICTED in held:
+        return UNRESTRICTED if UNRESTRICTED in held else next(iter(held), None)
+    either = frozenset(Patterns(each.exists, each.details, each.hide, each.hide_details) for each in held)
+    exists, details, hide, hide_details = (
+        frozenset[str]().union(*(getattr(each, name) for each in held)) for name in Patterns._fields[:4]
+    )
+    return Grants(exists, details, hide, hide_details, any(each.hide_text for each in held), names, either)

@@ -1,19 +1,20 @@
-"""Bearer keys: making one, and telling whose it is."""
+"""Bearer keys, and what a key's holder or a provider's user may do."""
 
 import hashlib
 import hmac
 import secrets
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from streamlineage.access.config import Key, Role
-from streamlineage.access.grants import UNRESTRICTED, Grants, grants_of
+from streamlineage.access.grants import UNRESTRICTED, Grants, grants_of_all
+from streamlineage.access.principals import Principal
 from streamlineage.errors import StreamlineageError
 from streamlineage.reading.naming.names import NameSettings
 
 
 class UnknownCallerError(StreamlineageError):
-    """A key is needed, and none that is known was given."""
+    """A key or a token is needed, and none that is good was given."""
 
 
 class NotGrantedError(StreamlineageError):
@@ -32,11 +33,13 @@ def hash_of(key: str) -> str:
 
 class Caller(NamedTuple):
     key_name: str | None
-    """None where no keys are configured."""
+    """None on an open server, and for one who signed in."""
     role_name: str | None
+    """Several have commas between."""
     role: Role
     grants: Grants | None
     """None where the role may read nothing."""
+    principal: Principal | None = None
 
     def check_push(self) -> None:
         if not self.role.push:
@@ -51,41 +54,90 @@ class Caller(NamedTuple):
             raise self._lacks("read /metrics", "metrics = true")
 
     def _lacks(self, deed: str, grant: str) -> NotGrantedError:
-        return NotGrantedError(f"the key {self.key_name} may not {deed}: its role {self.role_name} lacks {grant}")
+        if not self.principal:
+            return NotGrantedError(f"the key {self.key_name} may not {deed}: its role {self.role_name} lacks {grant}")
+        if self.role_name:
+            reason = f"the role {self.role_name} lacks {grant}"
+        elif self.principal.groups_left_out:
+            reason = "the provider left the groups out as too many; have it send only those of this application"
+        else:
+            reason = "none of their groups has a role here"
+        return NotGrantedError(f"{self.principal.name} may not {deed}: {reason}")
 
 
 ANYONE = Caller(None, None, Role(push=True, correct=True, metrics=True, details=("*",)), UNRESTRICTED)
 
 
-class Keyring:
-    def __init__(self, keys: Mapping[str, Key], roles: Mapping[str, Role], names: NameSettings | None = None) -> None:
-        """`names` are the workers' name rules, by which the roles' patterns are spelled."""
-        all_grants = {name: grants_of(role, names or NameSettings()) for name, role in roles.items()}
-        shared = {grants: grants for grants in all_grants.values()}
-        self._callers = [
-            (key.hash, Caller(name, key.role, roles[key.role], shared[all_grants[key.role]]))
-            for name, key in keys.items()
-        ]
+def bearer_token(authorization: str | None) -> str:
+    """Returns what an Authorization header bears, which is empty if it bears nothing."""
+    scheme, _, token = (authorization or "").strip().partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
 
-    @property
-    def is_open(self) -> bool:
-        return not self._callers
+
+class Keyring:
+    """One version of the keys and roles."""
+
+    def __init__(
+        self,
+        keys: Mapping[str, Key],
+        roles: Mapping[str, Role],
+        names: NameSettings | None = None,
+        groups: Mapping[str, str] | None = None,
+        *,
+        may_be_open: bool | None = None,
+        shared: Callable[[Grants], Grants] = lambda grants: grants,
+    ) -> None:
+        """`names` are the name rules by which the roles' patterns are spelled, and `groups` a provider's, if any.
+
+        With neither keys nor a provider, it admits everybody if it `may_be_open`, and else nobody. Unless that is
+        given, roles close it: whoever has written one means to keep someone out. `shared` returns the one object that
+        stands for all grants that are equal.
+        """
+        self.is_open = not keys and groups is None and (not roles if may_be_open is None else may_be_open)
+        self._roles, self._names, self._groups, self._shared = roles, names or NameSettings(), groups or {}, shared
+        self._holders: dict[frozenset[str], Caller] = {}
+        self._callers = [
+            (key.hash, self._holder(frozenset([key.role]))._replace(key_name=name)) for name, key in keys.items()
+        ]
+        for role in self._groups.values():
+            self._holder(frozenset([role]))
 
     def all_grants(self) -> list[Grants]:
-        """Returns each distinct set of read grants that some caller has."""
+        """Returns each distinct set of read grants that some key, group or caller so far has."""
         if self.is_open:
             return [UNRESTRICTED]
-        return list(dict.fromkeys(caller.grants for _, caller in self._callers if caller.grants))
+        return list(dict.fromkeys(caller.grants for caller in list(self._holders.values()) if caller.grants))
 
     def identify(self, authorization: str | None) -> Caller:
         """Returns whose key an Authorization header holds. Every hash is compared, each in constant time."""
         if self.is_open:
             return ANYONE
-        scheme, _, key = (authorization or "").strip().partition(" ")
-        if scheme.lower() != "bearer" or not key:
+        if not (key := bearer_token(authorization)):
             raise UnknownCallerError("this server needs a key: send the header Authorization: Bearer KEY")
-        given = hash_of(key.strip())
+        given = hash_of(key)
         matching = [caller for known, caller in self._callers if hmac.compare_digest(known, given)]
         if not matching:
             raise UnknownCallerError("this server does not know that key: send the key itself, not its name or hash")
         return matching[0]
+
+    def caller_with(self, principal: Principal) -> Caller:
+        roles = frozenset(role for group, role in self._groups.items() if group in principal.groups)
+        return self._holder(roles)._replace(principal=principal)
+
+    def _holder(self, role_names: frozenset[str]) -> Caller:
+        if role_names not in self._holders:
+            roles = [self._roles[name] for name in role_names]
+            deeds = Role(
+                push=any(role.push for role in roles),
+                # In one role, `correct` counts only with `push`. Two roles together give no more.
+                correct=any(role.push and role.correct for role in roles),
+                metrics=any(role.metrics for role in roles),
+            )
+            grants = grants_of_all(roles, self._names)
+            self._holders[role_names] = Caller(
+                None,
+                ",".join(sorted(role_names)) or None,
+                roles[0] if len(roles) == 1 else deeds,
+                grants and self._shared(grants),
+            )
+        return self._holders[role_names]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from streamlineage.cli.options import KAFKA, NEW_TOPICS, RULES, format_option, option, with_settings
+from streamlineage.cli.options import KAFKA, NEW_TOPICS, REGISTRY, RULES, format_option, option, with_settings
 from streamlineage.cli.output import counted, note, shown_progress
 from streamlineage.cli.rebuild_plan import print_plan
 from streamlineage.errors import StreamlineageError
@@ -40,7 +40,9 @@ def backup(settings: Settings, file: str, runs: bool) -> None:
 @format_option()
 @option("--yes", is_flag=True, help="Do not ask first.")
 @option("--accept-loss", is_flag=True, help="Go ahead even though neither the input nor the state has everything.")
-@with_settings(*KAFKA, *RULES, "run_retention", "value_format", "avro_schemas", *NEW_TOPICS, log_level="info")
+@with_settings(
+    *KAFKA, *RULES, "run_retention", "value_format", "avro_schemas", *REGISTRY, *NEW_TOPICS, log_level="info"
+)
 def rebuild(settings: Settings, plan: bool, format: str, yes: bool, accept_loss: bool) -> None:
     """Compute the graph again under these settings, which become its rules.
 

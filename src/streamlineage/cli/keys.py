@@ -85,7 +85,7 @@ def new(settings: Settings, name: str, role: str, grant: Sequence[str], format: 
     note(f"The key of {name}, shown only this once: {secret}")
     if role not in settings.roles:
         note(f"The role {role} is new, and is granted: {', '.join(grant or ['push'])}.")
-    note("Give `serve` these settings, and restart it.")
+    note("Give `serve` these settings. It follows its file by itself, and needs a restart for variables.")
 
 
 @keys.command()

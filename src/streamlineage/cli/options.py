@@ -34,6 +34,7 @@ COMPLETENESS = ("run_timeout", "completeness_window")
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 _FILE = "streamlineage.file"
 _PATH = "streamlineage.path"
+_FLAGS = "streamlineage.flags"
 _SECTIONS = "streamlineage.sections"
 _CLIENTS = {"kafka": "-X security.protocol=SASL_SSL", "registry": "--registry ssl.ca.location=ca.pem"}
 """The tables that are passed on to a client, each with an example."""
@@ -80,7 +81,9 @@ def with_settings(*fields: str, log_level: str = "warning") -> Decorator:
         @wraps(command)
         def run(log_level: str, log_format: str, **arguments: Any) -> Any:
             flags = {field: arguments.pop(field) for field in fields}
-            settings = _settings(flags, click.get_current_context())
+            context = click.get_current_context()
+            context.meta[_FLAGS] = flags
+            settings = _settings(flags, context)
             configure_logging(log_level, log_format, settings.kafka, settings.registry)
             try:
                 return command(settings, **arguments)
@@ -107,6 +110,18 @@ def with_settings(*fields: str, log_level: str = "warning") -> Decorator:
         return decorated
 
     return decorate
+
+
+def settings_reader() -> tuple[Path, Callable[[], Settings]]:
+    """Returns the running command's settings file, and a function that finds all its settings afresh."""
+    context = click.get_current_context()
+    path: Path = context.meta[_PATH]
+
+    def read() -> Settings:
+        _load(context, None, str(path))
+        return _settings(context.meta[_FLAGS], context)
+
+    return path, read
 
 
 def as_seen_by(command: str, settings: Settings, *fields: str) -> Settings:
@@ -146,7 +161,7 @@ def _field_option(name: str) -> Decorator:
     return click.option(flag, metavar=metavar, help=meaning if default is None else f"{meaning}  [default: {default}]")
 
 
-def _load(context: click.Context, _: click.Parameter, given: str | None) -> None:
+def _load(context: click.Context, _: click.Parameter | None, given: str | None) -> None:
     """Reads the settings file. Top-level keys are for every command, and a command's own table wins over them."""
     path = Path(given) if given else DEFAULT_FILE
     try:
@@ -232,6 +247,9 @@ def _settings(flags: dict[str, Any], context: click.Context) -> Settings:
                 **kafka_variables(client),
                 **_pairs(client, flags.get(client, ())),
             }
+    oidc = {name.replace(".", "_"): text for name, text in kafka_variables("oidc").items() if text}
+    if oidc and isinstance(values.setdefault("oidc", {}), dict):
+        values["oidc"] = values["oidc"] | oidc
     kept = file.get("keep_edges_for", {})
     # The first pattern that fits a job wins, so the flags' go first.
     values["keep_edges_for"] = patterns = _pairs("keep_edges_for", flags.get("keep_edges_for", ()))

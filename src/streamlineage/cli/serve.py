@@ -11,7 +11,17 @@ import click
 from streamlineage.access.exposure import check_exposure
 from streamlineage.cli.coverage import expected_jobs_option, tag_option
 from streamlineage.cli.operate import http_host_option
-from streamlineage.cli.options import COMPLETENESS, KAFKA, NEW_TOPICS, Decorator, Length, Port, option, with_settings
+from streamlineage.cli.options import (
+    COMPLETENESS,
+    KAFKA,
+    NEW_TOPICS,
+    Decorator,
+    Length,
+    Port,
+    option,
+    settings_reader,
+    with_settings,
+)
 from streamlineage.cli.reconcile import SourceFlags, build_source, source_options
 from streamlineage.health.coverage.expected_jobs import listed_jobs
 from streamlineage.records.tags import TagFilter
@@ -62,18 +72,26 @@ def serve(
     """Serve the web page, the API and the whole graph's /metrics, and take events at POST /api/v1/lineage.
 
     It needs no worker to be up, and waits out a Kafka that is down or topics that do not exist yet. With no keys,
-    it listens only on loopback unless --open is given.
+    roles or provider, it listens only on loopback unless --open is given. It follows changes of those three in the
+    settings file.
 
     It keeps its files in the subfolder `serve` of --state-dir, so one worker may use the same directory. It reads
     --expected-jobs at its start, and adds the scheduler's jobs to them.
     """
-    check_exposure(http_host, bool(settings.keys), is_open)
+    check_exposure(http_host, bool(settings.keys or settings.oidc), is_open, bool(settings.roles))
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     expected = listed_jobs(expected_jobs) if expected_jobs else None
     source = build_source(settings, source_flags)
+    from streamlineage.server.reloading import SettingsFile
     from streamlineage.server.service import ServeOptions, run_server
 
     options = ServeOptions(
-        **times, expected_jobs=expected, source=source, tag=TagFilter.parse(tag), audit_log=audit_log, is_open=is_open
+        **times,
+        expected_jobs=expected,
+        source=source,
+        tag=TagFilter.parse(tag),
+        audit_log=audit_log,
+        is_open=is_open,
+        settings_file=SettingsFile(*settings_reader()),
     )
     run_server(settings, options, http_host, http_port)

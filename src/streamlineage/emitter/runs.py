@@ -24,7 +24,7 @@ from streamlineage.emitter.events import (
 from streamlineage.emitter.sender import Route, sender_for
 from streamlineage.emitter.spool import MOST_BYTES, default_root, digest
 from streamlineage.kafka.cluster import Cluster, kafka_variables
-from streamlineage.reading.secrets import SECRET_NAME, masked
+from streamlineage.reading.secrets import masked, secret_settings
 from streamlineage.records.decoded import Name
 
 _PARENT, _ROOT = "OPENLINEAGE_PARENT_ID", "OPENLINEAGE_ROOT_PARENT_ID"
@@ -77,7 +77,7 @@ class Emitter:
             wait = max(0.0, float((_variable("WAIT_SECONDS") or wait) if wait_seconds is None else wait_seconds))
         brokers, prefix = brokers or _variable("BROKERS") or Cluster.brokers, prefix or _variable("PREFIX")
         self._route = Route(str(brokers), str(prefix or Cluster.prefix), tuple(settings.items()), folder, size, wait)
-        self._secrets = [value for name, value in settings.items() if value and SECRET_NAME.search(name)]
+        self._secrets = secret_settings(settings)
         self._disabled = os.environ.get("OPENLINEAGE_DISABLED", "").strip().lower() == "true"
 
     def run(

@@ -7,14 +7,16 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
 from streamlineage.errors import KafkaUnavailableError, StreamlineageError
+from streamlineage.kafka.tokens import Token, TokenSource, callback_source, librdkafka_settings
 from streamlineage.records.keys import BY_DATASET, BY_JOB
+from streamlineage.records.schema_ids import SchemaIds
 
 CONNECT_SECONDS = 6.0
 REQUEST_SECONDS = 15.0
@@ -32,6 +34,11 @@ _REFUSALS = {
     KafkaError.INVALID_REPLICATION_FACTOR,
     KafkaError.TOPIC_EXCEPTION,
 }
+
+_NO_KERBEROS = (
+    " (GSSAPI is the default sasl.mechanism; for Kerberos, confluent-kafka must be built from source, "
+    "as its wheels leave that out)"
+)
 
 client_log = logging.getLogger("streamlineage.librdkafka")
 client_log.addHandler(logging.NullHandler())
@@ -62,6 +69,8 @@ class Cluster:
 
     epoch: int = 0
     """How many times the graph has been rebuilt. Each time, its state goes into internal topics of its own."""
+    schema_ids: SchemaIds = field(default_factory=SchemaIds, repr=False, compare=False)
+    """What has been read from the schemas topic."""
 
     def topic(self, name: str) -> str:
         """Returns a topic's whole name, given its name after the prefix."""
@@ -73,8 +82,25 @@ class Cluster:
         """The workers' consumer group."""
         return f"{self.prefix}.processor"
 
-    @cached_property
+    @property
     def admin(self) -> AdminClient:
+        admin = self._admin
+        if "oauth_cb" in self.client_settings:
+            admin.poll(0)  # Nothing else polls it, and it renews its token only then.
+        return admin
+
+    @cached_property
+    def client_settings(self) -> dict[str, Any]:
+        """The settings as librdkafka takes them, with a callback if the login needs one.
+
+        A client with such a callback has no token until it is polled.
+        """
+        source = callback_source(self.brokers, self.settings)
+        callback = {"oauth_cb": partial(self._token, source)} if source else {}
+        return {**librdkafka_settings(self.settings), **callback}
+
+    @cached_property
+    def _admin(self) -> AdminClient:
         return self._client(AdminClient, {}, {})
 
     def producer(self, **fixed: Any) -> Producer:
@@ -159,7 +185,16 @@ class Cluster:
             "or start a local one with `streamlineage broker`"
         )
 
+    def _token(self, source: TokenSource, _: str | None) -> Token:
+        try:
+            return source.token()
+        except KafkaUnavailableError as failure:
+            self._note(KafkaError(KafkaError._AUTHENTICATION, str(failure)))
+            raise
+
     def _note(self, error: KafkaError) -> None:
+        if "OAuth callback raised" in error.str():
+            return  # The client drops the cause, so `_token` has already told of it.
         if error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL):
             self._failed_login[:] = [error]
         if self.on_error:
@@ -169,7 +204,7 @@ class Cluster:
         config = {
             "client.id": "streamlineage",
             **defaults,
-            **self.settings,
+            **self.client_settings,
             **{name.replace("_", "."): value for name, value in fixed.items()},
             "bootstrap.servers": self.brokers,
             "allow.auto.create.topics": False,
@@ -177,6 +212,11 @@ class Cluster:
             "logger": client_log,
         }
         try:
-            return kind(config)  # type: ignore[call-arg]
+            client = kind(config)  # type: ignore[call-arg]
         except KafkaException as failure:
-            raise StreamlineageError(f"a Kafka setting is wrong: {failure.args[0].str()}") from None
+            problem = failure.args[0].str()
+            hint = _NO_KERBEROS if "mechanism GSSAPI" in problem else ""
+            raise StreamlineageError(f"a Kafka setting is wrong: {problem}{hint}") from None
+        if "oauth_cb" in config:
+            client.poll(0)  # type: ignore[attr-defined]
+        return client

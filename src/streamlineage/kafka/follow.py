@@ -19,7 +19,6 @@ from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 from streamlineage.errors import KafkaUnavailableError, StreamlineageError
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.offsets import KafkaPartition, Partition, end_offsets, first_offsets, stable_offsets
-from streamlineage.records import avro
 from streamlineage.records.codecs import decode
 from streamlineage.records.keys import OUTPUTS, REBUILD_HEADER, SCHEMAS
 
@@ -42,7 +41,7 @@ class Received(NamedTuple):
     offset: int
     key: bytes
     value: bytes | None
-    """None in a tombstone."""
+    """None in a tombstone. A registry's framing has been taken off."""
     change: str | None
     """The value of the `change` header."""
     timestamp_ms: int
@@ -177,8 +176,10 @@ class Follower:
 
         Returns False during an outage that is to be waited out.
         """
+        names = self._short_names
+        values = ((names[message.topic()], message.value()) for message in self._held if not message.error())
         try:
-            if avro.unknown_schemas(message.value() for message in self._held):
+            if self._cluster.schema_ids.lacks_any(values):
                 fetch_schemas(self._cluster)
         except KafkaUnavailableError as outage:
             if not self._caught_up:
@@ -201,7 +202,9 @@ class Follower:
             self._positions[topic, number] = offset + 1
             key, headers, written_ms = message.key() or b"", message.headers(), message.timestamp()[1]
             change, rebuild = header(headers, "change"), header(headers, REBUILD_HEADER)
-            batch.append(Received(topic, number, offset, key, message.value(), change, written_ms, rebuild))
+            if (value := message.value()) and topic in OUTPUTS:
+                value = self._cluster.schema_ids.unframed(topic, value)
+            batch.append(Received(topic, number, offset, key, value, change, written_ms, rebuild))
         return batch
 
     def _note(self, error: KafkaError) -> None:
@@ -260,7 +263,7 @@ def fetch_schemas(cluster: Cluster) -> None:
     if cluster.topic(SCHEMAS) in cluster.partition_counts():
         with Follower(cluster, [SCHEMAS]) as follower:
             for record in follower.until_caught_up():
-                avro.learn(record.value)
+                cluster.schema_ids.learn(record.value)
 
 
 def snapshot(cluster: Cluster, topic: str) -> dict[bytes, dict[str, Any]]:

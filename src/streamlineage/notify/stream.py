@@ -21,7 +21,6 @@ from streamlineage.errors import KafkaUnavailableError, MissingExtraError, Strea
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.follow import Received, fetch_schemas, header
 from streamlineage.kafka.offsets import Partition
-from streamlineage.records.avro import unknown_schemas
 from streamlineage.records.keys import REBUILD_HEADER
 
 try:
@@ -126,9 +125,10 @@ class _Dispatcher:
             return
         topic, key, change = self.topics[message.topic], message.key or b"", header(message.headers, "change")
         written_ms, rebuild = round(message.timestamp * 1000), header(message.headers, REBUILD_HEADER)
+        value = message.value and self.subscription.cluster.schema_ids.unframed(topic, message.value)
         try:
             self.subscription.on_record(
-                Received(topic, message.partition, message.offset, key, message.value, change, written_ms, rebuild)
+                Received(topic, message.partition, message.offset, key, value, change, written_ms, rebuild)
             )
         except Exception as error:
             # Faust would restart the agent, and go on with the next record.
@@ -209,7 +209,8 @@ class _AssignedConsumer(Consumer):
                 if self._positions:
                     dispatcher.subscription.on_positions(self._positions)
                 records, self._positions = await self._thread.call_thread(self._thread.fetch)
-                if unknown_schemas(record.value for batch in records.values() for record in batch):
+                values = ((dispatcher.topics[each.topic], each.value) for batch in records.values() for each in batch)
+                if dispatcher.subscription.cluster.schema_ids.lacks_any(values):
                     await _await_schemas(dispatcher.subscription.cluster)
                 dispatcher.unhandled = sum(map(len, records.values()))
                 dispatcher.handled_all.clear()

@@ -8,13 +8,13 @@ from contextlib import suppress
 from typing import Any
 
 from streamlineage.errors import KafkaUnavailableError
+from streamlineage.kafka.aiokafka_login import aiokafka_login
 from streamlineage.kafka.follow import Received, fetch_schemas, snapshot
 from streamlineage.kafka.offsets import Partition
 from streamlineage.notify.bookmarks import ends_of, may_have_missed_removals, resume, topic_ids
 from streamlineage.notify.config import Receiver
 from streamlineage.notify.decider import Decider, Policy
 from streamlineage.notify.delivery import deliver
-from streamlineage.notify.login import aiokafka_login
 from streamlineage.notify.store import Bookmark, NotifierStore
 from streamlineage.notify.stream import Subscription, TopicsChangedError, follow
 from streamlineage.records.times import MICROSECOND, NEVER, now_micros
@@ -33,7 +33,7 @@ def run_notifier(settings: Settings, receivers: Sequence[Receiver]) -> None:
     # Faust logs under the module of each subclass too.
     for library in "faust", "mode", "aiokafka", "asyncio", follow.__module__:
         logging.getLogger(library).setLevel(logging.INFO if log.isEnabledFor(logging.DEBUG) else logging.CRITICAL)
-    login = aiokafka_login(settings.kafka)
+    login = aiokafka_login(settings.kafka, settings.brokers)
     with NotifierStore(settings.state_dir) as store:
         for name, count in store.waiting().items():
             unknown = "" if name in settings.webhooks else ", which is no longer in the settings"

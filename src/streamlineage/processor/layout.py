@@ -8,6 +8,7 @@ from xxhash import xxh3_64_hexdigest
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.cluster import MAX_BATCH_BYTES, MAX_RECORD_BYTES
+from streamlineage.kafka.framing import framed_encoders
 from streamlineage.kafka.meta import (
     LAYOUT,
     is_half_reset,
@@ -17,6 +18,7 @@ from streamlineage.kafka.meta import (
     write_meta,
 )
 from streamlineage.kafka.offsets import end_offsets
+from streamlineage.kafka.registry import registry_of
 from streamlineage.kafka.schemas import publish_schemas
 from streamlineage.kafka.topics import INPUT, META, FoundTopic, describe_topics, ensure_topics, internal_topics
 from streamlineage.reading.naming.names import GENERATION
@@ -173,7 +175,15 @@ def _compare_rules(given: Settings, recorded: Mapping[str, Any]) -> None:
 
 
 def _encoders(settings: Settings, recorded: Mapping[str, Any]) -> dict[str, Encoder]:
-    which = usual_schemas(recorded) if settings.avro_schemas == "auto" else settings.avro_schemas
+    registry = registry_of(settings)
+    # The first release's subscribers cannot read a registry's framing, so its schemas would serve nobody.
+    usual = "newest" if registry else usual_schemas(recorded)
+    which = usual if settings.avro_schemas == "auto" else settings.avro_schemas
+    if registry:
+        value_format = settings.value_format if "value_format" in settings.model_fields_set else "avro"
+        encoders = framed_encoders(settings, registry, value_format, which)
+        log.info("writing %s, framed for the Schema Registry at %s", value_format, registry.url)
+        return encoders
     if settings.value_format == "avro":
         log.info("writing Avro with the %s schemas", which)
         publish_schemas(settings, {topic: schema_of(topic, which) for topic in OUTPUTS})

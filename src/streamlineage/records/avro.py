@@ -47,11 +47,18 @@ def fingerprint(schema: AvroSchema) -> bytes:
     return bytes.fromhex(fingerprint(to_parsing_canonical_form(schema), "CRC-64-AVRO"))
 
 
-def encoder(schema: AvroSchema) -> Callable[[Struct | dict[str, Any]], bytes]:
-    """Returns a function that encodes a record with this schema. Fields that the schema lacks are left out."""
+def header_of(schema: AvroSchema) -> bytes:
+    return MARKER + fingerprint(schema)
+
+
+def encoder(schema: AvroSchema, framing: bytes = b"") -> Callable[[Struct | dict[str, Any]], bytes]:
+    """Returns a function that encodes a record with this schema. Fields that the schema lacks are left out.
+
+    A registry's `framing` takes the place of the header.
+    """
     from fastavro import parse_schema, schemaless_writer
 
-    parsed, header = parse_schema(schema), MARKER + fingerprint(schema)
+    parsed, header = parse_schema(schema), framing or header_of(schema)
 
     def encode(record: Struct | dict[str, Any]) -> bytes:
         buffer = BytesIO()
@@ -91,20 +98,22 @@ def unknown_schemas(values: Iterable[bytes | None]) -> set[bytes]:
     return {header for header in headers if _find(header) is None}
 
 
-def schema_record(topic: str, schema: AvroSchema) -> tuple[bytes, bytes]:
-    """Returns the key and the value that publish a schema in the schemas topic."""
+def schema_record(topic: str, schema: AvroSchema, registry_id: int | None = None) -> tuple[bytes, bytes]:
+    """Returns the key and the value that publish a schema in the schemas topic, with a registry's id or without."""
     value = {"format_version": FORMAT_VERSION, "topic": topic, "schema": schema}
-    return encode_key(fingerprint(schema).hex()), to_json(value)
+    if registry_id is None:
+        return encode_key(fingerprint(schema).hex()), to_json(value)
+    return encode_key(fingerprint(schema).hex(), registry_id), to_json(value | {"registry_id": registry_id})
 
 
-def learn(value: bytes | None) -> None:
-    """Learns the schema in a value of the schemas topic. A value that holds no schema is ignored."""
+def learn(value: bytes | None) -> bytes | None:
+    """Learns the schema in a value of the schemas topic, and returns its header. A value without one is ignored."""
     from fastavro.schema import SchemaParseException
 
     try:
-        _add(orjson.loads(value or b"")["schema"])
+        return _add(orjson.loads(value or b"")["schema"])
     except (AttributeError, LookupError, RecursionError, SchemaParseException, TypeError, ValueError):
-        return
+        return None
 
 
 def _find(header: bytes) -> Any:
@@ -121,7 +130,8 @@ def _add_own(which: AvroSchemas) -> None:
         _add(schema_of(topic, which))
 
 
-def _add(schema: AvroSchema) -> None:
+def _add(schema: AvroSchema) -> bytes:
     from fastavro import parse_schema
 
-    _known.setdefault(MARKER + fingerprint(schema), parse_schema(schema))
+    _known.setdefault(header := header_of(schema), parse_schema(schema))
+    return header

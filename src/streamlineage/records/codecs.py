@@ -9,8 +9,9 @@ from msgspec import Struct
 from streamlineage.errors import StreamlineageError, UnknownFormatError
 from streamlineage.records import avro
 from streamlineage.records.defaults import fill_defaults
-from streamlineage.records.keys import FORMAT_VERSION, to_json
+from streamlineage.records.keys import FORMAT_VERSION, SCHEMAS, to_json
 from streamlineage.records.outcomes import outcome_of
+from streamlineage.records.schema_ids import frame_of
 
 ValueFormat = Literal["json", "avro"]
 Encoder = Callable[[Struct | dict[str, Any]], bytes]
@@ -51,6 +52,11 @@ def _decode_json(value: bytes) -> dict[str, Any]:
     try:
         record = orjson.loads(value)
     except orjson.JSONDecodeError as failure:
+        if framing := frame_of(value):
+            raise UnknownFormatError(
+                f"the value has Schema Registry id {int.from_bytes(framing)}, which was not found in the {SCHEMAS} "
+                "topic: check that this principal may read that topic; if it was deleted, restart a worker"
+            ) from None
         raise StreamlineageError(
             f"the value is neither JSON nor Avro ({failure.msg}): check what else writes to this topic"
         ) from None

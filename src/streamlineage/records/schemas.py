@@ -31,6 +31,20 @@ def json_schema(model: type[BaseModel]) -> dict[str, Any]:
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **model.model_json_schema()}
 
 
+def registry_json_schema(model: type[BaseModel]) -> dict[str, Any]:
+    """Returns the JSON Schema that goes into a Schema Registry.
+
+    It is draft 7, which every registry knows. Its objects are closed, since a registry takes a property that is added
+    to an open one for an incompatible change.
+    """
+    schema = model.model_json_schema(ref_template="#/definitions/{model}")
+    definitions = schema.pop("$defs", {})
+    for each in schema, *definitions.values():
+        if "properties" in each:
+            each["additionalProperties"] = False
+    return {"$schema": "http://json-schema.org/draft-07/schema#", **schema, "definitions": definitions}
+
+
 def avro_schema(model: type[BaseModel]) -> dict[str, Any]:
     return _avro_record(model, defined=set())
 

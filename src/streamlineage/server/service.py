@@ -22,7 +22,7 @@ from streamlineage.kafka.sender import AsyncSender
 from streamlineage.reading.naming.names import Names
 from streamlineage.records.tags import PII, TagFilter
 from streamlineage.server import reference
-from streamlineage.server.api import lineage, nodes, runs
+from streamlineage.server.api import lineage, nodes, runs, sign_in
 from streamlineage.server.api.changes import Streams
 from streamlineage.server.api.common import serve_model
 from streamlineage.server.api.decisions import decisions_router
@@ -38,6 +38,8 @@ from streamlineage.server.metrics import Metrics, registry_of
 from streamlineage.server.periodic import Periodic
 from streamlineage.server.probes import probes_router
 from streamlineage.server.push.ingest import Ingest
+from streamlineage.server.reloading import Reloading, SettingsFile
+from streamlineage.server.signin.provider import Provider
 from streamlineage.server.site import page_router
 from streamlineage.server.watching.backlog import BacklogWatch
 from streamlineage.server.watching.coverage import LOOK_EVERY, CoverageWatch
@@ -49,6 +51,8 @@ from streamlineage.settings import Settings
 _STOP_SECONDS = 2
 _SWITCH_SECONDS = 0.0002
 _QUEUED_CONNECTIONS = 2048
+_HEADER_BYTES = 128 * 1024
+"""A token with hundreds of groups is past h11's own 16 KiB."""
 
 log = logging.getLogger(__name__)
 
@@ -66,6 +70,8 @@ class ServeOptions:
     push_timeout: timedelta = timedelta(seconds=4)
     audit_log: Path | None = None
     is_open: bool = False
+    settings_file: SettingsFile | None = None
+    """Where changes of the keys and roles are looked for."""
 
 
 class _HttpServer(uvicorn.Server):
@@ -90,12 +96,13 @@ class Service:
 
     def __init__(self, settings: Settings, options: ServeOptions, folder: Path) -> None:
         self._stop = stop = Event()
-        self._keyring = Keyring(settings.keys, settings.roles, settings.names)
-        self.model = model = LiveModel(
-            settings, folder, options.stuck_after.total_seconds(), stop, self._keyring.all_grants()
-        )
+        self.model = model = LiveModel(settings, folder, options.stuck_after.total_seconds(), stop)
         self.streams = Streams()
         self._options = options
+        keyring = self._keyring_of(settings, options.is_open or not settings.roles)
+        provider = Provider(settings.oidc) if settings.oidc else None
+        self.guard = Guard(keyring, AuditLog.at(options.audit_log, folder), options.is_open, provider)
+        self._roles = roles = RoleWatch(model, settings)
         self._reconciliation = options.source and ReconciliationWatch(model, settings.cluster, options.source)
         self.coverage = coverage = CoverageWatch(
             model, settings, self._expected_jobs, options.tag, options.coverage_every
@@ -103,7 +110,7 @@ class Service:
         backlog = BacklogWatch(settings.cluster)
         look_every = min(LOOK_EVERY, options.coverage_every)
         sender = AsyncSender(settings, options.push_timeout.total_seconds())
-        ingest = Ingest(settings, self._keyring, sender)
+        ingest = Ingest(settings, sender)
         metrics: list[Metrics] = [GraphMetrics(model, settings), backlog, coverage, ingest]
         self._threads: list[Thread] = [
             model.feed,
@@ -111,16 +118,20 @@ class Service:
             Periodic("reaching the input topic", sender.check, timedelta(seconds=0.5), stop, sender.in_doubt),
             Periodic("measuring the backlog", backlog.measure, options.backlog_every, stop),
             Periodic("measuring coverage", coverage.measure_those_due, look_every, stop, self._coverage_can_run),
+            Periodic("checking the roles", roles.check, timedelta(seconds=1), stop, roles.is_due),
+            Periodic("fetching the provider's keys", self._fetch_keys, timedelta(minutes=1), stop),
         ]
         if watch := self._reconciliation:
             metrics.append(watch)
             self._threads.append(Periodic("reconciliation", watch.measure, options.reconcile_every, stop, model.ready))
-        if (roles := RoleWatch(model, settings)).has_work:
-            self._threads.append(Periodic("checking the roles", roles.check, timedelta(hours=1), stop, model.ready))
+        if options.settings_file:
+            metrics.append(reloading := Reloading(options.settings_file, settings, self.admit_by))
+            self._threads.append(Periodic("reloading the settings", reloading.look, timedelta(seconds=0.5), stop))
         self.registry = registry_of(metrics)
         routers = [
             probes_router(model.feed, self.registry),
             ingest.router(),
+            sign_in.router,
             nodes.router,
             lineage.router,
             export_router(model),
@@ -133,7 +144,18 @@ class Service:
         ]
         self.app = create_app(routers)
         serve_model(self.app, model)
-        Guard(self._keyring, AuditLog.at(options.audit_log, folder), options.is_open).protect(self.app)
+        self.guard.protect(self.app)
+
+    def admit_by(self, settings: Settings) -> None:
+        """Takes up the keys, roles and provider of these settings. A server that has closed never opens again."""
+        provider = self.guard.provider
+        if (provider and provider.oidc) != settings.oidc:
+            provider = Provider(settings.oidc, provider) if settings.oidc else None
+        may_be_open = self.guard.keyring.is_open and (self._options.is_open or not settings.roles)
+        keyring = self._keyring_of(settings, may_be_open)
+        self.model.follow_only(keyring.all_grants())
+        self.guard.admit_by(keyring, provider)
+        self._roles.watch(settings)
 
     def http_server(self) -> uvicorn.Server:
         config = uvicorn.Config(
@@ -141,6 +163,7 @@ class Service:
             http=Connections().protocol,  # type: ignore[arg-type]
             backlog=ACCEPTED_AT_ONCE,
             ws="none",
+            h11_max_incomplete_event_size=_HEADER_BYTES,
             log_config=None,
             access_log=False,
             timeout_keep_alive=KEEP_ALIVE_SECONDS,
@@ -150,7 +173,7 @@ class Service:
 
     def run(self, listener: socket.socket) -> None:
         """Serves until SIGTERM or Ctrl-C. Call it on the main thread."""
-        log.info("reading and pushing need %s", "no key" if self._keyring.is_open else "a key")
+        log.info("reading and pushing need %s", "no key" if self.guard.keyring.is_open else "a key or a token")
         # A request gives up the interpreter's lock at each row, and by default waits 5 ms for it while another works.
         sys.setswitchinterval(_SWITCH_SECONDS)
         server = self.http_server()
@@ -170,6 +193,20 @@ class Service:
             # The read model is whole after any commit.
             os._exit(0)
         self.model.database.close()
+
+    def _keyring_of(self, settings: Settings, may_be_open: bool) -> Keyring:
+        groups = settings.oidc.groups if settings.oidc else None
+        keyring = Keyring(
+            settings.keys, settings.roles, settings.names, groups, may_be_open=may_be_open, shared=self.model.follow
+        )
+        if not (keyring.is_open or settings.keys or settings.oidc):
+            log.warning("there are no keys, so nobody may read or push: make one with `streamlineage keys new`")
+        return keyring
+
+    def _fetch_keys(self) -> None:
+        """So a key that the provider has withdrawn is dropped here too."""
+        if provider := self.guard.provider:
+            provider.fetch()
 
     def _expected_jobs(self) -> list[ExpectedJob]:
         scheduled = self._reconciliation.jobs if self._reconciliation else None

@@ -6,18 +6,21 @@ consumer of ours, which touches one private attribute of aiokafka; the `faust` e
 
 import asyncio
 import logging
+from collections.abc import Mapping
 from typing import Any
 
 from streamlineage.errors import MissingExtraError, StreamlineageError
+from streamlineage.kafka.aiokafka_login import aiokafka_login
 from streamlineage.kafka.follow import describe_offset, header
-from streamlineage.records import avro
 from streamlineage.records.keys import SCHEMAS, Change, EdgeKey
+from streamlineage.records.schema_ids import SchemaIds
 from streamlineage.subscriber.changes import EdgeChange, read_edge
 
 try:
     from aiokafka import AIOKafkaConsumer, TopicPartition
     from aiokafka.errors import KafkaConnectionError, KafkaError
     from faust import Schema
+    from faust.auth import OAuthCredentials, SASLCredentials, SSLCredentials
     from faust.transport.drivers.aiokafka import (
         AIOKafkaConsumerThread,
         Consumer,
@@ -26,6 +29,7 @@ try:
         server_list,
     )
     from faust.types import TP, AppT, Message, TopicT
+    from faust.types.auth import CredentialsT
 except ImportError as failure:
     raise MissingExtraError("A Faust subscriber", "faust") from failure
 
@@ -48,9 +52,24 @@ def edge_topic(app: AppT, *, prefix: str = "lineage") -> TopicT:
     if (consumer := getattr(app, "_consumer", None)) is not None:
         _require_committed(consumer)
     name = f"{prefix}.edges"
-    vars(transport).setdefault("edge_topics", {})[name] = f"{prefix}.{SCHEMAS}"
+    vars(transport).setdefault("edge_topics", {}).setdefault(name, (f"{prefix}.{SCHEMAS}", SchemaIds()))
     # Faust shares a decoded record among the channels of one value type, so ours needs a type of its own.
     return app.topic(name, schema=_ChangeSchema(value_type=EdgeChange))  # type: ignore[arg-type]
+
+
+def faust_credentials(kafka: Mapping[str, str], brokers: str = "") -> CredentialsT | None:
+    """Returns a Faust app's `broker_credentials` for the librdkafka settings that the other clients log in with.
+
+    `brokers` serves only to find the region of an MSK cluster.
+    """
+    login = aiokafka_login(kafka, brokers)
+    tls, mechanism = login.get("ssl_context"), login.get("sasl_mechanism")
+    if mechanism == "OAUTHBEARER":
+        return OAuthCredentials(oauth_cb=login["sasl_oauth_token_provider"], ssl_context=tls)
+    if mechanism:
+        user, password = login["sasl_plain_username"], login["sasl_plain_password"]
+        return SASLCredentials(username=user, password=password, ssl_context=tls, mechanism=mechanism)
+    return SSLCredentials(tls) if tls else None
 
 
 def _require_committed(consumer: object) -> None:
@@ -67,7 +86,9 @@ class _ChangeSchema(Schema[EdgeKey, EdgeChange]):
 
     def loads_value(self, app: AppT, message: Message, **_: Any) -> EdgeChange:
         _require_committed(app.consumer)
-        key, edge = read_edge(message.key or b"", message.value, _where(message))
+        ids = vars(app.transport)["edge_topics"][message.topic][1]
+        value = message.value and ids.unframed("edges", message.value)
+        key, edge = read_edge(message.key or b"", value, _where(message))
         kind: Change = (
             "removed" if edge is None else "added" if header(message.headers, "change") == "added" else "updated"
         )
@@ -103,16 +124,16 @@ class _CommittedConsumer(Consumer):
     async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> Any:
         """Fetches a batch, and the Avro schemas that it needs, since Faust decodes without waiting."""
         records = await super()._getmany(active_partitions, timeout)
-        schema_topics = vars(self.transport)["edge_topics"]
         for partition, batch in records.items():
-            if partition.topic in schema_topics and avro.unknown_schemas(record.value for record in batch):
-                await self._await_schemas(schema_topics[partition.topic])
+            topic, ids = vars(self.transport)["edge_topics"].get(partition.topic, (None, None))
+            if topic and ids.lacks_any(("edges", record.value) for record in batch):
+                await self._await_schemas(topic, ids)
         return records
 
-    async def _await_schemas(self, topic: str) -> None:
+    async def _await_schemas(self, topic: str, ids: SchemaIds) -> None:
         while True:
             try:
-                return await _fetch_schemas(self.app, topic)
+                return await _fetch_schemas(self.app, topic, ids)
             except KafkaError as error:
                 if not (error.retriable or isinstance(error, KafkaConnectionError)):
                     raise StreamlineageError(f"cannot read {topic}: {error}") from None
@@ -120,7 +141,7 @@ class _CommittedConsumer(Consumer):
                 await asyncio.sleep(_RETRY_SECONDS)
 
 
-async def _fetch_schemas(app: AppT, topic: str) -> None:
+async def _fetch_schemas(app: AppT, topic: str, ids: SchemaIds) -> None:
     """Learns the writers' Avro schemas. It uses aiokafka, since librdkafka cannot use the app's login."""
     consumer = AIOKafkaConsumer(
         bootstrap_servers=server_list(app.transport.url, Transport.default_port),
@@ -137,6 +158,6 @@ async def _fetch_schemas(app: AppT, topic: str) -> None:
         for partition, end in (await consumer.end_offsets(partitions)).items():
             while await consumer.position(partition) < end:
                 for record in (await consumer.getmany(partition, timeout_ms=500)).get(partition, ()):
-                    avro.learn(record.value)
+                    ids.learn(record.value)
     finally:
         await consumer.stop()

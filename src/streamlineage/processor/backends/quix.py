@@ -13,6 +13,8 @@ Quix keeps the group, the checkpoints, the changelogs and recovery. This is the 
     Application._processing_context     to put work into the open checkpoint, and to commit that
     InternalProducer._producer          with Producer._producer, the bare client, which needs no report of each record
     Producer._producer                  see above
+    Producer._inner_producer            to poll the client for its token before it begins its transactions
+    Producer._producer_config           see above
 """
 
 import gc
@@ -25,7 +27,7 @@ from pathlib import Path
 from threading import Thread
 from typing import Any, Protocol
 
-from confluent_kafka import OFFSET_BEGINNING, KafkaException, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, KafkaException, Producer, TopicPartition
 from quixstreams import Application
 from quixstreams.exceptions import QuixException
 from quixstreams.internal_producer import InternalProducer
@@ -120,6 +122,14 @@ class _TransactionalProducer(InternalProducer):
         self.on_commit: Callable[[float], None] = lambda seconds: None
         self._last_changes: dict[KafkaPartition, tuple[bytes, bytes | None, Any]] = {}
 
+    def log_in(self) -> None:
+        """Makes the client, if its login needs a callback. Quix would wait for a token that only a poll can fetch."""
+        wrapper = self._producer
+        if "oauth_cb" in wrapper._producer_config:
+            wrapper._inner_producer = client = Producer(wrapper._producer_config)
+            client.poll(0)
+            client.init_transactions()
+
     def send(
         self, topic: str, partition: int, key: bytes, value: bytes | None, timestamp_ms: int, headers: Any
     ) -> None:
@@ -172,7 +182,7 @@ class QuixBackend(Application):
     """A `Backend` made of a Quix application. It runs once: after a failure, build another."""
 
     def __init__(self, settings: Settings, state_dir: Path, worker_id: str, batch_bytes: int, hooks: Hooks) -> None:
-        passed: dict[str, Any] = {**settings.kafka, "allow.auto.create.topics": False}
+        passed: dict[str, Any] = {**settings.cluster.client_settings, "allow.auto.create.topics": False}
         if "max.poll.interval.ms" in passed:
             passed["max.poll.interval.ms"] = int(passed["max.poll.interval.ms"])  # Quix does arithmetic with it.
         self.callback_failure: BaseException | None = None
@@ -251,6 +261,7 @@ class QuixBackend(Application):
 
     def process(self) -> None:
         """Runs Quix's loop until `stop` is called or something fails."""
+        self._sender.log_in()
         try:
             self.run()
             return

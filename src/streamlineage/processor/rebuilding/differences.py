@@ -9,8 +9,9 @@ from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.topics import DEAD_LETTERS
 from streamlineage.processor.backends.interface import Outgoing
 from streamlineage.processor.rebuilding.scratch import DiskTable, Scratch
-from streamlineage.records import avro, codecs
+from streamlineage.records import codecs
 from streamlineage.records.keys import OUTPUTS, Change
+from streamlineage.records.schema_ids import frame_of, is_avro
 
 _PARTITION_BYTES = 4
 
@@ -27,6 +28,7 @@ class Differences:
     """Both graphs' records, kept on disk, and the keys at which they differ."""
 
     def __init__(self, cluster: Cluster, scratch: Scratch) -> None:
+        self._schema_ids = cluster.schema_ids
         self._topics = {cluster.topic(topic): topic for topic in OUTPUTS}
         self._live, self._new, self._differing = (
             {topic: scratch.table(f"{role} {topic}") for topic in OUTPUTS} for role in ("before", "after", "differing")
@@ -39,10 +41,10 @@ class Differences:
         _keep(self._new[record[0]], record[2], record[1], record[3])
 
     def before(self, topic: str) -> Iterator[dict[str, Any]]:
-        return (codecs.decode(held[_PARTITION_BYTES:], topic) for _, held in self._live[topic].under())
+        return (self._decoded(topic, held) for _, held in self._live[topic].under())
 
     def after(self, topic: str) -> Iterator[dict[str, Any]]:
-        return (codecs.decode(held[_PARTITION_BYTES:], topic) for _, held in self._new[topic].under())
+        return (self._decoded(topic, held) for _, held in self._new[topic].under())
 
     def compare(self) -> None:
         """Finds the keys that differ.
@@ -58,7 +60,7 @@ class Differences:
             )
             is_first = live.changed is None
             for key in keys:
-                if _differs(topic, live.get(key), new.get(key)):
+                if self._differs(topic, live.get(key), new.get(key)):
                     differing[key] = b""
                 elif not is_first:
                     differing.pop(key)
@@ -79,9 +81,26 @@ class Differences:
                         value = new[_PARTITION_BYTES:]
                         if live and topic == "runs":
                             # Completeness goes by a run's observed_time, and a rebuild is no news of the run.
-                            observed_time = codecs.decode(live[_PARTITION_BYTES:])["observed_time"]
-                            value = encoders[topic](codecs.decode(value, topic) | {"observed_time": observed_time})
+                            observed_time = self._decoded(topic, live)["observed_time"]
+                            value = encoders[topic](self._decoded(topic, new) | {"observed_time": observed_time})
                         yield Difference(topic, _partition(new), key, value, "updated" if live else "added")
+
+    def _differs(self, topic: str, live: bytes | None, new: bytes | None) -> bool:
+        if topic == DEAD_LETTERS:
+            return live is None and new is not None
+        if live is None or new is None:
+            return live is not new
+        if _partition_and_format(live) != _partition_and_format(new):
+            return True
+        return self._timeless(topic, live) != self._timeless(topic, new)
+
+    def _timeless(self, topic: str, held: bytes) -> dict[str, Any]:
+        record = self._decoded(topic, held)
+        (record.get("observed") or record).pop("observed_time", None)
+        return record
+
+    def _decoded(self, topic: str, held: bytes) -> dict[str, Any]:
+        return codecs.decode(self._schema_ids.unframed(topic, held[_PARTITION_BYTES:]), topic)
 
 
 def _keep(table: DiskTable, key: bytes, partition: int, value: bytes | None) -> None:
@@ -95,19 +114,6 @@ def _partition(held: bytes) -> int:
     return int.from_bytes(held[:_PARTITION_BYTES])
 
 
-def _differs(topic: str, live: bytes | None, new: bytes | None) -> bool:
-    if topic == DEAD_LETTERS:
-        return live is None and new is not None
-    if live is None or new is None:
-        return live is not new
-    return _partition_and_format(live) != _partition_and_format(new) or _timeless(topic, live) != _timeless(topic, new)
-
-
-def _partition_and_format(held: bytes) -> tuple[int, bool]:
-    return _partition(held), held.startswith(avro.MARKER, _PARTITION_BYTES)
-
-
-def _timeless(topic: str, held: bytes) -> dict[str, Any]:
-    record = codecs.decode(held[_PARTITION_BYTES:], topic)
-    (record.get("observed") or record).pop("observed_time", None)
-    return record
+def _partition_and_format(held: bytes) -> tuple[int, bool, bytes]:
+    value = held[_PARTITION_BYTES:]
+    return _partition(held), is_avro(value), frame_of(value)

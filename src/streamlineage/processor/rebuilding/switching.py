@@ -39,8 +39,8 @@ from streamlineage.processor.rebuilding.recomputing import Recomputation
 from streamlineage.processor.rebuilding.scratch import LocalProcessor, Scratch
 from streamlineage.processor.stages import Stages
 from streamlineage.reading.naming.names import GENERATION
-from streamlineage.records import avro
 from streamlineage.records.keys import GRAPH, OUTPUTS, REBUILD_HEADER
+from streamlineage.records.schema_ids import frame_of, is_avro
 from streamlineage.records.times import format_time, now_micros
 from streamlineage.settings import Settings
 
@@ -102,8 +102,15 @@ def _next_settings(given: Settings, live: Cluster, recorded: Mapping[str, Any]) 
     counts = live.partition_counts()
     own = max((counts[name] for name in internal_topics(live) if name in counts), default=None)
     update = {"partitions": given.partitions or recorded.get("partitions") or own}
-    if "value_format" not in given.model_fields_set and _writes_avro(live, counts):
-        update["value_format"] = "avro"
+    if "value_format" not in given.model_fields_set:
+        newest = _newest_value(live, counts)
+        if frame_of(newest) and not given.schema_registry:
+            raise StreamlineageError(
+                "the graph's values are framed for a Schema Registry: give --schema-registry, "
+                "or give --value-format to write them all without"
+            )
+        if frame_of(newest) or is_avro(newest):
+            update["value_format"] = "avro" if is_avro(newest) else "json"
     return given.model_copy(update=update)
 
 
@@ -116,7 +123,8 @@ def _is_prepared(settings: Settings) -> bool:
     return not any(end_offsets(cluster, topic_partitions).values())
 
 
-def _writes_avro(cluster: Cluster, counts: Mapping[str, int]) -> bool:
+def _newest_value(cluster: Cluster, counts: Mapping[str, int]) -> bytes:
+    """Returns the value that was written last, which shows the workers' format. It is empty if there is none."""
     topic_partitions = [(name, number) for name in map(cluster.topic, GRAPH) for number in range(counts.get(name, 0))]
     firsts, ends = first_offsets(cluster, topic_partitions), stable_offsets(cluster, topic_partitions)
     # A tombstone has no format, and a rebuild ends with all of its tombstones. So it looks ever further back.
@@ -132,8 +140,8 @@ def _writes_avro(cluster: Cluster, counts: Mapping[str, int]) -> bool:
         with closing(cluster.reader()) as reader, cluster.asking("read the graph's newest records"):
             valued = (each for each in records_between(reader, starts, ends) if each.value())
             if (newest := max(valued, key=lambda each: each.timestamp()[1], default=None)) is not None:
-                return bool(newest.value().startswith(avro.MARKER))
-    return False
+                return bytes(newest.value())
+    return b""
 
 
 def _processor(scratch: Scratch, layout: Layout, subscriber: Any) -> LocalProcessor:

@@ -11,6 +11,7 @@ from msgspec.json import Decoder
 
 from streamlineage.reading.parsing.json_text import as_strict_json
 from streamlineage.reading.problems import UnreadableError, invalid
+from streamlineage.records.schema_ids import frame_of
 from streamlineage.rules import limits
 from streamlineage.rules.limits import TooLargeError
 
@@ -185,6 +186,13 @@ def open_envelope(payload: bytes, skipped: list[str]) -> Envelope | ShortFields:
     except RecursionError:
         raise UnreadableError("too-large", "the JSON is nested deeper than the limit of 500 levels") from None
     except (DecodeError, ValueError) as error:
+        # JSON in UTF-16 may begin with one zero byte too, and no registry has given out 16 million ids.
+        if (framing := frame_of(payload)).startswith(b"\0\0"):
+            raise UnreadableError(
+                "not-json",
+                f"the record has a Schema Registry's framing (schema id {int.from_bytes(framing)}), and events must "
+                "be plain JSON: give the producer a string serializer",
+            ) from None
         raise UnreadableError("not-json", f"the record is not JSON in UTF-8: {error}") from None
 
 

@@ -1,1 +1,1 @@
-"""The routes under /api/v1 that read. None filters: each answers from the graph as its caller may see it."""
+"""The routes under /api/v1 but the pushes. None filters: each answers from the graph as its caller may see it."""

@@ -3,12 +3,13 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import suppress
+from functools import partial
 from threading import Event
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Header, HTTPException, Query, Response
+from fastapi import APIRouter, Header, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse, format_sse_event
 from starlette.types import Message, Receive, Scope, Send
@@ -18,12 +19,14 @@ from streamlineage.records.keys import to_json
 from streamlineage.server.api.common import Access, ReadAccess, api_router
 from streamlineage.server.api.concurrency import RETRY
 from streamlineage.server.following.changes import ChangeLog
+from streamlineage.server.guard import guard_of
 
 MOST_STREAMS = 100
 """For each set of grants, so that one role cannot use up another's."""
 HEARTBEAT_SECONDS = 10.0
 SEND_SECONDS = 30.0
 _LOOK_SECONDS = 0.05
+_ADMITTED_SECONDS = 0.5
 _AT_A_TIME = 500
 
 EventKind = Literal["edge", "column", "dataset", "job", "run"]
@@ -43,6 +46,7 @@ class Streams:
         # FastAPI's own form, a generator, could neither refuse a request nor drop a client that has stopped reading.
         @router.get("/changes", response_class=Response, responses={200: stream})
         async def changes(
+            request: Request,
             access: Access,
             only: Annotated[
                 list[EventKind], Query(default_factory=list, description="Events to send. By default, all.")
@@ -56,12 +60,19 @@ class Streams:
             if self.open[access.grants] >= MOST_STREAMS:
                 raise HTTPException(503, f"{MOST_STREAMS} streams are open, which is the limit: close one", RETRY)
             start = log.position_of(last_event_id) if last_event_id else log.end
-            return _Stream(self._events(access, log, start, only, routine), self.open, access.grants)
+            is_admitted = partial(guard_of(request).still_admits, request)
+            return _Stream(self._events(access, log, start, only, routine, is_admitted), self.open, access.grants)
 
         return router
 
     async def _events(
-        self, access: ReadAccess, log: ChangeLog, start: int | None, only: Collection[str], routine: bool
+        self,
+        access: ReadAccess,
+        log: ChangeLog,
+        start: int | None,
+        only: Collection[str],
+        routine: bool,
+        is_admitted: Callable[[], bool],
     ) -> AsyncIterator[bytes]:
         position, sent_at = log.end if start is None else start, time.monotonic()
 
@@ -69,7 +80,13 @@ class Streams:
             return format_sse_event(event=name, id=log.id_of(position), data_str=to_json({"reason": reason}).decode())
 
         yield notice("reload", "unknown-id") if start is None else notice("ready")
+        admitted_at = sent_at
         while not self.closing.is_set():
+            if time.monotonic() - admitted_at >= _ADMITTED_SECONDS:
+                if not is_admitted():
+                    yield notice("reload", "access-changed")
+                    return
+                admitted_at = time.monotonic()
             if (events := log.read(position, _AT_A_TIME)) is None or not access.model.changes.is_kept(log):
                 position = log.end
                 yield notice("reload", "too-slow" if events is None else "restarted")

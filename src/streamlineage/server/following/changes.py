@@ -1,7 +1,7 @@
 """What changed, as each set of grants sees it, and the recent changes that a stream can resume from."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from threading import Lock
 from typing import Any, NamedTuple
 
@@ -140,6 +140,11 @@ class ChangeLogs:
         """Drops the abandoned logs, and returns the rest. The feed calls it while it holds `writing`."""
         self._logs = {grants: log for grants, log in self._logs.items() if not log.is_abandoned()}
         return dict(self._logs)
+
+    def keep_only(self, wanted: Collection[Grants]) -> None:
+        """The other grants' streams are then told to reload."""
+        with self.writing:
+            self._logs = {grants: log for grants, log in self._logs.items() if grants in wanted}
 
     def drop_all(self) -> None:
         """Drops every log, so that each open stream is told to reload."""

@@ -3,10 +3,10 @@
 import logging
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from threading import Event
+from threading import Event, Lock
 
 from streamlineage.access.grants import UNRESTRICTED, Grants
 from streamlineage.access.redaction import may_know
@@ -43,11 +43,11 @@ class LiveModel:
 
     topics: Sequence[str] = (*GRAPH, META, DEAD_LETTERS)
 
-    def __init__(
-        self, settings: Settings, folder: Path, stuck_after_seconds: float, stop: Event, all_grants: Iterable[Grants]
-    ) -> None:
+    def __init__(self, settings: Settings, folder: Path, stuck_after_seconds: float, stop: Event) -> None:
         self.database = Database(folder.absolute() / FILE_NAME)
-        self.all_grants = list(dict.fromkeys([UNRESTRICTED, *all_grants]))
+        self.all_grants = [UNRESTRICTED]
+        """Those that callers have. The list is replaced, and never changed."""
+        self._spelling = Lock()
         self.meta: dict[bytes, Row] = {}
         """The meta topic. It stays in memory: it is small, and its name rules may hold an address with a password."""
         self.names: NameSettings = settings.names
@@ -62,6 +62,21 @@ class LiveModel:
         self._settings, self._folder = settings, folder
         self._rules = ReaderRules(settings.names)
         self._has_caught_up = False
+
+    def follow(self, grants: Grants) -> Grants:
+        """Returns the one object for these grants, whose patterns follow the graph's name rules from now on."""
+        with self._spelling:
+            if grants not in self.all_grants:
+                grants.spell_by(self.names)
+                # Nothing was counted for them meanwhile, if they were followed before.
+                self.versions[grants] += 1
+                self.all_grants = [*self.all_grants, grants]
+            return self.all_grants[self.all_grants.index(grants)]
+
+    def follow_only(self, wanted: Collection[Grants]) -> None:
+        with self._spelling:
+            self.all_grants = [grants for grants in self.all_grants if grants is UNRESTRICTED or grants in wanted]
+        self.changes.keep_only(self.all_grants)
 
     def ready(self) -> bool:
         return self.feed.not_ready() is None
@@ -147,9 +162,11 @@ class LiveModel:
         self.meta = {key: value for key, value in meta.items() if value}
         self._rules = ReaderRules.of(self._settings.names, self.meta)
         if (names := with_layout(self._settings, self.meta.get(LAYOUT)).names) != self.names:
-            self.names = names
-            # So a denial follows a table through a rebuild.
-            if sum(grants.spell_by(names) for grants in self.all_grants if not grants.is_unrestricted):
+            with self._spelling:
+                self.names = names
+                # So a denial follows a table through a rebuild.
+                respelled = sum(grants.spell_by(names) for grants in self.all_grants if not grants.is_unrestricted)
+            if respelled:
                 self._restart()
 
     def _restart(self) -> None:

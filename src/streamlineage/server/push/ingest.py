@@ -12,7 +12,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
 
-from streamlineage.access.keys import Caller, Keyring, NotGrantedError, UnknownCallerError
+from streamlineage.access.keys import Caller, NotGrantedError, UnknownCallerError
 from streamlineage.kafka.sender import AsyncSender, PushedEvent
 from streamlineage.records.times import now_micros
 from streamlineage.server.guard import guard_of
@@ -20,6 +20,7 @@ from streamlineage.server.metrics import Metrics, Sample
 from streamlineage.server.push.bodies import Bodies
 from streamlineage.server.push.intake import Intake, StandInTimes
 from streamlineage.server.push.refusals import STATUSES, RefusedError
+from streamlineage.server.signin.provider import ProviderUnavailableError
 from streamlineage.settings import Settings
 
 _INLINE_BYTES = 64 * 1024
@@ -28,7 +29,7 @@ _LOG_SECONDS = 10.0
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 415: {"Accept-Encoding": "gzip"}, 503: {"Retry-After": "1"}}
 _REPLIES: dict[int | str, dict[str, Any]] = {
     400: {"description": "The body cannot be used. `detail` names the field."},
-    401: {"description": "The key is missing or unknown."},
+    401: {"description": "The key or token is missing, unknown or no longer good."},
     403: {"description": "The key's role may not push or not correct, or a web page pushed without a key."},
     408: {"description": "The body came too slowly."},
     413: {"description": "Past a limit, as sent or once unzipped."},
@@ -55,8 +56,7 @@ class Ingest(Metrics):
         "pushed_events_total": ("Events pushed over HTTP. A request that is refused whole counts as one.", "outcome"),
     }
 
-    def __init__(self, settings: Settings, keyring: Keyring, sender: AsyncSender, bodies: Bodies | None = None) -> None:
-        self._keyring = keyring
+    def __init__(self, settings: Settings, sender: AsyncSender, bodies: Bodies | None = None) -> None:
         self._sender = sender
         self._bodies = bodies or Bodies()
         times = StandInTimes()
@@ -92,7 +92,7 @@ class Ingest(Metrics):
         return router
 
     async def _take(self, request: Request, read: Reading) -> list[RefusedError | None]:
-        may_correct = self._admit(request).role.correct
+        may_correct = (await self._admit(request)).role.correct
         async with self._bodies.read(request) as body:
             if len(body) <= _INLINE_BYTES:
                 judged = read(self._inline, body, now_micros(), may_correct)
@@ -107,18 +107,21 @@ class Ingest(Metrics):
                     refusals[index] = RefusedError("too_large" if failure.too_large else "unavailable", failure.message)
             return refusals
 
-    def _admit(self, request: Request) -> Caller:
+    async def _admit(self, request: Request) -> Caller:
+        guard = guard_of(request)
         # Browsers mark every POST so, and engines never do. An origin equal to the host proves nothing: a site can
         # point its own name at 127.0.0.1. A key is proof enough, as no browser adds one by itself.
-        if self._keyring.is_open and ("origin" in request.headers or "sec-fetch-site" in request.headers):
+        if guard.keyring.is_open and ("origin" in request.headers or "sec-fetch-site" in request.headers):
             raise RefusedError("forbidden", "a web page may not push to a server without keys")
         try:
-            caller = self._keyring.identify(request.headers.get("authorization"))
+            caller = await guard.identify(request)
             caller.check_push()
         except UnknownCallerError as problem:
             raise RefusedError("unauthorized", str(problem)) from None
         except NotGrantedError as problem:
             raise RefusedError("forbidden", str(problem)) from None
+        except ProviderUnavailableError as problem:
+            raise RefusedError("unavailable", str(problem)) from None
         return caller
 
     def _accept(self) -> Response:

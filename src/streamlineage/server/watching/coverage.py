@@ -57,7 +57,7 @@ class CoverageWatch(Metrics):
         self._expected_jobs = expected_jobs
         self._tag = tag
         self._every_seconds = every.total_seconds()
-        self._locks = {grants: Lock() for grants in model.all_grants}
+        self._locks: dict[Grants, Lock] = {}
         self._last: dict[Grants, _Last] = {}
         self._not_before = 0.0
         self._namespaces, self._producers = LabelCap(MAX_NAMESPACES), LabelCap(MAX_PRODUCERS)
@@ -71,8 +71,8 @@ class CoverageWatch(Metrics):
         """Measures coverage for each set of grants that is due. The timer calls it, and it rests after a failure."""
         began = time.monotonic()
         try:
-            for grants, lock in self._locks.items() if began >= self._not_before else ():
-                with lock:
+            for grants in self._model.all_grants if began >= self._not_before else ():
+                with self._locks.setdefault(grants, Lock()):
                     if self._is_due(grants):
                         self._measure(grants)
         except NotReadyError:
@@ -89,7 +89,7 @@ class CoverageWatch(Metrics):
     def freshest(self, grants: Grants) -> MeasuredCoverage | None:
         """Returns a measurement for a request, making a new one only if the graph is small. Raises NotReadyError."""
         if not self._has_more_than(FEW_RECORDS):
-            with self._locks[grants]:
+            with self._locks.setdefault(grants, Lock()):
                 last = self.last(grants)
                 if not last or self._has_changed(grants) or now_micros() - last.time > _FRESH // MICROSECOND:
                     self._measure(grants)

@@ -1,4 +1,4 @@
-// Requests to the server that served the page, with the user's key.
+// Requests to the server that served the page, with the user's key or session.
 import { queryOf } from "./route.js";
 import { Store } from "./store.js";
 
@@ -26,13 +26,14 @@ export class ApiError extends Error {
   }
 }
 
-export async function request(path, params = {}, { signal, secret = key.value } = {}) {
+export async function request(path, params = {}, { signal, secret = key.value, body } = {}) {
   const url = new URL(path, API);
   url.search = queryOf(params);
   const headers = secret ? { Authorization: `Bearer ${secret}` } : {};
-  const reply = await fetch(url, { headers, signal, cache: "no-store" }).catch(unanswered);
+  const sent = body && { method: "POST", body: JSON.stringify(body) };
+  const reply = await fetch(url, { ...sent, headers, signal, cache: "no-store" }).catch(unanswered);
   if (reply.ok) return reply;
-  if (reply.status === 401 && path !== "me") refusals.set(refusals.value + 1);
+  if (reply.status === 401 && path !== "me" && !body) refusals.set(refusals.value + 1);
   throw new ApiError(reply.status, await reply.json().catch(() => null));
 }
 

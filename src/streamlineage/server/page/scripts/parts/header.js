@@ -57,9 +57,9 @@ export function Header({ me, view, params, state }) {
           onClick=${switchTheme}
         />
         ${
-          me?.key_name &&
+          (me?.key_name ?? me?.user) &&
           html`
-            <span class="muted wide-only" title="The role is ${me.role}">${me.key_name}</span>
+            <span class="muted wide-only" title="The role is ${me.role}">${me.key_name ?? me.user}</span>
             <${IconButton} icon="log-out" label="Sign out" onClick=${() => key.set(null)} />
           `
         }

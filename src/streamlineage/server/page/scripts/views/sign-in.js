@@ -1,5 +1,7 @@
 import { get, key } from "../core/api.js";
 import { sentence } from "../core/format.js";
+import { useLoaded } from "../core/loading.js";
+import { goToProvider, signInProblem } from "../core/provider.js";
 import { html, useEffect, useRef, useState } from "../core/ui.js";
 import { State } from "../parts/states.js";
 import { useTitle } from "../parts/widgets.js";
@@ -7,12 +9,17 @@ import { useTitle } from "../parts/widgets.js";
 const UNKNOWN = "This server does not know that key.";
 const BLIND = "That key's role may not read lineage.";
 
-/** Without `me`, the key that was kept has been refused. */
+/** Without `me`, the key or session that was kept has been refused. */
 export function SignIn({ me }) {
   useTitle("Sign in");
   const input = useRef();
-  const [problem, setProblem] = useState(me ? me.key_name && BLIND : "Your key is no longer accepted.");
-  useEffect(() => input.current.focus(), []);
+  const button = useRef();
+  const [problem, setProblem] = useState(signInProblem ? `Not signed in: ${signInProblem}.` : problemOf(me));
+  const { data } = useLoaded("offer", async () => me ?? get("me", {}, { secret: null }), { live: false });
+  const offered = (me ?? data)?.offers_sign_in;
+  useEffect(() => (offered ? button : input).current.focus(), [offered]);
+
+  const signIn = () => goToProvider().catch((error) => setProblem(sentence(error.message)));
 
   async function onSubmit(event) {
     event.preventDefault();
@@ -27,16 +34,32 @@ export function SignIn({ me }) {
     }
   }
   return html`
-    <${State} icon="key-round" title="This server needs a key">
-      <p>
-        Whoever runs it makes one with <code>streamlineage keys new</code>
-        . The key is kept in this tab alone, until you sign out or close it.
-      </p>
+    <${State} icon="key-round" title=${offered ? "Sign in" : "This server needs a key"}>
+      ${
+        offered
+          ? html`
+              <button ref=${button} type="button" class="button primary" onClick=${signIn}>
+                Sign in with your account
+              </button>
+              <p>Or use a key. You stay signed in in this tab alone, until you sign out or close it.</p>
+            `
+          : html`
+              <p>
+                Whoever runs it makes one with <code>streamlineage keys new</code>
+                . The key is kept in this tab alone, until you sign out or close it.
+              </p>
+            `
+      }
       <form class="sign-in" onSubmit=${onSubmit}>
         <input ref=${input} type="password" aria-label="Key" placeholder="Your key" autocomplete="off" required />
-        <button class="button primary">Sign in</button>
+        <button class="button ${offered ? "" : "primary"}">${offered ? "Use the key" : "Sign in"}</button>
       </form>
       <p class="bad" role="alert">${problem}</p>
     <//>
   `;
+}
+
+function problemOf(me) {
+  if (!me) return key.value?.startsWith("sls_") ? "Your session has ended." : "Your key is no longer accepted.";
+  return me.user ? `${me.user} has no role that may read lineage.` : me.key_name && BLIND;
 }
