@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
-from streamlineage.access.config import Keys, Roles, check_keys
+from streamlineage.access.config import Keys, OpenIdConnect, Roles, check_groups, check_keys
 from streamlineage.durations import Duration
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.notify.config import Rule, Webhook, WebhookName
@@ -47,6 +47,10 @@ class Settings(BaseModel):
     """What the names of the topics and groups begin with. Two prefixes are two separate graphs."""
     kafka: dict[str, str] = Field(default={}, repr=False)
     """A librdkafka setting for every client, as NAME=VALUE. May be repeated."""
+    schema_registry: str | None = None
+    """The address of a Schema Registry, or several with commas between."""
+    registry: dict[str, str] = Field(default={}, repr=False)
+    """A setting of the Schema Registry's client, as NAME=VALUE, such as ssl.ca.location=ca.pem. May be repeated."""
 
     default_namespace: str = Field(default="default", min_length=1)
     """The namespace of a short event's bare names."""
@@ -72,7 +76,7 @@ class Settings(BaseModel):
     cache_dir: Path | None = None
     """Where the commands keep their copy of the graph. By default, streamlineage in the user's cache folder."""
     value_format: Literal["json", "avro"] = "json"
-    """How the values of output records are written."""
+    """How the values of output records are written. With a Schema Registry, avro unless given."""
     avro_schemas: Literal["auto", "first", "newest"] = "auto"
     """Which Avro schemas are written. `auto` keeps the first in a graph that the first release began."""
     commit_interval: Annotated[PositiveDuration, Field(le=timedelta(seconds=5))] = timedelta(seconds=0.2)
@@ -97,6 +101,15 @@ class Settings(BaseModel):
     """What callers of `serve` may see and do, as tables `[roles.NAME]`."""
     keys: Keys = {}
     """The bearer keys that `serve` admits, as tables `[keys.NAME]`."""
+    oidc: OpenIdConnect | None = None
+    """An OpenID Connect provider whose people and programs may use `serve`."""
+
+    @field_validator("oidc")
+    @classmethod
+    def _maps_to_roles(cls, oidc: OpenIdConnect | None, info: ValidationInfo) -> OpenIdConnect | None:
+        if oidc:
+            check_groups(oidc, info.data.get("roles", {}))
+        return oidc
 
     @field_validator("keys")
     @classmethod
@@ -133,6 +146,20 @@ class Settings(BaseModel):
         if taken := sorted(_OURS & flat.keys()):
             raise ValueError(f"exactly-once processing depends on {taken[0]}, so it cannot be changed")
         return flat
+
+    @field_validator("schema_registry")
+    @classmethod
+    def _is_an_address(cls, urls: str | None) -> str | None:
+        if urls and "@" in urls:
+            raise ValueError("give the user and password as the registry setting basic.auth.user.info, not in the URL")
+        if urls and not all(re.fullmatch(r"\s*(https?|mock)://[^\s?#]+\s*", url) for url in urls.split(",")):
+            raise ValueError("give a URL that begins with http:// or https://")
+        return urls or None
+
+    @field_validator("registry", mode="before")
+    @classmethod
+    def _flattened(cls, given: Any) -> Any:
+        return flatten_kafka_settings(given) if isinstance(given, Mapping) else given
 
     @field_validator("keep_edges_for", mode="before")
     @classmethod

@@ -32,7 +32,7 @@ def test_a_drawing_can_ask_for_its_own_datasets(company):
     assert marks(company, name=drawn) == {"raw.rates": "failed", "contacts.csv": "overdue"}
     assert marks(company, name=drawn, status="overdue") == {"contacts.csv": "overdue"}
     assert marks(company, at="12h") == {}
-    assert company.get("late", at="soon").status_code == 422
+    assert company.get("late", at="soon").status_code == 400
     assert company.get("dataset", name="contacts.csv").json()["expect_every"] == "1d"
 
 

@@ -147,7 +147,7 @@ def trace(
     """Print the run that wrote a dataset, and those behind its inputs, with failed runs and checks marked."""
     if at is not None and run_id is not None:
         raise click.UsageError("give --at or --run, not both", click.get_current_context())
-    time = None if at is None else moment(at)
+    time = None if at is None else _moment(at)
     graph = open_graph(settings, files, runs=True, history=True)
     start = traced_name(graph, dataset, namespace)
     history = History(graph.reader)
@@ -166,7 +166,7 @@ def trace(
     print_answer(answer, table, format, "")
 
 
-def moment(text: str) -> int:
+def _moment(text: str) -> int:
     try:
         return read_moment(text, now_micros())
     except ValueError as problem:

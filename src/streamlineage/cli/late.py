@@ -3,13 +3,14 @@
 import click
 
 from streamlineage.cli.browse import owners
-from streamlineage.cli.decisions import moment, print_blind_spots
+from streamlineage.cli.decisions import print_blind_spots
 from streamlineage.cli.options import format_option, option, with_settings
 from streamlineage.cli.output import print_json_lines, print_table, printable
 from streamlineage.cli.sources import SOURCE, from_option, open_graph
 from streamlineage.cli.views import named, short_time
 from streamlineage.decisions.late.answer import late as find_late
 from streamlineage.decisions.late.wording import describe_cause
+from streamlineage.decisions.past import MOMENT, time_of
 from streamlineage.decisions.results import LateDataset, RootCause
 from streamlineage.health.status.processor import measure_processor
 from streamlineage.records.times import now_micros
@@ -19,7 +20,7 @@ _MOST_LISTED = 50
 
 
 @click.command(short_help="Print the datasets that are late, under their root causes.")
-@option("--at", metavar="TIME", help="What was late then: a time, or an age such as 12h.  [default: now]")
+@option("--at", metavar="TIME", help=f"What was late then: {MOMENT}.  [default: now]")
 @from_option
 @format_option("table", "json", "jsonl")
 @with_settings(*SOURCE, "max_lag")
@@ -28,9 +29,9 @@ def late(settings: Settings, at: str | None, files: tuple[str, ...], format: str
 
     While no worker runs, or the workers are more than --max-lag behind, it says so and judges nothing.
     """
-    time, now = None if at is None else moment(at), now_micros()
     processor = None if files else measure_processor(settings.cluster, settings.max_lag)
-    answer = find_late(open_graph(settings, files, runs=True), now, time, processor)
+    graph = open_graph(settings, files, runs=True)
+    answer = find_late(graph, now_micros(), None if at is None else time_of(graph.reader, at), processor)
     if format == "json":
         print_json_lines([answer])
         return

@@ -8,6 +8,7 @@ from xxhash import xxh3_64_hexdigest
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.cluster import MAX_BATCH_BYTES, MAX_RECORD_BYTES
+from streamlineage.kafka.framing import framed_encoders
 from streamlineage.kafka.history import writable_history
 from streamlineage.kafka.meta import (
     LAYOUT,
@@ -18,6 +19,7 @@ from streamlineage.kafka.meta import (
     write_meta,
 )
 from streamlineage.kafka.offsets import end_offsets
+from streamlineage.kafka.registry import registry_of
 from streamlineage.kafka.schemas import publish_schemas
 from streamlineage.kafka.topics import (
     INPUT,
@@ -100,7 +102,6 @@ def prepare_layout(settings: Settings) -> Layout:
 
 def layout_of(settings: Settings, found: Mapping[str, FoundTopic], recorded: Mapping[str, Any]) -> Layout:
     cluster, topics = settings.cluster, recorded["topics"]
-    note_gaps(settings, cluster.topic(CHANGES) in found)
     unwritten = (cluster.topic(INPUT), cluster.topic(META))
     limits = {
         f"max.message.bytes of the topic {name}": int(topic.config["max.message.bytes"])
@@ -111,11 +112,13 @@ def layout_of(settings: Settings, found: Mapping[str, FoundTopic], recorded: Map
     tightest, batch_bytes = min(limits.items(), key=lambda limit: limit[1])
     if batch_bytes < _LEAST_BATCH_BYTES:
         raise StreamlineageError(f"{tightest} is {batch_bytes}: raise it to at least {_LEAST_BATCH_BYTES}")
+    encoders = encoders_of(settings, recorded)
+    note_gaps(settings, encoders[CHANGES], cluster.topic(CHANGES) in found)
     return Layout(
         {name: found[name] for name in topics},
         {name: topics.get(name, topic._asdict())["partitions"] for name, topic in found.items()},
         batch_bytes,
-        _encoders(settings, recorded),
+        encoders,
         settings,
     )
 
@@ -190,8 +193,17 @@ def _compare_rules(given: Settings, recorded: Mapping[str, Any]) -> None:
         )
 
 
-def _encoders(settings: Settings, recorded: Mapping[str, Any]) -> dict[str, Encoder]:
-    which = usual_schemas(recorded) if settings.avro_schemas == "auto" else settings.avro_schemas
+def encoders_of(settings: Settings, recorded: Mapping[str, Any]) -> dict[str, Encoder]:
+    """Returns each output topic's encoder, once readers can find the schemas that it writes with."""
+    registry = registry_of(settings)
+    # The first release's subscribers cannot read a registry's framing, so its schemas would serve nobody.
+    usual = "newest" if registry else usual_schemas(recorded)
+    which = usual if settings.avro_schemas == "auto" else settings.avro_schemas
+    if registry:
+        value_format = settings.value_format if "value_format" in settings.model_fields_set else "avro"
+        encoders = framed_encoders(settings, registry, value_format, which)
+        log.info("writing %s, framed for the Schema Registry at %s", value_format, registry.url)
+        return encoders
     if settings.value_format == "avro":
         log.info("writing Avro with the %s schemas", which)
         publish_schemas(settings, {topic: schema_of(topic, which) for topic in MODELLED})

@@ -9,7 +9,7 @@ from streamlineage.kafka.offsets import end_offsets
 from streamlineage.kafka.publish import Publisher
 from streamlineage.kafka.topics import META
 from streamlineage.records.changes import Changed, start_change
-from streamlineage.records.codecs import Encoder, encoder
+from streamlineage.records.codecs import Encoder
 from streamlineage.records.keys import CHANGES, HISTORY_OFF
 from streamlineage.records.outputs import Output
 from streamlineage.records.structs import Cause
@@ -42,7 +42,7 @@ def change_records(
             log.warning("history lacks a change whose names alone are too long for a record: %.200r", change.key)
 
 
-def note_gaps(settings: Settings, is_recording: bool, is_restoring: bool = False) -> None:
+def note_gaps(settings: Settings, encode: Encoder, is_recording: bool, is_restoring: bool = False) -> None:
     """Tells readers what history lacks. Call it before the graph is written to.
 
     While Kafka refuses the changes topic, the meta topic says so. Where the graph has changed without the topic's
@@ -57,10 +57,7 @@ def note_gaps(settings: Settings, is_recording: bool, is_restoring: bool = False
         start, name = start_change("restore" if is_restoring else "unknown", now_micros()), cluster.topic(CHANGES)
         assert start.value is not None
         with Publisher(cluster) as publisher:
-            # Every reader knows the first schema, and no other may have been published yet.
-            publisher.send(
-                name, encoder(CHANGES, settings.value_format, "first")(start.value), name, key=start.key, partition=0
-            )
+            publisher.send(name, encode(start.value), name, key=start.key, partition=0)
         if was_off:
             with Publisher(cluster) as publisher:
                 publisher.send(cluster.topic(META), None, cluster.topic(META), key=HISTORY_OFF)

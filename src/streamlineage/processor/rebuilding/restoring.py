@@ -5,9 +5,10 @@ from streamlineage.kafka.history import writable_history
 from streamlineage.kafka.meta import LAYOUT, read_meta, write_meta
 from streamlineage.kafka.offsets import end_offsets
 from streamlineage.kafka.topics import INPUT, ensure_topics
-from streamlineage.processor.layout import layout_record, rules_of
+from streamlineage.processor.layout import encoders_of, layout_record, rules_of
 from streamlineage.processor.rebuilding.switching import rebuild
 from streamlineage.processor.recording import note_gaps
+from streamlineage.records.keys import CHANGES
 from streamlineage.settings import Settings
 
 
@@ -15,7 +16,8 @@ def adopt_rules(settings: Settings) -> None:
     """Gives the prefix the backup's rules, which `settings` has. Raises if it has other rules and any event."""
     _adopt(settings)
     if writable_history(settings):
-        note_gaps(settings, is_recording=True, is_restoring=True)
+        encode = encoders_of(settings, read_meta(settings.cluster)[LAYOUT])[CHANGES]
+        note_gaps(settings, encode, is_recording=True, is_restoring=True)
 
 
 def _adopt(settings: Settings) -> None:

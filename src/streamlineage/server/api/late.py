@@ -2,14 +2,13 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, HTTPException, Query
+from fastapi import APIRouter, Depends, Query
 
 from streamlineage.decisions.late.answer import LateAnswer
+from streamlineage.decisions.past import MOMENT, time_of
 from streamlineage.decisions.results import CauseFields, LateDataset, LateStatus, LateSubject
-from streamlineage.decisions.trace import read_moment
 from streamlineage.records.decoded import Row
 from streamlineage.records.models import Part
-from streamlineage.records.times import now_micros
 from streamlineage.server.api.common import Access, ReadAccess, api_router
 from streamlineage.server.api.decision_models import PagedBlindSpot
 from streamlineage.server.api.paging import PageWanted, Wanted, blind_spots, few_at_once
@@ -17,7 +16,7 @@ from streamlineage.server.watching.late import LateWatch
 
 _MOST_NAMES = 500
 
-At = Annotated[str | None, Query(description="What was late then: a time, or an age such as 12h.")]
+At = Annotated[str | None, Query(description=f"What was late then: {MOMENT}.")]
 
 
 class PagedRootCause(CauseFields):
@@ -47,10 +46,8 @@ def late_router(watch: LateWatch) -> APIRouter:
     router.dependencies.append(Depends(few_at_once(), scope="function"))
 
     def answer_for(access: ReadAccess, at: str | None) -> LateAnswer:
-        try:
-            time = None if at is None else read_moment(at, now_micros())
-        except ValueError as problem:
-            raise HTTPException(422, f"at: {problem}") from None
+        with access.graph() as graph:
+            time = None if at is None else time_of(graph.reader, at)
         return watch.answer(access.grants, time)
 
     @router.get("/late", response_model=LateCauses)
