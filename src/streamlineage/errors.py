@@ -9,6 +9,10 @@ class KafkaUnavailableError(StreamlineageError):
     """Kafka did not answer. It may pass, so the same call is worth trying again."""
 
 
+class RegistryUnavailableError(KafkaUnavailableError):
+    """The Schema Registry did not answer. Whatever waits out Kafka waits out this too."""
+
+
 class UnknownFormatError(StreamlineageError):
     """A record or state entry was written in a format that this release cannot read."""
 

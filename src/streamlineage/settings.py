@@ -47,6 +47,10 @@ class Settings(BaseModel):
     """What the names of the topics and groups begin with. Two prefixes are two separate graphs."""
     kafka: dict[str, str] = Field(default={}, repr=False)
     """A librdkafka setting for every client, as NAME=VALUE. May be repeated."""
+    schema_registry: str | None = None
+    """The address of a Schema Registry, or several with commas between."""
+    registry: dict[str, str] = Field(default={}, repr=False)
+    """A setting of the Schema Registry's client, as NAME=VALUE, such as ssl.ca.location=ca.pem. May be repeated."""
 
     default_namespace: str = Field(default="default", min_length=1)
     """The namespace of a short event's bare names."""
@@ -127,6 +131,20 @@ class Settings(BaseModel):
         if taken := sorted(_OURS & flat.keys()):
             raise ValueError(f"exactly-once processing depends on {taken[0]}, so it cannot be changed")
         return flat
+
+    @field_validator("schema_registry")
+    @classmethod
+    def _is_an_address(cls, urls: str | None) -> str | None:
+        if urls and "@" in urls:
+            raise ValueError("give the user and password as the registry setting basic.auth.user.info, not in the URL")
+        if urls and not all(re.fullmatch(r"\s*(https?|mock)://[^\s?#]+\s*", url) for url in urls.split(",")):
+            raise ValueError("give a URL that begins with http:// or https://")
+        return urls or None
+
+    @field_validator("registry", mode="before")
+    @classmethod
+    def _flattened(cls, given: Any) -> Any:
+        return flatten_kafka_settings(given) if isinstance(given, Mapping) else given
 
     @field_validator("keep_edges_for", mode="before")
     @classmethod

@@ -6,10 +6,9 @@ import re
 import sys
 from collections.abc import Mapping
 
-from streamlineage.reading.secrets import MASK, SECRET_NAME
+from streamlineage.reading.secrets import MASK, secret_settings
 from streamlineage.records.times import format_time
 
-_KEY_MATERIAL = re.compile(r"key\.pem|oauthbearer\.(config|extensions)")
 _CONNECTION = re.compile(r"Connect to|Disconnected|brokers are down|Failed to resolve")
 _secrets: list[str] = []
 
@@ -51,9 +50,8 @@ def logs_are_json() -> bool:
     return any(isinstance(formatter, _Formatter) and formatter.as_json for formatter in formatters)
 
 
-def configure_logging(level: str, log_format: str, kafka: Mapping[str, str]) -> None:
-    hidden = [value for name, value in kafka.items() if SECRET_NAME.search(name) or _KEY_MATERIAL.search(name)]
-    _secrets[:] = sorted(filter(None, hidden), key=len, reverse=True)
+def configure_logging(level: str, log_format: str, *client_settings: Mapping[str, str]) -> None:
+    _secrets[:] = secret_settings(*client_settings)
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Formatter(log_format == "json"))
     # Settings are passed to every client, and each warns of those that are for the other kind.

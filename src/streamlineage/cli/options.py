@@ -26,6 +26,7 @@ from streamlineage.settings import Settings, flatten_kafka_settings
 VARIABLE = "STREAMLINEAGE_"
 DEFAULT_FILE = Path("streamlineage.toml")
 KAFKA = ("brokers", "prefix", "kafka")
+REGISTRY = ("schema_registry", "registry")
 RULES = ("default_namespace", "keep_edges_for")
 NEW_TOPICS = ("partitions", "replication_factor", "input_retention")
 COMPLETENESS = ("run_timeout", "completeness_window")
@@ -34,7 +35,9 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 _FILE = "streamlineage.file"
 _PATH = "streamlineage.path"
 _SECTIONS = "streamlineage.sections"
-_PAIRS = {"kafka": "NAME=VALUE", "keep_edges_for": "[PATTERN=]TIME"}
+_CLIENTS = {"kafka": "-X security.protocol=SASL_SSL", "registry": "--registry ssl.ca.location=ca.pem"}
+"""The tables that are passed on to a client, each with an example."""
+_PAIRS = {**dict.fromkeys(_CLIENTS, "NAME=VALUE"), "keep_edges_for": "[PATTERN=]TIME"}
 
 
 class Length(click.ParamType):
@@ -78,7 +81,7 @@ def with_settings(*fields: str, log_level: str = "warning") -> Decorator:
         def run(log_level: str, log_format: str, **arguments: Any) -> Any:
             flags = {field: arguments.pop(field) for field in fields}
             settings = _settings(flags, click.get_current_context())
-            configure_logging(log_level, log_format, settings.kafka)
+            configure_logging(log_level, log_format, settings.kafka, settings.registry)
             try:
                 return command(settings, **arguments)
             except DamagedDatabaseError as damage:
@@ -134,7 +137,8 @@ def _field_option(name: str) -> Decorator:
     if name in _PAIRS:
         short = ["-X"] if name == "kafka" else []
         return click.option(flag, *short, multiple=True, metavar=_PAIRS[name], help=meaning)
-    metavar = {"state_dir": "DIR", "brokers": "HOST:PORT"}.get(name, "N" if default is None else "TEXT")
+    metavars = {"state_dir": "DIR", "brokers": "HOST:PORT", "schema_registry": "URL"}
+    metavar = metavars.get(name, "N" if default is None else "TEXT")
     if isinstance(default, timedelta):
         metavar, default = "TIME", format_duration(default.total_seconds())
     elif get_origin(field.annotation) is Literal:
@@ -164,8 +168,9 @@ def _load(context: click.Context, _: click.Parameter, given: str | None) -> None
     for name, section in sections.items():
         _refuse_unknown(section, _keys(commands[name]), f"[{name}] in {path}")
     own = sections.get(_top_command(context), {})
-    if isinstance(values.get("kafka"), dict) and isinstance(own.get("kafka"), dict):
-        own["kafka"] = flatten_kafka_settings(values["kafka"]) | flatten_kafka_settings(own["kafka"])
+    for client in _CLIENTS:
+        if isinstance(values.get(client), dict) and isinstance(own.get(client), dict):
+            own[client] = flatten_kafka_settings(values[client]) | flatten_kafka_settings(own[client])
     values |= own
     context.meta[_PATH], context.meta[_SECTIONS] = path, sections
     context.meta[_FILE] = {key: value for key, value in values.items() if key in Settings.model_fields}
@@ -219,13 +224,14 @@ def _settings(flags: dict[str, Any], context: click.Context) -> Settings:
     variables = {name: text for name in Settings.model_fields if (text := os.environ.get(VARIABLE + name.upper()))}
     values = file | variables | flags
     # Tables are merged key by key, so that a password in a variable goes with the rest from the file.
-    if isinstance(file.get("kafka", {}), dict):
-        values["kafka"] = {
-            **flatten_kafka_settings(file.get("kafka", {})),
-            **_pairs("kafka", variables.get("kafka", "").split()),
-            **kafka_variables(),
-            **_pairs("kafka", flags.get("kafka", ())),
-        }
+    for client in _CLIENTS:
+        if isinstance(file.get(client, {}), dict):
+            values[client] = {
+                **flatten_kafka_settings(file.get(client, {})),
+                **_pairs(client, variables.get(client, "").split()),
+                **kafka_variables(client),
+                **_pairs(client, flags.get(client, ())),
+            }
     kept = file.get("keep_edges_for", {})
     # The first pattern that fits a job wins, so the flags' go first.
     values["keep_edges_for"] = patterns = _pairs("keep_edges_for", flags.get("keep_edges_for", ()))
@@ -256,5 +262,5 @@ def _pairs(field: str, given: Iterable[str]) -> dict[str, str]:
             pairs[name.strip()] = value
         else:
             # The text is not repeated: it may be a password.
-            raise StreamlineageError("a Kafka setting is written NAME=VALUE, as in -X security.protocol=SASL_SSL")
+            raise StreamlineageError(f"a {field.capitalize()} setting is written NAME=VALUE, as in {_CLIENTS[field]}")
     return pairs

@@ -40,9 +40,9 @@ Client = TypeVar("Client")
 _Answer = TypeVar("_Answer")
 
 
-def kafka_variables() -> dict[str, str]:
-    """Returns the librdkafka settings in the environment: STREAMLINEAGE_KAFKA_SASL_PASSWORD is sasl.password."""
-    start = "STREAMLINEAGE_KAFKA_"
+def kafka_variables(table: str = "kafka") -> dict[str, str]:
+    """Returns a client's settings in the environment: STREAMLINEAGE_KAFKA_SASL_PASSWORD is sasl.password."""
+    start = f"STREAMLINEAGE_{table.upper()}_"
     given = {name.removeprefix(start): text for name, text in os.environ.items() if name.startswith(start)}
     return {name.lower().replace("_", "."): text for name, text in given.items()}
 

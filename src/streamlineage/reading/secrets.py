@@ -1,6 +1,8 @@
 """Masks credentials in the free text that leaves the reader: names, errors, tags and the start of a bad record."""
 
 import re
+from base64 import b64encode
+from collections.abc import Mapping
 
 MASK = "***"
 
@@ -9,6 +11,10 @@ _WORDS = (
     r"|authorization|jaas"
 )
 SECRET_NAME = re.compile(_WORDS, re.IGNORECASE)
+_SECRET_SETTING = re.compile(
+    rf"(?:{_WORDS})(?!s?\.(?:endpoint|source))|key\.pem|oauthbearer\.(?:config|extensions)|user\.info|^proxy$",
+    re.IGNORECASE,
+)
 
 # Each pattern also matches up to the end of the text, because the text may have been cut inside a secret.
 # A password stops at the next URL, which keeps the search linear. A colon and digits alone are a port.
@@ -60,6 +66,17 @@ def masked(text: str, limit: int) -> str:
     for pattern in _IN_URL, _IN_ORACLE_URL, _NAMED_PAIR, _ASSIGNED, _BEARER:
         text = pattern.sub(_masked_match, text)
     return text
+
+
+def secret_settings(*tables: Mapping[str, str]) -> list[str]:
+    """Returns the secret values among the settings of Kafka and registry clients, the longest first."""
+    secrets = set()
+    for name, value in (setting for table in tables for setting in table.items()):
+        if _SECRET_SETTING.search(name):
+            secrets.add(value)
+        if name.endswith("user.info"):
+            secrets |= {value.partition(":")[2], b64encode(value.encode()).decode()}
+    return sorted(filter(None, secrets), key=len, reverse=True)
 
 
 def name_without_secrets(name: str) -> str:
