@@ -2,10 +2,11 @@
 # Grants one streamlineage role to a principal. The remaining arguments go to Kafka's own tool:
 #   deploy/kafka-acls.sh worker User:lineage-worker --bootstrap-server kafka:9093 --command-config admin.properties
 # PREFIX is the installation's --prefix. KAFKA_ACLS is the tool; KAFKA_ACLS=echo only prints its arguments.
+# INPUT_TOPICS lists the topics of --input-topic, with spaces between.
 set -euo pipefail
 
 usage() {
-    echo "usage: ${0##*/} producer|harvester|subscriber|notifier|reader|serve|worker|backup|rebuild User:NAME --bootstrap-server HOST:PORT ..." >&2
+    echo "usage: ${0##*/} producer|harvester|kafka-harvester|subscriber|notifier|reader|serve|worker|backup|rebuild User:NAME --bootstrap-server HOST:PORT ..." >&2
     exit 2
 }
 
@@ -28,16 +29,27 @@ read_topics() {
     acl allow prefixed group "$prefix.reader." Describe
 }
 
+# input_topics OPERATION... grants those on the company's topics, which no role may write or alter.
+input_topics() {
+    local topic
+    for topic in ${INPUT_TOPICS:-}; do acl allow literal topic "$topic" "$@"; done
+}
+
 case $role in
 producer)
     acl allow literal topic "$prefix.events" Write DescribeConfigs
     ;;
-harvester)
+harvester | kafka-harvester)
     acl allow literal topic "$prefix.events" Create Write DescribeConfigs
     acl allow literal topic "$prefix.harvests" Create Read Write DescribeConfigs
     # It holds the graph's name rules.
     acl allow literal topic "$prefix.meta" Read DescribeConfigs
     acl allow prefixed group "$prefix.reader." Describe
+    if [[ $role == kafka-harvester ]]; then
+        # Names and offsets, and no records.
+        acl allow literal topic '*' Describe
+        acl allow literal group '*' Describe
+    fi
     ;;
 subscriber)
     read_topics
@@ -51,16 +63,19 @@ notifier)
     ;;
 reader)
     read_topics
+    input_topics Read
     acl allow literal group "$prefix.processor" Describe
     ;;
 serve)
     read_topics
+    input_topics Read
     acl allow literal group "$prefix.processor" Describe
     # Events may be pushed before any worker has run.
     acl allow literal topic "$prefix.events" Create Write
     ;;
 worker)
     read_topics
+    input_topics Read DescribeConfigs
     acl allow prefixed topic "$prefix." Create Write
     acl allow prefixed topic "$changelogs" Create Read Write DescribeConfigs
     # Workers delete the records of the internal topics once they are processed.
@@ -75,6 +90,7 @@ backup)
     ;;
 rebuild)
     read_topics
+    input_topics Read DescribeConfigs
     acl allow prefixed topic "$prefix." Create Write
     acl allow prefixed topic "$changelogs" Create Read Write Delete DescribeConfigs
     acl allow prefixed topic "$prefix.by-" Delete

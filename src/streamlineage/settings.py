@@ -52,6 +52,9 @@ class Settings(BaseModel):
     registry: dict[str, str] = Field(default={}, repr=False)
     """A setting of the Schema Registry's client, as NAME=VALUE, such as ssl.ca.location=ca.pem. May be repeated."""
 
+    input_topic: tuple[str, ...] = ()
+    """An existing topic of events to read too. It is never altered, and stays an input. May be repeated."""
+
     default_namespace: str = Field(default="default", min_length=1)
     """The namespace of a short event's bare names."""
     keep_edges_for: dict[str, Duration] = {}
@@ -119,6 +122,17 @@ class Settings(BaseModel):
         if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,79}", prefix):
             raise ValueError("use up to 80 letters, digits, dots, hyphens and underscores")
         return prefix
+
+    @field_validator("input_topic", mode="before")
+    @classmethod
+    def _name_topics(cls, given: Any) -> Any:
+        texts = [given] if isinstance(given, str) else given
+        if not (isinstance(texts, list | tuple) and all(isinstance(text, str) for text in texts)):
+            return given
+        names = [name for text in texts for name in re.split(r"[,\s]+", text.strip())]
+        if not all(re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name) for name in names):
+            raise ValueError("give a topic's whole name, of letters, digits, dots, hyphens and underscores")
+        return names
 
     @field_validator("kafka", mode="before")
     @classmethod

@@ -40,7 +40,9 @@ def backup(settings: Settings, file: str, runs: bool) -> None:
 @format_option()
 @option("--yes", is_flag=True, help="Do not ask first.")
 @option("--accept-loss", is_flag=True, help="Go ahead even though neither the input nor the state has everything.")
-@with_settings(*KAFKA, *RULES, "run_retention", "value_format", "avro_schemas", *NEW_TOPICS, log_level="info")
+@with_settings(
+    *KAFKA, "input_topic", *RULES, "run_retention", "value_format", "avro_schemas", *NEW_TOPICS, log_level="info"
+)
 def rebuild(settings: Settings, plan: bool, format: str, yes: bool, accept_loss: bool) -> None:
     """Compute the graph again under these settings, which become its rules.
 

@@ -10,6 +10,7 @@ from streamlineage.cli.output import counted, note, print_json_lines, print_tabl
 from streamlineage.cli.views import short_time
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.dead_letters import DeadLetterQueue, Letter
+from streamlineage.kafka.topics import INPUT
 from streamlineage.processor.advice import ADVICE
 from streamlineage.reading.problems import Reason
 from streamlineage.settings import Settings
@@ -19,14 +20,14 @@ _MOST_NAMED = 20
 
 @click.command("dead-letters", short_help="List the events that could not be used, or send them again.")
 @option("--reason", type=click.Choice(get_args(Reason)), multiple=True, help="Only this reason. May be repeated.")
-@option("--retry", is_flag=True, help="Send them to the input topic again, each once.")
+@option("--retry", is_flag=True, help="Send them to the events topic again, each once.")
 @format_option()
 @with_settings(*KAFKA)
 def dead_letters(settings: Settings, reason: tuple[str, ...], retry: bool, format: str) -> None:
     """List the events that could not be used, and say what to do about each reason.
 
-    --retry reads each from its offset in the input topic and sends it there again. One that fails again gets a new
-    letter, which the next --retry takes. A copy keeps its record's timestamp, except for a `future-event`, which is
+    --retry reads each from its offset in its input topic and sends it to the events topic. One that fails again gets a
+    new letter, which the next --retry takes. A copy keeps its record's timestamp, except for a `future-event`, which is
     judged against the time of the retry.
 
     A letter's `retry` is `possible`, `sent`, or `expired` if Kafka no longer holds its source. The first --retry that
@@ -38,17 +39,18 @@ def dead_letters(settings: Settings, reason: tuple[str, ...], retry: bool, forma
     elif format != "table":
         print_json_lines(letter.record | {"retry": found.retry_state(letter)} for letter in found.letters)
     elif found.letters:
-        _explain(found)
+        _explain(found, settings.cluster.topic(INPUT))
     else:
         note("no dead letters")
 
 
-def _explain(found: DeadLetterQueue) -> None:
+def _explain(found: DeadLetterQueue, events: str) -> None:
+    shown = slice(0 if any(letter.source[0] != events for letter in found.letters) else 1, None)
     rows = []
     for letter in found.letters:
         time, reason, message = (letter.record[name] for name in ("observed_time", "reason", "message"))
-        rows.append((short_time(time), *letter.source[1:], reason, found.retry_state(letter), message))
-    print_table(("time", "partition", "offset", "reason", "retry", "message"), rows)
+        rows.append((short_time(time), *letter.source[shown], reason, found.retry_state(letter), message))
+    print_table(("time", *("topic", "partition", "offset")[shown], "reason", "retry", "message"), rows)
     note("")
     for reason, count in Counter(letter.record["reason"] for letter in found.letters).most_common():
         note(f"{count:,} {reason}: {ADVICE.get(reason, 'a newer release of streamlineage gave this reason.')}")

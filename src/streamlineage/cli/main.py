@@ -56,6 +56,7 @@ from streamlineage.errors import StreamlineageError
         correcting.rebuild,
         correcting.backup,
         dead_letters.dead_letters,
+        operate.drop_input_topic,
         events.publish,
         flush.flush,
         events.replay,

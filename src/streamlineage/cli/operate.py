@@ -15,9 +15,10 @@ from streamlineage.cli.options import (
     option,
     with_settings,
 )
-from streamlineage.cli.output import print_json_lines, progress
+from streamlineage.cli.output import note, print_json_lines, progress
 from streamlineage.cli.views import status_lines
 from streamlineage.health.status.report import read_status
+from streamlineage.kafka import input_topics
 from streamlineage.settings import Settings
 
 http_host_option = option("--http-host", default="127.0.0.1", show_default=True, help="The address to listen on.")
@@ -39,6 +40,7 @@ http_host_option = option("--http-host", default="127.0.0.1", show_default=True,
 )
 @with_settings(
     *KAFKA,
+    "input_topic",
     "state_dir",
     *RULES,
     "run_retention",
@@ -59,9 +61,21 @@ def run(settings: Settings, http_port: int | None, http_host: str, stuck_after: 
     Worker(settings, stuck_after.total_seconds()).run(http_host, http_port)
 
 
+@click.command("drop-input-topic")
+@click.argument("name")
+@with_settings(*KAFKA)
+def drop_input_topic(settings: Settings, name: str) -> None:
+    """Stop reading a topic that --input-topic added.
+
+    What its events showed stays in the graph. Take it out of the workers' settings first, or they add it again.
+    """
+    input_topics.drop_input_topic(settings.cluster, name)
+    note(f"workers stop reading {name}, unless their settings still name it")
+
+
 @click.command()
 @format_option("table", "json", "jsonl")
-@with_settings(*KAFKA, *COMPLETENESS, "run_retention")
+@with_settings(*KAFKA, "input_topic", *COMPLETENESS, "run_retention")
 def status(settings: Settings, format: str) -> None:
     """Print lag and completeness. It asks only Kafka, so it works while every worker is down."""
     with progress("reading runs: {} records to go") as show:

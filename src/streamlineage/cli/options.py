@@ -137,6 +137,8 @@ def _field_option(name: str) -> Decorator:
     if name in _PAIRS:
         short = ["-X"] if name == "kafka" else []
         return click.option(flag, *short, multiple=True, metavar=_PAIRS[name], help=meaning)
+    if get_origin(field.annotation) is tuple:
+        return click.option(flag, multiple=True, metavar="NAME", help=meaning)
     metavars = {"state_dir": "DIR", "brokers": "HOST:PORT", "schema_registry": "URL"}
     metavar = metavars.get(name, "N" if default is None else "TEXT")
     if isinstance(default, timedelta):

@@ -113,6 +113,8 @@ def status_lines(status: Record) -> list[str]:
     }
     if lost := status["input_records_lost"]:
         lines["INPUT LOST"] = f"Kafka deleted up to {lost:,} events before they were processed"
+    if missing := status.get("input_topics_missing"):
+        lines["INPUT MISSING"] = f"{', '.join(missing)}: deleted, or hidden from this login, so not counted in the lag"
     if status["better_names_waiting"]:
         lines["names"] = "as an earlier release gave them: better identities are waiting for `streamlineage rebuild`"
     return [f"{name:<14}{text}" for name, text in lines.items()]

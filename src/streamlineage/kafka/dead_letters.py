@@ -1,4 +1,4 @@
-"""Reads the dead letters, and sends their source records to the input topic again.
+"""Reads the dead letters, and sends their source records to the events topic, whichever input topic they came from.
 
 The meta topic notes how far the letters of each reason have been retried, so each is sent once. A record that fails
 again gets a new letter, which the next retry takes.
@@ -14,6 +14,7 @@ from xxhash import xxh3_128_digest
 
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.follow import Follower
+from streamlineage.kafka.input_topics import input_topics, require_input_topics
 from streamlineage.kafka.meta import RETRIED, read_meta, write_meta
 from streamlineage.kafka.offsets import KafkaPartition, RecordSource, first_offsets
 from streamlineage.kafka.peek import records_at
@@ -56,13 +57,19 @@ class DeadLetterQueue:
         self.letters = sorted(newest.values(), key=lambda letter: (letter.record["observed_time"], letter.source))
         topic, events = cluster.topic(DEAD_LETTERS), cluster.topic(INPUT)
         self._topic_id = describe_topics(cluster, [topic])[topic].id
-        noted = read_meta(cluster).get(RETRIED, {})
+        meta = read_meta(cluster)
+        noted = meta.get(RETRIED, {})
         self._marks: dict[str, int] = noted["offsets"] if noted.get("topic_id") == self._topic_id else {}
-        self._firsts = first_offsets(cluster, [(events, number) for number in cluster.partitions(events)])
+        others, counts = {letter.source[0] for letter in self.letters} - {events}, cluster.partition_counts()
+        sources = [(events, number) for number in cluster.partitions(events)]
+        sources += [(name, number) for name in others for number in range(counts.get(name, 0))]
+        self._firsts = first_offsets(cluster, sources)
+        self._hidden = set(input_topics(meta)) - counts.keys()
+        """The input topics that this login may only be unable to see, so their records are not known to be gone."""
 
     def retry_state(self, letter: Letter) -> Literal["possible", "sent", "expired"]:
         topic, partition, offset = letter.source
-        if offset < self._firsts.get((topic, partition), offset + 1):
+        if topic not in self._hidden and offset < self._firsts.get((topic, partition), offset + 1):
             return "expired"
         return "sent" if self._is_marked(letter) else "possible"
 
@@ -72,6 +79,8 @@ class DeadLetterQueue:
         Returns how many, and the letters whose records have expired.
         """
         due = [letter for letter in self.letters if not self._is_marked(letter)]
+        require_input_topics(self._cluster, self._hidden.intersection(letter.source[0] for letter in due))
+        events = self._cluster.topic(INPUT)
         unsent = {letter.source: letter for letter in due}
         seen: set[tuple[bytes, int]] = set()
         with Publisher(self._cluster) as publisher:
@@ -82,8 +91,9 @@ class DeadLetterQueue:
                 # After a rebuild, a record and each of its earlier copies has a letter.
                 if (identity := (xxh3_128_digest(message.value() or b""), timestamp_ms)) not in seen:
                     seen.add(identity)
-                    fields = {"key": message.key(), "partition": source[1], "timestamp": timestamp_ms}
-                    publisher.send(source[0], message.value(), "{}[{}] offset {}".format(*source), **fields)
+                    fields = {"key": message.key(), "timestamp": timestamp_ms}
+                    fields |= {"partition": source[1]} if source[0] == events else {}
+                    publisher.send(events, message.value(), "{}[{}] offset {}".format(*source), **fields)
         if due:
             for letter in due:
                 self._marks[letter.mark] = max(self._marks.get(letter.mark, -1), letter.offset)

@@ -1,10 +1,13 @@
 """Measures what the workers have yet to process. It asks only Kafka, so it works while they are all down."""
 
 import time
+from collections.abc import Collection
 from contextlib import closing
 from typing import NamedTuple
 
 from streamlineage.kafka.cluster import CONNECT_SECONDS, Cluster
+from streamlineage.kafka.input_topics import input_topics
+from streamlineage.kafka.meta import read_meta
 from streamlineage.kafka.offsets import KafkaPartition, end_offsets, first_offsets, group_offsets, stable_offsets
 from streamlineage.kafka.peek import first_records
 from streamlineage.kafka.topics import INPUT, stateful_topics
@@ -16,6 +19,8 @@ class Backlog(NamedTuple):
     records: dict[KafkaPartition, int]
     oldest_seconds: float | None
     """The timestamp of the oldest record that waits."""
+    missing_topics: tuple[str, ...] = ()
+    """The company's input topics that cannot be seen, and so are not counted."""
 
     @property
     def total(self) -> int:
@@ -26,14 +31,15 @@ class Backlog(NamedTuple):
         return 0.0 if self.oldest_seconds is None else max(0.0, time.time() - self.oldest_seconds)
 
 
-def measure_backlog(cluster: Cluster) -> Backlog:
-    """Returns the workers' backlog.
+def measure_backlog(cluster: Cluster, more_inputs: Collection[str] = ()) -> Backlog:
+    """Returns the workers' backlog. `more_inputs` are input topics that no worker may have recorded yet.
 
     A commit marker takes an offset, so a gap before the end is lag only if a record is found in it.
     """
     counts = cluster.partition_counts()
     topic_partitions = [(cluster.topic(INPUT), number) for number in cluster.partitions(cluster.topic(INPUT))]
-    topic_partitions += [(name, number) for name in stateful_topics(cluster, counts) for number in range(counts[name])]
+    inputs, stateful = input_topics(read_meta(cluster), more_inputs), stateful_topics(cluster, counts)
+    topic_partitions += [(name, number) for name in (*inputs, *stateful) for number in range(counts.get(name, 0))]
     # Offsets come first: a record that moves to the next topic meanwhile is then counted twice, and not missed.
     committed = group_offsets(cluster, topic_partitions)
     firsts, ends = first_offsets(cluster, topic_partitions), stable_offsets(cluster, topic_partitions)
@@ -50,11 +56,12 @@ def measure_backlog(cluster: Cluster) -> Backlog:
         topic_partition: max(1, ends[topic_partition] - m.offset()) for topic_partition, m in waiting.items()
     }
     # A commit shows in the group's offsets a moment before its records show in the next topic.
-    internal = [topic_partition for topic_partition in topic_partitions if topic_partition[0] != cluster.topic(INPUT)]
+    internal = [topic_partition for topic_partition in topic_partitions if topic_partition[0] in stateful]
     for topic_partition, end in end_offsets(cluster, internal).items():
         records[topic_partition] = max(records[topic_partition], int(end > ends[topic_partition]))
     timestamps = [message.timestamp()[1] / 1000 for message in waiting.values()]
-    return Backlog(records, min((stamp for stamp in timestamps if stamp > 0), default=None))
+    missing = tuple(name for name in inputs if name not in counts)
+    return Backlog(records, min((stamp for stamp in timestamps if stamp > 0), default=None), missing)
 
 
 def count_workers(cluster: Cluster) -> int:

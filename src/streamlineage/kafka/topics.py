@@ -75,6 +75,17 @@ def stateful_topics(cluster: Cluster, names: Iterable[str]) -> list[str]:
     return sorted(filter(pattern.fullmatch, names))
 
 
+def own_topics(prefix: str, names: Iterable[str]) -> set[str]:
+    """Returns those of these names that are topics of the installation with this prefix, in any epoch."""
+    settings = Settings(prefix=prefix)
+    fixed, changelogs = _every_topic(settings), f"changelog__{settings.cluster.group}--"
+    return {
+        name
+        for name in names
+        if name in fixed or name.startswith(changelogs) or stateful_topics(settings.cluster, [name])
+    }
+
+
 def wanted_topics(settings: Settings) -> dict[str, WantedTopic]:
     """Returns the topics that workers need, by their whole names."""
     cluster = settings.cluster

@@ -6,7 +6,7 @@ import logging
 import shutil
 import time
 import uuid
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -17,6 +17,7 @@ from streamlineage.kafka.topics import FoundTopic
 from streamlineage.kafka.trust import staleness_of
 
 _ID_FILE = "worker-id"
+_INPUTS_FILE = "input-topics"
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +45,13 @@ class StateDirectory:
         if not (self.path / _ID_FILE).exists():
             self._lock.close()
             self._claim(self._token)
+
+    def note_input_topics(self, names: Collection[str], on_change: Callable[[], None]) -> None:
+        """Remembers the company's topics that the worker reads. If they were others before, it calls `on_change`."""
+        file, text = self.path / _INPUTS_FILE, "\n".join(names).encode()
+        if (file.read_bytes() if file.exists() else b"") != text:
+            on_change()
+            file.write_bytes(text)
 
     def holds(self, topic_partition: KafkaPartition) -> bool:
         return (self._store(topic_partition) / "CURRENT").exists()

@@ -19,7 +19,7 @@ from typing import NamedTuple
 from xxhash import xxh3_64_intdigest
 
 from streamlineage.kafka.offsets import Partition
-from streamlineage.kafka.topics import INPUT, STATEFUL
+from streamlineage.kafka.topics import STATEFUL
 from streamlineage.processor.backends.interface import Arrival, Backend, UncommittedWork
 from streamlineage.processor.stages import StageResult, Stages
 from streamlineage.processor.store import PartitionStore
@@ -126,7 +126,7 @@ class BatchLoop:
             topic, number = arrival.partition
             sent = arrival.time if arrival.time >= 0 else now
             oldest = min(oldest, sent)
-            if topic == INPUT:
+            if topic not in STATEFUL:
                 # An observation keeps its event's arrival time, so that the backlog's age does not start again.
                 self._route(read(arrival.value, sent, arrival.source, now), None, now, min(sent, now))
             elif arrival.value:

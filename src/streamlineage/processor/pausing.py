@@ -106,6 +106,11 @@ class RebuildWatch:
     def __exit__(self, *_: object) -> None:
         self._follower.__exit__()
 
+    @property
+    def meta(self) -> Meta | None:
+        """The meta topic's records as `is_due` last saw them, or None while it has yet to read them all."""
+        return self._meta if self._follower.caught_up else None
+
     def is_due(self) -> bool:
         """Whether the session must end. It does not wait for Kafka, and may be a moment behind."""
         # A failure to read the topic costs only time: a rebuild waits for the worker, or gives up.

@@ -22,6 +22,7 @@ from streamlineage.processor.metrics import WorkerMetrics
 from streamlineage.processor.pausing import RebuildWatch
 from streamlineage.processor.stages import Stages
 from streamlineage.processor.store import StoreError
+from streamlineage.processor.subscription import Subscription
 from streamlineage.processor.watchdog import Watchdog
 from streamlineage.records.keys import GRAPH
 from streamlineage.settings import Settings
@@ -59,7 +60,12 @@ class Session:
         self._must_yield = False
         directory.drop_others([self._cluster.topic(topic) for topic in STATEFUL])
         self._handover = Handover(settings, layout, directory, metrics.input_lost.inc, pause)
-        self.backend = backend = QuixBackend(settings, directory.path, directory.worker_id, layout.batch_bytes, self)
+        self._subscription = Subscription(settings)
+        inputs = self._subscription.topics
+        # Kafka gives a member that comes back under its id the partitions that it had, whatever it subscribes to now.
+        directory.note_input_topics(inputs, on_change=watchdog.leave)
+        backend = QuixBackend(settings, directory.path, directory.worker_id, layout.batch_bytes, self, inputs)
+        self.backend = backend
         self._loop = BatchLoop(
             backend,
             Stages(settings, layout.record_bytes, layout.encoders),
@@ -74,7 +80,7 @@ class Session:
         self._events_since_progress = self._idle_ticks = 0
 
     def process(self) -> None:
-        """Processes events until the worker stops, a rebuild needs the partitions, or something fails."""
+        """Processes events until the worker stops, a rebuild comes, the input topics change, or something fails."""
         with self._watch:
             self.backend.process()
 
@@ -114,7 +120,7 @@ class Session:
 
     def ticked(self, statistics: str) -> None:
         changelogs, restoring = self._handover.changelogs.values(), self.backend.restoring
-        self._must_yield = self._watch.is_due()
+        self._must_yield = self._watch.is_due() or self._subscription.is_outdated(self._watch.meta)
         if (self._pause(0) or self._must_yield) and restoring:
             self.backend.stop()
         if self._topic_partitions is None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from streamlineage.health.status.completeness import CLASSES, RunClass, completeness, count_runs
+from streamlineage.kafka.input_topics import given_input_topics
 from streamlineage.kafka.lag import count_workers, measure_backlog
 from streamlineage.kafka.meta import for_live_graph, input_losses, read_meta
 from streamlineage.reading.naming.names import GENERATION
@@ -17,7 +18,7 @@ from streamlineage.settings import Settings
 def read_status(settings: Settings, on_progress: Callable[[int], None] = lambda remaining: None) -> dict[str, Any]:
     cluster = settings.cluster
     # Lag comes first: once it is 0, the runs that are read next hold all that was sent.
-    backlog = measure_backlog(cluster)
+    backlog = measure_backlog(cluster, given_input_topics(settings))
     age_seconds = backlog.age_seconds
     counts: Counter[RunClass] = Counter()
     if has_runs := cluster.topic("runs") in cluster.partition_counts():
@@ -32,6 +33,7 @@ def read_status(settings: Settings, on_progress: Callable[[int], None] = lambda 
         "runs": {name: counts[name] for name in CLASSES},
         "event_completeness": completeness(counts),
         "input_records_lost": records_lost(input_losses(read_meta(cluster)), since),
+        "input_topics_missing": list(backlog.missing_topics),
         "better_names_waiting": for_live_graph(settings).names.generation < GENERATION,
     }
 

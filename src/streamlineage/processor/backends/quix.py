@@ -171,7 +171,15 @@ def _callback(method: Callable[..., None]) -> Callable[..., None]:
 class QuixBackend(Application):
     """A `Backend` made of a Quix application. It runs once: after a failure, build another."""
 
-    def __init__(self, settings: Settings, state_dir: Path, worker_id: str, batch_bytes: int, hooks: Hooks) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        state_dir: Path,
+        worker_id: str,
+        batch_bytes: int,
+        hooks: Hooks,
+        input_topics: Collection[str] = (),
+    ) -> None:
         passed: dict[str, Any] = {**settings.kafka, "allow.auto.create.topics": False}
         if "max.poll.interval.ms" in passed:
             passed["max.poll.interval.ms"] = int(passed["max.poll.interval.ms"])  # Quix does arithmetic with it.
@@ -227,6 +235,9 @@ class QuixBackend(Application):
         """The last committed offset of each partition that this worker owns."""
         self._names = {topic: settings.cluster.topic(topic) for topic in (INPUT, *STATEFUL, *GRAPH, DEAD_LETTERS)}
         self._read = {self._names[topic]: topic for topic in (INPUT, *STATEFUL)}
+        # With a space, which no topic's name has, the company's topics cannot be taken for ours.
+        self._read |= {name: f"{INPUT} {name}" for name in input_topics}
+        self._names |= {topic: name for name, topic in self._read.items()}
         for name, topic in self._read.items():
             dataframe = self.dataframe(self.topic(name))
             if topic in STATEFUL:

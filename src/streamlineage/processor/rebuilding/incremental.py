@@ -19,12 +19,13 @@ class IncrementalReader:
 
     def __init__(self, cluster: Cluster, topics: Collection[str], doing: str, progress: ShowStep) -> None:
         """`topics` are whole names. One that does not exist is empty."""
-        self._cluster, self._topics, self._doing, self._progress = cluster, topics, doing, progress
+        self._cluster, self._doing, self._progress = cluster, doing, progress
+        self.topics = set(topics)
         self.positions: dict[KafkaPartition, int] = {}
 
     def topic_partitions(self) -> list[KafkaPartition]:
         counts = self._cluster.partition_counts()
-        return [(topic, number) for topic in self._topics for number in range(counts.get(topic, 0))]
+        return [(topic, number) for topic in sorted(self.topics) for number in range(counts.get(topic, 0))]
 
     def read(self, ends: Mapping[KafkaPartition, int] | None = None) -> Iterator[Message]:
         """Yields the records from the last positions up to `ends`, or else up to all that is committed now."""

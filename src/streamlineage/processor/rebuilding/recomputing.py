@@ -6,7 +6,13 @@ from typing import Any
 
 from streamlineage.errors import StreamlineageError, UnknownFormatError
 from streamlineage.kafka.follow import fetch_schemas
-from streamlineage.kafka.meta import with_layout
+from streamlineage.kafka.input_topics import (
+    given_input_topics,
+    incomplete_input_topics,
+    input_topics,
+    require_input_topics,
+)
+from streamlineage.kafka.meta import read_meta, with_layout
 from streamlineage.kafka.offsets import KafkaPartition, first_offsets
 from streamlineage.kafka.topics import INPUT, describe_topics
 from streamlineage.processor.layout import rules_of
@@ -37,7 +43,9 @@ class Recomputation:
         self.carry_over = CarryOver(Renaming(self.old, settings), scratch.table("input")) if self.old else None
         self.has_carried = False
         self.records = Differences(cluster, scratch)
-        self._input = IncrementalReader(cluster, [cluster.topic(INPUT)], "replay the input", progress)
+        inputs = [cluster.topic(INPUT), *given_input_topics(settings)]
+        self._input = IncrementalReader(cluster, inputs, "replay the input", progress)
+        self._find_inputs()
         self._outputs = IncrementalReader(cluster, list(map(cluster.topic, OUTPUTS)), "read the live graph", progress)
         self._settled: list[tuple[KafkaPartition, int, bytes, int]] | None = []
         """The events whose names are an earlier graph's, held until the state has been carried over.
@@ -51,17 +59,13 @@ class Recomputation:
         """How far the input has been applied."""
         return self._input.positions
 
-    def expired_input(self) -> int:
-        """Returns about how many events Kafka no longer holds."""
-        return sum(first_offsets(self._cluster, self._input.topic_partitions()).values())
-
     def compute(self, make: Callable[[Differences], LocalProcessor], accept_loss: bool) -> LocalProcessor:
         """Computes the new graph in the processor that `make` gives, and returns that."""
         self._local = make(self.records)
-        if self._lacks_input():
+        if self._lacking_input():
             self._check_state(accept_loss)
         self._replay()
-        if (self._lacks_input() or self._misses_names()) and self._check_state(accept_loss):
+        if (self._lacking_input() or self._misses_names()) and self._check_state(accept_loss):
             try:
                 self._carry()
             except UnknownFormatError as error:
@@ -84,10 +88,24 @@ class Recomputation:
         self.records.compare()
         return count
 
-    def _lacks_input(self) -> bool:
-        topic = self._cluster.topic(INPUT)
-        is_replaced = self._recorded.get("input") not in (None, describe_topics(self._cluster, [topic])[topic].id)
-        return bool(self._recorded and (is_replaced or self._recorded.get("has_carried") or self.expired_input()))
+    def _find_inputs(self) -> None:
+        """Adds the company's input topics to those that are replayed.
+
+        Workers may begin on one during the rebuild, and the new graph would lack whatever they read of it.
+        """
+        self._input.topics.update(input_topics(read_meta(self._cluster)))
+        require_input_topics(self._cluster, self._input.topics - {self._cluster.topic(INPUT)})
+
+    def _lacking_input(self) -> str | None:
+        """Returns an input topic that may lack some events of the live graph, if one does."""
+        if not self._recorded:
+            return None
+        cluster, events = self._cluster, self._cluster.topic(INPUT)
+        is_replaced = self._recorded.get("input") not in (None, describe_topics(cluster, [events])[events].id)
+        if is_replaced or self._recorded.get("has_carried"):
+            return events
+        expired = [topic for (topic, _), at in first_offsets(cluster, self._input.topic_partitions()).items() if at]
+        return min(expired or incomplete_input_topics(cluster, read_meta(cluster)), default=None)
 
     def _misses_names(self) -> bool:
         """Whether the input has events whose names only the state can relate to the new ones."""
@@ -109,19 +127,21 @@ class Recomputation:
         else:
             return True
         if self._recorded and not accept_loss:
+            topic = self._lacking_input() or self._cluster.topic(INPUT)
             raise StreamlineageError(
-                f"{self._cluster.topic(INPUT)} no longer holds every event, and {problem}, or pass --accept-loss, "
+                f"{topic} no longer holds every event, and {problem}, or pass --accept-loss, "
                 "and edges that only those events gave stay away until their jobs run again"
             )
         return self.old is not None
 
     def _replay(self, ends: Mapping[KafkaPartition, int] | None = None) -> int:
         count = 0
+        self._find_inputs()
         for message in self._input.read(ends):
             count, payload, time = count + 1, message.value(), message.timestamp()[1] * 1000
             source = topic, number, offset = message.topic(), message.partition(), message.offset()
             if self.carry_over and payload and has_graph_names(payload):
-                self._settled_payloads[key := b"%d %d" % (number, offset)] = payload
+                self._settled_payloads[key := b"%b %d %d" % (topic.encode(), number, offset)] = payload
                 if self._settled is None:
                     self._apply_one(key, time, source)
                 else:
@@ -136,7 +156,7 @@ class Recomputation:
     def _carry(self) -> None:
         assert self.old is not None
         assert self.carry_over is not None
-        snapshot = take_snapshot(self.old, self._scratch, self._progress)
+        snapshot = take_snapshot(self.old, self._scratch, self._progress, self._input.topic_partitions())
         # All that the state has from the input must be known as such, or it would be carried under its old names too.
         self._replay()
         for count, group in enumerate(dump_state(snapshot.processor.states, self.old.kept_micros, all_runs=True)):

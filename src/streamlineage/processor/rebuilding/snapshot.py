@@ -5,6 +5,7 @@ applying the internal records that waited then gives the state of exactly the ev
 """
 
 import time
+from collections.abc import Sequence
 from contextlib import closing
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from streamlineage.kafka.offsets import (
     first_offsets,
     stable_offsets,
 )
-from streamlineage.kafka.topics import INPUT, STATEFUL, changelog_of, describe_topics, internal_topics
+from streamlineage.kafka.topics import STATEFUL, changelog_of, describe_topics, internal_topics
 from streamlineage.processor.rebuilding.incremental import IncrementalReader, ShowStep
 from streamlineage.processor.rebuilding.scratch import LocalProcessor, Scratch
 from streamlineage.processor.stages import Stages
@@ -36,14 +37,18 @@ class StateSnapshot(NamedTuple):
     """How far the input had been read. A partition for which the group has no offset is left out."""
 
 
-def take_snapshot(settings: Settings, scratch: Scratch, progress: ShowStep) -> StateSnapshot:
-    """Copies the workers' state into `scratch`. `settings` must have the graph's own rules."""
+def take_snapshot(
+    settings: Settings, scratch: Scratch, progress: ShowStep, inputs: Sequence[KafkaPartition] = ()
+) -> StateSnapshot:
+    """Copies the workers' state into `scratch`, with their offsets in `inputs`.
+
+    `settings` must have the graph's own rules.
+    """
     cluster, local = settings.cluster, LocalProcessor(scratch, "live", Stages(settings))
     states = {changelog_of(cluster, topic): local.states[topic, 0] for topic in STATEFUL}
     stateful = {cluster.topic(topic): topic for topic in STATEFUL}
     changes = IncrementalReader(cluster, states, "read the state", progress)
     waiting = IncrementalReader(cluster, stateful, "read the records that wait", progress)
-    inputs = IncrementalReader(cluster, [cluster.topic(INPUT)], "", progress).topic_partitions()
 
     def copy_changes(ends: dict[KafkaPartition, int] | None = None) -> None:
         for message in changes.read(ends):
@@ -60,7 +65,7 @@ def take_snapshot(settings: Settings, scratch: Scratch, progress: ShowStep) -> S
         ends, offsets = _quiet_moment(
             cluster,
             changes.topic_partitions() + waiting.topic_partitions(),
-            inputs + waiting.topic_partitions(),
+            [*inputs, *waiting.topic_partitions()],
             deadline,
         )
         waiting.positions = {

@@ -20,6 +20,7 @@ from confluent_kafka import TopicPartition
 
 from streamlineage.errors import KafkaUnavailableError, StreamlineageError
 from streamlineage.kafka.cluster import REQUEST_SECONDS, Cluster
+from streamlineage.kafka.input_topics import add_input_topics
 from streamlineage.kafka.meta import LAYOUT, encode_meta, publish_collapse_patterns, read_meta, with_layout
 from streamlineage.kafka.offsets import await_open_transactions, end_offsets, first_offsets, stable_offsets
 from streamlineage.kafka.peek import records_between
@@ -68,6 +69,7 @@ def rebuild(given: Settings, accept_loss: bool, progress: ShowStep, generation: 
     ensure_topics(given, [given.cluster.topic(META)])
     # This comes first, so that an earlier rebuild has either switched by now or never will.
     rebuild_producer(given.cluster)
+    add_input_topics(given)
     recorded = read_meta(given.cluster).get(LAYOUT, {})
     live = with_layout(given, recorded).cluster
     settings = _next_settings(given, live, recorded).at_generation(generation).at_epoch(live.epoch + 1)

@@ -25,6 +25,7 @@ class BacklogWatch(Metrics):
         "backlog_measured_timestamp_seconds": (
             "When lag, age and workers were last measured. They keep their values while Kafka is down.",
         ),
+        "input_topics_missing": ("Topics of `--input-topic` that are deleted or hidden. The lag leaves them out.",),
         "workers": ("Members of the workers' consumer group. One that has stopped counts until its session runs out.",),
         "kafka_reachable": ("1 if Kafka answered the last attempt to measure the backlog.",),
     }
@@ -52,6 +53,7 @@ class BacklogWatch(Metrics):
                 yield "consumer_lag_records", (topic, str(partition)), records
             yield "backlog_age_seconds", (), self._age_seconds(last)
             yield "backlog_measured_timestamp_seconds", (), last.time
+            yield "input_topics_missing", (), len(last.backlog.missing_topics)
             yield "workers", (), last.workers
 
     def summary(self) -> dict[str, object]:
