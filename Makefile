@@ -5,13 +5,13 @@ SEED ?= 1
 AIRFLOW_VENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/streamlineage/airflow
 DBT_VENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/streamlineage/dbt
 SPARK_VENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/streamlineage/spark
-ENGINES ?= dbt spark airflow debezium flink
+ENGINES ?= dbt spark airflow debezium kafka flink
 COMPOSE ?= docker compose
 # It depends only on its own binaries, at the same version, so this pin needs no lock file.
 BIOME := @biomejs/biome@2.6.12
 
 .DEFAULT_GOAL := help
-.PHONY: help demo quick test e2e e2e-dbt e2e-spark e2e-airflow e2e-debezium e2e-flink test-airflow bench chaos fuzz lint reference schemas vendor screenshot check-deploy
+.PHONY: help demo quick test e2e e2e-dbt e2e-spark e2e-airflow e2e-debezium e2e-kafka e2e-flink test-airflow bench chaos fuzz lint reference schemas vendor screenshot check-deploy
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-14s%s\n", $$1, $$2 }' Makefile
@@ -38,6 +38,9 @@ e2e-airflow: $(VENV)/.installed-dev $(AIRFLOW_VENV)/.installed $(SPARK_VENV)/.in
 
 e2e-debezium: $(VENV)/.installed-dev
 	$(BIN)/pytest tests/e2e/run_debezium.py
+
+e2e-kafka: $(VENV)/.installed-dev
+	$(BIN)/pytest tests/e2e/run_kafka.py
 
 e2e-flink: $(VENV)/.installed-dev
 	$(BIN)/pytest tests/e2e/run_flink.py

@@ -25,6 +25,12 @@ def debezium_plugin():
     return fetched("debezium", parts, provided=connect_jars().iterdir())
 
 
+def apache_plugin():
+    """The file connectors and MirrorMaker 2."""
+    parts = [f"org.apache.kafka:connect-{part}:4.2.0" for part in ("file", "mirror")]
+    return fetched("connect-extras", parts, provided=connect_jars().iterdir())
+
+
 class Connect:
     def __init__(self, url, process):
         self.url, self._process = url, process

@@ -1,6 +1,7 @@
 """A broker that demands SCRAM over TLS, and allows each role only what deploy/kafka-acls.sh grants."""
 
 import subprocess
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from cryptography.hazmat.primitives import serialization
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.follow import snapshot
 from streamlineage.kafka.offsets import first_offsets
+from streamlineage.kafka.publish import Publisher
 from streamlineage.local.broker import LocalBroker, free_port
 from tests.processor.state import THROUGH_KAFKA
 from tests.support.events import complete, encode
@@ -23,8 +25,20 @@ from tests.support.waiting import wait_for
 pytestmark = pytest.mark.server
 
 SCRIPT = Path(__file__).parents[2] / "deploy" / "kafka-acls.sh"
-ROLES = ("producer", "harvester", "subscriber", "notifier", "reader", "serve", "worker", "backup", "rebuild")
+ROLES = (
+    "producer",
+    "harvester",
+    "kafka-harvester",
+    "subscriber",
+    "notifier",
+    "reader",
+    "serve",
+    "worker",
+    "backup",
+    "rebuild",
+)
 PREFIX = "secured"
+THEIRS = "company.openlineage"
 
 
 def password_of(role):
@@ -53,7 +67,9 @@ class SecureKafka(NamedTuple):
 def shipped_acls(role):
     """What the script would ask of kafka-acls.sh, which is not among the broker's jars."""
     command = [SCRIPT, role, f"User:{role}", "--bootstrap-server", "unused"]
-    printed = subprocess.check_output(command, env=environment(KAFKA_ACLS="echo", PREFIX=PREFIX), text=True)
+    printed = subprocess.check_output(
+        command, env=environment(KAFKA_ACLS="echo", PREFIX=PREFIX, INPUT_TOPICS=THEIRS), text=True
+    )
     for line in printed.splitlines():
         _, _, action, permission, principal, _, pattern, resource, name, *operations = line.split()
         assert action == "--add"
@@ -143,25 +159,34 @@ def test_each_role_can_do_its_work_and_no_more(kafka, acting_as):
     wait_for(lambda: serve.get("/healthz")[0], "serve to listen")
     pushed = httpx.post(f"http://127.0.0.1:{serve.port}/api/v1/lineage", content=event, timeout=70)
     assert pushed.status_code == 200, pushed.text
+    kafka.unguarded.admin.create_topics([admin.NewTopic(THEIRS, 1, 1)])[THEIRS].result(60)
+    with Publisher(kafka.unguarded) as publisher:
+        publisher.send(THEIRS, b"not json", "a test")
+    quick += ("--input-topic", THEIRS)
     worker = acting_as("worker").worker(*quick, "--log-level", "debug", program=THROUGH_KAFKA).ready()
     acting_as("producer").command("publish", "-", input=f'{event}\n{{"job": 1}}')
 
     wait_for(lambda: serve.ready().metric("edges") == 2, "serve to see the edges")
     assert len(acting_as("subscriber").command("edges", "--format", "jsonl").stdout.splitlines()) == 2
     assert '"workers":1' in acting_as("reader").command("status", "--format", "jsonl").stdout.replace(" ", "")
-    assert "invalid-event" in acting_as("reader").command("dead-letters").stdout
+    letters = acting_as("reader").command("dead-letters").stdout
+    assert ("invalid-event" in letters, THEIRS in letters, "expired" in letters) == (True, True, False)
     acting_as("rebuild").command("dead-letters", "--retry")
     by_job = (kafka.unguarded.topic("by-job"), 0)
     wait_for(lambda: first_offsets(kafka.unguarded, [by_job])[by_job], "the worker to delete what it has processed")
 
     assert "authorization failed" in acting_as("reader").command("publish", "-", input=event, status=1).stderr.lower()
     assert kafka.cluster("producer").partition_counts().keys() == {f"{PREFIX}.events"}
-    assert all(topic.startswith(f"{PREFIX}.") for topic in kafka.cluster("reader").partition_counts())
+    assert all(topic.startswith(f"{PREFIX}.") for topic in kafka.cluster("reader").partition_counts().keys() - {THEIRS})
     metadata = acting_as("harvester").directory / "metadata.yaml"
     metadata.write_text("datasets:\n  db/c: {owner: sales}\n")
     assert "1 dataset published" in acting_as("harvester").command("harvest", "manual", metadata).stderr
     assert "1 dataset unchanged" in acting_as("harvester").command("harvest", "manual", metadata).stderr
-    assert read_refusal(kafka.cluster("harvester"), "events") == KafkaError.TOPIC_AUTHORIZATION_FAILED
+    with closing(kafka.unguarded.reader(group_id="billing")) as consumer:
+        consumer.commit(offsets=[TopicPartition(THEIRS, 0, 1)], asynchronous=False)
+    assert "1 job and 1 dataset published" in acting_as("kafka-harvester").command("harvest", "kafka").stderr
+    for role in "harvester", "kafka-harvester":
+        assert read_refusal(kafka.cluster(role), "events") == KafkaError.TOPIC_AUTHORIZATION_FAILED
     for topic in "events", "by-job", "dead-letters", "harvests":
         assert read_refusal(kafka.cluster("subscriber"), topic) == KafkaError.TOPIC_AUTHORIZATION_FAILED
 
@@ -178,7 +203,7 @@ def test_each_role_can_do_its_work_and_no_more(kafka, acting_as):
     lineage = acting_as("rebuild")
     (lineage.directory / "new.toml").write_text('[names]\nignore_datasets = ["a"]\n')
     lineage.command("rebuild", "--yes", "--config", "new.toml")
-    assert len(lineage.records("edges")) == 1
+    assert sorted(edge["kind"] for edge in lineage.records("edges").values()) == ["read", "write"]
     assert f"{PREFIX}.by-job" not in kafka.unguarded.partition_counts()
     assert "horse-battery" not in lineage.logs()
 

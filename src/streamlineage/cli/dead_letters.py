@@ -45,12 +45,12 @@ def dead_letters(settings: Settings, reason: tuple[str, ...], retry: bool, forma
 
 
 def _explain(found: DeadLetterQueue, events: str) -> None:
-    shown = slice(0 if any(letter.source[0] != events for letter in found.letters) else 1, None)
+    skipped = int(all(letter.source[0] == events for letter in found.letters))
     rows = []
     for letter in found.letters:
         time, reason, message = (letter.record[name] for name in ("observed_time", "reason", "message"))
-        rows.append((short_time(time), *letter.source[shown], reason, found.retry_state(letter), message))
-    print_table(("time", *("topic", "partition", "offset")[shown], "reason", "retry", "message"), rows)
+        rows.append((short_time(time), *letter.source[skipped:], reason, found.retry_state(letter), message))
+    print_table(("time", *("topic", "partition", "offset")[skipped:], "reason", "retry", "message"), rows)
     note("")
     for reason, count in Counter(letter.record["reason"] for letter in found.letters).most_common():
         note(f"{count:,} {reason}: {ADVICE.get(reason, 'a newer release of streamlineage gave this reason.')}")

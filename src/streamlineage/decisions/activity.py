@@ -3,6 +3,7 @@
 from typing import NamedTuple, Self
 
 from streamlineage.health.coverage.measurement import Measurement
+from streamlineage.reading.events import UNSEEN_WRITES
 
 
 class Activity(NamedTuple):
@@ -23,6 +24,6 @@ class Activity(NamedTuple):
         producers, jobs, bare = (
             [name for name, _ in gaps(check)] for check in ("active_producers", "active_jobs", "runs_with_datasets")
         )
-        return cls(
-            measurement.first_seen, producers, jobs, bare, [f"{job} ({gap})" for job, gap in gaps("settled_jobs")]
-        )
+        # Every consumer group has this gap. It hides no read, so it is told only of the jobs that a walk passes.
+        hiding = [f"{job} ({gap})" for job, gap in gaps("settled_jobs") if gap != UNSEEN_WRITES]
+        return cls(measurement.first_seen, producers, jobs, bare, hiding)

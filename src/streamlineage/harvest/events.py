@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote
+from uuid import NAMESPACE_URL, uuid5
 
 from streamlineage.harvest.findings import (
     Denial,
@@ -13,6 +14,7 @@ from streamlineage.harvest.findings import (
     SqlTransformation,
 )
 from streamlineage.records.decoded import Name, name_fields
+from streamlineage.records.keys import to_json
 from streamlineage.records.openlineage import EventJson, Producer, given
 from streamlineage.records.times import format_time
 from streamlineage.rules.events.columns import WHOLE_DATASET
@@ -31,12 +33,18 @@ def job_event(method: str, name: Name, job: FoundJob) -> EventJson:
     """
     facets = _common_facets("Job", method, job)
     if job.type or job.integration:
-        kind = given(processingType="BATCH", integration=job.integration or method.upper(), jobType=job.type)
+        processing = "STREAMING" if job.is_streaming else "BATCH"
+        kind = given(processingType=processing, integration=job.integration or method.upper(), jobType=job.type)
         facets["jobType"] = _PRODUCER.facet("JobType", "Job", **kind)
     if job.path:
         # The specification requires a URI, and a harvest knows only the path.
         location = {"type": "file", "url": f"file:{quote(job.path, errors='replace')}", "path": job.path}
         facets["sourceCodeLocation"] = _PRODUCER.facet("SourceCodeLocation", "Job", **location)
+    if job.gaps is not None:
+        facets["streamlineage_capture"]["gaps"] = sorted(set(job.gaps))
+    if job.pairs:
+        entries = [_end(name) | {"inputs": list(map(_end, sorted(job.pairs[name])))} for name in sorted(job.pairs)]
+        facets["lineage"] = _PRODUCER.custom_facet("Job", entries=entries)
     if job.denials:
         facets["streamlineage_denied"] = _PRODUCER.custom_facet("Job", denied=list(map(_denial, job.denials)))
     return _PRODUCER.event(
@@ -45,6 +53,21 @@ def job_event(method: str, name: Name, job: FoundJob) -> EventJson:
         inputs=[name_fields(dataset) for dataset in sorted(job.inputs)],
         outputs=[_output(dataset, job.outputs[dataset]) for dataset in sorted(job.outputs)],
     )
+
+
+def sighting_events(method: str, name: Name, job: FoundJob) -> list[EventJson]:
+    """Returns a run event, without its time, for each input that the job was seen to read.
+
+    Each input has one run that never ends, so that it has a time of its own and the runs do not grow in number.
+    """
+    gaps, events = sorted(set(job.gaps or ())), []
+    capture = _PRODUCER.custom_facet("Job", method=method, sighting=True, gaps=gaps)
+    for dataset in sorted(job.seen_reading or ()):
+        # A run keeps every gap that it was ever given, so other gaps need another run.
+        run = {"runId": str(uuid5(NAMESPACE_URL, to_json([_PRODUCER.uri, name, dataset, gaps]).decode()))}
+        own = {**name_fields(name), "facets": {"streamlineage_capture": capture}}
+        events.append(_PRODUCER.event("Run", eventType="RUNNING", run=run, job=own, inputs=[name_fields(dataset)]))
+    return events
 
 
 def unlisted_event(method: str, source: str, namespace: str, name: Name) -> EventJson:
@@ -93,6 +116,10 @@ def _common_facets(kind: str, method: str, found: FoundJob | FoundDataset) -> di
     if governed := _governance(found.governance):
         facets["streamlineage_governance"] = origin | governed
     return facets
+
+
+def _end(dataset: Name) -> dict[str, Any]:
+    return {"type": "DATASET", **name_fields(dataset)}
 
 
 def _denial(denial: Denial) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """What a harvester found in one source. Names are as an engine's own events would send them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Literal, NamedTuple
 
 from streamlineage.records.decoded import Name
@@ -81,6 +83,13 @@ class FoundJob:
     """False if part of it could not be understood. What it declared before is then not withdrawn."""
     governance: FoundGovernance = field(default_factory=FoundGovernance)
     denials: list[Denial] = field(default_factory=list)
+    is_streaming: bool = False
+    pairs: dict[Name, set[Name]] = field(default_factory=dict)
+    """The inputs that feed each output. It holds every output, or is empty if any input may feed any."""
+    gaps: list[str] | None = None
+    """What the source cannot show of its lineage, each in a sentence. None leaves the job's gaps as they are."""
+    seen_reading: set[Name] | None = None
+    """The inputs that it has really read since the last round, or None if the source cannot tell."""
 
 
 @dataclass
@@ -126,3 +135,13 @@ class Findings:
     withdraws: bool = True
     """False if it shows only a part, as a day's query log does. What it lacks is then left alone."""
     roster: Roster | None = None
+    notes: dict[Name, bytes] | None = None
+    """What the next round must know of each job. The ledger keeps them, in place of the source's earlier notes."""
+
+
+class Remembered(NamedTuple):
+    """What earlier rounds left for one source."""
+
+    notes: Mapping[Name, bytes] = MappingProxyType({})
+    is_first: bool = True
+    """Whether the source has never been harvested."""

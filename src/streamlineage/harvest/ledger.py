@@ -7,7 +7,7 @@ import msgspec
 import orjson
 
 from streamlineage.errors import UnknownFormatError
-from streamlineage.harvest.findings import FoundJob, SqlTransformation
+from streamlineage.harvest.findings import FoundJob, Remembered, SqlTransformation
 from streamlineage.records.decoded import Name
 from streamlineage.records.keys import FORMAT_VERSION, to_json
 
@@ -48,11 +48,23 @@ class LedgerEntry(msgspec.Struct, frozen=True, omit_defaults=True):
     """A job's edges and columns, packed: they are declared again if it is later understood only in part."""
     is_unlisted: bool = False
     """Whether the graph has been told that the job left its source's roster."""
+    note: bytes = b""
+    """One of `Findings.notes`. An entry that has one has nothing else, and stands under `notes_method`."""
 
 
 Ledger = dict[LedgerKey, LedgerEntry]
 LedgerChanges = dict[LedgerKey, LedgerEntry | None]
 _Packed = tuple[list[Name], list[tuple[Name, list[tuple[str, Name, str, set[SqlTransformation]]]]]]
+
+
+def notes_method(method: str) -> str:
+    """Returns the method under which notes are kept. No round declares under it, so none withdraws them."""
+    return f"{method} notes"
+
+
+def remembered(ledger: Ledger, method: str, source: str) -> Remembered:
+    notes = {key[3:]: entry.note for key, entry in ledger.items() if key[:2] == (notes_method(method), source)}
+    return Remembered(notes, not notes and all(key[:2] != (method, source) for key in ledger))
 
 
 def pack_lineage(job: FoundJob) -> bytes:

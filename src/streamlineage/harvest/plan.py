@@ -14,7 +14,7 @@ import orjson
 from msgspec import structs
 from xxhash import xxh3_128_hexdigest
 
-from streamlineage.harvest.events import dataset_event, dated, job_event, unlisted_event
+from streamlineage.harvest.events import dataset_event, dated, job_event, sighting_events, unlisted_event
 from streamlineage.harvest.findings import FoundDataset, FoundJob, Roster
 from streamlineage.harvest.ledger import (
     Ledger,
@@ -22,6 +22,7 @@ from streamlineage.harvest.ledger import (
     LedgerEntry,
     LedgerKey,
     Receipt,
+    notes_method,
     pack_lineage,
     unpack_lineage,
 )
@@ -46,7 +47,7 @@ class Sending(NamedTuple):
     """The entry to write before sending. If the round dies, the next one knows that the graph may hold either event."""
     after: LedgerEntry
     unlisting: EventJson | None = None
-    """A second event, for a job that has left a roster."""
+    """A second event, for a job that has left a roster or no longer reads what it was seen to."""
 
     def done(self, receipt: Receipt) -> LedgerChanges:
         return dict.fromkeys(self.keys, structs.replace(self.after, receipt=receipt))
@@ -57,6 +58,8 @@ class RoundPlan:
     """What a round must send and write to the ledger, and what its summary says."""
 
     sendings: list[Sending] = field(default_factory=list)
+    sightings: list[tuple[HarvestSubject, EventJson]] = field(default_factory=list)
+    """The run events of reads that were seen. The ledger does not follow them."""
     changes: LedgerChanges = field(default_factory=dict)
     """The changes to the ledger, beside those of the sendings. They are written last."""
     outcomes: Counter[tuple[RoundOutcome, str]] = field(default_factory=Counter)
@@ -97,10 +100,22 @@ def plan_round(
         others = {key: entry for key, entry in groups[subject].items() if key not in own}
         if finding:
             if finding.is_usable:
-                planner.declare(subject, finding, own, others)
+                planner.declare(subject, finding, own, others, found.rosters.get(finding.keys[0][:2]))
+                if isinstance(job := finding.found, FoundJob):
+                    events = sighting_events(subject.method, finding.keys[0][3:], job)
+                    planner.plan.sightings += [(subject, dated(event, now)) for event in events]
         elif own:
             planner.withdraw(subject, own, others)
+    planner.plan.changes |= _note_changes(found, ledger)
     return planner.plan
+
+
+def _note_changes(found: Round, ledger: Ledger) -> LedgerChanges:
+    sources = {(notes_method(method), source): notes for (method, source), notes in found.notes.items()}
+    changes: LedgerChanges = {key: None for key in ledger if key[:2] in sources}
+    for source, notes in sources.items():
+        changes |= {LedgerKey(*source, "job", *name): LedgerEntry(0, 0, note=note) for name, note in notes.items()}
+    return {key: entry for key, entry in changes.items() if ledger.get(key) != entry}
 
 
 @dataclass
@@ -112,7 +127,9 @@ class _Planner:
     leaving: Leaving
     plan: RoundPlan = field(default_factory=RoundPlan)
 
-    def declare(self, subject: HarvestSubject, finding: MergedFinding, own: Ledger, others: Ledger) -> None:
+    def declare(
+        self, subject: HarvestSubject, finding: MergedFinding, own: Ledger, others: Ledger, roster: Roster | None
+    ) -> None:
         """Plans the event of a subject that this round found, unless the graph has it already."""
         digest, holders = _digest(finding.event()), self._holders(others)
         newest = max([*own.values(), *others.values()], key=_time, default=LedgerEntry(0, 0))
@@ -125,7 +142,7 @@ class _Planner:
             self.plan.changes |= {key: structs.replace(own[key], seen=self.now) for key in stale}
             return
         self.plan.outcomes["renewed" if is_same else "published", subject.kind] += 1
-        found, name = finding.found, finding.keys[0][3:]
+        found, name, unlisting = finding.found, finding.keys[0][3:], None
         after = LedgerEntry(max(self.now, newest.time + 1), self.now, digest)
         if isinstance(found, FoundDataset):
             event = dataset_event(subject.method, name, replace(found, is_whole=found.is_whole and not holders))
@@ -138,7 +155,10 @@ class _Planner:
             after, either = structs.replace(after, lineage=pack_lineage(declared)), pack_lineage(with_earlier)
             if rivals := [key.source for key, entry in holders.items() if entry.digest != digest]:
                 self.plan.rivals[subject] = min(rivals)
-        self._send(subject, event, finding.keys, after, either)
+            if roster and found.seen_reading is not None and with_earlier.inputs != declared.inputs:
+                # A sighting would keep its edge for ever. The job's other edges are seen again as they move.
+                unlisting = self._unlisting(finding.keys[0], roster)
+        self._send(subject, event, finding.keys, after, either, unlisting)
 
     def withdraw(self, subject: HarvestSubject, own: Ledger, others: Ledger) -> None:
         """Plans the withdrawal of a subject that this round's sources no longer hold, unless another source does."""
@@ -167,27 +187,30 @@ class _Planner:
                 event = job_event(key.method, key[3:], FoundJob())
             else:
                 event = dataset_event(key.method, key[3:], FoundDataset())
-            after = LedgerEntry(max(self.now, last.time + 1), self.now, gone=True, is_unlisted=last.is_unlisted)
-            self._send(subject, event, [key], after, last.lineage)
+            is_unlisted = last.is_unlisted or roster is not None
+            after = LedgerEntry(max(self.now, last.time + 1), self.now, gone=True, is_unlisted=is_unlisted)
+            self._send(subject, event, [key], after, last.lineage, self._unlisting(key, roster) if roster else None)
             if roster:
-                self._unlist(key, roster)
+                self.plan.outcomes["removed", "job"] += 1
 
-    def _unlist(self, key: LedgerKey, roster: Roster) -> None:
-        """Adds to the withdrawal that was just planned the event that says that the job has left its roster."""
-        sending = self.plan.sendings.pop()
-        event = dated(unlisted_event(key.method, key.source, roster.namespace, key[3:]), min(roster.time, self.now))
-        after = structs.replace(sending.after, is_unlisted=True)
-        self.plan.sendings.append(sending._replace(after=after, unlisting=event))
-        self.plan.outcomes["removed", "job"] += 1
+    def _unlisting(self, key: LedgerKey, roster: Roster) -> EventJson:
+        """Returns the event that makes the job's runs so far stop counting."""
+        return dated(unlisted_event(key.method, key.source, roster.namespace, key[3:]), min(roster.time, self.now))
 
     def _holders(self, others: Ledger) -> Ledger:
         return {key: entry for key, entry in others.items() if not entry.gone and entry.seen > self.now - PATIENCE}
 
     def _send(
-        self, subject: HarvestSubject, event: EventJson, keys: list[LedgerKey], after: LedgerEntry, either: bytes
+        self,
+        subject: HarvestSubject,
+        event: EventJson,
+        keys: list[LedgerKey],
+        after: LedgerEntry,
+        either: bytes,
+        unlisting: EventJson | None,
     ) -> None:
         before = structs.replace(after, digest=None, lineage=either)
-        self.plan.sendings.append(Sending(subject, dated(event, after.time), keys, before, after))
+        self.plan.sendings.append(Sending(subject, dated(event, after.time), keys, before, after, unlisting))
 
 
 def _time(entry: LedgerEntry) -> int:

@@ -38,30 +38,32 @@ def publish_round(settings: Settings, found: Round, *, force: bool = False, allo
         return entry.receipt.offset >= starts[events, entry.receipt.partition]
 
     plan = plan_round(found, entries, now, is_held, force=force, allow_empty=allow_empty)
-    if not plan.sendings and not plan.changes:
+    if not (plan.sendings or plan.sightings or plan.changes):
         return plan
     # One serves all three steps, as a new producer waits half a second for its id.
     publisher, harvests = Publisher(cluster), cluster.topic(HARVESTS)
     # 1. Say what is about to be sent. 2. Send it. 3. Only once it is acknowledged, record the digests.
     _write_ledger(publisher, harvests, {key: sending.before for sending in plan.sendings for key in sending.keys})
-    sent = _send(publisher, events, plan.sendings, topic.id)
+    sent = _send(publisher, events, plan, topic.id)
     _write_ledger(publisher, harvests, sent | plan.changes)
     return plan
 
 
 def read_ledger(cluster: Cluster) -> Ledger:
-    records = snapshot(cluster, HARVESTS)
+    records = snapshot(cluster, HARVESTS) if cluster.topic(HARVESTS) in cluster.partition_counts() else {}
     return dict(ledger.decode(key, value, cluster.topic(HARVESTS)) for key, value in records.items())
 
 
-def _send(publisher: Publisher, topic: str, sendings: list[Sending], topic_id: str) -> LedgerChanges:
+def _send(publisher: Publisher, topic: str, plan: RoundPlan, topic_id: str) -> LedgerChanges:
     done: LedgerChanges = {}
 
     def acknowledged(sending: Sending, partition: int, offset: int) -> None:
         done.update(sending.done(Receipt(topic_id, partition, offset)))
 
     with publisher:
-        for sending in sendings:
+        for subject, event in plan.sightings:
+            publisher.send(topic, orjson.dumps(event), "/".join(subject.name), key=to_json(subject.name))
+        for sending in plan.sendings:
             name, payload = sending.subject.name, orjson.dumps(sending.event)
             if sending.unlisting:
                 publisher.send(topic, orjson.dumps(sending.unlisting), "/".join(name), key=to_json(name))

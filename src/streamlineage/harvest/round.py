@@ -66,6 +66,7 @@ class Round:
     partial_sources: set[tuple[str, str]] = field(default_factory=set)
     """The sources that show only a part, and so withdraw nothing."""
     rosters: dict[tuple[str, str], Roster] = field(default_factory=dict)
+    notes: dict[tuple[str, str], dict[Name, bytes]] = field(default_factory=dict)
     by_subject: dict[HarvestSubject, MergedFinding] = field(default_factory=dict)
     unknown: list[Unknown] = field(default_factory=list)
 
@@ -96,6 +97,8 @@ def gather(sources: Iterable[Findings], names: NameSettings) -> Round:
             gathered.partial_sources.add((findings.method, findings.source))
         if findings.roster:
             gathered.rosters[findings.method, findings.source] = findings.roster
+        if findings.notes is not None:
+            gathered.notes.setdefault((findings.method, findings.source), {}).update(findings.notes)
         gathered.unknown += findings.unknown
         named: list[tuple[Name, FoundJob | FoundDataset]] = [*findings.datasets.items(), *findings.jobs.items()]
         for name, found in named:
@@ -121,7 +124,9 @@ def gather(sources: Iterable[Findings], names: NameSettings) -> Round:
 def merged_jobs(first: FoundJob, second: FoundJob) -> FoundJob:
     names = first.outputs | second.outputs
     outputs = {name: _joined(first.outputs.get(name, {}), second.outputs.get(name, {})) for name in names}
-    return replace(_merged(first, second), inputs=first.inputs | second.inputs, outputs=outputs)
+    is_paired = all(job.pairs or not job.outputs for job in (first, second))
+    pairs = {name: first.pairs.get(name, set()) | second.pairs.get(name, set()) for name in names if is_paired}
+    return replace(_merged(first, second), outputs=outputs, pairs=pairs)
 
 
 def _merged_datasets(first: FoundDataset, second: FoundDataset) -> FoundDataset:
@@ -135,11 +140,15 @@ def _merged(first: _Part, second: _Part) -> _Part:
 
 
 def _merged_value(one: Any, other: Any) -> Any:
-    """Merges two values of a field. Lists are joined, and of single values the first that is given wins."""
+    """Merges two values of a field. Lists and sets are joined, and of single values the first that is given wins."""
     if isinstance(one, FoundGovernance):
         return _merged(one, other)
     if isinstance(one, bool):
         return one and other
+    if one is None or other is None:
+        return other if one is None else one
+    if isinstance(one, set):
+        return one | other
     return one + other if isinstance(one, list) else one or other
 
 

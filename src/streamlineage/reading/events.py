@@ -50,6 +50,8 @@ from streamlineage.rules.storage.entries import encode
 from streamlineage.rules.storage.work import WorkMeter
 
 TOPIC_PATTERN = "it reads topics by a pattern, and its events do not say which"
+UNSEEN_WRITES = "Kafka shows what a program reads, and not what it writes"
+_GAP_CHARACTERS = 500
 _SNAPSHOT = "COMPLETE_SNAPSHOT"
 _RANKS = {name: rank for rank, name in enumerate(EVENT_TYPES)}
 _FUTURE_MICROS = 24 * 3600 * 1_000_000
@@ -147,14 +149,18 @@ class EventReader:
             add_lineage(event, stated)
         if isinstance(envelope, EnvelopeWithPattern):
             event.hinted().gaps.append(TOPIC_PATTERN)
+        capture: facets.Capture = (own.capture and facets.capture(own.capture, budget)) or {}
+        if (gaps := capture.get("gaps")) is not None:
+            _add_gaps(event, gaps, is_declared=not envelope.run)
         if envelope.run:
             pattern = kind.get("emissionPattern")
             if pattern and (pattern.get("eventContentMode") or "").upper() == _SNAPSHOT:
                 event.hinted().is_snapshot = True
             event.streaming = (kind.get("processingType") or "").upper() in ("STREAMING", "SERVICE")
+            if capture.get("sighting"):
+                event.streaming = event.hinted().is_partial = True
             self._add_run(event, envelope.run, envelope.event_type, budget)
         else:
-            capture: facets.Capture = (own.capture and facets.capture(own.capture, budget)) or {}
             event.declares = DeclaredBy(capture.get("method") or "job-event", bool(capture.get("complete")))
             event.retires = bool(own.retired) and facets.retired(own.retired, budget) is not None
             if capture.get("method") == "manual" and (own.denied or event.declares.complete):
@@ -195,6 +201,14 @@ class EventReader:
             parent = event.facts.get("parent")
             if isinstance(parent, tuple) and parent[2] and parent[1:] != event.job:
                 event.job_metadata = event.job_metadata | pipeline(*parent[1:])
+
+
+def _add_gaps(event: Observation, gaps: list[str], is_declared: bool) -> None:
+    if len(gaps) > limits.GAPS_PER_EVENT:
+        raise TooLargeError("gaps in a streamlineage_capture facet", len(gaps), limits.GAPS_PER_EVENT)
+    hints = event.hinted()
+    hints.gaps = sorted({*hints.gaps, *(masked(gap, _GAP_CHARACTERS) for gap in gaps)})
+    hints.states_gaps = is_declared
 
 
 def _make_schemas_partial(event: Observation) -> None:

@@ -107,7 +107,7 @@ def fold(events: Digested, entries: Entries, now: int, keep_edges_for: KeepEdges
         folded.outputs.append(run_record(run, name, run_id, observed_time))
         if (lineage := lineage_of(run, run_id)) or before != NEVER:
             job.count(run_id, run.parents, before, lineage)
-    if (hints := run.hints if run else first.hints) and hints.gaps:
+    if (hints := run.hints if run else first.hints) and (hints.gaps or hints.states_gaps):
         job.note_gaps(max(run.newest) if run else first.time, hints.gaps)
     job.publish(folded.applied, run.completed_time() if run else NEVER)
     folded.forwarded += reference_reports(folded.outputs)

@@ -11,6 +11,7 @@ EDGES_PER_JOB = 100_000
 COLUMNS_PER_OUTPUT = 20_000
 PARENTS_PER_RUN = 100
 TAGS_PER_RUN = 1000
+GAPS_PER_EVENT = 20
 WAITING_PER_RUN = 1000
 """The events of one run that do not show which job it belongs to."""
 RETRACTIONS = 2000

@@ -33,7 +33,7 @@ _MOST_NAMED = 5
 log = logging.getLogger(__name__)
 
 
-def harvester(read: Read) -> Callable[..., None]:
+def harvester(read: Read, more_settings: Sequence[str] = ()) -> Callable[..., None]:
     """Makes the body of a command from a function that reads a source. It is called anew at each round.
 
         @click.command()
@@ -51,7 +51,7 @@ def harvester(read: Read) -> Callable[..., None]:
     @option("--strict", is_flag=True, help="Exit with 1 if any lineage is unknown. What is known is still published.")
     @option("--force", is_flag=True, help="Publish everything, changed or not, until a round has succeeded.")
     @option("--allow-empty", is_flag=True, help="Withdraw all of a source that now holds nothing.")
-    @with_settings(*KAFKA, *NEW_TOPICS, log_level="info")
+    @with_settings(*KAFKA, *more_settings, *NEW_TOPICS, log_level="info")
     @wraps(read)
     def run(
         settings: Settings,
@@ -140,7 +140,8 @@ def _report(found: Round, plan: RoundPlan) -> None:
     sources = _listed({source for _, source in found.sources})
     outcomes = {outcome: _amounts(plan, outcome) for outcome in get_args(RoundOutcome)}
     shown = [outcome for outcome in outcomes if outcomes[outcome] or outcome not in ("renewed", "kept", "removed")]
-    _say(f"{sources}: " + ", ".join(f"{outcomes[outcome] or 0} {outcome}" for outcome in shown))
+    seen = [f"{counted(len(plan.sightings), 'read')} seen"] if plan.sightings else []
+    _say(f"{sources}: " + ", ".join([*(f"{outcomes[outcome] or 0} {outcome}" for outcome in shown), *seen]))
     if plan.emptied:
         raise StreamlineageError(
             f"{_listed(set(plan.emptied))} holds nothing, and held {plan.emptied.total():,} jobs and datasets, so none "

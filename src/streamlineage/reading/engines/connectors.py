@@ -19,11 +19,14 @@ _MOST_ROUTERS = 16
 _NOT_IN_TOPIC = re.compile(r"[^a-zA-Z0-9._-]")
 _LIST_COMMA = re.compile(r"(?<!\\),")
 _ANCHOR = re.compile(r"(?<![\\\[])[$^]")
+_ESCAPED = re.compile(r"\\.", re.DOTALL)
+_SET_OPERATION = re.compile(r"\[[^\[\]]*+\[|\[[^\[\]]*?&&")
+"""A union or an intersection of character classes, whose signs RE2 would take for characters."""
 _REFERENCE = re.compile(r"\\(.)|\$(\d+)|\$\{(\w+)\}")
 _LEVEL_DOT = re.compile(r"\.(?![\w.]*\})")
 _PLACEHOLDER = re.compile(r"\$\{([\w.]+)\}")
 _TWO_LEVELS = ("mysql", "mariadb", "mongodb")
-_REGEX_ROUTERS = {
+REGEX_ROUTERS = {
     "RegexRouter": ("regex", "replacement"),
     "ByLogicalTableRouter": ("topic.regex", "topic.replacement"),
     "ToLogicalTopicRouter": ("topic.regex", "topic.replacement"),
@@ -96,8 +99,8 @@ def own_topics(config: Configuration) -> set[str]:
     } - {""}
 
 
-def table_of(config: Configuration, topic: str) -> str | None:
-    """Returns the table into which a sink writes a topic: the last levels of its name, by the topic.
+def table_of(config: Configuration, topic: str, is_whole: bool = False) -> str | None:
+    """Returns the table into which a sink writes a topic: unless `is_whole`, only the levels that the topic decides.
 
     `${source.table}` and `${source.schema}` are read from the topic's name, which holds unless the source routed it.
     """
@@ -108,7 +111,7 @@ def table_of(config: Configuration, topic: str) -> str | None:
     schema, table = ["", *topic.split(".")][-2:]
     values = {"topic": topic.replace(".", "_"), "source.schema": schema, "source.table": table}
     levels = _LEVEL_DOT.split(name_format(config))
-    while len(levels) > 1 and values.keys().isdisjoint(_PLACEHOLDER.findall(levels[0])):
+    while not is_whole and len(levels) > 1 and values.keys().isdisjoint(_PLACEHOLDER.findall(levels[0])):
         del levels[0]
     wanted = _PLACEHOLDER.findall(template := ".".join(levels))
     if len(template) > _LONGEST_TOPIC or not values.keys() >= set(wanted):
@@ -144,9 +147,9 @@ def routers(config: Configuration, transforms: Iterable[str]) -> list[Router] | 
     found: list[Router] = []
     for alias in transforms:
         kind = class_of(config, f"transforms.{alias}.type")
-        if kind in _REGEX_ROUTERS:
-            pattern, replacement = (config.get(f"transforms.{alias}.{key}", "") for key in _REGEX_ROUTERS[kind])
-            router = _regex_router(pattern, replacement, _condition(config, alias))
+        if kind in REGEX_ROUTERS:
+            pattern, replacement = (config.get(f"transforms.{alias}.{key}", "") for key in REGEX_ROUTERS[kind])
+            router = _regex_router(pattern, replacement, condition(config, alias))
             if router is None or len(found) == _MOST_ROUTERS:
                 return None
             found.append(router)
@@ -166,14 +169,17 @@ def _delimiter(config: Configuration) -> str:
 
 
 @lru_cache(maxsize=256)
-def _compiled(pattern: str) -> Any:
+def java_pattern(pattern: str) -> Any:
+    """Compiles one of Java's patterns. Returns None if RE2 cannot, or would read it otherwise."""
+    if _SET_OPERATION.search(_ESCAPED.sub("x", pattern)):
+        return None
     try:
         return re2.compile(pattern, _QUIET)
     except re2.error:
         return None
 
 
-def _condition(config: Configuration, alias: str) -> Callable[[str], bool] | None:
+def condition(config: Configuration, alias: str) -> Callable[[str], bool] | None:
     """Returns a test of whether a transform applies to the rows of a topic, or None if its predicate is not known."""
     if not (predicate := config.get(f"transforms.{alias}.predicate")):
         return lambda _: True
@@ -181,13 +187,13 @@ def _condition(config: Configuration, alias: str) -> Callable[[str], bool] | Non
     kind = class_of(config, f"predicates.{predicate}.type")
     if kind == "RecordIsTombstone":
         return lambda _: is_negated
-    if kind == "TopicNameMatches" and (pattern := _compiled(config.get(f"predicates.{predicate}.pattern", ""))):
+    if kind == "TopicNameMatches" and (pattern := java_pattern(config.get(f"predicates.{predicate}.pattern", ""))):
         return lambda topic: bool(pattern.fullmatch(topic)) != is_negated
     return None
 
 
 def _regex_router(source: str, replacement: str, applies: Callable[[str], bool] | None) -> Router | None:
-    pattern = _compiled(source)
+    pattern = java_pattern(source)
     if pattern is None or applies is None or len(replacement) > _LONGEST_TOPIC:
         return None
 

@@ -96,6 +96,8 @@ class SourceCodeLocation(Facet, total=False):
 class Capture(Facet, total=False):
     method: Text | None
     complete: bool | None
+    gaps: Items[Word] | None
+    sighting: bool | None
 
 
 class Unlisting(Facet):

@@ -1,0 +1,1 @@
+"""Reads a Kafka cluster: its topics, their schemas, its consumer groups and its connectors."""
