@@ -85,6 +85,7 @@ worker)
     ;;
 backup)
     read_topics
+    input_topics Read DescribeConfigs
     acl allow prefixed topic "$changelogs" Read DescribeConfigs
     acl allow literal group "$prefix.processor" Describe
     ;;

@@ -85,6 +85,14 @@ groups:
           summary: Kafka deleted {{ $value | humanize }} events before they were processed.
           runbook: docs/runbook.md#lineageinputlost
 
+      - alert: LineageInputTopicMissing
+        expr: max(streamlineage_input_topics_missing) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A topic of --input-topic is deleted or hidden, so its lag is not measured.
+          runbook: docs/runbook.md#lineageinputtopicmissing
+
       - alert: LineageRunsUnreported
         expr: min(streamlineage_reconciliation_ratio) < 0.95
         for: 1h

@@ -168,6 +168,20 @@ tests:
       - {alertname: LineageInputLost, eval_time: 370m}
       - {alertname: LineageInputLost, eval_time: 410m, exp_alerts: *forty-lost}
 
+  - name: an input topic that stays missing
+    interval: 1m
+    input_series:
+      - {series: streamlineage_input_topics_missing, values: 0x4 1x10}
+    alert_rule_test:
+      - {alertname: LineageInputTopicMissing, eval_time: 9m}
+      - alertname: LineageInputTopicMissing
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: A topic of --input-topic is deleted or hidden, so its lag is not measured.
+              runbook: docs/runbook.md#lineageinputtopicmissing
+
   - name: each way for serve to go blind, beside one that sees
     interval: 1m
     input_series:

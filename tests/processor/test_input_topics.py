@@ -76,16 +76,16 @@ def test_every_command_covers_the_input_topics_and_none_alters_them(lineage):
     assert lineage.graph() == replayed(sent)
     assert measure_backlog(cluster).total == 0
 
+    worker = lineage.worker().ready()
     cluster.admin.delete_topics([flink])[flink].result()
     wait_for(lambda: flink not in cluster.partition_counts(), "the topic to go")
     status = json.loads(lineage.command("status", "--format", "json").stdout)
     assert status["input_topics_missing"] == [flink]
     with pytest.raises(StreamlineageError, match=f"drop-input-topic {flink}"):
         lineage.rebuild()
-    worker = lineage.worker().ready()
+    wait_for(lambda: f"the input topic {flink} does not exist" in worker.log, "the worker to say so")
     sent += send(lineage, spark, [run("four")])
     lineage.settle()
-    assert f"the input topic {flink} does not exist" in worker.log
 
     lineage.command("drop-input-topic", flink)
     assert lineage.rebuild().carried["run"] == 1

@@ -139,7 +139,7 @@ class Findings:
     """What the next round must know of each job. The ledger keeps them, in place of the source's earlier notes."""
 
 
-class Remembered(NamedTuple):
+class EarlierRounds(NamedTuple):
     """What earlier rounds left for one source."""
 
     notes: Mapping[Name, bytes] = MappingProxyType({})

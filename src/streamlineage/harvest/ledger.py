@@ -7,7 +7,7 @@ import msgspec
 import orjson
 
 from streamlineage.errors import UnknownFormatError
-from streamlineage.harvest.findings import FoundJob, Remembered, SqlTransformation
+from streamlineage.harvest.findings import EarlierRounds, FoundJob, SqlTransformation
 from streamlineage.records.decoded import Name
 from streamlineage.records.keys import FORMAT_VERSION, to_json
 
@@ -62,9 +62,9 @@ def notes_method(method: str) -> str:
     return f"{method} notes"
 
 
-def remembered(ledger: Ledger, method: str, source: str) -> Remembered:
+def remembered(ledger: Ledger, method: str, source: str) -> EarlierRounds:
     notes = {key[3:]: entry.note for key, entry in ledger.items() if key[:2] == (notes_method(method), source)}
-    return Remembered(notes, not notes and all(key[:2] != (method, source) for key in ledger))
+    return EarlierRounds(notes, not notes and all(key[:2] != (method, source) for key in ledger))
 
 
 def pack_lineage(job: FoundJob) -> bytes:

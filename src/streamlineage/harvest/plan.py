@@ -187,8 +187,7 @@ class _Planner:
                 event = job_event(key.method, key[3:], FoundJob())
             else:
                 event = dataset_event(key.method, key[3:], FoundDataset())
-            is_unlisted = last.is_unlisted or roster is not None
-            after = LedgerEntry(max(self.now, last.time + 1), self.now, gone=True, is_unlisted=is_unlisted)
+            after = LedgerEntry(max(self.now, last.time + 1), self.now, gone=True, is_unlisted=last.is_unlisted)
             self._send(subject, event, [key], after, last.lineage, self._unlisting(key, roster) if roster else None)
             if roster:
                 self.plan.outcomes["removed", "job"] += 1
@@ -210,6 +209,8 @@ class _Planner:
         unlisting: EventJson | None,
     ) -> None:
         before = structs.replace(after, digest=None, lineage=either)
+        if unlisting and after.gone:
+            after = structs.replace(after, is_unlisted=True)
         self.plan.sendings.append(Sending(subject, dated(event, after.time), keys, before, after, unlisting))
 
 

@@ -9,13 +9,11 @@ from typing import Any
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.cluster import Cluster
-from streamlineage.kafka.meta import read_meta, write_meta
+from streamlineage.kafka.meta import Meta, read_meta, write_meta
 from streamlineage.kafka.topics import INPUT, describe_topics, own_topics
 from streamlineage.settings import Settings
 
 _KEY = b"input-topic "
-
-Meta = Mapping[bytes, Mapping[str, Any]]
 
 
 def input_topics(meta: Meta, given: Collection[str] = ()) -> list[str]:

@@ -21,6 +21,9 @@ INPUT_LOSS = b"input-loss"
 RETRIED = b"retried"
 """The key of the record of how far the dead letters of each reason have been sent again."""
 
+Meta = Mapping[bytes, Mapping[str, Any]]
+"""The meta topic's records, by key."""
+
 
 def read_meta(cluster: Cluster) -> dict[bytes, dict[str, Any]]:
     return snapshot(cluster, META) if cluster.topic(META) in cluster.partition_counts() else {}

@@ -19,7 +19,7 @@ from streamlineage.errors import KafkaUnavailableError, StreamlineageError
 from streamlineage.kafka.cluster import REQUEST_SECONDS, Cluster
 from streamlineage.kafka.follow import Follower
 from streamlineage.kafka.lag import count_workers
-from streamlineage.kafka.meta import LAYOUT, read_meta, with_layout, write_meta
+from streamlineage.kafka.meta import LAYOUT, Meta, read_meta, with_layout, write_meta
 from streamlineage.kafka.topics import META
 from streamlineage.settings import Settings
 
@@ -27,8 +27,6 @@ PAUSE, PAUSE_ENDED = b"pause", b"pause-ended"
 _RENEWAL_SECONDS = 2
 _ABANDONED_SECONDS = 20
 _LEAVING_SECONDS = 60
-
-Meta = Mapping[bytes, Mapping[str, Any]]
 
 log = logging.getLogger(__name__)
 

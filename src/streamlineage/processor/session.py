@@ -20,9 +20,9 @@ from streamlineage.processor.layout import prepare_layout
 from streamlineage.processor.loop import BatchLoop, Pace
 from streamlineage.processor.metrics import WorkerMetrics
 from streamlineage.processor.pausing import RebuildWatch
+from streamlineage.processor.session_inputs import SessionInputs
 from streamlineage.processor.stages import Stages
 from streamlineage.processor.store import StoreError
-from streamlineage.processor.subscription import Subscription
 from streamlineage.processor.watchdog import Watchdog
 from streamlineage.records.keys import GRAPH
 from streamlineage.settings import Settings
@@ -60,8 +60,8 @@ class Session:
         self._must_yield = False
         directory.drop_others([self._cluster.topic(topic) for topic in STATEFUL])
         self._handover = Handover(settings, layout, directory, metrics.input_lost.inc, pause)
-        self._subscription = Subscription(settings)
-        inputs = self._subscription.topics
+        self._inputs = SessionInputs(settings)
+        inputs = self._inputs.topics
         # Kafka gives a member that comes back under its id the partitions that it had, whatever it subscribes to now.
         directory.note_input_topics(inputs, on_change=watchdog.leave)
         backend = QuixBackend(settings, directory.path, directory.worker_id, layout.batch_bytes, self, inputs)
@@ -120,7 +120,7 @@ class Session:
 
     def ticked(self, statistics: str) -> None:
         changelogs, restoring = self._handover.changelogs.values(), self.backend.restoring
-        self._must_yield = self._watch.is_due() or self._subscription.is_outdated(self._watch.meta)
+        self._must_yield = self._watch.is_due() or self._inputs.is_outdated(self._watch.meta)
         if (self._pause(0) or self._must_yield) and restoring:
             self.backend.stop()
         if self._topic_partitions is None:

@@ -2,8 +2,8 @@
 
 from datetime import timedelta
 
-from streamlineage.harvest.kafka.connect.client import Connector
-from streamlineage.harvest.kafka.lineage import KafkaLineage, Scope
+from streamlineage.harvest.kafka.connect.client import ListedConnector
+from streamlineage.harvest.kafka.lineage import KafkaLineage, KafkaScope
 from streamlineage.harvest.kafka.survey import ConsumerGroup, Survey
 from streamlineage.harvest.ledger import Receipt, decode, encode, remembered
 from streamlineage.harvest.plan import DAY, plan_round
@@ -24,7 +24,7 @@ def group(name, assigned=(), abandoned=(), **offsets):
 
 def connector(kind, config, name="it", listed=(), parts=()):
     is_sink = kind.removesuffix("Connector").endswith("Sink")
-    return Connector(name, is_sink, {"connector.class": kind, **config}, set(listed), set(parts))
+    return ListedConnector(name, is_sink, {"connector.class": kind, **config}, set(listed), set(parts))
 
 
 def short(dataset):
@@ -33,7 +33,7 @@ def short(dataset):
 
 class Rounds:
     def __init__(self, **scope):
-        self.scope = Scope(KAFKA, "lineage", Names(NameSettings()), timedelta(days=30), **scope)
+        self.scope = KafkaScope(KAFKA, "lineage", Names(NameSettings()), timedelta(days=30), **scope)
         self.ledger, self.events, self.now = {}, [], now_micros() - 100 * DAY
 
     def harvest(self, topics, groups=(), connectors=None, later=HOUR):

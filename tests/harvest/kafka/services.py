@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 
 @contextmanager
-def answering(routes, missing=None):
+def answering(routes, missing=None, tls=None):
     """`routes` maps a path to its answer, a status, or a tuple of those to give in turn. Any other path gives 404."""
     service = SimpleNamespace(routes=routes, requests=[])
 
@@ -30,8 +30,10 @@ def answering(routes, missing=None):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        service.url = f"http://127.0.0.1:{server.server_port}"
+        service.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
         try:
             yield service
         finally:

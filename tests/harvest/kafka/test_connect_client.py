@@ -1,6 +1,8 @@
 import base64
+import ssl
 
 import pytest
+import trustme
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.harvest.kafka.connect import client
@@ -64,3 +66,18 @@ def test_a_wrong_address_is_told_without_its_password(connect, url):
     with pytest.raises(StreamlineageError, match="--connect") as raised:
         ConnectClient(url.format(f"127.0.0.1:{free_port()}")).connectors(None)
     assert "hunter2" not in str(raised.value)
+
+
+def test_tls_with_a_private_authority_and_a_client_certificate(connect, tmp_path):
+    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.configure_trust(tls)
+    tls.verify_mode = ssl.CERT_REQUIRED
+    authority.cert_pem.write_to_path(trusted := tmp_path / "ca.pem")
+    authority.issue_cert("harvester").private_key_and_cert_chain_pem.write_to_path(own := tmp_path / "own.pem")
+    with answering(connect.routes, tls=tls) as service:
+        assert len(ConnectClient(service.url, authority=trusted, certificate=own).connectors("ours")) == 1
+        with pytest.raises(StreamlineageError, match="check --connect-ca"):
+            ConnectClient(service.url, certificate=own).connectors("ours")
+    with pytest.raises(StreamlineageError, match="cannot load"):
+        ConnectClient(service.url, authority=tmp_path / "absent")

@@ -12,7 +12,9 @@ from streamlineage.reading.events import UNSEEN_WRITES
 from streamlineage.records.times import format_time
 from tests.decisions.conftest import clock, command  # noqa: F401
 from tests.harvest.kafka.rounds import Rounds, group
+from tests.support.carrying import backup_of, rebuilt
 from tests.support.installation import replayed
+from tests.support.memory import InMemory
 
 TOPICS = {"orders", "carts"}
 UUID = "3f2b8c1e-9d4a-4b6f-8a21-7c5e0d9f1a33"
@@ -65,6 +67,8 @@ def test_a_group_is_a_declared_reader_until_its_offsets_move():
     events = rounds.events * 2
     random.Random(1).shuffle(events)
     assert replayed(events) == rounds.graph
+    (live := InMemory()).process(events)
+    assert replayed(backup_of(live, all_runs=True)) == rebuilt(live, [])[0].graph() == rounds.graph
 
 
 def test_an_idle_group_goes_and_comes_back_when_it_moves():

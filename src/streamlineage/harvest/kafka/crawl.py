@@ -6,7 +6,7 @@ from streamlineage.harvest.findings import Findings, Unknown
 from streamlineage.harvest.kafka.connect.client import ConnectClient
 from streamlineage.harvest.kafka.group_names import job_of_group
 from streamlineage.harvest.kafka.internal import is_our_group
-from streamlineage.harvest.kafka.lineage import KafkaLineage, Recall, Scope
+from streamlineage.harvest.kafka.lineage import KafkaLineage, KafkaScope, Recall
 from streamlineage.harvest.kafka.subjects import topic_fields
 from streamlineage.harvest.kafka.survey import survey
 from streamlineage.kafka.registry import registry_of
@@ -14,7 +14,9 @@ from streamlineage.records.times import now_micros
 from streamlineage.settings import Settings
 
 
-def crawl_kafka(settings: Settings, scope: Scope, connect: Sequence[ConnectClient], recall: Recall) -> list[Findings]:
+def crawl_kafka(
+    settings: Settings, scope: KafkaScope, connect: Sequence[ConnectClient], recall: Recall
+) -> list[Findings]:
     """Returns the cluster's findings, then each Connect cluster's. It raises if any service cannot be read."""
     now = now_micros()
 

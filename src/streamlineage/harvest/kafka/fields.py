@@ -14,13 +14,13 @@ MOST_FIELDS = 5000
 _MOST_LEVELS = 16
 
 
-class SchemaField(NamedTuple):
+class RecordField(NamedTuple):
     column: FoundColumn
     records: list[Any]
     """The record types that hold its members. A union may have several."""
 
 
-Members = Callable[[Any], Iterator[SchemaField]]
+Members = Callable[[Any], Iterator[RecordField]]
 """Yields the fields of one record type."""
 
 
@@ -80,10 +80,10 @@ def avro_fields(text: str, references: Mapping[str, str]) -> list[FoundColumn]:
             return "record", [schema]
         return (schema["logicalType"], []) if "logicalType" in schema else describe(kind, space)
 
-    def members(record: Any) -> Iterator[SchemaField]:
+    def members(record: Any) -> Iterator[RecordField]:
         for field in record["fields"]:
             kind, inner = describe(field["type"], spaces[id(record)])
-            yield SchemaField(FoundColumn(str(field["name"]), str(kind), _text(field.get("doc"))), inner)
+            yield RecordField(FoundColumn(str(field["name"]), str(kind), _text(field.get("doc"))), inner)
 
     root = json.loads(text)
     define([*map(json.loads, references.values()), root], "")
@@ -124,11 +124,11 @@ def json_fields(text: str, references: Mapping[str, str]) -> list[FoundColumn]:
             records += [each] if "properties" in each else []
         return "|".join(kind for kind in dict.fromkeys(kinds) if kind != "null"), records
 
-    def members(record: Any) -> Iterator[SchemaField]:
+    def members(record: Any) -> Iterator[RecordField]:
         for name, schema in record["properties"].items():
             kind, inner = describe(schema, homes[id(record)], set())
             said = schema.get("description") if isinstance(schema, dict) else None
-            yield SchemaField(FoundColumn(name, kind or None, _text(said)), inner)
+            yield RecordField(FoundColumn(name, kind or None, _text(said)), inner)
 
     root = json.loads(text)
     return flattened(describe(root, root, set())[1], members)

@@ -7,10 +7,10 @@ from datetime import timedelta
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from streamlineage.harvest.findings import Findings, FoundDataset, FoundJob, Remembered, Roster, Unknown
+from streamlineage.harvest.findings import EarlierRounds, Findings, FoundDataset, FoundJob, Roster, Unknown
 from streamlineage.harvest.kafka import internal
 from streamlineage.harvest.kafka.connect import lineage as connect
-from streamlineage.harvest.kafka.connect.client import Connector
+from streamlineage.harvest.kafka.connect.client import ListedConnector
 from streamlineage.harvest.kafka.connect.flows import KafkaSide
 from streamlineage.harvest.kafka.group_names import job_of_group
 from streamlineage.harvest.kafka.survey import ConsumerGroup, Survey
@@ -26,7 +26,7 @@ KAFKA, CONNECT = "kafka", "connect"
 _OF_SINK = "sink"
 """Stands for the namespace in the note of a connector's group, which is no job of its own."""
 
-Recall = Callable[[str, str], Remembered]
+Recall = Callable[[str, str], EarlierRounds]
 """Returns what earlier rounds left for a method and a source."""
 
 
@@ -43,7 +43,7 @@ class Choice(NamedTuple):
 
 
 @dataclass
-class Scope:
+class KafkaScope:
     """What a harvest of Kafka takes in, and how it names it."""
 
     namespace: str
@@ -72,7 +72,12 @@ class KafkaLineage:
     """One round's findings: those of the cluster, then those of each Connect cluster."""
 
     def __init__(
-        self, scope: Scope, survey: Survey, connectors: Mapping[str, list[Connector]], recall: Recall, now: int
+        self,
+        scope: KafkaScope,
+        survey: Survey,
+        connectors: Mapping[str, list[ListedConnector]],
+        recall: Recall,
+        now: int,
     ) -> None:
         """`connectors` are by their Connect cluster's address, and `now` is from before they were asked for."""
         self._scope, self._survey, self._recall, self._now = scope, survey, recall, now
@@ -137,7 +142,7 @@ class KafkaLineage:
                 )
         return findings
 
-    def _connect_findings(self, address: str, connectors: list[Connector]) -> Findings:
+    def _connect_findings(self, address: str, connectors: list[ListedConnector]) -> Findings:
         scope, remembered = self._scope, self._recall(CONNECT, address)
         addresses = {*self._survey.addresses, *scope.namespace.rpartition("://")[2].split(",")}
         kafka, notes = KafkaSide(scope.namespace, addresses, self._survey.topics), {}
@@ -154,7 +159,7 @@ class KafkaLineage:
         findings.notes = notes
         return findings
 
-    def _other_name(self, connector: Connector, kafka: KafkaSide) -> list[str]:
+    def _other_name(self, connector: ListedConnector, kafka: KafkaSide) -> list[str]:
         """Warns if a connector's own events give the cluster another name, which would show each topic twice."""
         servers = connector.config.get("openlineage.integration.dataset.kafka.bootstrap.servers")
         if not (connect.emits_events(connector) and servers and kafka.at(servers)):

@@ -8,7 +8,7 @@ from proto_schema_parser import ast
 from proto_schema_parser.parser import Parser
 
 from streamlineage.harvest.findings import FoundColumn
-from streamlineage.harvest.kafka.fields import SchemaField, UnreadableSchemaError, flattened
+from streamlineage.harvest.kafka.fields import RecordField, UnreadableSchemaError, flattened
 
 
 class _Strict(ErrorListener):  # type: ignore[misc]
@@ -41,18 +41,18 @@ def protobuf_fields(text: str, references: Mapping[str, str]) -> list[FoundColum
         names = (".".join([*levels[:count], kind.lstrip(".")]) for count in range(len(levels), 0, -1))
         return [named[name] for name in names if name in named][:1]
 
-    def members(message: ast.Message) -> Iterator[SchemaField]:
+    def members(message: ast.Message) -> Iterator[RecordField]:
         scope = scopes[id(message)]
         for element in message.elements:
             for field in element.elements if isinstance(element, ast.OneOf) else [element]:
                 if isinstance(field, ast.MapField):
                     kind = f"map<{field.key_type}, {field.value_type}>"
-                    yield SchemaField(FoundColumn(field.name, kind), resolve(field.value_type, scope))
+                    yield RecordField(FoundColumn(field.name, kind), resolve(field.value_type, scope))
                 elif isinstance(field, ast.Field):
                     kind = (
                         f"repeated {field.type}" if field.cardinality == ast.FieldCardinality.REPEATED else field.type
                     )
-                    yield SchemaField(FoundColumn(field.name, kind), resolve(field.type, scope))
+                    yield RecordField(FoundColumn(field.name, kind), resolve(field.type, scope))
 
     for elements in files:
         define(elements, next((f".{each.name}" for each in elements if isinstance(each, ast.Package)), ""))

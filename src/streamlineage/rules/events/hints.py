@@ -48,8 +48,6 @@ class Hints(Struct, omit_defaults=True, gc=False):
     """For this event only: it stands for a whole run that is no longer retained, and gives only that run's edges."""
     gaps: list[str] = []
     """What the events leave unknown of the job's lineage, each in a sentence for a user."""
-    states_gaps: bool = False
-    """For a job event only: `gaps` replaces the job's earlier ones even if it is empty."""
 
     feeds: dict[Name, list[Name]] = {}
     """The inputs that feed an output. An output that has no entry is fed by them all."""
@@ -74,6 +72,8 @@ class Hints(Struct, omit_defaults=True, gc=False):
 
     signals: list[AnySignal] = []
     """For this event only: the signals to send once the job has accepted it."""
+    states_gaps: bool = False
+    """For a job event only: `gaps` replaces the job's earlier ones even if it is empty."""
 
     def absorb(self, other: "Hints") -> None:
         """Merges in the hints of another event of the run."""

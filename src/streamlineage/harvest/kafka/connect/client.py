@@ -1,5 +1,6 @@
 """Asks Kafka Connect's REST API for its connectors. No error quotes an answer, since answers hold passwords."""
 
+import ssl
 import time
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -26,7 +27,7 @@ _Shape = TypeVar("_Shape")
 
 
 @dataclass
-class Connector:
+class ListedConnector:
     name: str
     is_sink: bool
     config: Configuration = field(repr=False)
@@ -66,7 +67,22 @@ class _Topics(msgspec.Struct):
 class ConnectClient:
     """One Connect cluster. `address` is its URL without a login."""
 
-    def __init__(self, url: str, user: str | None = None, password: str | None = None) -> None:
+    def __init__(
+        self,
+        url: str,
+        user: str | None = None,
+        password: str | None = None,
+        authority: str | None = None,
+        certificate: str | None = None,
+    ) -> None:
+        """`authority` is a file of the certificates to trust, and `certificate` one with our own and its key."""
+        try:
+            self._tls = ssl.create_default_context(cafile=authority)
+            if certificate:
+                # Without a password, OpenSSL would ask for that of an encrypted key on the terminal.
+                self._tls.load_cert_chain(certificate, password="")
+        except OSError as error:
+            raise StreamlineageError(f"cannot load --connect-ca or --connect-cert as PEM: {error.strerror}") from None
         try:
             parsed = httpx.URL(url)
         except httpx.InvalidURL:
@@ -87,9 +103,10 @@ class ConnectClient:
         user, password = parsed.username or user, parsed.password or password
         self._login = (user or "", password or "") if user or password else None
 
-    def connectors(self, cluster_id: str | None) -> list[Connector]:
+    def connectors(self, cluster_id: str | None) -> list[ListedConnector]:
         """Returns every connector. The API has no pages. It raises if Connect works on another Kafka cluster."""
-        with httpx.Client(auth=self._login, timeout=_TIMEOUT, headers={"Accept": "application/json"}) as http:
+        accept = {"Accept": "application/json"}
+        with httpx.Client(auth=self._login, verify=self._tls, timeout=_TIMEOUT, headers=accept) as http:
             root = self._get(http, "/", _Root, {403, 404})
             if root and cluster_id and root.kafka_cluster_id not in (None, cluster_id):
                 raise self._error("works on another Kafka cluster than --brokers, so its topics are not these")
@@ -104,9 +121,9 @@ class ConnectClient:
                     found.append(self._connector(http, name, path, info))
             return found
 
-    def _connector(self, http: httpx.Client, name: str, path: str, info: _Info) -> Connector:
+    def _connector(self, http: httpx.Client, name: str, path: str, info: _Info) -> ListedConnector:
         config = _as_text(info.config)
-        connector = Connector(name, info.type == "sink", config)
+        connector = ListedConnector(name, info.type == "sink", config)
         if info.type not in ("sink", "source"):
             connector.is_sink = is_sink(config) and not connector.kind.startswith("Mirror")
         tracked = self._get(http, f"{path}/topics", dict[str, _Topics], _NO_TRACKING) or {}
@@ -122,7 +139,7 @@ class ConnectClient:
             try:
                 answer = http.get(self.address + path)
             except httpx.HTTPError as error:
-                hint = "SSL_CERT_FILE" if "CERTIFICATE" in str(error) else "--connect"
+                hint = "--connect-ca and --connect-cert" if "SSL" in str(error) else "--connect"
                 problem = f"cannot be reached ({type(error).__name__}): check {hint}"
                 if isinstance(error, httpx.ReadTimeout):
                     break

@@ -24,7 +24,7 @@ _USER_IS_SCHEMA = ("oracle", "db2")
 _LEVEL_OF_NAME = re.compile(r'"([^"]*)"|`([^`]*)`|\[([^\]]*)\]|([^.]+)')
 
 
-class Database(NamedTuple):
+class DatabaseServer(NamedTuple):
     scheme: str
     hosts: str
     name: str | None = None
@@ -45,7 +45,7 @@ class Database(NamedTuple):
         return f"{self.scheme}://{self.hosts}", ".".join(whole)
 
 
-def database_at(url: str, user: str = "") -> Database | None:
+def database_at(url: str, user: str = "") -> DatabaseServer | None:
     """Returns the database of a JDBC or MongoDB URL, or None if any doubt remains of which part is the address."""
     found = _URL.fullmatch(url)
     kind = found and BY_SCHEME.get(found["scheme"])
@@ -56,7 +56,7 @@ def database_at(url: str, user: str = "") -> Database | None:
     name = found["database"] or given.get("databasename") or given.get("database") or given.get("db")
     schema = (given.get("currentschema") or given.get("schema") or "").partition(",")[0]
     usual = user.upper() if kind.scheme in _USER_IS_SCHEMA else _DEFAULT_SCHEMAS.get(kind.scheme)
-    return Database(kind.scheme, found["hosts"], name, schema or usual)
+    return DatabaseServer(kind.scheme, found["hosts"], name, schema or usual)
 
 
 def levels_of(name: str) -> list[str]:

@@ -8,8 +8,8 @@ import re
 from collections.abc import Callable, Iterator
 from itertools import combinations, product
 
-from streamlineage.harvest.kafka.connect.databases import HOSTS, Database, database_at
-from streamlineage.harvest.kafka.connect.flows import LISTED_ONLY, ROUTED_BY_CONTENT, UNKNOWN_PLACE, Flows
+from streamlineage.harvest.kafka.connect.databases import HOSTS, DatabaseServer, database_at
+from streamlineage.harvest.kafka.connect.flows import LISTED_ONLY, ROUTED_BY_CONTENT, UNKNOWN_PLACE, ConnectorFlows
 from streamlineage.harvest.kafka.connect.routing import any_of, spelled_out
 from streamlineage.reading.engines import connectors
 from streamlineage.reading.engines.connectors import CapturedTable, Configuration, listed
@@ -48,7 +48,7 @@ def with_current_names(config: Configuration) -> dict[str, str]:
 
 
 class DebeziumSource:
-    def __init__(self, flows: Flows) -> None:
+    def __init__(self, flows: ConnectorFlows) -> None:
         self._flows, self._routing = flows, flows.routing
         self._config = config = with_current_names(flows.config)
         self._scheme = scheme = SCHEMES[flows.connector.kind]
@@ -65,7 +65,9 @@ class DebeziumSource:
         }
         self._patterns = listed(config, f"{self._lower}.include.list")
         self._sample = CapturedTable("any", "any" if self._has_schemas else "", "any")
-        self._uppers = self._spelled_uppers()
+        may_omit_upper = self._routing.renames or "topic.naming.strategy" in config
+        self._uppers = self._spelled_uppers() if may_omit_upper else []
+        """The levels to try for a topic whose name may not hold its own."""
 
     def read(self) -> None:
         flows, own = self._flows, connectors.own_topics(self._config)
@@ -165,12 +167,14 @@ class DebeziumSource:
     def _topic(self, table: CapturedTable) -> str | None:
         return self._routing.route(self._unrouted(table))
 
-    def _server(self) -> Database | None:
+    def _server(self) -> DatabaseServer | None:
         config = self._config
         if url := config.get("mongodb.connection.string") or config.get("database.url"):
             return database_at(url)
         hosts = ":".join(filter(None, [config.get("database.hostname"), config.get("database.port")]))
-        return Database(self._scheme, hosts) if config.get("database.hostname") and HOSTS.fullmatch(hosts) else None
+        return (
+            DatabaseServer(self._scheme, hosts) if config.get("database.hostname") and HOSTS.fullmatch(hosts) else None
+        )
 
 
 def _folded(table: CapturedTable) -> tuple[str, ...]:

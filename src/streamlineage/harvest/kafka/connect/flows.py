@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
-from streamlineage.harvest.kafka.connect.client import Connector
+from streamlineage.harvest.kafka.connect.client import ListedConnector
 from streamlineage.harvest.kafka.connect.databases import HOSTS
 from streamlineage.harvest.kafka.connect.routing import Routing
 from streamlineage.reading.naming.addresses import usual_namespace
@@ -40,10 +40,10 @@ class KafkaSide:
 
 
 @dataclass
-class Flows:
+class ConnectorFlows:
     """One connector's lineage, while it is worked out."""
 
-    connector: Connector
+    connector: ListedConnector
     kafka: KafkaSide
     """The cluster that it reads or writes through Connect."""
     harvested: KafkaSide

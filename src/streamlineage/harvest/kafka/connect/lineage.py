@@ -8,9 +8,9 @@ import msgspec
 from xxhash import xxh3_64_hexdigest
 
 from streamlineage.harvest.findings import FoundJob
-from streamlineage.harvest.kafka.connect.client import Connector
+from streamlineage.harvest.kafka.connect.client import ListedConnector
 from streamlineage.harvest.kafka.connect.debezium import SCHEMES, with_current_names
-from streamlineage.harvest.kafka.connect.flows import Flows, KafkaSide
+from streamlineage.harvest.kafka.connect.flows import ConnectorFlows, KafkaSide
 from streamlineage.harvest.kafka.connect.sinks import read_sink
 from streamlineage.harvest.kafka.connect.sources import read_source
 from streamlineage.harvest.kafka.usage import Usage
@@ -40,7 +40,7 @@ class ConnectorJob(NamedTuple):
     note: bytes
 
 
-def job_name(connector: Connector, namespace: str) -> Name:
+def job_name(connector: ListedConnector, namespace: str) -> Name:
     """Returns a connector's name as a job. One that emits OpenLineage has the name that its first task reports."""
     if not emits_events(connector):
         return namespace, connector.name
@@ -48,11 +48,11 @@ def job_name(connector: Connector, namespace: str) -> Name:
     return connector.config.get("openlineage.integration.job.namespace") or logical, f"{logical}.0"
 
 
-def emits_events(connector: Connector) -> bool:
+def emits_events(connector: ListedConnector) -> bool:
     return connector.config.get("openlineage.integration.enabled", "").lower() == "true"
 
 
-def workings_of(connector: Connector) -> set[str]:
+def workings_of(connector: ListedConnector) -> set[str]:
     """Returns the topics in which a connector keeps its own affairs, such as a schema's history."""
     own = {connector.config.get("offsets.storage.topic", "")}
     if connector.kind in SCHEMES:
@@ -64,7 +64,11 @@ def workings_of(connector: Connector) -> set[str]:
 
 
 def connector_job(
-    connector: Connector, kafka: KafkaSide, is_shown: Callable[[str], bool], usage: Usage | None, note: bytes | None
+    connector: ListedConnector,
+    kafka: KafkaSide,
+    is_shown: Callable[[str], bool],
+    usage: Usage | None,
+    note: bytes | None,
 ) -> ConnectorJob:
     """Returns a connector's job. `usage` is that of its consumer group, and `note` is the last round's."""
     role = "consumer" if connector.is_sink else "producer"
@@ -76,7 +80,7 @@ def connector_job(
         job.type, job.integration = "SINK" if connector.is_sink else "SOURCE", "KAFKA_CONNECT"
     if own is None:
         return ConnectorJob(job, noted)
-    flows = Flows(connector, own, kafka)
+    flows = ConnectorFlows(connector, own, kafka)
     if connector.is_sink:
         read_sink(flows, usage.topics if usage else ())
     else:
@@ -93,7 +97,7 @@ def connector_job(
     return ConnectorJob(job, noted)
 
 
-def _with_remembered(connector: Connector, kafka: KafkaSide, note: bytes | None) -> tuple[Connector, bytes]:
+def _with_remembered(connector: ListedConnector, kafka: KafkaSide, note: bytes | None) -> tuple[ListedConnector, bytes]:
     """Adds what Connect told earlier rounds, so that its silence withdraws nothing. Returns the new note too."""
     known = msgspec.json.decode(note, type=_Note) if note else _Note()
     choice = xxh3_64_hexdigest(msgspec.json.encode([connector.config.get(key) for key in _CHOOSING]))

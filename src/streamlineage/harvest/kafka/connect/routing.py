@@ -29,6 +29,10 @@ class Routing:
         for alias in connectors.listed(config, "transforms"):
             self._add(config, alias)
 
+    @property
+    def renames(self) -> bool:
+        return bool(self._results)
+
     def route(self, topic: str | None) -> str | None:
         """Returns the topic after the transforms: "" if they drop its records, and None if it cannot be told."""
         for step in self._steps:
@@ -60,10 +64,15 @@ class Routing:
 
 def any_of(patterns: Iterable[str], ignoring_case: bool = False) -> Callable[[str], bool] | None:
     """Returns a test of whether a pattern matches a whole name, or None if one of them cannot be run."""
-    compiled = [None if "${" in each else java_pattern(f"(?i){each}" if ignoring_case else each) for each in patterns]
+    given, flags = list(patterns), "(?i)" if ignoring_case else ""
+    if any("${" in pattern for pattern in given):
+        return None
+    # A list may name thousands of tables. Joined they are quick to try, but RE2 limits one pattern's size.
+    joined = ("|".join(f"(?:{each})" for each in given[at : at + 100]) for at in range(0, len(given), 100))
+    compiled = [java_pattern(flags + pattern) for pattern in joined]
     if any(pattern is None for pattern in compiled):
         return None
-    return lambda name: any(pattern.fullmatch(name) for pattern in compiled if pattern)
+    return lambda name: any(pattern.fullmatch(name) for pattern in compiled)
 
 
 def spelled_out(pattern: str) -> list[str] | None:

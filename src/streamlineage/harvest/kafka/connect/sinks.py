@@ -10,7 +10,7 @@ from streamlineage.harvest.kafka.connect.flows import (
     TOPIC,
     UNKNOWN_KIND,
     UNKNOWN_PLACE,
-    Flows,
+    ConnectorFlows,
 )
 from streamlineage.harvest.kafka.connect.places import local_file, s3_folder
 from streamlineage.harvest.kafka.connect.routing import any_of
@@ -20,11 +20,11 @@ from streamlineage.records.decoded import Name
 
 BY_TOPIC_NAME = "it names tables by a record's source, which is taken to be the table in its topic's name"
 
-Target = Callable[[Flows, str], Name | None]
+Target = Callable[[ConnectorFlows, str], Name | None]
 """Returns where a sink writes a topic, which is named as the transforms left it."""
 
 
-def read_sink(flows: Flows, of_group: Collection[str]) -> None:
+def read_sink(flows: ConnectorFlows, of_group: Collection[str]) -> None:
     """`of_group` are the topics that its consumer group uses."""
     target = _target(flows)
     # A sink that writes all to one place does so however its topics are renamed.
@@ -40,7 +40,7 @@ def read_sink(flows: Flows, of_group: Collection[str]) -> None:
             flows.gaps.add(UNKNOWN_PLACE if routed else f"{ROUTED_BY_CONTENT}, so its far end is unknown")
 
 
-def _topics(flows: Flows, of_group: Collection[str]) -> list[str]:
+def _topics(flows: ConnectorFlows, of_group: Collection[str]) -> list[str]:
     named = listed(flows.config, "topics")
     if named and all(map(TOPIC.fullmatch, named)):
         return named
@@ -50,7 +50,7 @@ def _topics(flows: Flows, of_group: Collection[str]) -> list[str]:
     return sorted(of_group) or flows.listed
 
 
-def _target(flows: Flows) -> Target | None:
+def _target(flows: ConnectorFlows) -> Target | None:
     kind, config = flows.connector.kind, flows.config
     if kind == "JdbcSink":
         # Under their short names, the two connectors differ only in what they call the user.
@@ -62,7 +62,7 @@ def _target(flows: Flows) -> Target | None:
     return (lambda flows, _: local_file(flows.config)) if kind == "FileStreamSink" else None
 
 
-def _debezium_table(flows: Flows, topic: str) -> Name | None:
+def _debezium_table(flows: ConnectorFlows, topic: str) -> Name | None:
     config = flows.config
     database = database_at(config.get("connection.url", ""), config.get("connection.username", ""))
     if not database or not (table := connectors.table_of(config, topic, is_whole=True)):
@@ -73,7 +73,7 @@ def _debezium_table(flows: Flows, topic: str) -> Name | None:
     return database.table(levels_of(table.lower() if is_folded else table))
 
 
-def _jdbc_table(flows: Flows, topic: str) -> Name | None:
+def _jdbc_table(flows: ConnectorFlows, topic: str) -> Name | None:
     """Confluent's and Aiven's sinks keep a topic's dots, and so read them as levels."""
     config = flows.config
     database = database_at(config.get("connection.url", ""), config.get("connection.user", ""))

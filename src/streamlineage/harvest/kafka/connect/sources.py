@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from streamlineage.harvest.kafka.connect.databases import Database, database_at, levels_of
+from streamlineage.harvest.kafka.connect.databases import DatabaseServer, database_at, levels_of
 from streamlineage.harvest.kafka.connect.debezium import SCHEMES, DebeziumSource
-from streamlineage.harvest.kafka.connect.flows import LISTED_ONLY, UNKNOWN_KIND, UNKNOWN_PLACE, Flows
+from streamlineage.harvest.kafka.connect.flows import LISTED_ONLY, UNKNOWN_KIND, UNKNOWN_PLACE, ConnectorFlows
 from streamlineage.harvest.kafka.connect.places import local_file, s3_folder
 from streamlineage.harvest.kafka.connect.routing import any_of, spelled_out
 from streamlineage.harvest.kafka.internal import is_internal
@@ -22,7 +22,7 @@ _NOT_MIRRORED = r"mm2.*\.internal, .*\.replica, __.*"
 _USUAL_TOPIC_SETTINGS = ("topic", "kafka.topic")
 
 
-def read_source(flows: Flows) -> None:
+def read_source(flows: ConnectorFlows) -> None:
     kind = flows.connector.kind
     if kind in SCHEMES and flows.config["connector.class"].startswith(("io.debezium.", kind)):
         DebeziumSource(flows).read()
@@ -30,7 +30,7 @@ def read_source(flows: Flows) -> None:
         _READERS.get(kind, _unknown)(flows)
 
 
-def _unknown(flows: Flows) -> None:
+def _unknown(flows: ConnectorFlows) -> None:
     named = (flows.routing.route(topic) for key in _USUAL_TOPIC_SETTINGS for topic in listed(flows.config, key))
     if topics := [topic for topic in named if topic and flows.kafka.may_have(topic)]:
         flows.send_unknown(topics, UNKNOWN_KIND)
@@ -38,11 +38,11 @@ def _unknown(flows: Flows) -> None:
         flows.send_unknown(flows.listed, UNKNOWN_KIND, LISTED_ONLY)
 
 
-def _file(flows: Flows) -> None:
+def _file(flows: ConnectorFlows) -> None:
     flows.send(local_file(flows.config), flows.config.get("topic"))
 
 
-def _s3(flows: Flows) -> None:
+def _s3(flows: ConnectorFlows) -> None:
     """Confluent's source either restores what its sink wrote, a folder for each topic, or sends any files to topics."""
     config = flows.config
     if "s3.bucket.name" not in config:
@@ -61,7 +61,7 @@ def _s3(flows: Flows) -> None:
 
 @dataclass
 class _QueryScope:
-    database: Database
+    database: DatabaseServer
 
     def name(self, catalog: str | None, schema: str | None, table: str) -> Name:
         return self.database.table([level for level in (catalog, schema, table) if level]) or ("", "")
@@ -70,7 +70,7 @@ class _QueryScope:
         return None
 
 
-def _jdbc(flows: Flows) -> None:
+def _jdbc(flows: ConnectorFlows) -> None:
     config, prefix = flows.config, flows.config.get("topic.prefix", "")
     database = database_at(config.get("connection.url", ""), config.get("connection.user", ""))
     if database and (schema := config.get("schema.pattern")):
@@ -92,7 +92,7 @@ def _jdbc(flows: Flows) -> None:
         flows.send_unknown(flows.listed, NO_TABLES, LISTED_ONLY)
 
 
-def _mirror(flows: Flows) -> None:
+def _mirror(flows: ConnectorFlows) -> None:
     config = flows.config
     origin = flows.harvested.at(config.get("source.cluster.bootstrap.servers", ""))
     policy = class_of(config, "replication.policy.class") or "DefaultReplicationPolicy"
@@ -120,7 +120,7 @@ def _mirror(flows: Flows) -> None:
             flows.send((origin.namespace, topic) if origin else None, None if start is None else start + topic)
 
 
-_READERS: dict[str, Callable[[Flows], None]] = {
+_READERS: dict[str, Callable[[ConnectorFlows], None]] = {
     "FileStreamSource": _file,
     "JdbcSource": _jdbc,
     "MirrorSource": _mirror,

@@ -5,7 +5,8 @@ import time
 from contextlib import suppress
 
 from streamlineage.errors import StreamlineageError
-from streamlineage.kafka.input_topics import Meta, add_input_topics, input_topics, why_missing
+from streamlineage.kafka.input_topics import add_input_topics, input_topics, why_missing
+from streamlineage.kafka.meta import Meta
 from streamlineage.settings import Settings
 
 _LOOKING_SECONDS = 10
@@ -13,7 +14,7 @@ _LOOKING_SECONDS = 10
 log = logging.getLogger(__name__)
 
 
-class Subscription:
+class SessionInputs:
     """The input topics that exist, in `topics`. One that is missing does not hold up the others."""
 
     def __init__(self, settings: Settings) -> None:
