@@ -22,6 +22,7 @@ from streamlineage.cli.output import note, print_json_lines, progress
 from streamlineage.cli.views import status_lines
 from streamlineage.health.status.processor import describe_processor, processor_health
 from streamlineage.health.status.report import read_status
+from streamlineage.kafka import input_topics
 from streamlineage.settings import Settings
 
 http_host_option = option("--http-host", default="127.0.0.1", show_default=True, help="The address to listen on.")
@@ -43,6 +44,7 @@ http_host_option = option("--http-host", default="127.0.0.1", show_default=True,
 )
 @with_settings(
     *KAFKA,
+    "input_topic",
     "state_dir",
     *RULES,
     "run_retention",
@@ -64,10 +66,22 @@ def run(settings: Settings, http_port: int | None, http_host: str, stuck_after: 
     Worker(settings, stuck_after.total_seconds()).run(http_host, http_port)
 
 
+@click.command("drop-input-topic")
+@click.argument("name")
+@with_settings(*KAFKA)
+def drop_input_topic(settings: Settings, name: str) -> None:
+    """Stop reading a topic that --input-topic added.
+
+    What its events showed stays in the graph. Take it out of the workers' settings first, or they add it again.
+    """
+    input_topics.drop_input_topic(settings.cluster, name)
+    note(f"workers stop reading {name}, unless their settings still name it")
+
+
 @click.command()
 @option("--check", is_flag=True, help=f"Exit with {AFFECTED_STATUS} if no worker runs, or the lag is over --max-lag.")
 @format_option("table", "json", "jsonl")
-@with_settings(*KAFKA, *COMPLETENESS, "run_retention", "max_lag")
+@with_settings(*KAFKA, "input_topic", *COMPLETENESS, "run_retention", "max_lag")
 def status(settings: Settings, check: bool, format: str) -> None:
     """Print lag, completeness and who sends the most. It asks only Kafka, so it works while every worker is down."""
     with progress("reading runs: {} records to go") as show:

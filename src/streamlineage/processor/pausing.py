@@ -19,7 +19,7 @@ from streamlineage.errors import KafkaUnavailableError, StreamlineageError
 from streamlineage.kafka.cluster import REQUEST_SECONDS, Cluster
 from streamlineage.kafka.follow import Follower
 from streamlineage.kafka.lag import count_workers
-from streamlineage.kafka.meta import LAYOUT, read_meta, with_layout, write_meta
+from streamlineage.kafka.meta import LAYOUT, Meta, read_meta, with_layout, write_meta
 from streamlineage.kafka.topics import META
 from streamlineage.settings import Settings
 
@@ -27,8 +27,6 @@ PAUSE, PAUSE_ENDED = b"pause", b"pause-ended"
 _RENEWAL_SECONDS = 2
 _ABANDONED_SECONDS = 20
 _LEAVING_SECONDS = 60
-
-Meta = Mapping[bytes, Mapping[str, Any]]
 
 log = logging.getLogger(__name__)
 
@@ -105,6 +103,11 @@ class RebuildWatch:
 
     def __exit__(self, *_: object) -> None:
         self._follower.__exit__()
+
+    @property
+    def meta(self) -> Meta | None:
+        """The meta topic's records as `is_due` last saw them, or None while it has yet to read them all."""
+        return self._meta if self._follower.caught_up else None
 
     def is_due(self) -> bool:
         """Whether the session must end. It does not wait for Kafka, and may be a moment behind."""

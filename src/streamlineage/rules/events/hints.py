@@ -72,6 +72,8 @@ class Hints(Struct, omit_defaults=True, gc=False):
 
     signals: list[AnySignal] = []
     """For this event only: the signals to send once the job has accepted it."""
+    states_gaps: bool = False
+    """For a job event only: `gaps` replaces the job's earlier ones even if it is empty."""
 
     def absorb(self, other: "Hints") -> None:
         """Merges in the hints of another event of the run."""
