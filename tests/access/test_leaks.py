@@ -10,8 +10,21 @@ from fastapi.routing import iter_route_contexts
 
 from streamlineage.access import redaction
 from streamlineage.access.grants import Grants, Level
-from tests.access.worlds import ACCESS, COPY, FORMER, JOB, LINK, RESTRICTED, SECRET, TABLE, VAULT, history, news
-from tests.support.events import SCHEDULER, WAREHOUSE, at
+from tests.access.worlds import (
+    ACCESS,
+    COPY,
+    FORMER,
+    JOB,
+    LINK,
+    PIPELINE,
+    RESTRICTED,
+    SECRET,
+    TABLE,
+    VAULT,
+    history,
+    news,
+)
+from tests.support.events import SCHEDULER, WAREHOUSE, at, complete
 from tests.support.serving import Served
 
 
@@ -52,11 +65,13 @@ ASKED = {
         *each("tag", "pii", f"source={TABLE}"),
         *each("owner", "team:shop", f"{SECRET}-team"),
         {"limit": 2, "include_dropped": True},
+        {"failed": True},
+        *each("pipeline", "shop.dag", f"{SCHEDULER}/{PIPELINE}"),
     ],
     "/api/v1/dataset": each("name", *DATASETS),
     "/api/v1/job": each("name", *JOBS),
     "/api/v1/lineage": [
-        *(node | {"depth": 5, "columns": True, "run_states": True} for node in NODES),
+        *(node | {"depth": 5, "columns": True, "run_states": True, "members": True} for node in NODES),
         *each("name", "shop.orders", "shop.kpi", "shop.load", depth=1, limit=2),
         *each("column", "email", "total", "amount", name="shop.orders"),
         *(node | {"at": at(2), "with_added": True, "columns": True, "run_states": True} for node in NODES[::2]),
@@ -68,7 +83,8 @@ ASKED = {
     ],
     "/api/v1/diff": [*each("since", *MOMENTS), *(node | {"since": at(0), "until": at(8)} for node in NODES)],
     "/api/v1/history": NODES,
-    "/api/v1/runs": [*NODES, {"name": "shop.orders", "limit": 1}],
+    "/api/v1/runs": [*NODES, {"name": "shop.orders", "limit": 1}, {}, {"outcome": "failed"}],
+    "/api/v1/incomplete-runs": each("kind", "no_start", "no_end", "open"),
     "/api/v1/run": [
         *each("run_id", "r1", "r2", "h1", job="shop.load"),
         *each("job", JOB, "shop.load", run_id="h2", namespace=SCHEDULER),
@@ -92,6 +108,7 @@ ASKED = {
     "/api/v1/status": [{}],
     "/api/v1/coverage": [{}, {"namespace": f"{SECRET}-{SCHEDULER}"}],
     "/api/v1/dead-letters": [{}],
+    "/api/v1/refused-pushes": [{}],
     "/api/v1/export": [
         *each("format", "prov", "dcat", "openlineage"),
         *each("format", "prov", "dcat", syntax="jsonld"),
@@ -115,6 +132,8 @@ def worlds(tmp_path_factory):
 def world(folder, secrets):
     # Entered, the client keeps one event loop for all its requests.
     with Served(folder, history(secrets), **ACCESS) as served, served.client:
+        if secrets:
+            served.client.post("/api/v1/lineage", json=complete("r", "no time", job=JOB), headers=bearer("engine"))
         yield served
 
 
@@ -219,5 +238,5 @@ def test_without_redaction_these_tests_find_leaks(tmp_path, monkeypatch):
     with world(tmp_path, True) as served:
         sealed = {path for path in ASKED if not first_leak(replies(served, "denying", path))}
         assert SECRET in streamed(served, True, ["denying"])["denying"]
-    # These two are refused whole, not redacted.
-    assert sealed == {"/metrics", "/api/v1/dead-letters"}
+    # These are refused whole, not redacted.
+    assert sealed == {"/metrics", "/api/v1/dead-letters", "/api/v1/refused-pushes"}

@@ -103,6 +103,7 @@ def test_a_hub_is_folded_without_a_look_at_its_readers(monkeypatch):
     for topic, key, record in records_of([reader]):
         for number in range(300 if topic in ("edges", "columns") else 0):
             graph.apply(topic, key.replace(b"reader", b"reader%d" % number), record)
+    monkeypatch.setattr("streamlineage.graph.column_neighbourhood.EXACT_UP_TO", 300)
     decoded, decode = [], Reader._fields
     monkeypatch.setattr(Reader, "_fields", lambda *given: decoded.append(given) or decode(*given))
     hub, raw, bounds = graph.find("hub"), graph.find("raw"), WIDE._replace(fold=50)

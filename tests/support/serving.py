@@ -20,6 +20,7 @@ from streamlineage.processor.replay import Replay
 from streamlineage.records.keys import MODELLED, to_json
 from streamlineage.server.app import listen
 from streamlineage.server.service import ServeOptions, Service
+from streamlineage.server.watching.freshness import Freshness
 from streamlineage.settings import Settings
 from tests.support.events import encode
 from tests.support.waiting import wait_for
@@ -39,6 +40,8 @@ class Served:
         self.model.feed.not_ready = lambda: self.waiting_for
         self.processor = {"state": "current", "backlog_age_seconds": 0.0}
         self.service.backlog.processor = lambda _: self.processor
+        # Replay stands in for Kafka and the workers, and is never behind.
+        self.service.streams.freshness = lambda: Freshness(state="live", reason=None, current_time=None, age_seconds=0)
         self._offsets, self._readings = count(), count()
         self._server = None
         self.read_again()

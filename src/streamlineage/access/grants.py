@@ -1,11 +1,12 @@
 """How much of each job and dataset a role may know."""
 
 from collections.abc import Callable, Iterable
+from copy import copy
 from dataclasses import dataclass, field
 from enum import IntEnum
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, Self
 
 from streamlineage.access.config import Role
 from streamlineage.access.mentions import Mentions
@@ -34,6 +35,14 @@ class Patterns(NamedTuple):
     hide_details: frozenset[str]
 
 
+class KnownNames(Protocol):
+    """What a graph adds to a role's patterns, by knowing which hidden tables there are."""
+
+    def hides_job(self, namespace: str, name: str) -> bool: ...
+
+    def masked(self, text: str) -> str: ...
+
+
 @dataclass(unsafe_hash=True)
 class Grants:
     """A role's read grants. Roles that grant the same have equal Grants."""
@@ -43,6 +52,7 @@ class Grants:
     hide: frozenset[str] = frozenset()
     hide_details: frozenset[str] = frozenset()
     hide_text: bool = False
+    known: KnownNames | None = field(default=None, init=False, compare=False, repr=False)
     names: NameSettings = field(default_factory=NameSettings, compare=False)
     """The name rules by which the patterns are spelled."""
 
@@ -62,9 +72,19 @@ class Grants:
             vars(self).pop(cached, None)
         return self.patterns != before
 
+    def knowing(self, known: KnownNames) -> Self:
+        """These grants as they apply to one state of the graph."""
+        _ = self._level, self.mentions  # So the copy shares them.
+        grants = copy(self)
+        grants.known = known
+        return grants
+
     def level(self, type: str, namespace: str, name: str) -> Level:
         """The most that a grant gives, less what a denial takes. A pattern covers jobs and datasets alike."""
-        return self._level(namespace, name)
+        level = self._level(namespace, name)
+        return (
+            Level.NOTHING if level and type == "job" and self.known and self.known.hides_job(namespace, name) else level
+        )
 
     def withholds(self, namespace: str | None, name: str, details: bool = False) -> bool:
         """Whether a name that was asked for is outside the grants or, where it lacks its namespace, may be."""

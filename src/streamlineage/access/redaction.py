@@ -62,8 +62,13 @@ class _FreeText:
     def each(self, part: Mapping[str, Any], *fields: str) -> Row:
         return {field: self.label(part.get(field)) for field in fields}
 
+    def phrase(self, text: str | None) -> str | None:
+        """A label that may be built from any table's name, as a check's is. A type or an owner only happens to be."""
+        text, known = self.label(text), self._grants.known
+        return known.masked(text) if text and known else text
+
     def prose(self, text: str | None) -> str | None:
-        return None if self._grants.hide_text else self.label(text)
+        return None if self._grants.hide_text else self.phrase(text)
 
     def address(self, text: str | None) -> str | None:
         """A URL or path if none of it is masked, else None: half of one is of no use."""
@@ -100,7 +105,7 @@ def _edge(grants: Grants, edge: Row) -> Row | None:
             "event_time": claim["event_time"],
             "fed_by": visible(claim["fed_by"]),
             # It tells how the job works.
-            "reason": text.label(claim["reason"]) if _level(grants, "job", job) is Level.DETAILS else None,
+            "reason": text.phrase(claim["reason"]) if _level(grants, "job", job) is Level.DETAILS else None,
         }
 
     def visible(reads: list[Row] | None) -> list[Row] | None:
@@ -170,13 +175,14 @@ def _run(grants: Grants, run: Row) -> Row | None:
             **_kept(dataset, *_NAME),
             **text.each(told, "version", "operation"),
             "row_count": told.get("row_count"),
-            "failed_checks": text.labels(told.get("failed_checks", ())),
+            "failed_checks": [text.phrase(check) for check in told.get("failed_checks", ())],
         }
 
     return {
         **_kept(run, "format_version", "run_id", "state", "outcome", "outcomes", "conflicting_outcomes", "streaming"),
         **_kept(run, "started_at", "ended_at", "evidence_time", "nominal_start_time", "observed_time"),
-        **text.each(run, "outcome_reason", "scheduler_run_id", "external_query_id", "job_type", "code_version"),
+        **text.each(run, "scheduler_run_id", "external_query_id", "job_type", "code_version"),
+        "outcome_reason": text.phrase(run["outcome_reason"]),
         "job": _kept(run["job"], *_NAME),
         # A rewrite may have taken a hidden name out of the job's.
         "reported_job": run["job"]["name"],
@@ -228,7 +234,8 @@ def _dataset(grants: Grants, record: Row) -> Row | None:
             for note in told.get("column_notes", ())
         ],
         "checks": [
-            text.each(check, "name", "severity") | _kept(check, "column", "success", "event_time")
+            {"name": text.phrase(check["name"]), **text.each(check, "severity")}
+            | _kept(check, "column", "success", "event_time")
             for check in told.get("checks", ())
         ],
     }
@@ -255,7 +262,7 @@ def _job(grants: Grants, record: Row) -> Row | None:
             for each in told.get("retractions", ())
             if all(_level(grants, "dataset", each[end]) is Level.DETAILS for end in _RETRACTED if each[end])
         ],
-        "gaps": text.labels(told.get("gaps", ())),
+        "gaps": [text.phrase(gap) for gap in told.get("gaps", ())],
         "code_location": code if code and any(code.values()) else None,
     }
 

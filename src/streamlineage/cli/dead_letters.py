@@ -9,9 +9,10 @@ from streamlineage.cli.options import KAFKA, format_option, option, with_setting
 from streamlineage.cli.output import counted, note, print_json_lines, print_table
 from streamlineage.cli.views import short_time
 from streamlineage.errors import StreamlineageError
-from streamlineage.kafka.dead_letters import DeadLetterQueue, Letter
+from streamlineage.kafka.dead_letters import DeadLetterQueue, Letter, senders_at
 from streamlineage.processor.advice import ADVICE
 from streamlineage.reading.problems import Reason
+from streamlineage.reading.senders import Sender, sender_of
 from streamlineage.settings import Settings
 
 _MOST_NAMED = 20
@@ -35,20 +36,27 @@ def dead_letters(settings: Settings, reason: tuple[str, ...], retry: bool, forma
     found = DeadLetterQueue(settings.cluster, reason)
     if retry:
         _retry(found)
-    elif format != "table":
-        print_json_lines(letter.record | {"retry": found.retry_state(letter)} for letter in found.letters)
+        return
+    known = senders_at(settings.cluster, [letter.source for letter in found.letters])
+    senders = [known.get(letter.source) or sender_of(letter.record["payload"].encode()) for letter in found.letters]
+    if format != "table":
+        print_json_lines(
+            letter.record | {"retry": found.retry_state(letter), "sender": sender}
+            for letter, sender in zip(found.letters, senders, strict=True)
+        )
     elif found.letters:
-        _explain(found)
+        _explain(found, senders)
     else:
         note("no dead letters")
 
 
-def _explain(found: DeadLetterQueue) -> None:
+def _explain(found: DeadLetterQueue, senders: list[Sender]) -> None:
     rows = []
-    for letter in found.letters:
+    for letter, sender in zip(found.letters, senders, strict=True):
         time, reason, message = (letter.record[name] for name in ("observed_time", "reason", "message"))
-        rows.append((short_time(time), *letter.source[1:], reason, found.retry_state(letter), message))
-    print_table(("time", "partition", "offset", "reason", "retry", "message"), rows)
+        sent_by = ", ".join(f"{field} {value}" for field, value in sender.items() if value)
+        rows.append((short_time(time), *letter.source[1:], reason, found.retry_state(letter), sent_by, message))
+    print_table(("time", "partition", "offset", "reason", "retry", "sender", "message"), rows)
     note("")
     for reason, count in Counter(letter.record["reason"] for letter in found.letters).most_common():
         note(f"{count:,} {reason}: {ADVICE.get(reason, 'a newer release of streamlineage gave this reason.')}")

@@ -76,9 +76,13 @@ class History:
         self._reader, self._left_to_fetch = reader, most_fetched
         self._naming = Naming(reader)
         self.identity = self._naming.identity
-        self.earliest = None if (time := reader.first_run_time()) is None else format_time(time)
         self._runs: dict[int, PastRun | None] = {}
         self._renames: dict[Name, list[PastRun]] = {}
+
+    @property
+    def earliest(self) -> str | None:
+        """When the oldest retained run began. For a role that sees few runs, this takes a pass over them."""
+        return None if (time := self._reader.first_run_time()) is None else format_time(time)
 
     def use_of(self, uses: Iterable[Use], name: Name) -> Use | None:
         return next((use for use in uses if self.identity(use.dataset) == self.identity(name)), None)

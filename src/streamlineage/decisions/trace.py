@@ -81,8 +81,8 @@ def trace(
         roots = roots[:1]
     walk.open(roots, forward, depth)
     spots = [spot for kind, text in _BLIND_SPOTS.items() for spot in blind_spot_at(kind, text, walk.doubts[kind])]
-    if history.earliest:
-        spots += blind_spot("retention", f"The retained runs begin at {history.earliest[:19]}Z")
+    if earliest := history.earliest:
+        spots += blind_spot("retention", f"The retained runs begin at {earliest[:19]}Z")
     subject: TraceSubject = {
         **_fields(dataset),
         "at": None if at is None else time,

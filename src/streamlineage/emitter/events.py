@@ -11,7 +11,7 @@ from uuid import UUID
 from streamlineage.errors import MissingExtraError
 from streamlineage.reading.naming.names import DefaultRule, Names, NameSettings
 from streamlineage.reading.run_facts import tag_value
-from streamlineage.reading.secrets import MASK, masked
+from streamlineage.reading.secrets import MASK, masked_error
 from streamlineage.records.decoded import Name
 
 try:
@@ -26,7 +26,6 @@ except ImportError as error:
 
 PRODUCER = "urn:streamlineage:emitter"
 DatasetLike = str | tuple[str, str] | os.PathLike[str] | Dataset
-_ERROR_CHARACTERS = 2000
 _NAMESPACE_ALONE = re.compile(r"[^/]+://[^/]+")
 # The other rules are the processor's to apply, under its own settings.
 _CREDENTIALS_ONLY = Names(NameSettings.model_validate({"disable": set(get_args(DefaultRule)) - {"credentials"}}))
@@ -125,7 +124,7 @@ def error_text(error: BaseException | str, secrets: Iterable[str]) -> str:
         text = type(error).__name__
     for secret in secrets:
         text = text.replace(secret, MASK)
-    return masked(text, _ERROR_CHARACTERS)
+    return masked_error(text)
 
 
 def encode_event(

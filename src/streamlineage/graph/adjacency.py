@@ -6,6 +6,7 @@ from itertools import chain
 
 from streamlineage.elements.parts import Neighbour, Node
 from streamlineage.graph.identity import Identity, best_first
+from streamlineage.readmodel.folding import folded
 
 EXACT_UP_TO = 1000
 
@@ -68,8 +69,8 @@ class Adjacency:
                 ) < best_first(known):
                     best[neighbour.node] = neighbour
             found = list(best)
-        for word in set(text.casefold().split()):
-            found = [each for each in found if word in f"{each.namespace}/{each.name}".casefold()]
+        for word in set(folded(text).split()):
+            found = [each for each in found if word in folded(str(each))]
         chosen = nsmallest(most, found if after is None else filter(after.__lt__, found))
         for job in chosen if is_simple else ():
             if edge := self._reader.edge(node, job) if downstream else self._reader.edge(job, node):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from streamlineage.elements.parts import Neighbour, Node
 from streamlineage.elements.qualities import Qualities
-from streamlineage.graph.adjacency import Adjacency
+from streamlineage.graph.adjacency import EXACT_UP_TO, Adjacency
 from streamlineage.graph.column_names import ColumnSpellings
 from streamlineage.graph.columns import follow_flows
 from streamlineage.graph.flows import Flow, Flows
@@ -36,6 +36,7 @@ class ColumnWalk:
         starts = spellings.match(query.start, column)
         self._flows = Flows(query, adjacency.identity, spellings)
         self._depths: dict[ColumnRef, int] = {(query.start, name): 0 for name in starts}
+        self.starts = list(self._depths)
         self._shown: dict[ColumnRef, list[Flow]] = {}
         self._untaken: list[tuple[Node, Cut, ColumnRef]] = []
         self.nodes: dict[Node, int] = {}
@@ -55,12 +56,14 @@ class ColumnWalk:
             return shown
         shown = self._shown[origin] = []
         fold, depth = self._bounds.fold, self._depths[origin]
-        if self._adjacency.count(dataset, self.downstream) > fold:
-            self.cuts[dataset] = "fold"
-            return shown
-        flows, beyond = self._flows.of(dataset, column), dict[Node, set[Node]]()
+        # Few of a hub's readers may use the column, so they are looked at unless there are very many.
+        is_vast = self._adjacency.count(dataset, self.downstream) > EXACT_UP_TO
+        flows, beyond = [] if is_vast else self._flows.of(dataset, column), dict[Node, set[Node]]()
         for entry, onward, _, _ in flows:
             beyond.setdefault(entry.node, set()).update([onward.node] if onward else [])
+        if is_vast or len(beyond) > fold:
+            self.cuts[dataset] = "fold"
+            return shown
         for entry, onward, name, qualities in flows:
             job = entry.node
             if not self._take(dataset, (job, None), depth + 1):

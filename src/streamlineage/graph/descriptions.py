@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 
 from streamlineage.elements.parts import Neighbour, Node, NodeType
 from streamlineage.graph.model import Graph
-from streamlineage.records.decoded import Record, Row
+from streamlineage.records.decoded import Record, Row, check_label, has_failed
 from streamlineage.records.times import format_time
 
 
@@ -101,6 +101,11 @@ def first(records: Iterable[Record], field: str) -> Any:
 def tags_of(records: Iterable[Record]) -> list[Row]:
     tags = {(tag.get("column") or "", tag["key"], tag["value"]) for record in records for tag in record["tags"]}
     return [{"key": key, "value": value, "column": column or None} for column, key, value in sorted(tags)]
+
+
+def failed_checks(records: Iterable[Record]) -> list[str]:
+    failed = (check for record in records for check in record.get("checks", ()) if has_failed(check))
+    return sorted(set(map(check_label, failed)))
 
 
 def governance(records: Sequence[Record]) -> Row:

@@ -6,11 +6,13 @@ from contextlib import suppress
 from difflib import get_close_matches
 from heapq import nsmallest
 from itertools import islice
+from unicodedata import normalize
 
 from streamlineage.elements.parts import Node, NodeType
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph.identity import Identity
 from streamlineage.reading.naming.names import GENERATION, Names, NameSettings
+from streamlineage.readmodel.folding import folded
 from streamlineage.readmodel.search_index import Term
 from streamlineage.rules.events.columns import WHOLE_DATASET
 from streamlineage.rules.limits import NAME_CHARACTERS, TooLargeError
@@ -62,7 +64,9 @@ def meanings(
 
 def find(identity: Identity, name: str, namespace: str | None, type: NodeType | None, rules: NameSettings) -> Node:
     """The one node that a typed name means. Raises AmbiguousNameError or UnknownNameError."""
-    found = meanings(identity, name, namespace, type, rules)
+    # One system spells an accented letter as one character, and another as two.
+    forms = dict.fromkeys([name, normalize("NFC", name), normalize("NFD", name)])
+    found = next(filter(None, (meanings(identity, form, namespace, type, rules) for form in forms)), [])
     if len(found) == 1:
         return found[0]
     if found:
@@ -108,7 +112,7 @@ def doubt_about_column(dataset: Node, column: str, known: Sequence[str]) -> str 
 
 def _alike(identity: Identity, name: str) -> set[Node]:
     """The names that a typo may have meant. In a large graph, those that share its longest start or end."""
-    reader, wanted = identity.reader, name.casefold()[:NAME_CHARACTERS]
+    reader, wanted = identity.reader, folded(name)[:NAME_CHARACTERS]
     everything = (node for type in ("dataset", "job") for node in reader.nodes(type) if identity.knows(node))
     few = set(islice(everything, _FEW_NODES + 1))
     if len(few) <= _FEW_NODES or not reader.is_searchable():
@@ -116,7 +120,7 @@ def _alike(identity: Identity, name: str) -> set[Node]:
 
     def holding(part: str, most: int) -> list[Node]:
         found = reader.candidates([Term(part, ("names",))])
-        return list(islice((node for node in found if part in str(node).casefold() and identity.knows(node)), most))
+        return list(islice((node for node in found if part in folded(str(node)) and identity.knows(node)), most))
 
     lengths = range(1, len(wanted) + 1)
     start = bisect_left(lengths, True, key=lambda length: not holding(wanted[:length], 1))
@@ -127,13 +131,13 @@ def _alike(identity: Identity, name: str) -> set[Node]:
 
 
 def _similar(name: str, nodes: Iterable[Node]) -> list[Node]:
-    wanted = name.casefold()
-    folded = [(node.name.casefold(), node) for node in nodes]
-    within = [(len(text), node) for text, node in folded if wanted in text or wanted.endswith("/" + text)]
+    wanted = folded(name)
+    named = [(folded(node.name), node) for node in nodes]
+    within = [(len(text), node) for text, node in named if wanted in text or wanted.endswith("/" + text)]
     if within:
         return [node for _, node in nsmallest(_MOST_NAMED, within)]
     # Comparing is slow, and a slip seldom spoils both ends of a name.
-    alike = (entry for entry in folded if entry[0][:2] == wanted[:2] or entry[0][-2:] == wanted[-2:])
+    alike = (entry for entry in named if entry[0][:2] == wanted[:2] or entry[0][-2:] == wanted[-2:])
     near = nsmallest(_MOST_COMPARED, alike, key=lambda entry: (abs(len(entry[0]) - len(wanted)), entry))
     close = get_close_matches(wanted, {text for text, _ in near}, 3)
     return [node for match in close for text, node in near if text == match]

@@ -4,7 +4,7 @@ It goes as `traversal.walk` does, with dropped datasets kept so that the picture
 bounds, both directions share them level by level, and it never lists a hub's neighbours.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -30,10 +30,12 @@ class Neighbourhood:
     """What was reached, by whether it is downstream."""
     cuts: dict[tuple[Node, bool], Cut] = field(default_factory=dict)
     """Where the walk stopped, in which direction, though going on would have found more."""
+    members: list[Node] = field(default_factory=list)
+    """The jobs of a pipeline, which count as part of the start."""
 
     def nodes(self) -> dict[Node, int]:
         """Nearest first, each with its least depth."""
-        nodes = {self.start: 0}
+        nodes = dict.fromkeys([self.start, *self.members], 0)
         for node, depth in sorted([*self.depths[False].items(), *self.depths[True].items()], key=lambda each: each[1]):
             nodes.setdefault(node, depth)
         return nodes
@@ -73,6 +75,21 @@ def around(adjacency: Adjacency, start: Node, directions: Iterable[bool], bounds
             for neighbour in neighbours
         ):
             result.cuts.setdefault((node, downstream), cut)
+    return result
+
+
+def around_pipeline(adjacency: Adjacency, pipeline: Node, members: Sequence[Node], bounds: Bounds) -> Neighbourhood:
+    """A pipeline's jobs, each with what it reads and writes, for as many jobs as fit."""
+    result, taken = Neighbourhood(pipeline), {pipeline}
+    for job in pipeline, *members:
+        own = around(adjacency, job, (False, True), bounds._replace(depth=1))
+        if len(taken := taken.union(own.nodes())) > bounds.limit:
+            result.cuts[pipeline, True] = "limit"
+            break
+        result.members += [] if job == pipeline else [job]
+        result.cuts |= {side: cut for side, cut in own.cuts.items() if cut != "depth"}
+        for downstream, depths in own.depths.items():
+            result.depths[downstream] |= depths
     return result
 
 

@@ -21,10 +21,20 @@ def newest_runs(
     states: Collection[str] = (),
     outcomes: Collection[str] = (),
     before: RunOrder | None = None,
+    members: Collection[Node] = (),
 ) -> Iterator[tuple[RunOrder, Row]]:
-    """A job's runs, those that named a dataset, or with None all. The one with the newest event comes first."""
-    names = [None] if node is None else graph.identity.history(node)
-    listed = [graph.reader.runs_by_end(name, before[0] if before else LATEST) for name in names]
+    """A job's runs, those that named a dataset, or with None all. The one with the newest event comes first.
+
+    `members` are the jobs of a pipeline, whose runs are listed with its own.
+    """
+    until, names = (
+        before[0] if before else LATEST,
+        [None] if node is None else [*graph.identity.history(node), *members],
+    )
+    if node is None and set(outcomes) == {"failed"}:
+        listed = [graph.reader.failed_by_end(until)]
+    else:
+        listed = [graph.reader.runs_by_end(name, until) for name in names]
     for time, tied in groupby(merge(*listed, key=itemgetter(0), reverse=True), itemgetter(0)):
         runs = filter(None, (graph.reader.run(number, states, outcomes) for number in {each[1] for each in tied}))
         found = [((time, encode_key(*name_of(run["job"]), run["run_id"])), run) for run in runs]

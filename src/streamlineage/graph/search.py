@@ -1,6 +1,6 @@
 """Finding datasets and jobs by any of their words."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from difflib import get_close_matches
 from itertools import islice
 from typing import NamedTuple
@@ -8,9 +8,11 @@ from typing import NamedTuple
 from streamlineage.access.mentions import MASK
 from streamlineage.elements.parts import Node, NodeType
 from streamlineage.errors import StreamlineageError
-from streamlineage.graph.descriptions import tags_of
+from streamlineage.graph.descriptions import ownership, tags_of
 from streamlineage.graph.lookup import meanings
 from streamlineage.graph.model import Graph
+from streamlineage.graph.pipelines import members
+from streamlineage.readmodel.folding import folded
 from streamlineage.readmodel.search_index import SearchField, Term, searchable_fields
 from streamlineage.records.decoded import Row
 from streamlineage.records.tags import TagFilter
@@ -25,9 +27,10 @@ class Filters(NamedTuple):
     namespace: str | None = None
     tag: TagFilter | None = None
     owner: str | None = None
-    """The whole name of one of a node's own owners or stewards."""
+    """The whole name of a steward, or of an owner, who may be inherited."""
     include_dropped: bool = False
     exclude: Collection[str] = ()
+    among: Collection[Node] | None = None
 
 
 _NO_FILTERS = Filters()
@@ -47,11 +50,13 @@ def search(
     limit: int | None = None,
     after: tuple[int, Node] | None = None,
 ) -> list[Hit]:
-    """The nodes in which every word occurs, in any letter case. Exact names come first, then other names.
+    """The nodes in which every word occurs, as `folded` compares them. Exact names come first, then other names.
 
     `after` is the rank and the node of the last hit on the page before. The search index must be up to date.
     """
     filters = filters._replace(namespace=filters.namespace and graph.namespace(filters.namespace))
+    if filters.owner and filters.among is None:
+        filters = filters._replace(among=_may_be_owned(graph, filters.owner))
     if hits := list(islice(_hits(graph, text, filters, after), limit)):
         return hits
     # The text may be another spelling of a name.
@@ -77,18 +82,17 @@ def judged(graph: Graph, node: Node, text: str, filters: Filters) -> Hit | None:
     fields += [field for record in records for field in searchable_fields(record)]
     # What stands in for a masked word must not match, or a hit would tell what the index holds in its place.
     mask = " " if graph.reader.grants.is_unrestricted else MASK
-    texts = [said.casefold() for _, said in fields[: len(names)]]
-    texts += [said.replace(mask, " ").casefold() for _, said in fields[len(names) :]]
-    found = [next((at for at, said in enumerate(texts) if word in said), -1) for word in text.casefold().split()]
+    texts = [folded(said) for _, said in fields[: len(names)]]
+    texts += [folded(said.replace(mask, " ")) for _, said in fields[len(names) :]]
+    found = [next((at for at, said in enumerate(texts) if word in said), -1) for word in folded(text).split()]
     if -1 in found or not _passes(graph, node, names, records, filters):
         return None
-    if filters.owner and not any(
-        kind in ("owner", "steward") and said == filters.owner.casefold()
-        for (kind, _), said in zip(fields, texts, strict=True)
-    ):
-        return None
+    if filters.owner:
+        people = [*ownership(graph, node)["owners"], *(said for kind, said in fields if kind == "steward")]
+        if folded(filters.owner) not in (folded(each.replace(mask, " ")) for each in people):
+            return None
     elsewhere = list(dict.fromkeys(fields[at] for at in found if at))
-    if any(text.strip().casefold() in (name.name.casefold(), str(name).casefold()) for name in names):
+    if any(folded(text.strip()) in (folded(name.name), folded(str(name))) for name in names):
         return Hit(EXACT, node, elsewhere)
     return Hit(ELSEWHERE if any(kind != "alias" for kind, _ in elsewhere) else IN_NAME, node, elsewhere)
 
@@ -103,27 +107,38 @@ def _passes(graph: Graph, node: Node, names: list[Node], records: list[Row], fil
     return not filters.tag or any(map(filters.tag.matches, tags_of(records)))
 
 
+def _may_be_owned(graph: Graph, owner: str) -> set[Node]:
+    """The nodes that may name this owner, and all that could inherit from those."""
+    terms = [Term(word, ("words",)) for word in folded(owner).split()]
+    found = set(map(graph.identity.resolve, graph.reader.candidates(terms)))
+    found.update(*[members(graph, node) for node in found])
+    return found.union(*[[write.node for write in graph.edges_from(job)] for job in found if job.type == "job"])
+
+
 def _hits(graph: Graph, text: str, filters: Filters, after: tuple[int, Node] | None) -> Iterator[Hit]:
-    words = set(text.casefold().split())
-    always = [Term(f"\n{filters.namespace}/".casefold(), ("names",))] if filters.namespace else []
-    asked = " ".join(filter(None, [*(filters.tag or ()), filters.owner]))
-    always += [Term(word, ("words",)) for word in asked.casefold().split()]
+    words = set(folded(text).split())
+    always = [Term(folded(f"\n{filters.namespace}/"), ("names",))] if filters.namespace else []
+    always += [Term(word, ("words",)) for word in folded(" ".join(filter(None, filters.tag or ()))).split()]
     terms = {
-        EXACT: [Term(text.strip().casefold() + "\n", ("names",))],
+        EXACT: [Term(folded(text.strip()) + "\n", ("names",))],
         IN_NAME: [Term(word, ("names",)) for word in words],
         ELSEWHERE: [Term(word, ("names", "words") if len(words) > 1 else ("words",)) for word in words],
     }
     for rank in RANKS if words else [IN_NAME]:
         if after is None or rank >= after[0]:
             start = after[1] if after and after[0] == rank else None
-            for node in graph.reader.candidates([*terms[rank], *always], filters.type, start):
+            nodes: Iterable[Node] = graph.reader.candidates([*terms[rank], *always], filters.type, start)
+            if (among := filters.among) is not None:
+                in_order = (node for node in sorted(among) if start is None or node > start)
+                nodes = filter(among.__contains__, nodes) if words else in_order
+            for node in nodes:
                 if _may_rank(graph, node, rank, text, words) and (hit := judged(graph, node, text, filters)):
                     yield from [hit] if hit.rank == rank else []
 
 
 def _may_rank(graph: Graph, node: Node, rank: int, text: str, words: Collection[str]) -> bool:
     """Whether a node may have this rank, judged by its names, so that most need no record read."""
-    whole = str(node).casefold()
+    whole = folded(str(node))
     if rank == ELSEWHERE:
         return not all(word in whole for word in words)
-    return rank == IN_NAME or text.strip().casefold() in (whole, node.name.casefold()) or len(graph.names(node)) > 1
+    return rank == IN_NAME or folded(text.strip()) in (whole, folded(node.name)) or len(graph.names(node)) > 1

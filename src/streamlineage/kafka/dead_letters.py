@@ -13,12 +13,14 @@ from confluent_kafka import Message
 from xxhash import xxh3_128_digest
 
 from streamlineage.kafka.cluster import Cluster
-from streamlineage.kafka.follow import Follower
+from streamlineage.kafka.follow import Follower, header
 from streamlineage.kafka.meta import RETRIED, read_meta, write_meta
 from streamlineage.kafka.offsets import KafkaPartition, RecordSource, first_offsets
 from streamlineage.kafka.peek import records_at
 from streamlineage.kafka.publish import Publisher
+from streamlineage.kafka.sender import PUSHED_BY
 from streamlineage.kafka.topics import DEAD_LETTERS, INPUT, describe_topics
+from streamlineage.reading.senders import Sender, sender_of
 
 
 class Letter(NamedTuple):
@@ -75,7 +77,8 @@ class DeadLetterQueue:
         unsent = {letter.source: letter for letter in due}
         seen: set[tuple[bytes, int]] = set()
         with Publisher(self._cluster) as publisher:
-            for source, message in self._sources([letter for letter in due if self.retry_state(letter) == "possible"]):
+            possible = [letter.source for letter in due if self.retry_state(letter) == "possible"]
+            for source, message in _source_records(self._cluster, possible):
                 # The timestamp stands in for a missing eventTime. It is also what made a future event one.
                 is_future = unsent.pop(source).record["reason"] == "future-event"
                 timestamp_ms = 0 if is_future else max(0, message.timestamp()[1])
@@ -83,6 +86,7 @@ class DeadLetterQueue:
                 if (identity := (xxh3_128_digest(message.value() or b""), timestamp_ms)) not in seen:
                     seen.add(identity)
                     fields = {"key": message.key(), "partition": source[1], "timestamp": timestamp_ms}
+                    fields["headers"] = message.headers() or []
                     publisher.send(source[0], message.value(), "{}[{}] offset {}".format(*source), **fields)
         if due:
             for letter in due:
@@ -93,13 +97,27 @@ class DeadLetterQueue:
     def _is_marked(self, letter: Letter) -> bool:
         return letter.offset <= self._marks.get(letter.mark, -1)
 
-    def _sources(self, letters: list[Letter]) -> Iterator[tuple[RecordSource, Message]]:
-        offsets: dict[KafkaPartition, list[int]] = defaultdict(list)
-        for topic, partition, offset in (letter.source for letter in letters):
-            offsets[topic, partition].append(offset)
-        # A fetch is unpacked whole, and large events compress a thousandfold.
-        reader = self._cluster.reader(max_partition_fetch_bytes=64 * 1024)
-        with closing(reader), self._cluster.asking("read the dead letters' source records"):
-            for topic_partition, wanted in offsets.items():
-                for message in records_at(reader, topic_partition, wanted):
-                    yield (*topic_partition, message.offset()), message
+
+def senders_at(cluster: Cluster, sources: Collection[RecordSource]) -> dict[RecordSource, Sender]:
+    """Who sent each of these input records, for those that Kafka still holds."""
+    if not sources:
+        return {}
+    topic = cluster.topic(INPUT)
+    firsts = first_offsets(cluster, [(topic, number) for number in cluster.partitions(topic)])
+    held = [source for source in sources if source[2] >= firsts.get(source[:2], source[2] + 1)]
+    return {
+        source: sender_of(message.value() or b"", header(message.headers(), PUSHED_BY))
+        for source, message in _source_records(cluster, held)
+    }
+
+
+def _source_records(cluster: Cluster, sources: list[RecordSource]) -> Iterator[tuple[RecordSource, Message]]:
+    offsets: dict[KafkaPartition, list[int]] = defaultdict(list)
+    for topic, partition, offset in sources:
+        offsets[topic, partition].append(offset)
+    # A fetch is unpacked whole, and large events compress a thousandfold.
+    reader = cluster.reader(max_partition_fetch_bytes=64 * 1024)
+    with closing(reader), cluster.asking("read the dead letters' source records"):
+        for topic_partition, wanted in offsets.items():
+            for message in records_at(reader, topic_partition, wanted):
+                yield (*topic_partition, message.offset()), message

@@ -19,6 +19,8 @@ from streamlineage.kafka.sizes import SMALL_BATCH_BYTES, TOO_LARGE, too_large, t
 from streamlineage.kafka.topics import INPUT, ensure_topics
 from streamlineage.settings import Settings
 
+PUSHED_BY = "pushed-by"
+"""The header of an input record that names the key with which it was pushed."""
 _QUEUE_KBYTES = 96 * 1024
 _CHECK_SECONDS = 2.0
 _POLL_SECONDS = 0.1
@@ -30,6 +32,8 @@ class PushedEvent(NamedTuple):
     value: bytes
     key: bytes | None
     timestamp_ms: int
+    pushed_by: str | None = None
+    """The name of the sender's key."""
 
 
 class Undelivered(NamedTuple):
@@ -75,10 +79,13 @@ class AsyncSender:
         try:
             async with asyncio.timeout(self._timeout_seconds):
                 producer = await self._connected()
-                for index, (value, key, timestamp_ms) in enumerate(records):
+                for index, (value, key, timestamp_ms, pushed_by) in enumerate(records):
                     answer = partial(answers.note, index)
+                    headers = {PUSHED_BY: pushed_by} if pushed_by else {}
                     try:
-                        producer.produce(self._topic, value, key, timestamp=timestamp_ms, on_delivery=answer)
+                        producer.produce(
+                            self._topic, value, key, timestamp=timestamp_ms, headers=headers, on_delivery=answer
+                        )
                     except BufferError:
                         answer(KafkaError(KafkaError._QUEUE_FULL))
                     except KafkaException as failure:

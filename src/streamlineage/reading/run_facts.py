@@ -8,12 +8,11 @@ from streamlineage.reading.parsing.budget import Budget
 from streamlineage.reading.parsing.envelope import RunFacets
 from streamlineage.reading.parsing.memo import Memo
 from streamlineage.reading.parsing.times import read_run_id, read_time
-from streamlineage.reading.secrets import MASK, SECRET_NAME, masked
+from streamlineage.reading.secrets import MASK, SECRET_NAME, masked, masked_error
 from streamlineage.rules import limits
 from streamlineage.rules.events.observation import FactValue, Observation
 
 NOT_EXTRACTED = "its engine could not work out all that the run did, so some datasets may be missing or out of date"
-_ERROR_CHARACTERS = 2000
 _MEMO_BYTES = 500_000
 
 
@@ -41,7 +40,7 @@ class RunFactReader:
         if own.nominal_time and (time := self._nominal_time(own.nominal_time, budget)) is not None:
             facts["nominal_start_time"] = time
         if own.error_message and (error := facets.error_message(own.error_message, budget)):
-            facts["error"] = masked(error["message"], _ERROR_CHARACTERS)
+            facts["error"] = masked_error(error["message"])
         if own.external_query and (query := facets.external_query(own.external_query, budget)):
             facts["external_query_id"] = query["externalQueryId"]
         failure = facets.extraction_error(own.extraction_error, budget) if own.extraction_error else None

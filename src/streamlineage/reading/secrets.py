@@ -3,6 +3,8 @@
 import re
 
 MASK = "***"
+ERROR_CHARACTERS = 2000
+_ERROR_START, _ERROR_END, _ERROR_CONTEXT = 1150, 780, 20_000
 
 _WORDS = (
     r"pass(?:word|wd|phrase)|pwd|secret(?!ar)|token(?!i[sz])|credential|(?:api|access|private|account)[-_.]?key"
@@ -60,6 +62,16 @@ def masked(text: str, limit: int) -> str:
     for pattern in _IN_URL, _IN_ORACLE_URL, _NAMED_PAIR, _ASSIGNED, _BEARER:
         text = pattern.sub(_masked_match, text)
     return text
+
+
+def masked_error(text: str) -> str:
+    """Returns an error with its credentials masked. A long one keeps both ends, as the cause often comes last."""
+    if len(text) <= ERROR_CHARACTERS and len(whole := masked(text, ERROR_CHARACTERS)) <= ERROR_CHARACTERS:
+        return whole
+    start = masked(text, _ERROR_START)[:_ERROR_START]
+    # What marks the end's first words as a secret may stand well before them.
+    end = masked(text[-_ERROR_CONTEXT:], _ERROR_CONTEXT)[-_ERROR_END:]
+    return f"{start}\n[… cut short: {len(text):,} characters in all …]\n{end}"
 
 
 def name_without_secrets(name: str) -> str:

@@ -12,6 +12,7 @@ from weakref import WeakSet
 from zlib import crc32
 
 from streamlineage.access.grants import Patterns
+from streamlineage.access.table_names import TableNames
 from streamlineage.errors import StreamlineageError
 from streamlineage.records.defaults import DEFAULTS_FILE
 
@@ -154,6 +155,8 @@ class Database:
         """Whether the changes topic has been read into it, as far as the others have."""
         self.levels: dict[Patterns, bytearray] = {}
         """For the readers: by node id, what each set of grants may know of it, plus 1. It is 0 until it is needed."""
+        self.table_names: dict[Patterns, tuple[TableNames, int]] = {}
+        """For the readers: which tables each set of grants hides, and the last node id that this covers."""
         self._writing: Connection | None = None
         self._file_id: tuple[int, int] | None = None
         self._idle: list[Connection] = []

@@ -25,11 +25,13 @@ from streamlineage.elements.decoding import ColumnFields, EdgeFields
 from streamlineage.elements.parts import EdgeRecord, Neighbour, Node, NodeType, SourcesByColumn
 from streamlineage.readmodel import lateness
 from streamlineage.readmodel.database import Connection, Database
+from streamlineage.readmodel.hidden_names import HiddenNames
 from streamlineage.readmodel.records import UseFlag, UseKind
 from streamlineage.readmodel.search_index import Term, candidates
 from streamlineage.records.changes import START
-from streamlineage.records.decoded import Name, Row
+from streamlineage.records.decoded import Name, Row, name_of
 from streamlineage.records.keys import CHANGES, to_json
+from streamlineage.records.outcomes import RunProgress
 from streamlineage.records.times import HOUR_MICROS, LATEST, NEVER, format_time, micros
 
 T = TypeVar("T")
@@ -37,6 +39,8 @@ T = TypeVar("T")
 _MOST_CACHED = 150_000
 """Nodes, edges and columns. A pass over the whole graph would otherwise end up holding it all."""
 _PAGE = 1000
+_DOUBTED = 8
+"""Added to the cached level of a job that may be named after a hidden table, which each Reader judges afresh."""
 _EDGE_FIELDS, _COLUMN_FIELDS = msgspec.json.Decoder(EdgeFields), msgspec.json.Decoder(ColumnFields)
 _TABLES = {"edges": "edges", "columns": "columns", "runs": "runs", "datasets": "descriptions", "jobs": "descriptions"}
 _OWNERS = {
@@ -103,9 +107,11 @@ class Reader:
     """One caller's view of the database, for one thread. It caches, so do not change the lists that it returns."""
 
     def __init__(self, database: Database, connection: Connection, grants: Grants = UNRESTRICTED) -> None:
-        self.grants = grants
         self._database, self._db = database, connection
         self._is_restricted = not grants.is_unrestricted
+        if self._is_restricted:
+            self._hidden = HiddenNames(database, connection, grants)
+        self.grants = grants.knowing(self._hidden) if self._is_restricted else grants
         self._levels = database.levels.setdefault(grants.patterns, bytearray())
         self._nodes: dict[Node, _Cached] = {}
         self._by_id: dict[int, Node] = {}
@@ -236,6 +242,16 @@ class Reader:
         query = "SELECT id, namespace, name FROM aliases CROSS JOIN nodes ON id = record WHERE node = ?"
         rows = self._db.rows(query, self._id(node)) if self.may_be_aliased(node) else ()
         return [self._remember(Node("dataset", *row[1:]), row[0], True).node for row in rows if self._level(*row)]
+
+    def jobs_of_pipeline(self, pipeline: Node) -> list[Node]:
+        """The jobs whose records name it as their pipeline."""
+        rows = self._db.rows(
+            "SELECT value FROM descriptions INDEXED BY descriptions_by_pipeline WHERE instr(value, '\"pipeline\":{') "
+            "AND json_extract(CAST(value AS TEXT), '$.pipeline') = json_object('namespace', ?, 'name', ?)",
+            *(pipeline.namespace, pipeline.name),
+        )
+        jobs = self._decoded_all("jobs", (value for (value,) in rows))
+        return [Node("job", job["namespace"], job["name"]) for job in jobs if job["pipeline"]]
 
     def is_searchable(self) -> bool:
         """Whether the search index is up to date."""
@@ -445,6 +461,34 @@ class Reader:
         found = self._db.rows("SELECT id FROM runs INDEXED BY runs_by_id WHERE run_id = ?", run_id)
         return filter(None, (self.run(number) for (number,) in found))
 
+    def failed_by_end(self, until: int = LATEST) -> Iterator[tuple[int, int]]:
+        """As `runs_by_end` of all jobs, for the runs that failed."""
+        return self._db.iterate(
+            "SELECT ended, id FROM runs INDEXED BY runs_failed WHERE outcome = 'failed' AND ended <= ? ORDER BY 1 DESC",
+            until,
+        )
+
+    def failed_jobs(self) -> dict[Node, set[Node]]:
+        """Each job that has a failed run, with the datasets that such runs name as outputs."""
+        found: dict[Node, set[Node]] = {}
+        for run in filter(None, (self.run(number) for _, number in self.failed_by_end())):
+            outputs = found.setdefault(Node("job", *name_of(run["job"])), set())
+            outputs.update(Node("dataset", *name_of(output)) for output in run["outputs"])
+        return found
+
+    def partial_runs(self, since: int) -> list[tuple[Name, RunProgress, int]]:
+        """The job, progress and number of each run that lacks a start or an end, of those heard from since then."""
+        rows = self._db.rows(
+            "SELECT job, namespace, name, observed, progress, runs.id FROM runs INDEXED BY runs_by_age "
+            "CROSS JOIN nodes ON nodes.id = job WHERE observed >= ? AND progress & 3 != 3",
+            since,
+        )
+        return [
+            ((namespace, name), RunProgress.from_bits(observed, progress), number)
+            for job, namespace, name, observed, progress, number in rows
+            if self._level(job, namespace, name) == Level.DETAILS
+        ]
+
     def first_run_time(self) -> int | None:
         """When the oldest retained run began."""
         rows = self._db.iterate("SELECT began, job FROM runs ORDER BY began")
@@ -589,12 +633,12 @@ class Reader:
         levels = self._levels
         if (missing := max(ids) + 1 - len(levels)) > 0:
             levels.extend(bytes(missing))
-        if unknown := [id for id in ids if not levels[id]]:
+        found = {}
+        if unknown := [id for id in ids if not 0 < levels[id] < _DOUBTED]:
             query = "SELECT id, namespace, name FROM nodes WHERE id IN (SELECT value FROM json_each(?))"
-            for row in self._db.rows(query, _as_json(unknown)):
-                self._level(*row)
+            found = {row[0]: self._level(*row) for row in self._db.rows(query, _as_json(unknown))}
         least = int(needed)
-        return [id for id in ids if levels[id] > least]
+        return [id for id in ids if least < levels[id] < _DOUBTED or found.get(id, 0) >= least]
 
     def _level(self, id: int, namespace: str, name: str) -> int:
         if not self._is_restricted:
@@ -603,8 +647,12 @@ class Reader:
         if id >= len(levels):
             levels.extend(bytes(id + 1 - len(levels) + _PAGE))
         if not levels[id]:
-            levels[id] = self.grants.level("", namespace, name) + 1
-        return levels[id] - 1
+            level = self.grants.level("", namespace, name)
+            is_doubted = (
+                level and self._hidden.tables.may_mention(name) and self._id(Node("job", namespace, name)) == id
+            )
+            levels[id] = level + 1 + _DOUBTED * is_doubted
+        return levels[id] - 1 if levels[id] < _DOUBTED else self.grants.level("job", namespace, name)
 
     def _has_details(self, *ids: int) -> bool:
         return len(self._visible(list(ids), Level.DETAILS)) == len(ids)

@@ -22,6 +22,8 @@ CREATE INDEX nodes_by_document ON nodes (document) WHERE document IS NOT NULL;
 -- The datasets and jobs topics. Every `value` below is the record as JSON, with each field of this release.
 CREATE TABLE descriptions (id INTEGER PRIMARY KEY, value BLOB NOT NULL);
 CREATE INDEX descriptions_expected ON descriptions (id) WHERE instr(value, CAST('"expect_every":"' AS BLOB));
+CREATE INDEX descriptions_by_pipeline ON descriptions (json_extract(CAST(value AS TEXT), '$.pipeline'))
+    WHERE instr(value, '"pipeline":{');
 -- For a dataset record with a symlink, a rename or a DROP: each name that it mentions, its own too.
 CREATE TABLE aliases (node INTEGER, record INTEGER, PRIMARY KEY (node, record)) WITHOUT ROWID;
 CREATE INDEX aliases_by_record ON aliases (record);
@@ -100,7 +102,7 @@ CREATE INDEX changes_by_run ON changes (run_id) WHERE run_id IS NOT NULL;
 -- Each dataset that a change names as a column's source, or as another name.
 CREATE TABLE change_mentions (node INTEGER, change INTEGER, PRIMARY KEY (node, change)) WITHOUT ROWID;
 
--- Search: see search_index.py. The text is in folded case.
+-- Search: see search_index.py. The text is as folding.py leaves it.
 CREATE TABLE unindexed (id INTEGER PRIMARY KEY);
 CREATE TABLE documents (id INTEGER PRIMARY KEY, names TEXT NOT NULL, words TEXT NOT NULL);
 CREATE VIRTUAL TABLE names_index USING fts5 (

@@ -12,6 +12,7 @@ import orjson
 
 from streamlineage.elements.parts import NodeType
 from streamlineage.readmodel.database import Connection, Database
+from streamlineage.readmodel.folding import folded
 from streamlineage.records.decoded import Record
 
 FEW_DOCUMENTS = 20_000
@@ -25,7 +26,7 @@ SearchField = tuple[str, str]
 
 
 class Term(NamedTuple):
-    """Text, in folded case, that a document must hold. Each name in `names` stands between two line feeds."""
+    """Text, already `folded`, that a document must hold. Each name in `names` stands between two line feeds."""
 
     text: str
     within: tuple[str, ...]
@@ -142,7 +143,7 @@ def _tied_together(db: Connection, id: int) -> list[Any]:
 def _document(members: Sequence[Any]) -> tuple[str, str]:
     names = "".join([f"\n{namespace}/{name}\n" for *_, namespace, name, _ in members])
     texts = [text for *_, value in members if value for _, text in searchable_fields(orjson.loads(value))]
-    return _storable(names.casefold()), _storable(" ".join(dict.fromkeys(" ".join(texts).casefold().split())))
+    return _storable(folded(names)), _storable(" ".join(dict.fromkeys(folded(" ".join(texts)).split())))
 
 
 def _replace_documents(db: Connection, documents: dict[int, tuple[str, str] | None]) -> None:

@@ -9,6 +9,7 @@ import time
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from threading import Event, Thread
 
@@ -44,6 +45,8 @@ from streamlineage.server.push.ingest import Ingest
 from streamlineage.server.site import page_router
 from streamlineage.server.watching.backlog import BacklogWatch
 from streamlineage.server.watching.coverage import LOOK_EVERY, CoverageWatch
+from streamlineage.server.watching.dead_letters import DeadLetterWatch
+from streamlineage.server.watching.freshness import freshness_of
 from streamlineage.server.watching.graph import GraphMetrics
 from streamlineage.server.watching.late import LateWatch
 from streamlineage.server.watching.reconciliation import ReconciliationWatch
@@ -98,14 +101,15 @@ class Service:
         self.model = model = LiveModel(
             settings, folder, options.stuck_after.total_seconds(), stop, self._keyring.all_grants()
         )
-        self.streams = Streams()
+        self.backlog = backlog = BacklogWatch(settings.cluster)
+        self.streams = Streams(partial(freshness_of, model, backlog))
         self._options = options
         self._reconciliation = options.source and ReconciliationWatch(model, settings.cluster, options.source)
         self.coverage = coverage = CoverageWatch(
             model, settings, self._expected_jobs, options.tag, options.coverage_every
         )
-        self.backlog = backlog = BacklogWatch(settings.cluster)
         self.late = late = LateWatch(model, backlog, settings.max_lag)
+        letters = DeadLetterWatch(model, settings.cluster)
         look_every = min(LOOK_EVERY, options.coverage_every)
         sender = AsyncSender(settings, options.push_timeout.total_seconds())
         ingest = Ingest(settings, self._keyring, sender)
@@ -115,6 +119,7 @@ class Service:
             Thread(name="delivering pushed events", target=sender.deliver, args=[stop], daemon=True),
             Periodic("reaching the input topic", sender.check, timedelta(seconds=0.5), stop, sender.in_doubt),
             Periodic("measuring the backlog", backlog.measure, options.backlog_every, stop),
+            Periodic("reading about dead letters", letters.look, timedelta(seconds=2), stop, model.ready),
             Periodic("measuring coverage", coverage.measure_those_due, look_every, stop, self._coverage_can_run),
             Periodic("looking for late data", late.measure, settings.late_every, stop, late.can_judge),
         ]
@@ -135,7 +140,7 @@ class Service:
             decisions_router(model, coverage),
             late_router(late),
             check_router(coverage),
-            health_router(model, coverage, backlog, settings),
+            health_router(model, coverage, backlog, letters, ingest.refusals, settings),
             reference.router,
             page_router(),
             self.streams.router(),

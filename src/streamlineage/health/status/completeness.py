@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import Literal, get_args
 
 from streamlineage.readmodel.reader import Reader
+from streamlineage.records.decoded import Name
 from streamlineage.records.outcomes import RunProgress
 from streamlineage.records.times import MICROSECOND
 
@@ -23,6 +24,14 @@ def completeness(counts: Mapping[RunClass, int]) -> float | None:
     """The share of the judged runs that were reported whole. None while no run can be judged."""
     judged = counts["whole"] + counts["no_start"] + counts["no_end"]
     return counts["whole"] / judged if judged else None
+
+
+def runs_of_class(
+    reader: Reader, wanted: RunClass, now: int, since: int, run_timeout: timedelta
+) -> list[tuple[Name, int]]:
+    """The job and number of each run that `count_runs` counts in a class other than `whole`, by job, newest first."""
+    runs = [each for each in reader.partial_runs(since) if classify(each[1], now, run_timeout) == wanted]
+    return [(job, number) for job, _, number in sorted(runs, key=lambda each: (each[0], -each[1].time))]
 
 
 def count_runs(reader: Reader, now: int, since: int, run_timeout: timedelta) -> dict[str, Counter[RunClass]]:

@@ -19,7 +19,7 @@ from streamlineage.reading.parsing import facets
 from streamlineage.reading.parsing.budget import Budget
 from streamlineage.reading.parsing.envelope import Envelope, SentDataset, SentJob
 from streamlineage.reading.parsing.memo import Memo
-from streamlineage.reading.secrets import masked
+from streamlineage.reading.secrets import masked_error
 from streamlineage.records.decoded import Name
 from streamlineage.rules import limits
 from streamlineage.rules.events.hints import Hints
@@ -34,7 +34,6 @@ NO_STATISTICS: OutcomeOverride = (
 UNREPORTED_SINK = "Spark names no output for one of its streams, so only what foreachBatch writes can be linked to that"
 
 _ADAPTIVE = "adaptive_spark_plan"
-_ERROR_CHARACTERS = 2000
 _LONGEST_TARGET = 200
 
 _YEAR, _MONTH, _DAY = r"20\d\d", r"(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])"
@@ -284,11 +283,11 @@ def _words(text: str) -> str:
 def _note_failure(sent: Envelope, event: Observation, budget: Budget) -> None:
     raw = sent.run and sent.run.facets and sent.run.facets.spark_exception
     if raw and (exception := _exception(raw, budget)):
-        message = exception["message"][: _ERROR_CHARACTERS * 10]
+        message = exception["message"]
         # The query goes on, with a plan that no longer needs the stage that was cancelled.
         if _was_replanned(message):
             return
-        event.facts["error"] = masked(_NOT_THE_CAUSE.sub("", message), _ERROR_CHARACTERS)
+        event.facts["error"] = masked_error(_NOT_THE_CAUSE.sub("", message))
     event.hinted().override = REPORTED_FAILURE
 
 

@@ -1,9 +1,10 @@
 """Changes as server-sent events."""
 
 import asyncio
+import math
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import suppress
 from threading import Event
 from typing import Annotated, Literal
@@ -18,10 +19,12 @@ from streamlineage.records.keys import to_json
 from streamlineage.server.api.common import Access, ReadAccess, api_router
 from streamlineage.server.api.concurrency import RETRY
 from streamlineage.server.following.changes import ChangeLog
+from streamlineage.server.watching.freshness import Freshness
 
 MOST_STREAMS = 100
 """For each set of grants, so that one role cannot use up another's."""
 HEARTBEAT_SECONDS = 10.0
+FRESHNESS_SECONDS = 3.0
 SEND_SECONDS = 30.0
 _LOOK_SECONDS = 0.05
 _AT_A_TIME = 500
@@ -30,7 +33,8 @@ EventKind = Literal["edge", "column", "dataset", "job", "run"]
 
 
 class Streams:
-    def __init__(self) -> None:
+    def __init__(self, freshness: Callable[[], Freshness]) -> None:
+        self.freshness = freshness
         self.closing = Event()
         self.open: Counter[Grants] = Counter()
 
@@ -48,6 +52,7 @@ class Streams:
                 list[EventKind], Query(default_factory=list, description="Events to send. By default, all.")
             ],
             routine: Annotated[bool, Query(description="Whether to send the updates of a mere rerun.")] = True,
+            freshness: Annotated[bool, Query(description="Every 3 s, send how old the answers are, and why.")] = False,
             last_event_id: Annotated[str | None, Header(description="Resume after this event.")] = None,
         ) -> Response:
             """Each change from now on. The first event is `ready`, or `reload` if changes were missed."""
@@ -56,14 +61,21 @@ class Streams:
             if self.open[access.grants] >= MOST_STREAMS:
                 raise HTTPException(503, f"{MOST_STREAMS} streams are open, which is the limit: close one", RETRY)
             start = log.position_of(last_event_id) if last_event_id else log.end
-            return _Stream(self._events(access, log, start, only, routine), self.open, access.grants)
+            return _Stream(self._events(access, log, start, only, routine, freshness), self.open, access.grants)
 
         return router
 
     async def _events(
-        self, access: ReadAccess, log: ChangeLog, start: int | None, only: Collection[str], routine: bool
+        self,
+        access: ReadAccess,
+        log: ChangeLog,
+        start: int | None,
+        only: Collection[str],
+        routine: bool,
+        freshness: bool,
     ) -> AsyncIterator[bytes]:
         position, sent_at = log.end if start is None else start, time.monotonic()
+        freshness_at = sent_at if freshness else math.inf
 
         def notice(name: str, reason: str | None = None) -> bytes:
             return format_sse_event(event=name, id=log.id_of(position), data_str=to_json({"reason": reason}).decode())
@@ -84,6 +96,9 @@ class Streams:
             if wanted or time.monotonic() - sent_at >= HEARTBEAT_SECONDS:
                 yield wanted or notice("heartbeat")
                 sent_at = time.monotonic()
+            if time.monotonic() >= freshness_at:
+                yield format_sse_event(event="freshness", data_str=self.freshness().model_dump_json())
+                freshness_at = time.monotonic() + FRESHNESS_SECONDS
             await asyncio.sleep(0 if len(events) == _AT_A_TIME else _LOOK_SECONDS)
 
 

@@ -2,9 +2,11 @@
 
 from typing import Literal
 
+from streamlineage.decisions.failures import StandingFailure
 from streamlineage.elements.parts import NodeType
 from streamlineage.elements.qualities import TransformationType
 from streamlineage.graph.confidence import Confidence
+from streamlineage.graph.masking import Masking
 from streamlineage.graph.neighbourhood import Cut
 from streamlineage.records.models import CodeLocation, DatasetTag, Named, Outcome, Part, RunState, Status
 from streamlineage.server.api.decision_models import PagedBlindSpot
@@ -41,6 +43,8 @@ class Summary(Identified):
     """Of a job: the state of the retained run with the newest event."""
     latest_run_outcome: Outcome | None
     """What happened in that run. Null until it has ended."""
+    failure: StandingFailure | None
+    """Of a job, one among its last runs. Of a dataset, a run that should have replaced its last write."""
 
 
 class Match(Part):
@@ -111,6 +115,8 @@ class JobDetails(Details):
     code_location: CodeLocation | None
     gaps: list[str]
     """What its newest events leave unknown of its lineage."""
+    member_count: int
+    """How many jobs it is the pipeline of."""
 
 
 class Side(Part):
@@ -142,6 +148,8 @@ class GraphNode(Identified):
     """Of a job, with `run_states=true`: the state of the retained run with the newest event."""
     latest_run_outcome: Outcome | None
     """What happened in that run. Null until it has ended."""
+    failure: StandingFailure | None
+    """With `run_states=true`: as in a search's result."""
     upstream: Side
     downstream: Side
     columns: list[NodeColumn] | None
@@ -218,6 +226,9 @@ class Followed(Part):
     depth: int
     transformation: TransformationType | None
     masked: bool | None
+    """Whether the way between the two columns masks the value."""
+    masking: Masking
+    """How this column holds the value. Upstream of a step that masks, it is `clear`."""
     may_be_affected: bool
     confidence: Confidence
 
@@ -235,6 +246,8 @@ class Lineage(Part):
     """With `column`."""
     warning: str | None
     """Says so if `column` is none of the dataset's known columns, and was followed all the same."""
+    member_count: int
+    """With `members=true`: how many jobs the start is the pipeline of. Those that fit have the `side` `start`."""
     truncated: bool
     """False if no greater depth, limit or fold would give more."""
     truncated_by: list[Cut | Literal["columns"]]

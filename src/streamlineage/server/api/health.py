@@ -1,16 +1,16 @@
-"""status, coverage and dead-letters."""
+"""status, the runs behind it, coverage, dead-letters and refused-pushes."""
 
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from itertools import chain, islice
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, HTTPException, Query
 
 from streamlineage.decisions.blind_spots import ignored_jobs
 from streamlineage.health.coverage.checks import CHECKS, CoverageRow
-from streamlineage.health.status.completeness import CLASSES, RunClass, completeness, count_runs
+from streamlineage.health.status.completeness import CLASSES, RunClass, completeness, count_runs, runs_of_class
 from streamlineage.health.status.report import records_lost, window_start
 from streamlineage.kafka.meta import input_losses
 from streamlineage.processor.advice import ADVICE
@@ -20,17 +20,26 @@ from streamlineage.readmodel.database import DatabaseUnavailableError
 from streamlineage.records.decoded import Row
 from streamlineage.records.times import format_time, now_micros
 from streamlineage.server.api.common import Access, Cursor, Limit, ReadAccess, api_router, cursor_of, position_in
-from streamlineage.server.api.health_models import CoveragePage, DeadLetters, GraphStatus
-from streamlineage.server.api.paging import Wanted, blind_spots
+from streamlineage.server.api.health_models import CoveragePage, DeadLetters, GraphStatus, IncompleteRuns, RefusedPushes
+from streamlineage.server.api.paging import PageWanted, Wanted, blind_spots
 from streamlineage.server.following.live_model import LiveModel, NotReadyError
+from streamlineage.server.push.refusals import RecentRefusals
 from streamlineage.server.watching.backlog import BacklogWatch
 from streamlineage.server.watching.coverage import CoverageWatch
+from streamlineage.server.watching.dead_letters import DeadLetterWatch
 from streamlineage.settings import Settings
 
 _MOST_NAMESPACES = 1000
 
 
-def health_router(model: LiveModel, watch: CoverageWatch, backlog: BacklogWatch, settings: Settings) -> APIRouter:
+def health_router(
+    model: LiveModel,
+    watch: CoverageWatch,
+    backlog: BacklogWatch,
+    letters: DeadLetterWatch,
+    refusals: RecentRefusals,
+    settings: Settings,
+) -> APIRouter:
     router = api_router("health")
 
     def of_the_graph(access: ReadAccess) -> Row:
@@ -44,7 +53,7 @@ def health_router(model: LiveModel, watch: CoverageWatch, backlog: BacklogWatch,
                 return found | (_completeness(measured.run_counts, measured.time) if measured else {})
             found |= _completeness(count_runs(graph.reader, now, since, settings.run_timeout), now)
         found["input_records_lost"] = records_lost(input_losses(model.meta), since)
-        return found | {"dead_letters": len(model.dead_letters.newest_first())}
+        return found | {"dead_letters": letters.total()}
 
     @router.get("/status", response_model=GraphStatus)
     def status(access: Access) -> Row:
@@ -54,9 +63,29 @@ def health_router(model: LiveModel, watch: CoverageWatch, backlog: BacklogWatch,
         found = {"ready": False, "waiting_for": waiting_for, "namespaces": [], "more_namespaces": 0}
         if not access.grants.is_unrestricted:
             found["lag_by_partition"] = None
+        found["refused_pushes"] = refusals.total if access.grants.is_unrestricted else None
         with suppress(NotReadyError, DatabaseUnavailableError):
             found |= of_the_graph(access)
         return dict.fromkeys(GraphStatus.model_fields) | backlog.summary() | found
+
+    @router.get("/incomplete-runs", response_model=IncompleteRuns)
+    def incomplete_runs(
+        access: Access,
+        kind: Literal["no_start", "no_end", "open"],
+        namespace: Annotated[str | None, Query(description="Of the jobs.")] = None,
+        limit: Limit = 50,
+        cursor: Cursor = None,
+    ) -> Row:
+        """The runs behind one of the counts in `status`, by job."""
+        since, first = window_start(settings, now := now_micros()), max(0, position_in(cursor, int) or 0)
+        with access.graph() as graph:
+            found = runs_of_class(graph.reader, kind, now, since, settings.run_timeout)
+            found = [(job, number) for job, number in found if namespace in (None, job[0])]
+            page, of_job = PageWanted(kind, first, limit, 0).of(found), Counter(job for job, _ in found)
+            items = [
+                {**run, "of_job": of_job[job]} for job, number in page["items"] if (run := graph.reader.run(number))
+            ]
+        return page | {"items": items}
 
     @router.get("/coverage", response_model=CoveragePage)
     def coverage(
@@ -101,12 +130,21 @@ def health_router(model: LiveModel, watch: CoverageWatch, backlog: BacklogWatch,
         kept = [each for each in kept if not reason or each.letter.reason in reason]
         rest = [each for each in kept if until is None or each.order < until]
         return {
-            "items": [dict(letter) | {"advice": ADVICE.get(letter.reason)} for _, letter in rest[:limit]],
+            "items": [
+                dict(letter) | {"advice": ADVICE.get(letter.reason), "sender": letters.sender(letter)}
+                for _, letter in rest[:limit]
+            ],
             "total": len(kept),
             "next_cursor": cursor_of(rest[limit - 1].order) if len(rest) > limit else None,
             "truncated": is_unrestricted and model.dead_letters.truncated,
             "blind_spots": blind_spots(access.grants),
         }
+
+    @router.get("/refused-pushes", response_model=RefusedPushes)
+    def refused_pushes(access: Access) -> Row:
+        """What this server has refused since it started, by sender. A restricted role gets none."""
+        items = refusals.newest_first() if access.grants.is_unrestricted else []
+        return {"items": items, "blind_spots": blind_spots(access.grants)}
 
     return router
 

@@ -1,8 +1,10 @@
 """The replies of runs, status, coverage and dead-letters."""
 
 from streamlineage.health.coverage.checks import CoverageFields
+from streamlineage.reading.senders import Sender
 from streamlineage.records.models import DeadLetter, Part, Run
 from streamlineage.server.api.decision_models import PagedBlindSpot
+from streamlineage.server.push.refusals import RefusedPush
 
 
 class Runs(Part):
@@ -60,7 +62,26 @@ class GraphStatus(Part):
     better_names_waiting: bool | None
     """Whether the graph has an earlier release's identities of datasets and jobs, as it will until `rebuild`."""
     dead_letters: int | None
-    """How many the route `dead-letters` lists. Null for a restricted role."""
+    """How many Kafka holds. Null for a restricted role, and while a great many are being counted."""
+    refused_pushes: int | None
+    """Events that this server has refused since it started. Null for a restricted role."""
+
+
+class IncompleteRun(Run):
+    of_job: int
+    """How many runs of its job are listed, on all pages."""
+
+
+class IncompleteRuns(Part):
+    items: list[IncompleteRun]
+    total: int
+    next_cursor: str | None
+
+
+class RefusedPushes(Part):
+    items: list[RefusedPush]
+    """The 200 senders that were refused last."""
+    blind_spots: list[PagedBlindSpot]
 
 
 class PagedCoverageRow(CoverageFields):
@@ -80,6 +101,7 @@ class CoveragePage(Part):
 class AdvisedDeadLetter(DeadLetter):
     advice: str | None
     """What to do about this reason."""
+    sender: Sender
 
 
 class DeadLetters(Part):

@@ -7,18 +7,21 @@ from typing import Annotated, Literal
 
 from fastapi import Query
 
+from streamlineage.decisions.failures import StandingFailures
 from streamlineage.decisions.past import time_of
 from streamlineage.elements.parts import Neighbour, Node, NodeType
 from streamlineage.elements.qualities import is_guessed, summed_up
 from streamlineage.errors import StreamlineageError
+from streamlineage.graph import pipelines
 from streamlineage.graph.adjacency import EXACT_UP_TO, Adjacency
 from streamlineage.graph.bridging import bridged_edges, bridged_steps
 from streamlineage.graph.column_names import ColumnSpellings
 from streamlineage.graph.column_neighbourhood import MOST_STEPS, ColumnStep, ColumnWalk, follow, steps_among
-from streamlineage.graph.descriptions import first, untyped
+from streamlineage.graph.descriptions import failed_checks, first, untyped
 from streamlineage.graph.lookup import AmbiguousNameError, UnknownNameError, doubt_about_column
+from streamlineage.graph.masking import Maskings
 from streamlineage.graph.model import Graph
-from streamlineage.graph.neighbourhood import Bounds, Neighbourhood, around
+from streamlineage.graph.neighbourhood import Bounds, Neighbourhood, around, around_pipeline
 from streamlineage.records.decoded import Row
 from streamlineage.records.times import format_time
 from streamlineage.rules.edges.published import INFERRED
@@ -35,7 +38,7 @@ from streamlineage.server.api.common import (
 )
 from streamlineage.server.api.graph_models import Lineage, NeighbourPage
 from streamlineage.server.api.history import AsOf, as_of
-from streamlineage.server.api.nodes import failed_checks, latest_run
+from streamlineage.server.api.nodes import run_marks
 from streamlineage.server.api.since import drawn_at
 from streamlineage.server.following.changes import identified, node_id
 
@@ -43,7 +46,7 @@ router = api_router("graph")
 
 Type = Annotated[NodeType | None, Query(description="Needed only where a dataset and a job have the name.")]
 Until = Annotated[str | None, Query(description="A node's `until`, to start at an earlier incarnation.")]
-RunStates = Annotated[bool, Query(description="Add the state of each job's latest run.")]
+RunStates = Annotated[bool, Query(description="Add each job's latest run, and each node's failure.")]
 _SIDES = {False: "upstream", True: "downstream"}
 
 
@@ -61,6 +64,7 @@ def lineage(
     column: Annotated[str | None, Query(description="Follow this column of the dataset.")] = None,
     columns: Annotated[bool, Query(description="Add the datasets' columns, and the steps between them.")] = False,
     run_states: RunStates = False,
+    members: Annotated[bool, Query(description="Of a pipeline, give its jobs and their datasets instead.")] = False,
     exclude: Exclude = (),
     at: AsOf = None,
     with_added: Annotated[bool, Query(description="With `at`: add what the same walk reaches only now.")] = False,
@@ -76,7 +80,7 @@ def lineage(
             if type or not column:
                 raise
             start = _start(graph, name, namespace, "dataset", until)
-        return _drawn(graph, start, directions, bounds, column, columns, run_states, exclude)
+        return _drawn(graph, start, directions, bounds, column, columns, run_states, members, exclude)
 
     with access.graph() as graph:
         reply = drawn(graph) if at is None else drawn_at(graph, time_of(graph.reader, at), drawn, with_added)
@@ -91,11 +95,15 @@ def _drawn(
     column: str | None,
     columns: bool,
     run_states: bool,
+    members: bool,
     exclude: Iterable[str],
 ) -> Row:
     adjacency, walks = Adjacency(graph.identity), list[ColumnWalk]()
     spellings, warning = ColumnSpellings(graph.identity), None
-    if not column:
+    jobs, failures = pipelines.members(graph, start) if members else [], StandingFailures(graph) if run_states else None
+    if jobs and not column:
+        found = around_pipeline(adjacency, start, jobs, bounds)
+    elif not column:
         found = around(adjacency, start, directions, bounds)
     elif start.type == "job":
         raise StreamlineageError(f"{start} is a job, and only a dataset has columns")
@@ -117,7 +125,7 @@ def _drawn(
         for side in zip(ends, (True, False), strict=True)
     )
     nodes = [
-        _node(graph, found, node, at, shown, spellings if columns else None, run_states)
+        _node(graph, found, node, at, shown, spellings if columns else None, failures)
         for node, at in depths.items()
         if node not in hidden
     ]
@@ -143,7 +151,7 @@ def _drawn(
     if hidden:
         steps = list(islice(bridged_steps(steps, hidden), MOST_STEPS))
     more = {"column_edges": _column_edges(steps), "followed": _followed(walks, hidden), "truncated_by": cuts}
-    return reply | more | {"truncated": bool(cuts), "warning": warning}
+    return reply | more | {"truncated": bool(cuts), "warning": warning, "member_count": len(jobs)}
 
 
 @router.get("/neighbours")
@@ -166,11 +174,11 @@ def neighbours(
         graph = as_of(present, at)
         start = _start(graph, name, namespace, type, until)
         neighbours, total = Adjacency(graph.identity).page(start, downstream, q, after, limit + 1)
-        found, items = Neighbourhood(start), []
+        found, items, failures = Neighbourhood(start), [], StandingFailures(graph) if run_states else None
         for neighbour in neighbours[:limit]:
             found.depths[downstream][neighbour.node] = 1
             edge = neighbour if start.type == "job" else Neighbour(start, neighbour.edge, neighbour.superseded)
-            node = _node(graph, found, neighbour.node, 1, {(neighbour.node, not downstream): 1}, None, run_states)
+            node = _node(graph, found, neighbour.node, 1, {(neighbour.node, not downstream): 1}, None, failures)
             items.append({"node": node, "edge": _edge(graph, edge, _ends(edge))})
     following = cursor_of(neighbours[limit - 1].node) if neighbours[limit:] else None
     return NeighbourPage.model_validate({"items": items, "next_cursor": following, "total": total})
@@ -178,7 +186,7 @@ def neighbours(
 
 def _start(graph: Graph, name: str, namespace: str | None, type: NodeType | None, until: str | None) -> Node:
     if not until:
-        return graph.find(name, namespace, type)
+        return pipelines.find_any(graph, name, namespace, type)
     namespace = graph.namespace(namespace) if namespace else graph.find(name, None, "dataset").namespace
     node = Node("dataset", namespace, name, until)
     if not any(Adjacency(graph.identity).count(node, downstream) for downstream in _SIDES):
@@ -200,7 +208,7 @@ def _node(
     depth: int,
     shown: Mapping[tuple[Node, bool], int],
     spellings: ColumnSpellings | None,
-    run_states: bool,
+    failures: StandingFailures | None,
 ) -> Row:
     records = graph.records(node)
     sides = [side for downstream, side in _SIDES.items() if node in found.depths[downstream]]
@@ -214,10 +222,11 @@ def _node(
         "dropped": graph.is_dropped(node),
         "latest_run_state": None,
         "latest_run_outcome": None,
+        "failure": None,
         "columns": None,
     }
-    if run_states:
-        row |= latest_run(graph, node)
+    if failures:
+        row |= run_marks(graph, failures, node)
     for downstream, side in _SIDES.items():
         total, cut = Adjacency(graph.identity).count(node, downstream), found.cuts.get((node, downstream))
         row[side] = {"total": total, "more": total - shown.get((node, downstream), 0), "cut": cut}
@@ -278,10 +287,12 @@ def _column_edges(steps: Iterable[ColumnStep]) -> list[Row]:
     ]
 
 
-def _followed(walks: Iterable[ColumnWalk], hidden: set[Node]) -> list[Row]:
+def _followed(walks: list[ColumnWalk], hidden: set[Node]) -> list[Row]:
     fields = "column", "depth", "transformation", "masked", "may_be_affected", "confidence"
+    maskings = Maskings(walks)
     return [
-        {"node": node_id(each.node), "side": _SIDES[walk.downstream]} | {name: getattr(each, name) for name in fields}
+        {"node": node_id(each.node), "side": _SIDES[walk.downstream], "masking": maskings.of(each, walk.downstream)}
+        | {name: getattr(each, name) for name in fields}
         for walk in walks
         for each in walk.results
         if each.type == "dataset" and each.node not in hidden

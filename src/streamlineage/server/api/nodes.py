@@ -5,16 +5,27 @@ from typing import Annotated
 from fastapi import Query
 
 from streamlineage.access.grants import Level
+from streamlineage.decisions.failures import StandingFailures
 from streamlineage.elements.parts import Node, NodeType
 from streamlineage.graph.adjacency import Adjacency
-from streamlineage.graph.descriptions import described_columns, ended, first, governance, ownership, tags_of
+from streamlineage.graph.descriptions import (
+    described_columns,
+    ended,
+    failed_checks,
+    first,
+    governance,
+    last_use,
+    newest_evidence,
+    ownership,
+    tags_of,
+)
 from streamlineage.graph.model import Graph
+from streamlineage.graph.pipelines import find_any, members
 from streamlineage.graph.runs import newest_runs
 from streamlineage.graph.search import Filters
 from streamlineage.graph.search import search as find_by_words
-from streamlineage.records.decoded import Record, Row, check_label, has_failed
+from streamlineage.records.decoded import Record, Row
 from streamlineage.records.tags import TagFilter
-from streamlineage.records.times import format_time
 from streamlineage.server.api.common import (
     Access,
     Cursor,
@@ -39,7 +50,9 @@ def search(
     type: NodeType | None = None,
     namespace: str | None = None,
     tag: Annotated[str | None, Query(description="KEY or KEY=VALUE, on a column too.")] = None,
-    owner: Annotated[str | None, Query(description="The whole name of one of its own owners or stewards.")] = None,
+    owner: Annotated[str | None, Query(description="The whole name of a steward or an owner, inherited too.")] = None,
+    pipeline: Annotated[str | None, Query(description="Only this pipeline's jobs: a name, or NAMESPACE/NAME.")] = None,
+    failed: Annotated[bool, Query(description="Only those with a `failure`, or with `failed_checks`.")] = False,
     include_dropped: bool = False,
     exclude: Exclude = (),
     limit: Limit = 50,
@@ -49,9 +62,14 @@ def search(
     filters = Filters(type, namespace, TagFilter.parse(tag) if tag else None, owner, include_dropped, exclude)
     after = position_in(cursor, tuple[int, Node])
     with access.graph() as graph:
+        failures = StandingFailures(graph)
+        among = [failures.everywhere()] if failed else []
+        among += [set(members(graph, find_any(graph, pipeline, None, "job")))] if pipeline else []
+        filters = filters._replace(among=set.intersection(*among) if among else None)
         hits = find_by_words(graph, q, filters, limit + 1, after)
         items = [
-            _summary(graph, node, graph.records(node)) | {"matches": [{"field": f, "text": t} for f, t in matches]}
+            _summary(graph, failures, node, graph.records(node))
+            | {"matches": [{"field": f, "text": t} for f, t in matches]}
             for _, node, matches in hits[:limit]
         ]
     following = cursor_of(hits[limit - 1][:2]) if hits[limit:] else None
@@ -78,46 +96,45 @@ def dataset(access: Access, name: NodeName, namespace: Namespace = None) -> Data
 def job(access: Access, name: NodeName, namespace: Namespace = None) -> JobDetails:
     """All that is known of a job."""
     with access.graph() as graph:
-        node = graph.find(name, namespace, "job")
+        node = find_any(graph, name, namespace, "job")
         records = graph.records(node)
         more = {field: first(records, field) for field in ("integration", "pipeline", "code_location")}
-        more |= {"gaps": first(records, "gaps") or []}
+        more |= {"gaps": first(records, "gaps") or [], "member_count": len(members(graph, node))}
         return JobDetails.model_validate(_details(graph, node, records) | more)
 
 
-def latest_run(graph: Graph, node: Node) -> Row:
-    """The state and outcome of a job's run with the newest event, as fields of a reply."""
+def run_marks(graph: Graph, failures: StandingFailures, node: Node) -> Row:
+    """What its runs say of a node, as fields of a reply."""
     run = next((run for _, run in newest_runs(graph, node)), None) if node.type == "job" else None
-    return {"latest_run_state": run and run["state"], "latest_run_outcome": run and run["outcome"]}
+    latest = {"latest_run_state": run and run["state"], "latest_run_outcome": run and run["outcome"]}
+    return latest | {"failure": failures.of(node)}
 
 
-def failed_checks(records: list[Row]) -> list[str]:
-    failed = (check for record in records for check in record.get("checks", ()) if has_failed(check))
-    return sorted(set(map(check_label, failed)))
+def _updated_at(graph: Graph, failures: StandingFailures, node: Node) -> str | None:
+    """Edges outlast their runs, but an edge goes as soon as its job writes something else."""
+    if node.type == "job":
+        by_runs = next((run["evidence_time"] for _, run in newest_runs(graph, node, outcomes=["succeeded"])), None)
+        by_edges = last_use(graph, node)
+    else:
+        by_runs, by_edges = failures.last_write(node), newest_evidence(graph.edges_into(node))
+    return max(by_runs or "", by_edges or "") or None
 
 
-def _summary(graph: Graph, node: Node, records: list[Row]) -> Row:
-    sides = (False, True) if node.type == "job" else (False,)
-    times = [
-        time
-        for side in sides
-        for neighbour in graph.identity.neighbours(node, side)
-        if (time := neighbour.edge.event_time)
-    ]
+def _summary(graph: Graph, failures: StandingFailures, node: Node, records: list[Row]) -> Row:
     return {
         **identified(node),
         **ownership(graph, node),
         **governance(records),
         "description": first(records, "description"),
-        "updated_at": format_time(max(times)) if times else None,
+        "updated_at": _updated_at(graph, failures, node),
         "failed_checks": failed_checks(records),
-        **latest_run(graph, node),
+        **run_marks(graph, failures, node),
         **ended(graph, node, records),
     }
 
 
 def _details(graph: Graph, node: Node, records: list[Row]) -> Row:
-    return _summary(graph, node, records) | {
+    return _summary(graph, StandingFailures(graph), node, records) | {
         "details_withheld": graph.reader.grants.level(node.type, node.namespace, node.name) is not Level.DETAILS,
         "kind": first(records, "type"),
         "tags": tags_of(records),

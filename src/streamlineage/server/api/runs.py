@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import HTTPException, Query
 
 from streamlineage.elements.parts import NodeType
+from streamlineage.graph import pipelines
 from streamlineage.graph.runs import newest_runs
 from streamlineage.reading.parsing.times import read_run_id
 from streamlineage.records.decoded import Record, Row
@@ -29,11 +30,12 @@ router = api_router("runs")
 @router.get("/runs", response_model=Runs)
 def runs(
     access: Access,
-    name: NodeName,
+    name: Annotated[str | None, Query(min_length=1, description="A job or dataset. By default, all jobs.")] = None,
     namespace: Namespace = None,
     type: NodeType | None = None,
     state: Annotated[tuple[RunState, ...], Query(description="Only runs in one of these states.")] = (),
     outcome: Annotated[tuple[Outcome, ...], Query(description="Only runs with one of these outcomes.")] = (),
+    members: Annotated[bool, Query(description="Of a pipeline, the runs of its jobs too.")] = False,
     limit: Limit = 50,
     cursor: Cursor = None,
 ) -> Row:
@@ -41,7 +43,11 @@ def runs(
     if before := position_in(cursor, tuple[int, bytes]):
         before = max(NEVER, min(LATEST, before[0])), before[1]
     with access.graph() as graph:
-        found = list(islice(newest_runs(graph, graph.find(name, namespace, type), state, outcome, before), limit + 1))
+        node = None if name is None else pipelines.find_any(graph, name, namespace, type)
+        jobs = pipelines.members(graph, node) if node and members else ()
+        listed = newest_runs(graph, node, state, outcome, before, jobs)
+        wanted = (each for each in listed if node or namespace in (None, each[1]["job"]["namespace"]))
+        found = list(islice(wanted, limit + 1))
     next_cursor = cursor_of(found[limit - 1][0]) if len(found) > limit else None
     return {"items": [run for _, run in found[:limit]], "next_cursor": next_cursor}
 

@@ -57,6 +57,8 @@ class LiveModel:
         self.changes = ChangeLogs()
         self.versions: Counter[Grants] = Counter()
         """Each rises with the changes that those grants may know of."""
+        self.current_at: float | None = None
+        """When it last held all that the topics did, in seconds."""
         self.restarts = 0
         """Rises when what was worked out from earlier answers no longer holds."""
         self.feed = Feed(settings.cluster, self, stuck_after_seconds, stop)
@@ -121,6 +123,7 @@ class LiveModel:
     def mark_current(self, seconds: float) -> None:
         self._writer.mark_current(GRAPH, seconds)
         self._writer.commit()
+        self.current_at = seconds
 
     def _apply_live(self, changes: list[RecordChange], positions: Mapping[Partition, int]) -> None:
         """Commits the batch whole, and then tells the streams how a snapshot after it differs from one before."""

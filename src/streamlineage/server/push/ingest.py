@@ -14,12 +14,13 @@ from fastapi.routing import APIRoute
 
 from streamlineage.access.keys import Caller, Keyring, NotGrantedError, UnknownCallerError
 from streamlineage.kafka.sender import AsyncSender, PushedEvent
+from streamlineage.reading.senders import sender_of
 from streamlineage.records.times import now_micros
 from streamlineage.server.guard import guard_of
 from streamlineage.server.metrics import Metrics, Sample
 from streamlineage.server.push.bodies import Bodies
 from streamlineage.server.push.intake import Intake, StandInTimes
-from streamlineage.server.push.refusals import STATUSES, RefusedError
+from streamlineage.server.push.refusals import STATUSES, RecentRefusals, RefusedError
 from streamlineage.settings import Settings
 
 _INLINE_BYTES = 64 * 1024
@@ -64,6 +65,7 @@ class Ingest(Metrics):
         self._thread = ThreadPoolExecutor(1, "intake")
         self._counts = Counter(dict.fromkeys(("accepted", *STATUSES), 0))
         self._quiet_until: dict[str, float] = {}
+        self.refusals = RecentRefusals()
 
     def samples(self) -> Iterator[Sample]:
         return (("pushed_events_total", (outcome,), count) for outcome, count in self._counts.items())
@@ -102,9 +104,11 @@ class Ingest(Metrics):
                 )
             records = {index: each for index, each in enumerate(judged) if isinstance(each, PushedEvent)}
             refusals = [None if isinstance(each, PushedEvent) else each for each in judged]
-            for index, failure in zip(records, await self._sender.send([*records.values()]), strict=True):
+            sent = [record._replace(pushed_by=request.state.key_name) for record in records.values()]
+            for index, failure in zip(records, await self._sender.send(sent), strict=True):
                 if failure:
-                    refusals[index] = RefusedError("too_large" if failure.too_large else "unavailable", failure.message)
+                    refusal = RefusedError("too_large" if failure.too_large else "unavailable", failure.message)
+                    refusals[index], refusal.sender = refusal, sender_of(records[index].value)
             return refusals
 
     def _admit(self, request: Request) -> Caller:
@@ -114,6 +118,7 @@ class Ingest(Metrics):
             raise RefusedError("forbidden", "a web page may not push to a server without keys")
         try:
             caller = self._keyring.identify(request.headers.get("authorization"))
+            request.state.key_name = caller.key_name
             caller.check_push()
         except UnknownCallerError as problem:
             raise RefusedError("unauthorized", str(problem)) from None
@@ -155,12 +160,13 @@ class Ingest(Metrics):
         return JSONResponse(report, 503, _HEADERS[503]) if retriable else JSONResponse(report)
 
     def _note(self, request: Request, refusal: RefusedError) -> None:
-        """Logs a refusal. Engines seldom show the reply, and a refused event leaves no dead letter."""
+        """Logs a refusal, and keeps it for Health. Engines seldom show the reply, and it leaves no dead letter."""
         self._counts[refusal.outcome] += 1
+        client = request.client.host if request.client else None
+        self.refusals.add(refusal, client, getattr(request.state, "key_name", None), now_micros())
         if (now := time.monotonic()) >= self._quiet_until.get(refusal.outcome, 0):
             self._quiet_until[refusal.outcome] = now + _LOG_SECONDS
-            sender = request.client.host if request.client else "an unknown address"
-            log.warning("refused a push from %s with %d: %s", sender, refusal.status, refusal)
+            log.warning("refused a push from %s with %d: %s", client or "an unknown address", refusal.status, refusal)
 
 
 def _takes(schema: dict[str, Any]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from streamlineage.kafka.sender import PushedEvent
 from streamlineage.reading.events import EventReader
 from streamlineage.reading.problems import CorrectionError, UnreadableError
 from streamlineage.reading.secrets import masked
+from streamlineage.reading.senders import sender_of
 from streamlineage.records.keys import encode_key
 from streamlineage.rules.events.observation import Observation
 from streamlineage.rules.events.signals import Signal
@@ -59,6 +60,11 @@ class Intake:
         return [self._judged(payload, now, may_correct) for payload in _split(body)]
 
     def _judged(self, payload: bytes, now: int, may_correct: bool) -> PushedEvent | RefusedError:
+        if isinstance(judged := self._record_or_refusal(payload, now, may_correct), RefusedError):
+            judged.sender = sender_of(payload)
+        return judged
+
+    def _record_or_refusal(self, payload: bytes, now: int, may_correct: bool) -> PushedEvent | RefusedError:
         try:
             return self._record(payload, now, may_correct)
         except CorrectionError:

@@ -1,5 +1,6 @@
 """The workers' backlog, measured on a timer from Kafka alone."""
 
+import math
 import time
 from collections.abc import Iterator
 from datetime import timedelta
@@ -12,8 +13,11 @@ from streamlineage.kafka.lag import Backlog, count_workers, measure_backlog
 from streamlineage.records.times import format_time
 from streamlineage.server.metrics import Metrics, Sample
 
+_PATIENCE_SECONDS = 12.0
+"""A Kafka that hangs takes much longer to fail a request than one that is gone."""
 
-class _MeasuredBacklog(NamedTuple):
+
+class MeasuredBacklog(NamedTuple):
     backlog: Backlog
     age_seconds: float
     workers: int
@@ -33,18 +37,28 @@ class BacklogWatch(Metrics):
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._last: _MeasuredBacklog | None = None
+        self._last: MeasuredBacklog | None = None
         self._fresh = False
         self._reachable: bool | None = None
+        self._asking_since = math.inf
 
     def measure(self) -> None:
+        self._asking_since = time.monotonic()
         try:
             backlog = measure_backlog(self._cluster)
-            self._last = _MeasuredBacklog(backlog, backlog.age_seconds, count_workers(self._cluster), time.time())
+            self._last = MeasuredBacklog(backlog, backlog.age_seconds, count_workers(self._cluster), time.time())
         except Exception as failure:
             self._fresh, self._reachable = False, not isinstance(failure, KafkaUnavailableError)
             raise
+        finally:
+            self._asking_since = math.inf
         self._fresh = self._reachable = True
+
+    def last(self) -> MeasuredBacklog | None:
+        return self._last
+
+    def is_kafka_down(self) -> bool:
+        return self._reachable is False or time.monotonic() - self._asking_since > _PATIENCE_SECONDS
 
     def samples(self) -> Iterator[Sample]:
         if self._reachable is not None:
@@ -74,6 +88,6 @@ class BacklogWatch(Metrics):
             return {"state": "unknown", "backlog_age_seconds": None}
         return processor_health(self._last.workers, self._last.age_seconds, max_lag)
 
-    def _age_seconds(self, last: _MeasuredBacklog) -> float:
+    def _age_seconds(self, last: MeasuredBacklog) -> float:
         """Returns the backlog's age. It stops growing once measuring fails, as the oldest record may have gone."""
         return last.backlog.age_seconds if self._fresh else last.age_seconds
