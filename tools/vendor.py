@@ -26,8 +26,9 @@ SCRIPTS = {
 }
 ICONS = """
     arrow-left arrow-right badge-check ban check chevron-down circle-check circle-exclamation-point
-    circle-question-mark circle-x clock cog copy crosshair eye-off info key-round layers loader-circle lock log-out
-    maximize minus moon panel-right plug-zap plus route search sun table-2 triangle-exclamation-point x
+    circle-question-mark circle-x clock cog copy crosshair download eye eye-off footprints hourglass info key-round
+    layers lightbulb loader-circle lock log-out maximize minus moon panel-right pencil plug-zap plus route search sun
+    table-2 triangle-exclamation-point x
 """
 
 

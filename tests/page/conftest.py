@@ -7,6 +7,7 @@ from starlette.routing import Mount
 
 from streamlineage.local.company.history import company_events, unusable_event
 from streamlineage.server.app import listen
+from tests.page.answers import Answering
 from tests.page.driving import PATIENCE_MS, Visitor
 from tests.support.browser import running_chromium
 from tests.support.serving import Served
@@ -32,11 +33,11 @@ def user(tab):
 
 @pytest.fixture(scope="package")
 def company(tmp_path_factory, tab):
-    """The address of a server with the demo's graph, which no test changes."""
-    with Served(tmp_path_factory.mktemp("company"), [*company_events(), unusable_event()]) as served:
+    """A server with the demo's graph, which no test changes."""
+    with Answering(tmp_path_factory.mktemp("company"), [*company_events(), unusable_event()]) as served:
         served.service.coverage.measure_those_due()
-        tab.lasting_server = served.listen()
-        yield served.url
+        tab.lasting_servers.add(served.listen())
+        yield served
         tab.page.goto("about:blank")
 
 

@@ -1,5 +1,6 @@
 """A person at the page."""
 
+from contextlib import contextmanager
 from urllib.parse import urlencode
 
 from playwright.sync_api import expect
@@ -13,9 +14,10 @@ class Visitor:
         self.panel = page.get_by_role("complementary", name="Details")
         self.graph = page.get_by_role("application", name="Lineage graph")
         self.results = page.locator(".results .asset-name")
+        self.datasets = self.graph.locator(".dataset .label")
         self.focused = page.locator(":focus")
         self.expects_failed_requests = False
-        self.lasting_server = None
+        self.lasting_servers = set()
         self._problems = []
         self._base = None
         page.on("pageerror", lambda error: self._problems.append(error.stack))
@@ -30,7 +32,7 @@ class Visitor:
 
     def finish(self):
         """The page stays loaded if its server lasts, as loading it is most of a test's time."""
-        if self._base != f"{self.lasting_server}/":
+        if str(self._base).removesuffix("/") not in self.lasting_servers:
             self.page.goto("about:blank")
         problems, self._problems = self._problems, []
         self.expects_failed_requests = False
@@ -59,6 +61,28 @@ class Visitor:
 
     def button(self, name):
         return self.page.get_by_role("button", name=name, exact=True)
+
+    def table(self, name):
+        return self.page.get_by_role("table", name=name)
+
+    def download(self, name):
+        with self.page.expect_download() as download:
+            self.button(f"Download {name} as CSV").click()
+        return download.value.path()
+
+    def sign_in(self, key):
+        self.page.get_by_label("Key").fill(key)
+        self.press("Enter")
+
+    @contextmanager
+    def holding(self, pattern):
+        """Keeps the requests that fit from the server until the block ends."""
+        held = []
+        self.page.route(pattern, lambda route: held.append(route))
+        with self.page.expect_request(pattern):
+            yield
+        # Those that are held go on by themselves.
+        self.page.unroute_all(behavior="ignoreErrors")
 
     def press(self, *keys):
         for key in keys:

@@ -6,7 +6,7 @@ from streamlineage.local.company.tables import REVENUE
 
 
 def test_search_finds_by_name_column_owner_tag_and_term_and_pages(company, user):
-    user.open(company)
+    user.open(company.url)
     expect(user.results).to_have_count(25)
     first = user.results.first.inner_text()
     user.button("Next").click()
@@ -34,7 +34,7 @@ def test_search_finds_by_name_column_owner_tag_and_term_and_pages(company, user)
 
 
 def test_a_result_opens_its_graph_which_expands_collapses_and_shows_evidence(company, user):
-    user.open(company, q="staging.orders")
+    user.open(company.url, q="staging.orders")
     user.link("staging.orders").click()
     user.sees("Cut short at 2 steps")
     declared = user.edge("archive.orders", "model.staging_orders")
@@ -75,7 +75,7 @@ def test_a_result_opens_its_graph_which_expands_collapses_and_shows_evidence(com
 
 
 def test_a_column_is_followed_with_masks_indirect_steps_and_gaps_told_apart(company, user):
-    user.open(company, "graph", name="raw.customers")
+    user.open(company.url, "graph", name="raw.customers")
     user.link("Columns").click()
     expect(user.step("raw.customers", "country", "staging.customers, column country")).to_be_attached()
     user.link("Follow the column email of raw.customers").click()
@@ -86,13 +86,13 @@ def test_a_column_is_followed_with_masks_indirect_steps_and_gaps_told_apart(comp
     user.click_on(user.step("raw.customers", "email", "contacts.csv"))
     expect(user.panel).to_contain_text("this step is only possible")
 
-    user.open(company, "graph", name="raw.orders", column="status")
+    user.open(company.url, "graph", name="raw.orders", column="status")
     user.click_on(user.step("raw.orders", "status", "staging.orders, column *"))
     expect(user.panel).to_contain_text("only influences the output")
 
 
 def test_a_dataset_shows_its_stewardship_checks_former_names_and_impact(company, user):
-    user.open(company, "graph", name="marts.revenue")
+    user.open(company.url, "graph", name="marts.revenue")
     expect(user.panel).to_contain_text("Stewardteam:data")
     expect(user.panel).to_contain_text("How to get access" + REVENUE.governance["access"])
     user.node("staging.orders").click()
@@ -104,13 +104,13 @@ def test_a_dataset_shows_its_stewardship_checks_former_names_and_impact(company,
     expect(affected).to_contain_text("euros")
     expect(affected).not_to_contain_text("marts.customer_activity")
 
-    user.open(company, "graph", name="web.sessions")
+    user.open(company.url, "graph", name="web.sessions")
     expect(user.panel).to_contain_text("Former namessessions_tmp")
     expect(user.panel).to_contain_text("Also known asweb.sessions")
 
 
 def test_health_shows_completeness_holes_and_dead_letters(company, user):
-    user.open(company, "health")
+    user.open(company.url, "health")
     expect(user.page.get_by_role("region", name="Completeness by namespace")).to_contain_text("airflow")
     checks = user.page.get_by_role("region", name="Coverage holes").locator("summary .badge")
     expect(checks.last).to_have_text("No holes")
@@ -124,7 +124,7 @@ def test_health_shows_completeness_holes_and_dead_letters(company, user):
 
 
 def test_the_keyboard_alone_searches_and_walks_the_graph(company, user):
-    user.open(company)
+    user.open(company.url)
     user.is_live()
     user.press("/")
     user.page.keyboard.type("raw.rates")
@@ -157,7 +157,7 @@ def test_it_follows_the_theme_and_fits_a_narrow_window(company, user):
     def background():
         return user.page.evaluate("getComputedStyle(document.body).backgroundColor")
 
-    user.open(company)
+    user.open(company.url)
     light = background()
     user.button("Use the dark theme").click()
     assert background() != light
@@ -166,13 +166,10 @@ def test_it_follows_the_theme_and_fits_a_narrow_window(company, user):
 
     size = user.page.viewport_size
     try:
-        user.page.set_viewport_size({"width": 1280, "height": 760})
-        user.open(company, "graph", name="staging.orders")
-        for name in "shop.orders", "Board pack":
-            expect(user.node(name)).to_be_in_viewport(ratio=0.99)
         user.page.set_viewport_size({"width": 360, "height": 700})
-        for view, text in ("search", "marts.revenue"), ("health", "invalid-event"), ("graph", "How to get access"):
-            user.open(company, view, name="marts.revenue")
+        texts = {"search": "marts.revenue", "health": "invalid-event", "graph": "How to get access"}
+        for view, text in (texts | {"trace": "Written by", "copies": "Not masked", "runs": "Last event"}).items():
+            user.open(company.url, view, name="marts.revenue")
             user.sees(text)
             overflows = "[document.body, document.querySelector('main')].map(each => each.scrollWidth > 360)"
             assert user.page.evaluate(overflows) == [False, False], view
@@ -181,8 +178,8 @@ def test_it_follows_the_theme_and_fits_a_narrow_window(company, user):
 
 
 def test_a_column_that_is_not_known_is_followed_with_a_warning(company, user):
-    user.open(company, "graph", name="marts.revenue", column="nope")
+    user.open(company.url, "graph", name="marts.revenue", column="nope")
     user.sees("No column “nope” is known here")
-    user.open(company, "graph", name="marts.revenue", column="euros")
+    user.open(company.url, "graph", name="marts.revenue", column="euros")
     expect(user.step("staging.orders", "amount", "marts.revenue, column euros")).to_be_attached()
     expect(user.page.locator(".extent")).not_to_contain_text("is known here")

@@ -1,21 +1,30 @@
 // Finds out who the user is, and shows the view that the address names.
 import { key, refusals } from "./core/api.js";
-import { connection, followChanges } from "./core/live.js";
+import { followChanges } from "./core/live.js";
 import { useLoaded } from "./core/loading.js";
+import { useKeptPlace } from "./core/place.js";
 import { route } from "./core/route.js";
 import { useStore } from "./core/store.js";
 import { html, render, useEffect, useErrorBoundary, useRef } from "./core/ui.js";
 import { GraphView } from "./graph/view.js";
-import { Banner, Header } from "./parts/header.js";
+import { Banner } from "./parts/freshness.js";
+import { Header } from "./parts/header.js";
 import { State, Trouble, Waiting } from "./parts/states.js";
+import { Copies } from "./views/copies.js";
 import { Health } from "./views/health.js";
+import { AllRuns, IncompleteRuns } from "./views/runs.js";
 import { Search } from "./views/search.js";
 import { SignIn } from "./views/sign-in.js";
+import { Trace } from "./views/trace.js";
 
 const VIEWS = new Map([
   ["search", Search],
   ["graph", GraphView],
+  ["runs", AllRuns],
+  ["trace", Trace],
+  ["copies", Copies],
   ["health", Health],
+  ["incomplete", IncompleteRuns],
 ]);
 
 function App() {
@@ -27,7 +36,6 @@ function App() {
   const reading = Boolean(me?.may_read);
   useEffect(() => (reading ? followChanges() : undefined), [reading, secret]);
   useEffect(() => refusals.set(0), [secret]);
-  const state = useStore(connection);
 
   // After following a link, the keyboard goes on from the new view.
   const main = useRef();
@@ -36,8 +44,9 @@ function App() {
   useEffect(() => {
     if (!first.current && document.activeElement === document.body) main.current.focus();
     first.current = false;
-    main.current.scrollTop = 0;
+    if (!history.state?.top) main.current.scrollTop = 0;
   }, [place]);
+  useKeptPlace(main, params);
 
   function content() {
     if (reading) return html`<${Guarded} key=${view} view=${view} params=${params} me=${me} />`;
@@ -46,8 +55,8 @@ function App() {
   }
   return html`
     <button type="button" class="button skip" onClick=${() => main.current.focus()}>Skip to the content</button>
-    <${Header} me=${me} view=${view} params=${params} state=${state} />
-    <${Banner} state=${reading && state} />
+    <${Header} me=${me} view=${view} params=${params} />
+    <${Banner} shown=${reading} />
     <main ref=${main} tabindex="-1">${content()}</main>
   `;
 }

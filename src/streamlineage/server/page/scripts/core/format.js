@@ -48,3 +48,12 @@ export const words = (identifier) =>
   identifier[0].toUpperCase() + identifier.slice(1).toLowerCase().replace(/[_-]/g, " ");
 
 export const tagText = ({ key, value }) => (!value || value === "true" ? key : `${key}=${value}`);
+
+const PLAINER = { ø: "o", ł: "l", đ: "d", ı: "i", æ: "ae", œ: "oe", ß: "ss" };
+
+/** Without letter case or accents, as the server's search compares text. */
+export const folded = (text) =>
+  text
+    .normalize("NFKD")
+    .toLowerCase()
+    .replace(/[\u0300-\u036f]|[øłđıæœß]/g, (letter) => PLAINER[letter] ?? "");

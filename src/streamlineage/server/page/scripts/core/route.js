@@ -29,6 +29,8 @@ export function linkWith(changes) {
 
 export const linkToNode = ({ type, namespace, name }, more = {}) => linkTo("graph", { type, namespace, name, ...more });
 
+export const linkToRun = (job, run) => linkToNode({ ...job, type: "job" }, { tab: "runs", run });
+
 export function go(link, { replace = false } = {}) {
   if (link === location.hash) return;
   history[replace ? "replaceState" : "pushState"](null, "", link);

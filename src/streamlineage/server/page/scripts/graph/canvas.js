@@ -1,4 +1,5 @@
 // Draws a scene, and keeps the viewport and the focus while the scene changes.
+import { Store } from "../core/store.js";
 import { html, useLayoutEffect, useMemo, useRef, useState } from "../core/ui.js";
 import { IconButton } from "../parts/widgets.js";
 import { Edge } from "./edges.js";
@@ -6,6 +7,7 @@ import { KEYS_HELP, pressed } from "./keys.js";
 import { arrange, gapsFor, measure, pathOf, shapeOf } from "./layout.js";
 import { Arrowheads } from "./looks.js";
 import { GraphNode } from "./nodes.js";
+import { OverviewMap } from "./overview-map.js";
 import { Viewport } from "./viewport.js";
 
 const byId = (one, other) => (one.id < other.id ? -1 : 1);
@@ -15,8 +17,9 @@ const placeOf = (target) => ({
 });
 
 /** The view is fitted afresh when `framing` changes, and at no other time. `opened` counts the expanded sides. */
-export function Canvas({ scene, selected, columns, framing, opened }) {
+export function Canvas({ scene, selected, columns, framing, opened, children }) {
   const [frame, world, viewport] = [useRef(), useRef(), useRef()];
+  const seen = useMemo(() => new Store(), []);
   const [focused, setFocused] = useState({});
   const [hovered, setHovered] = useState({});
   // Sorted, so that the layout is the same each time, and no element is moved and loses the focus.
@@ -35,8 +38,8 @@ export function Canvas({ scene, selected, columns, framing, opened }) {
   const focus = (id) => elementOf(id).querySelector(".face").focus({ preventScroll: true });
   const fit = (around) => viewport.current.fit([...placed.centres.values()], around);
   useLayoutEffect(() => {
-    viewport.current ??= new Viewport(frame.current, world.current);
-    fit(placed.centres.get(scene.start));
+    viewport.current ??= new Viewport(frame.current, world.current, seen);
+    fit(placed.centres.get(scene.start) ?? placed.centres.get(scene.nodes[0].id));
   }, [framing]);
   // What the user has just opened is brought into view. What an event adds is not.
   const before = useRef();
@@ -124,6 +127,7 @@ export function Canvas({ scene, selected, columns, framing, opened }) {
           </svg>
         </div>
       </div>
+      <div class="stage-notes">${children}</div>
       <ul id="graph-keys" class="keys-help">
         ${KEYS_HELP.map(
           ([keys, deed]) => html`
@@ -133,6 +137,7 @@ export function Canvas({ scene, selected, columns, framing, opened }) {
           `,
         )}
       </ul>
+      <${OverviewMap} nodes=${nodes} centres=${placed.centres} start=${scene.start} seen=${seen} onMove=${(x, y) => viewport.current.centreOn(x, y)} />
       <div class="zoom card">
         <${IconButton} icon="plus" label="Zoom in" onClick=${() => viewport.current.zoomBy(1.25)} />
         <${IconButton} icon="minus" label="Zoom out" onClick=${() => viewport.current.zoomBy(0.8)} />

@@ -9,7 +9,8 @@ function lookOf({ gap, inferred, masked, transformation }) {
   if (gap) return "gap";
   if (inferred) return "inferred";
   if (masked) return "masked";
-  return { DIRECT: "direct", INDIRECT: "indirect" }[transformation] ?? "unreported";
+  if (transformation === "INDIRECT") return "indirect";
+  return masked === false ? "direct" : "unreported";
 }
 
 export function withColumns(scene, walks, { column, unfolded }) {
@@ -97,7 +98,7 @@ function handlesOf(node, edges, passed) {
     const beyond = edges
       .filter((edge) => edge[near] === node.id)
       .map((edge) => passed.get(edge[far])?.handles[direction]);
-    const sides = [handles[direction], ...beyond].filter((handle) => handle?.hidden);
+    const sides = [handles[direction], ...beyond].filter((handle) => handle?.hidden && !handle.apart);
     const hidden = sides.reduce((sum, handle) => sum + handle.hidden, 0);
     if (hidden)
       handles[direction] = { key: sideKey(node.id, direction), hidden, reopens: sides.map((handle) => handle.key) };

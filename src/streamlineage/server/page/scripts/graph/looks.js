@@ -8,7 +8,7 @@ export const LOOKS = {
   inferred: {
     label: "Inferred",
     tone: "warn",
-    icon: "circle-question-mark",
+    icon: "lightbulb",
     meaning: "Nothing reports this. It is a guess, and so is every path through it.",
   },
   stale: {
@@ -23,7 +23,11 @@ export const LOOKS = {
     icon: "circle-exclamation-point",
     meaning: "Its run reported both success and failure.",
   },
-  direct: { label: "Direct", tone: "info", meaning: "The value flows into the output column." },
+  direct: {
+    label: "Not masked",
+    tone: "info",
+    meaning: "The value flows on, and the job reports that it does not mask it.",
+  },
   masked: {
     label: "Masked",
     tone: "masked",
@@ -36,9 +40,9 @@ export const LOOKS = {
     meaning: "The value only influences the output, as in a filter or a join.",
   },
   unreported: {
-    label: "Kind unknown",
+    label: "Masking unknown",
     tone: "",
-    meaning: "The job reports this step, but not what it does to the value.",
+    meaning: "The job reports this step, but not whether it masks the value.",
   },
   gap: {
     label: "Gap",
@@ -86,7 +90,7 @@ export function Token({ look, at: [x, y] }) {
 
 export function Legend({ edges, columns }) {
   const usual = columns
-    ? ["direct", "masked", "indirect", "gap"]
+    ? ["direct", "masked", "unreported", "indirect", "gap"]
     : ["observed", "declared", "inferred", "stale", "conflicting"];
   const looks = new Set([...usual, ...edges.map((edge) => edge.look).filter((look) => look in LOOKS)]);
   return html`

@@ -19,7 +19,7 @@ export function GraphNode({ node, at, start, selection, active }) {
     width: `${node.width}px`,
     height: `${node.height}px`,
   };
-  const fate = [node.dropped && "dropped", hasFailed(node) && "failed"];
+  const fate = [node.dropped && "dropped", hasFailed(node) && "failed", node.apart && "apart"];
   const names = classes("node", node.type, start && "start", selected && "selected", ...fate);
   return html`
     <div class=${names} style=${style} data-id=${node.id}>
@@ -54,6 +54,7 @@ function describe(node) {
 
 const marksOn = (node) => [
   ...marksOf(node),
+  ...(node.apart ? [["", "ban", "Unrelated: it only shares a job with the focus"]] : []),
   ...(node.doubted ? [["warn", "circle-question-mark", "Possibly involved: the column lineage does not say"]] : []),
 ];
 
@@ -93,12 +94,12 @@ const FACES = {
 function Handle({ node, direction, tabindex }) {
   const handle = node.handles[direction];
   const label = handle.hidden
-    ? `Show ${number(handle.hidden)} more ${direction} of ${node.name}`
+    ? `Show ${number(handle.hidden)} more ${direction} of ${node.name}${handle.apart ? ", unrelated to the focus" : ""}`
     : `Hide what is ${direction} of ${node.name}`;
   return html`
     <button
       type="button"
-      class=${classes("handle", direction, !handle.hidden && "open")}
+      class=${classes("handle", direction, !handle.hidden && "open", handle.apart && "apart")}
       tabindex=${tabindex}
       aria-label=${label}
       aria-expanded=${!handle.hidden}
@@ -114,19 +115,25 @@ function Handle({ node, direction, tabindex }) {
   `;
 }
 
-/** What has become of a followed column by the time it is here: [look, text]. */
+const MASKINGS = {
+  masked: ["masked", "masked", "eye-off"],
+  clear: ["direct", "clear", "eye"],
+  unknown: ["gap", "masked?", null, "masking unknown"],
+};
+
+/** How a column on a followed one's way holds the value: [look, note, icon, the note in full]. */
 function fateOf({ fate }) {
-  if (fate?.may_be_affected) return ["gap", "possibly"];
-  if (fate?.confidence === "inferred") return ["inferred", "inferred"];
-  if (fate?.masked) return ["masked", "masked"];
-  return fate?.transformation === "INDIRECT" ? ["indirect", "indirect"] : null;
+  if (!fate) return null;
+  if (fate.may_be_affected) return ["gap", "possibly"];
+  if (fate.confidence === "inferred") return ["inferred", "inferred"];
+  return fate.transformation === "INDIRECT" ? ["indirect", "indirect"] : MASKINGS[fate.masking];
 }
 
 const Rows = ({ node, selection, tabindex }) => html`
   ${node.rows.map((row) => {
-    const [look, note] = fateOf(row) ?? [null, row.type?.replace(/\s*[(<].*/s, "")];
+    const [look, note, icon, told = note] = fateOf(row) ?? [null, row.type?.replace(/\s*[(<].*/s, "")];
     const names = classes("row", row.chosen && "chosen", row.aside && "aside");
-    const noted = html`<small class=${look && `fate look-${look}`}>${note}</small>`;
+    const noted = html`<small class=${look && `fate look-${look}`}>${icon && html`<${Icon} name=${icon} />`}${note}</small>`;
     if (row.name === "*")
       return html`
         <span key="*" class=${names} data-column="*">
@@ -134,7 +141,7 @@ const Rows = ({ node, selection, tabindex }) => html`
           ${noted}
         </span>
       `;
-    const label = `Follow the column ${row.name} of ${node.name}${look ? `, ${note}` : ""}`;
+    const label = `Follow the column ${row.name} of ${node.name}${look ? `, ${told}` : ""}`;
     return html`
       <a
         key=${row.name}
@@ -172,7 +179,7 @@ const Rows = ({ node, selection, tabindex }) => html`
         <span class="unseen">Written by </span>
         <bdi>${label}</bdi>
         ${hasFailed(job) && html`<small class="fate look-conflicting">failed</small>`}
-        ${job.latest_run_state === "ABORT" && html`<small class="fate look-stale">aborted</small>`}
+        ${job.failure?.state === "ABORT" && html`<small class="fate look-stale">aborted</small>`}
         ${edge.look !== "observed" && html`<small class="fate look-${edge.look}">${edge.look}</small>`}
       </a>
     `,

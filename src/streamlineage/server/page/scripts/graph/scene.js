@@ -6,8 +6,9 @@ const ENDS = { upstream: ["target", "source"], downstream: ["source", "target"] 
 export const edgeId = (source, target) => `${source}>${target}`;
 
 /**
- * Gives {start, known, nodes, edges}. A node has `handles` by direction: {key, hidden} to expand, or {key} to collapse.
+ * Gives {start, members, known, nodes, edges}. A node has `handles` by direction: {key, hidden} to expand, or {key} to collapse.
  * A hub's neighbours are one node of the type "fold". While a column is followed, nothing expands.
+ * A pipeline is drawn as its jobs, of which there are `members`.
  */
 export function buildScene(walks, collapsed, following) {
   const known = new Map(walks.toReversed().flatMap(({ reply }) => reply.nodes.map((node) => [node.id, node])));
@@ -25,7 +26,15 @@ export function buildScene(walks, collapsed, following) {
     (key) => key,
   );
   const folded = new Set(walks.flatMap(foldedSides));
-  const nodes = [...shown].map((id) => ({ ...known.get(id), handles: {} }));
+  const { start, member_count: members } = walks[0].reply;
+  const related = reach(
+    routes.filter((_, index) => !isApart(known, walks[index].key)),
+    shut,
+  );
+  const isDrawn = (id) => id !== start || !members || DIRECTIONS.some((each) => drawn.has(sideKey(id, each)));
+  const nodes = [...shown]
+    .filter(isDrawn)
+    .map((id) => ({ ...known.get(id), apart: !following && !related.has(id), handles: {} }));
 
   for (const node of [...nodes]) {
     for (const direction of DIRECTIONS) {
@@ -38,12 +47,18 @@ export function buildScene(walks, collapsed, following) {
         edges.push({ id: `fold ${key}`, look: "fold", [near]: node.id, [far]: key });
       }
       if (following) continue;
-      if (hidden > 0 && !isFolded) node.handles[direction] = { key, hidden };
+      if (hidden > 0 && !isFolded) node.handles[direction] = { key, hidden, apart: isApart(known, key) };
       else if (isFolded || (drawn.has(key) && reach(routes, new Set([...shut, key])).size < shown.size))
         node.handles[direction] = { key };
     }
   }
-  return { start: walks[0].reply.start, known, nodes, edges };
+  return { start, members, known, nodes, edges };
+}
+
+/** Whether the server went through a job and left out the rest of this side, as with a mapped task's other copies. */
+function isApart(known, key) {
+  const [direction, node] = [DIRECTIONS.find((each) => key?.startsWith(sideKey("", each))), known.get(key?.slice(1))];
+  return node?.type === "job" && node.side === direction && node[direction].more > 0 && !node[direction].cut;
 }
 
 /** Hubs, and a side that was opened and still did not fit. */
@@ -56,18 +71,18 @@ function foldedSides({ key, reply }) {
 
 function routeOf({ directions, reply }) {
   const ways = directions.map((direction) => [direction, Map.groupBy(reply.edges, (edge) => edge[ENDS[direction][0]])]);
-  return { start: reply.start, ways };
+  return { start: reply.start, starts: reply.nodes.filter(({ depth }) => depth === 0).map(({ id }) => id), ways };
 }
 
 /** The nodes that the walks come to without passing a side that is shut. */
 function reach(routes, shut) {
   const shown = new Set([routes[0].start]);
   const waiting = new Set(routes);
-  const next = () => [...waiting].find(({ start }) => shown.has(start));
-  for (let route = next(); route; route = next()) {
+  const ready = () => [...waiting].find(({ start }) => shown.has(start));
+  for (let route = ready(); route; route = ready()) {
     waiting.delete(route);
     for (const [direction, exits] of route.ways) {
-      const seen = new Set([route.start]);
+      const seen = new Set(route.starts);
       for (const id of seen) {
         shown.add(id);
         if (shut.has(sideKey(id, direction))) continue;

@@ -6,8 +6,8 @@ import { classes, html, useMemo } from "../core/ui.js";
 import { Panel } from "../panel/panel.js";
 import { Icon, Kind } from "../parts/icon.js";
 import { Trouble, Waiting } from "../parts/states.js";
-import { Choice, IconButton, useTitle } from "../parts/widgets.js";
-import { readAddress, STEPS } from "./address.js";
+import { Choice, IconButton, Notice, useTitle } from "../parts/widgets.js";
+import { linkSelecting, readAddress, STEPS } from "./address.js";
 import { Canvas } from "./canvas.js";
 import { withColumns } from "./columns.js";
 import { Legend } from "./looks.js";
@@ -18,10 +18,9 @@ import { DIRECTIONS, loadWalks } from "./walks.js";
 export function GraphView({ params, me }) {
   const asked = readAddress(params);
   useTitle(asked.start.name ?? "Graph");
-  const { data, error, loading } = useLoaded(JSON.stringify(asked), async (get) => ({
-    ...asked,
-    walks: await loadWalks(get, asked),
-  }));
+  // The last picture stays, dimmed and under its own title, until the next one has come.
+  const load = async (get) => ({ ...asked, walks: await loadWalks(get, asked) });
+  const { data, error, loading } = useLoaded(JSON.stringify(asked), load, { subject: "graph" });
   const [collapsed, unfolded] = [params.getAll("shut"), params.getAll("whole")];
   const scene = useMemo(() => {
     const tables = data && buildScene(data.walks, collapsed, Boolean(data.column));
@@ -36,14 +35,16 @@ export function GraphView({ params, me }) {
   const framing = JSON.stringify([scene.start, data.columns, data.column, data.steps]);
   return html`
     <div class=${classes("explorer", panel && "with-panel")} aria-busy=${loading}>
-      <${Toolbar} start=${scene.known.get(scene.start)} asked=${asked} panel=${panel} />
+      <${Toolbar} scene=${scene} asked=${{ ...asked, column: data.column }} panel=${panel} />
       <${Canvas}
         scene=${scene}
         selected=${selected}
         columns=${data.columns}
         framing=${framing}
         opened=${data.opened.length}
-      />
+      >
+        ${data.column && html`<${Stops} scene=${scene} column=${data.column} />`}
+      <//>
       <footer class="graph-foot">
         <${Legend} edges=${scene.edges} columns=${data.columns} />
         <${Extent} scene=${scene} data=${data} me=${me} />
@@ -65,7 +66,8 @@ export function GraphView({ params, me }) {
   `;
 }
 
-function Toolbar({ start, asked: { columns, column, steps }, panel }) {
+function Toolbar({ scene, asked: { columns, column, steps }, panel }) {
+  const start = scene.known.get(scene.start);
   const modes = [
     ["Tables", linkWith({ columns: null, column: null, select: null }), !columns],
     ["Columns", linkWith({ columns: 1, column: null, select: null }), columns],
@@ -96,6 +98,7 @@ function Toolbar({ start, asked: { columns, column, steps }, panel }) {
         <${Choice} label="Level of detail" of=${modes} />
         <select
           aria-label="Depth"
+          hidden=${scene.members > 0}
           value=${steps}
           onChange=${({ target }) => go(linkWith({ steps: target.value, shut: null }))}
         >
@@ -109,6 +112,28 @@ function Toolbar({ start, asked: { columns, column, steps }, panel }) {
       </div>
     </header>
   `;
+}
+
+/** Where a followed column goes on, and the picture does not. */
+function Stops({ scene, column }) {
+  return DIRECTIONS.map((direction) => {
+    const stops = [...scene.known.values()].filter((node) => ["fold", "limit"].includes(node[direction].cut));
+    if (!stops.length) return null;
+    const names =
+      stops
+        .slice(0, 3)
+        .map(({ name }) => name)
+        .join(", ") + (stops.length > 3 ? " and others" : "");
+    const rest =
+      direction === "downstream"
+        ? html`<a href=${linkSelecting(null, { tab: "impact" })}>List all that it reaches</a>`
+        : html`<code>streamlineage upstream --column</code> lists all.`;
+    return html`
+      <${Notice} tone="warn" icon="triangle-exclamation-point">
+        <strong>${column} goes on ${direction} of ${names}</strong>, through more than can be drawn. ${rest}
+      <//>
+    `;
+  });
 }
 
 /** How much is drawn, and whether there is more. */

@@ -1,15 +1,28 @@
 // Panning and zooming. Nothing here runs when the graph changes, so the view stays where the user left it.
 const MARGIN = 28;
 const SMALLEST = 0.03;
-const LEGIBLE = 0.72;
+const LEGIBLE = 0.9;
 /** Slightly smaller text is better than a graph that just fails to fit. */
-const BEARABLE = 0.62;
+const BEARABLE = 0.8;
+
+export const boundsOf = (boxes) => ({
+  left: d3.min(boxes, ({ x, width }) => x - width / 2),
+  right: d3.max(boxes, ({ x, width }) => x + width / 2),
+  top: d3.min(boxes, ({ y, height }) => y - height / 2),
+  bottom: d3.max(boxes, ({ y, height }) => y + height / 2),
+});
 
 export class Viewport {
   #frame;
   #zoom;
 
-  constructor(frame, world) {
+  /** `seen` is a store, which is kept at the rectangle of the world that is in view. */
+  constructor(frame, world, seen) {
+    const measure = () => {
+      const { x, y, k } = d3.zoomTransform(frame);
+      seen.set({ left: -x / k, top: -y / k, right: (frame.clientWidth - x) / k, bottom: (frame.clientHeight - y) / k });
+    };
+    new ResizeObserver(measure).observe(frame);
     this.#frame = d3.select(frame);
     this.#zoom = d3
       .zoom()
@@ -18,6 +31,7 @@ export class Viewport {
       .on("zoom", ({ transform: { x, y, k } }) => {
         world.style.transform = `translate(${x}px, ${y}px) scale(${k})`;
         frame.style.backgroundPosition = `${x}px ${y}px`;
+        measure();
       });
     this.#frame.call(this.#zoom).on("dblclick.zoom", null);
   }
@@ -31,14 +45,14 @@ export class Viewport {
     this.#frame.call(this.#zoom.translateBy, x / k, y / k);
   }
 
+  centreOn(x, y) {
+    this.#frame.call(this.#zoom.translateTo, x, y);
+  }
+
   /** Shows all the boxes. With `around`, it stays legible, and shows as much around that one as it can. */
   fit(boxes, around) {
     const { width, height } = this.#frame.node().getBoundingClientRect();
-    const span = (axis, size) => [
-      d3.min(boxes, (box) => box[axis] - box[size] / 2),
-      d3.max(boxes, (box) => box[axis] + box[size] / 2),
-    ];
-    const [[left, right], [top, bottom]] = [span("x", "width"), span("y", "height")];
+    const { left, right, top, bottom } = boundsOf(boxes);
     const whole = Math.min(1.1, (width - 2 * MARGIN) / (right - left), (height - 2 * MARGIN) / (bottom - top));
     const k = Math.max(whole, around && whole < BEARABLE ? LEGIBLE : SMALLEST);
     const centre = (low, high, room, wanted) => {

@@ -10,10 +10,10 @@ const edgesFor = (type, steps) => 2 * steps - (type === "job" ? 1 : 0);
 
 export async function loadWalks(get, { start, steps, columns, column, opened }) {
   const extras = { columns, column, run_states: true };
-  const ask = ({ type, namespace, name, until }, direction, steps) =>
-    get("lineage", { type, namespace, name, until, direction, depth: edgesFor(type, steps), ...extras });
-  let first = await ask(start, "both", steps);
-  if (!start.type && first.nodes[0].type === "job") first = await ask(first.nodes[0], "both", steps);
+  const ask = ({ type, namespace, name, until }, direction, steps, members) =>
+    get("lineage", { type, namespace, name, until, direction, depth: edgesFor(type, steps), members, ...extras });
+  let first = await ask(start, "both", steps, true);
+  if (!start.type && first.nodes[0].type === "job") first = await ask(first.nodes[0], "both", steps, true);
   const walks = [{ directions: DIRECTIONS, reply: first }];
   const wanted = new Set(column ? [] : opened);
   // A side can be asked for only once an earlier walk has brought its node.

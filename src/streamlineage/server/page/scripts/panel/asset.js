@@ -9,6 +9,7 @@ import { Marks } from "../parts/marks.js";
 import { Loaded } from "../parts/states.js";
 import { Choice, Notice, When } from "../parts/widgets.js";
 import { Impact } from "./impact.js";
+import { Members } from "./members.js";
 import { Overview } from "./overview.js";
 import { Head } from "./parts.js";
 import { RunDetails } from "./run.js";
@@ -18,6 +19,7 @@ import { Schema } from "./schema.js";
 const TABS = {
   dataset: { overview: Overview, schema: Schema, runs: Runs, impact: Impact },
   job: { overview: Overview, runs: Runs },
+  pipeline: { overview: Overview, jobs: Members, runs: Runs },
 };
 
 export function AssetPanel({ node, scene, params, column, me }) {
@@ -47,7 +49,7 @@ export function AssetPanel({ node, scene, params, column, me }) {
       </div>
     `;
   }
-  const tabs = TABS[node.type];
+  const tabs = TABS[scene.members && node.id === scene.start ? "pipeline" : node.type];
   const tab = Object.hasOwn(tabs, params.get("tab")) ? params.get("tab") : "overview";
   const links = Object.keys(tabs).map((name) => [words(name), linkInPanel({ tab: name }), name === tab]);
   return html`

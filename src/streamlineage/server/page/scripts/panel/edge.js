@@ -25,8 +25,7 @@ export function EdgePanel({ edge, known }) {
   const [source, target] = [known.get(edge.source), known.get(edge.target)];
   const [job, dataset] = edge.kind === "read" ? [target, source] : [source, target];
   const { tone, icon, meaning } = LOOKS[edge.look];
-  const renamed =
-    !edge.bridged && (edge.dataset.name !== dataset.name || edge.dataset.namespace !== dataset.namespace);
+  const renamed = !edge.bridged && (edge.dataset.name !== dataset.name || edge.dataset.namespace !== dataset.namespace);
   const under = edge.bridged ? "Through collapsed nodes: this is the last step" : `The job ${edge.kind}s the dataset`;
   return html`
     <${Verdict} edge=${edge} title="${words(edge.kind)} edge" under=${under} />
@@ -39,7 +38,7 @@ export function EdgePanel({ edge, known }) {
         edge.look !== "observed" &&
         html`
           <${Notice} tone=${tone} icon=${icon}>
-            ${edge.look === "stale" ? `${sentence(edge.reason)} The edge may be gone.` : meaning}
+            ${["stale", "inferred"].includes(edge.look) && html`<strong>${sentence(edge.reason)}</strong>${" "}`}${meaning}
           <//>
         `
       }
@@ -54,7 +53,7 @@ export function EdgePanel({ edge, known }) {
         edge.declared.length > 0 &&
         html`
           <${Section} title="Declared by">
-            ${edge.declared.map((declaration) => html`<${Facts} of=${declaredFacts(declaration)} />`)}
+            ${edge.declared.map((declaration) => html`<${Facts} of=${declaredFacts(declaration, edge)} />`)}
           <//>
         `
       }
@@ -64,9 +63,9 @@ export function EdgePanel({ edge, known }) {
 
 const fedBy = (reads) => reads && (reads.map(({ name }) => name).join(", ") || "Nothing");
 
-const declaredFacts = ({ method, event_time: time, fed_by: reads, reason }) => [
+const declaredFacts = ({ method, event_time: time, fed_by: reads, reason }, edge) => [
   [method, html`<${When} time=${time} />`],
-  ["Reason", reason && sentence(reason)],
+  ["Reason", edge.look !== "inferred" && reason && sentence(reason)],
   ["Fed by", fedBy(reads)],
 ];
 
@@ -107,7 +106,10 @@ export function StepPanel({ edge, known }) {
   const facts = [
     ["Transformation", edge.transformation && words(edge.transformation)],
     ["Masked", edge.masked === null ? "Not reported" : edge.masked ? "Yes" : "No"],
-    ["Evidence", known.has(edge.job) && html`<a href=${linkSelecting(edgeId(edge.job, edge.target))}>The job's write</a>`],
+    [
+      "Evidence",
+      known.has(edge.job) && html`<a href=${linkSelecting(edgeId(edge.job, edge.target))}>The job's write</a>`,
+    ],
   ];
   return html`
     <${Verdict} edge=${edge} title="Column step" under="From a column, through a job, to a column" />

@@ -1,21 +1,19 @@
 // A hub's neighbours, as a list that can be filtered.
 import { count } from "../core/format.js";
-import { useApi } from "../core/loading.js";
 import { linkToNode, linkWith } from "../core/route.js";
 import { html } from "../core/ui.js";
 import { LOOKS } from "../graph/looks.js";
 import { FilterInput } from "../parts/filter.js";
 import { Marks } from "../parts/marks.js";
-import { pageOf, Pager } from "../parts/pager.js";
-import { Loaded } from "../parts/states.js";
+import { Listing } from "../parts/pager.js";
 import { Asset, Badge } from "../parts/widgets.js";
 import { Head } from "./parts.js";
 
 export function FoldPanel({ fold: { of, direction }, params }) {
-  const [page, q] = [pageOf("page", 25), params.get("filter") ?? ""];
+  const q = params.get("filter") ?? "";
   const { type, namespace, name, until } = of;
   const title = count(of[direction].total, type === "job" ? "dataset" : "job");
-  const query = { type, namespace, name, until, direction, q, run_states: true, ...page.query };
+  const query = { type, namespace, name, until, direction, q, run_states: true };
   return html`
     <${Head} icon="layers" title=${title} under="Directly ${direction} of ${name}" />
     <div class="panel-body">
@@ -25,17 +23,14 @@ export function FoldPanel({ fold: { of, direction }, params }) {
         value=${q}
         linkFor=${(filter) => linkWith({ filter, page: null })}
       />
-      <${Loaded} from=${useApi("neighbours", query)}>
-        ${(reply, loading) => html`
+      <${Listing} name="neighbours" path="neighbours" query=${query}>
+        ${(reply) => html`
           <p class="muted" role="status">
             ${q ? count(reply.total, "match", "matches") : "Too many to draw. Choose one to go to it."}
           </p>
-          <div>
-            <ul class="list" aria-label="Neighbours">
-              ${reply.items.map((each) => html`<${Neighbour} key=${each.node.id} ...${each} />`)}
-            </ul>
-            <${Pager} page=${page} reply=${reply} loading=${loading} />
-          </div>
+          <ul class="list" aria-label="Neighbours">
+            ${reply.items.map((each) => html`<${Neighbour} key=${each.node.id} ...${each} />`)}
+          </ul>
         `}
       <//>
     </div>

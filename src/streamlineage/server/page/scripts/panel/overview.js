@@ -1,9 +1,9 @@
 // What a dataset or job is, who looks after it, and how it fares.
 import { count, tagText } from "../core/format.js";
-import { linkTo, linkToNode } from "../core/route.js";
+import { linkTo, linkToNode, linkToRun } from "../core/route.js";
 import { html } from "../core/ui.js";
 import { Icon } from "../parts/icon.js";
-import { Owners } from "../parts/marks.js";
+import { failureText, hasFailed, Owners } from "../parts/marks.js";
 import { Ago, Facts, Notice, When } from "../parts/widgets.js";
 import { code, Section } from "./parts.js";
 import { LatestRuns } from "./runs.js";
@@ -24,13 +24,15 @@ export function Overview({ asset, me }) {
   const facts = [
     [
       asset.type === "job" ? "Last evidence" : "Updated",
-      asset.updated_at ? html`<${When} time=${asset.updated_at} />` : html`<span class="muted">Not on record</span>`,
+      asset.updated_at
+        ? html`<${When} time=${asset.updated_at} />`
+        : html`<span class="muted">No run${me.restricted && " that your key can see"} is known to have ${asset.type === "job" ? "moved data" : "written it"}</span>`,
     ],
     [
       "Owner",
       asset.owners.length
         ? html`
-            <${Owners} names=${asset.owners} inherited=${inherited} /> <span class="muted">${inherited}</span>
+            <${Owners} names=${asset.owners} /> <span class="muted">${inherited}</span>
           `
         : html`<span class="muted">Nobody is named</span>`,
     ],
@@ -39,8 +41,13 @@ export function Overview({ asset, me }) {
     ["Terms", row(searchLinks(asset.terms, "q", "info"))],
     ["Tags", row(searchLinks(plainTags(asset.tags, null).map(tagText), "tag"))],
     ["Namespace", html`<a href=${linkTo("search", { namespace: asset.namespace })}>${asset.namespace}</a>`],
-    [one, seen(asset.upstream_count)],
-    [two, seen(asset.downstream_count)],
+    [
+      "Jobs",
+      asset.member_count > 0 &&
+        html`<a href=${linkToNode(asset, { tab: "jobs" })}>${count(asset.member_count, "job")}</a>`,
+    ],
+    [one, (asset.upstream_count > 0 || !asset.member_count) && seen(asset.upstream_count)],
+    [two, (asset.downstream_count > 0 || !asset.member_count) && seen(asset.downstream_count)],
     ["Integration", asset.integration],
     [
       "Pipeline",
@@ -53,6 +60,7 @@ export function Overview({ asset, me }) {
   ];
   const deprecated = asset.status === "deprecated";
   return html`
+    ${asset.failure && html`<${Failure} asset=${asset} />`}
     ${asset.retired && html`<${Notice} icon="ban">This job is retired. It comes back if it runs again.<//>`}
     ${
       asset.status_note &&
@@ -67,6 +75,16 @@ export function Overview({ asset, me }) {
     }
     ${asset.description && html`<p class="prose">${asset.description}</p>`}
     <${Facts} of=${facts} />
+    ${
+      asset.type === "dataset" &&
+      html`
+        <div>
+          <a class="button" href=${linkTo("trace", { namespace: asset.namespace, name: asset.name })}>
+            <${Icon} name="footprints" />Trace the runs behind it
+          </a>
+        </div>
+      `
+    }
     ${asset.type === "job" && html`<${LatestRuns} asset=${asset} />`}
     ${asset.checks?.length > 0 && html`<${Checks} checks=${asset.checks} />`}
     ${(asset.access || asset.type === "dataset") && html`<${Access} asset=${asset} />`}
@@ -78,6 +96,16 @@ export function Overview({ asset, me }) {
         `,
       )
     }
+  `;
+}
+
+function Failure({ asset }) {
+  const { job, run_id: run, event_time: time } = asset.failure;
+  return html`
+    <${Notice} tone=${hasFailed(asset) ? "bad" : "warn"} icon=${hasFailed(asset) ? "circle-x" : "ban"}>
+      <strong>${failureText(asset)}</strong> <${Ago} time=${time} />.${" "}
+      <a href=${linkToRun(job, run)}>See the run${asset.type === "dataset" && ` of ${job.name}`}</a>
+    <//>
   `;
 }
 

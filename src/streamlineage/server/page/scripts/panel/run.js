@@ -1,13 +1,13 @@
 // One run: its error, its events in event-time order, and what it read and wrote.
 import { between, count, exactly, sentence, tagText } from "../core/format.js";
 import { useApi } from "../core/loading.js";
-import { linkToNode, linkWith } from "../core/route.js";
+import { linkTo, linkToNode, linkToRun, linkWith } from "../core/route.js";
 import { html } from "../core/ui.js";
 import { Icon } from "../parts/icon.js";
 import { Loaded } from "../parts/states.js";
-import { Badge, Facts, Notice, RunState, When } from "../parts/widgets.js";
+import { Badge, ErrorText, Facts, Notice, RunState, When } from "../parts/widgets.js";
 import { code, Section } from "./parts.js";
-import { lengthOf, linkToRun } from "./runs.js";
+import { lengthOf } from "./runs.js";
 
 const MOST_DATASETS = 100;
 const TONES = { COMPLETE: "good", FAIL: "bad", ABORT: "warn" };
@@ -49,7 +49,7 @@ function Run({ run }) {
       `
     }
     <${Facts} of=${facts} />
-    ${run.error && html`<${Section} title="Error"><pre class="error" tabindex="0">${run.error}</pre><//>`}
+    ${run.error && html`<${Section} title="Error"><${ErrorText} text=${run.error} /><//>`}
     <${Section} title="Timeline">
       <ol class="timeline" aria-label="Timeline">
         ${run.timeline.map(
@@ -63,15 +63,16 @@ function Run({ run }) {
         )}
       </ol>
     <//>
-    <${Datasets} title="Inputs" of=${run.inputs} />
-    <${Datasets} title="Outputs" of=${run.outputs} />
+    <${Datasets} title="Inputs" of=${run.inputs} traced=${{ at: run.started_at ?? run.timeline[0].event_time }} />
+    <${Datasets} title="Outputs" of=${run.outputs} traced=${!["skipped", "moved_nothing"].includes(run.outcome) && { run_id: run.run_id }} />
   `;
 }
 
 const circumstances = ({ namespace, operation, version }) =>
   [namespace, operation, version && `version ${version}`].filter(Boolean).join(" · ");
 
-const Datasets = ({ title, of }) =>
+/** `traced` says from which write of each a trace starts. */
+const Datasets = ({ title, of, traced }) =>
   of.length > 0 &&
   html`
     <${Section} title=${title}>
@@ -89,6 +90,7 @@ const Datasets = ({ title, of }) =>
                 </span>
               </span>
               ${each.row_count !== null && html`<span class="muted">${count(each.row_count, "row")}</span>`}
+              ${traced && html`<a href=${linkTo("trace", { namespace: each.namespace, name: each.name, ...traced })} aria-label="Trace ${each.name}">Trace</a>`}
             </li>
           `,
         )}

@@ -1,10 +1,10 @@
-// The runs of a job, or those that used a dataset, newest first by event time.
+// The runs of a job and of its pipeline's jobs, or those that used a dataset, newest first by event time.
 import { between, exactly } from "../core/format.js";
 import { useApi } from "../core/loading.js";
-import { linkToNode, linkWith } from "../core/route.js";
+import { linkToRun, linkWith } from "../core/route.js";
 import { html } from "../core/ui.js";
 import { linkInPanel } from "../graph/address.js";
-import { pageOf, Pager } from "../parts/pager.js";
+import { Listing } from "../parts/pager.js";
 import { Loaded } from "../parts/states.js";
 import { Badge, Choice, RunState } from "../parts/widgets.js";
 import { Section } from "./parts.js";
@@ -14,32 +14,27 @@ const STATES = [
   ["Failed", "FAIL"],
   ["Running", "RUNNING"],
 ];
-const filterFor = (state) => (state === "FAIL" ? { outcome: "failed" } : { state });
-const named = ({ type, namespace, name }) => ({ type, namespace, name });
-
-export const linkToRun = (job, run) => linkToNode({ ...job, type: "job" }, { tab: "runs", run });
+const named = ({ type, namespace, name }) => ({ type, namespace, name, members: true });
 
 export const lengthOf = (run) => run.started_at && run.ended_at && between(run.started_at, run.ended_at);
 
-export function Runs({ asset, params }) {
-  const [page, state] = [pageOf("page", 20), params.get("state")];
-  return html`
-    <div>
-      <${Choice}
-        label="State"
-        of=${STATES.map(([label, each]) => [label, linkWith({ state: each, page: null }), each === state])}
-      />
-    </div>
-    <${Loaded} from=${useApi("runs", { ...named(asset), ...filterFor(state), ...page.query })}>
-      ${(reply, loading) => html`
-        <div>
-          <${RunList} asset=${asset} runs=${reply.items} />
-          <${Pager} page=${page} reply=${reply} loading=${loading} />
-        </div>
-      `}
-    <//>
-  `;
-}
+/** A run may fail in any state, so that filter goes by the outcome. */
+export const runFilter = (params) =>
+  params.get("state") === "FAIL" ? { outcome: "failed" } : { state: params.get("state") };
+
+export const RunFilter = ({ params }) => html`
+  <${Choice}
+    label="State"
+    of=${STATES.map(([label, state]) => [label, linkWith({ state, page: null }), state === params.get("state")])}
+  />
+`;
+
+export const Runs = ({ asset, params }) => html`
+  <div><${RunFilter} params=${params} /></div>
+  <${Listing} name="runs" path="runs" query=${{ ...named(asset), ...runFilter(params) }} limit=${20}>
+    ${(reply) => html`<${RunList} asset=${asset} runs=${reply.items} />`}
+  <//>
+`;
 
 export const LatestRuns = ({ asset }) => html`
   <${Section} title="Latest runs">
@@ -54,7 +49,7 @@ export const LatestRuns = ({ asset }) => html`
 
 function RunList({ asset, runs }) {
   if (!runs.length) return html`<p class="muted">No such run is on record.</p>`;
-  const ofJob = asset.type === "job";
+  const isOwn = ({ job }) => asset.type === "job" && job.namespace === asset.namespace && job.name === asset.name;
   return html`
     <ol class="list runs" aria-label="Runs">
       ${runs.map(
@@ -62,11 +57,11 @@ function RunList({ asset, runs }) {
           <li key=${JSON.stringify([run.job, run.run_id])}>
             <a
               class="line"
-              href=${ofJob ? linkWith({ tab: "runs", run: run.run_id }) : linkToRun(run.job, run.run_id)}
+              href=${isOwn(run) ? linkWith({ tab: "runs", run: run.run_id }) : linkToRun(run.job, run.run_id)}
             >
               <span class="grows">
                 <time>${exactly(run.timeline[0].event_time)}</time>
-                <small>${[ofJob ? run.run_id : run.job.name, lengthOf(run)].filter(Boolean).join(" · ")}</small>
+                <small>${[isOwn(run) ? run.run_id : run.job.name, lengthOf(run)].filter(Boolean).join(" · ")}</small>
               </span>
               ${run.conflicting_outcomes && html`<${Badge} tone="bad">Conflicting<//>`}
               <${RunState} run=${run} />

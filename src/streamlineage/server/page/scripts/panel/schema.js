@@ -1,8 +1,9 @@
 // A dataset's columns, each of which can be followed.
-import { count, number, tagText } from "../core/format.js";
+import { count, folded, number, tagText } from "../core/format.js";
 import { linkWith } from "../core/route.js";
 import { html } from "../core/ui.js";
 import { linkFollowing } from "../graph/address.js";
+import { Download } from "../parts/download.js";
 import { FilterInput } from "../parts/filter.js";
 import { Icon } from "../parts/icon.js";
 import { Badge } from "../parts/widgets.js";
@@ -15,7 +16,7 @@ export function Schema({ asset, params, column: followed }) {
   const { columns } = asset;
   if (!columns.length) return html`<p class="muted">No event has reported this dataset's columns.</p>`;
   const filter = params.get("filter") ?? "";
-  const found = columns.filter(({ name }) => name.toLowerCase().includes(filter.toLowerCase()));
+  const found = columns.filter(({ name }) => folded(name).includes(folded(filter)));
   return html`
     <p class="muted">${count(columns.length, "column")}. Choose one to follow it through the graph.</p>
     ${
@@ -41,6 +42,7 @@ export function Schema({ asset, params, column: followed }) {
       found.length > MOST_LISTED &&
       html`<p class="muted">And ${number(found.length - MOST_LISTED)} more. Filter to find them.</p>`
     }
+    ${found.length > 0 && html`<div class="pager"><${Download} name="columns" items=${found} /></div>`}
   `;
 }
 

@@ -5,14 +5,11 @@ import { useStore } from "../core/store.js";
 import { switchTheme, theme } from "../core/theme.js";
 import { html } from "../core/ui.js";
 import { FilterInput } from "./filter.js";
+import { Pulse } from "./freshness.js";
 import { Icon } from "./icon.js";
-import { IconButton, Notice } from "./widgets.js";
+import { IconButton } from "./widgets.js";
 
-const PULSES = { connecting: "Connecting", live: "Live", "catching-up": "Catching up", lost: "Not live" };
-const BANNERS = {
-  lost: ["plug-zap", "The server is out of reach, so what you see may be out of date. Reconnecting…"],
-  "catching-up": ["loader-circle", "The server is catching up with Kafka. Changes will show once it has."],
-};
+const TABS = { search: "Catalog", runs: "Runs", copies: "Copies", health: "Health" };
 
 addEventListener("keydown", (event) => {
   if (event.key !== "/" || event.ctrlKey || event.metaKey || event.target.matches("input")) return;
@@ -22,10 +19,10 @@ addEventListener("keydown", (event) => {
   input?.select();
 });
 
-export function Header({ me, view, params, state }) {
+export function Header({ me, view, params }) {
   const dark = useStore(theme) === "dark";
   const searching = view === "search";
-  const tab = (name, label) =>
+  const tab = ([name, label]) =>
     html`<a href=${linkTo(name)} aria-current=${view === name ? "page" : undefined}>${label}</a>`;
   return html`
     <header class="top">
@@ -36,7 +33,7 @@ export function Header({ me, view, params, state }) {
       ${
         me?.may_read &&
         html`
-          <nav aria-label="Views">${tab("search", "Catalog")}${tab("health", "Health")}</nav>
+          <nav aria-label="Views">${Object.entries(TABS).map(tab)}</nav>
           <div class="finder" role="search" onKeyDown=${toResults}>
             <${Icon} name="search" />
             <${FilterInput}
@@ -50,7 +47,8 @@ export function Header({ me, view, params, state }) {
         `
       }
       <div class="top-end">
-        ${me?.may_read && html`<span class="pulse ${state}" role="status">${PULSES[state]}</span>`}
+        ${me?.may_read && html`<${Pulse} />`}
+        <a class="reference" href="docs" title="The HTTP API's reference">API</a>
         <${IconButton}
           icon=${dark ? "sun" : "moon"}
           label=${dark ? "Use the light theme" : "Use the dark theme"}
@@ -72,13 +70,4 @@ function toResults(event) {
   if (event.key !== "ArrowDown") return;
   event.preventDefault();
   document.querySelector(".results .asset-name")?.focus();
-}
-
-export function Banner({ state }) {
-  const [icon, text] = BANNERS[state] ?? [];
-  return html`
-    <div class="banner" role="alert">
-      ${text && html`<${Notice} tone="warn" icon=${icon}>${text}<//>`}
-    </div>
-  `;
 }

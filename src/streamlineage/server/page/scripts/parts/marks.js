@@ -4,15 +4,21 @@ import { linkTo } from "../core/route.js";
 import { html } from "../core/ui.js";
 import { Badge } from "./widgets.js";
 
-export const hasFailed = (job) => job.latest_run_outcome === "failed" && job.latest_run_state !== "ABORT";
+export const hasFailed = ({ failure }) => Boolean(failure) && failure.state !== "ABORT";
+
+/** Of a job, the run that failed may be one instance of a mapped task, and not the last to end. */
+export function failureText(node) {
+  const which =
+    node.type === "dataset" ? "Last load" : node.latest_run_outcome === "failed" ? "Last run" : "A recent run";
+  return `${which} ${hasFailed(node) ? "failed" : "aborted"}`;
+}
 
 /** Each as [tone, icon, text], the gravest first. */
 export function marksOf(node) {
   const failed = node.failed_checks.length;
   return [
-    hasFailed(node) && ["bad", "circle-x", "Last run failed"],
-    failed > 0 && ["bad", "circle-x", count(failed, "failed check")],
-    node.latest_run_state === "ABORT" && ["warn", "ban", "Last run aborted"],
+    node.failure && [...(hasFailed(node) ? ["bad", "circle-x"] : ["warn", "ban"]), failureText(node)],
+    failed > 0 && ["bad", "circle-exclamation-point", count(failed, "failed check")],
     node.status === "deprecated" && ["warn", "triangle-exclamation-point", "Deprecated"],
     node.status === "certified" && ["good", "badge-check", "Certified"],
     node.dropped && ["", "ban", "Dropped"],
@@ -26,8 +32,7 @@ export const Marks = ({ node }) => html`
   </span>
 `;
 
-/** Search finds a node by its own owners alone, so those that are `inherited` are no links. */
-export function Owners({ names, inherited }) {
-  const one = (owner) => (inherited ? owner : html`<a href=${linkTo("search", { owner })}>${owner}</a>`);
+export function Owners({ names }) {
+  const one = (owner) => html`<a href=${linkTo("search", { owner })}>${owner}</a>`;
   return html`<span class="owners">${names.map((owner, index) => [index > 0 && ", ", one(owner)])}</span>`;
 }

@@ -1,15 +1,34 @@
-// Paging. The address holds the cursor of each page so far, since the API's cursors only lead forward.
+// Paged lists. The address holds the cursor of each page so far, since the API's cursors only lead forward.
 import { number } from "../core/format.js";
+import { useApi } from "../core/loading.js";
 import { go, linkWith, route } from "../core/route.js";
 import { html } from "../core/ui.js";
+import { Download } from "./download.js";
+import { Loaded } from "./states.js";
 
 export function pageOf(parameter, limit) {
   const cursors = route.value.params.getAll(parameter);
   return { parameter, cursors, query: { limit, cursor: cursors.at(-1) } };
 }
 
-export function Pager({ page: { parameter, cursors, query }, reply, loading }) {
-  if (!cursors.length && !reply.next_cursor) return null;
+/** A list of the API: what `children` makes of one page's reply, and the way to the others. `name` names its file. */
+export function Listing({ name, path, query = {}, limit = 25, parameter = "page", refresh, rows, children }) {
+  const page = pageOf(parameter, limit);
+  return html`
+    <${Loaded} from=${useApi(path, { ...query, ...page.query }, refresh)}>
+      ${(reply, loading) => html`
+        <div class="listing" aria-busy=${loading}>
+          ${children(reply)}
+          <${Pager} page=${page} reply=${reply} loading=${loading} all=${{ name, path, query, rows }} />
+        </div>
+      `}
+    <//>
+  `;
+}
+
+export function Pager({ page: { parameter, cursors, query }, reply, loading, all }) {
+  const paged = cursors.length > 0 || reply.next_cursor;
+  if (!paged && !reply.items.length) return null;
   const before = cursors.length * query.limit;
   const turn = (label, to) => {
     const onClick = ({ currentTarget }) => {
@@ -19,12 +38,13 @@ export function Pager({ page: { parameter, cursors, query }, reply, loading }) {
     };
     return html`<button type="button" class="button" aria-disabled=${!to} onClick=${onClick}>${label}</button>`;
   };
+  const range = `${number(before + 1)}–${number(before + reply.items.length)}`;
   return html`<nav class="pager" aria-label="Pages">
     <span role="status">
-      ${reply.items.length > 0 && `${number(before + 1)}–${number(before + reply.items.length)}`}
-      ${reply.items.length > 0 && reply.total != null && ` of ${number(reply.total)}`}
+      ${paged && !loading && reply.items.length > 0 && range + (reply.total == null ? "" : ` of ${number(reply.total)}`)}
     </span>
-    ${turn("Previous", cursors.length > 0 && cursors.slice(0, -1))}
-    ${turn("Next", reply.next_cursor && [...cursors, reply.next_cursor])}
+    <${Download} ...${all} />
+    ${paged && turn("Previous", cursors.length > 0 && cursors.slice(0, -1))}
+    ${paged && turn("Next", reply.next_cursor && [...cursors, reply.next_cursor])}
   </nav>`;
 }

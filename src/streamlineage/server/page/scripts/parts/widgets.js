@@ -10,6 +10,43 @@ export function useTitle(title) {
   }, [title]);
 }
 
+/** A view that is read from the top down. */
+export function Sheet({ title, note, children }) {
+  useTitle(title);
+  return html`
+    <div class="sheet">
+      <header class="sheet-head"><h1>${title}</h1><span class="muted">${note}</span></header>
+      ${children}
+    </div>
+  `;
+}
+
+/** `columns` has, by title, the function that makes a row's cell. */
+export function Table({ label, columns, rows, none }) {
+  if (!rows.length) return html`<div class="card rows"><p class="muted">${none}</p></div>`;
+  return html`
+    <div class="card scrolls">
+      <table class="table" aria-label=${label}>
+        <thead><tr>${Object.keys(columns).map((title) => html`<th>${title}</th>`)}</tr></thead>
+        <tbody>
+          ${rows.map((row) => html`<tr>${Object.values(columns).map((cell) => html`<td>${cell(row)}</td>`)}</tr>`)}
+        </tbody>
+      </table>
+    </div>
+  `;
+}
+
+export function firstLine(text) {
+  const line = text?.trim().split("\n")[0];
+  return line?.length > 160 ? `${line.slice(0, 160)}…` : line;
+}
+
+/** An error, with the place where it was cut short set apart. */
+export const ErrorText = ({ text }) =>
+  html`<pre class="error" tabindex="0">${text
+    .split(/\n(\[… cut short: .*? …\])\n/)
+    .map((part, index) => (index % 2 ? html`<em class="cut">${part}</em>` : part))}</pre>`;
+
 export const Badge = ({ tone = "", icon, children }) => html`
   <span class="badge ${tone}">
     ${icon && html`<${Icon} name=${icon} />`}${children}
@@ -78,14 +115,15 @@ const RUN_STATES = {
 };
 
 const OUTCOMES = {
+  succeeded: RUN_STATES.COMPLETE,
   failed: RUN_STATES.FAIL,
   skipped: ["", "ban", "Skipped"],
   moved_nothing: ["", "ban", "Moved nothing"],
 };
 
-/** A run that ended in COMPLETE may have failed, or done nothing. */
+/** The outcome goes before the state: a run that ended in COMPLETE may have failed, or done nothing. */
 export function RunState({ run: { state, outcome } }) {
-  const known = (state === "COMPLETE" && OUTCOMES[outcome]) || RUN_STATES[state];
+  const known = (state !== "ABORT" && OUTCOMES[outcome]) || RUN_STATES[state];
   const [tone, icon, text] = known ?? ["", "circle-question-mark", words(state)];
   return html`<${Badge} tone=${tone} icon=${icon}>${text}<//>`;
 }

@@ -3,6 +3,7 @@ import { count, number, percent, words } from "../core/format.js";
 import { useLoaded } from "../core/loading.js";
 import { linkToNode } from "../core/route.js";
 import { html } from "../core/ui.js";
+import { Download } from "../parts/download.js";
 import { Loaded } from "../parts/states.js";
 import { Ago, Badge, BlindSpots, Disclosure } from "../parts/widgets.js";
 
@@ -50,6 +51,8 @@ function holesFirst(items) {
   return [...Map.groupBy(items, (row) => row.check)].sort((one, other) => isWhole(one) - isWhole(other));
 }
 
+const holesOf = ({ check, namespace, producer, gaps }) => gaps.map((gap) => ({ check, namespace, producer, ...gap }));
+
 export const Coverage = () => html`
   <section aria-labelledby="coverage">
     <h2 id="coverage">Coverage holes</h2>
@@ -60,9 +63,7 @@ export const Coverage = () => html`
           . Not every hole is a fault: a true source has no writer.
         </p>
         <div class="card rows">
-          ${holesFirst(reply.items).map(
-            ([check, rows]) => html`<${Check} key=${check} check=${check} rows=${rows} />`,
-          )}
+          ${holesFirst(reply.items).map(([check, rows]) => html`<${Check} key=${check} check=${check} rows=${rows} />`)}
           ${!reply.items.length && html`<p class="muted">There was nothing to check.</p>`}
         </div>
         ${
@@ -75,6 +76,7 @@ export const Coverage = () => html`
           `
         }
         <${BlindSpots} of=${reply.blind_spots} />
+        <div class="pager"><${Download} name="coverage-holes" path="coverage" query=${{ names: 100_000 }} rows=${holesOf} /></div>
       `}
     <//>
   </section>

@@ -1,18 +1,22 @@
-// Whether the graph can be trusted: lag, completeness, holes in coverage, and dead letters.
+// Whether the graph can be trusted: lag, completeness, holes in coverage, and the events that did not reach it.
 import { count, duration, number, percent, sentence } from "../core/format.js";
 import { useApi } from "../core/loading.js";
+import { linkTo } from "../core/route.js";
 import { html } from "../core/ui.js";
+import { Download } from "../parts/download.js";
+import { useFreshness } from "../parts/freshness.js";
 import { Trouble, Waiting } from "../parts/states.js";
 import { Ago, Badge, Notice, useTitle } from "../parts/widgets.js";
 import { Coverage } from "./coverage.js";
-import { DeadLetters } from "./dead-letters.js";
+import { INCOMPLETE } from "./runs.js";
+import { DeadLetters, RefusedPushes } from "./unused-events.js";
 
-const BEHIND_SECONDS = 60;
 const CLASSES = { whole: "Whole", no_start: "No start", no_end: "No end", open: "Open" };
 
 export function Health() {
   useTitle("Health");
   const { data: status, error } = useApi("status", {}, { everyMs: 3000, live: false });
+  const { state } = useFreshness();
   if (!status) return error ? html`<${Trouble} error=${error} />` : html`<${Waiting} />`;
   const measured = status.backlog_measured_time;
   return html`
@@ -30,11 +34,11 @@ export function Health() {
       </header>
       <${Alarms} status=${status} />
       <dl class="tiles">
-        ${tiles(status).map((tile) => html`<${Tile} ...${tile} />`)}
+        ${tiles(status, state).map((tile) => html`<${Tile} ...${tile} />`)}
       </dl>
       ${status.namespaces.length > 0 && html`<${Completeness} status=${status} />`}
+      ${status.refused_pushes !== null && html`<${RefusedPushes} /><${DeadLetters} />`}
       <${Coverage} />
-      ${status.dead_letters !== null && html`<${DeadLetters} />`}
     </div>
   `;
 }
@@ -42,44 +46,38 @@ export function Health() {
 function Alarms({ status }) {
   const lost = status.input_records_lost;
   return [
-    status.kafka_reachable === false && "The server cannot reach Kafka, so the graph may be out of date.",
     !status.ready && `The server is catching up. ${sentence(status.waiting_for ?? "wait a moment")}`,
-    status.workers === 0 &&
-      html`
-        No worker is running, so new events do not reach the graph. Start one with <code>streamlineage run</code>.
-      `,
+    status.workers === 0 && html`Start a worker with <code>streamlineage run</code>.`,
     lost > 0 && `Kafka deleted ${count(lost, "event")} before a worker could process them.`,
   ].map((text) => text && html`<${Notice} tone="warn" icon="triangle-exclamation-point">${text}<//>`);
 }
 
-function tiles(status) {
-  const {
-    lag_records: lag,
-    backlog_age_seconds: age,
-    event_completeness: ratio,
-    workers,
-    runs,
-    dead_letters: dead,
-  } = status;
+/** `state` is that of `useFreshness`. */
+function tiles(status, state) {
+  const { lag_records: lag, backlog_age_seconds: age, event_completeness: ratio, workers, runs } = status;
+  const { dead_letters: dead, refused_pushes: refused } = status;
   const judged = runs && runs.whole + runs.no_start + runs.no_end;
+  const unmeasured = lag === null || ["connecting", "lost", "slow", "kafka_down", "unknown"].includes(state);
+  const unknown = (label) => ({ label, note: "It cannot be measured now", mark: ["warn", "Unknown"] });
+  const withheld = refused === null && "Not available to your key";
   return [
-    {
-      label: "Lag",
-      value: lag !== null && count(lag, "record"),
-      note:
-        lag === null
-          ? "Not measured"
-          : lag
-            ? `The oldest has waited ${duration(age ?? 0)}`
-            : "Every event has been processed",
-      mark: status.kafka_reachable && lag !== null && (age > BEHIND_SECONDS ? ["warn", "Behind"] : ["good", "Current"]),
-    },
-    {
-      label: "Workers",
-      value: workers !== null && number(workers),
-      note: workers === null ? "Not measured" : "They turn events into edges",
-      mark: workers === 0 && ["bad", "Down"],
-    },
+    unmeasured
+      ? unknown("Lag")
+      : {
+          label: "Lag",
+          value: count(lag, "record"),
+          note: lag ? `The oldest has waited ${duration(age)}` : "No event is waiting",
+          mark:
+            state === "live" ? ["good", "Current"] : state === "no_worker" ? ["bad", "Stopped"] : ["warn", "Behind"],
+        },
+    unmeasured
+      ? unknown("Workers")
+      : {
+          label: "Workers",
+          value: number(workers),
+          note: "They turn events into edges",
+          mark: !workers && ["bad", "Down"],
+        },
     {
       label: "Completeness",
       value: ratio !== null && percent(ratio),
@@ -88,8 +86,14 @@ function tiles(status) {
     {
       label: "Dead letters",
       value: dead !== null && number(dead),
-      note: dead === null ? "Not available" : `${dead === 1 ? "Event" : "Events"} that could not be used`,
+      note: withheld || (dead === null ? "They are being counted" : "Events that could not be used"),
       mark: dead > 0 && ["warn", "To look at"],
+    },
+    {
+      label: "Refused pushes",
+      value: refused !== null && number(refused),
+      note: withheld || "Since this server started",
+      mark: refused > 0 && ["warn", "To look at"],
     },
   ];
 }
@@ -105,6 +109,11 @@ const Tile = ({ label, value, note, mark }) => html`
     </dd>
   </div>
 `;
+
+const Figure = ({ kind, namespace, runs }) =>
+  runs && INCOMPLETE[kind]
+    ? html`<a class="opens" href=${linkTo("incomplete", { kind, namespace })} title="List these runs">${number(runs)}</a>`
+    : number(runs);
 
 const Completeness = ({ status }) => html`
   <section aria-labelledby="completeness">
@@ -124,7 +133,7 @@ const Completeness = ({ status }) => html`
             ({ namespace, runs, event_completeness: ratio }) => html`
               <tr>
                 <td><strong>${namespace}</strong></td>
-                ${Object.keys(CLASSES).map((name) => html`<td class="figure">${number(runs[name])}</td>`)}
+                ${Object.keys(CLASSES).map((name) => html`<td class="figure"><${Figure} kind=${name} namespace=${namespace} runs=${runs[name]} /></td>`)}
                 <td class="figure">
                   ${
                     ratio === null
@@ -145,5 +154,6 @@ const Completeness = ({ status }) => html`
       status.more_namespaces > 0 &&
       html`<p class="muted">And ${count(status.more_namespaces, "namespace")} that are no less complete.</p>`
     }
+    <div class="pager"><${Download} name="completeness" items=${status.namespaces} /></div>
   </section>
 `;

@@ -1,5 +1,5 @@
 // Finding datasets and jobs. With no words and no filter it lists them all.
-import { count } from "../core/format.js";
+import { count, folded } from "../core/format.js";
 import { useLoaded } from "../core/loading.js";
 import { linkTo, linkToNode, linkWith } from "../core/route.js";
 import { html } from "../core/ui.js";
@@ -10,7 +10,7 @@ import { State, Trouble, Waiting } from "../parts/states.js";
 import { Ago, Asset, Choice, useTitle } from "../parts/widgets.js";
 import { Welcome } from "./welcome.js";
 
-const FILTERS = { namespace: "Namespace", owner: "Owner", tag: "Tag" };
+const FILTERS = { namespace: "Namespace", owner: "Owner", tag: "Tag", pipeline: "Pipeline" };
 const TYPES = [
   ["All", null],
   ["Datasets", "dataset"],
@@ -19,19 +19,26 @@ const TYPES = [
 
 export function Search({ params, me }) {
   const page = pageOf("page", 25);
-  const asked = Object.fromEntries(["q", "type", ...Object.keys(FILTERS)].map((name) => [name, params.get(name)]));
-  const narrowed = Object.values(asked).some(Boolean) || page.cursors.length > 0;
-  const query = { ...asked, ...page.query };
-  const {
-    data: reply,
-    error,
-    loading,
-  } = useLoaded(JSON.stringify(query), async (get) => ({ ...(await get("search", query)), narrowed }));
-  useTitle(asked.q ? `Search for ${asked.q}` : "Catalog");
+  const wanted = Object.fromEntries(
+    ["q", "type", "failed", ...Object.keys(FILTERS)].map((name) => [name, params.get(name)]),
+  );
+  const query = { ...wanted, ...page.query };
+  // While one types, the last results stay under their own heading.
+  const load = async (get) => ({ ...(await get("search", query)), asked: wanted });
+  const { data: reply, error, loading } = useLoaded(JSON.stringify(query), load, { subject: "search" });
+  useTitle(wanted.q ? `Search for ${wanted.q}` : "Catalog");
   if (!reply) return error ? html`<${Trouble} error=${error} />` : html`<${Waiting} />`;
-  if (!reply.items.length && !reply.narrowed) return html`<${Welcome} me=${me} />`;
+  const { asked } = reply;
+  if (!reply.items.length && !Object.values(asked).some(Boolean) && !page.cursors.length)
+    return html`<${Welcome} me=${me} />`;
 
-  const words = asked.q?.split(/\s+/).filter(Boolean) ?? [];
+  const words = folded(asked.q ?? "")
+    .split(/\s+/)
+    .filter(Boolean);
+  const states = [
+    ["Any status", linkWith({ failed: null, page: null }), !asked.failed],
+    ["Failed", linkWith({ failed: true, page: null }), asked.failed],
+  ];
   const onePage = !reply.next_cursor && !page.cursors.length;
   return html`
     <div class="sheet" aria-busy=${loading}>
@@ -44,6 +51,7 @@ export function Search({ params, me }) {
           label="Type"
           of=${TYPES.map(([label, type]) => [label, linkWith({ type, page: null }), type === asked.type])}
         />
+        <${Choice} label="Status" of=${states} />
         ${Object.entries(FILTERS).map(
           ([name, label]) =>
             asked[name] &&
@@ -58,7 +66,7 @@ export function Search({ params, me }) {
       </div>
       <div>
         ${reply.items.length ? html`<${Results} rows=${reply.items} words=${words} />` : html`<${Nothing} />`}
-        <${Pager} page=${page} reply=${reply} loading=${loading} />
+        <${Pager} page=${page} reply=${reply} loading=${loading} all=${{ name: "catalog", path: "search", query: asked }} />
       </div>
     </div>
   `;
@@ -112,7 +120,7 @@ function Row({ row, words }) {
       <td>
         ${
           row.owners.length
-            ? html`<${Owners} names=${row.owners} inherited=${row.owners_from !== "own"} />`
+            ? html`<${Owners} names=${row.owners} />${row.owners_from !== "own" && html`<small>of its ${row.owners_from}</small>`}`
             : html`<span class="muted none">–</span>`
         }
       </td>
@@ -124,10 +132,22 @@ function Row({ row, words }) {
   `;
 }
 
+/** The words are folded, so each is looked for in the folded text and traced back to its letters. */
 function Found({ text, words }) {
   if (!words.length) return text;
-  const any = new RegExp(`(${words.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("|")})`, "i");
-  return text.split(any).map((part, index) => (index % 2 ? html`<mark>${part}</mark>` : part));
+  const letters = text.match(/\P{M}\p{M}*|\p{M}+/gu) ?? [];
+  const plain = letters.map(folded);
+  const [whole, origins] = [plain.join(""), plain.flatMap((each, index) => Array(each.length).fill(index))];
+  const found = new Set();
+  for (const word of words)
+    for (let at = whole.indexOf(word); at >= 0; at = whole.indexOf(word, at + 1))
+      for (const index of origins.slice(at, at + word.length)) found.add(index);
+  const stretches = [];
+  letters.forEach((letter, index) => {
+    if (stretches.at(-1)?.marked !== found.has(index)) stretches.push({ marked: found.has(index), text: "" });
+    stretches.at(-1).text += letter;
+  });
+  return stretches.map((each) => (each.marked ? html`<mark>${each.text}</mark>` : each.text));
 }
 
 function moveFocus(event) {

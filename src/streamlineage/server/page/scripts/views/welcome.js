@@ -1,21 +1,19 @@
 // What an empty graph shows: how to send the first event.
 import { API } from "../core/api.js";
-import { useApi } from "../core/loading.js";
 import { html } from "../core/ui.js";
 import { State } from "../parts/states.js";
-import { Command, Notice } from "../parts/widgets.js";
+import { Command } from "../parts/widgets.js";
 
 const EVENT = '{"job": "export", "run_id": "1", "inputs": ["orders"], "outputs": ["report"]}';
 const quoted = (text) => `'${text.replaceAll("'", "%27")}'`;
 
 export function Welcome({ me }) {
-  const { data: status } = useApi("status", {}, { everyMs: 3000, live: false });
-  if (me.restricted && !me.may_push) {
+  if (me.restricted) {
     return html`
       <${State} icon="lock" title="Nothing to show for this key">
         <p>
-          No dataset or job that the role ${me.role} may see has been reported. This page changes as soon as one
-          is.
+          The role ${me.role} may see only part of the graph, and nothing in that part has been reported. The rest
+          may be full.
         </p>
       <//>
     `;
@@ -45,14 +43,6 @@ export function Welcome({ me }) {
         Airflow, Spark, dbt and Flink report through OpenLineage. Give its HTTP transport the URL${" "}
         <code>${new URL("../..", API).href}</code>
       </p>
-      ${
-        status?.workers === 0 &&
-        html`
-          <${Notice} tone="warn" icon="triangle-exclamation-point">
-            No worker is running, so events will wait in Kafka. Start one with <code>streamlineage run</code>.
-          <//>
-        `
-      }
     <//>
   `;
 }
