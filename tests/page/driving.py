@@ -5,6 +5,8 @@ from urllib.parse import urlencode
 
 from playwright.sync_api import expect
 
+from streamlineage.health.spreadsheets import read_rows
+
 PATIENCE_MS = 30_000
 
 
@@ -69,6 +71,9 @@ class Visitor:
         with self.page.expect_download() as download:
             self.button(f"Download {name} as CSV").click()
         return download.value.path()
+
+    def saved_rows(self, name, *columns):
+        return [row.cells for row in read_rows(self.download(name), dict.fromkeys(columns, ()), [columns])]
 
     def sign_in(self, key):
         self.page.get_by_label("Key").fill(key)

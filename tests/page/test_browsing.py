@@ -131,7 +131,7 @@ def test_the_keyboard_alone_searches_and_walks_the_graph(company, user):
     expect(user.results).to_have_text(["raw.rates"])
     user.press("ArrowDown", "Enter")
     expect(user.node("raw.rates")).to_be_visible()
-    user.press(*["Tab"] * 5)
+    user.press(*["Tab"] * 6)
     expect(user.node("raw.rates")).to_be_focused()
     expect(user.focused).to_have_css("outline-style", "solid")
 
@@ -168,7 +168,7 @@ def test_it_follows_the_theme_and_fits_a_narrow_window(company, user):
     try:
         user.page.set_viewport_size({"width": 360, "height": 700})
         texts = {"search": "marts.revenue", "health": "invalid-event", "graph": "How to get access"}
-        for view, text in (texts | {"trace": "Written by", "copies": "Not masked", "runs": "Last event"}).items():
+        for view, text in (texts | {"trace": "Written by", "copies": "Not masked", "late": "holds up"}).items():
             user.open(company.url, view, name="marts.revenue")
             user.sees(text)
             overflows = "[document.body, document.querySelector('main')].map(each => each.scrollWidth > 360)"

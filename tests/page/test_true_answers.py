@@ -5,7 +5,6 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from streamlineage.health.spreadsheets import read_rows
 from tests.page import troubles
 from tests.page.answers import Answering
 
@@ -120,7 +119,7 @@ def test_a_completeness_figure_opens_its_runs_by_job(served, user):
     user.page.get_by_role("row", name="sched").get_by_role("link", name=str(len(runs)), exact=True).click()
     user.sees(f"of {len(runs)}")
     expect(user.page.get_by_role("region", name="moving")).to_contain_text("2 runs")
-    saved = [(row["job.name"], row["run_id"]) for row in downloaded(user, "runs", "job.name", "run_id")]
+    saved = [(row["job.name"], row["run_id"]) for row in user.saved_rows("runs", "job.name", "run_id")]
     assert sorted(saved) == sorted((run["job"]["name"], run["run_id"]) for run in runs)
 
 
@@ -138,7 +137,7 @@ def test_a_pipeline_shows_its_jobs_its_runs_and_its_graph(served, user, pipeline
     user.link("Jobs").click()
     expect(user.panel.get_by_role("list", name="Jobs").get_by_role("link")).to_have_text(jobs)
     user.panel.get_by_role("link", name="Runs").click()
-    assert [row["run_id"] for row in downloaded(user, "runs", "run_id")] == [run["run_id"] for run in runs]
+    assert [row["run_id"] for row in user.saved_rows("runs", "run_id")] == [run["run_id"] for run in runs]
 
 
 def test_an_owner_finds_what_inherits_from_it_and_accents_do_not_matter(served, user):
@@ -226,11 +225,7 @@ def test_an_inferred_edge_has_its_own_line_and_the_commands_reason(served, user)
 
 def test_a_download_holds_every_page_and_no_formula(served, user):
     user.open(served.url)
-    saved = downloaded(user, "catalog", "name", "owners")
+    saved = user.saved_rows("catalog", "name", "owners")
     listed = served.rows("search", "--limit", "1000")
     assert saved == [{"name": row["name"], "owners": "; ".join(row["owners"])} for row in listed]
     assert '"\'=HYPERLINK(""x""), and more"' in user.download("catalog").read_text()
-
-
-def downloaded(user, name, *columns):
-    return [row.cells for row in read_rows(user.download(name), dict.fromkeys(columns, ()), [columns])]

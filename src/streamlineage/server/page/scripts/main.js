@@ -12,6 +12,8 @@ import { Header } from "./parts/header.js";
 import { State, Trouble, Waiting } from "./parts/states.js";
 import { Copies } from "./views/copies.js";
 import { Health } from "./views/health.js";
+import { History } from "./views/history.js";
+import { Late } from "./views/late.js";
 import { AllRuns, IncompleteRuns } from "./views/runs.js";
 import { Search } from "./views/search.js";
 import { SignIn } from "./views/sign-in.js";
@@ -20,7 +22,9 @@ import { Trace } from "./views/trace.js";
 const VIEWS = new Map([
   ["search", Search],
   ["graph", GraphView],
+  ["late", Late],
   ["runs", AllRuns],
+  ["history", History],
   ["trace", Trace],
   ["copies", Copies],
   ["health", Health],

@@ -11,7 +11,14 @@ export function readAddress(params) {
   const columns = params.has("columns") || Boolean(column);
   const usual = USUAL_STEPS[column ? "following" : columns ? "columns" : "tables"];
   const steps = STEPS.find((each) => String(each) === params.get("steps")) ?? usual;
-  return { start: { type, namespace, name, until }, columns, column, steps, opened: params.getAll("open") };
+  return {
+    start: { type, namespace, name, until },
+    columns,
+    column,
+    steps,
+    opened: params.getAll("open"),
+    at: params.get("at"),
+  };
 }
 
 const all = (parameter) => route.value.params.getAll(parameter);
@@ -32,6 +39,9 @@ export const linkInPanel = (changes) =>
 
 export const linkSelecting = (id, more) => linkInPanel({ select: id, ...more });
 
-export const linkFollowing = (node, column) => linkToNode(node, { until: node.until, column, tab: "schema" });
+const kept = (parameter) => route.value.params.get(parameter);
 
-export const linkAround = (node) => linkToNode(node, { until: node.until, columns: route.value.params.get("columns") });
+export const linkFollowing = (node, column) =>
+  linkToNode(node, { until: node.until, column, tab: "schema", at: kept("at") });
+
+export const linkAround = (node) => linkToNode(node, { until: node.until, columns: kept("columns"), at: kept("at") });

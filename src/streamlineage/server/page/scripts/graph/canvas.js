@@ -137,7 +137,13 @@ export function Canvas({ scene, selected, columns, framing, opened, children }) 
           `,
         )}
       </ul>
-      <${OverviewMap} nodes=${nodes} centres=${placed.centres} start=${scene.start} seen=${seen} onMove=${(x, y) => viewport.current.centreOn(x, y)} />
+      <${OverviewMap}
+        nodes=${nodes}
+        centres=${placed.centres}
+        start=${scene.start}
+        seen=${seen}
+        onMove=${(x, y) => viewport.current.centreOn(x, y)}
+      />
       <div class="zoom card">
         <${IconButton} icon="plus" label="Zoom in" onClick=${() => viewport.current.zoomBy(1.25)} />
         <${IconButton} icon="minus" label="Zoom out" onClick=${() => viewport.current.zoomBy(0.8)} />

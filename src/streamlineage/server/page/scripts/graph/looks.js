@@ -23,6 +23,8 @@ export const LOOKS = {
     icon: "circle-exclamation-point",
     meaning: "Its run reported both success and failure.",
   },
+  added: { label: "Added since", tone: "good", icon: "plus", meaning: "This edge did not exist then, and does now." },
+  removed: { label: "Removed since", tone: "bad", icon: "minus", meaning: "This edge existed then, and does not now." },
   direct: {
     label: "Not masked",
     tone: "info",
@@ -88,10 +90,10 @@ export function Token({ look, at: [x, y] }) {
   );
 }
 
-export function Legend({ edges, columns }) {
+export function Legend({ edges, columns, past }) {
   const usual = columns
     ? ["direct", "masked", "unreported", "indirect", "gap"]
-    : ["observed", "declared", "inferred", "stale", "conflicting"];
+    : ["observed", "declared", ...(past ? ["added", "removed"] : ["inferred", "stale", "conflicting"])];
   const looks = new Set([...usual, ...edges.map((edge) => edge.look).filter((look) => look in LOOKS)]);
   return html`
     <ul class="legend" aria-label="Legend">

@@ -19,7 +19,7 @@ export function GraphNode({ node, at, start, selection, active }) {
     width: `${node.width}px`,
     height: `${node.height}px`,
   };
-  const fate = [node.dropped && "dropped", hasFailed(node) && "failed", node.apart && "apart"];
+  const fate = [node.dropped && "dropped", hasFailed(node) && "failed", node.apart && "apart", node.change_since];
   const names = classes("node", node.type, start && "start", selected && "selected", ...fate);
   return html`
     <div class=${names} style=${style} data-id=${node.id}>
@@ -54,6 +54,7 @@ function describe(node) {
 
 const marksOn = (node) => [
   ...marksOf(node),
+  ...(node.change_since ? [["tone", "icon", "label"].map((each) => LOOKS[node.change_since][each])] : []),
   ...(node.apart ? [["", "ban", "Unrelated: it only shares a job with the focus"]] : []),
   ...(node.doubted ? [["warn", "circle-question-mark", "Possibly involved: the column lineage does not say"]] : []),
 ];
@@ -133,7 +134,8 @@ const Rows = ({ node, selection, tabindex }) => html`
   ${node.rows.map((row) => {
     const [look, note, icon, told = note] = fateOf(row) ?? [null, row.type?.replace(/\s*[(<].*/s, "")];
     const names = classes("row", row.chosen && "chosen", row.aside && "aside");
-    const noted = html`<small class=${look && `fate look-${look}`}>${icon && html`<${Icon} name=${icon} />`}${note}</small>`;
+    const mark = icon && html`<${Icon} name=${icon} />`;
+    const noted = html`<small class=${look && `fate look-${look}`}>${mark}${note}</small>`;
     if (row.name === "*")
       return html`
         <span key="*" class=${names} data-column="*">

@@ -22,10 +22,11 @@ export function OverviewMap({ nodes, centres, start, seen, onMove }) {
     onMove(Math.min(Math.max(point.x, left), right), Math.min(Math.max(point.y, top), bottom));
   }
   const shapes = [...centres].map(([id, box]) => {
-    const { type, failure } = nodes.get(id);
+    const { type, failure, late } = nodes.get(id);
     const [across, down] = type === "job" ? [30, 30] : [box.width, box.height];
-    const names = classes(type, id === start && "start", failure && "failed");
-    return html`<rect class=${names} x=${box.x - across / 2} y=${box.y - down / 2} width=${across} height=${down} rx="12" />`;
+    const names = classes(type, id === start && "start", failure ? "failed" : late && "late");
+    const [x, y] = [box.x - across / 2, box.y - down / 2];
+    return html`<rect class=${names} x=${x} y=${y} width=${across} height=${down} rx="12" />`;
   });
   return html`
     <svg
@@ -39,7 +40,13 @@ export function OverviewMap({ nodes, centres, start, seen, onMove }) {
       onPointerMove=${move}
     >
       ${shapes}
-      <rect class="seen" x=${view.left} y=${view.top} width=${view.right - view.left} height=${view.bottom - view.top} />
+      <rect
+        class="seen"
+        x=${view.left}
+        y=${view.top}
+        width=${view.right - view.left}
+        height=${view.bottom - view.top}
+      />
     </svg>
   `;
 }

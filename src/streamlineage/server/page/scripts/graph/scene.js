@@ -6,12 +6,15 @@ const ENDS = { upstream: ["target", "source"], downstream: ["source", "target"] 
 export const edgeId = (source, target) => `${source}>${target}`;
 
 /**
- * Gives {start, members, known, nodes, edges}. A node has `handles` by direction: {key, hidden} to expand, or {key} to collapse.
+ * Gives {start, members, known, nodes, edges}.
+ * A node has `handles` by direction: {key, hidden} to expand, or {key} to collapse.
  * A hub's neighbours are one node of the type "fold". While a column is followed, nothing expands.
  * A pipeline is drawn as its jobs, of which there are `members`.
  */
-export function buildScene(walks, collapsed, following) {
-  const known = new Map(walks.toReversed().flatMap(({ reply }) => reply.nodes.map((node) => [node.id, node])));
+export function buildScene(walks, collapsed, following, withLateness) {
+  const known = new Map(
+    walks.toReversed().flatMap(({ reply }) => reply.nodes.map((node) => [node.id, withLateness(node)])),
+  );
   const allEdges = new Map(
     walks.flatMap(({ reply }) => reply.edges.map((edge) => [edgeId(edge.source, edge.target), edge])),
   );
@@ -20,10 +23,10 @@ export function buildScene(walks, collapsed, following) {
   const shown = following ? new Set(known.keys()) : reach(routes, shut);
   const edges = [...allEdges]
     .filter(([, edge]) => shown.has(edge.source) && shown.has(edge.target))
-    .map(([id, edge]) => ({ ...edge, id, look: edge.confidence }));
+    .map(([id, edge]) => ({ ...edge, id, look: edge.change_since ?? edge.confidence }));
   const drawn = Map.groupBy(
-    edges.flatMap((edge) => DIRECTIONS.map((each) => sideKey(edge[ENDS[each][0]], each))),
-    (key) => key,
+    edges.flatMap((edge) => DIRECTIONS.map((each) => ({ edge, key: sideKey(edge[ENDS[each][0]], each) }))),
+    ({ key }) => key,
   );
   const folded = new Set(walks.flatMap(foldedSides));
   const { start, member_count: members } = walks[0].reply;
@@ -39,7 +42,9 @@ export function buildScene(walks, collapsed, following) {
   for (const node of [...nodes]) {
     for (const direction of DIRECTIONS) {
       const key = sideKey(node.id, direction);
-      const hidden = node[direction].total - (drawn.get(key)?.length ?? 0);
+      // In a picture of the past, a node counts the neighbours that it had then.
+      const counted = drawn.get(key)?.filter(({ edge }) => edge.look !== "added" || node.change_since === "added");
+      const hidden = node[direction].total - (counted?.length ?? 0);
       const isFolded = hidden > 0 && folded.has(key) && !shut.has(key);
       if (isFolded) {
         const [near, far] = ENDS[direction];

@@ -1,12 +1,14 @@
 // The graph around one node, with its controls and the panel beside it.
-import { count } from "../core/format.js";
+import { count, exactly } from "../core/format.js";
 import { useLoaded } from "../core/loading.js";
 import { go, linkWith } from "../core/route.js";
 import { classes, html, useMemo } from "../core/ui.js";
 import { Panel } from "../panel/panel.js";
 import { Icon, Kind } from "../parts/icon.js";
+import { useLateness } from "../parts/lateness.js";
 import { Trouble, Waiting } from "../parts/states.js";
-import { Choice, IconButton, Notice, useTitle } from "../parts/widgets.js";
+import { TimeField } from "../parts/time-field.js";
+import { BlindSpots, Choice, IconButton, Notice, useTitle } from "../parts/widgets.js";
 import { linkSelecting, readAddress, STEPS } from "./address.js";
 import { Canvas } from "./canvas.js";
 import { withColumns } from "./columns.js";
@@ -22,13 +24,16 @@ export function GraphView({ params, me }) {
   const load = async (get) => ({ ...asked, walks: await loadWalks(get, asked) });
   const { data, error, loading } = useLoaded(JSON.stringify(asked), load, { subject: "graph" });
   const [collapsed, unfolded] = [params.getAll("shut"), params.getAll("whole")];
+  const withLateness = useLateness(data && !data.at ? data.walks.flatMap(({ reply }) => reply.nodes) : []);
   const scene = useMemo(() => {
-    const tables = data && buildScene(data.walks, collapsed, Boolean(data.column));
+    const tables =
+      data && buildScene(data.walks, collapsed, Boolean(data.column), data.at ? (node) => node : withLateness);
     return data?.columns ? withColumns(tables, data.walks, { column: data.column, unfolded }) : tables;
-  }, [data, JSON.stringify([collapsed, unfolded])]);
+  }, [data, withLateness, JSON.stringify([collapsed, unfolded])]);
   if (error?.candidates?.length || error?.status === 404)
     return html`<${Unknown} asked=${asked} error=${error} me=${me} />`;
-  if (!scene) return error ? html`<${Trouble} error=${error} />` : html`<${Waiting} />`;
+  const toNow = asked.at && html`<a class="button" href=${linkWith({ at: null })}>Back to now</a>`;
+  if (!scene) return error ? html`<${Trouble} error=${error}>${toNow}<//>` : html`<${Waiting} />`;
 
   const selected = params.get("select") ?? scene.start;
   const panel = !params.has("panel");
@@ -43,10 +48,11 @@ export function GraphView({ params, me }) {
         framing=${framing}
         opened=${data.opened.length}
       >
+        ${data.at && html`<${Past} reply=${data.walks[0].reply} compared=${!data.columns} />`}
         ${data.column && html`<${Stops} scene=${scene} column=${data.column} />`}
       <//>
       <footer class="graph-foot">
-        <${Legend} edges=${scene.edges} columns=${data.columns} />
+        <${Legend} edges=${scene.edges} columns=${data.columns} past=${Boolean(data.at)} />
         <${Extent} scene=${scene} data=${data} me=${me} />
       </footer>
       ${
@@ -66,7 +72,7 @@ export function GraphView({ params, me }) {
   `;
 }
 
-function Toolbar({ scene, asked: { columns, column, steps }, panel }) {
+function Toolbar({ scene, asked: { columns, column, steps, at }, panel }) {
   const start = scene.known.get(scene.start);
   const modes = [
     ["Tables", linkWith({ columns: null, column: null, select: null }), !columns],
@@ -95,6 +101,7 @@ function Toolbar({ scene, asked: { columns, column, steps }, panel }) {
         `
       }
       <div class="tools">
+        <${TimeField} label="At" opener="Earlier" parameter="at" value=${at} />
         <${Choice} label="Level of detail" of=${modes} />
         <select
           aria-label="Depth"
@@ -113,6 +120,14 @@ function Toolbar({ scene, asked: { columns, column, steps }, panel }) {
     </header>
   `;
 }
+
+const Past = ({ reply, compared }) => html`
+  <${Notice} tone="info" icon="clock">
+    <strong>The graph as it was at ${exactly(reply.at)}</strong>${compared && ", with what has changed since"}.${" "}
+    <a href=${linkWith({ at: null })}>Back to now</a>
+    <${BlindSpots} of=${reply.blind_spots} />
+  <//>
+`;
 
 /** Where a followed column goes on, and the picture does not. */
 function Stops({ scene, column }) {

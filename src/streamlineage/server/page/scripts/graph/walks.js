@@ -8,8 +8,9 @@ export const sideKey = (id, direction) => `${direction === "upstream" ? "u" : "d
 /** The API counts edges. A step leads from dataset to dataset, so that a walk does not end on a job. */
 const edgesFor = (type, steps) => 2 * steps - (type === "job" ? 1 : 0);
 
-export async function loadWalks(get, { start, steps, columns, column, opened }) {
-  const extras = { columns, column, run_states: true };
+export async function loadWalks(get, { start, steps, columns, column, opened, at }) {
+  // Today's failures have no place in a picture of the past, and only tables are compared with today's.
+  const extras = { columns, column, run_states: !at, at, with_added: Boolean(at) && !columns };
   const ask = ({ type, namespace, name, until }, direction, steps, members) =>
     get("lineage", { type, namespace, name, until, direction, depth: edgesFor(type, steps), members, ...extras });
   let first = await ask(start, "both", steps, true);

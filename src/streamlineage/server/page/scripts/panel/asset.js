@@ -8,6 +8,7 @@ import { Icon } from "../parts/icon.js";
 import { Marks } from "../parts/marks.js";
 import { Loaded } from "../parts/states.js";
 import { Choice, Notice, When } from "../parts/widgets.js";
+import { Changes } from "./history.js";
 import { Impact } from "./impact.js";
 import { Members } from "./members.js";
 import { Overview } from "./overview.js";
@@ -17,9 +18,9 @@ import { Runs } from "./runs.js";
 import { Schema } from "./schema.js";
 
 const TABS = {
-  dataset: { overview: Overview, schema: Schema, runs: Runs, impact: Impact },
-  job: { overview: Overview, runs: Runs },
-  pipeline: { overview: Overview, jobs: Members, runs: Runs },
+  dataset: { overview: Overview, schema: Schema, runs: Runs, impact: Impact, history: Changes },
+  job: { overview: Overview, runs: Runs, history: Changes },
+  pipeline: { overview: Overview, jobs: Members, runs: Runs, history: Changes },
 };
 
 export function AssetPanel({ node, scene, params, column, me }) {
@@ -71,6 +72,11 @@ function Body({ node, Tab, me, ...rest }) {
   const content = (asset) => {
     return html`
       ${
+        rest.params.has("at") &&
+        ![Impact, Changes].includes(Tab) &&
+        html`<${Notice} icon="clock">These details are today's.<//>`
+      }
+      ${
         asset.details_withheld &&
         html`
           <${Notice} icon="lock">
@@ -79,7 +85,10 @@ function Body({ node, Tab, me, ...rest }) {
           <//>
         `
       }
-      ${(!asset.details_withheld || tellsOfOthers) && html`<${Tab} me=${me} asset=${asset} ...${rest} />`}
+      ${
+        (!asset.details_withheld || tellsOfOthers) &&
+        html`<${Tab} me=${me} asset=${{ ...asset, late: node.late }} ...${rest} />`
+      }
     `;
   };
   return html`<div class="panel-body"><${Loaded} from=${details}>${content}<//></div>`;

@@ -38,7 +38,8 @@ export function EdgePanel({ edge, known }) {
         edge.look !== "observed" &&
         html`
           <${Notice} tone=${tone} icon=${icon}>
-            ${["stale", "inferred"].includes(edge.look) && html`<strong>${sentence(edge.reason)}</strong>${" "}`}${meaning}
+            ${["stale", "inferred"].includes(edge.look) && html`<strong>${sentence(edge.reason)}</strong>${" "}`}
+            ${meaning}
           <//>
         `
       }

@@ -13,7 +13,7 @@ export function FoldPanel({ fold: { of, direction }, params }) {
   const q = params.get("filter") ?? "";
   const { type, namespace, name, until } = of;
   const title = count(of[direction].total, type === "job" ? "dataset" : "job");
-  const query = { type, namespace, name, until, direction, q, run_states: true };
+  const query = { type, namespace, name, until, direction, q, run_states: !params.has("at"), at: params.get("at") };
   return html`
     <${Head} icon="layers" title=${title} under="Directly ${direction} of ${name}" />
     <div class="panel-body">

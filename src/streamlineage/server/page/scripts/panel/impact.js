@@ -10,7 +10,12 @@ const WHOLE = "*";
 
 export function Impact({ asset, params, column: followed }) {
   const chosen = params.get("of") ?? (followed || WHOLE);
-  const query = { namespace: asset.namespace, name: asset.name, column: chosen !== WHOLE && chosen };
+  const query = {
+    namespace: asset.namespace,
+    name: asset.name,
+    column: chosen !== WHOLE && chosen,
+    at: params.get("at"),
+  };
   const columns = new Set([...asset.columns.map(({ name }) => name), ...(query.column ? [chosen] : [])]);
   return html`
     <label class="field">

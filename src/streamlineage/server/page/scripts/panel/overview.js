@@ -3,6 +3,7 @@ import { count, tagText } from "../core/format.js";
 import { linkTo, linkToNode, linkToRun } from "../core/route.js";
 import { html } from "../core/ui.js";
 import { Icon } from "../parts/icon.js";
+import { LATE } from "../parts/lateness.js";
 import { failureText, hasFailed, Owners } from "../parts/marks.js";
 import { Ago, Facts, Notice, When } from "../parts/widgets.js";
 import { code, Section } from "./parts.js";
@@ -21,12 +22,13 @@ export function Overview({ asset, me }) {
   const [other, one, two] = asset.type === "job" ? ["dataset", "Reads", "Writes"] : ["job", "Written by", "Read by"];
   const { url, path, version } = asset.code_location ?? {};
   const seen = (number) => count(number, other) + (me.restricted ? " that your key can see" : "");
+  const deed = asset.type === "job" ? "moved data" : "written it";
   const facts = [
     [
       asset.type === "job" ? "Last evidence" : "Updated",
       asset.updated_at
         ? html`<${When} time=${asset.updated_at} />`
-        : html`<span class="muted">No run${me.restricted && " that your key can see"} is known to have ${asset.type === "job" ? "moved data" : "written it"}</span>`,
+        : html`<span class="muted">No run${me.restricted && " that your key can see"} is known to have ${deed}</span>`,
     ],
     [
       "Owner",
@@ -36,6 +38,7 @@ export function Overview({ asset, me }) {
           `
         : html`<span class="muted">Nobody is named</span>`,
     ],
+    ["Expected every", asset.expect_every],
     ["Steward", asset.stewards.length > 0 && html`<${Owners} names=${asset.stewards} />`],
     ["Classification", row(searchLinks(asset.classifications, "q", "masked"))],
     ["Terms", row(searchLinks(asset.terms, "q", "info"))],
@@ -61,6 +64,7 @@ export function Overview({ asset, me }) {
   const deprecated = asset.status === "deprecated";
   return html`
     ${asset.failure && html`<${Failure} asset=${asset} />`}
+    ${asset.late && !asset.failure && html`<${Lateness} ...${asset.late} />`}
     ${asset.retired && html`<${Notice} icon="ban">This job is retired. It comes back if it runs again.<//>`}
     ${
       asset.status_note &&
@@ -96,6 +100,15 @@ export function Overview({ asset, me }) {
         `,
       )
     }
+  `;
+}
+
+function Lateness({ status, because_of: input }) {
+  const [tone, icon, text] = LATE[status];
+  return html`
+    <${Notice} tone=${tone} icon=${icon}>
+      <strong>${text}</strong>${input && `, because of ${input.name}`}. <a href=${linkTo("late")}>See the root cause</a>
+    <//>
   `;
 }
 

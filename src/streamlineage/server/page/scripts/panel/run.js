@@ -64,12 +64,18 @@ function Run({ run }) {
       </ol>
     <//>
     <${Datasets} title="Inputs" of=${run.inputs} traced=${{ at: run.started_at ?? run.timeline[0].event_time }} />
-    <${Datasets} title="Outputs" of=${run.outputs} traced=${!["skipped", "moved_nothing"].includes(run.outcome) && { run_id: run.run_id }} />
+    <${Datasets}
+      title="Outputs"
+      of=${run.outputs}
+      traced=${!["skipped", "moved_nothing"].includes(run.outcome) && { run_id: run.run_id }}
+    />
   `;
 }
 
 const circumstances = ({ namespace, operation, version }) =>
   [namespace, operation, version && `version ${version}`].filter(Boolean).join(" · ");
+
+const linkToTrace = ({ namespace, name }, from) => linkTo("trace", { namespace, name, ...from });
 
 /** `traced` says from which write of each a trace starts. */
 const Datasets = ({ title, of, traced }) =>
@@ -90,7 +96,7 @@ const Datasets = ({ title, of, traced }) =>
                 </span>
               </span>
               ${each.row_count !== null && html`<span class="muted">${count(each.row_count, "row")}</span>`}
-              ${traced && html`<a href=${linkTo("trace", { namespace: each.namespace, name: each.name, ...traced })} aria-label="Trace ${each.name}">Trace</a>`}
+              ${traced && html`<a href=${linkToTrace(each, traced)} aria-label="Trace ${each.name}">Trace</a>`}
             </li>
           `,
         )}

@@ -21,7 +21,7 @@ const STATES = {
   slow: ["Behind", "warn", "The server is slow to answer."],
 };
 
-/** Gives {state, reason, since}. `since` is the time, by this computer's clock, up to which all is known to be shown. */
+/** Gives {state, reason, since}. All up to `since`, a time by this computer's clock, is known to be shown. */
 export function useFreshness() {
   const [link, told, overdue] = [useStore(connection), useStore(freshness), useStore(overdueSince)];
   const state = link !== "open" ? link : told.state === "live" && overdue ? "slow" : told.state;
@@ -44,7 +44,8 @@ const timeOf = (since) => exactly(new Date(since).toISOString());
 export function Pulse() {
   const { state, since } = useFreshness();
   const [word, tone] = STATES[state];
-  return html`<span class="pulse ${tone}" role="status" title=${since && `Current as of ${timeOf(since)}`}>${word}</span>`;
+  const title = since && `Current as of ${timeOf(since)}`;
+  return html`<span class="pulse ${tone}" role="status" title=${title}>${word}</span>`;
 }
 
 export function Banner({ shown }) {
@@ -59,7 +60,8 @@ export function Banner({ shown }) {
         reason &&
         html`
           <${Notice} tone=${STATES[state][1]} icon=${state === "catching_up" ? "loader-circle" : "plug-zap"}>
-            <strong>${reason}</strong> ${age}${" "}${state !== "lost" && html`<a href=${linkTo("health")}>See Health</a>`}
+            <strong>${reason}</strong> ${age}${" "}
+            ${state !== "lost" && html`<a href=${linkTo("health")}>See Health</a>`}
           <//>
         `
       }

@@ -9,7 +9,7 @@ import { Pulse } from "./freshness.js";
 import { Icon } from "./icon.js";
 import { IconButton } from "./widgets.js";
 
-const TABS = { search: "Catalog", runs: "Runs", copies: "Copies", health: "Health" };
+const TABS = { search: "Catalog", late: "Late", runs: "Runs", history: "History", copies: "Copies", health: "Health" };
 
 addEventListener("keydown", (event) => {
   if (event.key !== "/" || event.ctrlKey || event.metaKey || event.target.matches("input")) return;

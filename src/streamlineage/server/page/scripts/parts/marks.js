@@ -2,6 +2,7 @@
 import { count } from "../core/format.js";
 import { linkTo } from "../core/route.js";
 import { html } from "../core/ui.js";
+import { LATE } from "./lateness.js";
 import { Badge } from "./widgets.js";
 
 export const hasFailed = ({ failure }) => Boolean(failure) && failure.state !== "ABORT";
@@ -18,6 +19,7 @@ export function marksOf(node) {
   const failed = node.failed_checks.length;
   return [
     node.failure && [...(hasFailed(node) ? ["bad", "circle-x"] : ["warn", "ban"]), failureText(node)],
+    node.late && !(node.failure && node.late.status === "failed") && LATE[node.late.status],
     failed > 0 && ["bad", "circle-exclamation-point", count(failed, "failed check")],
     node.status === "deprecated" && ["warn", "triangle-exclamation-point", "Deprecated"],
     node.status === "certified" && ["good", "badge-check", "Certified"],

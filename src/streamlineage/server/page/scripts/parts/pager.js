@@ -11,15 +11,18 @@ export function pageOf(parameter, limit) {
   return { parameter, cursors, query: { limit, cursor: cursors.at(-1) } };
 }
 
-/** A list of the API: what `children` makes of one page's reply, and the way to the others. `name` names its file. */
-export function Listing({ name, path, query = {}, limit = 25, parameter = "page", refresh, rows, children }) {
+/**
+ * A list of the API: what `children` makes of one page's reply, and the way to the others. `name` names its file, and
+ * `saving` has what else its `Download` takes.
+ */
+export function Listing({ name, path, query = {}, limit = 25, parameter = "page", refresh, saving, children }) {
   const page = pageOf(parameter, limit);
   return html`
     <${Loaded} from=${useApi(path, { ...query, ...page.query }, refresh)}>
       ${(reply, loading) => html`
         <div class="listing" aria-busy=${loading}>
           ${children(reply)}
-          <${Pager} page=${page} reply=${reply} loading=${loading} all=${{ name, path, query, rows }} />
+          <${Pager} page=${page} reply=${reply} loading=${loading} all=${{ name, path, query, ...saving }} />
         </div>
       `}
     <//>
@@ -39,9 +42,10 @@ export function Pager({ page: { parameter, cursors, query }, reply, loading, all
     return html`<button type="button" class="button" aria-disabled=${!to} onClick=${onClick}>${label}</button>`;
   };
   const range = `${number(before + 1)}–${number(before + reply.items.length)}`;
+  const total = reply.total == null ? "" : ` of ${number(reply.total)}`;
   return html`<nav class="pager" aria-label="Pages">
     <span role="status">
-      ${paged && !loading && reply.items.length > 0 && range + (reply.total == null ? "" : ` of ${number(reply.total)}`)}
+      ${paged && !loading && reply.items.length > 0 && range + total}
     </span>
     <${Download} ...${all} />
     ${paged && turn("Previous", cursors.length > 0 && cursors.slice(0, -1))}

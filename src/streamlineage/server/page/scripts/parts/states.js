@@ -9,7 +9,7 @@ export const State = ({ icon, title, level = "h1", children }) =>
 
 export const Waiting = () => html`<p class="waiting">Loading…</p>`;
 
-export function Trouble({ error }) {
+export function Trouble({ error, children }) {
   if (error.status === 0) {
     return html`<${State} icon="plug-zap" title="The server does not answer">
       <p>Check that <code>streamlineage serve</code> is running. This page keeps trying, and carries on by itself.</p>
@@ -23,7 +23,7 @@ export function Trouble({ error }) {
   }
   const [icon, title] =
     error.status === 403 ? ["lock", "Your key does not allow this"] : ["circle-x", "This cannot be shown"];
-  return html`<${State} icon=${icon} title=${title}><p>${sentence(error.message)}</p><//>`;
+  return html`<${State} icon=${icon} title=${title}><p>${sentence(error.message)}</p>${children}<//>`;
 }
 
 /** For a part of a view: what `children` makes of the data, or why there is none. */

@@ -33,7 +33,9 @@ const COLUMNS = {
     return sources.length > 0 && html`<${Badge} tone=${tone} icon=${icon}>${text}<//>`;
   },
   From: ({ sources }) => html`
-    ${sources.slice(0, MOST_SOURCES).map((source) => html`<div><a href=${linkToColumn(source)}>${source.name}.${source.column}</a></div>`)}
+    ${sources
+      .slice(0, MOST_SOURCES)
+      .map((source) => html`<div><a href=${linkToColumn(source)}>${source.name}.${source.column}</a></div>`)}
     ${sources.length > MOST_SOURCES && html`<small>and ${sources.length - MOST_SOURCES} more</small>`}
   `,
   Owner: ({ owners }) => html`<${Owners} names=${owners} />`,
@@ -43,9 +45,19 @@ export const Copies = ({ params }) => html`
   <${Sheet} title="Copies" note="Everywhere that tagged columns flow, the surest first.">
     <label class="filters">
       <span class="muted">Tag</span>
-      <${FilterInput} placeholder="pii" value=${params.get("tag") ?? ""} linkFor=${(tag) => linkWith({ tag, page: null })} />
+      <${FilterInput}
+        placeholder="pii"
+        value=${params.get("tag") ?? ""}
+        linkFor=${(tag) => linkWith({ tag, page: null })}
+      />
     </label>
-    <${Listing} name="copies" path="copies" query=${{ tag: params.get("tag") }} limit=${50} refresh=${{ live: false, everyMs: 30_000 }}>
+    <${Listing}
+      name="copies"
+      path="copies"
+      query=${{ tag: params.get("tag") }}
+      limit=${50}
+      refresh=${{ live: false, everyMs: 30_000 }}
+    >
       ${(reply) => html`
         <${Table} label="Copies" columns=${COLUMNS} rows=${reply.items} none="No column has that tag." />
         <${BlindSpots} of=${reply.blind_spots} />

@@ -76,7 +76,9 @@ export const Coverage = () => html`
           `
         }
         <${BlindSpots} of=${reply.blind_spots} />
-        <div class="pager"><${Download} name="coverage-holes" path="coverage" query=${{ names: 100_000 }} rows=${holesOf} /></div>
+        <div class="pager">
+          <${Download} name="coverage-holes" path="coverage" query=${{ names: 100_000 }} rows=${holesOf} />
+        </div>
       `}
     <//>
   </section>

@@ -112,7 +112,7 @@ const Tile = ({ label, value, note, mark }) => html`
 
 const Figure = ({ kind, namespace, runs }) =>
   runs && INCOMPLETE[kind]
-    ? html`<a class="opens" href=${linkTo("incomplete", { kind, namespace })} title="List these runs">${number(runs)}</a>`
+    ? html`<a class="opens" href=${linkTo("incomplete", { kind, namespace })}>${number(runs)}</a>`
     : number(runs);
 
 const Completeness = ({ status }) => html`
@@ -133,7 +133,11 @@ const Completeness = ({ status }) => html`
             ({ namespace, runs, event_completeness: ratio }) => html`
               <tr>
                 <td><strong>${namespace}</strong></td>
-                ${Object.keys(CLASSES).map((name) => html`<td class="figure"><${Figure} kind=${name} namespace=${namespace} runs=${runs[name]} /></td>`)}
+                ${Object.keys(CLASSES).map(
+                  (kind) => html`
+                    <td class="figure"><${Figure} kind=${kind} namespace=${namespace} runs=${runs[kind]} /></td>
+                  `,
+                )}
                 <td class="figure">
                   ${
                     ratio === null

@@ -28,7 +28,9 @@ export const AllRuns = ({ params }) => html`
   <${Sheet} title="Runs" note="The one with the newest event comes first.">
     <div class="filters"><${RunFilter} params=${params} /></div>
     <${Listing} name="runs" path="runs" query=${runFilter(params)} refresh=${REFRESH}>
-      ${(reply) => html`<${Table} label="Runs" columns=${COLUMNS} rows=${reply.items} none="No such run is on record." />`}
+      ${(reply) => html`
+        <${Table} label="Runs" columns=${COLUMNS} rows=${reply.items} none="No such run is on record." />
+      `}
     <//>
   <//>
 `;
@@ -50,7 +52,9 @@ export function IncompleteRuns({ params }) {
       <${Listing} name="runs" path="incomplete-runs" query=${{ kind, namespace }} limit=${50} refresh=${REFRESH}>
         ${({ items }) => html`
           <div class="card rows">
-            ${[...Map.groupBy(items, (run) => linkToNode(run.job)).values()].map((runs) => html`<${OfJob} runs=${runs} />`)}
+            ${[...Map.groupBy(items, (run) => linkToNode(run.job)).values()].map(
+              (runs) => html`<${OfJob} runs=${runs} />`,
+            )}
             ${!items.length && html`<p class="muted">There are none.</p>`}
           </div>
         `}
@@ -63,7 +67,9 @@ const OfJob = ({ runs }) => html`
   <section class="of-job" aria-label=${runs[0].job.name}>
     <${Asset} node=${{ ...runs[0].job, type: "job" }} note=${count(runs[0].of_job, "run")} />
     <ul class="lines">
-      ${runs.map((run) => html`<li><span class="grows"><${Run} run=${run} /></span><span><${RunState} run=${run} /></span></li>`)}
+      ${runs.map(
+        (run) => html`<li><span class="grows"><${Run} run=${run} /></span><span><${RunState} run=${run} /></span></li>`,
+      )}
     </ul>
   </section>
 `;

@@ -4,6 +4,7 @@ import { useLoaded } from "../core/loading.js";
 import { linkTo, linkToNode, linkWith } from "../core/route.js";
 import { html } from "../core/ui.js";
 import { Icon } from "../parts/icon.js";
+import { useLateness } from "../parts/lateness.js";
 import { Marks, Owners } from "../parts/marks.js";
 import { pageOf, Pager } from "../parts/pager.js";
 import { State, Trouble, Waiting } from "../parts/states.js";
@@ -26,6 +27,7 @@ export function Search({ params, me }) {
   // While one types, the last results stay under their own heading.
   const load = async (get) => ({ ...(await get("search", query)), asked: wanted });
   const { data: reply, error, loading } = useLoaded(JSON.stringify(query), load, { subject: "search" });
+  const withLateness = useLateness(reply?.items ?? []);
   useTitle(wanted.q ? `Search for ${wanted.q}` : "Catalog");
   if (!reply) return error ? html`<${Trouble} error=${error} />` : html`<${Waiting} />`;
   const { asked } = reply;
@@ -65,8 +67,17 @@ export function Search({ params, me }) {
         )}
       </div>
       <div>
-        ${reply.items.length ? html`<${Results} rows=${reply.items} words=${words} />` : html`<${Nothing} />`}
-        <${Pager} page=${page} reply=${reply} loading=${loading} all=${{ name: "catalog", path: "search", query: asked }} />
+        ${
+          reply.items.length
+            ? html`<${Results} rows=${reply.items.map(withLateness)} words=${words} />`
+            : html`<${Nothing} />`
+        }
+        <${Pager}
+          page=${page}
+          reply=${reply}
+          loading=${loading}
+          all=${{ name: "catalog", path: "search", query: asked }}
+        />
       </div>
     </div>
   `;
@@ -120,7 +131,10 @@ function Row({ row, words }) {
       <td>
         ${
           row.owners.length
-            ? html`<${Owners} names=${row.owners} />${row.owners_from !== "own" && html`<small>of its ${row.owners_from}</small>`}`
+            ? html`
+                <${Owners} names=${row.owners} />
+                ${row.owners_from !== "own" && html`<small>of its ${row.owners_from}</small>`}
+              `
             : html`<span class="muted none">–</span>`
         }
       </td>

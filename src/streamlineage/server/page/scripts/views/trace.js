@@ -1,5 +1,5 @@
 // The runs behind a dataset at one time, or those that consumed it.
-import { count, exactly } from "../core/format.js";
+import { count, exactly, words } from "../core/format.js";
 import { linkToNode, linkToRun, linkWith } from "../core/route.js";
 import { html } from "../core/ui.js";
 import { Icon } from "../parts/icon.js";
@@ -24,9 +24,17 @@ export function Trace({ params }) {
       <div class="filters">
         <${Choice} label="Direction" of=${ways} />
         <${TimeField} label="As it was at" parameter="at" value=${at} also=${{ run_id: null }} />
-        <a class="button pushed" href=${linkToNode({ type: "dataset", namespace, name })}><${Icon} name="route" />Graph</a>
+        <a class="button pushed" href=${linkToNode({ type: "dataset", namespace, name })}>
+          <${Icon} name="route" />Graph
+        </a>
       </div>
-      <${Listing} name="trace" path="trace" query=${{ namespace, name, at, run_id, forward }} limit=${100} refresh=${{ live: false, everyMs: 30_000 }}>
+      <${Listing}
+        name="trace"
+        path="trace"
+        query=${{ namespace, name, at, run_id, forward }}
+        limit=${100}
+        refresh=${{ live: false, everyMs: 30_000 }}
+      >
         ${(reply) => html`
           <${Table} label="Trace" columns=${COLUMNS} rows=${reply.items} />
           <${BlindSpots} of=${reply.blind_spots} />
@@ -47,14 +55,15 @@ const COLUMNS = {
   Run: ({ run, relation, operation }) =>
     run
       ? html`
-          <span class="muted">${RELATIONS[relation]}</span> <a href=${linkToRun(run.job, run.run_id)}>${run.job.name}</a>
-          <small>${[exactly(run.last_event_time), run.code_version && `code ${run.code_version}`].filter(Boolean).join(" · ")}</small>
+          <span class="muted">${RELATIONS[relation]}</span>${" "}
+          <a href=${linkToRun(run.job, run.run_id)}>${run.job.name}</a>
+          <small>${exactly(run.last_event_time)}${run.code_version && ` · code ${run.code_version}`}</small>
         `
       : html`<span class="muted">${operation === "RENAME" ? "Renamed" : "No write is on record by then"}</span>`,
   Remarks: (step) => html`<${Remarks} ...${step} />`,
 };
 
-function Remarks({ run, relation, failed_checks: checks, row_count: rows, repeated }) {
+function Remarks({ run, relation, failed_checks: checks, row_count: rows, repeated, changes }) {
   const wrote = relation === "read" && run.outputs.map(({ name }) => name).join(", ");
   const why = run && run.outcome !== "succeeded" && firstLine(run.error ?? run.outcome_reason);
   const notes = [
@@ -68,7 +77,9 @@ function Remarks({ run, relation, failed_checks: checks, row_count: rows, repeat
       ${run && run.outcome !== "succeeded" && html`<${RunState} run=${run} />`}
       ${run?.conflicting_outcomes && html`<${Badge} tone="bad">Conflicting outcomes<//>`}
       ${checks.map((check) => html`<${Badge} tone="bad" icon="circle-x">${check} failed<//>`)}
+      ${changes.map(({ kind }) => html`<${Badge} tone="info" icon="pencil">${words(kind)} changed<//>`)}
     </span>
+    ${changes.map(({ detail }) => html`<small>${detail}</small>`)}
     <small>${notes.filter(Boolean).join(" · ")}</small>
   `;
 }

@@ -21,7 +21,11 @@ export const DeadLetters = () => html`
         </div>
         ${
           reply.truncated &&
-          html`<p class="muted">Only the newest ${number(reply.total)} are here. <code>streamlineage dead-letters</code> lists all.</p>`
+          html`
+            <p class="muted">
+              Only the newest ${number(reply.total)} are here. <code>streamlineage dead-letters</code> lists all.
+            </p>
+          `
         }
         <${BlindSpots} of=${reply.blind_spots} />
       `}
@@ -32,7 +36,7 @@ export const DeadLetters = () => html`
 export const RefusedPushes = () => html`
   <section aria-labelledby="refused">
     <h2 id="refused">Refused pushes</h2>
-    <p class="muted">Events that this server has turned away since it started, by sender. Only the sender still has them.</p>
+    <p class="muted">Events that this server has turned away since it started. Only their senders still have them.</p>
     <${Loaded} from=${useApi("refused-pushes", {}, REFRESH)}>
       ${({ items }) => html`
         <div class="card rows">
@@ -53,7 +57,9 @@ function Summary({ reason, message, time, sender: { key, producer, job, client }
     <${Badge} tone="bad">${reason}<//>
     <span class="grows">
       ${message}
-      <small>${known.length ? `From ${known.map((part) => part.join(" ")).join(" · ")}` : "Its sender is not known"}</small>
+      <small>
+        ${known.length ? `From ${known.map((part) => part.join(" ")).join(" · ")}` : "Its sender is not known"}
+      </small>
     </span>
     <span class="muted"><${Ago} time=${time} /></span>
   `;
@@ -80,6 +86,7 @@ function Refused({ refused }) {
     ["Last", html`<${When} time=${refused.last_time} />`],
   ];
   const reason = `${refused.outcome.replace("_", " ")}, ${count(refused.count, "time")}`;
-  const summary = html`<${Summary} reason=${reason} message=${refused.message} time=${refused.last_time} sender=${refused} />`;
+  const { message, last_time: time } = refused;
+  const summary = html`<${Summary} reason=${reason} message=${message} time=${time} sender=${refused} />`;
   return html`<${Disclosure} id=${refused.first_time + refused.job} summary=${summary}><${Facts} of=${facts} /><//>`;
 }
