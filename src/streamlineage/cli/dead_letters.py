@@ -37,7 +37,12 @@ def dead_letters(settings: Settings, reason: tuple[str, ...], retry: bool, forma
     if retry:
         _retry(found)
         return
-    known = senders_at(settings.cluster, [letter.source for letter in found.letters])
+    try:
+        known = senders_at(settings.cluster, [letter.source for letter in found.letters])
+    except StreamlineageError as failure:
+        # A login may read the dead letters, and not the input.
+        note(f"the senders are known only from the letters' payloads: {failure}")
+        known = {}
     senders = [known.get(letter.source) or sender_of(letter.record["payload"].encode()) for letter in found.letters]
     if format != "table":
         print_json_lines(

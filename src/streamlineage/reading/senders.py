@@ -21,7 +21,7 @@ class Sender(TypedDict):
     """As it was sent."""
 
 
-class _SenderFields(msgspec.Struct):
+class _OriginFields(msgspec.Struct):
     producer: msgspec.Raw = msgspec.Raw(b"null")
     job: msgspec.Raw = msgspec.Raw(b"null")
 
@@ -29,7 +29,7 @@ class _SenderFields(msgspec.Struct):
 def sender_of(payload: bytes, key: str | None = None) -> Sender:
     """The payload may be cut short, or be anything at all."""
     try:
-        origin = msgspec.json.decode(payload, type=_SenderFields)
+        origin = msgspec.json.decode(payload, type=_OriginFields)
         event = {"producer": _start_of(origin.producer), "job": _start_of(origin.job)}
     except (ValueError, msgspec.DecodeError, RecursionError):
         event = found if isinstance(found := _start_of(payload), dict) else {}
