@@ -121,6 +121,10 @@ def test_a_completeness_figure_opens_its_runs_by_job(served, user):
     expect(user.page.get_by_role("region", name="moving")).to_contain_text("2 runs")
     saved = [(row["job.name"], row["run_id"]) for row in user.saved_rows("runs", "job.name", "run_id")]
     assert sorted(saved) == sorted((run["job"]["name"], run["run_id"]) for run in runs)
+    user.link("No end").click()
+    unended = served.rows("runs", "--state", "RUNNING", "--namespace", "sched")
+    expect(user.page.locator(".of-job .asset-name")).to_have_text([run["job"]["name"] for run in unended])
+    assert unended
 
 
 @pytest.mark.parametrize(("pipeline", "task"), [("shop", "shop.stage"), ("nightly", "nightly.copy")])

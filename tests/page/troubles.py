@@ -24,6 +24,7 @@ def events():
         *_mapped_task(),
         complete("w1", 0, job="moving", outputs=["left_behind"]),
         complete("w2", 5, job="moving", outputs=["Café Zürich", FORMULA]),
+        start("s", job="silent"),
         fail("e", job="wordy", error=LONG_ERROR),
         complete("i", job="typed", inputs=["staged"], outputs=[described("kept", owners=["team:other"])]),
         job_event(job="guessed", method="inferred", inputs=["kept"], outputs=["maybe"]),
