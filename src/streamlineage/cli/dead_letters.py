@@ -9,10 +9,11 @@ from streamlineage.cli.options import KAFKA, format_option, option, with_setting
 from streamlineage.cli.output import counted, note, print_json_lines, print_table
 from streamlineage.cli.views import short_time
 from streamlineage.errors import StreamlineageError
-from streamlineage.kafka.dead_letters import DeadLetterQueue, Letter
+from streamlineage.kafka.dead_letters import DeadLetterQueue, Letter, senders_at
 from streamlineage.kafka.topics import INPUT
 from streamlineage.processor.advice import ADVICE
 from streamlineage.reading.problems import Reason
+from streamlineage.reading.senders import Sender, sender_of
 from streamlineage.settings import Settings
 
 _MOST_NAMED = 20
@@ -36,21 +37,33 @@ def dead_letters(settings: Settings, reason: tuple[str, ...], retry: bool, forma
     found = DeadLetterQueue(settings.cluster, reason)
     if retry:
         _retry(found)
-    elif format != "table":
-        print_json_lines(letter.record | {"retry": found.retry_state(letter)} for letter in found.letters)
+        return
+    try:
+        known = senders_at(settings.cluster, [letter.source for letter in found.letters])
+    except StreamlineageError as failure:
+        # A login may read the dead letters, and not the input.
+        note(f"the senders are known only from the letters' payloads: {failure}")
+        known = {}
+    senders = [known.get(letter.source) or sender_of(letter.record["payload"].encode()) for letter in found.letters]
+    if format != "table":
+        print_json_lines(
+            letter.record | {"retry": found.retry_state(letter), "sender": sender}
+            for letter, sender in zip(found.letters, senders, strict=True)
+        )
     elif found.letters:
-        _explain(found, settings.cluster.topic(INPUT))
+        _explain(found, senders, settings.cluster.topic(INPUT))
     else:
         note("no dead letters")
 
 
-def _explain(found: DeadLetterQueue, events: str) -> None:
+def _explain(found: DeadLetterQueue, senders: list[Sender], events: str) -> None:
     skipped = int(all(letter.source[0] == events for letter in found.letters))
     rows = []
-    for letter in found.letters:
+    for letter, sender in zip(found.letters, senders, strict=True):
         time, reason, message = (letter.record[name] for name in ("observed_time", "reason", "message"))
-        rows.append((short_time(time), *letter.source[skipped:], reason, found.retry_state(letter), message))
-    print_table(("time", *("topic", "partition", "offset")[skipped:], "reason", "retry", "message"), rows)
+        sent_by = ", ".join(f"{field} {value}" for field, value in sender.items() if value)
+        rows.append((short_time(time), *letter.source[skipped:], reason, found.retry_state(letter), sent_by, message))
+    print_table(("time", *("topic", "partition", "offset")[skipped:], "reason", "retry", "sender", "message"), rows)
     note("")
     for reason, count in Counter(letter.record["reason"] for letter in found.letters).most_common():
         note(f"{count:,} {reason}: {ADVICE.get(reason, 'a newer release of streamlineage gave this reason.')}")

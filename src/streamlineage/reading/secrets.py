@@ -5,6 +5,8 @@ from base64 import b64encode
 from collections.abc import Mapping
 
 MASK = "***"
+ERROR_CHARACTERS = 2000
+_ERROR_START, _ERROR_END, _ERROR_CONTEXT = 1150, 780, 20_000
 
 _WORDS = (
     r"pass(?:word|wd|phrase)|pwd|secret(?!ar)|token(?!i[sz])|credential|(?:api|access|private|account)[-_.]?key"
@@ -77,6 +79,16 @@ def secret_settings(*tables: Mapping[str, str]) -> list[str]:
         if name.endswith("user.info"):
             secrets |= {value.partition(":")[2], b64encode(value.encode()).decode()}
     return sorted(filter(None, secrets), key=len, reverse=True)
+
+
+def masked_error(text: str) -> str:
+    """Returns an error with its credentials masked. A long one keeps both ends, as the cause often comes last."""
+    if len(text) <= ERROR_CHARACTERS and len(whole := masked(text, ERROR_CHARACTERS)) <= ERROR_CHARACTERS:
+        return whole
+    start = masked(text, _ERROR_START)[:_ERROR_START]
+    # What marks the end's first words as a secret may stand well before them.
+    end = masked(text[-_ERROR_CONTEXT:], _ERROR_CONTEXT)[-_ERROR_END:]
+    return f"{start}\n[… cut short: {len(text):,} characters in all …]\n{end}"
 
 
 def name_without_secrets(name: str) -> str:

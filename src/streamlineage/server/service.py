@@ -9,6 +9,7 @@ import time
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from threading import Event, Thread
 
@@ -46,6 +47,8 @@ from streamlineage.server.signin.provider import Provider
 from streamlineage.server.site import page_router
 from streamlineage.server.watching.backlog import BacklogWatch
 from streamlineage.server.watching.coverage import LOOK_EVERY, CoverageWatch
+from streamlineage.server.watching.dead_letters import DeadLetterWatch
+from streamlineage.server.watching.freshness import freshness_of
 from streamlineage.server.watching.graph import GraphMetrics
 from streamlineage.server.watching.late import LateWatch
 from streamlineage.server.watching.reconciliation import ReconciliationWatch
@@ -101,7 +104,8 @@ class Service:
     def __init__(self, settings: Settings, options: ServeOptions, folder: Path) -> None:
         self._stop = stop = Event()
         self.model = model = LiveModel(settings, folder, options.stuck_after.total_seconds(), stop)
-        self.streams = Streams()
+        self.backlog = backlog = BacklogWatch(settings.cluster)
+        self.streams = Streams(partial(freshness_of, model, backlog))
         self._options = options
         keyring = self._keyring_of(settings, options.is_open or not settings.roles)
         provider = Provider(settings.oidc) if settings.oidc else None
@@ -111,8 +115,8 @@ class Service:
         self.coverage = coverage = CoverageWatch(
             model, settings, self._expected_jobs, options.tag, options.coverage_every
         )
-        self.backlog = backlog = BacklogWatch(settings.cluster)
         self.late = late = LateWatch(model, backlog, settings.max_lag)
+        letters = DeadLetterWatch(model, settings.cluster)
         look_every = min(LOOK_EVERY, options.coverage_every)
         sender = AsyncSender(settings, options.push_timeout.total_seconds())
         ingest = Ingest(settings, sender)
@@ -122,6 +126,7 @@ class Service:
             Thread(name="delivering pushed events", target=sender.deliver, args=[stop], daemon=True),
             Periodic("reaching the input topic", sender.check, timedelta(seconds=0.5), stop, sender.in_doubt),
             Periodic("measuring the backlog", backlog.measure, options.backlog_every, stop),
+            Periodic("reading about dead letters", letters.look, timedelta(seconds=2), stop, model.ready),
             Periodic("measuring coverage", coverage.measure_those_due, look_every, stop, self._coverage_can_run),
             Periodic("looking for late data", late.measure, settings.late_every, stop, late.can_judge),
             Periodic("checking the roles", roles.check, timedelta(seconds=1), stop, roles.is_due),
@@ -146,7 +151,7 @@ class Service:
             decisions_router(model, coverage),
             late_router(late),
             check_router(coverage),
-            health_router(model, coverage, backlog, settings),
+            health_router(model, coverage, backlog, letters, ingest.refusals, settings),
             reference.router,
             page_router(),
             self.streams.router(),

@@ -8,7 +8,7 @@ export const LOOKS = {
   inferred: {
     label: "Inferred",
     tone: "warn",
-    icon: "circle-question-mark",
+    icon: "lightbulb",
     meaning: "Nothing reports this. It is a guess, and so is every path through it.",
   },
   stale: {
@@ -23,7 +23,13 @@ export const LOOKS = {
     icon: "circle-exclamation-point",
     meaning: "Its run reported both success and failure.",
   },
-  direct: { label: "Direct", tone: "info", meaning: "The value flows into the output column." },
+  added: { label: "Added since", tone: "good", icon: "plus", meaning: "This edge did not exist then, and does now." },
+  removed: { label: "Removed since", tone: "bad", icon: "minus", meaning: "This edge existed then, and does not now." },
+  direct: {
+    label: "Not masked",
+    tone: "info",
+    meaning: "The value flows on, and the job reports that it does not mask it.",
+  },
   masked: {
     label: "Masked",
     tone: "masked",
@@ -36,9 +42,9 @@ export const LOOKS = {
     meaning: "The value only influences the output, as in a filter or a join.",
   },
   unreported: {
-    label: "Kind unknown",
+    label: "Masking unknown",
     tone: "",
-    meaning: "The job reports this step, but not what it does to the value.",
+    meaning: "The job reports this step, but not whether it masks the value.",
   },
   gap: {
     label: "Gap",
@@ -84,10 +90,10 @@ export function Token({ look, at: [x, y] }) {
   );
 }
 
-export function Legend({ edges, columns }) {
+export function Legend({ edges, columns, past }) {
   const usual = columns
-    ? ["direct", "masked", "indirect", "gap"]
-    : ["observed", "declared", "inferred", "stale", "conflicting"];
+    ? ["direct", "masked", "unreported", "indirect", "gap"]
+    : ["observed", "declared", ...(past ? ["added", "removed"] : ["inferred", "stale", "conflicting"])];
   const looks = new Set([...usual, ...edges.map((edge) => edge.look).filter((look) => look in LOOKS)]);
   return html`
     <ul class="legend" aria-label="Legend">

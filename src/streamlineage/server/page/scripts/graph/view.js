@@ -1,13 +1,15 @@
 // The graph around one node, with its controls and the panel beside it.
-import { count } from "../core/format.js";
+import { count, exactly } from "../core/format.js";
 import { useLoaded } from "../core/loading.js";
 import { go, linkWith } from "../core/route.js";
 import { classes, html, useMemo } from "../core/ui.js";
 import { Panel } from "../panel/panel.js";
 import { Icon, Kind } from "../parts/icon.js";
+import { useLateness } from "../parts/lateness.js";
 import { Trouble, Waiting } from "../parts/states.js";
-import { Choice, IconButton, useTitle } from "../parts/widgets.js";
-import { readAddress, STEPS } from "./address.js";
+import { TimeField } from "../parts/time-field.js";
+import { BlindSpots, Choice, IconButton, Notice, useTitle } from "../parts/widgets.js";
+import { linkSelecting, readAddress, STEPS } from "./address.js";
 import { Canvas } from "./canvas.js";
 import { withColumns } from "./columns.js";
 import { Legend } from "./looks.js";
@@ -18,34 +20,39 @@ import { DIRECTIONS, loadWalks } from "./walks.js";
 export function GraphView({ params, me }) {
   const asked = readAddress(params);
   useTitle(asked.start.name ?? "Graph");
-  const { data, error, loading } = useLoaded(JSON.stringify(asked), async (get) => ({
-    ...asked,
-    walks: await loadWalks(get, asked),
-  }));
+  // The last picture stays, dimmed and under its own title, until the next one has come.
+  const load = async (get) => ({ ...asked, walks: await loadWalks(get, asked) });
+  const { data, error, loading } = useLoaded(JSON.stringify(asked), load, { subject: "graph" });
   const [collapsed, unfolded] = [params.getAll("shut"), params.getAll("whole")];
+  const withLateness = useLateness(data && !data.at ? data.walks.flatMap(({ reply }) => reply.nodes) : []);
   const scene = useMemo(() => {
-    const tables = data && buildScene(data.walks, collapsed, Boolean(data.column));
+    const tables =
+      data && buildScene(data.walks, collapsed, Boolean(data.column), data.at ? (node) => node : withLateness);
     return data?.columns ? withColumns(tables, data.walks, { column: data.column, unfolded }) : tables;
-  }, [data, JSON.stringify([collapsed, unfolded])]);
+  }, [data, withLateness, JSON.stringify([collapsed, unfolded])]);
   if (error?.candidates?.length || error?.status === 404)
     return html`<${Unknown} asked=${asked} error=${error} me=${me} />`;
-  if (!scene) return error ? html`<${Trouble} error=${error} />` : html`<${Waiting} />`;
+  const toNow = asked.at && html`<a class="button" href=${linkWith({ at: null })}>Back to now</a>`;
+  if (!scene) return error ? html`<${Trouble} error=${error}>${toNow}<//>` : html`<${Waiting} />`;
 
   const selected = params.get("select") ?? scene.start;
   const panel = !params.has("panel");
   const framing = JSON.stringify([scene.start, data.columns, data.column, data.steps]);
   return html`
     <div class=${classes("explorer", panel && "with-panel")} aria-busy=${loading}>
-      <${Toolbar} start=${scene.known.get(scene.start)} asked=${asked} panel=${panel} />
+      <${Toolbar} scene=${scene} asked=${{ ...asked, column: data.column }} panel=${panel} />
       <${Canvas}
         scene=${scene}
         selected=${selected}
         columns=${data.columns}
         framing=${framing}
         opened=${data.opened.length}
-      />
+      >
+        ${data.at && html`<${Past} reply=${data.walks[0].reply} compared=${!data.columns} />`}
+        ${data.column && html`<${Stops} scene=${scene} column=${data.column} />`}
+      <//>
       <footer class="graph-foot">
-        <${Legend} edges=${scene.edges} columns=${data.columns} />
+        <${Legend} edges=${scene.edges} columns=${data.columns} past=${Boolean(data.at)} />
         <${Extent} scene=${scene} data=${data} me=${me} />
       </footer>
       ${
@@ -65,7 +72,8 @@ export function GraphView({ params, me }) {
   `;
 }
 
-function Toolbar({ start, asked: { columns, column, steps }, panel }) {
+function Toolbar({ scene, asked: { columns, column, steps, at }, panel }) {
+  const start = scene.known.get(scene.start);
   const modes = [
     ["Tables", linkWith({ columns: null, column: null, select: null }), !columns],
     ["Columns", linkWith({ columns: 1, column: null, select: null }), columns],
@@ -93,9 +101,11 @@ function Toolbar({ start, asked: { columns, column, steps }, panel }) {
         `
       }
       <div class="tools">
+        <${TimeField} label="At" opener="Earlier" parameter="at" value=${at} />
         <${Choice} label="Level of detail" of=${modes} />
         <select
           aria-label="Depth"
+          hidden=${scene.members > 0}
           value=${steps}
           onChange=${({ target }) => go(linkWith({ steps: target.value, shut: null }))}
         >
@@ -109,6 +119,36 @@ function Toolbar({ start, asked: { columns, column, steps }, panel }) {
       </div>
     </header>
   `;
+}
+
+const Past = ({ reply, compared }) => html`
+  <${Notice} tone="info" icon="clock">
+    <strong>The graph as it was at ${exactly(reply.at)}</strong>${compared && ", with what has changed since"}.${" "}
+    <a href=${linkWith({ at: null })}>Back to now</a>
+    <${BlindSpots} of=${reply.blind_spots} />
+  <//>
+`;
+
+/** Where a followed column goes on, and the picture does not. */
+function Stops({ scene, column }) {
+  return DIRECTIONS.map((direction) => {
+    const stops = [...scene.known.values()].filter((node) => ["fold", "limit"].includes(node[direction].cut));
+    if (!stops.length) return null;
+    const names =
+      stops
+        .slice(0, 3)
+        .map(({ name }) => name)
+        .join(", ") + (stops.length > 3 ? " and others" : "");
+    const rest =
+      direction === "downstream"
+        ? html`<a href=${linkSelecting(null, { tab: "impact" })}>List all that it reaches</a>`
+        : html`<code>streamlineage upstream --column</code> lists all.`;
+    return html`
+      <${Notice} tone="warn" icon="triangle-exclamation-point">
+        <strong>${column} goes on ${direction} of ${names}</strong>, through more than can be drawn. ${rest}
+      <//>
+    `;
+  });
 }
 
 /** How much is drawn, and whether there is more. */

@@ -8,7 +8,9 @@ import { Icon } from "../parts/icon.js";
 import { Marks } from "../parts/marks.js";
 import { Loaded } from "../parts/states.js";
 import { Choice, Notice, When } from "../parts/widgets.js";
+import { Changes } from "./history.js";
 import { Impact } from "./impact.js";
+import { Members } from "./members.js";
 import { Overview } from "./overview.js";
 import { Head } from "./parts.js";
 import { RunDetails } from "./run.js";
@@ -16,8 +18,9 @@ import { Runs } from "./runs.js";
 import { Schema } from "./schema.js";
 
 const TABS = {
-  dataset: { overview: Overview, schema: Schema, runs: Runs, impact: Impact },
-  job: { overview: Overview, runs: Runs },
+  dataset: { overview: Overview, schema: Schema, runs: Runs, impact: Impact, history: Changes },
+  job: { overview: Overview, runs: Runs, history: Changes },
+  pipeline: { overview: Overview, jobs: Members, runs: Runs, history: Changes },
 };
 
 export function AssetPanel({ node, scene, params, column, me }) {
@@ -47,7 +50,7 @@ export function AssetPanel({ node, scene, params, column, me }) {
       </div>
     `;
   }
-  const tabs = TABS[node.type];
+  const tabs = TABS[scene.members && node.id === scene.start ? "pipeline" : node.type];
   const tab = Object.hasOwn(tabs, params.get("tab")) ? params.get("tab") : "overview";
   const links = Object.keys(tabs).map((name) => [words(name), linkInPanel({ tab: name }), name === tab]);
   return html`
@@ -69,6 +72,11 @@ function Body({ node, Tab, me, ...rest }) {
   const content = (asset) => {
     return html`
       ${
+        rest.params.has("at") &&
+        ![Impact, Changes].includes(Tab) &&
+        html`<${Notice} icon="clock">These details are today's.<//>`
+      }
+      ${
         asset.details_withheld &&
         html`
           <${Notice} icon="lock">
@@ -77,7 +85,10 @@ function Body({ node, Tab, me, ...rest }) {
           <//>
         `
       }
-      ${(!asset.details_withheld || tellsOfOthers) && html`<${Tab} me=${me} asset=${asset} ...${rest} />`}
+      ${
+        (!asset.details_withheld || tellsOfOthers) &&
+        html`<${Tab} me=${me} asset=${{ ...asset, late: node.late }} ...${rest} />`
+      }
     `;
   };
   return html`<div class="panel-body"><${Loaded} from=${details}>${content}<//></div>`;
