@@ -36,42 +36,58 @@ class _DeclaredFields(Struct, gc=False):
     reason: str | None = None
 
 
+EdgeDetails = tuple[
+    tuple[tuple[str, int], ...],
+    int | None,
+    str | None,
+    bool,
+    frozenset[Node] | None,
+    str | None,
+    str | None,
+    str | None,
+    str | None,
+    tuple[tuple[str, frozenset[Node]], ...],
+    str | None,
+]
+"""The fields of an EdgeRecord from `declared` on, in their order."""
+
+
 class EdgeFields(Struct, gc=False):
     observed: _ObservedFields | None
     declared: list[_DeclaredFields]
 
     def edge(self, source: Node, target: Node) -> EdgeRecord:
-        declared: tuple[tuple[str, int], ...] = ()
-        feeds: tuple[tuple[str, frozenset[Node]], ...] = ()
-        inference = None
-        for entry in self.declared:
-            declared += ((entry.method, micros(entry.event_time)),)
-            if entry.fed_by is not None:
-                feeds += ((entry.method, _datasets(entry.fed_by)),)
-            if entry.method == INFERRED:
-                inference = entry.reason
-        is_write = source.type == "job"
-        job, dataset = (source, target) if is_write else (target, source)
-        if (seen := self.observed) is None:
-            return EdgeRecord(
-                "write" if is_write else "read", job, dataset, declared, declared_feeds=feeds, inference=inference
-            )
-        return EdgeRecord(
-            "write" if is_write else "read",
-            job,
-            dataset,
-            declared,
-            micros(seen.event_time),
-            seen.run_id,
-            seen.conflicting_outcomes,
-            None if seen.fed_by is None else _datasets(seen.fed_by),
-            seen.operation,
-            seen.dataset_version,
-            seen.code_version,
-            seen.producer,
-            feeds,
-            inference,
-        )
+        if source.type == "job":
+            return EdgeRecord("write", source, target, *details_of(self))
+        return EdgeRecord("read", target, source, *details_of(self))
+
+
+def details_of(edge: EdgeFields) -> EdgeDetails:
+    """It also takes the struct of a whole edge record."""
+    declared: tuple[tuple[str, int], ...] = ()
+    feeds: tuple[tuple[str, frozenset[Node]], ...] = ()
+    inference = None
+    for entry in edge.declared:
+        declared += ((entry.method, micros(entry.event_time)),)
+        if entry.fed_by is not None:
+            feeds += ((entry.method, _datasets(entry.fed_by)),)
+        if entry.method == INFERRED:
+            inference = entry.reason
+    if (seen := edge.observed) is None:
+        return declared, None, None, False, None, None, None, None, None, feeds, inference
+    return (
+        declared,
+        micros(seen.event_time),
+        seen.run_id,
+        seen.conflicting_outcomes,
+        None if seen.fed_by is None else _datasets(seen.fed_by),
+        seen.operation,
+        seen.dataset_version,
+        seen.code_version,
+        seen.producer,
+        feeds,
+        inference,
+    )
 
 
 class _TransformationFields(Struct, frozen=True, gc=False):

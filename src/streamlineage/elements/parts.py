@@ -1,6 +1,6 @@
 """Nodes, edges and column sources. An answer may hold many, so they are structs that the garbage collector skips."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from msgspec import Struct
 
@@ -116,3 +116,21 @@ class SourceColumn(Struct, frozen=True, gc=False):
 
 SourcesByColumn = dict[str, tuple[SourceColumn, ...]]
 """One job's column lineage for one output, by output column."""
+
+
+class ColumnSummary(Struct, gc=False):
+    """As much of a SourcesByColumn as a walk needs, in a form that is several times quicker to load."""
+
+    sources: dict[str, list[tuple[int, str, Qualities]]]
+    """By output column: each input's number, its column, and how the value travels."""
+    inputs: dict[int, Node]
+    """The dataset that each number stands for."""
+
+    @classmethod
+    def of(cls, lineage: SourcesByColumn) -> Self:
+        numbers: dict[Node, int] = {}
+        sources = {
+            output: [(numbers.setdefault(each.dataset, len(numbers)), each.column, each.qualities) for each in inputs]
+            for output, inputs in lineage.items()
+        }
+        return cls(sources, dict(enumerate(numbers)))

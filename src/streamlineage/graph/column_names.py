@@ -1,8 +1,8 @@
 """The columns that a dataset is known to have, and which spellings mean the same one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from streamlineage.elements.parts import Node, SourcesByColumn
+from streamlineage.elements.parts import Node
 from streamlineage.graph.identity import Identity
 from streamlineage.rules.events.columns import WHOLE_DATASET
 
@@ -11,26 +11,39 @@ _MOST_READERS = 200
 
 
 class _DatasetColumns:
-    """One dataset's columns. Both tables are by the name in folded case."""
+    """One dataset's columns. The first source to have a column spells it, so two spellings are two columns only if
+    that source has both."""
+
+    __slots__ = "_by_folded", "columns", "has_structs", "in_order", "respelled"
 
     def __init__(self) -> None:
-        self.columns: dict[str, list[str]] = {}
-        """The first source to have a column spells it, so two spellings are two columns only if it has both."""
-        self.reported: dict[str, set[str]] = {}
-        """Every spelling in any record."""
+        self.in_order: list[str] = []
+        self.columns: set[str] = set()
+        self.respelled: dict[str, None] = {}
+        """The later sources' other spellings."""
         self.has_structs = False
+        self._by_folded: dict[str, list[str]] | None = None
 
     def add(self, names: Iterable[str]) -> None:
-        new: dict[str, list[str]] = {}
-        for name in names:
-            if name in self.reported.get(folded := name.casefold(), ()) and folded not in new:
-                continue
-            if name != WHOLE_DATASET:
-                self.reported.setdefault(folded, set()).add(name)
-                self.has_structs |= "." in name
-                if folded not in self.columns:
-                    new.setdefault(folded, []).append(name)
-        self.columns |= new
+        """Takes the names of one source."""
+        new = [name for name in names if name not in self.columns and name != WHOLE_DATASET]
+        if self.columns:
+            self.respelled |= dict.fromkeys(filter(self.spellings, new))
+            new = [name for name in new if name not in self.respelled]
+        if not new:
+            return
+        if len({*map(str.casefold, new)}) < len(new):
+            new = [name for spellings in _by_folded(new).values() for name in spellings]
+        self.in_order += new
+        self.columns.update(new)
+        self.has_structs |= "." in "".join(new)
+        self._by_folded = None
+
+    def spellings(self, name: str) -> list[str]:
+        """The columns that differ from the name at most in case."""
+        if self._by_folded is None:
+            self._by_folded = _by_folded(self.in_order)
+        return self._by_folded.get(name.casefold(), [])
 
 
 class ColumnSpellings:
@@ -42,35 +55,40 @@ class ColumnSpellings:
 
     def of(self, dataset: Node) -> list[str]:
         """The columns of its schema, then those that its writers name, then those that its readers do."""
-        return [column for spellings in self._columns(dataset).columns.values() for column in spellings]
+        return list(self._columns(dataset).in_order)
 
     def assume(self, dataset: Node, column: str) -> None:
         """Takes a column that someone asks about to exist, since a schema may be partial."""
-        if column.casefold() not in (known := self._columns(dataset)).columns:
+        if not (known := self._columns(dataset)).spellings(column):
             known.add([column])
 
     def match(self, dataset: Node, column: str) -> list[str]:
         """The column itself if it is known, else those that differ from it only in case, else itself."""
-        spellings = self._columns(dataset).columns.get(column.casefold())
-        return spellings if spellings and column not in spellings else [column]
+        known = self._known.get(dataset) or self._columns(dataset)
+        return [column] if column in known.columns else known.spellings(column) or [column]
 
     def bearing_on(self, dataset: Node, column: str) -> list[str]:
         """The names under which lineage may speak of a column: its spellings, its struct and fields, and `*`."""
         known = self._columns(dataset)
         if known.has_structs or "." in column:
-            reported: Iterable[str] = (name for names in known.reported.values() for name in names)
+            bearing = [name for name in known.columns if _overlap(name, column)]
         else:
-            reported = known.reported.get(column.casefold(), ())
-        bearing = {name for name in reported if any(_overlap(each, column) for each in self.match(dataset, name))}
+            bearing = [column] if column in known.columns else []
+        if known.respelled:
+            bearing += [name for name in known.respelled if any(each in bearing for each in known.spellings(name))]
         return [*sorted(bearing), WHOLE_DATASET]
 
-    def uncovered(self, output: Node, lineage: SourcesByColumn) -> Sequence[str | None]:
-        """The output's columns of which a lineage says nothing. None stands for all."""
+    def uncovered(self, output: Node, lineage: Mapping[str, object]) -> Sequence[str | None]:
+        """The output's columns of which a lineage, given by output column, says nothing. None stands for all."""
+        if not lineage:
+            return [None]
+        if (known := self._columns(output)).columns and known.columns <= lineage.keys():
+            return []
         covered = {name for column in lineage for name in self.match(output, column)} - {WHOLE_DATASET}
         if not covered:
             return [None]
-        others = [name for name in self.of(output) if name not in covered]
-        if not self._columns(output).has_structs:
+        others = [name for name in known.in_order if name not in covered]
+        if not known.has_structs:
             return others
         return [name for name in others if not any(_overlap(name, other) for other in covered)]
 
@@ -78,11 +96,15 @@ class ColumnSpellings:
         if (known := self._known.get(dataset)) is None:
             known = self._known[dataset] = _DatasetColumns()
             identity, reader = self._identity, self._reader
-            schemas = (record.get("columns") for record in map(reader.description, identity.names(dataset)) if record)
-            known.add(column["name"] for column in next(filter(None, schemas), ()))
-            for write in identity.neighbours(dataset, downstream=False):
-                known.add(reader.column_lineage(write.node, write.edge.dataset))
-            self._add_cited(dataset, known)
+            for name in identity.names(dataset):
+                if (record := reader.description(name)) and (schema := record.get("columns")):
+                    known.add([column["name"] for column in schema])
+                    break
+            # Mostly the schema has every name that lineage uses.
+            if any(reader.may_name_other_columns(name, known.columns) for name in identity.history(dataset)):
+                for write in identity.neighbours(dataset, downstream=False):
+                    known.add(reader.column_summary(write.node, write.edge.dataset).sources)
+                self._add_cited(dataset, known)
         return known
 
     def _add_cited(self, dataset: Node, known: _DatasetColumns) -> None:
@@ -90,7 +112,7 @@ class ColumnSpellings:
         identity, reader = self._identity, self._reader
         names = list(identity.history(dataset))
         cited = sorted({column for name in names for column in reader.cited_columns(name)} - {WHOLE_DATASET})
-        is_known = all(column.casefold() in known.columns for column in cited)
+        is_known = all(map(known.spellings, cited))
         if is_known or sum(reader.degree(name, True) for name in names) > _MOST_READERS:
             known.add(cited)
             return
@@ -98,6 +120,13 @@ class ColumnSpellings:
             lineages = [reader.column_lineage(read.node, write.node) for write in reader.edges(read.node, True)]
             sources = (source for lineage in lineages for sources in lineage.values() for source in sources)
             known.add(sorted({source.column for source in sources if source.dataset == read.edge.dataset}))
+
+
+def _by_folded(names: list[str]) -> dict[str, list[str]]:
+    grouped: dict[str, list[str]] = {}
+    for name in names:
+        grouped.setdefault(name.casefold(), []).append(name)
+    return grouped
 
 
 def _overlap(one: str, other: str) -> bool:

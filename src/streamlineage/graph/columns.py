@@ -20,11 +20,15 @@ def walk_columns(query: WalkOptions, column: str, identity: Identity) -> list[Re
     """Each column once, and each job once, nearest first."""
     columns = ColumnSpellings(identity)
     columns.assume(query.start, column)
-    return follow_flows(query, columns.match(query.start, column), Flows(query, identity, columns).of)
+    flows = Flows(query, identity, columns)
+    return follow_flows(query, columns.match(query.start, column), flows.of, flows.prefetch)
 
 
 def follow_flows(
-    query: WalkOptions, names: list[str], flows_of: Callable[[Node, str | None], list[Flow]]
+    query: WalkOptions,
+    names: list[str],
+    flows_of: Callable[[Node, str | None], list[Flow]],
+    prefetch: Callable[[list[Node]], None] | None = None,
 ) -> list[Reached]:
     """Walks from the start's columns of these names, a level of jobs and their columns at a time."""
     starts: dict[ColumnRef, Qualities] = {(query.start, name): UNTOUCHED for name in names}
@@ -37,6 +41,8 @@ def follow_flows(
         following: dict[ColumnRef, Qualities] = {}
         beyond: list[Reached] = []
         reached_again: set[ColumnRef] = set()
+        if prefetch:
+            prefetch([dataset for dataset, _ in level])
         for origin, so_far in level.items():
             is_new, behind = origin not in left_before, weak_steps.get(origin)
             for entry, onward, name, qualities in flows_of(*origin):

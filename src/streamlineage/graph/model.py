@@ -283,7 +283,8 @@ class Graph:
         since = None if active_within is None else now - _micros(active_within)
         deepest = math.inf if depth is None else depth
         neighbours, is_dropped = self.identity.neighbours, self.identity.is_dropped
-        return WalkOptions(start, downstream, deepest, neighbours, is_dropped, now - self._stale_after, since)
+        stale_before, prefetch = now - self._stale_after, self.reader.prefetch_edges
+        return WalkOptions(start, downstream, deepest, neighbours, is_dropped, stale_before, since, prefetch)
 
 
 def _micros(length: DurationOrText) -> int:

@@ -1,6 +1,6 @@
 """What a traversal is asked, and what it answers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -23,6 +23,8 @@ class WalkOptions(NamedTuple):
     is_dropped: Callable[[Node], bool]
     stale_before: int
     active_since: int | None
+    prefetch: Callable[[Iterable[Node], bool], list[Neighbour]] = lambda nodes, downstream: []
+    """As `Reader.prefetch_edges`."""
 
     def follows(self, edge: EdgeRecord) -> bool:
         return self.active_since is None or (edge.event_time is not None and edge.event_time >= self.active_since)

@@ -48,14 +48,19 @@ def shortest_path(query: WalkOptions, goal: Node) -> list[Reached]:
 
 def _search(query: WalkOptions, goal: Node | None) -> tuple[dict[Node, Reached], list[_Visit]]:
     """Walks breadth first. Returns what was reached and each visit, of which the last is to the goal if any is."""
-    start, downstream, deepest, neighbours_of, is_dropped, stale_before, since = query
+    start, downstream, deepest, neighbours_of, is_dropped, stale_before, since, prefetch = query
     found: dict[Node, Reached] = {}
     paired: dict[Node, JobExits] = {}
-    visits = [_Visit(start)]
+    visits, prefetched_depth = [_Visit(start)], 0
     for number, visit in enumerate(visits):
         parent, depth = (visit.node, None), visit.depth + 1
         if depth > deepest:
             break
+        if depth > prefetched_depth and visit.node.type == "dataset":
+            # A job's edges are needed as soon as it is reached.
+            prefetched_depth, to_jobs = depth, prefetch([each.node for each in visits[number:]], downstream)
+            if depth < deepest:
+                prefetch([each.node for each in to_jobs], downstream)
         for neighbour in neighbours_of(visit.node, downstream) if visit.exits is None else visit.exits:
             node, edge, superseded = neighbour.node, neighbour.edge, neighbour.superseded
             if since is not None and not query.follows(edge):

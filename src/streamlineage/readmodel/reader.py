@@ -2,7 +2,11 @@
 
 Grants are applied here and nowhere else. Each stored value passes through `redact` on its way out, and each name that
 comes from an index passes through `_visible`. So what is built on a Reader needs no filter of its own: matches, ranks,
-counts and joined names come only from what the caller may see.
+counts and joined names come only from what the caller may see. The short forms of edges and column lineage, which are
+stored for walks, are read only for a caller from whom `redact` would take nothing.
+
+A walk says which nodes it will ask about next, with the `prefetch_*` methods, so that one query serves a whole level.
+They change no answer.
 
 Names are as the records spell them. Joining symlinks and renames is for `graph.identity`.
 """
@@ -11,9 +15,10 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain
-from operator import attrgetter
-from typing import Any, NamedTuple, TypeVar
+from functools import cache
+from itertools import chain, groupby, islice
+from operator import attrgetter, itemgetter
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 import orjson
@@ -21,8 +26,9 @@ from msgspec import Struct
 
 from streamlineage.access.grants import UNRESTRICTED, Grants, Level
 from streamlineage.access.redaction import redact
-from streamlineage.elements.decoding import ColumnFields, EdgeFields
-from streamlineage.elements.parts import EdgeRecord, Neighbour, Node, NodeType, SourcesByColumn
+from streamlineage.elements.decoding import ColumnFields, EdgeDetails, EdgeFields, details_of
+from streamlineage.elements.parts import ColumnSummary, EdgeRecord, Neighbour, Node, NodeType, SourcesByColumn
+from streamlineage.elements.qualities import Qualities
 from streamlineage.readmodel import lateness
 from streamlineage.readmodel.database import Connection, Database
 from streamlineage.readmodel.hidden_names import HiddenNames
@@ -33,15 +39,20 @@ from streamlineage.records.decoded import Name, Row, name_of
 from streamlineage.records.keys import CHANGES, to_json
 from streamlineage.records.outcomes import RunProgress
 from streamlineage.records.times import HOUR_MICROS, LATEST, NEVER, format_time, micros
+from streamlineage.rules.events.columns import WHOLE_DATASET
 
 T = TypeVar("T")
 
 _MOST_CACHED = 150_000
 """Nodes, edges and columns. A pass over the whole graph would otherwise end up holding it all."""
+_MOST_PREFETCHED = 5000
+"""Nodes at a time. Many more could push each other out of the cache before they are used."""
 _PAGE = 1000
 _DOUBTED = 8
 """Added to the cached level of a job that may be named after a hidden table, which each Reader judges afresh."""
 _EDGE_FIELDS, _COLUMN_FIELDS = msgspec.json.Decoder(EdgeFields), msgspec.json.Decoder(ColumnFields)
+_EDGE_DETAILS: msgspec.json.Decoder[EdgeDetails] = msgspec.json.Decoder(EdgeDetails)
+_COLUMN_SOURCES = msgspec.json.Decoder(dict[str, list[tuple[int, str, Qualities]]])
 _TABLES = {"edges": "edges", "columns": "columns", "runs": "runs", "datasets": "descriptions", "jobs": "descriptions"}
 _OWNERS = {
     "edges": ("target", Level.DETAILS),
@@ -54,16 +65,13 @@ _OWNERS = {
 _ENDS = {True: ("source", "target"), False: ("target", "source")}
 """By whether it is downstream: the near end of an edge, and the far one."""
 _IS_ALIASED = "+type = 'dataset' AND EXISTS (SELECT 1 FROM aliases WHERE node = nodes.id)"
-_EDGES = {
-    downstream: f"SELECT {far}, namespace, name, {_IS_ALIASED}, value FROM edges CROSS JOIN nodes ON nodes.id = {far} "
-    f"WHERE {near} = ?"
-    for downstream, (near, far) in _ENDS.items()
-}
+_AMONG = "IN (SELECT value FROM json_each(?))"
 _IS_DESCRIBED_AND_USED = """
 SELECT EXISTS (SELECT 1 FROM descriptions WHERE id = ?1),
     EXISTS (SELECT 1 FROM edges WHERE source = ?1) OR EXISTS (SELECT 1 FROM edges WHERE target = ?1)
     OR EXISTS (SELECT 1 FROM column_inputs WHERE dataset = ?1)
 """
+_UNDECODABLE = msgspec.DecodeError, UnicodeDecodeError
 _other_end = attrgetter("node")
 
 
@@ -89,6 +97,9 @@ class _Cached(Struct, gc=False):
     out_of: list[Neighbour] | None = None
     description: bytes | None = None
     """Empty if it has none."""
+    named_columns: list[str] | None = None
+    """Those that any column lineage names, even a hidden one."""
+    is_cited_unread: bool | None = None
 
 
 @contextmanager
@@ -116,6 +127,7 @@ class Reader:
         self._nodes: dict[Node, _Cached] = {}
         self._by_id: dict[int, Node] = {}
         self._lineage: dict[tuple[Node, Node], SourcesByColumn] = {}
+        self._summaries: dict[tuple[Node, Node], ColumnSummary] = {}
         self._degrees: dict[tuple[Node, bool], int] = {}
         self._cached = 0
 
@@ -157,11 +169,7 @@ class Reader:
         """Its record from the datasets or jobs topic. The caller may change it."""
         cached = self._entry(node)
         if cached.description is None:
-            value = self._db.value("SELECT value FROM descriptions WHERE id = ?", cached.id)
-            if self._is_restricted and value:
-                value = (record := self._decoded(f"{node.type}s", value)) and to_json(record)
-            cached.description = value or b""
-            self._cached += len(cached.description) // 256
+            self._keep_description(cached, self._db.value("SELECT value FROM descriptions WHERE id = ?", cached.id))
         return self._loaded(cached.description) if cached.description else None
 
     def count_edges(self) -> int:
@@ -271,19 +279,26 @@ class Reader:
         cached = self._nodes.get(node) or self._entry(node)
         found = cached.out_of if downstream else cached.into
         if found is None:
-            found = self._neighbours(cached.node, downstream, self._db.rows(_EDGES[downstream], cached.id))
-            if len(found) > 1:
-                found.sort(key=_other_end)
-            self._cached += len(found)
-            if downstream:
-                cached.out_of = found
-            else:
-                cached.into = found
+            rows = self._db.rows(_edges_query(self._is_restricted, downstream), cached.id)
+            found = self._keep_edges(cached, downstream, rows)
+        return found
+
+    def prefetch_edges(self, nodes: Iterable[Node], downstream: bool) -> list[Neighbour]:
+        """Reads the `edges` of many nodes, and returns those that had not been read before."""
+        unread = {
+            each.id: each for each in self._entries(nodes) if (each.out_of if downstream else each.into) is None
+        }
+        rows = self._db.rows(_edges_query(self._is_restricted, downstream, _AMONG) + " ORDER BY 1", _as_json(unread))
+        found = []
+        for id, own in groupby(rows, itemgetter(0)):
+            found += self._keep_edges(unread.pop(id), downstream, own)
+        for cached in unread.values():
+            self._keep_edges(cached, downstream, ())
         return found
 
     def iterate_edges(self, node: Node, downstream: bool) -> Iterator[Neighbour]:
         """A node's `edges` one by one and in no order, for a caller that may stop early at a hub."""
-        rows = self._db.iterate(_EDGES[downstream], self._id(node))
+        rows = self._db.iterate(_edges_query(self._is_restricted, downstream), self._id(node))
         return chain.from_iterable(self._neighbours(node, downstream, [row]) for row in rows)
 
     def edge(self, source: Node, target: Node) -> EdgeRecord | None:
@@ -293,7 +308,7 @@ class Reader:
         elif end.into is not None:
             edges, other = end.into, source
         else:
-            rows = self._db.rows(f"{_EDGES[True]} AND target = ?", start.id, end.id)
+            rows = self._db.rows(f"{_edges_query(self._is_restricted, True)} AND target = ?", start.id, end.id)
             edges, other = self._neighbours(source, True, rows), target
         at = bisect_left(edges, other, key=_other_end)
         return edges[at].edge if at < len(edges) and edges[at].node == other else None
@@ -340,13 +355,47 @@ class Reader:
             self._cached += 2 * len(lineage)
         return lineage
 
+    def column_summary(self, job: Node, output: Node) -> ColumnSummary:
+        """What a walk needs of `column_lineage`."""
+        if (summary := self._summaries.get((job, output))) is None:
+            if self._is_restricted:
+                return ColumnSummary.of(self.column_lineage(job, output))
+            (summary,) = self._read_summaries([(job, output)])
+        return summary
+
+    def prefetch_summaries(self, writes: Iterable[EdgeRecord]) -> None:
+        """Reads the `column_summary` of many writes."""
+        if not self._is_restricted:
+            ends = ((write.job, write.dataset) for write in islice(writes, _MOST_PREFETCHED))
+            self._read_summaries([each for each in ends if each not in self._summaries])
+
+    def may_name_other_columns(self, dataset: Node, columns: set[str]) -> bool:
+        """False if no lineage names a column of the dataset, as input or output, that is not among these."""
+        if (cached := self._nodes.get(dataset) or self._entry(dataset)).named_columns is None:
+            self._read_columns([cached])
+        return not columns.issuperset(cached.named_columns or ())
+
+    def prefetch_columns(self, datasets: Iterable[Node]) -> None:
+        """Reads the `description` of many datasets, and what `may_name_other_columns` needs."""
+        self._read_columns([each for each in self._entries(datasets) if each.named_columns is None])
+
+    def may_be_cited_unread(self, dataset: Node) -> bool:
+        """False if each job `citing` the dataset has an edge from it too, as nearly all do."""
+        if (cached := self._nodes.get(dataset) or self._entry(dataset)).is_cited_unread is None:
+            self._read_citations([cached])
+        return bool(cached.is_cited_unread)
+
+    def prefetch_citations(self, datasets: Iterable[Node]) -> None:
+        """Reads what `may_be_cited_unread` needs of many datasets."""
+        self._read_citations([each for each in self._entries(datasets) if each.is_cited_unread is None])
+
     def citing(self, dataset: Node) -> list[tuple[Node, Node]]:
         """In order, each job and output whose column lineage has the dataset as an input."""
         id = self._id(dataset)
         rows = self._db.rows(
             "SELECT job, j.namespace, j.name, output, o.namespace, o.name "
-            "FROM (SELECT DISTINCT job, output FROM column_inputs WHERE dataset = ?) "
-            "CROSS JOIN nodes j ON j.id = job CROSS JOIN nodes o ON o.id = output ORDER BY 2, 3, 5, 6",
+            "FROM citations CROSS JOIN nodes j ON j.id = job CROSS JOIN nodes o ON o.id = output "
+            "WHERE dataset = ? ORDER BY 2, 3, 5, 6",
             id,
         )
         return [
@@ -623,8 +672,18 @@ class Reader:
                 return decoder.decode(value)
             record = self._decoded(topic, value)
             return None if record is None else msgspec.convert(record, decoder.type)
-        except (msgspec.DecodeError, UnicodeDecodeError) as failure:
+        except _UNDECODABLE as failure:
             raise self._database.error_for(failure) from None
+
+    def _redacted_details(self, edge: bytes) -> EdgeDetails | None:
+        fields = self._fields("edges", edge, _EDGE_FIELDS)
+        return None if fields is None else details_of(fields)
+
+    def _keep_description(self, cached: _Cached, value: bytes | None) -> None:
+        if self._is_restricted and value:
+            value = to_json(record) if (record := self._decoded(f"{cached.node.type}s", value)) else None
+        cached.description = value or b""
+        self._cached += len(cached.description) // 256
 
     def _visible(self, ids: list[int], needed: Level) -> list[int]:
         """Those of the nodes of which the caller may know that much."""
@@ -674,15 +733,84 @@ class Reader:
 
     # Rows as objects
 
-    def _neighbours(self, node: Node, downstream: bool, rows: Iterable[Any]) -> list[Neighbour]:
-        found, known = [], self._by_id
-        type: NodeType = "dataset" if node.type == "job" else "job"
-        for id, namespace, name, is_aliased, value in rows:
-            if fields := self._fields("edges", value, _EDGE_FIELDS):
-                if (other := known.get(id)) is None:
-                    other = known[id] = self._remember(Node(type, namespace, name), id, is_aliased).node
-                found.append(Neighbour(other, fields.edge(node, other) if downstream else fields.edge(other, node)))
+    def _keep_edges(self, cached: _Cached, downstream: bool, rows: Iterable[Any]) -> list[Neighbour]:
+        found = self._neighbours(cached.node, downstream, rows)
+        if len(found) > 1:
+            found.sort(key=_other_end)
+        self._cached += len(found)
+        if downstream:
+            cached.out_of = found
+        else:
+            cached.into = found
         return found
+
+    def _neighbours(self, node: Node, downstream: bool, rows: Iterable[Any]) -> list[Neighbour]:
+        found, known, is_job = [], self._by_id, node.type == "job"
+        type: NodeType = "dataset" if is_job else "job"
+        kind: Literal["read", "write"] = "write" if is_job == downstream else "read"
+        decode = self._redacted_details if self._is_restricted else _EDGE_DETAILS.decode
+        try:
+            for _, id, namespace, name, is_aliased, value in rows:
+                if details := decode(value):
+                    if (other := known.get(id)) is None:
+                        other = known[id] = self._remember(Node(type, namespace, name), id, is_aliased).node
+                    ends = (kind, node, other) if is_job else (kind, other, node)
+                    found.append(Neighbour(other, EdgeRecord(*ends + details)))
+        except _UNDECODABLE as failure:
+            raise self._database.error_for(failure) from None
+        return found
+
+    def _read_summaries(self, writes: list[tuple[Node, Node]]) -> list[ColumnSummary]:
+        """Each write is a job and an output. Only for unrestricted grants."""
+        rows = self._db.rows(
+            "SELECT (SELECT CAST('{' || group_concat(member) || '}' AS BLOB) FROM column_sources "
+            "WHERE job = value >> 32 AND output = value & 0xFFFFFFFF) FROM json_each(?)",
+            _as_json([self._id(job) << 32 | self._id(output) for job, output in writes]),
+        )
+        try:
+            sources = [_COLUMN_SOURCES.decode(value or b"{}") for (value,) in rows]
+        except _UNDECODABLE as failure:
+            raise self._database.error_for(failure) from None
+        inputs = [{source[0] for column in each.values() for source in column} for each in sources]
+        names = self._datasets(set().union(*inputs))
+        summaries = [
+            ColumnSummary(each, {id: names[id] for id in ids}) for each, ids in zip(sources, inputs, strict=True)
+        ]
+        self._summaries.update(zip(writes, summaries, strict=True))
+        self._cached += sum(map(len, sources))
+        return summaries
+
+    def _datasets(self, ids: set[int]) -> dict[int, Node]:
+        found = {id: node for id in ids if (node := self._by_id.get(id))}
+        query = f"SELECT id, namespace, name, {_IS_ALIASED} FROM nodes WHERE id {_AMONG}"
+        for id, namespace, name, is_aliased in self._db.rows(query, _as_json(ids.difference(found))):
+            found[id] = self._by_id[id] = self._remember(Node("dataset", namespace, name), id, is_aliased).node
+        return found
+
+    def _read_columns(self, datasets: list[_Cached]) -> None:
+        rows = self._db.rows(
+            "SELECT (SELECT value FROM descriptions WHERE id = wanted.value), (SELECT json_group_array(name) "
+            "FROM named_columns WHERE dataset = wanted.value AND name != ?) FROM json_each(?) wanted",
+            *(WHOLE_DATASET, _as_json([each.id for each in datasets])),
+        )
+        for cached, (description, names) in zip(datasets, rows, strict=True):
+            cached.named_columns = self._loaded(names)
+            if cached.description is None:
+                self._keep_description(cached, description)
+
+    def _read_citations(self, datasets: list[_Cached]) -> None:
+        rows = self._db.rows(
+            "SELECT EXISTS (SELECT 1 FROM citations WHERE dataset = wanted.value AND NOT EXISTS "
+            "(SELECT 1 FROM edges WHERE source = dataset AND target = job)) FROM json_each(?) wanted",
+            _as_json([each.id for each in datasets]),
+        )
+        for cached, (is_cited_unread,) in zip(datasets, rows, strict=True):
+            cached.is_cited_unread = is_cited_unread
+
+    def _entries(self, nodes: Iterable[Node]) -> list[_Cached]:
+        """The entries of as many of the nodes as are worth prefetching, each once."""
+        known = self._nodes
+        return [known.get(node) or self._entry(node) for node in islice(dict.fromkeys(nodes), _MOST_PREFETCHED)]
 
     def _id(self, node: Node) -> int:
         return (self._nodes.get(node) or self._entry(node)).id
@@ -699,8 +827,8 @@ class Reader:
             return cached
         self._cached += 1
         if self._cached > _MOST_CACHED:
-            for cache in self._nodes, self._by_id, self._lineage, self._degrees:
-                cache.clear()
+            for kept in self._nodes, self._by_id, self._lineage, self._summaries, self._degrees:
+                kept.clear()
             self._cached = 0
         cached = self._nodes[node] = _Cached(node, id, is_aliased)
         return cached
@@ -712,5 +840,20 @@ class Reader:
             raise self._database.error_for(failure) from None
 
 
-def _as_json(ids: list[int]) -> str:
-    return orjson.dumps(ids).decode()
+@cache
+def _edges_query(is_restricted: bool, downstream: bool, near_end: str = "= ?") -> str:
+    """Its rows hold an edge's near end, the far one, and the whole record for `redact` or else the details alone."""
+    near, far = _ENDS[downstream]
+    if is_restricted:
+        value, tables = "value", "edges"
+    else:
+        value = "details"
+        tables = "edge_details" if downstream else "edges CROSS JOIN edge_details USING (source, target)"
+    return (
+        f"SELECT {near}, {far}, namespace, name, {_IS_ALIASED}, {value} FROM {tables} "
+        f"CROSS JOIN nodes ON nodes.id = {far} WHERE {near} {near_end}"
+    )
+
+
+def _as_json(ids: Iterable[int]) -> str:
+    return orjson.dumps(list(ids)).decode()

@@ -9,7 +9,8 @@ import orjson
 from msgspec import Struct
 from msgspec.json import Decoder
 
-from streamlineage.elements.decoding import ColumnFields, EdgeFields
+from streamlineage.elements.decoding import ColumnFields, EdgeFields, details_of
+from streamlineage.elements.qualities import ReportedTransformation
 from streamlineage.errors import StreamlineageError, UnknownFormatError
 from streamlineage.kafka.follow import Received, describe_offset
 from streamlineage.readmodel.changes import IndexedChange
@@ -172,18 +173,21 @@ def _checked(topic: str, record: dict[str, Any]) -> dict[str, Any]:
     return record
 
 
-def _index_edge(edge: EdgeFields) -> int:
-    """Returns 1 if an edge is declared. It reads the times too, so that a flaw shows now and not in a query."""
-    if edge.observed:
-        micros(edge.observed.event_time)
-    for declaration in edge.declared:
-        micros(declaration.event_time)
-    return 1 if edge.declared else 0
+def _index_edge(edge: EdgeFields) -> tuple[int, bytes]:
+    """Returns 1 if an edge is declared, and its details as JSON."""
+    return 1 if edge.declared else 0, to_json(details_of(edge))
 
 
-def _index_column(lineage: ColumnFields) -> set[tuple[NodeKey, str]]:
-    """Returns the dataset and column of each input of a column record."""
-    return {(("dataset", each.namespace, each.name), each.column) for each in lineage.inputs}
+def _index_column(lineage: ColumnFields) -> list[tuple[NodeKey, str, tuple[ReportedTransformation, ...]]]:
+    """Returns the dataset, column and transformations of each input of a column record."""
+    return [
+        (
+            ("dataset", each.namespace, each.name),
+            each.column,
+            tuple([(step.type, step.subtype, step.masking) for step in each.transformations]),
+        )
+        for each in lineage.inputs
+    ]
 
 
 class _NameChangeFields(Struct, gc=False):

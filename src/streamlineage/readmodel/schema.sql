@@ -34,6 +34,10 @@ CREATE TABLE edges (
 CREATE UNIQUE INDEX edges_by_source ON edges (source, target);
 CREATE INDEX edges_by_target ON edges (target, source);
 CREATE INDEX edges_declared ON edges (source, target) WHERE is_declared;
+-- What a walk needs of each edge, as decoding.EdgeDetails. It takes a third of the pages that the records do.
+CREATE TABLE edge_details (
+    source INTEGER, target INTEGER, details BLOB NOT NULL, PRIMARY KEY (source, target)
+) WITHOUT ROWID;
 
 CREATE TABLE columns (
     id INTEGER PRIMARY KEY, job INTEGER NOT NULL, output INTEGER NOT NULL, name TEXT NOT NULL, value BLOB NOT NULL
@@ -44,6 +48,18 @@ CREATE INDEX columns_by_output ON columns (output);
 CREATE TABLE column_inputs (
     dataset INTEGER, name TEXT, job INTEGER, output INTEGER, output_column TEXT,
     PRIMARY KEY (dataset, name, job, output, output_column)
+) WITHOUT ROWID;
+-- What a walk needs of each column record: one member of the JSON object ColumnSummary.sources, with the inputs' node
+-- ids. It holds the bits of qualities.py, so change this comment if they change: that makes every file anew.
+CREATE TABLE column_sources (
+    job INTEGER, output INTEGER, name TEXT, member BLOB NOT NULL, PRIMARY KEY (job, output, name)
+) WITHOUT ROWID;
+-- The lineages that have a dataset as an input, and the columns that any names in it. A row goes with its last use.
+CREATE TABLE citations (
+    dataset INTEGER, job INTEGER, output INTEGER, uses INTEGER NOT NULL, PRIMARY KEY (dataset, job, output)
+) WITHOUT ROWID;
+CREATE TABLE named_columns (
+    dataset INTEGER, name TEXT, uses INTEGER NOT NULL, PRIMARY KEY (dataset, name)
 ) WITHOUT ROWID;
 
 -- Times are microseconds since 1970.

@@ -10,6 +10,7 @@ from typing import Any
 
 import orjson
 
+from streamlineage.elements.qualities import rated
 from streamlineage.kafka.follow import BATCH_RECORDS
 from streamlineage.kafka.offsets import Partition
 from streamlineage.kafka.topics import FoundTopic
@@ -21,6 +22,7 @@ from streamlineage.readmodel.search_index import index_some
 from streamlineage.records.decoded import Record
 from streamlineage.records.keys import CHANGES
 from streamlineage.records.times import HOUR_MICROS, NEVER, now_micros
+from streamlineage.rules.events.columns import WHOLE_DATASET
 
 COMMIT_SECONDS = 10.0
 """While catching up. A commit writes each page that it has touched, so frequent ones would write the indexes again
@@ -174,47 +176,65 @@ class Writer:
         return None
 
     def _write_edges(self, changes: Iterable[RecordChange]) -> None:
-        kept, removed = [], []
+        kept, details, removed = [], [], []
         for change in changes:
             source, target = change.key[:3], change.key[3:]
             if change.value is None:
                 removed.append((self._release(source), self._release(target)))
             else:
-                kept.append((self._id(source), self._id(target), change.indexed, change.value))
+                ends = self._id(source), self._id(target)
+                kept.append((*ends, change.indexed[0], change.value))
+                details.append((*ends, change.indexed[1]))
         db = self.database.writing
-        db.run_many("DELETE FROM edges WHERE source = ? AND target = ?", removed)
+        for table in "edges", "edge_details":
+            db.run_many(f"DELETE FROM {table} WHERE source = ? AND target = ?", removed)
         db.run_many(
             "INSERT INTO edges VALUES (NULL, ?1, ?2, ?3, ?4) "
             "ON CONFLICT (source, target) DO UPDATE SET is_declared = ?3, value = ?4",
             kept,
         )
+        db.run_many("REPLACE INTO edge_details VALUES (?, ?, ?)", details)
 
     def _write_columns(self, changes: Iterable[RecordChange]) -> None:
-        db, kept, removed = self.database.writing, [], []
-        cited: list[tuple[object, ...]] = []
-        uncited: list[tuple[object, ...]] = []
+        db, kept, members, removed = self.database.writing, [], [], []
+        cited: list[tuple[Any, ...]] = []
+        uncited: list[tuple[Any, ...]] = []
+        named: Counter[tuple[Any, ...]] = Counter()
         for change in changes:
-            find = self._id if change.value else self._release
-            key = find(("job", *change.key[:2])), find(("dataset", *change.key[2:4])), change.key[4]
+            find, name, inputs = self._id if change.value else self._release, change.key[4], change.indexed or ()
+            key = find(("job", *change.key[:2])), find(("dataset", *change.key[2:4])), name
             old = db.value("SELECT value FROM columns WHERE job = ? AND output = ? AND name = ?", *key)
-            before, after = self._indexed("columns", old) or set(), change.indexed or set()
+            before, after = {each[:2] for each in self._indexed("columns", old) or ()}, {each[:2] for each in inputs}
             uncited += [(self._release(dataset), column, *key) for dataset, column in before - after]
             cited += [(self._id(dataset), column, *key) for dataset, column in after - before]
+            named[key[1:]] += bool(change.value) - bool(old)
             if change.value is None:
                 removed.append(key)
             else:
+                is_whole = name == WHOLE_DATASET
+                sources = [(self._id(dataset), column, rated(steps, is_whole)) for dataset, column, steps in inputs]
                 kept.append((*key, change.value))
-        db.run_many("DELETE FROM columns WHERE job = ? AND output = ? AND name = ?", removed)
+                members.append((*key, orjson.dumps({name: sources})[1:-1]))
+        for table in "columns", "column_sources":
+            db.run_many(f"DELETE FROM {table} WHERE job = ? AND output = ? AND name = ?", removed)
         db.run_many(
             "INSERT INTO columns VALUES (NULL, ?1, ?2, ?3, ?4) "
             "ON CONFLICT (job, output, name) DO UPDATE SET value = ?4",
             kept,
         )
+        db.run_many("REPLACE INTO column_sources VALUES (?, ?, ?, ?)", members)
         db.run_many(
             "DELETE FROM column_inputs WHERE dataset = ? AND name = ? AND job = ? AND output = ? AND output_column = ?",
             uncited,
         )
         db.run_many("INSERT INTO column_inputs VALUES (?, ?, ?, ?, ?)", cited)
+        citations: Counter[tuple[Any, ...]] = Counter()
+        for rows, step in (cited, 1), (uncited, -1):
+            for dataset, column, job, output, _ in rows:
+                named[dataset, column] += step
+                citations[dataset, job, output] += step
+        self._add_counts("citations", ("dataset", "job", "output"), "uses", citations)
+        self._add_counts("named_columns", ("dataset", "name"), "uses", named)
 
     def _write_descriptions(self, type: str, changes: Collection[RecordChange]) -> None:
         db = self.database.writing
@@ -282,14 +302,19 @@ class Writer:
         db.run_many(_INSERT_USE, uses)
         db.run_many("DELETE FROM writes WHERE dataset = ? AND time = ? AND run = ?", old_writes)
         db.run_many("INSERT OR IGNORE INTO writes VALUES (?, ?, ?, ?, ?, ?)", sorted(writes))
+        self._add_counts("run_counts", ("hour", "namespace", "progress"), "runs", counts)
+
+    def _add_counts(self, table: str, key: tuple[str, ...], total: str, counts: Mapping[Any, int]) -> None:
+        """Adds to a table of counts, and deletes the rows that reach 0."""
+        db, fields, values = self.database.writing, ", ".join(key), ", ".join("?" * len(key))
         db.run_many(
-            "INSERT INTO run_counts VALUES (?1, ?2, ?3, ?4) "
-            "ON CONFLICT (hour, namespace, progress) DO UPDATE SET runs = runs + ?4",
-            ((*key, count) for key, count in counts.items() if count),
+            f"INSERT INTO {table} VALUES ({values}, ?) "
+            f"ON CONFLICT ({fields}) DO UPDATE SET {total} = {total} + excluded.{total}",
+            ((*row, count) for row, count in counts.items() if count),
         )
         db.run_many(
-            "DELETE FROM run_counts WHERE hour = ? AND namespace = ? AND progress = ? AND runs = 0",
-            (key for key, count in counts.items() if count < 0),
+            f"DELETE FROM {table} WHERE ({fields}) = ({values}) AND {total} = 0",
+            (row for row, count in counts.items() if count < 0),
         )
 
     def _finish_batch(self) -> None:
