@@ -1,4 +1,4 @@
-"""The fields of edge and column records that the graph uses, declared so that msgspec decodes those alone."""
+"""The fields of edge, column and dataset records that the graph uses, declared so that msgspec decodes those alone."""
 
 from functools import lru_cache
 
@@ -116,6 +116,14 @@ class ColumnFields(Struct, gc=False):
                 for each in self.inputs
             ]
         )
+
+
+class _ColumnName(Struct, gc=False):
+    name: str
+
+
+class SchemaFields(Struct, gc=False):
+    columns: list[_ColumnName] | None = None
 
 
 @lru_cache(maxsize=1024)

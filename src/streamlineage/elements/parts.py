@@ -118,19 +118,28 @@ SourcesByColumn = dict[str, tuple[SourceColumn, ...]]
 """One job's column lineage for one output, by output column."""
 
 
+class NumberedSource(Struct, array_like=True, gc=False):
+    """A SourceColumn in a ColumnSummary."""
+
+    input: int
+    column: str
+    qualities: Qualities
+
+
 class ColumnSummary(Struct, gc=False):
     """As much of a SourcesByColumn as a walk needs, in a form that is several times quicker to load."""
 
-    sources: dict[str, list[tuple[int, str, Qualities]]]
-    """By output column: each input's number, its column, and how the value travels."""
+    sources: dict[str, tuple[NumberedSource, ...]]
+    """By output column."""
     inputs: dict[int, Node]
     """The dataset that each number stands for."""
 
     @classmethod
     def of(cls, lineage: SourcesByColumn) -> Self:
         numbers: dict[Node, int] = {}
-        sources = {
-            output: [(numbers.setdefault(each.dataset, len(numbers)), each.column, each.qualities) for each in inputs]
-            for output, inputs in lineage.items()
-        }
+
+        def numbered(source: SourceColumn) -> NumberedSource:
+            return NumberedSource(numbers.setdefault(source.dataset, len(numbers)), source.column, source.qualities)
+
+        sources = {output: tuple(map(numbered, each)) for output, each in lineage.items()}
         return cls(sources, dict(enumerate(numbers)))

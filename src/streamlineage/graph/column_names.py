@@ -26,8 +26,9 @@ class _DatasetColumns:
 
     def add(self, names: Iterable[str]) -> None:
         """Takes the names of one source."""
-        new = [name for name in names if name not in self.columns and name != WHOLE_DATASET]
+        new = [name for name in names if name != WHOLE_DATASET]
         if self.columns:
+            new = [name for name in new if name not in self.columns]
             self.respelled |= dict.fromkeys(filter(self.spellings, new))
             new = [name for name in new if name not in self.respelled]
         if not new:
@@ -96,10 +97,7 @@ class ColumnSpellings:
         if (known := self._known.get(dataset)) is None:
             known = self._known[dataset] = _DatasetColumns()
             identity, reader = self._identity, self._reader
-            for name in identity.names(dataset):
-                if (record := reader.description(name)) and (schema := record.get("columns")):
-                    known.add([column["name"] for column in schema])
-                    break
+            known.add(next(filter(None, map(reader.schema, identity.names(dataset))), ()))
             # Mostly the schema has every name that lineage uses.
             if any(reader.may_name_other_columns(name, known.columns) for name in identity.history(dataset)):
                 for write in identity.neighbours(dataset, downstream=False):

@@ -33,6 +33,7 @@ def follow_flows(
     """Walks from the start's columns of these names, a level of jobs and their columns at a time."""
     starts: dict[ColumnRef, Qualities] = {(query.start, name): UNTOUCHED for name in names}
     found: dict[ColumnRef, Reached] = {}
+    jobs: dict[Node, Reached] = {}
     left_before: set[ColumnRef] = set()
     weak_steps: dict[ColumnRef, WeakStep | None] = {}
     results: list[Reached] = []
@@ -47,11 +48,11 @@ def follow_flows(
             is_new, behind = origin not in left_before, weak_steps.get(origin)
             for entry, onward, name, qualities in flows_of(*origin):
                 qualities = joined(so_far, qualities)
-                if (job := found.get((entry.node, None))) is None:
+                if (job := jobs.get(entry.node)) is None:
                     trust = confidence_of(entry.edge, entry.superseded, stale_before)
                     job = Reached(entry.node, depth + 1, entry.edge, trust, entry.superseded, origin)
                     weaken(job, weakest(behind, trust, entry.edge, entry.superseded))
-                    found[entry.node, None] = job
+                    jobs[entry.node] = job
                     results.append(job)
                 elif is_new:
                     add_parent(job, origin)

@@ -5,11 +5,12 @@ cannot say, the flow is a *gap*: it starts at any column, and ends at a column t
 whole output.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from operator import itemgetter
 
 from msgspec import Struct
 
-from streamlineage.elements.parts import Neighbour, Node
+from streamlineage.elements.parts import ColumnSummary, Neighbour, Node
 from streamlineage.elements.qualities import GAP, UNTOUCHED, Qualities
 from streamlineage.graph.column_names import ColumnSpellings
 from streamlineage.graph.identity import Identity
@@ -22,33 +23,30 @@ Flow = tuple[Neighbour, Neighbour | None, str | None, Qualities]
 
 
 class _Write(Struct, gc=False):
-    """One of a job's outputs, with its column lineage turned round."""
+    """One of a job's outputs."""
 
     neighbour: Neighbour
-    uses: dict[Node, dict[str, list[tuple[str, Qualities]]]]
-    """By an input and its column, the output columns that are made from that."""
+    lineage: ColumnSummary
+    numbers: dict[Node, int]
+    """Those of the lineage's inputs."""
     uncovered: Sequence[str | None]
     """The output's columns of which the lineage says nothing. None stands for all."""
-
-
-class _Reads(Struct, gc=False):
-    """One job's reads of one dataset."""
-
-    by_edges: list[Neighbour]
-    by_lineage: dict[Node, Neighbour]
-    """By the name that its column lineage may cite."""
+    uses: dict[tuple[str, ...] | None, list[tuple[str, int, str, Qualities]]]
+    """What `_uses` has given so far."""
 
 
 class _Writer(Struct, gc=False):
     """One of a dataset's writes, with what leads to it."""
 
     neighbour: Neighbour
-    sources: dict[str, list[tuple[int, str, Qualities]]]
-    """As in ColumnSummary."""
-    reads: dict[int, list[Neighbour]]
-    """By the number of an input."""
-    gaps: list[tuple[Neighbour | None, Sequence[str | None]]]
+    lineage: ColumnSummary
+    reads: dict[Node, Sequence[Neighbour]]
+    """By the name that the lineage cites."""
+    gaps: Sequence[tuple[Neighbour | None, Sequence[str | None]]] = ()
     """Each read, if there is any, with the columns that it may feed though the lineage does not say so."""
+
+
+_ByJob = dict[Node, list[Neighbour]]
 
 
 class Flows:
@@ -56,7 +54,7 @@ class Flows:
 
     def __init__(self, query: WalkOptions, identity: Identity, columns: ColumnSpellings) -> None:
         self._query, self._identity, self._columns = query, identity, columns
-        self._readers: dict[Node, dict[Node, _Reads]] = {}
+        self._readers: dict[Node, tuple[_ByJob, _ByJob]] = {}
         self._writes: dict[Node, list[_Write]] = {}
         self._tests: dict[Node, dict[Node, TestedColumns]] = {}
         self._writers: dict[Node, list[_Writer]] = {}
@@ -86,12 +84,12 @@ class Flows:
         """Each flow into the `wanted` columns of a dataset, or all, with the column that it ends at or None for any."""
         match = self._columns.match
         for writer in self._writers_of(dataset):
-            write, sources = writer.neighbour, writer.sources
+            write, sources = writer.neighbour, writer.lineage.sources
             for output in wanted or sources:
-                for input, column, qualities in sources.get(output, ()):
-                    for read in writer.reads[input]:
-                        for spelled in match(read.node, column):
-                            yield output, (write, read, spelled, qualities)
+                for source in sources.get(output, ()):
+                    for read in writer.reads[writer.lineage.inputs[source.input]]:
+                        for spelled in match(read.node, source.column):
+                            yield output, (write, read, spelled, source.qualities)
             for feeding, columns in writer.gaps:
                 for unexplained in columns:
                     if not wanted or unexplained is None or unexplained in wanted:
@@ -103,21 +101,22 @@ class Flows:
         return writers
 
     def _writer(self, dataset: Node, write: Neighbour) -> _Writer:
-        identity, own = self._identity, self._neighbours(write.node, False)
-        lineage = identity.reader.column_summary(write.node, write.edge.dataset)
-        # Where a name is in no other's history, its edge leads to that dataset alone.
-        plain = {read.node: [read] for read in own if not identity.reader.may_be_aliased(read.edge.dataset)}
-        reads = {number: plain.get(name) or self._cited(name, write) for number, name in lineage.inputs.items()}
-        explained = {read.node for neighbours in reads.values() for read in neighbours}
+        own = self._neighbours(write.node, False)
+        lineage = self._identity.reader.column_summary(write.node, write.edge.dataset)
         uncovered = self._columns.uncovered(dataset, lineage.sources)
-        writer = _Writer(write, lineage.sources, reads, [])
-        if uncovered or any(read.node not in explained for read in own):
-            feeding = [read for read in own if read.edge.feeds(write.edge)]
-            writer.gaps += [(read, uncovered if read.node in explained else [None]) for read in feeding]
-            # A rename moves no data, so it hides no source.
-            if not feeding and write.edge.operation != "RENAME":
-                writer.gaps.append((None, uncovered))
-        return writer
+        reads: dict[Node, Sequence[Neighbour]] = {read.edge.dataset: (read,) for read in own}
+        # Mostly the lineage cites just what the job reads, and each name stands for one dataset.
+        if len(reads) != len(own) or reads.keys() != {*lineage.inputs.values()}:
+            reads = {name: self._cited(name, write) for name in lineage.inputs.values()}
+        elif not uncovered:
+            return _Writer(write, lineage, reads)
+        explained = {read.node for neighbours in reads.values() for read in neighbours}
+        feeding = [read for read in own if read.edge.feeds(write.edge)]
+        # A rename moves no data, so it hides no source.
+        if not feeding and write.edge.operation != "RENAME":
+            return _Writer(write, lineage, reads, [(None, uncovered)])
+        gaps = [(read, uncovered if read.node in explained else [None]) for read in feeding]
+        return _Writer(write, lineage, reads, gaps)
 
     def _cited(self, name: Node, write: Neighbour) -> list[Neighbour]:
         """The datasets that an input's name in a write's lineage leads to."""
@@ -128,16 +127,18 @@ class Flows:
         """Returns the flows out of a dataset: its gaps, and those reported for the `wanted` columns, or for all."""
         flows: list[Flow] = []
         match = self._columns.match
-        for job, reads in self._readers_of(dataset).items():
-            own, goes_on = reads.by_edges, False
-            for write in self._writes_of(job):
+        asked = tuple(wanted) if wanted else None
+        by_edges, by_lineage = self._readers_of(dataset)
+        for job, own in by_edges.items():
+            goes_on = False
+            for write in self._writes.get(job) or self._writes_of(job):
                 onward = write.neighbour
                 gaps: Sequence[str | None] = (None,)
-                for name, read in reads.by_lineage.items():
-                    if by_column := write.uses.get(name):
+                for read in by_lineage.get(job, ()):
+                    if (number := write.numbers.get(read.edge.dataset)) is not None:
                         goes_on, gaps = True, write.uncovered
-                        for column in wanted or sorted(by_column):
-                            for output, qualities in by_column.get(column, ()):
+                        for _, input, output, qualities in _uses(write, asked):
+                            if input == number:
                                 for spelled in match(onward.node, output):
                                     flows.append((read, onward, spelled, qualities))
                 if gaps and (feeding := next((read for read in own if read.edge.feeds(onward.edge)), None)):
@@ -152,7 +153,7 @@ class Flows:
         if wanted is None:
             return GAP
         if (tests := self._tests.get(dataset)) is None:
-            ends = (reader for reader in self._readers_of(dataset) if not self._writes_of(reader))
+            ends = (reader for reader in self._readers_of(dataset)[0] if not self._writes_of(reader))
             tests = self._tests[dataset] = tested_columns(self._identity, dataset, ends, self._columns.of(dataset))
         if (tested := tests.get(job)) is None:
             return GAP
@@ -161,29 +162,25 @@ class Flows:
             return UNTOUCHED
         return 0 if tested.is_whole and not names & tested.possible else GAP
 
-    def _readers_of(self, dataset: Node) -> dict[Node, _Reads]:
-        if (by_job := self._readers.get(dataset)) is None:
-            by_job = self._readers[dataset] = {}
-            cited = own = self._neighbours(dataset, True)
-            if any(map(self._identity.reader.may_be_cited_unread, self._identity.history(dataset))):
-                cited = [read for read in self._identity.cited_reads(dataset) if self._query.follows(read.edge)]
-            for read in own:
-                by_job.setdefault(read.node, _Reads([], {})).by_edges.append(read)
-            for read in cited:
-                (by_job.get(read.node) or by_job.setdefault(read.node, _Reads([], {}))).by_lineage[read.edge.dataset] = read
-        return by_job
+    def _readers_of(self, dataset: Node) -> tuple[_ByJob, _ByJob]:
+        """The edges of each job that reads or cites a dataset, and the reads that its column lineage may cite."""
+        if (readers := self._readers.get(dataset)) is None:
+            identity = self._identity
+            by_lineage = by_edges = _by_job(self._neighbours(dataset, True))
+            if any(map(identity.reader.may_be_cited_unread, identity.history(dataset))):
+                by_lineage = _by_job(read for read in identity.cited_reads(dataset) if self._query.follows(read.edge))
+                by_edges |= {job: [] for job in by_lineage if job not in by_edges}
+            readers = self._readers[dataset] = by_edges, by_lineage
+        return readers
 
     def _writes_of(self, job: Node) -> list[_Write]:
         if (writes := self._writes.get(job)) is None:
             writes = self._writes[job] = []
             for neighbour in self._neighbours(job, True):
                 lineage = self._identity.reader.column_summary(job, neighbour.edge.dataset)
-                uses: dict[int, dict[str, list[tuple[str, Qualities]]]] = {number: {} for number in lineage.inputs}
-                for output, sources in lineage.sources.items():
-                    for input, column, qualities in sources:
-                        uses[input].setdefault(column, []).append((output, qualities))
-                by_name = {name: uses[number] for number, name in lineage.inputs.items()}
-                writes.append(_Write(neighbour, by_name, self._columns.uncovered(neighbour.node, lineage.sources)))
+                numbers = {name: number for number, name in lineage.inputs.items()}
+                uncovered = self._columns.uncovered(neighbour.node, lineage.sources)
+                writes.append(_Write(neighbour, lineage, numbers, uncovered, {}))
         return writes
 
     def _neighbours(self, node: Node, downstream: bool) -> list[Neighbour]:
@@ -194,3 +191,23 @@ class Flows:
             if query.active_since is None
             else [neighbour for neighbour in neighbours if query.follows(neighbour.edge)]
         )
+
+
+def _by_job(reads: Iterable[Neighbour]) -> _ByJob:
+    by_job: _ByJob = {}
+    for read in reads:
+        by_job.setdefault(read.node, []).append(read)
+    return by_job
+
+
+def _uses(write: _Write, wanted: tuple[str, ...] | None) -> list[tuple[str, int, str, Qualities]]:
+    """Each use of an input column with a wanted name, or any: that name, the input's number, and the output column."""
+    if (uses := write.uses.get(wanted)) is None:
+        uses = write.uses[wanted] = [
+            (source.column, source.input, output, source.qualities)
+            for output, sources in write.lineage.sources.items()
+            for source in sources
+            if wanted is None or source.column in wanted
+        ]
+        uses.sort(key=itemgetter(0) if wanted is None else lambda use: wanted.index(use[0]))
+    return uses

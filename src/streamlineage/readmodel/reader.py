@@ -26,9 +26,8 @@ from msgspec import Struct
 
 from streamlineage.access.grants import UNRESTRICTED, Grants, Level
 from streamlineage.access.redaction import redact
-from streamlineage.elements.decoding import ColumnFields, EdgeDetails, EdgeFields, details_of
-from streamlineage.elements.parts import ColumnSummary, EdgeRecord, Neighbour, Node, NodeType, SourcesByColumn
-from streamlineage.elements.qualities import Qualities
+from streamlineage.elements.decoding import ColumnFields, EdgeDetails, EdgeFields, SchemaFields, details_of
+from streamlineage.elements.parts import ColumnSummary, EdgeRecord, Neighbour, Node, NodeType, NumberedSource, SourcesByColumn
 from streamlineage.readmodel import lateness
 from streamlineage.readmodel.database import Connection, Database
 from streamlineage.readmodel.hidden_names import HiddenNames
@@ -52,7 +51,8 @@ _DOUBTED = 8
 """Added to the cached level of a job that may be named after a hidden table, which each Reader judges afresh."""
 _EDGE_FIELDS, _COLUMN_FIELDS = msgspec.json.Decoder(EdgeFields), msgspec.json.Decoder(ColumnFields)
 _EDGE_DETAILS: msgspec.json.Decoder[EdgeDetails] = msgspec.json.Decoder(EdgeDetails)
-_COLUMN_SOURCES = msgspec.json.Decoder(dict[str, list[tuple[int, str, Qualities]]])
+_COLUMN_SOURCES = msgspec.json.Decoder(dict[str, tuple[NumberedSource, ...]])
+_SCHEMA_FIELDS = msgspec.json.Decoder(SchemaFields)
 _TABLES = {"edges": "edges", "columns": "columns", "runs": "runs", "datasets": "descriptions", "jobs": "descriptions"}
 _OWNERS = {
     "edges": ("target", Level.DETAILS),
@@ -97,8 +97,8 @@ class _Cached(Struct, gc=False):
     out_of: list[Neighbour] | None = None
     description: bytes | None = None
     """Empty if it has none."""
-    named_columns: list[str] | None = None
-    """Those that any column lineage names, even a hidden one."""
+    named_columns: str | None = None
+    """As JSON, those that any column lineage names, even a hidden one."""
     is_cited_unread: bool | None = None
 
 
@@ -167,10 +167,14 @@ class Reader:
 
     def description(self, node: Node) -> Row | None:
         """Its record from the datasets or jobs topic. The caller may change it."""
-        cached = self._entry(node)
-        if cached.description is None:
-            self._keep_description(cached, self._db.value("SELECT value FROM descriptions WHERE id = ?", cached.id))
-        return self._loaded(cached.description) if cached.description else None
+        return self._loaded(value) if (value := self._description(node)) else None
+
+    def schema(self, dataset: Node) -> list[str]:
+        """The names of the columns in its `description`."""
+        try:
+            return [each.name for each in _SCHEMA_FIELDS.decode(self._description(dataset) or b"{}").columns or ()]
+        except _UNDECODABLE as failure:
+            raise self._database.error_for(failure) from None
 
     def count_edges(self) -> int:
         """How many edges there are. Only for unrestricted grants."""
@@ -373,7 +377,7 @@ class Reader:
         """False if no lineage names a column of the dataset, as input or output, that is not among these."""
         if (cached := self._nodes.get(dataset) or self._entry(dataset)).named_columns is None:
             self._read_columns([cached])
-        return not columns.issuperset(cached.named_columns or ())
+        return not columns.issuperset(self._loaded(cached.named_columns or "[]"))
 
     def prefetch_columns(self, datasets: Iterable[Node]) -> None:
         """Reads the `description` of many datasets, and what `may_name_other_columns` needs."""
@@ -679,6 +683,11 @@ class Reader:
         fields = self._fields("edges", edge, _EDGE_FIELDS)
         return None if fields is None else details_of(fields)
 
+    def _description(self, node: Node) -> bytes | None:
+        if (cached := self._nodes.get(node) or self._entry(node)).description is None:
+            self._keep_description(cached, self._db.value("SELECT value FROM descriptions WHERE id = ?", cached.id))
+        return cached.description
+
     def _keep_description(self, cached: _Cached, value: bytes | None) -> None:
         if self._is_restricted and value:
             value = to_json(record) if (record := self._decoded(f"{cached.node.type}s", value)) else None
@@ -771,7 +780,7 @@ class Reader:
             sources = [_COLUMN_SOURCES.decode(value or b"{}") for (value,) in rows]
         except _UNDECODABLE as failure:
             raise self._database.error_for(failure) from None
-        inputs = [{source[0] for column in each.values() for source in column} for each in sources]
+        inputs = [{source.input for column in each.values() for source in column} for each in sources]
         names = self._datasets(set().union(*inputs))
         summaries = [
             ColumnSummary(each, {id: names[id] for id in ids}) for each, ids in zip(sources, inputs, strict=True)
@@ -794,7 +803,7 @@ class Reader:
             *(WHOLE_DATASET, _as_json([each.id for each in datasets])),
         )
         for cached, (description, names) in zip(datasets, rows, strict=True):
-            cached.named_columns = self._loaded(names)
+            cached.named_columns = names
             if cached.description is None:
                 self._keep_description(cached, description)
 
