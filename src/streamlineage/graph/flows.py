@@ -97,7 +97,9 @@ class Flows:
 
     def _writers_of(self, dataset: Node) -> list[_Writer]:
         if (writers := self._writers.get(dataset)) is None:
-            writers = self._writers[dataset] = [self._writer(dataset, each) for each in self._neighbours(dataset, False)]
+            writers = self._writers[dataset] = [
+                self._writer(dataset, each) for each in self._neighbours(dataset, False)
+            ]
         return writers
 
     def _writer(self, dataset: Node, write: Neighbour) -> _Writer:

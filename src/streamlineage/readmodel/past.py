@@ -12,8 +12,8 @@ import msgspec
 from msgspec.structs import replace
 
 from streamlineage.elements.decoding import ColumnFields, EdgeFields
-from streamlineage.elements.parts import EdgeRecord, Neighbour, Node, SourcesByColumn
-from streamlineage.readmodel.reader import Reader
+from streamlineage.elements.parts import ColumnSummary, EdgeRecord, Neighbour, Node, SourcesByColumn
+from streamlineage.readmodel.reader import Reader, first_names
 from streamlineage.records.changes import COLUMN, LIFECYCLE, OWNERS, READ, SCHEMA, WRITE, Aspect, with_state
 from streamlineage.records.decoded import Name, Row, name_of
 from streamlineage.records.times import LATEST, micros
@@ -53,6 +53,9 @@ class PastReader(Reader):
                 record = with_state(aspect, state, record)
         return record
 
+    def schema(self, dataset: Node) -> list[str]:
+        return [column["name"] for column in (self.description(dataset) or {}).get("columns") or ()]
+
     def exists(self, node: Node) -> bool:
         return self.description(node) is not None or super().exists(node)
 
@@ -68,6 +71,9 @@ class PastReader(Reader):
         if (node, downstream) not in self._sides:
             self._sides[node, downstream] = sorted(self.iterate_edges(node, downstream), key=attrgetter("node"))
         return self._sides[node, downstream]
+
+    def prefetch_edges(self, nodes: Iterable[Node], downstream: bool) -> list[Neighbour]:
+        return []  # Each node's changes take a query of their own anyway.
 
     def iterate_edges(self, node: Node, downstream: bool) -> Iterator[Neighbour]:
         changed = self._changed_edges(node, downstream)
@@ -95,6 +101,9 @@ class PastReader(Reader):
         same = [name for name in self._present.neighbour_names(node, downstream) if name not in changed]
         return same + [name for name, state in changed.items() if state]
 
+    def first_jobs(self, dataset: Node, downstream: bool, after: Name | None, most: int) -> list[Name]:
+        return first_names(self.neighbour_names(dataset, downstream), after, most)
+
     # Column lineage
 
     def column_lineage(self, job: Node, output: Node) -> SourcesByColumn:
@@ -110,6 +119,15 @@ class PastReader(Reader):
                     lineage[aspect.column] = msgspec.convert(state, ColumnFields).sources(aspect.column)
             lineage = self._lineage[job, output] = dict(sorted(lineage.items()))
         return lineage
+
+    def column_summary(self, job: Node, output: Node) -> ColumnSummary:
+        return ColumnSummary.of(self.column_lineage(job, output))
+
+    def may_name_other_columns(self, dataset: Node, columns: set[str]) -> bool:
+        return True
+
+    def may_be_cited_unread(self, dataset: Node) -> bool:
+        return True
 
     def citing(self, dataset: Node) -> list[tuple[Node, Node]]:
         changed = {

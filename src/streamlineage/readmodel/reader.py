@@ -16,6 +16,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from heapq import nsmallest
 from itertools import chain, groupby, islice
 from operator import attrgetter, itemgetter
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -27,7 +28,15 @@ from msgspec import Struct
 from streamlineage.access.grants import UNRESTRICTED, Grants, Level
 from streamlineage.access.redaction import redact
 from streamlineage.elements.decoding import ColumnFields, EdgeDetails, EdgeFields, SchemaFields, details_of
-from streamlineage.elements.parts import ColumnSummary, EdgeRecord, Neighbour, Node, NodeType, NumberedSource, SourcesByColumn
+from streamlineage.elements.parts import (
+    ColumnSummary,
+    EdgeRecord,
+    Neighbour,
+    Node,
+    NodeType,
+    NumberedSource,
+    SourcesByColumn,
+)
 from streamlineage.readmodel import lateness
 from streamlineage.readmodel.database import Connection, Database
 from streamlineage.readmodel.hidden_names import HiddenNames
@@ -46,6 +55,8 @@ _MOST_CACHED = 150_000
 """Nodes, edges and columns. A pass over the whole graph would otherwise end up holding it all."""
 _MOST_PREFETCHED = 5000
 """Nodes at a time. Many more could push each other out of the cache before they are used."""
+_MOST_SORTED = 10_000
+"""Of a dataset with more neighbours, going through all jobs in order fills a page sooner."""
 _PAGE = 1000
 _DOUBTED = 8
 """Added to the cached level of a job that may be named after a hidden table, which each Reader judges afresh."""
@@ -289,9 +300,7 @@ class Reader:
 
     def prefetch_edges(self, nodes: Iterable[Node], downstream: bool) -> list[Neighbour]:
         """Reads the `edges` of many nodes, and returns those that had not been read before."""
-        unread = {
-            each.id: each for each in self._entries(nodes) if (each.out_of if downstream else each.into) is None
-        }
+        unread = {each.id: each for each in self._entries(nodes) if (each.out_of if downstream else each.into) is None}
         rows = self._db.rows(_edges_query(self._is_restricted, downstream, _AMONG) + " ORDER BY 1", _as_json(unread))
         found = []
         for id, own in groupby(rows, itemgetter(0)):
@@ -337,6 +346,20 @@ class Reader:
             "WHERE id IN (SELECT value FROM json_each(?))"
         )
         return list(map(tuple, self._loaded(self._db.value(query, _as_json(self._far_ends(node, downstream))))))
+
+    def first_jobs(self, dataset: Node, downstream: bool, after: Name | None, most: int) -> list[Name]:
+        """In order, the first `neighbour_names` of a dataset that come after a name."""
+        if self.degree(dataset, downstream) <= _MOST_SORTED:
+            return first_names(self.neighbour_names(dataset, downstream), after, most)
+        near, far = _ENDS[downstream]
+        rows = self._db.iterate(
+            "SELECT id, namespace, name FROM nodes INDEXED BY nodes_in_order "
+            f"WHERE type = 'job' AND (namespace, name) {'>' if after else '>='} (?, ?) "
+            f"AND EXISTS (SELECT 1 FROM edges WHERE {near} = ? AND {far} = nodes.id) ORDER BY namespace, name",
+            *(*(after or ("", "")), self._id(dataset)),
+        )
+        needed = Level.DETAILS if downstream else Level.EXISTS
+        return list(islice((row[1:] for row in rows if self._level(*row) >= needed), most))
 
     def jobs_with_declarations(self) -> set[Name]:
         """The jobs that may have a declared edge."""
@@ -847,6 +870,11 @@ class Reader:
             return orjson.loads(value)
         except orjson.JSONDecodeError as failure:
             raise self._database.error_for(failure) from None
+
+
+def first_names(names: Iterable[Name], after: Name | None, most: int) -> list[Name]:
+    """In order, the first of the names that come after one."""
+    return nsmallest(most, names if after is None else filter(after.__lt__, names))
 
 
 @cache
