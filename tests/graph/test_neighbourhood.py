@@ -9,7 +9,7 @@ from streamlineage.graph.adjacency import Adjacency
 from streamlineage.graph.column_names import ColumnSpellings
 from streamlineage.graph.column_neighbourhood import follow, steps_among
 from streamlineage.graph.neighbourhood import Bounds, around
-from streamlineage.readmodel.reader import Reader
+from streamlineage.readmodel.database import Connection
 from streamlineage.records.keys import encode_key
 from tests.graph import test_flows, test_traversal
 from tests.graph.building import graph_from, ran, records_of
@@ -51,13 +51,18 @@ def test_tables_are_those_of_the_unbounded_walk_and_a_cut_is_told_exactly(seed):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_counts_pages_and_edges_are_the_graphs_own(seed):
+def test_counts_pages_and_edges_are_the_graphs_own(seed, monkeypatch):
+    if seed % 2:
+        monkeypatch.setattr("streamlineage.readmodel.reader._MOST_SORTED", 0)  # Every dataset is paged as a hub is.
     for graph in graphs(seed):
         for start, downstream, _ in starts(graph):
             hops = (graph.edges_from if downstream else graph.edges_into)(start)
             best = sorted({hop.node: hop for hop in reversed(hops)}.values(), key=lambda hop: hop.node)
             assert Adjacency(graph.identity).count(start, downstream) == len(best)
             assert Adjacency(graph.identity).page(start, downstream, "", None, 100) == (best, len(best))
+            for at, hop in enumerate(best):
+                following = best[at + 1 : at + 3]
+                assert Adjacency(graph.identity).page(start, downstream, "", hop.node, 2) == (following, len(best))
         nodes = {*graph.jobs(), *list(graph.datasets())[::2]}
         edges = [hop for job in graph.jobs() for hop in [*graph.edges_into(job), *graph.edges_from(job)]]
         assert sorted(map(repr, Adjacency(graph.identity).among(nodes))) == sorted(
@@ -104,8 +109,14 @@ def test_a_hub_is_folded_without_a_look_at_its_readers(monkeypatch):
         for number in range(300 if topic in ("edges", "columns") else 0):
             graph.apply(topic, key.replace(b"reader", b"reader%d" % number), record)
     monkeypatch.setattr("streamlineage.graph.column_neighbourhood.EXACT_UP_TO", 300)
-    decoded, decode = [], Reader._fields
-    monkeypatch.setattr(Reader, "_fields", lambda *given: decoded.append(given) or decode(*given))
+    decoded, select = [], Connection.rows
+
+    def rows(connection, query, *arguments):
+        found = select(connection, query, *arguments)
+        decoded.extend(row for row in found if bytes in map(type, row))
+        return found
+
+    monkeypatch.setattr(Connection, "rows", rows)
     hub, raw, bounds = graph.find("hub"), graph.find("raw"), WIDE._replace(fold=50)
     for found in (
         around(Adjacency(graph.identity), raw, [True], bounds),
@@ -113,7 +124,7 @@ def test_a_hub_is_folded_without_a_look_at_its_readers(monkeypatch):
     ):
         assert ([node.name for node in found.nodes()], found.cuts) == (["raw", "fill", "hub"], {(hub, True): "fold"})
     assert (Adjacency(graph.identity).count(hub, True), graph.columns(hub)) == (301, ["x"])
-    assert 0 < len(decoded) < 10
+    assert 0 < len(decoded) < 20
     graph.apply("edges", encode_key("dataset", WAREHOUSE, "hub", "job", SCHEDULER, "reader"), None)
     assert Adjacency(graph.identity).count(hub, True) == 300
 

@@ -116,7 +116,7 @@ def test_commands_share_the_file_mend_it_and_do_without_it(lineage, tmp_path):
         assert [job.name for job in graph_in(earlier).jobs()] == ["one"]
 
     # This damage shows only once the answer is being worked out.
-    execute(lineage, "UPDATE edges SET value = x'7b'")
+    execute(lineage, "UPDATE edge_details SET details = x'7b'")
     assert downstream(lineage) == ["one", "two"]
 
     (tmp_path / "a file").touch()

@@ -49,7 +49,10 @@ class Adjacency:
 
     def among(self, nodes: Collection[Node]) -> Iterator[Neighbour]:
         """Every edge with both ends among the nodes, seen from its job. Between two nodes, the best comes first."""
-        for job in (node for node in nodes if node.type == "job"):
+        jobs = [node for node in nodes if node.type == "job"]
+        for downstream in False, True:
+            self._reader.prefetch_edges(jobs, downstream)
+        for job in jobs:
             for downstream in False, True:
                 yield from (
                     neighbour for neighbour in self.identity.neighbours(job, downstream) if neighbour.node in nodes
@@ -60,22 +63,26 @@ class Adjacency:
     ) -> tuple[list[Neighbour], int]:
         """The next neighbours in order, of those with every word in their name, and how many have them in all."""
         best: dict[Node, Neighbour] = {}
-        if is_simple := self._is_simple(node):
+        if (is_simple := self._is_simple(node)) and not text.split():
+            found = self._reader.first_jobs(node, downstream, after, most)
+            return [self._stored(node, job, downstream) for job in found], self._reader.degree(node, downstream)
+        if is_simple:
             found = [Node("job", *name) for name in self._reader.neighbour_names(node, downstream)]
         else:
             for neighbour in self.neighbours(node, downstream):
-                if (known := best.setdefault(neighbour.node, neighbour)) is not neighbour and best_first(
-                    neighbour
-                ) < best_first(known):
+                known = best.setdefault(neighbour.node, neighbour)
+                if known is not neighbour and best_first(neighbour) < best_first(known):
                     best[neighbour.node] = neighbour
             found = list(best)
         for word in set(folded(text).split()):
             found = [each for each in found if word in folded(str(each))]
         chosen = nsmallest(most, found if after is None else filter(after.__lt__, found))
-        for job in chosen if is_simple else ():
-            if edge := self._reader.edge(node, job) if downstream else self._reader.edge(job, node):
-                best[job] = Neighbour(job, edge)
-        return [best[each] for each in chosen], len(found)
+        return [self._stored(node, each, downstream) if is_simple else best[each] for each in chosen], len(found)
+
+    def _stored(self, dataset: Node, job: Node, downstream: bool) -> Neighbour:
+        edge = self._reader.edge(dataset, job) if downstream else self._reader.edge(job, dataset)
+        assert edge
+        return Neighbour(job, edge)
 
     def _is_simple(self, node: Node) -> bool:
         return node.type == "dataset" and self.identity.has_one_name(node)

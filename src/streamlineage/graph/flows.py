@@ -65,7 +65,8 @@ class Flows:
         entries = reader.prefetch_edges(datasets, downstream)
         exits = reader.prefetch_edges([each.node for each in entries], downstream)
         reader.prefetch_summaries([each.edge for each in (exits if downstream else entries)])
-        reader.prefetch_columns([each.node for each in exits])
+        reader.prefetch_descriptions(beyond := [each.node for each in exits])
+        reader.prefetch_columns(beyond)
         if downstream:
             reader.prefetch_citations(datasets)
 

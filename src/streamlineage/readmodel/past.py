@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from streamlineage.elements.decoding import ColumnFields, EdgeFields
 from streamlineage.elements.parts import ColumnSummary, EdgeRecord, Neighbour, Node, SourcesByColumn
-from streamlineage.readmodel.reader import Reader, first_names
+from streamlineage.readmodel.reader import Reader, first_jobs_among
 from streamlineage.records.changes import COLUMN, LIFECYCLE, OWNERS, READ, SCHEMA, WRITE, Aspect, with_state
 from streamlineage.records.decoded import Name, Row, name_of
 from streamlineage.records.times import LATEST, micros
@@ -52,6 +52,9 @@ class PastReader(Reader):
             for aspect, state in self._then(node, kind).items():
                 record = with_state(aspect, state, record)
         return record
+
+    def prefetch_descriptions(self, nodes: Iterable[Node]) -> None:
+        self._present.prefetch_descriptions(nodes)
 
     def schema(self, dataset: Node) -> list[str]:
         return [column["name"] for column in (self.description(dataset) or {}).get("columns") or ()]
@@ -101,8 +104,8 @@ class PastReader(Reader):
         same = [name for name in self._present.neighbour_names(node, downstream) if name not in changed]
         return same + [name for name, state in changed.items() if state]
 
-    def first_jobs(self, dataset: Node, downstream: bool, after: Name | None, most: int) -> list[Name]:
-        return first_names(self.neighbour_names(dataset, downstream), after, most)
+    def first_jobs(self, dataset: Node, downstream: bool, after: Node | None, most: int) -> list[Node]:
+        return first_jobs_among(self.neighbour_names(dataset, downstream), after, most)
 
     # Column lineage
 

@@ -77,10 +77,9 @@ _ENDS = {True: ("source", "target"), False: ("target", "source")}
 """By whether it is downstream: the near end of an edge, and the far one."""
 _IS_ALIASED = "+type = 'dataset' AND EXISTS (SELECT 1 FROM aliases WHERE node = nodes.id)"
 _AMONG = "IN (SELECT value FROM json_each(?))"
-_IS_DESCRIBED_AND_USED = """
-SELECT EXISTS (SELECT 1 FROM descriptions WHERE id = ?1),
-    EXISTS (SELECT 1 FROM edges WHERE source = ?1) OR EXISTS (SELECT 1 FROM edges WHERE target = ?1)
-    OR EXISTS (SELECT 1 FROM column_inputs WHERE dataset = ?1)
+_IS_USED = """
+SELECT 1 WHERE EXISTS (SELECT 1 FROM edges WHERE source = ?1) OR EXISTS (SELECT 1 FROM edges WHERE target = ?1)
+    OR EXISTS (SELECT 1 FROM citations WHERE dataset = ?1)
 """
 _UNDECODABLE = msgspec.DecodeError, UnicodeDecodeError
 _other_end = attrgetter("node")
@@ -180,6 +179,13 @@ class Reader:
         """Its record from the datasets or jobs topic. The caller may change it."""
         return self._loaded(value) if (value := self._description(node)) else None
 
+    def prefetch_descriptions(self, nodes: Iterable[Node]) -> None:
+        """Reads the `description` of many nodes."""
+        unread = {each.id: each for each in self._entries(nodes) if each.description is None}
+        values = dict(self._db.rows(f"SELECT id, value FROM descriptions WHERE id {_AMONG}", _as_json(unread)))
+        for id, cached in unread.items():
+            self._keep_description(cached, values.get(id))
+
     def schema(self, dataset: Node) -> list[str]:
         """The names of the columns in its `description`."""
         try:
@@ -209,11 +215,10 @@ class Reader:
         cached = self._entry(node)
         if not (cached.id and self._level(cached.id, node.namespace, node.name)):
             return False
-        if cached.description:
+        if cached.description or self._db.value("SELECT 1 FROM descriptions WHERE id = ?", cached.id):
             return True
-        is_described, is_used = self._db.rows(_IS_DESCRIBED_AND_USED, cached.id)[0]
-        if is_described or not (is_used and self._is_restricted):
-            return bool(is_described or is_used)
+        if not ((is_used := self._db.value(_IS_USED, cached.id)) and self._is_restricted):
+            return bool(is_used)
         return bool(self.degree(node, True) or self.degree(node, False) or self.citing(node))
 
     def nodes(self, type: NodeType) -> Iterator[Node]:
@@ -347,19 +352,22 @@ class Reader:
         )
         return list(map(tuple, self._loaded(self._db.value(query, _as_json(self._far_ends(node, downstream))))))
 
-    def first_jobs(self, dataset: Node, downstream: bool, after: Name | None, most: int) -> list[Name]:
-        """In order, the first `neighbour_names` of a dataset that come after a name."""
+    def first_jobs(self, dataset: Node, downstream: bool, after: Node | None, most: int) -> list[Node]:
+        """In order, the first of a dataset's readers or writers that come after a node."""
         if self.degree(dataset, downstream) <= _MOST_SORTED:
-            return first_names(self.neighbour_names(dataset, downstream), after, most)
+            return first_jobs_among(self.neighbour_names(dataset, downstream), after, most)
         near, far = _ENDS[downstream]
+        if after and after.type != "job":
+            after = None  # Every job comes after every dataset.
         rows = self._db.iterate(
             "SELECT id, namespace, name FROM nodes INDEXED BY nodes_in_order "
             f"WHERE type = 'job' AND (namespace, name) {'>' if after else '>='} (?, ?) "
             f"AND EXISTS (SELECT 1 FROM edges WHERE {near} = ? AND {far} = nodes.id) ORDER BY namespace, name",
-            *(*(after or ("", "")), self._id(dataset)),
+            *((after.namespace, after.name) if after else ("", "")),
+            self._id(dataset),
         )
         needed = Level.DETAILS if downstream else Level.EXISTS
-        return list(islice((row[1:] for row in rows if self._level(*row) >= needed), most))
+        return list(islice((Node("job", *row[1:]) for row in rows if self._level(*row) >= needed), most))
 
     def jobs_with_declarations(self) -> set[Name]:
         """The jobs that may have a declared edge."""
@@ -403,7 +411,7 @@ class Reader:
         return not columns.issuperset(self._loaded(cached.named_columns or "[]"))
 
     def prefetch_columns(self, datasets: Iterable[Node]) -> None:
-        """Reads the `description` of many datasets, and what `may_name_other_columns` needs."""
+        """Reads what `may_name_other_columns` needs of many datasets."""
         self._read_columns([each for each in self._entries(datasets) if each.named_columns is None])
 
     def may_be_cited_unread(self, dataset: Node) -> bool:
@@ -821,14 +829,12 @@ class Reader:
 
     def _read_columns(self, datasets: list[_Cached]) -> None:
         rows = self._db.rows(
-            "SELECT (SELECT value FROM descriptions WHERE id = wanted.value), (SELECT json_group_array(name) "
-            "FROM named_columns WHERE dataset = wanted.value AND name != ?) FROM json_each(?) wanted",
-            *(WHOLE_DATASET, _as_json([each.id for each in datasets])),
+            "SELECT (SELECT json_group_array(name) FROM named_columns WHERE dataset = value AND name != ?) "
+            "FROM json_each(?)",
+            *(WHOLE_DATASET, _as_json(each.id for each in datasets)),
         )
-        for cached, (description, names) in zip(datasets, rows, strict=True):
+        for cached, (names,) in zip(datasets, rows, strict=True):
             cached.named_columns = names
-            if cached.description is None:
-                self._keep_description(cached, description)
 
     def _read_citations(self, datasets: list[_Cached]) -> None:
         rows = self._db.rows(
@@ -872,9 +878,10 @@ class Reader:
             raise self._database.error_for(failure) from None
 
 
-def first_names(names: Iterable[Name], after: Name | None, most: int) -> list[Name]:
-    """In order, the first of the names that come after one."""
-    return nsmallest(most, names if after is None else filter(after.__lt__, names))
+def first_jobs_among(names: Iterable[Name], after: Node | None, most: int) -> list[Node]:
+    """In order, the first jobs with these names that come after a node."""
+    jobs = (Node("job", *name) for name in names)
+    return nsmallest(most, jobs if after is None else filter(after.__lt__, jobs))
 
 
 @cache

@@ -20,6 +20,8 @@ FEW_DOCUMENTS = 20_000
 _INDEXED_AT_ONCE = 5000
 _MOST_TERMS = 12
 _MOST_TRIGRAMS = 64
+_MATCHING = "SELECT rowid AS id FROM {0}_index WHERE {0}_index MATCH ?"
+_HOLDING = "SELECT id FROM documents WHERE instr({0}, ?)"
 
 SearchField = tuple[str, str]
 """What kind of text it is, and the text."""
@@ -91,13 +93,13 @@ def candidates(
     holds, texts = " AND ".join(["1", *map("({})".format, tests)]), [term.text for term in terms for _ in term.within]
     bounds = max(after or ("", "", ""), (type or "", "", "")), type or "job"
     if (few := _rarest(db, terms)) is not None:
-        found = f"SELECT id FROM documents WHERE id IN ({few[0]}) AND {holds}"
+        found = f"SELECT id FROM documents WHERE id IN (SELECT value FROM json_each(?)) AND {holds}"
         return db.iterate(
             f"WITH found AS ({found}) SELECT * FROM ("
             "SELECT id, type, namespace, name FROM found CROSS JOIN nodes USING (id) UNION ALL "
             "SELECT nodes.id, type, namespace, name FROM found CROSS JOIN nodes ON document = found.id"
             ") WHERE (+type, namespace, name) > (?, ?, ?) AND +type <= ? ORDER BY 2, 3, 4",
-            *(*few[1], *texts, *bounds[0], bounds[1]),
+            *(few, *texts, *bounds[0], bounds[1]),
         )
     return db.iterate(
         "SELECT nodes.id, type, namespace, name FROM nodes INDEXED BY nodes_in_order "
@@ -107,23 +109,35 @@ def candidates(
     )
 
 
-def _rarest(db: Connection, terms: Sequence[Term]) -> tuple[str, list[str]] | None:
-    """A query, with its arguments, for the documents that may hold the first term that few do."""
+def _rarest(db: Connection, terms: Sequence[Term]) -> str | None:
+    """As JSON, the ids of few documents, among which are all that hold every term. None if no term is that rare."""
+    # Each trigram costs a pass over the documents that have it, and names mostly differ at their ends.
+    endings = [each for term in terms if term.within == ("names",) for each in _trigrams(term.text)[:2]]
+    if endings and (ids := _at_most(db, FEW_DOCUMENTS // 20, [_MATCHING.format("names")], _all_of(endings))):
+        return ids
     for term in terms:
-        if len(term.text) < 3:
-            parts = [f"SELECT id FROM documents WHERE instr({part}, ?)" for part in term.within]
-            argument = term.text
-        else:
-            parts = [f"SELECT rowid AS id FROM {part}_index WHERE {part}_index MATCH ?" for part in term.within]
-            # Every other trigram covers the text, and each costs a pass over the documents that have it.
-            starts = [*range(len(term.text) - 3, 0, -2), 0]
-            trigrams = [*dict.fromkeys(term.text[at : at + 3] for at in starts)][:_MOST_TRIGRAMS]
-            argument = " ".join('"' + each.replace('"', '""') + '"' for each in trigrams)
-        query = f"SELECT json_group_array(id) FROM ({' UNION ALL '.join(parts)} LIMIT {FEW_DOCUMENTS + 1})"
-        ids = db.value(query, *[argument] * len(parts)) or "[]"
-        if ids.count(",") < FEW_DOCUMENTS:
-            return "SELECT value FROM json_each(?)", [ids]
+        trigrams = _trigrams(term.text)
+        parts = [(_MATCHING if trigrams else _HOLDING).format(part) for part in term.within]
+        if ids := _at_most(db, FEW_DOCUMENTS, parts, _all_of(trigrams) or term.text):
+            return ids
     return None
+
+
+def _trigrams(text: str) -> list[str]:
+    """Every other trigram, which covers the text, from its end. A shorter text has none."""
+    starts = [*range(len(text) - 3, 0, -2), 0] if len(text) >= 3 else []
+    return [*dict.fromkeys(text[at : at + 3] for at in starts)][:_MOST_TRIGRAMS]
+
+
+def _all_of(trigrams: list[str]) -> str:
+    return " ".join('"' + each.replace('"', '""') + '"' for each in trigrams)
+
+
+def _at_most(db: Connection, most: int, queries: list[str], argument: str) -> str | None:
+    """As JSON, the ids that the queries give together. None if they are more than `most`."""
+    query = f"SELECT json_group_array(id) FROM ({' UNION ALL '.join(queries)} LIMIT {most + 1})"
+    ids: str = db.value(query, *[argument] * len(queries)) or "[]"
+    return ids if ids.count(",") < most else None
 
 
 def _tied_together(db: Connection, id: int) -> list[Any]:

@@ -115,6 +115,7 @@ def _drawn(
             raise UnknownNameError(warning)
     depths = found.nodes()
     neighbours = list(adjacency.among(depths))
+    graph.reader.prefetch_descriptions(depths)
     hidden = set(filter(graph.rules.unlisted(exclude).fits, depths)) - {start}
     # A hidden node at which the walk stopped counts among its neighbours' `more`.
     unfinished = hidden.intersection(node for node, _ in found.cuts)
