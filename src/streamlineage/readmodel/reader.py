@@ -306,6 +306,8 @@ class Reader:
     def prefetch_edges(self, nodes: Iterable[Node], downstream: bool) -> list[Neighbour]:
         """Reads the `edges` of many nodes, and returns those that had not been read before."""
         unread = {each.id: each for each in self._entries(nodes) if (each.out_of if downstream else each.into) is None}
+        if len(unread) < 2:  # As along a chain, where the plain query is quicker.
+            return [neighbour for each in unread.values() for neighbour in self.edges(each.node, downstream)]
         rows = self._db.rows(_edges_query(self._is_restricted, downstream, _AMONG) + " ORDER BY 1", _as_json(unread))
         found = []
         for id, own in groupby(rows, itemgetter(0)):
@@ -804,8 +806,8 @@ class Reader:
         """Each write is a job and an output. Only for unrestricted grants."""
         rows = self._db.rows(
             "SELECT (SELECT CAST('{' || group_concat(member) || '}' AS BLOB) FROM column_sources "
-            "WHERE job = value >> 32 AND output = value & 0xFFFFFFFF) FROM json_each(?)",
-            _as_json([self._id(job) << 32 | self._id(output) for job, output in writes]),
+            "WHERE job = json_extract(value, '$[0]') AND output = json_extract(value, '$[1]')) FROM json_each(?)",
+            _as_json((self._id(job), self._id(output)) for job, output in writes),
         )
         try:
             sources = [_COLUMN_SOURCES.decode(value or b"{}") for (value,) in rows]
@@ -814,7 +816,10 @@ class Reader:
         inputs = [{source.input for column in each.values() for source in column} for each in sources]
         names = self._datasets(set().union(*inputs))
         summaries = [
-            ColumnSummary(each, {id: names[id] for id in ids}) for each, ids in zip(sources, inputs, strict=True)
+            ColumnSummary(each, {id: names[id] for id in ids})
+            if names.keys() >= ids  # Without a snapshot, a node may have gone between the two queries.
+            else ColumnSummary.of(self.column_lineage(*write))
+            for write, each, ids in zip(writes, sources, inputs, strict=True)
         ]
         self._summaries.update(zip(writes, summaries, strict=True))
         self._cached += sum(map(len, sources))
@@ -899,5 +904,5 @@ def _edges_query(is_restricted: bool, downstream: bool, near_end: str = "= ?") -
     )
 
 
-def _as_json(ids: Iterable[int]) -> str:
+def _as_json(ids: Iterable[int | tuple[int, int]]) -> str:
     return orjson.dumps(list(ids)).decode()
