@@ -6,11 +6,10 @@ whole output.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from operator import itemgetter
 
 from msgspec import Struct
 
-from streamlineage.elements.parts import ColumnSummary, Neighbour, Node
+from streamlineage.elements.parts import ColumnSummary, Neighbour, Node, NumberedSource
 from streamlineage.elements.qualities import GAP, UNTOUCHED, Qualities
 from streamlineage.graph.column_names import ColumnSpellings
 from streamlineage.graph.identity import Identity
@@ -26,13 +25,12 @@ class _Write(Struct, gc=False):
     """One of a job's outputs."""
 
     neighbour: Neighbour
-    lineage: ColumnSummary
     numbers: dict[Node, int]
-    """Those of the lineage's inputs."""
+    """Those of its lineage's inputs."""
+    uses: dict[str, list[tuple[str, NumberedSource]]]
+    """Its lineage turned round: by the name of an input column, the output columns that are made from one."""
     uncovered: Sequence[str | None]
     """The output's columns of which the lineage says nothing. None stands for all."""
-    uses: dict[tuple[str, ...] | None, list[tuple[str, int, str, Qualities]]]
-    """What `_uses` has given so far."""
 
 
 class _Writer(Struct, gc=False):
@@ -130,7 +128,6 @@ class Flows:
         """Returns the flows out of a dataset: its gaps, and those reported for the `wanted` columns, or for all."""
         flows: list[Flow] = []
         match = self._columns.match
-        asked = tuple(wanted) if wanted else None
         by_edges, by_lineage = self._readers_of(dataset)
         for job, own in by_edges.items():
             goes_on = False
@@ -140,10 +137,11 @@ class Flows:
                 for read in by_lineage.get(job, ()):
                     if (number := write.numbers.get(read.edge.dataset)) is not None:
                         goes_on, gaps = True, write.uncovered
-                        for _, input, output, qualities in _uses(write, asked):
-                            if input == number:
-                                for spelled in match(onward.node, output):
-                                    flows.append((read, onward, spelled, qualities))
+                        for column in wanted or sorted(write.uses):
+                            for output, source in write.uses.get(column, ()):
+                                if source.input == number:
+                                    for spelled in match(onward.node, output):
+                                        flows.append((read, onward, spelled, source.qualities))
                 if gaps and (feeding := next((read for read in own if read.edge.feeds(onward.edge)), None)):
                     goes_on = True
                     flows += [(feeding, onward, unexplained, GAP) for unexplained in gaps]
@@ -183,7 +181,10 @@ class Flows:
                 lineage = self._identity.reader.column_summary(job, neighbour.edge.dataset)
                 numbers = {name: number for number, name in lineage.inputs.items()}
                 uncovered = self._columns.uncovered(neighbour.node, lineage.sources)
-                writes.append(_Write(neighbour, lineage, numbers, uncovered, {}))
+                writes.append(write := _Write(neighbour, numbers, {}, uncovered))
+                for output, sources in lineage.sources.items():
+                    for source in sources:
+                        write.uses.setdefault(source.column, []).append((output, source))
         return writes
 
     def _neighbours(self, node: Node, downstream: bool) -> list[Neighbour]:
@@ -201,16 +202,3 @@ def _by_job(reads: Iterable[Neighbour]) -> _ByJob:
     for read in reads:
         by_job.setdefault(read.node, []).append(read)
     return by_job
-
-
-def _uses(write: _Write, wanted: tuple[str, ...] | None) -> list[tuple[str, int, str, Qualities]]:
-    """Each use of an input column with a wanted name, or any: that name, the input's number, and the output column."""
-    if (uses := write.uses.get(wanted)) is None:
-        uses = write.uses[wanted] = [
-            (source.column, source.input, output, source.qualities)
-            for output, sources in write.lineage.sources.items()
-            for source in sources
-            if wanted is None or source.column in wanted
-        ]
-        uses.sort(key=itemgetter(0) if wanted is None else lambda use: wanted.index(use[0]))
-    return uses
