@@ -21,7 +21,7 @@ Flow = tuple[Neighbour, Neighbour | None, str | None, Qualities]
 """The edge to a job, the edge on from it if the data goes further, the column there, and how the value travels."""
 
 
-class _Write(Struct, gc=False):
+class _OutgoingWrite(Struct, gc=False):
     """One of a job's outputs."""
 
     neighbour: Neighbour
@@ -33,7 +33,7 @@ class _Write(Struct, gc=False):
     """The output's columns of which the lineage says nothing. None stands for all."""
 
 
-class _Writer(Struct, gc=False):
+class _IncomingWrite(Struct, gc=False):
     """One of a dataset's writes, with what leads to it."""
 
     neighbour: Neighbour
@@ -53,9 +53,9 @@ class Flows:
     def __init__(self, query: WalkOptions, identity: Identity, columns: ColumnSpellings) -> None:
         self._query, self._identity, self._columns = query, identity, columns
         self._readers: dict[Node, tuple[_ByJob, _ByJob]] = {}
-        self._writes: dict[Node, list[_Write]] = {}
+        self._writes: dict[Node, list[_OutgoingWrite]] = {}
         self._tests: dict[Node, dict[Node, TestedColumns]] = {}
-        self._writers: dict[Node, list[_Writer]] = {}
+        self._writers: dict[Node, list[_IncomingWrite]] = {}
 
     def prefetch(self, datasets: list[Node]) -> None:
         """Reads in a few queries what `of` will need for the columns of these datasets."""
@@ -94,14 +94,14 @@ class Flows:
                     if not wanted or unexplained is None or unexplained in wanted:
                         yield unexplained, (write, feeding, None, GAP)
 
-    def _writers_of(self, dataset: Node) -> list[_Writer]:
+    def _writers_of(self, dataset: Node) -> list[_IncomingWrite]:
         if (writers := self._writers.get(dataset)) is None:
             writers = self._writers[dataset] = [
                 self._writer(dataset, each) for each in self._neighbours(dataset, False)
             ]
         return writers
 
-    def _writer(self, dataset: Node, write: Neighbour) -> _Writer:
+    def _writer(self, dataset: Node, write: Neighbour) -> _IncomingWrite:
         own = self._neighbours(write.node, False)
         lineage = self._identity.reader.column_summary(write.node, write.edge.dataset)
         uncovered = self._columns.uncovered(dataset, lineage.sources)
@@ -110,14 +110,14 @@ class Flows:
         if len(reads) != len(own) or reads.keys() != {*lineage.inputs.values()}:
             reads = {name: self._cited(name, write) for name in lineage.inputs.values()}
         elif not uncovered:
-            return _Writer(write, lineage, reads)
+            return _IncomingWrite(write, lineage, reads)
         explained = {read.node for neighbours in reads.values() for read in neighbours}
         feeding = [read for read in own if read.edge.feeds(write.edge)]
         # A rename moves no data, so it hides no source.
         if not feeding and write.edge.operation != "RENAME":
-            return _Writer(write, lineage, reads, [(None, uncovered)])
+            return _IncomingWrite(write, lineage, reads, [(None, uncovered)])
         gaps = [(read, uncovered if read.node in explained else [None]) for read in feeding]
-        return _Writer(write, lineage, reads, gaps)
+        return _IncomingWrite(write, lineage, reads, gaps)
 
     def _cited(self, name: Node, write: Neighbour) -> list[Neighbour]:
         """The datasets that an input's name in a write's lineage leads to."""
@@ -174,14 +174,14 @@ class Flows:
             readers = self._readers[dataset] = by_edges, by_lineage
         return readers
 
-    def _writes_of(self, job: Node) -> list[_Write]:
+    def _writes_of(self, job: Node) -> list[_OutgoingWrite]:
         if (writes := self._writes.get(job)) is None:
             writes = self._writes[job] = []
             for neighbour in self._neighbours(job, True):
                 lineage = self._identity.reader.column_summary(job, neighbour.edge.dataset)
                 numbers = {name: number for number, name in lineage.inputs.items()}
                 uncovered = self._columns.uncovered(neighbour.node, lineage.sources)
-                writes.append(write := _Write(neighbour, numbers, {}, uncovered))
+                writes.append(write := _OutgoingWrite(neighbour, numbers, {}, uncovered))
                 for output, sources in lineage.sources.items():
                     for source in sources:
                         write.uses.setdefault(source.column, []).append((output, source))
