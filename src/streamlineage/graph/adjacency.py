@@ -7,6 +7,8 @@ from itertools import chain
 from streamlineage.elements.parts import Neighbour, Node
 from streamlineage.graph.identity import Identity, best_first
 from streamlineage.readmodel.folding import folded
+from streamlineage.readmodel.reader import first_jobs_among
+from streamlineage.records.decoded import Name
 
 EXACT_UP_TO = 1000
 
@@ -62,22 +64,23 @@ class Adjacency:
         self, node: Node, downstream: bool, text: str, after: Node | None, most: int
     ) -> tuple[list[Neighbour], int]:
         """The next neighbours in order, of those with every word in their name, and how many have them in all."""
+        words, reader = set(folded(text).split()), self._reader
+        if self._is_simple(node):
+            if words:
+                names = _with_words(reader.neighbour_names(node, downstream), words)
+                jobs, total = first_jobs_among(names, after, most), len(names)
+            else:
+                jobs, total = reader.first_jobs(node, downstream, after, most), reader.degree(node, downstream)
+            return [self._stored(node, job, downstream) for job in jobs], total
         best: dict[Node, Neighbour] = {}
-        if (is_simple := self._is_simple(node)) and not text.split():
-            found = self._reader.first_jobs(node, downstream, after, most)
-            return [self._stored(node, job, downstream) for job in found], self._reader.degree(node, downstream)
-        if is_simple:
-            found = [Node("job", *name) for name in self._reader.neighbour_names(node, downstream)]
-        else:
-            for neighbour in self.neighbours(node, downstream):
-                known = best.setdefault(neighbour.node, neighbour)
-                if known is not neighbour and best_first(neighbour) < best_first(known):
-                    best[neighbour.node] = neighbour
-            found = list(best)
-        for word in set(folded(text).split()):
-            found = [each for each in found if word in folded(str(each))]
+        for neighbour in self.neighbours(node, downstream):
+            known = best.setdefault(neighbour.node, neighbour)
+            if known is not neighbour and best_first(neighbour) < best_first(known):
+                best[neighbour.node] = neighbour
+        fitting = set(_with_words([(each.namespace, each.name) for each in best], words))
+        found = [each for each in best if (each.namespace, each.name) in fitting]
         chosen = nsmallest(most, found if after is None else filter(after.__lt__, found))
-        return [self._stored(node, each, downstream) if is_simple else best[each] for each in chosen], len(found)
+        return [best[each] for each in chosen], len(found)
 
     def _stored(self, dataset: Node, job: Node, downstream: bool) -> Neighbour:
         edge = self._reader.edge(dataset, job) if downstream else self._reader.edge(job, dataset)
@@ -86,3 +89,9 @@ class Adjacency:
 
     def _is_simple(self, node: Node) -> bool:
         return node.type == "dataset" and self.identity.has_one_name(node)
+
+
+def _with_words(names: list[Name], words: Collection[str]) -> list[Name]:
+    for word in words:
+        names = [name for name in names if word in folded("/".join(name))]
+    return names
