@@ -125,7 +125,7 @@ def _with_roles(lineage, graph):
 def _commands(lineage):
     with TemporaryDirectory(dir=lineage.directory) as folder:
         command = [*COMMAND, "downstream", table_name(0, 0), "--format", "jsonl"]
-        environment = lineage.environment | {"STREAMLINEAGE_CACHE_DIR": folder}
+        environment = _as_installed(lineage, folder)
         for which in "first", "second":
             began, cpu = time.monotonic(), sum(os.times()[2:4])
             done = subprocess.run(command, env=environment, cwd=folder, stdout=subprocess.PIPE, check=True)
@@ -133,7 +133,7 @@ def _commands(lineage):
             assert len(done.stdout.splitlines()) == 2 * JOBS
             target = (f"within {COMMAND_SECONDS} s", seconds < COMMAND_SECONDS) if which == "second" else ()
             report(f"the {which} `downstream`, {2 * JOBS:,} results", f"{seconds:.1f} s, {cpu:.1f} s of CPU", *target)
-        report("its cache", f"{sum(file.stat().st_size for file in Path(folder).rglob('*')) / MEGABYTE:,.0f} MB")
+        report("its cache", f"{sum(file.stat().st_size for file in Path(folder).glob('graphs/*')) / MEGABYTE:,.0f} MB")
 
 
 def _late(lineage):
@@ -141,7 +141,7 @@ def _late(lineage):
     worker = lineage.worker().ready()
     with TemporaryDirectory(dir=lineage.directory) as folder:
         command = [*COMMAND, "late", "--format", "json"]
-        environment = lineage.environment | {"STREAMLINEAGE_CACHE_DIR": folder}
+        environment = _as_installed(lineage, folder)
         for which in "first", "second":
             began, cpu = time.monotonic(), sum(os.times()[2:4])
             done = subprocess.run(command, env=environment, cwd=folder, stdout=subprocess.PIPE, check=True)
@@ -151,6 +151,12 @@ def _late(lineage):
             target = (f"within {COMMAND_SECONDS} s", seconds < COMMAND_SECONDS) if which == "second" else ()
             report(f"the {which} `late`, {HELD_UP:,} held up", f"{seconds:.1f} s, {cpu:.1f} s of CPU", *target)
     worker.stop()
+
+
+def _as_installed(lineage, folder):
+    """A command's environment, with a cache in the folder. Its first run compiles the code, as installing does."""
+    caches = {"STREAMLINEAGE_CACHE_DIR": folder, "PYTHONPYCACHEPREFIX": f"{folder}/code"}
+    return lineage.environment | caches | {"PYTHONDONTWRITEBYTECODE": ""}
 
 
 class _Server:

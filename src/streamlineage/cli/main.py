@@ -2,87 +2,58 @@
 
 import logging
 import sys
-from typing import NoReturn
+from collections import UserDict
+from importlib import import_module
+from typing import Any, NoReturn
 
 import click
 
-from streamlineage.cli import (
-    audit,
-    browse,
-    check,
-    correcting,
-    coverage,
-    dead_letters,
-    decisions,
-    drift,
-    events,
-    export,
-    flush,
-    harvest,
-    history,
-    keys,
-    late,
-    local,
-    notify,
-    operate,
-    reconcile,
-    retracting,
-    serve,
-    subscribe,
-    topics,
-    traverse,
-)
 from streamlineage.cli.logs import logs_are_json, without_secrets
 from streamlineage.cli.options import origin_of
 from streamlineage.cli.output import note
 from streamlineage.errors import StreamlineageError
 
+_COMMANDS_BY_MODULE = {
+    "audit": ["audit"],
+    "browse": ["show", "search", "runs", "aliases"],
+    "check": ["check"],
+    "correcting": ["rebuild", "backup"],
+    "coverage": ["coverage"],
+    "dead_letters": ["dead-letters"],
+    "decisions": ["impact", "trace", "copies", "unused"],
+    "drift": ["drift"],
+    "events": ["publish", "replay"],
+    "export": ["export"],
+    "flush": ["flush"],
+    "harvest": ["harvest"],
+    "history": ["diff", "history"],
+    "keys": ["keys"],
+    "late": ["late"],
+    "local": ["demo", "broker"],
+    "notify": ["notify"],
+    "operate": ["run", "status", "drop-input-topic"],
+    "reconcile": ["reconcile"],
+    "retracting": ["retire", "void", "forget"],
+    "serve": ["serve"],
+    "subscribe": ["edges", "watch"],
+    "topics": ["topics"],
+    "traverse": ["upstream", "downstream", "path"],
+}
+
+
+class _Commands(UserDict[str, Any]):
+    """The commands by name. Each stands as its module's name until it is wanted, so a command imports no other."""
+
+    def __getitem__(self, name: str) -> click.Command:
+        if isinstance(found := self.data[name], str):
+            found = getattr(import_module(f"streamlineage.cli.{found}"), name.replace("-", "_"))
+        assert isinstance(found, click.Command)
+        return found
+
 
 @click.group(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-    commands=[
-        local.demo,
-        local.broker,
-        operate.run,
-        topics.topics,
-        serve.serve,
-        keys.keys,
-        notify.notify,
-        operate.status,
-        coverage.coverage,
-        drift.drift,
-        audit.audit,
-        retracting.retire,
-        retracting.void,
-        retracting.forget,
-        reconcile.reconcile,
-        correcting.rebuild,
-        correcting.backup,
-        dead_letters.dead_letters,
-        operate.drop_input_topic,
-        events.publish,
-        flush.flush,
-        events.replay,
-        harvest.harvest,
-        subscribe.edges,
-        subscribe.watch,
-        traverse.upstream,
-        traverse.downstream,
-        traverse.path,
-        browse.show,
-        browse.search,
-        browse.runs,
-        browse.aliases,
-        decisions.impact,
-        check.check,
-        decisions.trace,
-        decisions.copies,
-        decisions.unused,
-        late.late,
-        history.diff,
-        history.history,
-        export.export,
-    ],
+    commands=_Commands({name: module for module, names in _COMMANDS_BY_MODULE.items() for name in names}),
 )
 @click.version_option(package_name="streamlineage", message="streamlineage %(version)s")
 def streamlineage() -> None:

@@ -182,7 +182,8 @@ def _load(context: click.Context, _: click.Parameter | None, given: str | None) 
         tables = {name: value for name, value in table["keys"].items() if isinstance(value, dict)}
         values["keys"] = {name: value for name, value in tables.items() if name not in _PAIRS or "hash" in value}
         sections["keys"] = _underscored({name: v for name, v in table["keys"].items() if name not in values["keys"]})
-    _refuse_unknown(values, _keys(root), str(path), commands)
+    if values.keys() - Settings.model_fields.keys():  # Listing every command's flags imports every command.
+        _refuse_unknown(values, _keys(root), str(path), commands)
     for name, section in sections.items():
         _refuse_unknown(section, _keys(commands[name]), f"[{name}] in {path}")
     own = sections.get(_top_command(context), {})
