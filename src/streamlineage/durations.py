@@ -9,6 +9,7 @@ from pydantic import BeforeValidator
 
 _UNITS = {"w": 604_800, "d": 86_400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _PART = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|[wdhms]|$)\s*")
+_MONTHS = re.compile(r"\s*[\d.]+\s*M(\s|$)")
 _LONGEST = timedelta(days=36_500)
 
 
@@ -26,6 +27,12 @@ def parse_duration(given: object) -> timedelta:
     return timedelta(seconds=seconds)
 
 
+def refuse_months(text: str) -> None:
+    """Raises ValueError for a length such as `1M`, which is read as minutes though most people mean months."""
+    if _MONTHS.match(text):
+        raise ValueError(f"{text[:80]!r} could mean minutes or months: write minutes as 15m, and a month as 31d")
+
+
 def format_duration(seconds: float) -> str:
     """Formats a length of time in the largest unit that fits, to one decimal."""
     unit = next((unit for unit in "dhm" if seconds >= _UNITS[unit]), "s")
@@ -41,6 +48,7 @@ class Expectation(NamedTuple):
 
 def parse_expectation(text: str) -> Expectation:
     """Parses `26h` or `26h on weekdays`, or raises ValueError. A bare number is refused: nobody means seconds."""
+    refuse_months(text)
     words = " ".join(text.lower().split())
     length = words.removesuffix(" on weekdays")
     with suppress(ValueError):

@@ -293,3 +293,11 @@ def test_neither_the_order_of_events_nor_the_screening_query_changes_the_answer(
     monkeypatch.setattr(Reader, "screen_for_lateness", lambda reader, _: ((n, True) for n in reader.nodes("dataset")))
     graph = graph_of(events)
     assert [late(graph, time)["rows"] for time in times] == screened
+
+
+def test_a_time_to_come_is_marked_as_a_forecast():
+    graph, now = graph_of(nightly("a")), micros(at(-HOUR))
+    ahead, past = late(graph, now, micros(at(DAY))), late(graph, now, micros(at(-2 * HOUR)))
+    assert findings(ahead) == {("a", "never_came"): {"a": "overdue"}}
+    assert "future" in spots(ahead)
+    assert "future" not in spots(past)

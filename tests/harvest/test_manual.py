@@ -153,6 +153,7 @@ MISTAKES = [
         ":3: datasets > db://h/t > Status: 'certifed' is not known: did you mean certified",
     ),
     (TABLE + "    expect_every: 24", ":3: datasets > db://h/t > expect_every: '24' is not a minute or more"),
+    (TABLE + "    expect_every: 1M", ":3: datasets > db://h/t > expect_every: '1M' could mean minutes or months"),
     (TABLE + "    status_note: x", ":3: datasets > db://h/t > status_note: needs a status"),
     (TABLE + "    owner: a\n    owner: b", ":4: datasets > db://h/t > owner: given twice: also on line 3"),
     (TABLE + "    owner: a\n    Owner: b", ":2: datasets > db://h/t: owner is given twice"),

@@ -138,3 +138,9 @@ def test_mapped_tasks_that_load_one_table_are_not_taken_for_a_change(ask):
     ]
     for run_id in "2a", "2b":
         assert ask("trace", "t", "--run", run_id, events=events)["rows"][0]["changes"] == []
+
+
+def test_an_age_that_could_be_months_is_not_taken_for_minutes(served):
+    reply = served.get("diff", since="1M")
+    assert (reply.status_code, "minutes or months" in reply.json()["detail"]) == (400, True)
+    assert served.get("diff", since="1m").status_code == 200

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from streamlineage.decisions.results import BlindSpot, blind_spot, blind_spot_at
 from streamlineage.decisions.trace import read_moment
+from streamlineage.durations import refuse_months
 from streamlineage.errors import StreamlineageError
 from streamlineage.graph.model import Graph
 from streamlineage.reading.parsing.times import read_run_id
@@ -29,6 +30,10 @@ def is_run(moment: str) -> bool:
 def time_of(reader: Reader, moment: str) -> int:
     """Reads a time, an age, a run's id or JOB@ID. A run stands for the time of its last event."""
     if not is_run(moment):
+        try:
+            refuse_months(moment)
+        except ValueError as problem:
+            raise StreamlineageError(str(problem)) from None
         return max(EARLIEST, read_moment(moment, now_micros()))
     ends = _run_ends(reader, moment)
     if not ends and "@" in moment:

@@ -187,3 +187,18 @@ def test_markdown_keeps_names_in_code_and_fits_a_comment(warehouse):
     text = warehouse.run("migration.sql", "--format", "markdown").stdout
     assert "more changes: --format json" in text
     assert len(text) < MOST_CHARACTERS + 100
+
+
+@pytest.mark.parametrize(
+    ("sql", "unknown"),
+    [
+        ("drop table ordrs;", ["ordrs"]),
+        ("alter table orders drop column amont;", ["orders (amont)"]),
+        ("alter table orders rename column amont to net;", ["orders (amont)"]),
+        ("alter table orders drop column amount; drop view wide;", []),
+        ("create table scratch as select id from orders; drop table scratch;", []),
+        ("drop table if exists fresh; create table fresh as select id from orders;", []),
+    ],
+)
+def test_dropping_a_name_that_the_graph_lacks_is_a_blind_spot(warehouse, sql, unknown):
+    assert warehouse.migrate(sql).spots.get("unknown_names", []) == [f"{DB}/dw.public.{name}" for name in unknown]

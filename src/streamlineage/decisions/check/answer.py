@@ -147,6 +147,11 @@ def _not_compared(branch: PlacedBranch, compared: Mapping[Node, TableComparison]
             _unexplained_columns(branch, compared),
         ),
         *blind_spot_at(
+            "unknown_names",
+            "The branch drops or renames these, but the graph does not have them: check their spelling",
+            _unknown_removals(branch, compared),
+        ),
+        *blind_spot_at(
             "new_tables",
             "The graph does not have these tables, so they are taken to be new",
             (str(table) for table in stored if not branch.is_live(table)),
@@ -162,6 +167,16 @@ def _not_compared(branch: PlacedBranch, compared: Mapping[Node, TableComparison]
             (str(table) for table, found in stored.items() if not found.has_all_types),
         ),
     ]
+
+
+def _unknown_removals(branch: PlacedBranch, compared: Mapping[Node, TableComparison]) -> Iterator[str]:
+    """These break nothing, so a slip in a name would otherwise pass without a word."""
+    for proposed in branch.proposal.tables:
+        table = branch.node(proposed.name)
+        if proposed.is_gone and not branch.graph.identity.knows(table):
+            yield str(table)
+        elif not proposed.is_gone and proposed.name in proposed.passed_on and compared[table].is_listed:
+            yield from (f"{table} ({column})" for column in proposed.without if column not in compared[table].live)
 
 
 def _unexplained_columns(branch: PlacedBranch, compared: Mapping[Node, TableComparison]) -> Iterator[str]:

@@ -60,7 +60,9 @@ def late(graph: Graph, now: int, at: int | None = None, processor: ProcessorHeal
     reads = (blame.read.edge for blame, _ in behind.values() if blame.read and blame.read.edge.event_time is None)
     spots += blind_spot_at("unproved_reads", _UNPROVED, (f"{read.job} reads {read.dataset}" for read in reads))
     spots += blind_spots.job_gaps(graph, jobs, None) + blind_spots.ignored_jobs(graph, jobs)
-    if at is not None:
+    if time > now:
+        spots += blind_spot("future", "That time is still to come, so this is what would be late if nothing more ran")
+    elif at is not None:
         spots += blind_spot(
             "present_graph", "The runs are as they were then, but edges and expect_every as they are now"
         )
