@@ -125,6 +125,9 @@ def test_the_demo_tells_its_story_keeps_running_and_cleans_up(tmp_path):
                 suggested = re.search(r"curl '(.+)'", story)[1]
                 wait_for(lambda: "marts.revenue" in page.get(suggested).text, "the company")
                 wait_for(lambda: "eventTime" in page.get("/api/v1/dead-letters").text, "the dead letter")
+                changes = page.get("/api/v1/history", params={"name": "region_report"}).json()["items"]
+                dated = {row["kind"]: row["time"] for row in changes}
+                assert dated["owners"] < dated["read"], "the START names the owner, and must not be overtaken"
                 resting = int(re.search(r"events made (\d+) edges", story)[1])
                 wait_for(lambda: f"streamlineage_edges {resting + 1}.0" in page.get("/metrics").text, "a live edge")
                 lost = 'streamlineage_runs{completeness="no_end",namespace="airflow"} 1.0'

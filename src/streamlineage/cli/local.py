@@ -23,6 +23,8 @@ from streamlineage.local.broker import LocalBroker, require_free
 from streamlineage.local.company import company_events, live_events, unusable_event
 from streamlineage.local.sample import DemoScene, clearing_away, scenes
 from streamlineage.local.stack import LocalStack, is_free, local_stack
+from streamlineage.records.decoded import name_of
+from streamlineage.records.keys import encode_key
 from streamlineage.records.openlineage import EventJson
 from streamlineage.settings import Settings
 from streamlineage.subscriber.changes import change_between
@@ -116,7 +118,9 @@ def _heading(text: str) -> None:
 def _process(events: list[EventJson], stack: LocalStack) -> None:
     with Publisher(stack.settings.cluster) as publisher:
         for event in events:
-            publisher.send_event(orjson.dumps(event), "the sample")
+            # The key keeps a job's events in order, without which its history would be dated wrongly.
+            subject = event.get("job") or event["dataset"]
+            publisher.send_event(orjson.dumps(event), "the sample", key=encode_key(*name_of(subject)))
     stack.settle()
 
 
