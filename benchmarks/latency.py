@@ -57,8 +57,8 @@ def latency(rig):
         check_graph(lineage, payloads)
     warm = min(sent.values()) + WARM_UP_SECONDS
     cuts = statistics.quantiles([seen[run] - at for run, at in sent.items() if run and at > warm], n=100)
-    report("publish to subscriber, median", f"{cuts[49]:.2f} s")
-    report("publish to subscriber, p99", f"{cuts[98]:.2f} s", "under 1 s", cuts[98] < 1)
+    report("publish to subscriber, median", f"{cuts[49] * 1000:.0f} ms")
+    report("publish to subscriber, p99", f"{cuts[98] * 1000:.0f} ms", "under 250 ms", cuts[98] < 0.25)
 
 
 def recovery(rig):

@@ -6,6 +6,7 @@ import sys
 import time
 import uuid
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,17 +18,18 @@ from xxhash import xxh3_64_intdigest
 from streamlineage.kafka.cluster import Cluster
 from streamlineage.kafka.follow import Follower
 from streamlineage.kafka.lag import measure_backlog
-from streamlineage.kafka.publish import Publisher
+from streamlineage.kafka.sizes import SMALL_BATCH_BYTES
 from streamlineage.kafka.topics import INPUT, ensure_topics
 from streamlineage.processor.replay import Replay
 from streamlineage.records.keys import GRAPH
 from streamlineage.settings import Settings
-from tests.support.installation import Installation
+from tests.support.installation import COMMAND, Installation
 from tests.support.records import without_observed_time
 from tests.support.waiting import wait_for
 
 MEGABYTE = 1_000_000
-PIPELINE = re.compile(rb"pipeline\d+")
+RELEASE = "a8a7b31"
+PIPELINE = re.compile(rb'pipeline\d+|"(?:airflow|dbt|spark)\d+"')
 
 
 class Drained(NamedTuple):
@@ -40,6 +42,18 @@ class Rig:
     def __init__(self, brokers, directory):
         self._brokers = brokers
         self._directory = directory
+
+    @cached_property
+    def release(self):
+        """The command that runs the last release, which is taken from git."""
+        (directory := self._directory / RELEASE).mkdir(exist_ok=True)
+        archive = subprocess.run(
+            ["git", "archive", RELEASE, "src"], stdout=subprocess.PIPE, cwd=Path(__file__).parents[1]
+        )
+        if archive.returncode:
+            raise SystemExit(f"the baseline is commit {RELEASE}: run this in a clone that has its whole history")
+        subprocess.run(["tar", "-x", "-C", directory], input=archive.stdout, check=True)
+        return ["env", f"PYTHONPATH={directory / 'src'}", *COMMAND]
 
     @contextmanager
     def installation(self):
@@ -63,13 +77,31 @@ def report(what, figure, target=None, met=None):
 
 
 def load(lineage, payloads, keyed=True):
-    """Keyed by pipeline, as OpenLineage's clients do it. Otherwise each event goes to the next partition in turn."""
+    with loading(lineage, payloads, keyed):
+        pass
+
+
+@contextmanager
+def loading(lineage, payloads, keyed=True):
+    """Sends events in one transaction, so that they all appear at once as the block ends.
+
+    They are keyed by pipeline, as OpenLineage's clients do it. Otherwise each goes to the next partition in turn.
+    """
     topic = lineage.cluster.topic(INPUT)
     partitions = len(lineage.cluster.partitions(topic))
-    with Publisher(lineage.cluster) as publisher:
-        for number, payload in enumerate(payloads):
-            place = {"key": PIPELINE.search(payload)[0]} if keyed else {"partition": number % partitions}
-            publisher.send(topic, payload, "the benchmark", **place)
+    producer = lineage.cluster.producer(
+        batch_size=SMALL_BATCH_BYTES, transactional_id=topic, transaction_timeout_ms=900_000
+    )
+    producer.init_transactions()
+    producer.begin_transaction()
+    for number, payload in enumerate(payloads):
+        place = {"key": PIPELINE.search(payload)[0]} if keyed else {"partition": number % partitions}
+        producer.produce(topic, payload, **place)
+        if len(producer) > 10_000:
+            producer.flush()
+    producer.flush()
+    yield
+    producer.commit_transaction()
 
 
 def floor_rate(lineage, total):
@@ -80,23 +112,39 @@ def floor_rate(lineage, total):
 
 
 def drain(lineage, workers, total):
-    """Measures from the first commit until nothing is left, and scales that to `total`: start-up does not count."""
+    """Measures from now until the workers have counted `total` events and nothing is left."""
     processes = [psutil.Process(worker.process.pid) for worker in workers]
 
     def sample():
         assert all(worker.process.poll() is None for worker in workers), "a worker stopped"
-        done = sum(worker.metric("events_total") or 0 for worker in workers)
-        return done, sum(sum(process.cpu_times()[:2]) for process in processes), time.monotonic()
+        return sum(sum(process.cpu_times()[:2]) for process in processes), time.monotonic()
 
-    while not (first := sample())[0]:
-        time.sleep(0.02)
-    # A scrape costs the worker time too, so the wait asks Kafka.
-    while measure_backlog(lineage.cluster).total:
+    def counted():
+        return sum(worker.metric("events_total") or 0 for worker in workers)
+
+    first = sample()
+    # A scrape costs the worker time too, so the wait asks Kafka, which may not show the events at once.
+    wait_for(counted, "the workers' first commit", 180)
+    while sample() and measure_backlog(lineage.cluster).total:
         time.sleep(0.5)
-    _, cpu, now = sample()
-    wait_for(lambda: sample()[0] == total, "the workers to count every event")
-    scale = total / max(1, total - first[0])
-    return Drained((cpu - first[1]) * scale, (now - first[2]) * scale, max(map(peak_bytes, workers)))
+    last = sample()
+    wait_for(lambda: counted() == total, "the workers to count every event")
+    return Drained(last[0] - first[0], last[1] - first[1], max(map(peak_bytes, workers)))
+
+
+def process(lineage, payloads, total, keyed=True, workers=1, program=COMMAND):
+    """Times workers on a backlog that appears once they are ready, so that starting up does not count."""
+    with loading(lineage, payloads, keyed):
+        started = [lineage.worker(name=f"worker{number}", program=program) for number in range(workers)]
+        for worker in started:
+            worker.ready()
+        wait_for(lambda: all(worker.metric("consumer_lag_records") == 0 for worker in started), "a share for each")
+        for worker in started:
+            worker.ready()
+    drained = drain(lineage, started, total)
+    for worker in started:
+        worker.stop()
+    return drained
 
 
 def peak_bytes(worker=None):

@@ -1,48 +1,62 @@
-"""One worker against the floor, two workers against one, and ten times the load."""
+"""Four streams, each against the floor and against the last release, and then ten times the load."""
 
 import statistics
+from collections.abc import Callable
+from typing import NamedTuple
 
-from benchmarks.rig import MEGABYTE, check_graph, drain, floor_rate, load, report
-from benchmarks.workload import events
+from benchmarks.recordings import recorded_events
+from benchmarks.rig import MEGABYTE, RELEASE, check_graph, floor_rate, process, report
+from benchmarks.workload import events, live_events
 from streamlineage.kafka.follow import snapshot
 
 EVENTS = 100_000
 JOBS = 2000
 
 
+class Case(NamedTuple):
+    name: str
+    stream: Callable
+    target: float
+    """The least speed, against the release's."""
+    keyed: bool = True
+    workers: int = 1
+
+
+BACKLOG = Case("backlog", events, 1.5)
+LIVE = Case("live", live_events, 1.3)
+REAL = Case("real", recorded_events, 1.3)
+SHARED = Case("shared", events, 1.3, keyed=False, workers=2)
+
+
 def throughput(rig):
-    """One worker against the floor, and two workers against one."""
+    """Four streams, each against the floor and against the last release."""
+    rates = {case: measure(rig, case) for case in (BACKLOG, LIVE, REAL, SHARED)}
     with rig.installation() as lineage:
-        load(lineage, events(EVENTS, JOBS))
+        two = EVENTS / process(lineage, events(EVENTS), EVENTS, workers=2).cpu_seconds / rates[BACKLOG]
+        check_graph(lineage, events(EVENTS))
+    report("two workers against one on the backlog, per CPU second", f"{two:.2f}", "at least 0.85", two >= 0.85)
+
+
+def measure(rig, case):
+    """Reports one case, and returns its events per CPU second."""
+    payloads = list(case.stream(EVENTS))
+    with rig.installation() as lineage:
+        released = EVENTS / process(lineage, payloads, EVENTS, case.keyed, case.workers, rig.release).cpu_seconds
         floors = [floor_rate(lineage, EVENTS)]
-        worker = lineage.worker()
-        one = drain(lineage, [worker], EVENTS)
-        worker.stop()
-        floors += [floor_rate(lineage, EVENTS), floor_rate(lineage, EVENTS)]
-        check_graph(lineage, events(EVENTS, JOBS))
+    with rig.installation() as lineage:
+        rate = EVENTS / process(lineage, payloads, EVENTS, case.keyed, case.workers).cpu_seconds
+        floor = statistics.median([*floors, floor_rate(lineage, EVENTS), floor_rate(lineage, EVENTS)])
+        check_graph(lineage, payloads)
+        stored = sum(file.stat().st_size for file in lineage.directory.rglob("*") if file.suffix in (".sst", ".log"))
         runs = len(snapshot(lineage.cluster, "runs"))
-        state_bytes = sum(
-            file.stat().st_size for file in worker.state_dir.rglob("*") if file.suffix in (".sst", ".log")
-        )
-    floor, rate = statistics.median(floors), EVENTS / one.cpu_seconds
-    report("floor, events per CPU second (median of 3)", f"{floor:,.0f}")
-    report("one worker, events per CPU second", f"{rate:,.0f}")
-    report("one worker against the floor", f"{rate / floor:.3f}", "at least 0.125", rate / floor >= 0.125)
-    report("one worker, events per second", f"{EVENTS / one.wall_seconds:,.0f}")
-    report("state on disk per run, write-ahead log included", f"{state_bytes / runs:,.0f} B")
-
-    with rig.installation() as lineage:
-        load(lineage, events(EVENTS, JOBS), keyed=False)
-        scattered = drain(lineage, [lineage.worker()], EVENTS)
-        check_graph(lineage, events(EVENTS, JOBS))
-    report("against the floor, with each run's events scattered", f"{EVENTS / scattered.cpu_seconds / floor:.3f}")
-
-    with rig.installation() as lineage:
-        load(lineage, events(EVENTS, JOBS))
-        two = drain(lineage, [lineage.worker(name="first"), lineage.worker(name="second")], EVENTS)
-        check_graph(lineage, events(EVENTS, JOBS))
-    report("two workers against one, per second", f"{one.wall_seconds / two.wall_seconds:.2f}")
-    report("two workers against one, per CPU second", f"{one.cpu_seconds / two.cpu_seconds:.2f}")
+    print(f"  {case.name}: {sum(map(len, payloads)) / EVENTS:,.0f} bytes an event")
+    report("  events per CPU second: the floor (median of 3)", f"{floor:,.0f}")
+    report(f"  {RELEASE}, and against the floor", f"{released:,.0f}  {released / floor:.3f}")
+    report("  this code, and against the floor", f"{rate:,.0f}  {rate / floor:.3f}")
+    gain = rate / released
+    report(f"  this code against {RELEASE}", f"{gain:.2f}", f"at least {case.target}", gain >= case.target)
+    report("  state on disk per run, write-ahead log included", f"{stored / runs:,.0f} B")
+    return rate
 
 
 def scale(rig):
@@ -51,10 +65,7 @@ def scale(rig):
     for factor in 1, 10:
         total, jobs = EVENTS * factor, JOBS * factor
         with rig.installation() as lineage:
-            load(lineage, events(total, jobs))
-            worker = lineage.worker()
-            drained.append(drain(lineage, [worker], total))
-            worker.stop()
+            drained.append(process(lineage, events(total, jobs), total))
             check_graph(lineage, events(total, jobs))
     small, large = drained
     peak, speed = large.peak_bytes / MEGABYTE, 10 * small.cpu_seconds / large.cpu_seconds

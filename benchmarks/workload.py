@@ -7,6 +7,7 @@ Each is delayed by up to 500 places, so about half of the runs arrive end first.
 import heapq
 import random
 import uuid
+from collections import deque
 from datetime import UTC, datetime, timedelta
 from itertools import count, islice
 
@@ -17,6 +18,7 @@ SCHEMA = "https://openlineage.io/spec/2-0-2/OpenLineage.json#/$defs/"
 COLUMNS = ("order_id", "buyer_id", "email", "total", "currency", "state", "placed_at", "changed_at")
 TASKS_PER_PIPELINE = 10
 DISORDER = 500
+LIVE_GAP = 40_000
 FIRST_HOUR = datetime(2026, 1, 5, tzinfo=UTC)
 
 
@@ -34,6 +36,19 @@ def events(total, jobs=2000, seed=1):
         while delayed and delayed[0][0] <= place:
             yield heapq.heappop(delayed)[1]
     yield from (payload for _, payload in sorted(delayed))
+
+
+def live_events(total, jobs=2000):
+    """The same events, with each run's end so far behind its start that no batch or commit holds both."""
+    held = deque()
+    for place, payload in enumerate(events(total, jobs)):
+        if payload.startswith(b'{"eventType":"START"'):
+            yield payload
+        else:
+            held.append((place + LIVE_GAP, payload))
+        while held and held[0][0] <= place:
+            yield held.popleft()[1]
+    yield from (payload for _, payload in held)
 
 
 def _in_time_order(chance, jobs):
