@@ -82,8 +82,10 @@ class Settings(BaseModel):
     """How the values of output records are written. With a Schema Registry, avro unless given."""
     avro_schemas: Literal["auto", "first", "newest"] = "auto"
     """Which Avro schemas are written. `auto` keeps the first in a graph that the first release began."""
-    commit_interval: Annotated[PositiveDuration, Field(le=timedelta(seconds=5))] = timedelta(seconds=0.2)
+    commit_interval: Annotated[PositiveDuration, Field(le=timedelta(seconds=5))] = timedelta(seconds=0.1)
     """How often work is committed and becomes visible, at most 5s. A worker that is behind may take up to a second."""
+    refresh_every: Duration = timedelta(0)
+    """Of an edge's records that only cite a newer run, publish one in each period this long. 0s publishes all."""
     partitions: int | None = Field(default=None, ge=1)
     """Partitions of new topics, and so the most workers that can share the work. 4 unless given."""
     replication_factor: int | None = Field(default=None, ge=1)

@@ -10,10 +10,11 @@ import pytest
 from quixstreams import Application
 from quixstreams.internal_producer import InternalProducer
 from quixstreams.kafka.producer import Producer
+from quixstreams.state.base import PartitionTransaction
 
 from streamlineage.processor.backends import quix
 
-CLASSES = {kind.__name__: kind for kind in (Application, InternalProducer, Producer)}
+CLASSES = {kind.__name__: kind for kind in (Application, InternalProducer, Producer, PartitionTransaction)}
 LISTED = re.findall(r"^    (\w+\._\w+) +\w", quix.__doc__, re.MULTILINE)
 DIGESTS = {
     "Application._process_message": "29d0171a33f1",
@@ -29,6 +30,7 @@ DIGESTS = {
     "Producer._producer": "11ba878b0156",
     "Producer._inner_producer": "6a19085e58e1",
     "Producer._producer_config": "c3f05ad548bd",
+    "PartitionTransaction._update_cache": "68d504087722",
 }
 
 

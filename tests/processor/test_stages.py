@@ -5,7 +5,7 @@ import pytest
 from streamlineage.errors import UnknownFormatError
 from streamlineage.processor import stages as module
 from streamlineage.processor.failures import FAILURES_IN_A_ROW, BrokenBuildError
-from streamlineage.processor.forwarding import by_run
+from streamlineage.processor.forwarding import unpacked
 from streamlineage.processor.stages import Stages
 from streamlineage.reading.events import EventReader
 from streamlineage.records.times import now_micros
@@ -81,9 +81,9 @@ def test_state_in_an_unknown_format_is_no_fault_of_the_event():
 
 def test_an_observation_in_an_unknown_format_is_refused_by_name():
     stages = Stages(Settings())
-    ((output, value),) = stages.read(encode(complete("r1")), NOW, ("events", 0, 0), NOW).records
+    [record] = stages.read(encode(complete("r1")), NOW, ("events", 0, 0), NOW).forwarded
     with pytest.raises(UnknownFormatError, match="format 99"):
-        by_run([(output.key, b"\x63" + value[1:])])
+        unpacked(record.topic, record.key, b"\x63" + record.packed()[1:])
 
 
 @pytest.mark.parametrize("pipeline", [(module, "fold")], indirect=True)

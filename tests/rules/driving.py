@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from streamlineage.processor.forwarding import grouped
 from streamlineage.processor.stages import Stages
 from streamlineage.records.keys import BY_DATASET, BY_JOB, GRAPH
 from streamlineage.records.times import now_micros
@@ -30,8 +31,8 @@ class Driver:
         for event in events:
             self._carry_out(self.stages.read(encode(event), now, ("", 0, 0), now), {}, waiting)
         for topic, stage in self.stages.stateful.items():
-            for group in stage.group(waiting.pop(topic, [])):
-                state = self.states[topic][group.key]
+            for group in grouped(waiting.pop(topic, [])):
+                state = self.states[topic][group[0].key]
                 self._carry_out(stage.apply(group, _reader(state), now), state, waiting)
         return self.log[first:]
 
@@ -55,10 +56,9 @@ class Driver:
             state[name] = written
             if written[0] is None:
                 del state[name]
-        for output, value in step.records:
-            if output.topic in self.states:
-                waiting[output.topic].append((output.key, value))
-                continue
+        for record in step.forwarded:
+            waiting[record.topic].append(record)
+        for output, _ in step.records:
             self.log.append(output)
             held = self.topics[output.topic].pop(output.key, None)
             if output.value is not None:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from streamlineage.processor.forwarding import by_run
+from streamlineage.processor.forwarding import grouped
 from streamlineage.processor.replay import Replay
 from streamlineage.processor.stages import Stages
 from streamlineage.records.models import MODELS
@@ -82,11 +82,11 @@ def test_the_law_holds_past_every_bound(history, keep_minutes):
 def test_the_law_holds_for_any_batch_size(history, keep_minutes, size):
     stages, now = Stages(Settings(keep_edges_for=f"{keep_minutes}m")), now_micros()
     steps = [stages.read(encode(event), now, ("", 0, 0), now) for event in history]
-    arrived = [(output.key, value) for step in steps for output, value in step.records]
+    arrived = [record for step in steps for record in step.forwarded]
     topics, states = {"edges": {}, "columns": {}, "runs": {}}, {}
     for first in range(0, len(arrived), size):
-        for group in by_run(arrived[first : first + size]):
-            state = states.setdefault(group.key, {})
+        for group in grouped(arrived[first : first + size]):
+            state = states.setdefault(group[0].key, {})
             step = stages.fold(group, state.get, now)
             state.update({name: value for name, (value, _) in step.writes.items()})
             for output, _ in step.records:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from streamlineage.processor.forwarding import by_run
+from streamlineage.processor.forwarding import grouped
 from streamlineage.processor.stages import Stages
 from streamlineage.records.times import now_micros
 from streamlineage.settings import Settings
@@ -20,8 +20,7 @@ class Forgetful:
         """Returns the topic and key of each edge and column that was published."""
         published, now = [], now_micros()
         for event in events:
-            [(output, forwarded)] = self.stages.read(encode(event), now, ("", 0, 0), now).records
-            [group] = by_run([(output.key, forwarded)])
+            [group] = grouped(self.stages.read(encode(event), now, ("", 0, 0), now).forwarded)
             step = self.stages.fold(group, lambda name: self.state.get(name, [None])[0], now)
             self.state.update(step.writes)
             self.edges.update({output.key: output.decoded() for output, _ in step.records if output.topic == "edges"})

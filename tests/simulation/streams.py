@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from streamlineage.processor.forwarding import unpacked
 from streamlineage.processor.stages import Stages
 from streamlineage.records import codecs
 from streamlineage.records.times import now_micros
@@ -44,15 +45,15 @@ def plain_fold(settings, events):
     stages, now = Stages(settings), now_micros()
     states, topics = defaultdict(dict), defaultdict(dict)
     for source, payload in events.items():
-        pending = list(stages.read(payload, now, source, now).records)
-        for output, value in pending:
-            if stage := stages.stateful.get(output.topic):
-                [group], state = stage.group([(output.key, value)]), states[output.topic, output.key]
-                step = stage.apply(group, state.get, now)
-                state.update({name: stored for name, (stored, _) in step.writes.items()})
-                pending += step.records
-            else:
+        steps = [stages.read(payload, now, source, now)]
+        for step in steps:
+            for output, value in step.records:
                 topics[output.topic][output.key] = value
+            for record in step.forwarded:
+                # Through its bytes, as if another worker had the key.
+                record, state = unpacked(record.topic, record.key, record.packed()), states[record.topic, record.key]
+                steps.append(stages.stateful[record.topic].apply([record], state.get, now))
+                state.update({name: stored for name, (stored, _) in steps[-1].writes.items()})
     return {
         topic: without_observed_time({key: codecs.decode(value) for key, value in records.items() if value})
         for topic, records in topics.items()

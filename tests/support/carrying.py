@@ -32,8 +32,8 @@ def rebuilt(old, still_in_input, **settings):
         new.process(still_in_input)
         for group in groups_of(old, True):
             for item in carry_over.of_group(group):
-                topic, key, value = addressed(item, ("state", 0, 0))
-                new.cluster.append((topic, 0), key, value, new.now)
+                record = addressed(item, ("state", 0, 0))
+                new.cluster.append((record.topic, 0), record.key, record.packed(), new.now)
     new.process()
     assert new.records("dead-letters") == {}
     return new, carry_over

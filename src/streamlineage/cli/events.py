@@ -128,10 +128,10 @@ def publish(settings: Settings, files: tuple[str, ...], strict: bool) -> None:
         for event in _counted(events, "sent {} events"):
             now, stages.tally = now_micros(), Tally()
             # Keyed by job, a job's events stay in the order of their file.
-            key = None
-            for output, _ in stages.read(event.payload, now, (event.file, 0, event.line), now).records:
-                complaints.add(event, output)
-                key = output.key
+            read = stages.read(event.payload, now, (event.file, 0, event.line), now)
+            for letter, _ in read.records:
+                complaints.add(event, letter)
+            key = read.forwarded[-1].key if read.forwarded else None
             publisher.send_event(event.payload, f"{event.file}:{event.line}", key=key)
     note(f"published {counted(publisher.acknowledged, 'event')} to {topic}")
     complaints.conclude(strict)

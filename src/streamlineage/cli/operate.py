@@ -52,6 +52,7 @@ http_host_option = option("--http-host", default="127.0.0.1", show_default=True,
     "avro_schemas",
     *REGISTRY,
     "commit_interval",
+    "refresh_every",
     *NEW_TOPICS,
     log_level="info",
 )

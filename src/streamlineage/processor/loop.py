@@ -12,28 +12,25 @@ may overtake others, which the rules allow. So the host's speed decides only whe
 
 import math
 import time
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
 from streamlineage.kafka.offsets import Partition
 from streamlineage.kafka.topics import STATEFUL
 from streamlineage.processor.backends.interface import Arrival, Backend, UncommittedWork
-from streamlineage.processor.forwarding import RecordGroup
+from streamlineage.processor.forwarding import Group, InternalRecord, grouped, unpacked
 from streamlineage.processor.stages import StageResult, Stages
 from streamlineage.processor.store import PartitionStore
+from streamlineage.processor.thinning import Thinner
 from streamlineage.records.outputs import Output
 from streamlineage.records.times import now_micros
 
 _FIRST_BATCH_RECORDS = 100
 _MOST_BATCH_RECORDS = 5000
 _SWEEP_SECONDS = 1.0
-
-KeysAndValues = list[tuple[bytes, bytes]]
-"""The keys and values of some records."""
 
 
 class Pace(NamedTuple):
@@ -65,6 +62,7 @@ class BatchLoop:
         pace: Pace = Pace(),  # noqa: B008
         clock: Callable[[], int] = now_micros,
         stopwatch: Callable[[], float] = time.monotonic,
+        thinner: Thinner | None = None,
     ) -> None:
         """`partitions` says how many are written to, by topic. Without a retention, nothing is forgotten."""
         self.on_output: Callable[[Output], None] | None = None
@@ -77,8 +75,9 @@ class BatchLoop:
         self._clock = clock
         self._stopwatch = stopwatch
         self._batch_records = _FIRST_BATCH_RECORDS
-        self._waiting: dict[str, dict[int, KeysAndValues]] = {topic: defaultdict(list) for topic in STATEFUL}
-        """What each stateful stage has yet to apply in this batch, by partition."""
+        self._thinner = thinner
+        self._waiting: dict[str, list[InternalRecord]] = {topic: [] for topic in STATEFUL}
+        """What each stateful stage has yet to apply in this batch."""
         self._owned: Collection[Partition] = ()
         self._swept_at = stopwatch()
         self._begin_work()
@@ -109,6 +108,8 @@ class BatchLoop:
     def start_over(self) -> None:
         """Drops what is not committed. Call it on being given partitions."""
         self._stages.start_over()
+        if self._thinner:
+            self._thinner.forget()
         self._begin_work()
 
     def commit(self) -> None:
@@ -125,25 +126,24 @@ class BatchLoop:
         now, read, offsets = self._clock(), self._stages.read, self._work.offsets
         oldest = now
         for arrival in batch:
-            topic, number = arrival.partition
+            topic = arrival.partition[0]
             sent = arrival.time if arrival.time >= 0 else now
             oldest = min(oldest, sent)
             if topic not in STATEFUL:
                 # An observation keeps its event's arrival time, so that the backlog's age does not start again.
                 self._route(read(arrival.value, sent, arrival.source, now), None, now, min(sent, now))
             elif arrival.value:
-                self._waiting[topic][number].append((arrival.key, arrival.value))
+                self._waiting[topic].append(unpacked(topic, arrival.key, arrival.value))
             offsets[arrival.partition] = arrival.offset
         # A stage feeds itself and those after it.
         is_late = False
         for topic, waiting in self._waiting.items():
-            while waiting:
-                if not is_late:
-                    self._apply(topic, deadline)
-                    is_late = self._stopwatch() > deadline
-                while is_late and waiting:
-                    number, records = waiting.popitem()
-                    self._work.records += [(topic, number, key, value, oldest // 1000, None) for key, value in records]
+            while waiting and not is_late:
+                self._apply(topic, deadline)
+                is_late = self._stopwatch() > deadline
+            for record in waiting:
+                self._send_on(record, oldest)
+            waiting.clear()
 
     def _apply(self, topic: str, deadline: float) -> None:
         """Applies what waits for a stage, and leaves waiting what it has no time for.
@@ -152,26 +152,22 @@ class BatchLoop:
         always applies one group, so that every batch gets somewhere.
         """
         now, stage, waiting = self._clock(), self._stages.stateful[topic], self._waiting[topic]
-        numbers: dict[bytes, int] = {}
-        stores: dict[int, PartitionStore] = {}
-        queues: list[Iterator[RecordGroup[Any]]] = []
-        while waiting or queues:
+        partitions, stores = self._partitions[topic], dict[int, PartitionStore]()
+        groups: list[Group] = []
+        while waiting or groups:
             if waiting:
-                numbers |= {key: number for number, records in waiting.items() for key, _ in records}
-                queues.append(iter(stage.group([record for records in waiting.values() for record in records])))
+                groups += reversed(grouped(waiting))
                 waiting.clear()
-            if (group := next(queues[-1], None)) is None:
-                queues.pop()
-                continue
-            if (store := stores.get(number := numbers[group.key])) is None:
+            group = groups.pop()
+            key = group[0].key
+            if (store := stores.get(number := partition_of(key, partitions))) is None:
                 store = stores[number] = self._open((topic, number), now)
-            result = stage.apply(group, store.reader(group.key), now)
-            store.write(group.key, result.writes)
-            self._route(result, group.key, now, now)
+            result = stage.apply(group, store.reader(key), now)
+            store.write(key, result.writes)
+            self._route(result, key, now, now)
             if self._stopwatch() > deadline:
                 break
-        for group in chain.from_iterable(queues):
-            waiting[numbers[group.key]] += [(group.key, value) for value in group.values]
+        waiting += chain.from_iterable(reversed(groups))
         for number, store in stores.items():
             self._close((topic, number), store, now)
 
@@ -200,16 +196,24 @@ class BatchLoop:
 
         All that a job or a dataset publishes goes to one partition, and so stays in order.
         """
-        sent, now_ms = self._work.records, now // 1000
+        for record in result.forwarded:
+            if (record.topic, partition_of(record.key, self._partitions[record.topic])) in self._owned:
+                self._waiting[record.topic].append(record)
+            else:
+                self._send_on(record, arrived)
+        work, now_ms = self._work, now // 1000
         for output, value in result.records:
             topic, key = output.topic, output.key
-            waiting = self._waiting.get(topic)
-            number = partition_of(owner if waiting is None and owner else key, self._partitions[topic])
-            if waiting is None:
-                sent.append((topic, number, key, value, now_ms, output.change))
-                if self.on_output:
-                    self.on_output(output)
-            elif value and (topic, number) in self._owned:
-                waiting[number].append((key, value))
-            else:
-                sent.append((topic, number, key, value, arrived // 1000, None))
+            if topic == "edges":
+                if self._thinner and self._thinner.leaves_out(output):
+                    continue
+                work.tally.edge_changes.append(output.change)
+            number = partition_of(owner or key, self._partitions[topic])
+            work.records.append((topic, number, key, value, now_ms, output.change))
+            if self.on_output:
+                self.on_output(output)
+
+    def _send_on(self, record: InternalRecord, arrived: int) -> None:
+        """Sends a record through its internal topic."""
+        number = partition_of(record.key, self._partitions[record.topic])
+        self._work.records.append((record.topic, number, record.key, record.packed(), arrived // 1000, None))

@@ -23,6 +23,7 @@ from streamlineage.processor.pausing import RebuildWatch
 from streamlineage.processor.session_inputs import SessionInputs
 from streamlineage.processor.stages import Stages
 from streamlineage.processor.store import StoreError
+from streamlineage.processor.thinning import Thinner
 from streamlineage.processor.watchdog import Watchdog
 from streamlineage.records.keys import CHANGES, OUTPUTS
 from streamlineage.settings import Settings
@@ -72,6 +73,7 @@ class Session:
             {topic: layout.partitions[self._cluster.topic(topic)] for topic in (*STATEFUL, *OUTPUTS)} | {CHANGES: 1},
             settings.run_retention // timedelta(milliseconds=1),
             _pace(settings, backend.transaction_seconds),
+            thinner=Thinner(settings.refresh_every) if settings.refresh_every else None,
         )
         watchdog.least_patience_seconds = 2 * backend.session_seconds
         self._topic_partitions: list[KafkaPartition] | None = None

@@ -8,7 +8,7 @@ Any of them may give a dead letter instead. None does any I/O but through the fu
 import logging
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any
+from operator import attrgetter
 
 import orjson
 from msgspec import Struct
@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.offsets import RecordSource
 from streamlineage.processor.failures import Failures
-from streamlineage.processor.forwarding import Arrived, RecordGroup, addressed, alone, by_dataset, by_run
+from streamlineage.processor.forwarding import Group, InternalRecord, addressed, items_of
 from streamlineage.processor.recording import CauseOf, change_records
 from streamlineage.processor.tally import Tally
 from streamlineage.reading.events import EventReader
@@ -33,7 +33,6 @@ from streamlineage.rules.datasets.merge import merge
 from streamlineage.rules.datasets.reports import DatasetReport, Reporter
 from streamlineage.rules.dumping import FoldItem
 from streamlineage.rules.events.observation import Observation
-from streamlineage.rules.events.signals import AnySignal, Signal
 from streamlineage.rules.events.triggers import UNKNOWN, Trigger
 from streamlineage.rules.fold import fold, fold_signal
 from streamlineage.rules.forgetting import forget_dataset, forget_job
@@ -47,6 +46,8 @@ Encoded = list[tuple[Output, bytes | None]]
 
 _GROWTH = 8
 """A dataset's record and state are never this many times the size of the report that they come from."""
+_WRAPPING_BYTES = 32 * limits.NAME_CHARACTERS
+"""An internal record's key, source and trigger are a few names, and never come to this much."""
 
 log = logging.getLogger(__name__)
 
@@ -55,15 +56,16 @@ class StageResult(Struct, gc=False):
     """The records and state writes that a stage gives for some input. It is applied whole or not at all."""
 
     records: Encoded
-    """The records to send, each with its encoded value."""
+    """The records for the output topics, each with its encoded value."""
     writes: dict[bytes, tuple[bytes | None, bool]] = {}
+    forwarded: list[InternalRecord] = []
 
 
 class Stateful(Struct):
     """A stage with state. Each result must be written before the stage is called again."""
 
-    group: Callable[[Arrived], Iterable[RecordGroup[Any]]]
-    apply: Callable[[RecordGroup[Any], ReadState, int], StageResult]
+    apply: Callable[[Group, ReadState, int], StageResult]
+    """Called with one group, as `grouped` makes them."""
     remind: Callable[[bytes, ReadState, int], StageResult]
     """Called for a key whose reminder is due."""
 
@@ -86,8 +88,8 @@ class Stages:
         self.tally = Tally()
         forget_silent_job = partial(forget_job, keep_edges_for=settings.kept_micros)
         self.stateful = {
-            BY_JOB: Stateful(by_run, self.fold, partial(self._forget, forget_silent_job)),
-            BY_DATASET: Stateful(by_dataset, self.merge, partial(self._forget, forget_dataset)),
+            BY_JOB: Stateful(self.fold, partial(self._forget, forget_silent_job)),
+            BY_DATASET: Stateful(self.merge, partial(self._forget, forget_dataset)),
         }
         """The stages with state, by the topic that feeds each."""
         self._reader = EventReader(settings.names, settings.default_namespace, settings.corrections_off)
@@ -109,8 +111,8 @@ class Stages:
                 self.tally.outcomes["ignored"] += 1
                 return StageResult([])
             if isinstance(event, Observation):
-                records: Encoded = [self._forwarded(event, source)]
-                if self._is_large(records[0][1]):
+                records = [self._forwarded(event, source)]
+                if self._is_large(records[0]):
                     self._try_alone(report for _, report in Reporter().reports([event], None))
             else:
                 time, trigger = _origin_of(event)
@@ -127,76 +129,76 @@ class Stages:
                 [self._letter(self._failures.dead_letter("read", source, error, source, payload or b"", now))]
             )
         self._failures.in_a_row["read"].clear()
-        return StageResult(records)
+        return StageResult([], {}, records)
 
-    def fold(self, group: RecordGroup[Any], read_state: ReadState, now: int) -> StageResult:
+    def fold(self, group: Group, read_state: ReadState, now: int) -> StageResult:
         """FOLD: applies a job event, some events of one run, or a signal."""
-        if isinstance(group.items[0][0], Signal):
+        first, time = group[0], group[-1].time
+        if first.is_signal:
             return self._fold_signal(group, read_state, now)
-        entries, events, sources = Entries(read_state), [event for event, _ in group.items], group.sources
+        if len(group) > 1:
+            # The order of arrival tells the events that were late.
+            group = sorted(group, key=attrgetter("turn"))
+        entries, items = Entries(read_state), items_of(group)
+        events = [event for event, _ in items]
         hints = events[0].hints
         is_derived = hints is not None and hints.is_derived
         try:
-            folded = fold(group.items, entries, now, self._kept_micros)
-            time, trigger = group.time(-1), folded.trigger
-            if folded.blurs_history and self._keeps_history and time > min(map(group.time, range(len(events)))):
-                return _one_by_one(BY_JOB, group)
+            folded = fold(items, entries, now, self._kept_micros)
+            if folded.blurs_history and self._keeps_history and time > first.time:
+                return _one_by_one(group)
+            trigger = folded.trigger
             result = self._checked(
-                group.key, folded.outputs, entries, lambda _: _cause(trigger, max(time, folded.counts_from), now)
+                first.key, folded.outputs, entries, lambda _: _cause(trigger, max(time, folded.counts_from), now)
             )
             # A duplicate reports too, so that sending an event again supplies what a dataset once refused.
             if not (hints and (hints.is_internal or hints.is_expired)):
-                reports = self._reporter.reports(events, folded.run, again=len(folded.applied) < len(events))
-                result.records += [
-                    self._forwarded(report, sources[place], group.envelopes[place].time, trigger)
-                    for place, report in reports
-                ]
-            result.records += [self._forwarded(item, sources[0], time, trigger) for item in folded.forwarded]
+                for place, report in self._reporter.reports(events, folded.run, len(folded.applied) < len(group)):
+                    result.forwarded.append(self._forwarded(report, group[place].source, group[place].time, trigger))
+            for item in folded.forwarded:
+                result.forwarded.append(self._forwarded(item, group[0].source, time, trigger))
         except Exception as error:
             self._reporter.forget()
-            if len(events) > 1:
-                return _one_by_one(BY_JOB, group)
+            if len(group) > 1:
+                return _one_by_one(group)
             self.tally.outcomes["dead_letter"] += not is_derived
             # A run's events come side by side, so one bad run counts once toward the failures in a row.
-            culprit = group.key, events[0].run_id or sources[0]
+            culprit = first.key, events[0].run_id or first.source
             return StageResult(
-                [self._letter(self._failures.dead_letter(BY_JOB, culprit, error, sources[0], group.key, now))]
+                [self._letter(self._failures.dead_letter(BY_JOB, culprit, error, first.source, first.key, now))]
             )
-        tally = self.tally
         if not is_derived:
-            tally.count(len(events), [event.time for event in folded.accepted], now)
-            tally.late += folded.late
+            self.tally.count(len(group), [event.time for event in folded.accepted], now)
+            self.tally.late += folded.late
         if folded.applied:
             self._failures.in_a_row[BY_JOB].clear()
-            tally.edge_changes += [output.change for output in folded.outputs if output.topic == "edges"]
         return result
 
-    def merge(self, group: RecordGroup[DatasetReport], read_state: ReadState, now: int) -> StageResult:
+    def merge(self, group: Group, read_state: ReadState, now: int) -> StageResult:
         """MERGE: applies reports to one dataset."""
+        reports = items_of(group)
         try:
-            result, accepted_times = self._merged(group.key, group.items, read_state, _causes(group, now))
+            result, accepted_times = self._merged(group[0].key, reports, read_state, _causes(group, now))
         except Exception as error:
-            if len(group.items) > 1:
-                return _one_by_one(BY_DATASET, group)
-            return self._refused(group, error, read_state, now)
+            return _one_by_one(group) if len(group) > 1 else self._refused(group, error, read_state, now)
         self._failures.in_a_row[BY_DATASET].clear()
-        if events := sum(report.event_time is not None for report, _ in group.items):
+        if events := sum([report.event_time is not None for report, _ in reports]):
             self.tally.count(events, accepted_times, now)
         return result
 
-    def _fold_signal(self, group: RecordGroup[AnySignal], read_state: ReadState, now: int) -> StageResult:
+    def _fold_signal(self, group: Group, read_state: ReadState, now: int) -> StageResult:
         """Applies a signal. It counts no event, since the one that caused it has been counted."""
-        entries, [(signal, _)], [source] = Entries(read_state), group.items, group.sources
+        entries, [(signal, _)] = Entries(read_state), items_of(group)
+        key, source, time = group[0].key, group[0].source, group[0].time
         try:
             folded = fold_signal(signal, entries, now, self._kept_micros)
-            time, trigger = group.time(0), folded.trigger
-            result = self._checked(group.key, folded.outputs, entries, lambda _: _cause(trigger, time, now))
-            result.records += [self._forwarded(item, source, time, trigger) for item in folded.forwarded]
+            result = self._checked(key, folded.outputs, entries, lambda _: _cause(folded.trigger, time, now))
+            result.forwarded = [self._forwarded(item, source, time, folded.trigger) for item in folded.forwarded]
         except Exception as error:
             missing = "the event was applied, except for what it shows of other runs and jobs"
-            letter = self._failures.dead_letter(BY_JOB, group.key, error, source, group.key, now, missing)
-            return StageResult([self._letter(letter)])
-        self.tally.edge_changes += [output.change for output in folded.outputs if output.topic == "edges"]
+            return StageResult(
+                [self._letter(self._failures.dead_letter(BY_JOB, key, error, source, key, now, missing))]
+            )
         return result
 
     def _merged(
@@ -206,11 +208,9 @@ class Stages:
         outputs, accepted_times = merge(reports, entries)
         return self._checked(key, outputs, entries, cause_of), accepted_times
 
-    def _refused(
-        self, group: RecordGroup[DatasetReport], error: Exception, read_state: ReadState, now: int
-    ) -> StageResult:
+    def _refused(self, group: Group, error: Exception, read_state: ReadState, now: int) -> StageResult:
         """Makes the dead letter of a report that a dataset cannot take, and applies what it can of the report."""
-        [(report, digest)], result, missing = group.items, StageResult([]), ""
+        [(report, digest)], key, result, missing = items_of(group), group[0].key, StageResult([]), ""
         if report.event_time is not None:
             self.tally.outcomes["dead_letter"] += 1
         else:
@@ -218,11 +218,11 @@ class Stages:
             facets = sorted({name.partition(" ")[0] for _, _, values in report.metadata for name in values})
             try:
                 bare = [(replace(report, metadata=[]), digest)]
-                result = self._merged(group.key, bare, read_state, _causes(group, now))[0]
+                result = self._merged(key, bare, read_state, _causes(group, now))[0]
             except Exception:
                 facets.append("lifecycle")
             missing = f"the event was applied, except for the {', '.join(facets)} of {'/'.join(report.dataset)}"
-        letter = self._failures.dead_letter(BY_DATASET, group.key, error, group.sources[0], group.key, now, missing)
+        letter = self._failures.dead_letter(BY_DATASET, key, error, group[0].source, key, now, missing)
         result.records.append(self._letter(letter))
         return result
 
@@ -242,20 +242,20 @@ class Stages:
     def _try_alone(self, reports: Iterable[DatasetReport]) -> None:
         """Raises if a dataset would refuse a report even as its first, while no part of the event has been applied."""
         for report in reports:
-            output, value = self._forwarded(report, ("", 0, 0))
-            if self._is_large(value):
-                self._merged(output.key, [(report, 0)], lambda _: None, None)
+            if self._is_large(record := self._forwarded(report, ("", 0, 0))):
+                self._merged(record.key, [(report, 0)], lambda _: None, None)
 
-    def _is_large(self, value: bytes | None) -> bool:
-        return len(value or b"") * _GROWTH > self._record_bytes
+    def _is_large(self, record: InternalRecord) -> bool:
+        return len(record.item) * _GROWTH > self._record_bytes
 
     def _forwarded(
         self, item: FoldItem, source: RecordSource, time: int = NEVER, trigger: Trigger = UNKNOWN
-    ) -> tuple[Output, bytes]:
-        topic, key, value = addressed(item, source, time, trigger)
-        if len(key) + len(value) > self._record_bytes:
-            raise TooLargeError("bytes in what is read from the event", len(key) + len(value), self._record_bytes)
-        return Output(topic, key, None), value
+    ) -> InternalRecord:
+        """Addresses an item. One too large for the internal topic is refused, even if it need not leave this worker."""
+        record, limit = addressed(item, source, time, trigger), self._record_bytes
+        if len(record.item) + _WRAPPING_BYTES > limit and (size := len(record.key) + len(record.packed())) > limit:
+            raise TooLargeError("bytes in what is read from the event", size, limit)
+        return record
 
     def _checked(self, key: bytes, outputs: list[Output], entries: Entries, cause_of: CauseOf | None) -> StageResult:
         """Encodes the outputs, and raises TooLargeError if one of them or of the state writes is too large.
@@ -298,10 +298,10 @@ def _cause(trigger: Trigger, time: int, now: int) -> Cause:
     return trigger.cause(now if time == NEVER else time, now)
 
 
-def _causes(reports: RecordGroup[DatasetReport], now: int) -> CauseOf:
-    return lambda place: _cause(reports.trigger(place), reports.time(place), now)
+def _causes(reports: Group, now: int) -> CauseOf:
+    return lambda place: _cause(reports[place].trigger or UNKNOWN, reports[place].time, now)
 
 
-def _one_by_one(topic: str, group: RecordGroup[Any]) -> StageResult:
+def _one_by_one(group: Group) -> StageResult:
     """Sends the records round again singly, so that each has its own changes, or only one becomes a dead letter."""
-    return StageResult([(Output(topic, group.key, None), alone(value)) for value in group.values])
+    return StageResult([], {}, [replace(record, together=None) for record in group])

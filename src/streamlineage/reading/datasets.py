@@ -12,7 +12,7 @@ from streamlineage.reading.metadata import MetadataReader, failed_checks
 from streamlineage.reading.naming.names import Names
 from streamlineage.reading.parsing import facets
 from streamlineage.reading.parsing.budget import Budget, weight_of
-from streamlineage.reading.parsing.envelope import DatasetFacets, SentDataset, UsageFacets, check_datasets
+from streamlineage.reading.parsing.envelope import DatasetFacets, Envelope, SentDataset, UsageFacets, check_datasets
 from streamlineage.records.decoded import Name
 from streamlineage.records.keys import to_json
 from streamlineage.rules import limits
@@ -82,6 +82,30 @@ class DatasetReader:
         if with_lineage:
             self._add_layers(event, with_lineage, budget)
 
+    def add_versions_and_counts(self, event: Observation, sent: Envelope, budget: Budget) -> None:
+        """Adds the facts of its datasets that differ from run to run."""
+        for dataset in sent.inputs or ():
+            counts = dataset.input_facets and dataset.input_facets.input_statistics
+            if counts or (dataset.facets and dataset.facets.version):
+                self._add_use(event.inputs, dataset, counts and facets.input_statistics(counts, budget), budget)
+        for dataset in sent.outputs or ():
+            counts = dataset.output_facets and dataset.output_facets.output_statistics
+            if (counts or (dataset.facets and dataset.facets.version)) and not _is_dropped(dataset):
+                self._add_use(event.outputs, dataset, counts and facets.output_statistics(counts, budget), budget)
+
+    def _add_use(self, named: dict[Name, DatasetUseFacts], dataset: SentDataset, counts: Any, budget: Budget) -> None:
+        facts: dict[str, Any] = {}
+        if dataset.facets and dataset.facets.version and (version := facets.version(dataset.facets.version, budget)):
+            facts["version"] = version["datasetVersion"]
+        if counts and (rows := counts.get("rowCount")) is not None:
+            facts["row_count"] = rows
+        if (name := self._names.dataset((dataset.namespace, dataset.name))) and name in named:
+            if facts.keys().isdisjoint(known := named[name]):
+                named[name] = facts | known
+            else:
+                # The event gives the name twice, and the greater value wins.
+                named[name] = dict(sorted([*known.items(), *facts.items()]))
+
     def dataset_event(self, dataset: SentDataset, time: int, budget: Budget) -> list[FoldItem] | None:
         """Reads a dataset event.
 
@@ -141,24 +165,14 @@ class DatasetReader:
     def _describe(
         self, dataset: SentDataset, usage: UsageFacets | None, budget: Budget
     ) -> tuple[DatasetUseFacts, Metadata]:
-        """Returns the facts of this run's use of the dataset, and the metadata of the dataset itself."""
+        """Returns the checks that failed, as a fact of this use of the dataset, and the dataset's own metadata."""
         facts: DatasetUseFacts = {}
         metadata: Metadata = {}
         own, checked = dataset.facets, False
         if own:
             metadata, checked = self._metadata.of_dataset(own, budget), bool(own.data_quality_assertions)
-            if own.version and (version := facets.version(own.version, budget)):
-                facts["version"] = version["datasetVersion"]
-        if usage:
-            raw, read = (
-                (usage.input_statistics, facets.input_statistics)
-                if usage is dataset.input_facets
-                else (usage.output_statistics, facets.output_statistics)
-            )
-            if raw and (statistics := read(raw, budget)) and (rows := statistics.get("rowCount")) is not None:
-                facts["row_count"] = rows
-            if usage.data_quality_assertions:
-                metadata, checked = metadata | self._metadata.checks(usage.data_quality_assertions, budget), True
+        if usage and usage.data_quality_assertions:
+            metadata, checked = metadata | self._metadata.checks(usage.data_quality_assertions, budget), True
         if checked and any(name.startswith("checks ") for name in metadata):
             facts["failed_checks"] = failed_checks(metadata)
         return facts, metadata
@@ -192,6 +206,13 @@ class DatasetReader:
                 layers.setdefault(name, {event.columns[name]}).add(layer)
         for name, several in layers.items():
             event.columns[name] = overlay((0, layer) for layer in several)
+
+
+def _is_dropped(dataset: SentDataset) -> bool:
+    raw = dataset.facets and dataset.facets.lifecycle_state_change
+    # A malformed facet has been counted with the rest of the dataset.
+    change = facets.lifecycle(raw, Budget([], is_small=True)) if raw else None
+    return change is not None and change["lifecycleStateChange"].upper() == "DROP"
 
 
 def _add(named: dict[Name, dict[str, T]], name: Name, facts: dict[str, T], repeats: Repeats) -> None:

@@ -29,6 +29,7 @@ from streamlineage.reading.retractions import RetractionFacet, denials_signal, r
 from streamlineage.reading.run_facts import RunFactReader
 from streamlineage.reading.secrets import masked
 from streamlineage.reading.settled import read_settled
+from streamlineage.reading.templates import Templates, template_key
 from streamlineage.records.decoded import Name
 from streamlineage.records.times import EARLIEST, LATEST, format_time
 from streamlineage.rules import limits
@@ -71,6 +72,7 @@ class EventReader:
         self._metadata = MetadataReader(self._names)
         self._datasets = DatasetReader(self._names, self._metadata)
         self._run_facts = RunFactReader(self._names)
+        self._templates = Templates()
         self._job_type = Memo(facets.job_type)
         self._location = Memo(facets.source_code_location)
         self._default_namespace = default_namespace
@@ -127,19 +129,51 @@ class EventReader:
 
     def _job_or_run_event(self, envelope: Envelope, job: SentJob, time: int, budget: Budget) -> Observation | None:
         own = job.facets or _NO_JOB_FACETS
-        facts = _origin(envelope, job)
         kind: facets.JobType = (own.job_type and self._job_type(own.job_type, budget)) or {}
-        engine = self._engines.of(facts.get("producer"), kind.get("integration"))
+        producer = envelope.producer and _producer(envelope.producer[:_URL_CHARACTERS])
+        engine = self._engines.of(producer, kind.get("integration"))
         name = self._names.job(engine.prepare(envelope, job, budget) if engine else (job.namespace, job.name))
         if name is None:
             return None
+        key = template_key(name, envelope) if envelope.run and budget.is_small else None
+        if key is None or (event := self._templates.get(key, budget)) is None:
+            characters, skipped = budget.name_characters, len(budget.skipped)
+            event = self._template(name, envelope, job, kind, budget)
+            if engine:
+                engine.correct_datasets(envelope, job, event, budget)
+            if key is not None:
+                self._templates.offer(key, event, budget.name_characters - characters, budget.skipped[skipped:])
+        event.time = time
+        self._datasets.add_versions_and_counts(event, envelope, budget)
+        if envelope.run:
+            self._add_run(event, envelope.run, budget)
+        else:
+            self._add_declaration(event, own, budget)
+        if engine:
+            engine.correct(envelope, job, event, budget)
+            if engine.revocable and event.run_id:
+                event.hinted().is_revocable = True
+            if engine.partial_schemas:
+                _make_schemas_partial(event)
+        # What a capture method declares of columns says nothing of edges.
+        if event.columns and (event.run_id or not own.capture):
+            add_cited_inputs(event)
+        if not budget.is_small:
+            _check_edges(event)
+        return event
+
+    def _template(
+        self, name: Name, envelope: Envelope, job: SentJob, kind: facets.JobType, budget: Budget
+    ) -> Observation:
+        """Reads the part of an event that repeats from run to run. It may use only what `template_key` covers."""
+        own, facts = job.facets or _NO_JOB_FACETS, _origin(envelope, job)
         if job_type := kind.get("jobType"):
             facts["job_type"] = job_type
         location = own.source_code_location and self._location(own.source_code_location, budget)
         if location and (code_version := location.get("version")):
             facts["code_version"] = code_version
 
-        event = Observation(name, time, {}, {}, facts, job_metadata=self._metadata.of_job(own, budget))
+        event = Observation(name, 0, {}, {}, facts, job_metadata=self._metadata.of_job(own, budget))
         if envelope.inputs:
             self._datasets.add_inputs(event, envelope.inputs, budget)
         is_test = (job_type or "").upper() == "TEST"
@@ -159,48 +193,39 @@ class EventReader:
             event.streaming = (kind.get("processingType") or "").upper() in ("STREAMING", "SERVICE")
             if capture.get("sighting"):
                 event.streaming = event.hinted().is_partial = True
-            self._add_run(event, envelope.run, envelope.event_type, budget)
+            event.rank = _rank(envelope.event_type)
+            if event.rank == START and event.streaming:
+                event.declares = DeclaredBy("start")
         else:
             event.declares = DeclaredBy(capture.get("method") or "job-event", bool(capture.get("complete")))
-            event.retires = bool(own.retired) and facets.retired(own.retired, budget) is not None
-            if capture.get("method") == "manual" and (own.denied or event.declares.complete):
-                event.hinted().signals.append(denials_signal(own.denied, name, time, self._names, budget))
-            if own.unlisted and (unlisted := facets.unlisted(own.unlisted, budget)):
-                site = self._names.namespace(unlisted.get("namespace") or "")
-                event.hinted().signals.append(
-                    JobUnlisted(name, unlisted["source"], revision=time, until=time, site=site)
-                )
-            budget.count_author(
-                author_of(event, WRITER), [*event.input_metadata.values(), *event.output_metadata.values()]
-            )
-        if engine:
-            engine.correct(envelope, job, event, budget)
-            if engine.revocable and event.run_id:
-                event.hinted().is_revocable = True
-            if engine.partial_schemas:
-                _make_schemas_partial(event)
-        # What a capture method declares of columns says nothing of edges.
-        if event.columns and (event.run_id or not own.capture):
-            add_cited_inputs(event)
-        if not budget.is_small:
-            _check_edges(event)
         return event
 
-    def _add_run(self, event: Observation, run: SentRun, event_type: str | None, budget: Budget) -> None:
+    def _add_declaration(self, event: Observation, own: JobFacets, budget: Budget) -> None:
+        name, time, declares = event.job, event.time, event.declares
+        event.retires = bool(own.retired) and facets.retired(own.retired, budget) is not None
+        if declares and declares.method == "manual" and (own.denied or declares.complete):
+            event.hinted().signals.append(denials_signal(own.denied, name, time, self._names, budget))
+        if own.unlisted and (unlisted := facets.unlisted(own.unlisted, budget)):
+            site = self._names.namespace(unlisted.get("namespace") or "")
+            event.hinted().signals.append(JobUnlisted(name, unlisted["source"], revision=time, until=time, site=site))
+        budget.count_author(author_of(event, WRITER), [*event.input_metadata.values(), *event.output_metadata.values()])
+
+    def _add_run(self, event: Observation, run: SentRun, budget: Budget) -> None:
         event.run_id = read_run_id(str(run.run_id))
         if len(event.run_id) > limits.NAME_CHARACTERS:
             raise TooLargeError("characters in run.runId", len(event.run_id), limits.NAME_CHARACTERS)
-        rank = OTHER if event_type is None else _RANKS.get(event_type.upper())
-        if rank is None:
-            raise invalid(f"eventType: {quoted(event_type or '')} is not one of {', '.join(EVENT_TYPES)}")
-        event.rank = rank
-        if rank == START and event.streaming:
-            event.declares = DeclaredBy("start")
         if run.facets:
             self._run_facts.add(event, run.facets, budget)
             parent = event.facts.get("parent")
-            if isinstance(parent, tuple) and parent[2] and parent[1:] != event.job:
-                event.job_metadata = event.job_metadata | pipeline(*parent[1:])
+            if isinstance(parent, tuple) and parent[2] and (above := parent[1:]) != event.job:
+                event.job_metadata = event.job_metadata | pipeline(*above)
+
+
+def _rank(event_type: str | None) -> int:
+    rank = OTHER if event_type is None else _RANKS.get(event_type.upper())
+    if rank is None:
+        raise invalid(f"eventType: {quoted(event_type or '')} is not one of {', '.join(EVENT_TYPES)}")
+    return rank
 
 
 def _add_gaps(event: Observation, gaps: list[str], is_declared: bool) -> None:

@@ -160,9 +160,9 @@ def add_lineage(event: Observation, stated: Stated) -> None:
 
 def add_cited_inputs(event: Observation) -> None:
     """Adds as inputs the datasets that only column lineage names, unless one may be another spelling of an input."""
-    cited = {output: unlisted for output, layer in event.columns.items() if (unlisted := _unlisted(event, layer))}
-    if not cited:
+    if all(event.inputs.keys() >= datasets_in(layer) for layer in event.columns.values()):
         return
+    cited = {output: unlisted for output, layer in event.columns.items() if (unlisted := _unlisted(event, layer))}
     known = {_last_part(name) for name in event.inputs}
     links = {name for metadata in event.input_metadata.values() for name in metadata if name.startswith("symlinks ")}
     listed, added = list(event.inputs), {}

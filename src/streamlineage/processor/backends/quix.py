@@ -15,6 +15,7 @@ Quix keeps the group, the checkpoints, the changelogs and recovery. This is the 
     Producer._producer                  see above
     Producer._inner_producer            to poll the client for its token before it begins its transactions
     Producer._producer_config           see above
+    PartitionTransaction._update_cache  takes a write in one call, where `set_bytes` makes six
 """
 
 import gc
@@ -31,7 +32,6 @@ from confluent_kafka import OFFSET_BEGINNING, KafkaException, Producer, TopicPar
 from quixstreams import Application
 from quixstreams.exceptions import QuixException
 from quixstreams.internal_producer import InternalProducer
-from quixstreams.state.metadata import Marker
 from quixstreams.state.rocksdb import RocksDBOptions
 
 from streamlineage.errors import KafkaUnavailableError
@@ -102,8 +102,8 @@ class StoredOnDisk:
         self._store = partition
 
     def get(self, key: bytes, /) -> bytes | None:
-        value = self._store.get(key)
-        return None if value is Marker.UNDEFINED else value
+        # Quix's own `get` builds a type for `cast` at each call, which costs as much as the read.
+        return self._store.get_or_create_column_family("default").get(key)  # type: ignore[no-any-return]
 
     def after(self, key: bytes, /) -> Iterator[tuple[bytes, bytes]]:
         return self._store.iter_items(key + b"\0")  # type: ignore[no-any-return]
@@ -323,12 +323,12 @@ class QuixBackend(Application):
         work.records.clear()
         changed = {partition: changes for partition, changes in work.changes.items() if changes}
         for (topic, number), changes in changed.items():
-            transaction = checkpoint.get_store_transaction(names[topic], number)
+            pending = checkpoint.get_store_transaction(names[topic], number)._update_cache
             for key, value in changes.items():
                 if value is None:
-                    transaction.delete(key, b"")
+                    pending.delete(key, b"")
                 else:
-                    transaction.set_bytes(key, value, b"")
+                    pending.set(key, value, b"")
         # State can change with no record from its own topic. Its changelog must still say how far that topic is done,
         # and only a commit that names an offset is checked against the group.
         self._last_offsets |= work.offsets

@@ -111,7 +111,8 @@ class LocalProcessor:
         self._take((INPUT, 0), b"", payload, time, source)
 
     def take_item(self, item: FoldItem, source: RecordSource) -> None:
-        self.take_record(*addressed(item, source))
+        record = addressed(item, source)
+        self.take_record(record.topic, record.key, record.packed())
 
     def take_record(self, topic: str, key: bytes, value: bytes | None) -> None:
         """Takes a record of an internal topic."""

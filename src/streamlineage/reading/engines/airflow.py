@@ -66,14 +66,15 @@ class AirflowEngine(Engine):
     def recognises(self, producer: str, integration: str) -> bool:
         return integration == "AIRFLOW" or (not integration and "airflow" in producer)
 
+    def correct_datasets(self, sent: Envelope, job: SentJob, event: Observation, budget: Budget) -> None:
+        if sent.run and event.outputs and (script := script_of(sent, job, self.names, budget)):
+            _pair_statements(script, event)
+
     def correct(self, sent: Envelope, job: SentJob, event: Observation, budget: Budget) -> None:
         if not sent.run:
             return
         own = sent.run.facets or _NO_FACETS
         self._read_dag(job, own, event, budget)
-        script = script_of(sent, job, self.names, budget) if event.outputs else None
-        if script:
-            _pair_statements(script, event)
         raw = own.parent or own.parent_run
         parent = facets.parent(raw, budget) if raw and event.parents else None
         above = parent.get("job") if parent else None

@@ -99,7 +99,7 @@ class Dbt(Engine):
             place = None, None
         return job_of_target(self.names, name, *place)
 
-    def correct(self, sent: Envelope, job: SentJob, event: Observation, budget: Budget) -> None:
+    def correct_datasets(self, sent: Envelope, job: SentJob, event: Observation, budget: Budget) -> None:
         if not sent.run:
             return
         if _STATEMENT.search(job.name) and not (sent.inputs or sent.outputs):
@@ -120,7 +120,9 @@ class Dbt(Engine):
             )
         if len(event.outputs) == 1 and (script := script_of(sent, job, self.names, budget)):
             self._add_missing_tables(script, sent, event)
-        if event.rank == COMPLETE:
+
+    def correct(self, sent: Envelope, job: SentJob, event: Observation, budget: Budget) -> None:
+        if sent.run and event.rank == COMPLETE and (sent.inputs or sent.outputs or event.outputs):
             self._add_exposures(sent, job, event, budget)
             parent = event.facts.get("parent")
             if isinstance(parent, tuple) and not str(parent[2]).startswith(_INVOCATION):

@@ -38,5 +38,11 @@ class Engine:
         """
         return job.namespace, job.name
 
+    def correct_datasets(self, sent: Envelope, job: SentJob, event: Observation, budget: Budget) -> None:
+        """Makes the corrections that follow from the event's type, job and datasets alone.
+
+        The result is remembered for the job's next runs, so this sees no time, run, version or statistics.
+        """
+
     def correct(self, sent: Envelope, job: SentJob, event: Observation, budget: Budget) -> None:
         """Adds hints to the observation, or changes it. It is called after the event has been read."""

@@ -36,7 +36,7 @@ class RunFacets(Struct, gc=False, rename="camel"):
     airflow_state: Raw = _ABSENT
 
 
-class JobFacets(Struct, gc=False, rename="camel"):
+class JobFacets(Struct, gc=False, omit_defaults=True, rename="camel"):
     job_type: Raw = _ABSENT
     source_code_location: Raw = _ABSENT
     lineage: Raw = _ABSENT
@@ -56,7 +56,7 @@ class JobFacets(Struct, gc=False, rename="camel"):
     dbt_node: Raw = field(default=_ABSENT, name="dbt_node")
 
 
-class DatasetFacets(Struct, gc=False, rename="camel"):
+class DatasetFacets(Struct, gc=False, omit_defaults=True, rename="camel"):
     version: Raw = _ABSENT
     lifecycle_state_change: Raw = _ABSENT
     column_lineage: Raw = _ABSENT

@@ -14,11 +14,14 @@ def reference_reports(outputs: list[Output]) -> list[DatasetReport]:
 
     The counts must take effect exactly once, so they travel apart from reports that may be refused or sent again.
     """
+    changing = [output for output in outputs if output.change in ("added", "removed") or output.topic == "columns"]
+    if not changing:
+        return []
     counts: Counter[Name] = Counter()
-    for output in outputs:
+    for output in changing:
         if isinstance(output, ColumnChange):
             counts.update(output.references)
-        elif output.topic == "edges" and output.change != "updated":
+        elif output.topic == "edges":
             key = decode_edge_key(output.key)
             counts[key[1:3] if key.source_type == "dataset" else key[4:]] += 1 if output.change == "added" else -1
     return [

@@ -213,12 +213,15 @@ class JobUpdate:
             return False
         if self._state.exclusions and self._view(lineage) is not lineage:
             return False
-        return (before == NEVER and lineage.repeats(last) and _can_repeat(lineage)) or lineage == last
+        if before == NEVER and lineage.repeats(last):
+            # What has the last run's citations is no larger than that, but for its id.
+            return lineage.is_plain() if _cite_alike(lineage, last) else _can_repeat(lineage)
+        return lineage == last
 
     def _note_rerun(self, lineage: RunLineage) -> None:
         state, last = self._state, self._state.only_run
         if last and state.is_uncounted:
-            is_same = last.inputs == lineage.inputs and last.outputs == lineage.outputs
+            is_same = _cite_alike(lineage, last)
             citations = None if is_same else (list(last.inputs.values()), list(last.outputs.values()))
             state.reruns.append(Rerun(last.time, last.run_id, last.parents, citations))
         self._rerun, state.only_run, state.is_uncounted = lineage, lineage, True
@@ -325,6 +328,10 @@ def _archive_reruns(state: JobState, archive: Archive) -> None:
             lineage.inputs = dict(zip(lineage.inputs, rerun.citations[0], strict=True))
             lineage.outputs = dict(zip(lineage.outputs, rerun.citations[1], strict=True))
         archive.add(lineage)
+
+
+def _cite_alike(first: RunLineage, second: RunLineage) -> bool:
+    return first.inputs == second.inputs and first.outputs == second.outputs
 
 
 def _can_repeat(lineage: RunLineage) -> bool:
