@@ -153,7 +153,8 @@ class Stages:
             )
             # A duplicate reports too, so that sending an event again supplies what a dataset once refused.
             if not (hints and (hints.is_internal or hints.is_expired)):
-                for place, report in self._reporter.reports(events, folded.run, len(folded.applied) < len(group)):
+                again = len(folded.applied) < len({digest for _, digest in items})
+                for place, report in self._reporter.reports(events, folded.run, again):
                     result.forwarded.append(self._forwarded(report, group[place].source, group[place].time, trigger))
             for item in folded.forwarded:
                 result.forwarded.append(self._forwarded(item, group[0].source, time, trigger))

@@ -80,8 +80,8 @@ class DatasetState(Struct, array_like=True, gc=False):
             if self.forgotten != NEVER and author in OF_RUNS and time_of(stamp) <= self.forgotten:
                 values = of_facets(values, _LASTING)
             if author == READER and "schema" in values:
-                self._read_schema(stamp, values["schema"], schemas)
-                values, differs = {name: value for name, value in values.items() if name != "schema"}, True
+                differs |= self._read_schema(stamp, values["schema"], schemas)
+                values = {name: value for name, value in values.items() if name != "schema"}
             differs |= merge_metadata(self.stored_metadata, author, stamp, values)
         if len(self.stored_metadata) > limits.STATEMENTS_PER_DATASET:
             keep_newest_items(self.stored_metadata, limits.STATEMENTS_PER_DATASET)
@@ -141,12 +141,15 @@ class DatasetState(Struct, array_like=True, gc=False):
             return True
         return bool(found or self.references != 0 or self.is_linked or self.renamed_from or self.renamed_to)
 
-    def _read_schema(self, stamp: int, schema: bytes, schemas: ReadSchemas) -> None:
-        winner = None if self.unpaged_schemas else self.stored_metadata.get(_READ_SCHEMA)
+    def _read_schema(self, stamp: int, schema: bytes, schemas: ReadSchemas) -> bool:
+        """Notes a schema that a reader gave. Returns False if the same one wins, with a stamp that is no older."""
+        before = self.stored_metadata.get(_READ_SCHEMA)
+        winner = None if self.unpaged_schemas else before
         for value, first in self.unpaged_schemas.items():
             winner = schemas.add((first, value), winner)
         self.unpaged_schemas = {}
-        self.stored_metadata[_READ_SCHEMA] = schemas.add((stamp, schema), winner)
+        after = self.stored_metadata[_READ_SCHEMA] = schemas.add((stamp, schema), winner)
+        return before is None or after[1] != before[1] or after[0] < before[0]
 
 
 _decoder = Decoder(DatasetState)
