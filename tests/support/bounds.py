@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from streamlineage.reading import templates
 from streamlineage.reading.naming import names
 from streamlineage.reading.parsing import memo
 from streamlineage.rules import limits
@@ -34,6 +35,7 @@ _SHRUNK = [
     (rows, "_MOST_UNBUNDLED", 1),
     (tables, "PAGE_BYTES", 80),
     (tables, "_INLINE_PAGES", 1),
+    (templates, "_MOST_BYTES", 1000),
     (names, "_NAMES_CACHED", 2),
     # What an entry is taken to cost, so that a memo holds about two.
     (memo, "_ENTRY_BYTES", 3_000_000),

@@ -6,6 +6,7 @@ from streamlineage.kafka.follow import Received
 from streamlineage.processor.backends.memory import MemoryBackend, MemoryCluster
 from streamlineage.processor.loop import BatchLoop, Pace
 from streamlineage.processor.stages import Stages
+from streamlineage.processor.thinning import Thinner
 from streamlineage.records.keys import GRAPH
 from streamlineage.records.times import now_micros
 from streamlineage.rules.limits import EVENT_BYTES
@@ -36,7 +37,10 @@ class InMemory:
         retention_ms = int(self.settings.run_retention.total_seconds() * 1000)
         stopwatch = stopwatch or (lambda: self.now / 1e6)
         partitions = defaultdict(lambda: 1)
-        self.loop = BatchLoop(backend, self.stages, partitions, retention_ms, pace, lambda: self.now, stopwatch)
+        thinner = Thinner(self.settings.refresh_every) if self.settings.refresh_every else None
+        self.loop = BatchLoop(
+            backend, self.stages, partitions, retention_ms, pace, lambda: self.now, stopwatch, thinner
+        )
 
     def publish(self, events):
         for payload in payloads(events):
