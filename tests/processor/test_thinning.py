@@ -38,7 +38,7 @@ def test_any_other_change_is_published_at_once():
 
 
 def test_a_fall_back_to_an_older_run_is_published():
-    assert cited(InMemory(refresh_every="1h"), *runs(1, 2, 3), void(10, run="r3")) == ["r1", "r2"]
+    assert cited(InMemory(refresh_every="1h"), *runs(1, 2, 3), void(10, runId="r3")) == ["r1", "r2"]
 
 
 def test_what_may_have_been_lost_is_published_again():

@@ -11,7 +11,6 @@ from streamlineage.cli.views import print_records
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.publish import Publisher
 from streamlineage.kafka.topics import DEAD_LETTERS, INPUT, ensure_topics
-from streamlineage.processor.forwarding import time_in
 from streamlineage.processor.replay import Replay
 from streamlineage.processor.stages import Stages
 from streamlineage.processor.tally import Tally
@@ -68,9 +67,8 @@ class EventsInOrder:
         stages, self._timed = Stages(self.settings), list[tuple[int, FileEvent]]()
         for event in _counted(events, "sorted {} events"):
             now, stages.tally = now_micros(), Tally()
-            records = stages.read(event.payload, now, (event.file, 0, event.line), now).records
-            times = (time_in(value) for output, value in records if value and output.topic != DEAD_LETTERS)
-            self._timed.append((next(times, NEVER), event))
+            records = stages.read(event.payload, now, (event.file, 0, event.line), now).forwarded
+            self._timed.append((records[0].time if records else NEVER, event))
         self._timed.sort(key=itemgetter(0))
 
     def replay(self, topics: Collection[str], until: int = LATEST, quiet: bool = False) -> Replay:
