@@ -188,9 +188,8 @@ def sample_text(flag):
     if isinstance(flag.type, Length):
         return "3"
     special = {"kafka": "client.id=3", "value_format": "avro", "timezone": "Europe/Paris", "fail_under": "0.3"}
-    return (special | {"avro_schemas": "first"} | dict.fromkeys(["since", "until"], "2026-01-03T00:00Z")).get(
-        flag.name, "3"
-    )
+    special |= {"avro_schemas": "first", "schema_registry": "http://registry.test", "registry": "timeout=3"}
+    return (special | dict.fromkeys(["since", "until"], "2026-01-03T00:00Z")).get(flag.name, "3")
 
 
 @pytest.mark.parametrize(("path", "command", "flag"), [each for each in FLAGS if each.values[2].name != "config"])
@@ -208,7 +207,7 @@ def test_every_flag_is_a_variable_and_a_file_key(call, monkeypatch, path, comman
     monkeypatch.setattr(command, "callback", record)
     arguments = [parameter for parameter in command.params if isinstance(parameter, click.Argument)]
     start = [*path, *(getattr(argument.type, "choices", "x")[0] for argument in arguments)]
-    line = 'kafka.client.id = "3"' if key == "kafka" else f"{key} = {json.dumps(text)}"
+    line = '{}.{} = "{}"'.format(key, *text.split("=")) if "=" in text else f"{key} = {json.dumps(text)}"
     call(*start)
     typed = call(*start, flag.opts[0], *([] if flag.is_flag else [text]))
     call(*start, **{key: text})

@@ -180,6 +180,11 @@ def test_a_mapped_task_that_fails_before_it_names_its_output_blames_no_sibling()
     assert findings(answer([*events, named], 9)) == {("copy", "failed"): {"y": "failed"}}
 
 
+def test_a_failure_is_not_laid_at_a_table_that_its_job_has_stopped_writing():
+    events = [*ran("a", -3 * DAY, outputs=["former"]), *nightly("a", nights=2), *failed("a", 0, outputs=[])]
+    assert findings(answer(events, 9)) == {("a", "failed"): {"a": "failed"}}
+
+
 @pytest.mark.parametrize(
     "ending", [ran("a", 10), [retirement(10, job="a")], [dataset_event(dataset("a", operation="DROP"), 10)]]
 )

@@ -81,13 +81,13 @@ def test_every_command_covers_the_input_topics_and_none_alters_them(lineage):
     wait_for(lambda: flink not in cluster.partition_counts(), "the topic to go")
     status = json.loads(lineage.command("status", "--format", "json").stdout)
     assert status["input_topics_missing"] == [flink]
-    with pytest.raises(StreamlineageError, match=f"drop-input-topic {flink}"):
+    with pytest.raises(StreamlineageError, match=f"drop-input {flink}"):
         lineage.rebuild()
     wait_for(lambda: f"the input topic {flink} does not exist" in worker.log, "the worker to say so")
     sent += send(lineage, spark, [run("four")])
     lineage.settle()
 
-    lineage.command("drop-input-topic", flink)
+    lineage.command("drop-input", flink)
     assert lineage.rebuild().carried["run"] == 1
     assert lineage.graph() == replayed(sent)
     assert describe_topics(cluster, [spark]) == before

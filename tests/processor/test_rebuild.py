@@ -201,7 +201,9 @@ def test_what_was_taken_back_stays_so_when_the_rule_that_gave_its_name_changes(l
         lineage.expire(lineage.cluster.topic("events"))
     for prefix in "b.", "c.":
         lineage.rebuild(names=rules(prefix))
-        assert {edge["source"]["name"] for edge in lineage.records("edges").values()} == {prefix + n for n in reads}
+        # A run records its job's name as it was sent. Without the events, a dataset's rewrite cannot be undone.
+        spelled = "a." if expires else prefix
+        assert {edge["source"]["name"] for edge in lineage.records("edges").values()} == {spelled + n for n in reads}
         assert {job["name"] for job in lineage.records("jobs").values()} == {prefix + "load"}
         if taken_back == "forget":
-            assert prefix + "bad" not in {each["name"] for each in lineage.records("datasets").values()}
+            assert spelled + "bad" not in {each["name"] for each in lineage.records("datasets").values()}

@@ -36,6 +36,8 @@ def test_what_is_forgotten_leaves_the_store_and_the_topics_and_what_decides_an_e
     worker.stop()
     left = logged_entries(lineage).keys()
     kinds = Counter(name.removeprefix(LOAD).split()[0] for name in left if name.startswith(LOAD))
+    # Whether the archive's two rows are left in pages depends on how the runs were batched.
+    kinds = {kind: count for kind, count in kinds.items() if not kind.endswith(b"#archive")}
     assert kinds == {b"job": 1, b"edges": 1, b"archive": 1, b"shape": 2}
     assert len(left) < 20
     assert [name for name in left if name.startswith(ONCE)] == [ONCE + b"job"]

@@ -13,7 +13,7 @@ from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 
 from streamlineage.errors import StreamlineageError
 from streamlineage.kafka.cluster import MAX_BATCH_BYTES
-from streamlineage.kafka.meta import input_losses
+from streamlineage.kafka.meta import input_losses, read_meta
 from streamlineage.kafka.offsets import first_offsets
 from streamlineage.kafka.topics import describe_topics, ensure_topics
 from streamlineage.processor.backends.quix import QuixBackend
@@ -87,7 +87,7 @@ def test_lost_group_offsets_and_an_empty_directory_do_not_cost_the_state(lineage
     assert lineage.graph() == replayed(RUNS)
     assert [record.change for record in lineage.history("edges")[read_key("in1")]] == ["added", "removed"]
     assert "lost or rewound" in worker.log
-    assert not input_losses(lineage.cluster)
+    assert not input_losses(read_meta(lineage.cluster))
 
 
 def test_a_rewound_internal_topic_brings_no_old_edge_back(lineage):
@@ -135,7 +135,7 @@ def test_an_outage_that_outlasts_both_the_groups_offsets_and_the_input_is_loud(l
     lineage.settle()
     assert lineage.graph() == replayed([RUNS[0], RUNS[2]])
     assert "INPUT LOST" in worker.log
-    assert [loss["records"] for loss in input_losses(lineage.cluster)] == [2]
+    assert [loss["records"] for loss in input_losses(read_meta(lineage.cluster))] == [2]
 
 
 def test_a_directory_that_missed_compacted_tombstones_is_dropped(lineage):

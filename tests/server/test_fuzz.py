@@ -48,7 +48,7 @@ REAL = {
     **dict.fromkeys(("for", "active_within", "dormant_for"), LENGTHS),
 }
 """Random text seldom names anything, and would get no further than a 404."""
-PLAIN = {"name": "shop.orders", "job": "shop.load", "run_id": "r1", "format": "prov"}
+PLAIN = {"name": "shop.orders", "job": "shop.load", "run_id": "r1", "format": "prov", "since": "3650d"}
 BRANCH = {"dialect": "postgres", "tables": [{"name": [WAREHOUSE, "shop.orders"], "is_whole": True}]}
 
 

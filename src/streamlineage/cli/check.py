@@ -71,7 +71,8 @@ def _checker(propose: Callable[..., Proposal]) -> Callable[..., None]:
             print_report(answer)
         else:
             print_answer(answer, {}, format, "")
-        if any(row["breaks"] in _FAILING[fail_on] for row in answer["rows"]):
+        is_unread = fail_on == "possible" and any(spot["kind"] == "not_understood" for spot in answer["blind_spots"])
+        if is_unread or any(row["breaks"] in _FAILING[fail_on] for row in answer["rows"]):
             sys.exit(AFFECTED_STATUS)
 
     return run

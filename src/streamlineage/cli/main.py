@@ -31,7 +31,7 @@ _COMMANDS_BY_MODULE = {
     "late": ["late"],
     "local": ["demo", "broker"],
     "notify": ["notify"],
-    "operate": ["run", "status", "drop-input-topic"],
+    "operate": ["run", "status", "drop-input"],
     "reconcile": ["reconcile"],
     "retracting": ["retire", "void", "forget"],
     "serve": ["serve"],

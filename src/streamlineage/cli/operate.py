@@ -67,10 +67,10 @@ def run(settings: Settings, http_port: int | None, http_host: str, stuck_after: 
     Worker(settings, stuck_after.total_seconds()).run(http_host, http_port)
 
 
-@click.command("drop-input-topic")
+@click.command("drop-input")
 @click.argument("name")
 @with_settings(*KAFKA)
-def drop_input_topic(settings: Settings, name: str) -> None:
+def drop_input(settings: Settings, name: str) -> None:
     """Stop reading a topic that --input-topic added.
 
     What its events showed stays in the graph. Take it out of the workers' settings first, or they add it again.

@@ -57,7 +57,7 @@ def require_input_topics(cluster: Cluster, names: Collection[str], way_out: str 
 
 
 def why_missing(name: str, way_out: str | None = None) -> str:
-    way_out = way_out or f"if it is gone for good, run `streamlineage drop-input-topic {name}`"
+    way_out = way_out or f"if it is gone for good, run `streamlineage drop-input {name}`"
     return (
         f"the input topic {name} does not exist, or this login may not see it: "
         f"it needs Read and DescribeConfigs on the topic; {way_out}"

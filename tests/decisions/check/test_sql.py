@@ -159,6 +159,10 @@ def test_an_excluded_dependant_is_named_and_fails_nothing(warehouse):
     assert (checked.status, checked.spots["unlisted"]) == (0, ["s3://lake/board_out", "sched/board"])
 
 
+def test_sql_that_is_not_understood_fails_only_the_strict_gate(warehouse):
+    assert [warehouse.migrate("call tidy();", "--fail-on", gate).status for gate in ("certain", "possible")] == [0, 3]
+
+
 def test_what_is_not_understood_is_told_and_wrong_names_are_refused(warehouse):
     checked = warehouse.migrate("alter table orders add x int;\ndrop schema public cascade;\ncall tidy();")
     assert [each.partition(": ")[0] for each in checked.spots["not_understood"]] == [

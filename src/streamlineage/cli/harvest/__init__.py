@@ -11,7 +11,7 @@ from streamlineage.cli.harvest.sql import sql
 
 @click.group(commands=[database, dbt, kafka, manual, sql])
 def harvest() -> None:
-    """Declare lineage from dbt, SQL, a database, Kafka or a YAML file.
+    """Declare lineage from dbt, SQL, a database, Kafka or a file.
 
     Only what has changed since the last harvest is published, and what has gone from the source is withdrawn.
     """

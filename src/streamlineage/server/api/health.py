@@ -62,7 +62,7 @@ def health_router(
         waiting_for = (access.grants.is_unrestricted and model.feed.not_ready()) or "the graph is being read"
         found = {"ready": False, "waiting_for": waiting_for, "namespaces": [], "more_namespaces": 0}
         if not access.grants.is_unrestricted:
-            found["lag_by_partition"] = None
+            found["lag_by_partition"] = found["input_topics_missing"] = None
         found["refused_pushes"] = refusals.total if access.grants.is_unrestricted else None
         with suppress(NotReadyError, DatabaseUnavailableError):
             found |= of_the_graph(access)

@@ -46,6 +46,8 @@ class GraphStatus(Part):
     """Records that the workers have yet to process."""
     lag_by_partition: list[PartitionLag] | None
     """Those in which records wait, the fullest first. Null for a restricted role."""
+    input_topics_missing: list[str] | None
+    """The company's input topics that do not exist. Null for a restricted role."""
     backlog_age_seconds: float | None
     workers: int | None
     backlog_measured_time: str | None

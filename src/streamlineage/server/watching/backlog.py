@@ -80,6 +80,7 @@ class BacklogWatch(Metrics):
             "kafka_reachable": self._reachable,
             "lag_records": last.backlog.total,
             "lag_by_partition": last.backlog.by_partition(),
+            "input_topics_missing": list(last.backlog.missing_topics),
             "backlog_age_seconds": round(self._age_seconds(last), 3),
             "workers": last.workers,
             "backlog_measured_time": format_time(int(last.time * 1e6)),
