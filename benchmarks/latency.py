@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 import orjson
+import psutil
 
 from benchmarks.rig import check_graph, drain, load, report
 from benchmarks.workload import events
@@ -32,7 +33,8 @@ def latency(rig):
     ]
     sent, seen = {}, {}
     with rig.installation() as lineage:
-        lineage.worker().ready()
+        worker = psutil.Process(lineage.worker().ready().process.pid)
+        cpu_before = sum(worker.cpu_times()[:2])
 
         def publish():
             with Publisher(lineage.cluster) as publisher:
@@ -54,11 +56,13 @@ def latency(rig):
                     if change.edge:
                         seen.setdefault(change.edge.observed.run_id, time.monotonic())
             publishing.result()
+        cpu_seconds = sum(worker.cpu_times()[:2]) - cpu_before
         check_graph(lineage, payloads)
     warm = min(sent.values()) + WARM_UP_SECONDS
     cuts = statistics.quantiles([seen[run] - at for run, at in sent.items() if run and at > warm], n=100)
     report("publish to subscriber, median", f"{cuts[49] * 1000:.0f} ms")
     report("publish to subscriber, p99", f"{cuts[98] * 1000:.0f} ms", "under 250 ms", cuts[98] < 0.25)
+    report("the worker's CPU for one event", f"{cpu_seconds / len(payloads) * 1e6:.0f} µs")
 
 
 def recovery(rig):

@@ -154,11 +154,21 @@ def peak_bytes(worker=None):
 
 
 def check_graph(lineage, payloads, **settings):
-    """No figure is worth reporting unless every topic equals a replay. Digests keep a million records small."""
-    replay, expected, found = Replay(Settings(**settings), topics=()), {}, {}
+    """No figure is worth reporting unless every topic equals a replay."""
+    compare(lineage, replayed_digests(payloads, **settings))
+
+
+def replayed_digests(payloads, **settings):
+    """Digests keep a million records small."""
+    replay, digests = Replay(Settings(**settings), topics=()), {}
     for payload in payloads:
         for output in replay.apply(payload):
-            _note(expected, output.topic, output.key, output.decoded())
+            _note(digests, output.topic, output.key, output.decoded())
+    return digests
+
+
+def compare(lineage, expected):
+    found = {}
     with Follower(lineage.cluster, [*GRAPH, "dead-letters"]) as follower:
         for record in follower.until_caught_up():
             _note(found, record.topic, record.key, record.decoded())

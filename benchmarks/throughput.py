@@ -2,10 +2,11 @@
 
 import statistics
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 from benchmarks.recordings import recorded_events
-from benchmarks.rig import MEGABYTE, RELEASE, check_graph, floor_rate, process, report
+from benchmarks.rig import MEGABYTE, RELEASE, check_graph, compare, floor_rate, process, replayed_digests, report
 from benchmarks.workload import events, live_events
 from streamlineage.kafka.follow import snapshot
 
@@ -33,7 +34,7 @@ def throughput(rig):
     rates = {case: measure(rig, case) for case in (BACKLOG, LIVE, REAL, SHARED)}
     with rig.installation() as lineage:
         two = EVENTS / process(lineage, events(EVENTS), EVENTS, workers=2).cpu_seconds / rates[BACKLOG]
-        check_graph(lineage, events(EVENTS))
+        compare(lineage, _expected(events))
     report("two workers against one on the backlog, per CPU second", f"{two:.2f}", "at least 0.85", two >= 0.85)
 
 
@@ -46,7 +47,7 @@ def measure(rig, case):
     with rig.installation() as lineage:
         rate = EVENTS / process(lineage, payloads, EVENTS, case.keyed, case.workers).cpu_seconds
         floor = statistics.median([*floors, floor_rate(lineage, EVENTS), floor_rate(lineage, EVENTS)])
-        check_graph(lineage, payloads)
+        compare(lineage, _expected(case.stream))
         stored = sum(file.stat().st_size for file in lineage.directory.rglob("*") if file.suffix in (".sst", ".log"))
         runs = len(snapshot(lineage.cluster, "runs"))
     print(f"  {case.name}: {sum(map(len, payloads)) / EVENTS:,.0f} bytes an event")
@@ -57,6 +58,11 @@ def measure(rig, case):
     report(f"  this code against {RELEASE}", f"{gain:.2f}", f"at least {case.target}", gain >= case.target)
     report("  state on disk per run, write-ahead log included", f"{stored / runs:,.0f} B")
     return rate
+
+
+@cache
+def _expected(stream):
+    return replayed_digests(stream(EVENTS))
 
 
 def scale(rig):
