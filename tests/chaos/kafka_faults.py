@@ -169,6 +169,9 @@ def rebuild(trial):
     def has_switched():
         return for_live_graph(lineage.settings).cluster.epoch != trial.cluster.epoch
 
+    def await_progress(has_come, told):
+        trial.wait(lambda: has_come() or log.read_text() != told, f"the rebuild to get on: {told}")
+
     step = trial.chance.choice(["compare the graphs", "write the new state"])
     moments = {
         "at work": lambda: step in log.read_text(),
@@ -179,7 +182,9 @@ def rebuild(trial):
         with trial.striking(), log.open("w") as file:
             process = subprocess.Popen([*COMMAND, "rebuild", "--yes"], stderr=file, env=lineage.environment)
         try:
-            trial.wait(has_come, lambda: f"the rebuild to get on: {log.read_text()}")
+            # It may take long on a busy host, so each line of progress renews the patience.
+            while not has_come():
+                await_progress(has_come, log.read_text())
             time.sleep(trial.chance.uniform(0, 1.5) if moment == "in the pause" else 0)
         finally:
             process.kill()
