@@ -132,8 +132,11 @@ def drain(lineage, workers, total):
     return Drained(last[0] - first[0], last[1] - first[1], max(map(peak_bytes, workers)))
 
 
-def process(lineage, payloads, total, keyed=True, workers=1, program=COMMAND):
-    """Times workers on a backlog that appears once they are ready, so that starting up does not count."""
+def process(lineage, payloads, total, keyed=True, workers=1, program=COMMAND, together=None):
+    """Times workers on a backlog that appears once they are ready, so that starting up does not count.
+
+    `together` is a barrier, for runs that start at the same moment.
+    """
     with loading(lineage, payloads, keyed):
         started = [lineage.worker(name=f"worker{number}", program=program) for number in range(workers)]
         for worker in started:
@@ -141,6 +144,8 @@ def process(lineage, payloads, total, keyed=True, workers=1, program=COMMAND):
         wait_for(lambda: all(worker.metric("consumer_lag_records") == 0 for worker in started), "a share for each")
         for worker in started:
             worker.ready()
+        if together:
+            together.wait(600)
     drained = drain(lineage, started, total)
     for worker in started:
         worker.stop()

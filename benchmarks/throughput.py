@@ -2,7 +2,9 @@
 
 import statistics
 from collections.abc import Callable
-from functools import cache
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from threading import Barrier
 from typing import NamedTuple
 
 from benchmarks.recordings import recorded_events
@@ -41,12 +43,14 @@ def throughput(rig):
 def measure(rig, case):
     """Reports one case, and returns its events per CPU second."""
     payloads = list(case.stream(EVENTS))
-    with rig.installation() as lineage:
-        released = EVENTS / process(lineage, payloads, EVENTS, case.keyed, case.workers, rig.release).cpu_seconds
-        floors = [floor_rate(lineage, EVENTS)]
-    with rig.installation() as lineage:
-        rate = EVENTS / process(lineage, payloads, EVENTS, case.keyed, case.workers).cpu_seconds
-        floor = statistics.median([*floors, floor_rate(lineage, EVENTS), floor_rate(lineage, EVENTS)])
+    # Side by side, so that whatever else slows the host slows both.
+    with rig.installation() as former, rig.installation() as lineage, ThreadPoolExecutor() as pool:
+        time = partial(
+            process, payloads=payloads, total=EVENTS, keyed=case.keyed, workers=case.workers, together=Barrier(2)
+        )
+        timed = pool.submit(time, former, program=rig.release), pool.submit(time, lineage)
+        released, rate = (EVENTS / each.result().cpu_seconds for each in timed)
+        floor = statistics.median(floor_rate(lineage, EVENTS) for _ in range(3))
         compare(lineage, _expected(case.stream))
         stored = sum(file.stat().st_size for file in lineage.directory.rglob("*") if file.suffix in (".sst", ".log"))
         runs = len(snapshot(lineage.cluster, "runs"))
