@@ -173,10 +173,8 @@ def _unknown_removals(branch: PlacedBranch, compared: Mapping[Node, TableCompari
     """These break nothing, so a slip in a name would otherwise pass without a word."""
     for proposed in branch.proposal.tables:
         table = branch.node(proposed.name)
-        # Of a name that the caller's role hides, nothing can be said.
-        if not branch.graph.reader.grants.level(table.type, table.namespace, table.name):
-            continue
-        if proposed.is_gone and not branch.graph.identity.knows(table):
+        # A restricted role cannot tell a misspelt name from a hidden one.
+        if proposed.is_gone and branch.graph.reader.grants.is_unrestricted and not branch.graph.identity.knows(table):
             yield str(table)
         elif not proposed.is_gone and proposed.name in proposed.passed_on and compared[table].is_listed:
             yield from (f"{table} ({column})" for column in proposed.without if column not in compared[table].live)
