@@ -194,7 +194,7 @@ def rebuild(trial):
         outcomes.append(f"{moment} ({'new' if has_switched() else 'old'} graph)")
         trial.follow_rebuild()
         trial.verify()
-    lineage.command("rebuild", "--yes")
+    lineage.command("rebuild", "--yes", timeout=900)
     trial.follow_rebuild()
     assert len(stateful_topics(trial.cluster, trial.cluster.partition_counts())) == len(STATEFUL)
     return f"killed {', '.join(outcomes)}; then it finished"

@@ -164,6 +164,6 @@ def test_the_service_has_serve_while_it_catches_up_and_that_takes_pushes_but_no_
                 reply = client.get(path.format(**values), params=values)
                 if (reply.status_code, "retry-after" in reply.headers) != (503, True):
                     answered.add((path, reply.status_code))
-        assert answered == {("/api/v1/me", 200), ("/api/v1/status", 200)}
+        assert answered == {("/api/v1/me", 200), ("/api/v1/status", 200), ("/api/v1/refused-pushes", 200)}
         assert client.get("/api/v1/status").json()["ready"] is False
     assert (serve.metric("serve_ready"), serve.metric("edges"), len(lineage.history(INPUT))) == (0, None, 1)

@@ -20,6 +20,18 @@ def test_every_released_name_flag_route_and_field_is_still_there(release):
     assert sorted(released - surface()) == []
 
 
+def differing(released, answer, field=""):
+    """Yields where two answers differ. The release lacked `updated_at` for what has runs but no current edge."""
+    if isinstance(released, dict) and isinstance(answer, dict) and released.keys() == answer.keys():
+        for name in released:
+            yield from differing(released[name], answer[name], name)
+    elif isinstance(released, list) and isinstance(answer, list) and len(released) == len(answer):
+        for pair in zip(released, answer, strict=True):
+            yield from differing(*pair, field)
+    elif released != answer and not (field == "updated_at" and released is None):
+        yield field, released, answer
+
+
 @pytest.mark.parametrize("release", RELEASES)
 def test_serve_opens_the_releases_directory_and_gives_its_answers(lineage, release):
     saved, directory = load(release), lineage.directory / "serve"
@@ -33,7 +45,8 @@ def test_serve_opens_the_releases_directory_and_gives_its_answers(lineage, relea
 
     serve = lineage.server("serve", "serve", "--run-retention", saved.settings["run_retention"]).ready()
     for path, released in answers.items():
-        assert with_fields_of(released, json.loads(serve.get(path)[1])) == released, path
+        answer = with_fields_of(released, json.loads(serve.get(path)[1]))
+        assert not list(differing(released, answer)), path
     assert audit_log.read_text().startswith(entries)
     assert len(audit_log.read_text().splitlines()) == len(entries.splitlines()) + len(answers)
     assert not (directory / "serve/runs").exists()
