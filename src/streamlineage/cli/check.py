@@ -14,6 +14,7 @@ from streamlineage.cli.decisions import AFFECTED_STATUS, activity_in, print_answ
 from streamlineage.cli.options import format_option, option, with_settings
 from streamlineage.cli.remote import ask_server, server_option
 from streamlineage.cli.sources import SOURCE, from_option, open_graph
+from streamlineage.cli.sql_options import require_sql_options, sql_options
 from streamlineage.cli.traverse import exclude_option
 from streamlineage.decisions.check.proposal import Proposal
 from streamlineage.decisions.check.results import BranchChange, CheckSubject
@@ -115,19 +116,7 @@ def dbt(
 
 @click.command(short_help="Print what SQL files would break.")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
-@option("--namespace", help="The datasets' namespace in production, such as postgres://db:5432.  [required]")
-@option("--dialect", metavar="NAME", help="The SQL dialect, as sqlglot names it.  [required]")
-@option("--database", metavar="NAME", help="The database, catalog or project of names that give none.")
-@option("--default-schema", metavar="NAME", help="The schema of names that give none.  [default: the dialect's]")
-@option(
-    "--schema",
-    "schema_files",
-    multiple=True,
-    metavar="FILE",
-    help="Other tables' columns: CREATE statements, or information_schema.columns as CSV.",
-)
-@option("--job", metavar="NAME", help="The job's name, with {stem} and {folder} of each file.  [default: its path]")
-@option("--job-namespace", help="The jobs' namespace.  [default: the datasets']")
+@sql_options("The datasets' namespace in production", "Other tables' columns")
 @_checker
 def sql(paths: tuple[str, ...], **flags: Any) -> Proposal:
     """Print what SQL files would break: migrations, views, or the scripts that build tables.
@@ -138,8 +127,7 @@ def sql(paths: tuple[str, ...], **flags: Any) -> Proposal:
     from streamlineage.harvest.sql.branch import propose_sql
     from streamlineage.harvest.sql.harvest import Options
 
-    if not flags["namespace"] or not flags["dialect"]:
-        raise click.UsageError("give --namespace as the engines send it, such as postgres://db:5432, and --dialect")
+    require_sql_options(flags)
     return propose_sql(paths, Options(**flags, input_format="sql"))
 
 

@@ -105,10 +105,18 @@ def with_settings(*fields: str, log_level: str = "warning") -> Decorator:
             option("--log-level", type=levels, default=log_level, show_default=True, help=level_help),
             option("--log-format", type=log_formats, default="text", show_default=True, help=format_help),
         ]
-        decorated: Callable[..., Any] = run
-        for add in reversed(options):
-            decorated = add(decorated)
-        return decorated
+        return all_of(*options)(run)
+
+    return decorate
+
+
+def all_of(*decorators: Decorator) -> Decorator:
+    """Joins decorators into one, in the order in which they would be written."""
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        for add in reversed(decorators):
+            command = add(command)
+        return command
 
     return decorate
 

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import click
 from click.core import ParameterSource
 
-from streamlineage.cli.options import KAFKA, VARIABLE, Length, format_option, option, with_settings
+from streamlineage.cli.options import KAFKA, VARIABLE, Length, all_of, format_option, option, with_settings
 from streamlineage.cli.output import counted, note, print_json_lines, print_table
 from streamlineage.cli.sources import for_source, open_records
 from streamlineage.cli.views import short_time
@@ -102,10 +102,7 @@ def source_options(command: Callable[..., Any]) -> Callable[..., Any]:
         flags = SourceFlags(*(arguments.pop(name) for name in SourceFlags._fields))
         return command(*settings, source_flags=flags, **arguments)
 
-    decorated: Callable[..., Any] = run
-    for add in reversed(_SOURCE_OPTIONS):
-        decorated = add(decorated)
-    return decorated
+    return all_of(*_SOURCE_OPTIONS)(run)
 
 
 def build_source(settings: Settings, flags: SourceFlags, retained_only: bool = True) -> ScheduleSource | None:

@@ -1,13 +1,13 @@
 """Commands that walk the graph, and what other commands on the graph share with them."""
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from typing import Any
 
 import click
 
-from streamlineage.cli.options import Decorator, Length, format_option, option, with_settings
+from streamlineage.cli.options import Length, all_of, format_option, option, with_settings
 from streamlineage.cli.output import note, print_json_lines, print_table, printable
 from streamlineage.cli.sources import SOURCE, from_option, open_graph
 from streamlineage.decisions.past import MOMENT, past_gaps
@@ -71,17 +71,8 @@ def _print_lines(lines: Iterable[str]) -> None:
     sys.stdout.flush()
 
 
-def _all_of(*decorators: Decorator) -> Decorator:
-    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
-        for add in reversed(decorators):
-            command = add(command)
-        return command
-
-    return decorate
-
-
-_graph_options = _all_of(active_within_option, stale_after_option, from_option, results_format_option)
-_traversal_options = _all_of(
+_graph_options = all_of(active_within_option, stale_after_option, from_option, results_format_option)
+_traversal_options = all_of(
     click.argument("name"),
     namespace_option,
     type_option,

@@ -10,6 +10,7 @@ import click
 from streamlineage.cli.harvest.common import harvester
 from streamlineage.cli.options import option
 from streamlineage.cli.sources import open_records
+from streamlineage.cli.sql_options import require_sql_options, sql_options
 from streamlineage.errors import KafkaUnavailableError, StreamlineageError
 from streamlineage.harvest.findings import Findings
 from streamlineage.harvest.sql.known_columns import GraphColumns
@@ -23,19 +24,7 @@ log = logging.getLogger(__name__)
 
 @click.command()
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
-@option("--namespace", help="The datasets' namespace, such as postgres://db:5432.  [required]")
-@option("--dialect", metavar="NAME", help="The SQL dialect, as sqlglot names it.  [required]")
-@option("--database", metavar="NAME", help="The database, catalog or project of names that give none.")
-@option("--default-schema", metavar="NAME", help="The schema of names that give none.  [default: the dialect's]")
-@option(
-    "--schema",
-    "schema_files",
-    multiple=True,
-    metavar="FILE",
-    help="Tables' columns: CREATE statements, or information_schema.columns as CSV.",
-)
-@option("--job", metavar="NAME", help="The job's name, with {stem} and {folder} of each file.  [default: its path]")
-@option("--job-namespace", help="The jobs' namespace.  [default: the datasets']")
+@sql_options("The datasets' namespace", "Tables' columns")
 @option("--input-format", type=_FORMATS, help="What the files hold.  [default: by each one's ending]")
 @option(
     "--from",
@@ -56,8 +45,7 @@ def sql(settings: Settings, files: tuple[str, ...], event_files: tuple[str, ...]
     """
     from streamlineage.harvest.sql.harvest import Options, harvest_sql
 
-    if not flags["namespace"] or not flags["dialect"]:
-        raise click.UsageError("give --namespace as the engines send it, such as postgres://db:5432, and --dialect")
+    require_sql_options(flags)
     if click.get_current_context().params["every"] is not None and "-" in files:
         raise click.UsageError("--every cannot read standard input again: give a file or a folder")
     is_offline = click.get_current_context().params["dry_run"] and not event_files
