@@ -1,8 +1,10 @@
 """What the benchmarks on a broker share."""
 
+import io
 import re
 import subprocess
 import sys
+import tarfile
 import time
 import uuid
 from contextlib import contextmanager
@@ -45,15 +47,9 @@ class Rig:
 
     @cached_property
     def release(self):
-        """The command that runs the last release, which is taken from git."""
+        """The command that runs the last release."""
         (directory := self._directory / RELEASE).mkdir(exist_ok=True)
-        archive = subprocess.run(
-            ["git", "archive", RELEASE, "src"], stdout=subprocess.PIPE, cwd=Path(__file__).parents[1]
-        )
-        if archive.returncode:
-            raise SystemExit(f"the baseline is commit {RELEASE}: run this in a clone that has its whole history")
-        subprocess.run(["tar", "-x", "-C", directory], input=archive.stdout, check=True)
-        return ["env", f"PYTHONPATH={directory / 'src'}", *COMMAND]
+        return released_program(directory)
 
     @contextmanager
     def installation(self):
@@ -69,6 +65,16 @@ class Rig:
         admin = lineage.cluster.admin
         for answer in admin.delete_topics([t for t in lineage.cluster.partition_counts() if prefix in t]).values():
             answer.result()
+
+
+def released_program(folder):
+    """Unpacks the last release from git into a folder, and returns the command that runs it."""
+    packed = subprocess.run(["git", "archive", RELEASE, "src"], cwd=Path(__file__).parents[1], capture_output=True)
+    if packed.returncode:
+        raise SystemExit(f"the baseline needs the commit {RELEASE} of a full clone: {packed.stderr.decode()}")
+    with tarfile.open(fileobj=io.BytesIO(packed.stdout)) as archive:
+        archive.extractall(folder, filter="data")
+    return ["env", f"PYTHONPATH={folder}/src", *COMMAND]
 
 
 def report(what, figure, target=None, met=None):

@@ -3,10 +3,8 @@
 `python -m benchmarks.serve` runs it alone, at any size. The records are written straight to the topics.
 """
 
-import io
 import os
 import subprocess
-import tarfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -20,7 +18,7 @@ import psutil
 from benchmarks import api
 from benchmarks.graph import time_walks
 from benchmarks.large_graph import DOMAIN_EDGES, FAILING, HELD_UP, JOBS, LargeGraph, job_name, table_name
-from benchmarks.rig import MEGABYTE, report
+from benchmarks.rig import MEGABYTE, RELEASE, released_program, report
 from streamlineage.access.keys import hash_of
 from streamlineage.graph.model import Graph
 from streamlineage.graph.rules import ReaderRules
@@ -35,7 +33,6 @@ from tests.support.installation import COMMAND, Installation
 from tests.support.waiting import wait_for
 
 SIZE = 1_000_000
-RELEASE = "a8a7b31"
 ROLES = 10
 MOST_MEGABYTES, RESTART_SECONDS, COMMAND_SECONDS = 1000, 10, 2
 STEPS = "release", "start", "walks", "requests", "roles", "command", "late"
@@ -92,12 +89,7 @@ def _write(lineage, graph):
 def _released_start(lineage, graph):
     """The CPU seconds that the first release's `serve` needs until it is ready. Its code comes from git."""
     with TemporaryDirectory(dir=lineage.directory) as folder:
-        packed = subprocess.run(["git", "archive", RELEASE, "src"], cwd=Path(__file__).parents[1], capture_output=True)
-        if packed.returncode:
-            raise SystemExit(f"the baseline needs the commit {RELEASE} of a full clone: {packed.stderr.decode()}")
-        with tarfile.open(fileobj=io.BytesIO(packed.stdout)) as archive:
-            archive.extractall(folder, filter="data")
-        program = ["env", f"PYTHONPATH={folder}/src", *COMMAND]
+        program = released_program(folder)
         with _Server(lineage, f"{RELEASE}'s first start", name=Path(folder).name, program=program) as server:
             server.check(graph)
             return server.cpu_until_ready
