@@ -92,7 +92,7 @@ def sign_in(served, **changed):
         ({"analysts": True}, 403),
         (None, 403),
     ],
-    ids=lambda value: str(value)[:30],
+    ids=lambda value: str(sorted(value) if isinstance(value, set) else value)[:30],
 )
 def test_a_token_shows_what_any_role_of_its_groups_shows(served, provider, groups, names):
     assert seen(served, provider.token(groups=groups)) == names
