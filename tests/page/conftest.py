@@ -7,7 +7,7 @@ from starlette.routing import Mount
 
 from streamlineage.local.company.history import company_events, unusable_event
 from streamlineage.server.app import listen
-from tests.page.answers import Answering
+from tests.page.deployment import lasting_deployment
 from tests.page.driving import PATIENCE_MS, Visitor
 from tests.support.browser import running_chromium
 from tests.support.serving import Served
@@ -32,18 +32,16 @@ def user(tab):
 
 
 @pytest.fixture(scope="package")
-def company(tmp_path_factory, tab):
-    """A server with the demo's graph, which no test changes."""
-    with Answering(tmp_path_factory.mktemp("company"), [*company_events(), unusable_event()]) as served:
-        served.service.coverage.measure_those_due()
-        tab.lasting_servers.add(served.listen())
-        yield served
-        tab.page.goto("about:blank")
+def company(brokers, tmp_path_factory, tab):
+    """The demo's graph."""
+    events = [*company_events(), unusable_event()]
+    with lasting_deployment(brokers, tmp_path_factory.mktemp("company"), tab, events) as deployment:
+        yield deployment
 
 
 @pytest.fixture
 def serve(tmp_path, monkeypatch):
-    """Starts a server of the test's own. Ask for it before `user`, so that it outlasts the page."""
+    """Starts a server with no Kafka, which the test feeds. Ask for it before `user`, so that it outlasts the page."""
     started = []
 
     def start(events=(), port=0, under=None, **settings):

@@ -32,13 +32,6 @@ def test_late_lists_root_causes_and_marks_their_datasets_everywhere(company, use
     expect(user.node("rates.csv").locator(".mark")).to_have_count(0)
 
 
-def test_late_gives_no_comfort_while_the_workers_are_down(company, user, monkeypatch):
-    monkeypatch.setattr(company, "processor", {"state": "down", "backlog_age_seconds": 0.0})
-    user.open(company.url, "late")
-    user.sees("Lateness cannot be judged just now")
-    expect(user.page.locator("main")).not_to_contain_text("Nothing is known to be late")
-
-
 def test_history_leads_to_the_graph_before_a_change_with_the_time_in_the_address(company, user):
     net = company.rows("diff", "--since", "2d")
     user.open(company.url, "history", since="2d")

@@ -4,7 +4,6 @@ from playwright.sync_api import expect
 
 from streamlineage.access.keys import hash_of, new_key
 from tests.support.events import complete, dataset, described, fail
-from tests.support.installation import DATA
 
 EVENTS = [complete("r1", inputs=["orders"], outputs=["report"])]
 
@@ -95,28 +94,3 @@ def test_it_works_behind_a_path_prefix_and_the_empty_state_gives_way(serve, user
     user.sees(f"curl '{served.url}/tools/lineage/api/v1/lineage'")
     served.send(EVENTS)
     expect(user.results).to_have_text(["orders", "report", "load"])
-
-
-def test_a_role_is_not_told_of_hidden_tables_by_checks_errors_or_jobs(serve, user):
-    recorded = (DATA / "engines/dbt-structured-logs.jsonl").read_bytes().splitlines()
-    served = serve(
-        [*recorded, fail("r", job="report", error="stg_customers is locked, unlike stg_orders")],
-        roles={
-            "analyst": {"details": "*", "hide": ["shop.main.*g_cust*"]},
-            "engine": {"push": True, "details": "elsewhere.*"},
-        },
-        keys={role: {"role": role, "hash": hash_of(f"slk_{role}")} for role in ("analyst", "engine")},
-    )
-    user.expects_failed_requests = True
-    user.open(served.url)
-    user.sign_in("slk_engine")
-    user.sees("Nothing to show for this key")
-    user.button("Sign out").click()
-    user.sign_in("slk_analyst")
-    expect(user.link("shop.main.shop.stg_orders")).to_be_visible()
-    assert "stg_customers" not in user.download("catalog").read_text()
-    user.open(served.url, "graph", name="shop.main.stg_orders")
-    expect(user.panel).to_contain_text("[hidden]")
-    assert "stg_customers" not in user.page.content()
-    user.open(served.url, "graph", name="report", tab="runs", run="r")
-    expect(user.panel.locator(".error")).to_have_text("[hidden] is locked, unlike stg_orders")

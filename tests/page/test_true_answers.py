@@ -6,16 +6,15 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.page import troubles
-from tests.page.answers import Answering
+from tests.page.deployment import lasting_deployment
 
 
 @pytest.fixture(scope="module")
-def served(tmp_path_factory, tab):
+def served(brokers, tmp_path_factory, tab):
     # Any run that has not ended counts as one with no end.
-    with Answering(tmp_path_factory.mktemp("troubles"), troubles.events(), run_timeout="1ms") as served:
-        tab.lasting_servers.add(served.listen())
-        yield served
-        tab.page.goto("about:blank")
+    folder, flags = tmp_path_factory.mktemp("troubles"), ["--run-timeout", "1ms"]
+    with lasting_deployment(brokers, folder, tab, troubles.events(), *flags) as deployment:
+        yield deployment
 
 
 def names(rows, type="dataset"):
@@ -185,7 +184,7 @@ def test_a_wide_graph_opens_legibly_with_an_overview_to_move_by(company, user):
     expect(far).to_be_in_viewport()
     user.button("Fit the whole graph").click()
     expect(overview).to_have_count(0)
-    assert company.client.get(user.link("API").evaluate("link => link.pathname")).text.count("swagger")
+    assert "swagger" in company.server.get(user.link("API").evaluate("link => link.pathname"))[1]
 
 
 def test_a_trace_starts_from_a_dataset_or_a_run(company, user):
