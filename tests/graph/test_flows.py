@@ -2,6 +2,8 @@ import random
 
 import pytest
 
+from streamlineage.elements.summaries import ColumnSummary
+from streamlineage.readmodel.reader import Reader
 from tests.graph.building import dropped, graph_from, ran, records_of, renamed
 from tests.support.events import WAREHOUSE, dataset, described, input_field, job_event, transformation
 
@@ -60,3 +62,24 @@ def test_column_flows_depend_only_on_the_current_records(seed):
         changes = after + [(topic, key, None) for topic, key in sorted(gone)]
         changed = graph_from(before + chance.sample(changes, len(changes)), now=12)
         assert answers(changed) == answers(graph_from(after, now=12))
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
+def test_what_the_writer_works_out_ahead_changes_no_answer(seed, monkeypatch):
+    chance = random.Random(seed)
+    for _ in range(8):
+        before, after = records_of(list(history(chance))), records_of(list(history(chance)))
+        graph = graph_from([], now=12)
+        for record in chance.sample(before + after, len(before + after)):
+            graph.apply(*record)
+            if chance.random() < 0.3:
+                graph.jobs()  # A question ends the batch.
+        quick = answers(graph)
+        with monkeypatch.context() as patch:
+            patch.setattr(Reader, "stands_alone", lambda *_: False)
+            patch.setattr(Reader, "exact_width", lambda *_: 0)
+            patch.setattr(Reader, "may_be_cited_unread", lambda *_: True)
+            patch.setattr(Reader, "column_summary", lambda self, *write: ColumnSummary.of(self.column_lineage(*write)))
+            del graph.identity
+            assert answers(graph) == quick

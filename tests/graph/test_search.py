@@ -61,7 +61,7 @@ def test_the_index_follows_every_change(seed, monkeypatch):
         check(graph, "", TagFilter.parse(tag))
     for topic, key in chance.sample(sorted(keys), len(keys)):
         apply(topic, key, None)
-    derived = "aliases", "edge_details", "column_inputs", "column_sources", "citations", "named_columns"
+    derived = "aliases", "edge_details", "column_inputs", "column_summaries", "citations", "named_columns", "schemas"
     for table in "nodes", "documents", *derived, "names_index('\"wh/\"')", "words_index('tea')":
         assert writer.database.writing.value(f"SELECT count(*) FROM {table}") == 0
 

@@ -60,7 +60,7 @@ class _FreeText:
         return [self.label(text) for text in texts]
 
     def each(self, part: Mapping[str, Any], *fields: str) -> Row:
-        return {field: self.label(part.get(field)) for field in fields}
+        return {field: (text := part.get(field)) and self.label(text) for field in fields}
 
     def phrase(self, text: str | None) -> str | None:
         """A label that may be built from any table's name, as a check's is. A type or an owner only happens to be."""

@@ -5,7 +5,7 @@ from itertools import islice
 
 from typing_extensions import TypedDict
 
-from streamlineage.decisions.history import History
+from streamlineage.decisions.history import History, PastRun
 from streamlineage.elements.parts import Node
 from streamlineage.graph.descriptions import NameFields, failed_checks
 from streamlineage.graph.model import Graph
@@ -33,6 +33,7 @@ class StandingFailures:
 
     def __init__(self, graph: Graph) -> None:
         self._graph, self._history = graph, History(graph.reader)
+        self._last_writers: dict[Name, PastRun | None] = {}
 
     def of(self, node: Node) -> StandingFailure | None:
         """Of a job, one among its last runs. Of a dataset, a run that should have replaced its last write."""
@@ -42,7 +43,7 @@ class StandingFailures:
 
     def last_write(self, dataset: Node) -> str | None:
         """When a retained run last wrote it, whether or not that run's edge is still current."""
-        writer = self._history.writer_at((dataset.namespace, dataset.name), _END_OF_TIME)
+        writer = self._last_writer((dataset.namespace, dataset.name))
         return writer.available if writer and writer.job else None
 
     def everywhere(self) -> set[Node]:
@@ -75,8 +76,13 @@ class StandingFailures:
                     return
                 yield run
 
+    def _last_writer(self, name: Name) -> PastRun | None:
+        if name not in self._last_writers:
+            self._last_writers[name] = self._history.writer_at(name, _END_OF_TIME)
+        return self._last_writers[name]
+
     def _of_dataset(self, name: Name) -> StandingFailure | None:
-        for run in self._history.failures(name, self._history.writer_at(name, _END_OF_TIME), _END_OF_TIME):
+        for run in self._history.failures(name, self._last_writer(name), _END_OF_TIME):
             if run.outcome == "failed" and run.job and run.run_id:
                 return _failure(run.job, run.run_id, run.state, run.ended)
         return None

@@ -204,10 +204,10 @@ class History:
         ]
         if flag in (None, UseFlag.STREAMING) and not (version or run_id):
             renames = ((micros(run.began), run) for run in self._unlisted_renames(name, kind))
-            listed.append(
-                sorted((each for each in renames if since <= each[0] <= until), key=itemgetter(0), reverse=newest_first)
-            )
-        for _, tied in groupby(merge(*listed, key=itemgetter(0), reverse=newest_first), itemgetter(0)):
+            if within := [each for each in renames if since <= each[0] <= until]:
+                listed.append(sorted(within, key=itemgetter(0), reverse=newest_first))
+        in_order = merge(*listed, key=itemgetter(0), reverse=newest_first) if listed[1:] else listed[0]
+        for _, tied in groupby(in_order, itemgetter(0)):
             runs = {run.key: run for _, each in tied if (run := each if isinstance(each, PastRun) else self._run(each))}
             for run in sorted(runs.values(), key=_tie_break, reverse=newest_first):
                 # A role may see the run, and not that it named this dataset.

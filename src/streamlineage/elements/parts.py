@@ -1,6 +1,6 @@
 """Nodes, edges and column sources. An answer may hold many, so they are structs that the garbage collector skips."""
 
-from typing import Literal, Self
+from typing import Literal
 
 from msgspec import Struct
 
@@ -116,30 +116,3 @@ class SourceColumn(Struct, frozen=True, gc=False):
 
 SourcesByColumn = dict[str, tuple[SourceColumn, ...]]
 """One job's column lineage for one output, by output column."""
-
-
-class NumberedSource(Struct, array_like=True, gc=False):
-    """A SourceColumn in a ColumnSummary."""
-
-    input: int
-    column: str
-    qualities: Qualities
-
-
-class ColumnSummary(Struct, gc=False):
-    """As much of a SourcesByColumn as a walk needs, in a form that is several times quicker to load."""
-
-    sources: dict[str, tuple[NumberedSource, ...]]
-    """By output column."""
-    inputs: dict[int, Node]
-    """The dataset that each number stands for."""
-
-    @classmethod
-    def of(cls, lineage: SourcesByColumn) -> Self:
-        numbers: dict[Node, int] = {}
-
-        def numbered(source: SourceColumn) -> NumberedSource:
-            return NumberedSource(numbers.setdefault(source.dataset, len(numbers)), source.column, source.qualities)
-
-        sources = {output: tuple(map(numbered, each)) for output, each in lineage.items()}
-        return cls(sources, dict(enumerate(numbers)))

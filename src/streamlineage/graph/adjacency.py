@@ -36,6 +36,12 @@ class Adjacency:
                 return edges
         return len(found)
 
+    def prefetch(self, nodes: Collection[Node], downstream: bool, most: int) -> None:
+        """Reads in a few queries how many neighbours the nodes have, and the edges of those with at most `most`."""
+        reader = self._reader
+        reader.prefetch_degrees(nodes, downstream)
+        reader.prefetch_edges([node for node in nodes if reader.degree(node, downstream) <= most], downstream)
+
     def neighbours(self, node: Node, downstream: bool) -> Iterator[Neighbour]:
         """Yields a node's neighbours on one side in no order, for a caller that may stop early."""
         datasets_of, names = self.identity.datasets_of, self.identity.history(node)

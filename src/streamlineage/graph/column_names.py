@@ -14,37 +14,42 @@ class _DatasetColumns:
     """One dataset's columns. The first source to have a column spells it, so two spellings are two columns only if
     that source has both."""
 
-    __slots__ = "_by_folded", "columns", "has_structs", "in_order", "respelled"
+    __slots__ = "_by_folded", "_given", "columns", "has_structs", "respelled"
 
-    def __init__(self) -> None:
-        self.in_order: list[str] = []
-        self.columns: set[str] = set()
+    def __init__(self, schema: list[str]) -> None:
+        self.columns = set(schema)
+        self.columns.discard(WHOLE_DATASET)
+        self.has_structs = "." in "".join(schema)
         self.respelled: dict[str, None] = {}
         """The later sources' other spellings."""
-        self.has_structs = False
+        self._given = schema
         self._by_folded: dict[str, list[str]] | None = None
 
     def add(self, names: Iterable[str]) -> None:
-        """Takes the names of one source."""
-        new = [name for name in names if name != WHOLE_DATASET]
-        if self.columns:
-            new = [name for name in new if name not in self.columns]
-            self.respelled |= dict.fromkeys(filter(self.spellings, new))
-            new = [name for name in new if name not in self.respelled]
-        if not new:
-            return
-        if len({*map(str.casefold, new)}) < len(new):
-            new = [name for spellings in _by_folded(new).values() for name in spellings]
-        self.in_order += new
-        self.columns.update(new)
-        self.has_structs |= "." in "".join(new)
-        self._by_folded = None
+        """Takes the names of a further source."""
+        new = [name for name in names if name != WHOLE_DATASET and name not in self.columns]
+        self.respelled |= dict.fromkeys(filter(self.spellings, new))
+        if new := [name for name in new if name not in self.respelled]:
+            self._given = self._given + new
+            self.columns.update(new)
+            self.has_structs |= "." in "".join(new)
+            self._by_folded = None
+
+    def in_order(self) -> list[str]:
+        """As they were given, but that those which differ only in case stand together."""
+        return [name for spellings in self._grouped().values() for name in spellings]
 
     def spellings(self, name: str) -> list[str]:
         """The columns that differ from the name at most in case."""
+        return self._grouped().get(name.casefold(), [])
+
+    def _grouped(self) -> dict[str, list[str]]:
         if self._by_folded is None:
-            self._by_folded = _by_folded(self.in_order)
-        return self._by_folded.get(name.casefold(), [])
+            self._by_folded = {}
+            for name in self._given:
+                if name != WHOLE_DATASET:
+                    self._by_folded.setdefault(name.casefold(), []).append(name)
+        return self._by_folded
 
 
 class ColumnSpellings:
@@ -53,23 +58,31 @@ class ColumnSpellings:
     def __init__(self, identity: Identity) -> None:
         self._identity, self._reader = identity, identity.reader
         self._known: dict[Node, _DatasetColumns] = {}
+        self._widths: dict[Node, int] = {}
 
     def of(self, dataset: Node) -> list[str]:
         """The columns of its schema, then those that its writers name, then those that its readers do."""
-        return list(self._columns(dataset).in_order)
+        return self._columns(dataset).in_order()
 
     def assume(self, dataset: Node, column: str) -> None:
         """Takes a column that someone asks about to exist, since a schema may be partial."""
         if not (known := self._columns(dataset)).spellings(column):
             known.add([column])
+        self._widths[dataset] = 0
 
     def match(self, dataset: Node, column: str) -> list[str]:
         """The column itself if it is known, else those that differ from it only in case, else itself."""
         known = self._known.get(dataset) or self._columns(dataset)
         return [column] if column in known.columns else known.spellings(column) or [column]
 
+    def match_named(self, dataset: Node, column: str) -> list[str]:
+        """As `match`, for a column that some lineage names."""
+        return [column] if self._widths.get(dataset) or self._exact_width(dataset) else self.match(dataset, column)
+
     def bearing_on(self, dataset: Node, column: str) -> list[str]:
         """The names under which lineage may speak of a column: its spellings, its struct and fields, and `*`."""
+        if self._exact_width(dataset) and "." not in column:
+            return [column, WHOLE_DATASET]
         known = self._columns(dataset)
         if known.has_structs or "." in column:
             bearing = [name for name in known.columns if _overlap(name, column)]
@@ -83,23 +96,30 @@ class ColumnSpellings:
         """The output's columns of which a lineage, given by output column, says nothing. None stands for all."""
         if not lineage:
             return [None]
+        if 0 < self._exact_width(output) == len(lineage) - (WHOLE_DATASET in lineage):
+            return []
         if (known := self._columns(output)).columns and known.columns <= lineage.keys():
             return []
         covered = {name for column in lineage for name in self.match(output, column)} - {WHOLE_DATASET}
         if not covered:
             return [None]
-        others = [name for name in known.in_order if name not in covered]
+        others = [name for name in known.in_order() if name not in covered]
         if not known.has_structs:
             return others
         return [name for name in others if not any(_overlap(name, other) for other in covered)]
 
+    def _exact_width(self, dataset: Node) -> int:
+        """As the Reader's. Mostly it is not 0, and then a walk has no need of the names."""
+        if (width := self._widths.get(dataset)) is None:
+            width = self._widths[dataset] = self._identity.has_one_name(dataset) and self._reader.exact_width(dataset)
+        return width
+
     def _columns(self, dataset: Node) -> _DatasetColumns:
         if (known := self._known.get(dataset)) is None:
-            known = self._known[dataset] = _DatasetColumns()
             identity, reader = self._identity, self._reader
-            known.add(next(filter(None, map(reader.schema, identity.names(dataset))), ()))
-            # Mostly the schema has every name that lineage uses.
-            if any(reader.may_name_other_columns(name, known.columns) for name in identity.history(dataset)):
+            schema = next(filter(None, map(reader.schema, identity.names(dataset))), [])
+            known = self._known[dataset] = _DatasetColumns(schema)
+            if not self._exact_width(dataset):
                 for write in identity.neighbours(dataset, downstream=False):
                     known.add(reader.column_summary(write.node, write.edge.dataset).sources)
                 self._add_cited(dataset, known)
@@ -118,13 +138,6 @@ class ColumnSpellings:
             lineages = [reader.column_lineage(read.node, write.node) for write in reader.edges(read.node, True)]
             sources = (source for lineage in lineages for sources in lineage.values() for source in sources)
             known.add(sorted({source.column for source in sources if source.dataset == read.edge.dataset}))
-
-
-def _by_folded(names: list[str]) -> dict[str, list[str]]:
-    grouped: dict[str, list[str]] = {}
-    for name in names:
-        grouped.setdefault(name.casefold(), []).append(name)
-    return grouped
 
 
 def _overlap(one: str, other: str) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from streamlineage.elements.parts import Neighbour, Node
 from streamlineage.elements.qualities import UNTOUCHED, Qualities, is_guessed, joined
 from streamlineage.graph.column_names import ColumnSpellings
-from streamlineage.graph.confidence import WeakStep, confidence_of, inferred_pair, weakest
+from streamlineage.graph.confidence import Confidence, WeakStep, confidence_of, inferred_pair, weakest
 from streamlineage.graph.flows import Flow, Flows
 from streamlineage.graph.identity import Identity
 from streamlineage.graph.results import ColumnRef, Reached, WalkOptions, add_parent, weaken
@@ -35,7 +35,7 @@ def follow_flows(
     found: dict[ColumnRef, Reached] = {}
     jobs: dict[Node, Reached] = {}
     left_before: set[ColumnRef] = set()
-    weak_steps: dict[ColumnRef, WeakStep | None] = {}
+    weak_steps: dict[ColumnRef, WeakStep] = {}
     results: list[Reached] = []
     level, depth, stale_before = starts, 0, query.stale_before
     while level and depth + 1 <= query.depth:
@@ -51,7 +51,8 @@ def follow_flows(
                 if (job := jobs.get(entry.node)) is None:
                     trust = confidence_of(entry.edge, entry.superseded, stale_before)
                     job = Reached(entry.node, depth + 1, entry.edge, trust, entry.superseded, origin)
-                    weaken(job, weakest(behind, trust, entry.edge, entry.superseded))
+                    if behind or trust != "observed":
+                        weaken(job, weakest(behind, trust, entry.edge, entry.superseded))
                     jobs[entry.node] = job
                     results.append(job)
                 elif is_new:
@@ -63,8 +64,9 @@ def follow_flows(
                     node, edge, superseded = onward.node, onward.edge, onward.superseded
                     trust, dropped = confidence_of(edge, superseded, stale_before), query.is_dropped(node)
                     known = Reached(node, depth + 2, edge, trust, superseded, origin, dropped, name, qualities)
-                    weak_steps[target] = _weakest_through(behind, entry, onward, stale_before)
-                    weaken(known, weak_steps[target])
+                    if weak := _weakest_through(behind, entry, onward, trust, stale_before):
+                        weak_steps[target] = weak
+                        weaken(known, weak)
                     found[target], following[target] = known, qualities
                     beyond.append(known)
                     continue
@@ -93,16 +95,12 @@ def _mark_guessed_columns(results: list[Reached]) -> None:
 
 
 def _weakest_through(
-    behind: WeakStep | None, entry: Neighbour, onward: Neighbour, stale_before: int
+    behind: WeakStep | None, entry: Neighbour, onward: Neighbour, onward_trust: Confidence, stale_before: int
 ) -> WeakStep | None:
     """The weakest step of a path that goes on through a job."""
     if guess := inferred_pair(entry.edge, onward.edge):
         return guess
-    for neighbour in entry, onward:
-        behind = weakest(
-            behind,
-            confidence_of(neighbour.edge, neighbour.superseded, stale_before),
-            neighbour.edge,
-            neighbour.superseded,
-        )
-    return behind
+    trust = confidence_of(entry.edge, entry.superseded, stale_before)
+    if trust == onward_trust == "observed":
+        return behind
+    return weakest(weakest(behind, trust, entry.edge, entry.superseded), onward_trust, onward.edge, onward.superseded)

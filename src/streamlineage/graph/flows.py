@@ -6,11 +6,13 @@ whole output.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
 
 from msgspec import Struct
 
-from streamlineage.elements.parts import ColumnSummary, Neighbour, Node, NumberedSource
+from streamlineage.elements.parts import Neighbour, Node
 from streamlineage.elements.qualities import GAP, UNTOUCHED, Qualities
+from streamlineage.elements.summaries import ColumnLink, ColumnSummary
 from streamlineage.graph.column_names import ColumnSpellings
 from streamlineage.graph.identity import Identity
 from streamlineage.graph.results import WalkOptions
@@ -25,12 +27,14 @@ class _OutgoingWrite(Struct, gc=False):
     """One of a job's outputs."""
 
     neighbour: Neighbour
+    lineage: ColumnSummary
     numbers: dict[Node, int]
-    """Those of its lineage's inputs."""
-    uses: dict[str, list[tuple[str, NumberedSource]]]
-    """Its lineage turned round: by the name of an input column, the output columns that are made from one."""
+    """Those of the lineage's inputs."""
     uncovered: Sequence[str | None]
     """The output's columns of which the lineage says nothing. None stands for all."""
+    wanted: Sequence[str] | None = ()
+    links: Sequence[ColumnLink] = ()
+    """Those from the input columns `wanted`. The next input is mostly asked about the same ones."""
 
 
 class _IncomingWrite(Struct, gc=False):
@@ -38,8 +42,8 @@ class _IncomingWrite(Struct, gc=False):
 
     neighbour: Neighbour
     lineage: ColumnSummary
-    reads: dict[Node, Sequence[Neighbour]]
-    """By the name that the lineage cites."""
+    reads: list[Sequence[Neighbour]]
+    """For each of the lineage's inputs."""
     gaps: Sequence[tuple[Neighbour | None, Sequence[str | None]]] = ()
     """Each read, if there is any, with the columns that it may feed though the lineage does not say so."""
 
@@ -63,8 +67,7 @@ class Flows:
         entries = reader.prefetch_edges(datasets, downstream)
         exits = reader.prefetch_edges([each.node for each in entries], downstream)
         reader.prefetch_summaries([each.edge for each in (exits if downstream else entries)])
-        reader.prefetch_descriptions(beyond := [each.node for each in exits])
-        reader.prefetch_columns(beyond)
+        reader.prefetch_widths([each.node for each in exits])
         if downstream:
             reader.prefetch_citations(datasets)
 
@@ -73,22 +76,23 @@ class Flows:
         wanted = None if column is None or column == WHOLE_DATASET else self._columns.bearing_on(dataset, column)
         if self._query.downstream:
             return self._out_of(dataset, wanted)
-        table: dict[str | None, list[Flow]] = {name: [] for name in [*wanted, None]} if wanted else {}
-        for name, flow in self.all_into(dataset, wanted):
-            table.setdefault(name, []).append(flow)
-        flows = [flow for same_column in table.values() for flow in same_column]
-        return sorted(flows, key=lambda flow: flow[0].node) if len(self._writers[dataset]) > 1 else flows
+        found = list(self.all_into(dataset, wanted))
+        if len(writers := self._writers[dataset]) > 1 or (writers and writers[0].gaps):
+            places = {name: place for place, name in enumerate([*wanted, None] if wanted else dict(found))}
+            found.sort(key=lambda each: (each[1][0].node, places[each[0]]))
+        return [flow for _, flow in found]
 
     def all_into(self, dataset: Node, wanted: list[str] | None = None) -> Iterator[tuple[str | None, Flow]]:
         """Each flow into the `wanted` columns of a dataset, or all, with the column that it ends at or None for any."""
-        match = self._columns.match
+        match = self._columns.match_named
         for writer in self._writers_of(dataset):
-            write, sources = writer.neighbour, writer.lineage.sources
-            for output in wanted or sources:
-                for source in sources.get(output, ()):
-                    for read in writer.reads[writer.lineage.inputs[source.input]]:
-                        for spelled in match(read.node, source.column):
-                            yield output, (write, read, spelled, source.qualities)
+            write, lineage = writer.neighbour, writer.lineage
+            for output in wanted or lineage.sources:
+                if given := lineage.sources.get(output):
+                    for number, column, qualities in lineage.links(given):
+                        for read in writer.reads[number]:
+                            for spelled in match(read.node, column):
+                                yield output, (write, read, spelled, qualities)
             for feeding, columns in writer.gaps:
                 for unexplained in columns:
                     if not wanted or unexplained is None or unexplained in wanted:
@@ -105,13 +109,14 @@ class Flows:
         own = self._neighbours(write.node, False)
         lineage = self._identity.reader.column_summary(write.node, write.edge.dataset)
         uncovered = self._columns.uncovered(dataset, lineage.sources)
-        reads: dict[Node, Sequence[Neighbour]] = {read.edge.dataset: (read,) for read in own}
-        # Mostly the lineage cites just what the job reads, and each name stands for one dataset.
-        if len(reads) != len(own) or reads.keys() != {*lineage.inputs.values()}:
-            reads = {name: self._cited(name, write) for name in lineage.inputs.values()}
-        elif not uncovered:
-            return _IncomingWrite(write, lineage, reads)
-        explained = {read.node for neighbours in reads.values() for read in neighbours}
+        by_name: dict[Node, Sequence[Neighbour]] = {read.edge.dataset: (read,) for read in own}
+        # Mostly each name stands for one dataset, and the lineage cites just what the job reads.
+        if len(by_name) != len(own):
+            by_name = {}
+        elif not uncovered and len(own) == len(lineage.inputs) and all(map(by_name.__contains__, lineage.inputs)):
+            return _IncomingWrite(write, lineage, [by_name[name] for name in lineage.inputs])
+        reads = [by_name.get(name) or self._cited(name, write) for name in lineage.inputs]
+        explained = {read.node for neighbours in reads for read in neighbours}
         feeding = [read for read in own if read.edge.feeds(write.edge)]
         # A rename moves no data, so it hides no source.
         if not feeding and write.edge.operation != "RENAME":
@@ -127,7 +132,7 @@ class Flows:
     def _out_of(self, dataset: Node, wanted: list[str] | None) -> list[Flow]:
         """Returns the flows out of a dataset: its gaps, and those reported for the `wanted` columns, or for all."""
         flows: list[Flow] = []
-        match = self._columns.match
+        match = self._columns.match_named
         by_edges, by_lineage = self._readers_of(dataset)
         for job, own in by_edges.items():
             goes_on = False
@@ -137,11 +142,12 @@ class Flows:
                 for read in by_lineage.get(job, ()):
                     if (number := write.numbers.get(read.edge.dataset)) is not None:
                         goes_on, gaps = True, write.uncovered
-                        for column in wanted or sorted(write.uses):
-                            for output, source in write.uses.get(column, ()):
-                                if source.input == number:
-                                    for spelled in match(onward.node, output):
-                                        flows.append((read, onward, spelled, source.qualities))
+                        if write.wanted != wanted:
+                            write.wanted, write.links = wanted, write.lineage.links_from(wanted)
+                        for input, output, qualities in write.links:
+                            if input == number:
+                                for spelled in match(onward.node, output):
+                                    flows.append((read, onward, spelled, qualities))
                 if gaps and (feeding := next((read for read in own if read.edge.feeds(onward.edge)), None)):
                     goes_on = True
                     flows += [(feeding, onward, unexplained, GAP) for unexplained in gaps]
@@ -168,7 +174,10 @@ class Flows:
         if (readers := self._readers.get(dataset)) is None:
             identity = self._identity
             by_lineage = by_edges = _by_job(self._neighbours(dataset, True))
-            if any(map(identity.reader.may_be_cited_unread, identity.history(dataset))):
+            is_cited_unread = identity.reader.may_be_cited_unread
+            if is_cited_unread(dataset) or (
+                not identity.has_one_name(dataset) and any(map(is_cited_unread, identity.history(dataset)))
+            ):
                 by_lineage = _by_job(read for read in identity.cited_reads(dataset) if self._query.follows(read.edge))
                 by_edges |= {job: [] for job in by_lineage if job not in by_edges}
             readers = self._readers[dataset] = by_edges, by_lineage
@@ -179,12 +188,9 @@ class Flows:
             writes = self._writes[job] = []
             for neighbour in self._neighbours(job, True):
                 lineage = self._identity.reader.column_summary(job, neighbour.edge.dataset)
-                numbers = {name: number for number, name in lineage.inputs.items()}
+                numbers = dict(zip(lineage.inputs, count()))
                 uncovered = self._columns.uncovered(neighbour.node, lineage.sources)
-                writes.append(write := _OutgoingWrite(neighbour, numbers, {}, uncovered))
-                for output, sources in lineage.sources.items():
-                    for source in sources:
-                        write.uses.setdefault(source.column, []).append((output, source))
+                writes.append(_OutgoingWrite(neighbour, lineage, numbers, uncovered))
         return writes
 
     def _neighbours(self, node: Node, downstream: bool) -> list[Neighbour]:

@@ -68,6 +68,7 @@ class Identity:
 
     def __init__(self, reader: Reader) -> None:
         self.reader = reader
+        self._stands_alone = reader.stands_alone
         self._aliases: dict[Node, _NameChanges] = {}
         self._mentioning: dict[Node, set[Node]] = {}
         self._groups: dict[Node, _NameGroup] = {}
@@ -80,7 +81,7 @@ class Identity:
 
     def resolve(self, name: Node, time: int = LATEST) -> Node:
         """The dataset that had this name at that time. By default, the one that has it or had it last."""
-        if not self._mentions(name):
+        if self._stands_alone(name) or not self._mentions(name):
             return name
         passed = []
         while True:
@@ -109,7 +110,7 @@ class Identity:
         return name
 
     def is_dropped(self, node: Node) -> bool:
-        if not self._mentions(node):
+        if self._stands_alone(node) or not self._mentions(node):
             return node.until != ""
         group = self._group(node)
         return not group.alive or node in group.left
@@ -141,7 +142,7 @@ class Identity:
         dataset was swapped in. It then leads to the later one too, marked, since the job will find that one under the
         name when it next runs.
         """
-        if not self._mentions(edge.dataset):
+        if self._stands_alone(edge.dataset) or not self._mentions(edge.dataset):
             return [Neighbour(edge.dataset, edge)]
         # A rename's own write comes after whatever left that name at the same moment.
         neighbours = [Neighbour(self.resolve(edge.dataset, edge.newest_time + (edge.operation == "RENAME")), edge)]
@@ -162,7 +163,7 @@ class Identity:
         if node.type == "job":
             stored = reader.edges(node, downstream)
             for each in stored:
-                if reader.may_be_aliased(each.node) and not self._is_plain(each.node):
+                if not (self._stands_alone(each.node) or self._is_plain(each.node)):
                     return self.resolved(neighbour.edge for neighbour in stored)
             return stored
         if self.has_one_name(node):
@@ -205,7 +206,7 @@ class Identity:
 
     def has_one_name(self, dataset: Node) -> bool:
         """Whether its edges, lineage and schema are all under its own name, and nothing there is another's."""
-        if not self._mentions(dataset):
+        if self._stands_alone(dataset) or not self._mentions(dataset):
             return not dataset.until
         if dataset not in self._has_one_name:
             group = self._group(dataset)

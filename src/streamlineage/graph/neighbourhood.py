@@ -48,7 +48,12 @@ def around(adjacency: Adjacency, start: Node, directions: Iterable[bool], bounds
     visits: list[tuple[Node, bool, int, EdgeRecord | None]] = [
         (start, downstream, 0, None) for downstream in directions
     ]
-    for node, downstream, depth, entry in visits:
+    prefetched_depth = 0
+    for number, (node, downstream, depth, entry) in enumerate(visits):
+        if depth > prefetched_depth:
+            prefetched_depth = depth
+            for side in False, True:
+                adjacency.prefetch([each[0] for each in visits[number:] if each[1] == side], side, bounds.fold)
         found, (neighbours, is_hub) = result.depths[downstream], exits.on_from(node, downstream, entry)
         if is_hub:
             untaken.append((node, downstream, "fold", neighbours))

@@ -18,6 +18,7 @@ from streamlineage.records.decoded import Row
 from streamlineage.records.tags import TagFilter
 
 RANKS = EXACT, IN_NAME, ELSEWHERE = range(3)
+_PREFETCHED = 64
 
 
 class Filters(NamedTuple):
@@ -131,9 +132,11 @@ def _hits(graph: Graph, text: str, filters: Filters, after: tuple[int, Node] | N
             if (among := filters.among) is not None:
                 in_order = (node for node in sorted(among) if start is None or node > start)
                 nodes = filter(among.__contains__, nodes) if words else in_order
-            for node in nodes:
-                if _may_rank(graph, node, rank, text, words) and (hit := judged(graph, node, text, filters)):
-                    yield from [hit] if hit.rank == rank else []
+            likely = (node for node in nodes if _may_rank(graph, node, rank, text, words))
+            while page := list(islice(likely, _PREFETCHED)):
+                graph.reader.prefetch_descriptions(page)
+                hits = (judged(graph, node, text, filters) for node in page)
+                yield from (hit for hit in hits if hit and hit.rank == rank)
 
 
 def _may_rank(graph: Graph, node: Node, rank: int, text: str, words: Collection[str]) -> bool:

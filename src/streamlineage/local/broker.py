@@ -27,6 +27,7 @@ _JVM_OPTIONS = (
     "-Xms128m",
     "-Xmx768m",
     "-XX:+UseSerialGC",
+    "-XX:TieredStopAtLevel=1",  # The optimising compiler would keep a core busy for minutes.
     "-XX:+ExitOnOutOfMemoryError",
     "-XX:-UsePerfData",
     "-Djava.net.preferIPv4Stack=true",

@@ -3,13 +3,15 @@
 import logging
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 from weakref import WeakSet
 from zlib import crc32
+
+from msgspec import DecodeError
 
 from streamlineage.access.grants import Patterns
 from streamlineage.access.table_names import TableNames
@@ -33,6 +35,8 @@ _NOT_DAMAGE = {
     sqlite3.SQLITE_PROTOCOL,
     sqlite3.SQLITE_READONLY,
 }
+
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -81,11 +85,17 @@ class Connection:
 
     def iterate(self, sql: str, *arguments: object) -> Iterator[Any]:
         """The rows one by one, for a caller that may stop early."""
-        with self._explained(), suppress(UnicodeEncodeError):
+        try:
             cursor = self._sqlite.execute(sql, arguments)
-            self._cursors.add(cursor)
-            # Not `yield from`, which closes the cursor whenever this generator is collected, on whatever thread.
-            yield from iter(cursor.fetchone, None)
+            if (first := cursor.fetchone()) is not None:
+                self._cursors.add(cursor)
+                yield first
+                # Not the cursor itself, which would be closed whenever this generator is collected, on whatever thread.
+                yield from iter(cursor.fetchone, None)
+        except UnicodeEncodeError:
+            return
+        except sqlite3.DatabaseError as failure:
+            raise self._database.error_for(failure) from None
 
     def insert(self, sql: str, *arguments: object) -> int:
         """Returns the new row's id."""
@@ -222,6 +232,13 @@ class Database:
         if self._writing is not None:
             self._writing.close()
             self._writing = None
+
+    def decoded(self, decode: Callable[[Any], T], stored: object) -> T:
+        """Decodes a stored value. One that cannot be decoded is damage."""
+        try:
+            return decode(stored)
+        except (DecodeError, LookupError, TypeError, ValueError) as failure:
+            raise self.error_for(failure) from None
 
     def error_for(self, failure: Exception) -> DatabaseUnavailableError:
         """Our error for one of SQLite's, or for a stored value that cannot be decoded."""

@@ -12,7 +12,8 @@ import msgspec
 from msgspec.structs import replace
 
 from streamlineage.elements.decoding import ColumnFields, EdgeFields
-from streamlineage.elements.parts import ColumnSummary, EdgeRecord, Neighbour, Node, SourcesByColumn
+from streamlineage.elements.parts import EdgeRecord, Neighbour, Node, SourcesByColumn
+from streamlineage.elements.summaries import ColumnSummary
 from streamlineage.readmodel.reader import Reader, first_jobs_among
 from streamlineage.records.changes import COLUMN, LIFECYCLE, OWNERS, READ, SCHEMA, WRITE, Aspect, with_state
 from streamlineage.records.decoded import Name, Row, name_of
@@ -65,6 +66,9 @@ class PastReader(Reader):
     def may_be_aliased(self, node: Node) -> bool:
         return self._present.may_be_aliased(node) or bool(self._former_alias_owners(node))
 
+    def stands_alone(self, node: Node) -> bool:
+        return not self.may_be_aliased(node)
+
     def alias_owners(self, node: Node) -> list[Node]:
         return list({*self._present.alias_owners(node), *self._former_alias_owners(node)})
 
@@ -97,6 +101,9 @@ class PastReader(Reader):
             return len(self.neighbour_names(node, downstream))
         return self._present.degree(node, downstream)
 
+    def prefetch_degrees(self, nodes: Iterable[Node], downstream: bool) -> None:
+        self._present.prefetch_degrees(nodes, downstream)
+
     def neighbour_names(self, node: Node, downstream: bool) -> list[Name]:
         changed = {
             (end.namespace, end.name): state for end, (_, state) in self._changed_edges(node, downstream).items()
@@ -126,8 +133,8 @@ class PastReader(Reader):
     def column_summary(self, job: Node, output: Node) -> ColumnSummary:
         return ColumnSummary.of(self.column_lineage(job, output))
 
-    def may_name_other_columns(self, dataset: Node, columns: set[str]) -> bool:
-        return True
+    def exact_width(self, dataset: Node) -> int:
+        return 0
 
     def may_be_cited_unread(self, dataset: Node) -> bool:
         return True

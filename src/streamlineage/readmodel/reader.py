@@ -15,11 +15,11 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import partial
 from heapq import nsmallest
-from itertools import chain, groupby, islice
+from itertools import islice
 from operator import attrgetter, itemgetter
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import orjson
@@ -28,15 +28,8 @@ from msgspec import Struct
 from streamlineage.access.grants import UNRESTRICTED, Grants, Level
 from streamlineage.access.redaction import redact
 from streamlineage.elements.decoding import ColumnFields, EdgeDetails, EdgeFields, SchemaFields, details_of
-from streamlineage.elements.parts import (
-    ColumnSummary,
-    EdgeRecord,
-    Neighbour,
-    Node,
-    NodeType,
-    NumberedSource,
-    SourcesByColumn,
-)
+from streamlineage.elements.parts import EdgeRecord, Neighbour, Node, NodeType, SourcesByColumn
+from streamlineage.elements.summaries import ColumnSummary, decode_links, decode_summary
 from streamlineage.readmodel import lateness
 from streamlineage.readmodel.database import Connection, Database
 from streamlineage.readmodel.hidden_names import HiddenNames
@@ -47,7 +40,6 @@ from streamlineage.records.decoded import Name, Row, name_of
 from streamlineage.records.keys import CHANGES, to_json
 from streamlineage.records.outcomes import RunProgress
 from streamlineage.records.times import HOUR_MICROS, LATEST, NEVER, format_time, micros
-from streamlineage.rules.events.columns import WHOLE_DATASET
 
 T = TypeVar("T")
 
@@ -58,11 +50,13 @@ _MOST_PREFETCHED = 5000
 _MOST_SORTED = 10_000
 """Of a dataset with more neighbours, going through all jobs in order fills a page sooner."""
 _PAGE = 1000
+_CANDIDATES = 64
 _DOUBTED = 8
 """Added to the cached level of a job that may be named after a hidden table, which each Reader judges afresh."""
 _EDGE_FIELDS, _COLUMN_FIELDS = msgspec.json.Decoder(EdgeFields), msgspec.json.Decoder(ColumnFields)
-_EDGE_DETAILS: msgspec.json.Decoder[EdgeDetails] = msgspec.json.Decoder(EdgeDetails)
-_COLUMN_SOURCES = msgspec.json.Decoder(dict[str, tuple[NumberedSource, ...]])
+_EdgeRow = tuple[int, int, EdgeDetails]
+"""An edge's source and target, and the rest."""
+_EDGE_ROWS = msgspec.json.Decoder(list[_EdgeRow])
 _SCHEMA_FIELDS = msgspec.json.Decoder(SchemaFields)
 _TABLES = {"edges": "edges", "columns": "columns", "runs": "runs", "datasets": "descriptions", "jobs": "descriptions"}
 _OWNERS = {
@@ -77,11 +71,26 @@ _ENDS = {True: ("source", "target"), False: ("target", "source")}
 """By whether it is downstream: the near end of an edge, and the far one."""
 _IS_ALIASED = "+type = 'dataset' AND EXISTS (SELECT 1 FROM aliases WHERE node = nodes.id)"
 _AMONG = "IN (SELECT value FROM json_each(?))"
+_NODES = """
+SELECT json_group_array(json_array(nodes.id, nodes.type, namespace, name,
+    nodes.type = 'dataset' AND EXISTS (SELECT 1 FROM aliases WHERE node = nodes.id)))
+FROM json_each(?) CROSS JOIN nodes ON nodes.id = value
+"""
 _IS_USED = """
 SELECT 1 WHERE EXISTS (SELECT 1 FROM edges WHERE source = ?1) OR EXISTS (SELECT 1 FROM edges WHERE target = ?1)
     OR EXISTS (SELECT 1 FROM citations WHERE dataset = ?1)
 """
-_UNDECODABLE = msgspec.DecodeError, UnicodeDecodeError
+_HAS_ONLY_UNUSED_SYMLINKS = """
+SELECT 1 FROM aliases WHERE node = ?1 AND record = ?1 AND NOT has_end AND NOT EXISTS (
+    SELECT 1 FROM aliases AS own WHERE record = ?1 AND (
+        EXISTS (SELECT 1 FROM aliases WHERE node = own.node AND record != ?1)
+        OR node != ?1 AND (
+            EXISTS (SELECT 1 FROM descriptions WHERE id = node) OR EXISTS (SELECT 1 FROM citations WHERE dataset = node)
+            OR EXISTS (SELECT 1 FROM edges WHERE source = node) OR EXISTS (SELECT 1 FROM edges WHERE target = node)
+        )
+    )
+)
+"""
 _other_end = attrgetter("node")
 
 
@@ -103,12 +112,12 @@ class _Cached(Struct, gc=False):
     id: int
     """0 if no record names it."""
     is_aliased: bool
+    stands_alone: bool | None = None
     into: list[Neighbour] | None = None
     out_of: list[Neighbour] | None = None
     description: bytes | None = None
     """Empty if it has none."""
-    named_columns: str | None = None
-    """As JSON, those that any column lineage names, even a hidden one."""
+    exact_width: int | None = None
     is_cited_unread: bool | None = None
 
 
@@ -188,10 +197,8 @@ class Reader:
 
     def schema(self, dataset: Node) -> list[str]:
         """The names of the columns in its `description`."""
-        try:
-            return [each.name for each in _SCHEMA_FIELDS.decode(self._description(dataset) or b"{}").columns or ()]
-        except _UNDECODABLE as failure:
-            raise self._database.error_for(failure) from None
+        fields = self._database.decoded(_SCHEMA_FIELDS.decode, self._description(dataset) or b"{}")
+        return [each.name for each in fields.columns or ()]
 
     def count_edges(self) -> int:
         """How many edges there are. Only for unrestricted grants."""
@@ -265,6 +272,12 @@ class Reader:
         """False if `alias_owners` is surely empty, as it is for most names. It costs no query after the first."""
         return (self._nodes.get(node) or self._entry(node)).is_aliased
 
+    def stands_alone(self, node: Node) -> bool:
+        """True if a name was never renamed or dropped, and has no symlink that any other record uses. Most are such."""
+        if (cached := self._nodes.get(node) or self._entry(node)).stands_alone is None:
+            cached.stands_alone = bool(self._db.value(_HAS_ONLY_UNUSED_SYMLINKS, cached.id))
+        return bool(cached.stands_alone)
+
     def alias_owners(self, node: Node) -> list[Node]:
         """The datasets whose records may tie this name to another, or drop it. Their `description` decides."""
         query = "SELECT id, namespace, name FROM aliases CROSS JOIN nodes ON id = record WHERE node = ?"
@@ -290,7 +303,9 @@ class Reader:
     ) -> Iterator[Node]:
         """In order, the nodes that may hold the terms. The index covers hidden text too, so each must be checked."""
         rows = candidates(self._db, terms, type, (after.type, after.namespace, after.name) if after else None)
-        return (Node(*row[1:]) for row in rows if self._level(row[0], *row[2:]))
+        visible = (row[0] for row in rows if self._level(row[0], *row[2:]))
+        while page := list(islice(visible, _CANDIDATES)):
+            yield from filter(None, map(self._with_ids(set(page)).get, page))
 
     # Edges
 
@@ -299,27 +314,22 @@ class Reader:
         cached = self._nodes.get(node) or self._entry(node)
         found = cached.out_of if downstream else cached.into
         if found is None:
-            rows = self._db.rows(_edges_query(self._is_restricted, downstream), cached.id)
-            found = self._keep_edges(cached, downstream, rows)
+            found = self._read_edges({cached.id: cached}, downstream)
         return found
 
     def prefetch_edges(self, nodes: Iterable[Node], downstream: bool) -> list[Neighbour]:
         """Reads the `edges` of many nodes, and returns those that had not been read before."""
         unread = {each.id: each for each in self._entries(nodes) if (each.out_of if downstream else each.into) is None}
-        if len(unread) < 2:  # As along a chain, where the plain query is quicker.
-            return [neighbour for each in unread.values() for neighbour in self.edges(each.node, downstream)]
-        rows = self._db.rows(_edges_query(self._is_restricted, downstream, _AMONG) + " ORDER BY 1", _as_json(unread))
-        found = []
-        for id, own in groupby(rows, itemgetter(0)):
-            found += self._keep_edges(unread.pop(id), downstream, own)
-        for cached in unread.values():
-            self._keep_edges(cached, downstream, ())
-        return found
+        return self._read_edges(unread, downstream) if unread else []
 
     def iterate_edges(self, node: Node, downstream: bool) -> Iterator[Neighbour]:
-        """A node's `edges` one by one and in no order, for a caller that may stop early at a hub."""
-        rows = self._db.iterate(_edges_query(self._is_restricted, downstream), self._id(node))
-        return chain.from_iterable(self._neighbours(node, downstream, [row]) for row in rows)
+        """A node's `edges` a few at a time and in no order, for a caller that may stop early at a hub."""
+        (near, far), cached, after = _ENDS[downstream], self._entry(node), 0
+        query = f"SELECT max({far}) FROM (SELECT {far} FROM edges WHERE {near} = ? AND {far} > ? ORDER BY 1 LIMIT 100)"
+        while last := self._db.value(query, cached.id, after):
+            rows = self._edge_rows(f"{near} = ? AND {far} > ? AND {far} <= ?", cached.id, after, last)
+            yield from self._neighbours({cached.id: cached}, downstream, rows)[cached.id]
+            after = last
 
     def edge(self, source: Node, target: Node) -> EdgeRecord | None:
         start, end = self._entry(source), self._entry(target)
@@ -328,8 +338,8 @@ class Reader:
         elif end.into is not None:
             edges, other = end.into, source
         else:
-            rows = self._db.rows(f"{_edges_query(self._is_restricted, True)} AND target = ?", start.id, end.id)
-            edges, other = self._neighbours(source, True, rows), target
+            rows = self._edge_rows("source = ? AND target = ?", start.id, end.id)
+            edges, other = self._neighbours({start.id: start}, True, rows)[start.id], target
         at = bisect_left(edges, other, key=_other_end)
         return edges[at].edge if at < len(edges) and edges[at].node == other else None
 
@@ -339,12 +349,13 @@ class Reader:
         if (edges := cached.out_of if downstream else cached.into) is not None:
             return len(edges)
         if (count := self._degrees.get((node, downstream))) is None:
-            if self._is_restricted:
-                count = len(self._far_ends(node, downstream))
-            else:
-                count = self._db.value(f"SELECT count(*) FROM edges WHERE {_ENDS[downstream][0]} = ?", cached.id)
-            self._degrees[node, downstream] = count
+            (count,) = self._read_degrees([cached], downstream)
         return count
+
+    def prefetch_degrees(self, nodes: Iterable[Node], downstream: bool) -> None:
+        """Reads the `degree` of many nodes."""
+        unread = [each for each in self._entries(nodes) if (each.out_of if downstream else each.into) is None]
+        self._read_degrees([each for each in unread if (each.node, downstream) not in self._degrees], downstream)
 
     def neighbour_names(self, node: Node, downstream: bool) -> list[Name]:
         """The other ends of its `edges`, in no order. None is decoded."""
@@ -352,7 +363,8 @@ class Reader:
             "SELECT json_group_array(json_array(namespace, name)) FROM nodes "
             "WHERE id IN (SELECT value FROM json_each(?))"
         )
-        return list(map(tuple, self._loaded(self._db.value(query, _as_json(self._far_ends(node, downstream))))))
+        (ids,) = self._far_ends([self._id(node)], downstream)
+        return list(map(tuple, self._loaded(self._db.value(query, _as_json(ids)))))
 
     def first_jobs(self, dataset: Node, downstream: bool, after: Node | None, most: int) -> list[Node]:
         """In order, the first of a dataset's readers or writers that come after a node."""
@@ -406,15 +418,15 @@ class Reader:
             ends = ((write.job, write.dataset) for write in islice(writes, _MOST_PREFETCHED))
             self._read_summaries([each for each in ends if each not in self._summaries])
 
-    def may_name_other_columns(self, dataset: Node, columns: set[str]) -> bool:
-        """False if no lineage names a column of the dataset, as input or output, that is not among these."""
-        if (cached := self._nodes.get(dataset) or self._entry(dataset)).named_columns is None:
-            self._read_columns([cached])
-        return not columns.issuperset(self._loaded(cached.named_columns or "[]"))
+    def exact_width(self, dataset: Node) -> int:
+        """How many columns its `schema` has, if no lineage names any other and none is a struct's field. Else 0."""
+        if (cached := self._nodes.get(dataset) or self._entry(dataset)).exact_width is None:
+            self._read_widths([cached])
+        return cached.exact_width or 0
 
-    def prefetch_columns(self, datasets: Iterable[Node]) -> None:
-        """Reads what `may_name_other_columns` needs of many datasets."""
-        self._read_columns([each for each in self._entries(datasets) if each.named_columns is None])
+    def prefetch_widths(self, datasets: Iterable[Node]) -> None:
+        """Reads the `exact_width` of many datasets."""
+        self._read_widths([each for each in self._entries(datasets) if each.exact_width is None])
 
     def may_be_cited_unread(self, dataset: Node) -> bool:
         """False if each job `citing` the dataset has an edge from it too, as nearly all do."""
@@ -704,13 +716,10 @@ class Reader:
         return (record for value in values if (record := self._decoded(topic, value)) is not None)
 
     def _fields(self, topic: str, value: bytes, decoder: msgspec.json.Decoder[T]) -> T | None:
-        try:
-            if not self._is_restricted:
-                return decoder.decode(value)
-            record = self._decoded(topic, value)
-            return None if record is None else msgspec.convert(record, decoder.type)
-        except _UNDECODABLE as failure:
-            raise self._database.error_for(failure) from None
+        if not self._is_restricted:
+            return self._database.decoded(decoder.decode, value)
+        record = self._decoded(topic, value)
+        return None if record is None else self._database.decoded(partial(msgspec.convert, type=decoder.type), record)
 
     def _redacted_details(self, edge: bytes) -> EdgeDetails | None:
         fields = self._fields("edges", edge, _EDGE_FIELDS)
@@ -736,37 +745,50 @@ class Reader:
             levels.extend(bytes(missing))
         found = {}
         if unknown := [id for id in ids if not 0 < levels[id] < _DOUBTED]:
-            query = "SELECT id, namespace, name FROM nodes WHERE id IN (SELECT value FROM json_each(?))"
-            found = {row[0]: self._level(*row) for row in self._db.rows(query, _as_json(unknown))}
+            query = f"SELECT json_group_array(json_array(id, namespace, name, type)) FROM nodes WHERE id {_AMONG}"
+            rows = self._loaded(self._db.value(query, _as_json(unknown)))
+            self._hidden.judge([tuple(row[:3]) for row in rows if self._cached_level(*row) >= _DOUBTED])
+            found = {row[0]: self._level(*row[:3]) for row in rows}
         least = int(needed)
         return [id for id in ids if least < levels[id] < _DOUBTED or found.get(id, 0) >= least]
 
     def _level(self, id: int, namespace: str, name: str) -> int:
         if not self._is_restricted:
             return Level.DETAILS
+        level = self._cached_level(id, namespace, name)
+        return level - 1 if level < _DOUBTED else self.grants.level("job", namespace, name)
+
+    def _cached_level(self, id: int, namespace: str, name: str, type: NodeType | None = None) -> int:
+        """A node's entry in `Database.levels`."""
         levels = self._levels
         if id >= len(levels):
             levels.extend(bytes(id + 1 - len(levels) + _PAGE))
         if not levels[id]:
             level = self.grants.level("", namespace, name)
-            is_doubted = (
-                level and self._hidden.tables.may_mention(name) and self._id(Node("job", namespace, name)) == id
-            )
+            is_doubted = bool(level) and self._hidden.tables.may_mention(name)
+            is_doubted = is_doubted and (type == "job" if type else self._id(Node("job", namespace, name)) == id)
             levels[id] = level + 1 + _DOUBTED * is_doubted
-        return levels[id] - 1 if levels[id] < _DOUBTED else self.grants.level("job", namespace, name)
+        return levels[id]
 
     def _has_details(self, *ids: int) -> bool:
         return len(self._visible(list(ids), Level.DETAILS)) == len(ids)
 
-    def _far_ends(self, node: Node, downstream: bool) -> list[int]:
-        """The other ends of its visible edges. As in `redact`, the target needs details, and the source to exist."""
-        id, (near, far) = self._id(node), _ENDS[downstream]
+    def _far_ends(self, ids: list[int], downstream: bool) -> list[list[int]]:
+        """Of each node, the other ends of its visible edges. As in `redact`, a target needs details."""
         own, other = (Level.EXISTS, Level.DETAILS) if downstream else (Level.DETAILS, Level.EXISTS)
-        if not self._visible([id], own):
-            return []
-        return self._visible(
-            self._loaded(self._db.value(f"SELECT json_group_array({far}) FROM edges WHERE {near} = ?", id)), other
-        )
+        shown = set(self._visible(ids, own))
+        ends = self._of_each_side("json_group_array({})", [id if id in shown else 0 for id in ids], downstream)
+        if not self._is_restricted:
+            return ends
+        visible = set(self._visible(list(set().union(*ends)), other))
+        return [list(filter(visible.__contains__, each)) for each in ends]
+
+    def _of_each_side(self, aggregate: str, ids: list[int], downstream: bool) -> list[Any]:
+        """For each node, an SQL aggregate over its edges on one side. `{}` in it stands for their other end."""
+        near, far = _ENDS[downstream]
+        of_one = f"SELECT {aggregate.format(far)} FROM edges WHERE {near} = wanted.value"
+        query = f"SELECT '[' || group_concat(({of_one})) || ']' FROM json_each(?) wanted"
+        return list(self._loaded(self._db.value(query, _as_json(ids)))) if ids else []
 
     def _is_alias(self, node: Node) -> bool:
         records = filter(None, map(self.description, self.alias_owners(node)))
@@ -775,71 +797,97 @@ class Reader:
 
     # Rows as objects
 
-    def _keep_edges(self, cached: _Cached, downstream: bool, rows: Iterable[Any]) -> list[Neighbour]:
-        found = self._neighbours(cached.node, downstream, rows)
-        if len(found) > 1:
-            found.sort(key=_other_end)
-        self._cached += len(found)
-        if downstream:
-            cached.out_of = found
+    def _read_degrees(self, nodes: list[_Cached], downstream: bool) -> list[int]:
+        ids = [each.id for each in nodes]
+        if self._is_restricted:
+            counts = list(map(len, self._far_ends(ids, downstream)))
         else:
-            cached.into = found
-        return found
+            counts = self._of_each_side("count(*)", ids, downstream)
+        self._degrees.update(zip([(each.node, downstream) for each in nodes], counts, strict=True))
+        return counts
 
-    def _neighbours(self, node: Node, downstream: bool, rows: Iterable[Any]) -> list[Neighbour]:
-        found, known, is_job = [], self._by_id, node.type == "job"
-        type: NodeType = "dataset" if is_job else "job"
-        kind: Literal["read", "write"] = "write" if is_job == downstream else "read"
-        decode = self._redacted_details if self._is_restricted else _EDGE_DETAILS.decode
-        try:
-            for _, id, namespace, name, is_aliased, value in rows:
-                if details := decode(value):
-                    if (other := known.get(id)) is None:
-                        other = known[id] = self._remember(Node(type, namespace, name), id, is_aliased).node
-                    ends = (kind, node, other) if is_job else (kind, other, node)
-                    found.append(Neighbour(other, EdgeRecord(*ends + details)))
-        except _UNDECODABLE as failure:
-            raise self._database.error_for(failure) from None
+    def _read_edges(self, nodes: dict[int, _Cached], downstream: bool) -> list[Neighbour]:
+        """Reads and caches the edges on one side of some nodes, given by id, and returns them all."""
+        near = _ENDS[downstream][0]
+        if len(nodes) == 1:  # As along a chain, where the plain query is quicker.
+            rows = self._edge_rows(f"{near} = ?", *nodes)
+        else:
+            rows = self._edge_rows(f"{near} {_AMONG}", _as_json(nodes))
+        every = []
+        for id, found in self._neighbours(nodes, downstream, rows).items():
+            if len(found) > 1:
+                found.sort(key=_other_end)
+            if downstream:
+                nodes[id].out_of = found
+            else:
+                nodes[id].into = found
+            every += found
+        self._cached += len(every)
+        return every
+
+    def _edge_rows(self, where: str, *values: object) -> list[_EdgeRow]:
+        if self._is_restricted:
+            rows = self._db.rows(f"SELECT source, target, value FROM edges WHERE {where}", *values)
+            return [(*ends, details) for *ends, value in rows if (details := self._redacted_details(value))]  # type: ignore[misc]
+        # One value for all rows, since each row that Python fetches costs more than decoding it.
+        joined = self._db.value(f"SELECT CAST(group_concat(details) AS BLOB) FROM edge_details WHERE {where}", *values)
+        return self._database.decoded(_EDGE_ROWS.decode, b"[%b]" % (joined or b""))
+
+    def _neighbours(
+        self, nodes: dict[int, _Cached], downstream: bool, rows: list[_EdgeRow]
+    ) -> dict[int, list[Neighbour]]:
+        found: dict[int, list[Neighbour]] = {id: [] for id in nodes}
+        others = self._with_ids(set(map(itemgetter(downstream), rows)))
+        for source, target, details in rows:
+            near, far = (source, target) if downstream else (target, source)
+            # Without a snapshot, a node may have gone between the two queries.
+            if other := others.get(far):
+                node = nodes[near].node
+                if other.type == "job":
+                    edge = EdgeRecord("read" if downstream else "write", other, node, *details)
+                else:
+                    edge = EdgeRecord("write" if downstream else "read", node, other, *details)
+                found[near].append(Neighbour(other, edge))
         return found
 
     def _read_summaries(self, writes: list[tuple[Node, Node]]) -> list[ColumnSummary]:
         """Each write is a job and an output. Only for unrestricted grants."""
+        ids = [(self._id(job), self._id(output)) for job, output in writes]
         rows = self._db.rows(
-            "SELECT (SELECT CAST('{' || group_concat(member) || '}' AS BLOB) FROM column_sources "
-            "WHERE job = json_extract(value, '$[0]') AND output = json_extract(value, '$[1]')) FROM json_each(?)",
-            _as_json((self._id(job), self._id(output)) for job, output in writes),
+            "SELECT job, output, summary FROM column_summaries WHERE "
+            + ("job = ? AND output = ?" if len(ids) == 1 else f"job {_AMONG}"),
+            *ids[0] if len(ids) == 1 else [_as_json(job for job, _ in ids)],
         )
-        try:
-            sources = [_COLUMN_SOURCES.decode(value or b"{}") for (value,) in rows]
-        except _UNDECODABLE as failure:
-            raise self._database.error_for(failure) from None
-        inputs = [{source.input for column in each.values() for source in column} for each in sources]
-        names = self._datasets(set().union(*inputs))
-        summaries = [
-            ColumnSummary(each, {id: names[id] for id in ids})
-            if names.keys() >= ids  # Without a snapshot, a node may have gone between the two queries.
-            else ColumnSummary.of(self.column_lineage(*write))
-            for write, each, ids in zip(writes, sources, inputs, strict=True)
-        ]
+        stored = {(job, output): self._database.decoded(decode_summary, summary) for job, output, summary in rows}
+        names, links = (
+            self._with_ids(set().union(*map(itemgetter(0), stored.values()))),
+            partial(self._database.decoded, decode_links),
+        )
+        summaries = []
+        for write, key in zip(writes, ids, strict=True):
+            inputs, sources, uses = stored.get(key) or ([], {}, {})
+            try:
+                summaries.append(ColumnSummary(list(map(names.__getitem__, inputs)), sources, uses, links))
+            except KeyError:  # Without a snapshot, a node may have gone between the two queries.
+                summaries.append(ColumnSummary.of(self.column_lineage(*write)))
+            self._cached += len(sources) // 4 + 1
         self._summaries.update(zip(writes, summaries, strict=True))
-        self._cached += sum(map(len, sources))
         return summaries
 
-    def _datasets(self, ids: set[int]) -> dict[int, Node]:
-        found = {id: node for id in ids if (node := self._by_id.get(id))}
-        query = f"SELECT id, namespace, name, {_IS_ALIASED} FROM nodes WHERE id {_AMONG}"
-        for id, namespace, name, is_aliased in self._db.rows(query, _as_json(ids.difference(found))):
-            found[id] = self._by_id[id] = self._remember(Node("dataset", namespace, name), id, is_aliased).node
+    def _with_ids(self, ids: set[int]) -> dict[int, Node]:
+        known = self._by_id
+        found = {id: known[id] for id in ids & known.keys()}
+        if len(found) < len(ids):
+            rows = self._db.value(_NODES, _as_json(sorted(ids.difference(found))))
+            for id, type, namespace, name, is_aliased in self._loaded(rows):
+                found[id] = known[id] = self._remember(Node(type, namespace, name), id, is_aliased).node
         return found
 
-    def _read_columns(self, datasets: list[_Cached]) -> None:
-        rows = self._db.rows(
-            "SELECT (SELECT json_group_array(name) FROM named_columns WHERE dataset = value AND name != ?) "
-            "FROM json_each(?)",
-            *(WHOLE_DATASET, _as_json(each.id for each in datasets)),
-        )
-        for cached, (names,) in zip(datasets, rows, strict=True):
-            cached.named_columns = names
+    def _read_widths(self, datasets: list[_Cached]) -> None:
+        ids = _as_json(self._visible([each.id for each in datasets], Level.DETAILS))
+        found = dict(self._db.rows(f"SELECT dataset, width FROM schemas WHERE dataset {_AMONG}", ids))
+        for cached in datasets:
+            cached.exact_width = found.get(cached.id, 0)
 
     def _read_citations(self, datasets: list[_Cached]) -> None:
         rows = self._db.rows(
@@ -873,7 +921,7 @@ class Reader:
             for kept in self._nodes, self._by_id, self._lineage, self._summaries, self._degrees:
                 kept.clear()
             self._cached = 0
-        cached = self._nodes[node] = _Cached(node, id, is_aliased)
+        cached = self._nodes[node] = _Cached(node, id, is_aliased, None if is_aliased else True)
         return cached
 
     def _loaded(self, value: bytes | str) -> Any:
@@ -889,20 +937,5 @@ def first_jobs_among(names: Iterable[Name], after: Node | None, most: int) -> li
     return nsmallest(most, jobs if after is None else filter(after.__lt__, jobs))
 
 
-@cache
-def _edges_query(is_restricted: bool, downstream: bool, near_end: str = "= ?") -> str:
-    """Its rows hold an edge's near end, the far one, and the whole record for `redact` or else the details alone."""
-    near, far = _ENDS[downstream]
-    if is_restricted:
-        value, tables = "value", "edges"
-    else:
-        value = "details"
-        tables = "edge_details" if downstream else "edges CROSS JOIN edge_details USING (source, target)"
-    return (
-        f"SELECT {near}, {far}, namespace, name, {_IS_ALIASED}, {value} FROM {tables} "
-        f"CROSS JOIN nodes ON nodes.id = {far} WHERE {near} {near_end}"
-    )
-
-
-def _as_json(ids: Iterable[int | tuple[int, int]]) -> str:
+def _as_json(ids: Iterable[int]) -> str:
     return orjson.dumps(list(ids)).decode()

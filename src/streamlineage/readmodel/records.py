@@ -9,7 +9,7 @@ import orjson
 from msgspec import Struct
 from msgspec.json import Decoder
 
-from streamlineage.elements.decoding import ColumnFields, EdgeFields, details_of
+from streamlineage.elements.decoding import ColumnFields, EdgeFields, SchemaFields, details_of
 from streamlineage.elements.qualities import ReportedTransformation
 from streamlineage.errors import StreamlineageError, UnknownFormatError
 from streamlineage.kafka.follow import Received, describe_offset
@@ -20,6 +20,7 @@ from streamlineage.records.decoded import Record, name_of
 from streamlineage.records.keys import CHANGES, FORMAT_VERSION, to_json
 from streamlineage.records.outcomes import RunProgress
 from streamlineage.records.times import micros
+from streamlineage.rules.events.columns import WHOLE_DATASET
 
 NodeKey = tuple[str, ...]
 """A node's type, namespace and name."""
@@ -190,19 +191,31 @@ def _index_column(lineage: ColumnFields) -> list[tuple[NodeKey, str, tuple[Repor
     ]
 
 
-class _NameChangeFields(Struct, gc=False):
+class _DatasetFields(SchemaFields, kw_only=True, gc=False):
     aliases: list[structs.Alias]
     renamed_to: structs.Alias | None
     dropped_at: str | None
     incarnation: str | None
 
 
-def _index_dataset(dataset: _NameChangeFields) -> set[NodeKey] | None:
-    """Returns a dataset's symlinks, and former and later names. None if it has none and was never dropped."""
+class IndexedDataset(NamedTuple):
+    other_names: set[NodeKey] | None
+    """Its symlinks, and former and later names. None if it has none and was never dropped."""
+    has_end: int
+    """1 if it tells of a rename or a DROP."""
+    schema: str
+    """The names of its columns as JSON, each once. Empty if it has none."""
+
+
+def _index_dataset(dataset: _DatasetFields) -> IndexedDataset:
     aliases = [*dataset.aliases, dataset.renamed_to] if dataset.renamed_to else dataset.aliases
     for time in filter(None, [dataset.dropped_at, dataset.incarnation, *[each.renamed_at for each in aliases]]):
         micros(time)
-    return {("dataset", each.namespace, each.name) for each in aliases} if aliases or dataset.dropped_at else None
+    names: set[NodeKey] = {("dataset", each.namespace, each.name) for each in aliases}
+    has_end = dataset.dropped_at or dataset.renamed_to or any(each.renamed_at for each in aliases)
+    columns = {column.name for column in dataset.columns or ()} - {WHOLE_DATASET}
+    schema = to_json(sorted(columns)).decode() if columns else ""
+    return IndexedDataset(names if names or has_end else None, 1 if has_end else 0, schema)
 
 
 def _index_run(run: structs.Run) -> IndexedRun:
@@ -264,7 +277,7 @@ _TOPICS = {
     "edges": _TopicShape(Decoder(structs.Edge), 6, _edge_key, Decoder(EdgeFields), _index_edge),
     "columns": _TopicShape(Decoder(structs.ColumnLineage), 5, _column_key, Decoder(ColumnFields), _index_column),
     "runs": _TopicShape(Decoder(structs.Run), 3, _run_key, Decoder(structs.Run), _index_run),
-    "datasets": _TopicShape(Decoder(structs.Dataset), 2, _name_key, Decoder(_NameChangeFields), _index_dataset),
+    "datasets": _TopicShape(Decoder(structs.Dataset), 2, _name_key, Decoder(_DatasetFields), _index_dataset),
     "jobs": _TopicShape(Decoder(structs.Job), 2, _name_key, Decoder(msgspec.Raw), lambda _: None),
     CHANGES: _TopicShape(Decoder(structs.GraphChange), 6, _change_key, Decoder(structs.GraphChange), IndexedChange.of),
 }

@@ -24,8 +24,9 @@ CREATE TABLE descriptions (id INTEGER PRIMARY KEY, value BLOB NOT NULL);
 CREATE INDEX descriptions_expected ON descriptions (id) WHERE instr(value, CAST('"expect_every":"' AS BLOB));
 CREATE INDEX descriptions_by_pipeline ON descriptions (json_extract(CAST(value AS TEXT), '$.pipeline'))
     WHERE instr(value, '"pipeline":{');
--- For a dataset record with a symlink, a rename or a DROP: each name that it mentions, its own too.
-CREATE TABLE aliases (node INTEGER, record INTEGER, PRIMARY KEY (node, record)) WITHOUT ROWID;
+-- For a dataset record with a symlink, a rename or a DROP: each name that it mentions, its own too. `has_end`
+-- says that it has a rename or a DROP.
+CREATE TABLE aliases (node INTEGER, record INTEGER, has_end INTEGER NOT NULL, PRIMARY KEY (node, record)) WITHOUT ROWID;
 CREATE INDEX aliases_by_record ON aliases (record);
 
 CREATE TABLE edges (
@@ -34,10 +35,12 @@ CREATE TABLE edges (
 CREATE UNIQUE INDEX edges_by_source ON edges (source, target);
 CREATE INDEX edges_by_target ON edges (target, source);
 CREATE INDEX edges_declared ON edges (source, target) WHERE is_declared;
--- What a walk needs of each edge, as decoding.EdgeDetails. It takes a third of the pages that the records do.
+-- What a walk needs of each edge: a JSON array of its two ends and its decoding.EdgeDetails. Either way round, a node's
+-- edges stand together.
 CREATE TABLE edge_details (
     source INTEGER, target INTEGER, details BLOB NOT NULL, PRIMARY KEY (source, target)
 ) WITHOUT ROWID;
+CREATE INDEX edge_details_by_target ON edge_details (target, source, details);
 
 CREATE TABLE columns (
     id INTEGER PRIMARY KEY, job INTEGER NOT NULL, output INTEGER NOT NULL, name TEXT NOT NULL, value BLOB NOT NULL
@@ -49,11 +52,10 @@ CREATE TABLE column_inputs (
     dataset INTEGER, name TEXT, job INTEGER, output INTEGER, output_column TEXT,
     PRIMARY KEY (dataset, name, job, output, output_column)
 ) WITHOUT ROWID;
--- What a walk needs of each column record: one member of the JSON object ColumnSummary.sources, with the inputs' node
--- ids. It holds the bits of qualities.py, so change this comment if they change: that makes every file anew.
-CREATE TABLE column_sources (
-    job INTEGER, output INTEGER, name TEXT, member BLOB NOT NULL, PRIMARY KEY (job, output, name)
-) WITHOUT ROWID;
+-- What a walk needs of a write's column records: see summaries.py. It holds the bits of qualities.py, so change
+-- this comment if they change: that makes every file anew.
+CREATE TABLE column_summaries (id INTEGER PRIMARY KEY, job INTEGER NOT NULL, output INTEGER NOT NULL, summary BLOB NOT NULL);
+CREATE UNIQUE INDEX column_summaries_by_job ON column_summaries (job, output);
 -- The lineages that have a dataset as an input, and the columns that any names in it. A row goes with its last use.
 CREATE TABLE citations (
     dataset INTEGER, job INTEGER, output INTEGER, uses INTEGER NOT NULL, PRIMARY KEY (dataset, job, output)
@@ -61,6 +63,9 @@ CREATE TABLE citations (
 CREATE TABLE named_columns (
     dataset INTEGER, name TEXT, uses INTEGER NOT NULL, PRIMARY KEY (dataset, name)
 ) WITHOUT ROWID;
+-- The names in a dataset's schema, as a JSON array. `width` is their number if they include all its named_columns and
+-- none has a dot, and else 0.
+CREATE TABLE schemas (dataset INTEGER PRIMARY KEY, width INTEGER NOT NULL, names TEXT NOT NULL);
 
 -- Times are microseconds since 1970.
 CREATE TABLE runs (

@@ -4,6 +4,7 @@ import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from functools import partial
 from itertools import islice
 from operator import itemgetter
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import orjson
 
 from streamlineage.elements.qualities import rated
+from streamlineage.elements.summaries import ColumnLink, encode_summary, sources_in
 from streamlineage.kafka.follow import BATCH_RECORDS
 from streamlineage.kafka.offsets import Partition
 from streamlineage.kafka.topics import FoundTopic
@@ -34,6 +36,14 @@ _EXPIRED_AT_ONCE = 2000
 
 # A run may name a dataset twice, in two versions.
 _INSERT_USE = "INSERT OR IGNORE INTO run_datasets VALUES (?, ?, ?, ?, ?, ?, nullif(?, ''))"
+_JUDGE_SCHEMAS = """
+UPDATE schemas SET width = json_array_length(names) * (NOT (
+    instr(names, '.') OR EXISTS (
+        SELECT 1 FROM named_columns WHERE dataset = schemas.dataset AND name != ?2
+            AND name NOT IN (SELECT value FROM json_each(names))
+    )
+)) WHERE dataset IN (SELECT value FROM json_each(?1))
+"""
 _DELETE_IF_UNUSED = """
 DELETE FROM nodes WHERE id = ?1
     AND NOT EXISTS (SELECT 1 FROM descriptions WHERE id = ?1) AND NOT EXISTS (SELECT 1 FROM aliases WHERE node = ?1)
@@ -71,6 +81,8 @@ class Writer:
         self._ids: dict[NodeKey, int] = {}
         self._to_index: set[int] = set()
         """Nodes whose text for search may have changed in this batch."""
+        self._to_judge: set[int] = set()
+        """Datasets whose schema or named columns may have changed in this batch."""
         self._released: dict[int, NodeKey | None] = {}
         """Nodes that a record has stopped naming in this batch."""
 
@@ -184,7 +196,7 @@ class Writer:
             else:
                 ends = self._id(source), self._id(target)
                 kept.append((*ends, change.indexed[0], change.value))
-                details.append((*ends, change.indexed[1]))
+                details.append((*ends, b"[%d,%d,%b]" % (*ends, change.indexed[1])))
         db = self.database.writing
         for table in "edges", "edge_details":
             db.run_many(f"DELETE FROM {table} WHERE source = ? AND target = ?", removed)
@@ -193,10 +205,14 @@ class Writer:
             "ON CONFLICT (source, target) DO UPDATE SET is_declared = ?3, value = ?4",
             kept,
         )
-        db.run_many("REPLACE INTO edge_details VALUES (?, ?, ?)", details)
+        db.run_many(
+            "INSERT INTO edge_details VALUES (?1, ?2, ?3) ON CONFLICT (source, target) DO UPDATE SET details = ?3",
+            details,
+        )
 
     def _write_columns(self, changes: Iterable[RecordChange]) -> None:
-        db, kept, members, removed = self.database.writing, [], [], []
+        db, kept, removed = self.database.writing, [], []
+        links: defaultdict[tuple[int, int], dict[str, list[ColumnLink] | None]] = defaultdict(dict)
         cited: list[tuple[Any, ...]] = []
         uncited: list[tuple[Any, ...]] = []
         named: Counter[tuple[Any, ...]] = Counter()
@@ -210,19 +226,20 @@ class Writer:
             named[key[1:]] += bool(change.value) - bool(old)
             if change.value is None:
                 removed.append(key)
+                links[key[:2]][name] = None
             else:
-                is_whole = name == WHOLE_DATASET
-                sources = [(self._id(dataset), column, rated(steps, is_whole)) for dataset, column, steps in inputs]
                 kept.append((*key, change.value))
-                members.append((*key, orjson.dumps({name: sources})[1:-1]))
-        for table in "columns", "column_sources":
-            db.run_many(f"DELETE FROM {table} WHERE job = ? AND output = ? AND name = ?", removed)
+                links[key[:2]][name] = [
+                    (self._id(dataset), column, rated(steps, name == WHOLE_DATASET))
+                    for dataset, column, steps in inputs
+                ]
+        db.run_many("DELETE FROM columns WHERE job = ? AND output = ? AND name = ?", removed)
         db.run_many(
             "INSERT INTO columns VALUES (NULL, ?1, ?2, ?3, ?4) "
             "ON CONFLICT (job, output, name) DO UPDATE SET value = ?4",
             kept,
         )
-        db.run_many("REPLACE INTO column_sources VALUES (?, ?, ?, ?)", members)
+        self._write_summaries(links)
         db.run_many(
             "DELETE FROM column_inputs WHERE dataset = ? AND name = ? AND job = ? AND output = ? AND output_column = ?",
             uncited,
@@ -235,6 +252,24 @@ class Writer:
                 citations[dataset, job, output] += step
         self._add_counts("citations", ("dataset", "job", "output"), "uses", citations)
         self._add_counts("named_columns", ("dataset", "name"), "uses", named)
+        self._to_judge.update(dataset for (dataset, _), step in named.items() if step)
+
+    def _write_summaries(self, changed: Mapping[tuple[int, int], Mapping[str, list[ColumnLink] | None]]) -> None:
+        """Takes by job and output the columns that have changed, with None for one that has gone."""
+        db, kept, removed = self.database.writing, [], []
+        for write, columns in changed.items():
+            stored = db.value("SELECT summary FROM column_summaries WHERE job = ? AND output = ?", *write)
+            before = self.database.decoded(sources_in, stored) if stored else {}
+            if sources := {name: links for name, links in {**before, **columns}.items() if links is not None}:
+                kept.append((*write, encode_summary(sources)))
+            else:
+                removed.append(write)
+        db.run_many("DELETE FROM column_summaries WHERE job = ? AND output = ?", removed)
+        db.run_many(
+            "INSERT INTO column_summaries VALUES (NULL, ?1, ?2, ?3) "
+            "ON CONFLICT (job, output) DO UPDATE SET summary = ?3",
+            kept,
+        )
 
     def _write_descriptions(self, type: str, changes: Collection[RecordChange]) -> None:
         db = self.database.writing
@@ -247,17 +282,21 @@ class Writer:
         if type != "dataset" or not by_id:
             return
         ids = orjson.dumps(list(by_id)).decode()
-        before = set(db.rows("SELECT node, record FROM aliases WHERE record IN (SELECT value FROM json_each(?))", ids))
+        before = set(db.rows("SELECT * FROM aliases WHERE record IN (SELECT value FROM json_each(?))", ids))
         after = {
-            (self._id(name), id)
+            (self._id(name), id, change.indexed.has_end)
             for id, change in by_id.items()
-            if change.indexed is not None
-            for name in ((type, *change.key), *change.indexed)
+            if change.indexed and change.indexed.other_names is not None
+            for name in ((type, *change.key), *change.indexed.other_names)
         }
-        db.run_many("DELETE FROM aliases WHERE node = ? AND record = ?", before - after)
-        db.run_many("INSERT INTO aliases VALUES (?, ?)", after - before)
-        self._to_index.update(node for node, _ in before ^ after)
-        for node, _ in before - after:
+        schemas = {id: each.indexed and each.indexed.schema for id, each in by_id.items()}
+        db.run_many("DELETE FROM schemas WHERE dataset = ?", ((id,) for id, names in schemas.items() if not names))
+        db.run_many("REPLACE INTO schemas VALUES (?, 0, ?)", (each for each in schemas.items() if each[1]))
+        self._to_judge.update(by_id)
+        db.run_many("DELETE FROM aliases WHERE node = ? AND record = ? AND has_end = ?", before - after)
+        db.run_many("INSERT INTO aliases VALUES (?, ?, ?)", after - before)
+        self._to_index.update(node for node, _, _ in before ^ after)
+        for node, _, _ in before - after:
             self._released.setdefault(node, None)
 
     def _write_runs(self, changes: Collection[RecordChange]) -> None:
@@ -318,8 +357,11 @@ class Writer:
         )
 
     def _finish_batch(self) -> None:
-        """Deletes the nodes that nothing names any more, and notes what search has to look at again."""
+        """Judges the schemas, deletes the nodes that nothing names, and notes what search has to look at again."""
         db, released = self.database.writing, self._released
+        if self._to_judge:
+            db.rows(_JUDGE_SCHEMAS, orjson.dumps(list(self._to_judge)).decode(), WHOLE_DATASET)
+            self._to_judge.clear()
         db.run_many(_DELETE_IF_UNUSED, ((id,) for id in released))
         db.run_many(
             "INSERT OR IGNORE INTO unindexed VALUES (?)", ((id,) for id in sorted({*self._to_index, *released}))
@@ -346,10 +388,7 @@ class Writer:
         return id
 
     def _indexed(self, topic: str, stored: bytes | None) -> Any:
-        try:
-            return stored and indexed_by(topic, stored)
-        except (LookupError, TypeError, ValueError) as failure:
-            raise self.database.error_for(failure) from None
+        return stored and self.database.decoded(partial(indexed_by, topic), stored)
 
     def _expired_before(self) -> int:
         return int(max(NEVER, now_micros() - self._run_retention_seconds * 1e6))

@@ -1,5 +1,6 @@
 """Puts the server's parts together, and runs them until SIGTERM or Ctrl-C."""
 
+import gc
 import logging
 import os
 import signal
@@ -57,6 +58,7 @@ from streamlineage.settings import Settings
 
 _STOP_SECONDS = 2
 _SWITCH_SECONDS = 0.0002
+_COLLECTED_AFTER = 20_000
 _QUEUED_CONNECTIONS = 2048
 _HEADER_BYTES = 128 * 1024
 """A token with hundreds of groups is past h11's own 16 KiB."""
@@ -190,6 +192,9 @@ class Service:
         log.info("reading and pushing need %s", "no key" if self.guard.keyring.is_open else "a key or a token")
         # A request gives up the interpreter's lock at each row, and by default waits 5 ms for it while another works.
         sys.setswitchinterval(_SWITCH_SECONDS)
+        # A full collection would otherwise walk all the code and models, in the middle of some request.
+        gc.freeze()
+        gc.set_threshold(_COLLECTED_AFTER)
         server = self.http_server()
         # uvicorn raises the signal again once it has stopped, which by default would kill the process.
         for number in signal.SIGTERM, signal.SIGINT:

@@ -116,6 +116,8 @@ def _drawn(
     depths = found.nodes()
     neighbours = list(adjacency.among(depths))
     graph.reader.prefetch_descriptions(depths)
+    for downstream in _SIDES:
+        graph.reader.prefetch_degrees([node for node in depths if node.type == "dataset"], downstream)
     hidden = set(filter(graph.rules.unlisted(exclude).fits, depths)) - {start}
     # A hidden node at which the walk stopped counts among its neighbours' `more`.
     unfinished = hidden.intersection(node for node, _ in found.cuts)

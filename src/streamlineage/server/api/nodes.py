@@ -67,6 +67,8 @@ def search(
         among += [set(members(graph, find_any(graph, pipeline, None, "job")))] if pipeline else []
         filters = filters._replace(among=set.intersection(*among) if among else None)
         hits = find_by_words(graph, q, filters, limit + 1, after)
+        writers = graph.reader.prefetch_edges([hit.node for hit in hits], False)
+        graph.reader.prefetch_descriptions(each.node for each in writers if each.node.type == "job")
         items = [
             _summary(graph, failures, node, graph.records(node))
             | {"matches": [{"field": f, "text": t} for f, t in matches]}

@@ -83,8 +83,8 @@ def measure_apart(database: Database, task: CoverageTask) -> MeasuredCoverage:
     command = [sys.executable, "-P", "-c", f"from {__name__} import _work; _work()"]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     pipe = subprocess.PIPE
-    # In a session of its own, it does not get the Ctrl-C that is meant for the server.
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment, start_new_session=True) as process:
+    # In a group of its own, it does not get the server's Ctrl-C. A session of its own would void its lower priority.
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment, process_group=0) as process:
         assert process.stdin
         assert process.stdout
         # The copy of the grants leaves their compiled patterns behind.
