@@ -33,32 +33,37 @@ SHARED = Case("shared", events, 1.3, keyed=False, workers=2)
 
 def throughput(rig):
     """Four streams, each against the floor and against the last release."""
-    rates = {case: measure(rig, case) for case in (BACKLOG, LIVE, REAL, SHARED)}
+    one = measure(rig, BACKLOG)
     with rig.installation() as lineage:
-        two = EVENTS / process(lineage, events(EVENTS), EVENTS, workers=2).cpu_seconds / rates[BACKLOG]
+        two = EVENTS / process(lineage, events(EVENTS), EVENTS, workers=2).cpu_seconds / one
         compare(lineage, _expected(events))
     report("two workers against one on the backlog, per CPU second", f"{two:.2f}", "at least 0.85", two >= 0.85)
+    for case in LIVE, REAL, SHARED:
+        measure(rig, case)
 
 
 def measure(rig, case):
-    """Reports one case, and returns its events per CPU second."""
+    """Reports one case, and returns its events per CPU second with the host to itself."""
     payloads = list(case.stream(EVENTS))
+    time = partial(process, payloads=payloads, total=EVENTS, keyed=case.keyed, workers=case.workers)
     # Side by side, so that whatever else slows the host slows both.
     with rig.installation() as former, rig.installation() as lineage, ThreadPoolExecutor() as pool:
-        time = partial(
-            process, payloads=payloads, total=EVENTS, keyed=case.keyed, workers=case.workers, together=Barrier(2)
-        )
-        timed = pool.submit(time, former, program=rig.release), pool.submit(time, lineage)
-        released, rate = (EVENTS / each.result().cpu_seconds for each in timed)
+        together = partial(time, together=Barrier(2))
+        timed = pool.submit(together, former, program=rig.release), pool.submit(together, lineage)
+        released, beside = (EVENTS / each.result().cpu_seconds for each in timed)
+        compare(lineage, _expected(case.stream))
+    # The floor runs alone, and busy cores slow each other.
+    with rig.installation() as lineage:
+        rate = EVENTS / time(lineage).cpu_seconds
         floor = statistics.median(floor_rate(lineage, EVENTS) for _ in range(3))
         compare(lineage, _expected(case.stream))
         stored = sum(file.stat().st_size for file in lineage.directory.rglob("*") if file.suffix in (".sst", ".log"))
         runs = len(snapshot(lineage.cluster, "runs"))
     print(f"  {case.name}: {sum(map(len, payloads)) / EVENTS:,.0f} bytes an event")
     report("  events per CPU second: the floor (median of 3)", f"{floor:,.0f}")
-    report(f"  {RELEASE}, and against the floor", f"{released:,.0f}  {released / floor:.3f}")
     report("  this code, and against the floor", f"{rate:,.0f}  {rate / floor:.3f}")
-    gain = rate / released
+    report(f"  side by side: {RELEASE}, and this code", f"{released:,.0f}  {beside:,.0f}")
+    gain = beside / released
     report(f"  this code against {RELEASE}", f"{gain:.2f}", f"at least {case.target}", gain >= case.target)
     report("  state on disk per run, write-ahead log included", f"{stored / runs:,.0f} B")
     return rate

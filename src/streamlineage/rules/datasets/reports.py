@@ -122,12 +122,13 @@ class Reporter:
                 reports[dataset].dropped = dropped
             for former, dataset in run.renames:
                 reports.rename(former, dataset, time)
-        placed = [(place, report) for place, reports in enumerate(by_event) for report in reports.values()]
-        for _, report in placed:
-            report.references = 0
-        return [
-            (place, report) for place, report in placed if not (report.is_bookkeeping and self._repeats_link(report))
-        ]
+        placed = []
+        for place, reports in enumerate(by_event):
+            for report in reports.values():
+                report.references = 0
+                if not (report.is_bookkeeping and self._repeats_link(report)):
+                    placed.append((place, report))
+        return placed
 
     def _repeats_link(self, report: DatasetReport) -> bool:
         reading = hash((report.dataset, "link"))

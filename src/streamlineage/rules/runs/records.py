@@ -11,7 +11,6 @@ from streamlineage.rules.events.observation import EVENT_TYPES
 from streamlineage.rules.runs.merging import MergedRun
 from streamlineage.rules.stamps import rank_of, time_of
 
-_UNSET = (0, None)
 _TYPES = cast(tuple[structs.EventType, ...], EVENT_TYPES)
 _OUTCOMES: dict[str, tuple[structs.Outcome | None, str | None]] = {
     "COMPLETE": ("succeeded", None),
@@ -47,7 +46,7 @@ def run_record(run: MergedRun, job: Name, run_id: str, now: str) -> Output:
         parent=_described_parent(fact("parent")),
         root=_described_parent(fact("root")),
         scheduler_run_id=fact("scheduler_run_id"),
-        tags=_described_tags(run.tags),
+        tags=_described_tags(run.tags) if run.tags else [],
         inputs=_described_datasets(run.inputs),
         outputs=_described_datasets(run.outputs),
         external_query_id=fact("external_query_id"),
@@ -80,9 +79,9 @@ def _described_datasets(datasets: dict[Name, dict[str, tuple[int, Any]]]) -> lis
         structs.RunDataset(
             namespace=namespace,
             name=name,
-            version=facts.get("version", _UNSET)[1],
-            row_count=facts.get("row_count", _UNSET)[1],
-            operation=facts.get("operation", _UNSET)[1],
+            version=facts["version"][1] if "version" in facts else None,
+            row_count=facts["row_count"][1] if "row_count" in facts else None,
+            operation=facts["operation"][1] if "operation" in facts else None,
             failed_checks=list(facts["failed_checks"][1]) if "failed_checks" in facts else [],
         )
         for (namespace, name), facts in sorted(datasets.items())
