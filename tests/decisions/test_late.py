@@ -175,9 +175,58 @@ def test_a_mapped_task_that_fails_before_it_names_its_output_blames_no_sibling()
         return complete(f"{table}{night}", time, job="copy", outputs=[table], parent=f"p{night}")
 
     events = [instance("x", 0, -DAY), instance("y", 0, -DAY), instance("x", 1, 0)]
-    assert findings(answer([*events, fail("f", 5, job="copy", parent="p1")], 9)) == {}
+    found = answer([*events, fail("f", 5, job="copy", parent="p1")], 9)
+    assert (findings(found), spots(found)["unknown_outputs"]) == ({}, ["copy (run f)"])
+    retried = answer([*events, fail("f", 5, job="copy", parent="p1"), instance("y", 1, 7)], 9)
+    assert (findings(retried), list(spots(retried))) == ({}, ["short_history", "retention"])
     named = fail("f", 5, job="copy", parent="p1", outputs=["y"])
     assert findings(answer([*events, named], 9)) == {("copy", "failed"): {"y": "failed"}}
+
+
+@pytest.mark.parametrize("sibling_ends", [0, 7, 20], ids=["before it", "after it", "not yet"])
+@pytest.mark.parametrize("has_own_input", [True, False])
+def test_a_failed_instance_is_known_by_inputs_that_are_its_own(sibling_ends, has_own_input):
+    def instance(end, table, night, time, **more):
+        source = f"raw_{table}" if has_own_input else "raw"
+        return end(f"{table}{night}", time, job="copy", inputs=[source], parent=f"p{night}", **more)
+
+    events = [instance(complete, table, 0, -DAY, outputs=[table]) for table in "xy"]
+    events += [instance(complete, "x", 1, sibling_ends, outputs=["x"]), instance(fail, "y", 1, 5)]
+    found = answer(events, 9)
+    if has_own_input:
+        assert findings(found) == {("copy", "failed"): {"y": "failed"}}
+    assert spots(found)["guessed_outputs" if has_own_input else "unknown_outputs"] == ["copy (run y1)"]
+
+
+def test_a_plain_tasks_retry_leaves_no_doubt():
+    def night(number, time):
+        return complete(f"r{number}", time, job="a", outputs=[f"day{number}"], parent=f"p{number}")
+
+    found = answer([night(0, -DAY), fail("f", 0, job="a", parent="p1"), night(1, 5)], 9)
+    assert (findings(found), list(spots(found))) == ({}, ["short_history", "retention"])
+
+
+def test_a_failed_load_is_still_named_when_another_job_has_written_its_table():
+    shared = {"outputs": ["t"]}
+    events = [*nightly("eu", **shared), *nightly("us", 60, **shared), *failed("eu", 0, **shared)]
+    graph = graph_of([*events, *ran("us", 60, **shared), *ran("eu", 200, **shared)])
+    seen = [late(graph, micros(at(time))) for time in (30, 100, 300)]
+    assert [(len(each["rows"]), spots(each).get("covered_failures")) for each in seen] == [
+        (1, None),
+        (0, ["t"]),
+        (0, None),
+    ]
+
+
+def test_a_miss_on_a_day_that_a_young_table_has_not_lived_through_is_named():
+    def judged(days, *times):
+        graph = graph_of([event for day in days for event in ran("a", day * DAY)])
+        answers = (late(graph, micros(at(time))) for time in times)
+        return [(len(each["rows"]), spots(each).get("unknown_days_off")) for each in answers]
+
+    saturday, monday = 5 * DAY + 13 * HOUR, 7 * DAY + 13 * HOUR
+    assert judged(range(5), saturday - 2 * HOUR, saturday, monday) == [(0, None), (0, ["a"]), (1, None)]
+    assert judged([-3, *range(5)], saturday) == judged([-3, 0, 1, 2, 3], 4 * DAY) == [(0, None)]
 
 
 def test_a_failure_is_not_laid_at_a_table_that_its_job_has_stopped_writing():

@@ -5,8 +5,9 @@ from hashlib import sha256
 from typing import get_args
 
 from streamlineage.decisions import blind_spots
+from streamlineage.decisions.late.attempts import LoadAttempt
 from streamlineage.decisions.late.causes import Blame, Causes
-from streamlineage.decisions.late.delays import LOOK_BACK, Delay, LoadAttempt, Loads
+from streamlineage.decisions.late.delays import LOOK_BACK, Delay, Loads
 from streamlineage.decisions.late.pace import SHORTEST_SPAN
 from streamlineage.decisions.results import (
     Answer,
@@ -33,9 +34,15 @@ LateAnswer = Answer[LateSubject, RootCause]
 _UNJUDGED = {
     "short_history": "These have too little history to be judged, unless a steward gives them an expect_every",
     "never_written": "These have an expect_every, but no write of them is known, so they were not judged",
+    "unknown_days_off": (
+        "These have missed an update, and cannot be judged yet: under a week of history does not show their days off"
+    ),
 }
 _UNREPORTED = "These may have run and sent no event that could be used: see `coverage` and `dead-letters`"
 _UNPROVED = "No run has proved these reads, so what is listed beyond them may have another cause"
+_UNKNOWN_OUTPUTS = "An instance of these mapped tasks failed and named no output, so its table may not be listed"
+_GUESSED_OUTPUTS = "These failed runs named no output, so it is taken from the earlier run with the same inputs"
+_COVERED = "These loads failed and have not succeeded since. Another job wrote the dataset, which may lack their part"
 
 
 def late(graph: Graph, now: int, at: int | None = None, processor: ProcessorHealth | None = None) -> LateAnswer:
@@ -45,7 +52,7 @@ def late(graph: Graph, now: int, at: int | None = None, processor: ProcessorHeal
         return {"subject": {"at": None, "processor": processor}, "rows": [], "blind_spots": spots}
     suspects, young = _screened(graph, time)
     loads = Loads(graph, time)
-    causes = Causes(loads, suspects)
+    causes = Causes(loads, _with_likely_outputs(loads, suspects))
     behind: dict[Node, tuple[Blame, Delay | None]] = {dataset: (blame, None) for dataset, blame in causes.stale.items()}
     behind |= {delay.dataset: (blame, delay) for delay, blame in causes.delays.items() if delay.end == LATEST}
     rows = _findings(loads, behind)
@@ -55,6 +62,7 @@ def late(graph: Graph, now: int, at: int | None = None, processor: ProcessorHeal
         unjudged[reason].append(dataset)
     for kind, message in _UNJUDGED.items():
         spots += blind_spot_at(kind, message, (str(each) for each in unjudged[kind] if not unlisted.fits(each)))
+    spots += _doubtful_failures(loads)
     jobs = {Node("job", **row["job"]): row["kind"] for row in rows}
     spots += blind_spot_at("unreported_runs", _UNREPORTED, (str(job) for job in jobs if jobs[job] == "never_came"))
     reads = (blame.read.edge for blame, _ in behind.values() if blame.read and blame.read.edge.event_time is None)
@@ -97,6 +105,30 @@ def _screened(graph: Graph, time: int) -> tuple[list[Node], list[Node]]:
         else:
             young.append(dataset)
     return sorted(suspects), young
+
+
+def _with_likely_outputs(loads: Loads, suspects: list[Node]) -> list[Node]:
+    """Adds the tables of failed instances. The screen misses them, as a job's edges are those of its newest round."""
+    for dataset in suspects:
+        loads.of(dataset)
+    names = (name for failures in loads.failed_instances.values() for each in failures.values() for name in each)
+    likely = {loads.graph.resolve("dataset", *name) for name in names}
+    return sorted(likely.union(suspects)) if likely else suspects
+
+
+def _doubtful_failures(loads: Loads) -> list[BlindSpot]:
+    unlisted = loads.graph.rules.unlisted()
+    instances = [
+        (f"{job} (run {run_id})", outputs)
+        for job, failures in loads.failed_instances.items()
+        for run_id, outputs in failures.items()
+    ]
+    covered = (f"{job} writes {dataset}" for job, dataset in loads.covered_failures if not unlisted.fits(dataset))
+    return [
+        *blind_spot_at("unknown_outputs", _UNKNOWN_OUTPUTS, (run for run, outputs in instances if not outputs)),
+        *blind_spot_at("guessed_outputs", _GUESSED_OUTPUTS, (run for run, outputs in instances if outputs)),
+        *blind_spot_at("covered_failures", _COVERED, covered),
+    ]
 
 
 def _findings(loads: Loads, behind: dict[Node, tuple[Blame, Delay | None]]) -> list[RootCause]:

@@ -7,10 +7,12 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import pairwise
-from operator import attrgetter
+from itertools import groupby, islice, pairwise
+from operator import attrgetter, itemgetter
 from typing import Literal, NamedTuple
 
+from streamlineage.decisions.late.attempts import LoadAttempt, attempt_of
+from streamlineage.decisions.late.mapped import outputs_of_failures
 from streamlineage.decisions.late.pace import Deadlines, UpdatePace, batch_rhythm, mean_pause, stream_rhythm
 from streamlineage.durations import Expectation, parse_expectation
 from streamlineage.elements.parts import Node
@@ -19,30 +21,16 @@ from streamlineage.graph.descriptions import first, is_test
 from streamlineage.graph.model import Graph
 from streamlineage.readmodel.reader import DatasetWrite
 from streamlineage.readmodel.records import UseKind
-from streamlineage.records.decoded import Name, Record, name_of
-from streamlineage.records.structs import Outcome
+from streamlineage.records.decoded import Name, Record
 from streamlineage.records.times import HOUR_MICROS, LATEST, NEVER, micros
 
 LOOK_BACK = 24 * HOUR_MICROS
 """For how long after its end a delay still explains what is behind downstream."""
 _UNBROKEN_TIMELINE = 40
+_MOST_INSTANCES = 2500
+"""Enough for two rounds of the largest mapped task that Airflow allows by default."""
 _VIEWS = ("VIEW", "EPHEMERAL")
 _time = attrgetter("time")
-
-
-class LoadAttempt(NamedTuple):
-    """A run, as it stood at the time that is judged."""
-
-    time: int
-    began: int
-    job: Node
-    run_id: str
-    outcome: Outcome | None
-    error: str | None
-    inputs: list[Name]
-    outputs: set[Name]
-    parent: str | None
-    is_stream: bool
 
 
 @dataclass(eq=False, slots=True)
@@ -75,7 +63,7 @@ class Updates(NamedTuple):
     delays: list[Delay]
     """In order: the one that lasts, and those that ended within LOOK_BACK. One that only waits must last."""
     is_view: bool
-    unjudged: Literal["short_history", "never_written"] | None
+    unjudged: Literal["short_history", "never_written", "unknown_days_off"] | None
 
 
 class Loads:
@@ -86,6 +74,10 @@ class Loads:
         self._reader, self._recent = graph.reader, at - LOOK_BACK
         self._updates: dict[Node, Updates] = {}
         self._attempts: dict[int, LoadAttempt | None] = {}
+        self.failed_instances: dict[Node, dict[str, set[Name]]] = {}
+        """By job and run id, the likely outputs of the mapped tasks' failures met so far that name none."""
+        self.covered_failures: set[tuple[Node, Node]] = set()
+        """A job whose last load of a dataset failed, and that dataset, where another job has written it since."""
 
     def of(self, dataset: Node) -> Updates:
         if (found := self._updates.get(dataset)) is None:
@@ -119,6 +111,13 @@ class Loads:
         attempts = self._tried(names, writers | {each.job for each in writes[ended:]}, since)
         if not (is_wanted or expectation):
             attempts = [each for each in attempts if each.time > self._recent]
+        if last:
+            own = {write.job: write.time for write in writes[ended:]}
+            self.covered_failures.update(
+                (run.job, dataset)
+                for run in attempts
+                if run.outcome == "failed" and run.job in writers and own.get(run.job, NEVER) < run.time <= last.time
+            )
         delays = []
         earlier = None
         for before, after in pairwise([*([None] if since == NEVER else []), *writes[ended:]]):
@@ -136,6 +135,8 @@ class Loads:
         updates = Updates(writes, deadlines, list(filter(None, delays)), is_view, None)
         if expectation and not last:
             return updates._replace(unjudged="never_written")
+        if last and pace.is_spared_by_unseen_days(writes[0].time, last.time, self.at):
+            return updates._replace(unjudged="unknown_days_off")
         return updates._replace(unjudged="short_history") if last and is_wanted and not deadlines else updates
 
     def _writes(self, dataset: Node, names: Sequence[Node]) -> list[DatasetWrite]:
@@ -169,7 +170,7 @@ class Loads:
         numbers.update(number for name in spellings for _, number in reader.uses(name, UseKind.ATTEMPT, since, self.at))
         found = [
             run
-            for run in filter(None, map(self._attempt, numbers))
+            for run in map(self._with_likely_outputs, filter(None, map(self._attempt, numbers)))
             if run.outputs & spellings or (not run.outputs and run.job in writers)
             if run.outcome != "succeeded" and not self._is_retired(run.job)
         ]
@@ -177,6 +178,18 @@ class Loads:
         # A stream that has been started again may say no more for as long as it is well.
         restarts = {run.job: run.began for run in found if run.is_stream and run.outcome is None}
         return [run for run in found if run.began >= restarts.get(run.job, NEVER)]
+
+    def _with_likely_outputs(self, run: LoadAttempt) -> LoadAttempt:
+        if run.outputs or run.outcome != "failed" or not run.parent:
+            return run
+        if run.job not in self.failed_instances:
+            self.failed_instances[run.job] = outputs_of_failures(islice(self._newest_first(run.job), _MOST_INSTANCES))
+        return run._replace(outputs=self.failed_instances[run.job].get(run.run_id, set()))
+
+    def _newest_first(self, job: Node) -> Iterator[LoadAttempt]:
+        """Runs that ended together go by their ids, so that the order of arrival does not count."""
+        for _, tied in groupby(self._reader.runs_by_end(job, self.at), itemgetter(0)):
+            yield from sorted(filter(None, (self._attempt(number) for _, number in tied)), key=attrgetter("run_id"))
 
     def _between(self, attempts: Sequence[LoadAttempt], last: DatasetWrite | None, end: int) -> list[LoadAttempt]:
         lower = bisect_right(attempts, last.time, key=_time) if last else 0
@@ -217,7 +230,7 @@ class Loads:
         if number not in self._attempts:
             run = self._reader.run(number)
             is_load = run is not None and (run["job_type"] or "").upper() != "TEST"
-            self._attempts[number] = _attempt_of(run, self.at) if run and is_load else None
+            self._attempts[number] = attempt_of(run, self.at) if run and is_load else None
         return self._attempts[number]
 
     def _is_read(self, dataset: Node) -> bool:
@@ -227,24 +240,6 @@ class Loads:
 
     def _is_retired(self, job: Node) -> bool:
         return bool(first(self.graph.records(job), "retired"))
-
-
-def _attempt_of(run: Record, at: int) -> LoadAttempt:
-    began = micros(run["started_at"] or run["timeline"][0]["event_time"])
-    time = micros(run["timeline"][-1]["event_time"])
-    has_ended = time <= at
-    return LoadAttempt(
-        time if has_ended else began,
-        began,
-        Node("job", *name_of(run["job"])),
-        run["run_id"],
-        run["outcome"] if has_ended else None,
-        run["error"] or run["outcome_reason"] if has_ended else None,
-        list(map(name_of, run["inputs"])),
-        set(map(name_of, run["outputs"])),
-        run["parent"] and run["parent"]["run_id"],
-        run["streaming"],
-    )
 
 
 def _expectation(records: Sequence[Record]) -> Expectation | None:

@@ -62,6 +62,15 @@ class UpdatePace(NamedTuple):
             return Deadlines(usual.expected, usual.slack, due, "expect_every")
         return Deadlines(expected, _slack(seconds), due, "expect_every")
 
+    def is_spared_by_unseen_days(self, first: int, last: int, now: int) -> bool:
+        """Whether it would be overdue, but for days off that its updates, `first` to `last`, are too young to show."""
+        if self.expectation or not self.rhythm or last - first >= 7 * _DAY:
+            return False
+        seen = {day % 7 for day in range(first // _DAY, last // _DAY)}
+        strict = self._replace(rhythm=self.rhythm._replace(days_off=self.rhythm.days_off & seen))
+        earliest, lenient = strict.after(last), self.after(last)
+        return bool(earliest and lenient and earliest.due < now <= lenient.due)
+
 
 def batch_rhythm(times: Sequence[int], now: int, has_runs: Callable[[int, int], bool]) -> Rhythm | None:
     """The rhythm of some updates, in order. `has_runs` says whether any job's run is on record between two times.
