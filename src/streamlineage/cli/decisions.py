@@ -92,6 +92,8 @@ def impact(
         within = None if active_within is None else f"{active_within.total_seconds():.3f}s"
         asked = {"name": dataset, "namespace": namespace, "column": column, "active_within": within, "exclude": exclude}
         answer = ask_server(server, "impact", asked | {"at": at, "limit": 1000})
+        if time := answer["subject"].pop("at", None):
+            note(f"as of {time}")
     else:
         graph = open_graph(settings, files, stale_after, runs=not skip_runs, at=at)
         start = graph.find(dataset, namespace, "dataset")

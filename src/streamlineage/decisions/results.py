@@ -5,7 +5,7 @@ docstrings are the API's reference.
 """
 
 from collections.abc import Iterable
-from typing import Generic, Literal, TypeVar
+from typing import Generic, Literal, NotRequired, TypeVar
 
 from typing_extensions import TypedDict
 
@@ -35,6 +35,8 @@ class Answer(TypedDict, Generic[Subject, ResultRow]):
 
 class ImpactSubject(NodeFields):
     column: str | None
+    at: NotRequired[str]
+    """The time that a request's `at` stood for."""
 
 
 class AffectedColumn(TypedDict):

@@ -59,6 +59,14 @@ def test_a_server_gives_the_whole_answer_that_the_events_give(ask, command, word
     assert json.loads(remote.stdout) == json.loads(local.stdout)
 
 
+def test_a_server_says_what_time_a_run_stood_for(ask, command):
+    words = "impact", "hub", "--at", "fan@r", "--format", "json"
+    remote, local = ask(*words), command(*words, "--from", "-", input="\n".join(map(json.dumps, EVENTS)))
+    assert remote.stderr == f"as of {EVENTS[-1]['eventTime']}\n"
+    assert remote.stderr in local.stderr
+    assert json.loads(remote.stdout)["subject"] == json.loads(local.stdout)["subject"]
+
+
 def test_a_role_sees_its_part_and_the_check_is_audited_as_a_read(ask, served):
     told = ask(*CHECK, key="slk_analyst").stdout
     assert ("ltv" in told, "secret" in told, "Your role may hide" in told) == (True, False, True)

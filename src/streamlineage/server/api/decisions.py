@@ -11,7 +11,7 @@ from streamlineage.decisions.changed_steps import add_changes
 from streamlineage.decisions.copies import copies as find_copies
 from streamlineage.decisions.history import History
 from streamlineage.decisions.impact import impact as find_impact
-from streamlineage.decisions.past import past_gaps
+from streamlineage.decisions.past import graph_at, past_gaps, time_of
 from streamlineage.decisions.results import Answer, BlindSpot, blind_spot, blind_spot_at
 from streamlineage.decisions.trace import add_job_gaps, read_moment, traced_name
 from streamlineage.decisions.trace import trace as find_trace
@@ -22,10 +22,10 @@ from streamlineage.health.drift.selection import NO_DECLARATION, NOT_COMPARED, c
 from streamlineage.reading.naming.names import Names
 from streamlineage.records.decoded import Row
 from streamlineage.records.tags import TagFilter
-from streamlineage.records.times import now_micros
+from streamlineage.records.times import format_time, now_micros
 from streamlineage.server.api.common import Access, Exclude, Namespace, NodeName, api_router
 from streamlineage.server.api.decision_models import Copies, Drift, Impact, Trace, Unused
-from streamlineage.server.api.history import AsOf, as_of
+from streamlineage.server.api.history import AsOf
 from streamlineage.server.api.paging import Pages, Wanted, few_at_once
 from streamlineage.server.following.live_model import LiveModel
 from streamlineage.server.watching.coverage import CoverageWatch
@@ -59,12 +59,15 @@ def decisions_router(model: LiveModel, coverage: CoverageWatch) -> APIRouter:
 
         def find() -> Answer[Any, Any]:
             with access.graph() as present:
-                graph = as_of(present, at)
+                time = None if at is None else time_of(present.reader, at)
+                graph = present if time is None else graph_at(present, time)
                 start = graph.find(name, namespace, "dataset")
                 found = find_impact(
                     graph, start, column, active_within=within, activity=_activity(measured), exclude=exclude
                 )
-                found["blind_spots"] += past_gaps(graph) if at else []
+                if time is not None:
+                    found["subject"]["at"] = format_time(time)
+                    found["blind_spots"] += past_gaps(graph)
             return dated(found, measured)
 
         return pages.page(access.grants, wanted, measured, find)
