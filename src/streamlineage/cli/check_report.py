@@ -130,4 +130,6 @@ def _summary(answer: _CheckAnswer) -> str:
     kinds = Counter[str](row["kind"] for row in answer["rows"])
     for kind, noun in ("classified_flow", "new classified column"), ("cycle", "new cycle"):
         said += f" Found {counted(kinds[kind], noun)}." if kinds[kind] else ""
-    return said
+    # A pull request shows the blind spots folded away.
+    is_unread = any(spot["kind"] == "not_understood" for spot in answer["blind_spots"])
+    return said + " Part of the branch could not be read." * is_unread

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from sqlglot import exp
 
 from streamlineage.records.decoded import Name
+from streamlineage.sql.catalog import ScriptCatalog
 from streamlineage.sql.changes import WriteTracer
 from streamlineage.sql.effort import UnknownSqlError, guarded
 from streamlineage.sql.names import Parts, parts_of
@@ -19,6 +20,10 @@ from streamlineage.sql.types import cast_types, type_text
 
 _RETYPES = re.compile(r"ALTER\s+TABLE\b.*?\b(ALTER|MODIFY)\b", re.IGNORECASE | re.DOTALL)
 _DROPS_MANY = re.compile(r"DROP\s+(SCHEMA|DATABASE)\b", re.IGNORECASE)
+
+_DROPPED_NAMES = re.compile(
+    r'DROP\s+(SCHEMA|DATABASE)\s+(?:IF\s+EXISTS\s+)?([\w."`-]++(?:\s*+,\s*+[\w."`-]++)*+)(\s+CASCADE)?[\s;]*', re.I
+)
 
 
 class OutlinedColumn(NamedTuple):
@@ -54,9 +59,10 @@ class TableOutline:
 
 
 class DdlStep(NamedTuple):
-    kind: Literal["create", "alter", "rename", "swap", "drop"]
+    kind: Literal["create", "alter", "rename", "swap", "drop", "drop_schema"]
     label: JobLabel
     table: Name
+    """For a schema, the start of its tables' names."""
     other: Name | None = None
     made: TableOutline | None = None
     old_column: str | None = None
@@ -84,7 +90,8 @@ class DdlLog:
     def _note(self, statement: Statement, session: SqlSession, redefined: list[Name]) -> None:
         tree, text, label = statement.tree, statement.idle_text or "", session.label
         if _DROPS_MANY.match(text):
-            raise UnknownSqlError("the tables of a schema or database that is dropped are not followed")
+            self.steps += [DdlStep("drop_schema", label, each) for each in _dropped_schemas(text, session.catalog)]
+            return
         if _RETYPES.match(text):
             tree = parse_text(text, session.catalog.language)
         if isinstance(tree, exp.Command):
@@ -134,6 +141,24 @@ class DdlLog:
                 column(former.name, action.this.name, action.this.kind)
 
 
+def _dropped_schemas(text: str, catalog: ScriptCatalog) -> list[Name]:
+    """How the names start of the tables that go. Most engines need CASCADE to drop a schema that has any."""
+    language, found = catalog.language, _DROPPED_NAMES.fullmatch(text)
+    is_schema = found and (found[1].upper() == "SCHEMA" or not language.has_catalogs)
+    if not (found and is_schema and (found[3] or language.is_a("mysql", "snowflake", "clickhouse"))):
+        raise UnknownSqlError("the tables of this schema or database that is dropped are not followed")
+    starts = []
+    for name in found[2].split(","):
+        *above, schema = (language.fold(part.strip('"`'), quoted='"' in part) for part in name.strip().split("."))
+        namespace, table = catalog.full_name(Parts(".".join(above) or None, schema, "_"))
+        starts.append((namespace, table[:-1]))
+    return starts
+
+
+def is_in_schema(table: Name, start: Name) -> bool:
+    return table[0] == start[0] and table[1].startswith(start[1])
+
+
 def _made(tree: exp.Expr, table: Name, session: SqlSession) -> TableOutline:
     language, known = session.catalog.language, session.catalog.own.get(table)
     query = tree.expression if isinstance(tree, exp.Create) else tree
@@ -157,6 +182,10 @@ def outlines(logs: Iterable[DdlLog]) -> dict[Name, TableOutline]:
         scratch: set[Name] = set()
         for step in log.steps:
             table, other = step.table, step.other
+            if step.kind == "drop_schema":
+                # Those that the scripts do not define are known only to the graph.
+                tables = {name: each for name, each in tables.items() if each.is_gone or not is_in_schema(name, table)}
+                continue
             outline = tables.pop(table, None) or TableOutline(passed_on=[table])
             outline.altered_by.add(step.label)
             if step.made:

@@ -8,7 +8,7 @@ import pytest
 
 from streamlineage.cli.check_report import MOST_CHARACTERS
 from tests.decisions.check.checking import NOW, Checked, copier
-from tests.support.events import dataset, dataset_event, fail
+from tests.support.events import complete, dataset, dataset_event, described, fail
 
 DB = "postgres://db:5432"
 NAMING = ["--namespace", DB, "--dialect", "postgres", "--database", "dw"]
@@ -159,16 +159,33 @@ def test_an_excluded_dependant_is_named_and_fails_nothing(warehouse):
     assert (checked.status, checked.spots["unlisted"]) == (0, ["s3://lake/board_out", "sched/board"])
 
 
+def test_a_dropped_schema_takes_its_tables_with_it(warehouse):
+    moved = described("dw.kept.moved", DB, renamed_from="dw.public.moved")
+    warehouse.others += [copier("old", "dw.public.moved", DB), complete("m", "2026-03-04T04:30:00Z", outputs=[moved])]
+    checked = warehouse.migrate('alter table orders add x int; DROP SCHEMA IF EXISTS "public", pubic CASCADE;')
+    assert (checked.status, checked.spots["unknown_names"]) == (3, [f"{DB}/dw.pubic"])
+    assert checked.changes.keys() == {"removed_table orders", "removed_table daily", "removed_table wide"}
+    assert checked.changes["removed_table orders"] >= LTV
+    remade = warehouse.migrate(
+        "create table kept.daily as select * from daily; drop schema dw.public cascade;" + FILES["orders.sql"]
+    )
+    assert remade.changes.keys() == {"removed_table daily", "removed_table wide"}
+    assert not [name for name in remade.changes["removed_table daily"] if name.endswith("!")]
+    for sql in "drop schema public", "drop database dw":
+        assert "not_understood" in warehouse.migrate(sql).spots
+
+
 def test_sql_that_is_not_understood_fails_only_the_strict_gate(warehouse):
     assert [warehouse.migrate("call tidy();", "--fail-on", gate).status for gate in ("certain", "possible")] == [0, 3]
 
 
 def test_what_is_not_understood_is_told_and_wrong_names_are_refused(warehouse):
-    checked = warehouse.migrate("alter table orders add x int;\ndrop schema public cascade;\ncall tidy();")
+    checked = warehouse.migrate("alter table orders add x int;\nalter schema public rename to p;\ncall tidy();")
     assert [each.partition(": ")[0] for each in checked.spots["not_understood"]] == [
         "migration.sql:2",
         "migration.sql:3",
     ]
+    assert "could not be read" in warehouse.run("migration.sql", "--format", "markdown").stdout.splitlines()[2]
     assert "has none of the branch's tables" in str(warehouse.run("migration.sql", "--database", "ci").exception)
     Path("migration.sql").write_text("create table fresh (id int)")
     assert "has none" in str(warehouse.run("migration.sql", "--namespace", "postgres://other:5432").exception)

@@ -171,6 +171,8 @@ def _not_compared(branch: PlacedBranch, compared: Mapping[Node, TableComparison]
 
 def _unknown_removals(branch: PlacedBranch, compared: Mapping[Node, TableComparison]) -> Iterator[str]:
     """These break nothing, so a slip in a name would otherwise pass without a word."""
+    if branch.graph.reader.grants.is_unrestricted:
+        yield from map("/".join, branch.unknown_schemas)
     for proposed in branch.proposal.tables:
         table = branch.node(proposed.name)
         # A restricted role cannot tell a misspelt name from a hidden one.

@@ -36,6 +36,8 @@ class PlacedBranch:
         """The graph's tables that the branch does without, each with its new name if that is known."""
         self.replaced: dict[Node, ProposedJob | None] = {}
         """The graph's jobs that are the branch's own, each with what it becomes. None if it goes."""
+        self.unknown_schemas: list[Name] = []
+        """Those that the branch drops, and in which the graph has no table."""
         self._names = Names(graph.rules.spelling)
         self._nodes: dict[Name, Node] = {}
         self._schemas: dict[Name, Name] = {}
@@ -136,6 +138,7 @@ class PlacedBranch:
         for job in proposal.jobs:
             for node in meanings(graph.identity, job.name[1], job.name[0], "job", graph.rules.spelling):
                 self.replaced[node] = job
+        self._drop_schemas()
         for table in proposal.tables:
             if table.is_gone:
                 self.gone[self.node(table.name)] = table.renamed_to and self.node(table.renamed_to)
@@ -155,6 +158,18 @@ class PlacedBranch:
                 shared.add(str(output))
         message = "The branch's files no longer write these. Other jobs write them too, or ran those files"
         self.blind_spots += blind_spot_at("no_longer_written", message, shared)
+
+    def _drop_schemas(self) -> None:
+        spelled = (self._spelled((namespace, f"{start}_")) for namespace, start in self.proposal.dropped_schemas)
+        dropped, found = set(map(_schema, spelled)), set()
+        for name in self.graph.reader.nodes("dataset") if dropped else ():
+            if _schema(name) in dropped:
+                found.add(_schema(name))
+                # A table that has been renamed out of the schema stays.
+                table, record = self.graph.identity.resolve(name), self.graph.reader.description(name)
+                if table == name or not (record and record["renamed_to"]):
+                    self.gone[table] = None
+        self.unknown_schemas = sorted(dropped - found)
 
     def _deleted_scripts(self) -> set[Node]:
         """The jobs that `harvest sql` declared from files that the folders no longer have."""

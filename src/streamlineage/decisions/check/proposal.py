@@ -93,6 +93,8 @@ class Proposal(Struct, omit_defaults=True):
     tables: list[ProposedTable] = []
     jobs: list[ProposedJob] = []
     labels: list[ProposedLabel] = []
+    dropped_schemas: list[Name] = []
+    """The start of the names of each one's tables, up to the dot. Those that are not in `tables` go."""
     project: ProposedProject | None = None
     """The dbt project, if it is one. Its models that are not here have been removed."""
     folders: list[Name] = []

@@ -10,7 +10,7 @@ from streamlineage.harvest.sql.harvest import Options, trace_files
 from streamlineage.harvest.sql.scripts import Script
 from streamlineage.records.decoded import Name
 from streamlineage.sql.flows import as_lineage, doubts_in
-from streamlineage.sql.outlines import TableOutline, outlines
+from streamlineage.sql.outlines import DdlStep, TableOutline, is_in_schema, outlines
 from streamlineage.sql.scopes import ColumnReferences
 from streamlineage.sql.session import SqlSession
 
@@ -25,7 +25,9 @@ def propose_sql(paths: Sequence[str], options: Options) -> Proposal:
     unknown = [*traced.unread, *((path, "the folder has no .sql, .ddl or .hql file") for path in traced.empty_folders)]
     for script, session, ddl in traced.scripts:
         proposal.files.append(project_path(script.path))
-        proposal.jobs += _jobs(script, session, tables)
+        dropped = [step for step in ddl.steps if step.kind == "drop_schema"]
+        proposal.dropped_schemas += [step.table for step in dropped]
+        proposal.jobs += _jobs(script, session, tables, dropped)
         unknown += [*ddl.unknown, *((where, reason) for _, where, reason in session.problems)]
         unknown += [(each.where, why) for each in session.writes for why in worth_telling(doubts_in(each.columns()))]
     proposal.unknown = sorted({f"{where}: {reason}" for where, reason in unknown})
@@ -44,7 +46,9 @@ def _table(name: Name, outline: TableOutline) -> ProposedTable:
     )
 
 
-def _jobs(script: Script, session: SqlSession, tables: Mapping[Name, TableOutline]) -> Iterator[ProposedJob]:
+def _jobs(
+    script: Script, session: SqlSession, tables: Mapping[Name, TableOutline], dropped_schemas: Sequence[DdlStep]
+) -> Iterator[ProposedJob]:
     troubled = {label for label, _, _ in session.problems}
     labels = [*session.reads, *(each.label for each in session.writes), *sorted(troubled, key=str)]
     for label in dict.fromkeys(labels or [script.label]):
@@ -53,6 +57,8 @@ def _jobs(script: Script, session: SqlSession, tables: Mapping[Name, TableOutlin
         job = ProposedJob((label.namespace, label.name or script.path), inputs=sorted(inputs))
         job.is_understood = label not in troubled
         job.alters = [name for name, outline in tables.items() if label in outline.altered_by]
+        for step in dropped_schemas:
+            job.alters += [name for name in job.inputs if step.label == label and is_in_schema(name, step.table)]
         references = (session.references or {}).get(label, ColumnReferences())
         add_references(job, references, session.catalog.columns)
         for write in writes:
