@@ -61,6 +61,18 @@ def test_diff_around_a_dataset_has_its_writers_new_source_whatever_the_order_in_
     assert brief(served.get("diff", since=at(2)).json()["items"]) == brief(ask("diff", "--since", at(2))["rows"])
 
 
+def test_diff_gives_a_drop_its_own_cause_and_doubts_a_period_to_come(ask):
+    events = [
+        complete("made", 0, outputs=["t"]),
+        complete("renamed", 1, job="migrate", outputs=[described("u", renamed_from="t")]),
+        complete("dropped", 2, job="migrate", outputs=[described("u", operation="DROP")]),
+    ]
+    found, ahead = (ask("diff", "--since", since, events=events) for since in ("made", "2199-01-01"))
+    causes = {row["dataset"]["name"]: row["cause"]["run_id"] for row in found["rows"] if row["kind"] == "lifecycle"}
+    assert causes == {"t": "renamed", "u": "dropped"}
+    assert ["future" in [spot["kind"] for spot in each["blind_spots"]] for each in (found, ahead)] == [False, True]
+
+
 def test_history_lists_each_change_in_order(ask, served):
     rows = brief(ask("history", "old")["rows"])
     assert rows == [(at(1), "read", "added", "old", ""), (at(5), "read", "removed", "old", "")]

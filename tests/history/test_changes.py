@@ -68,8 +68,8 @@ def test_each_kind_of_change_is_put_in_words_with_the_kind_of_its_cause():
         ("read", "added", "b", "declared (sql)", "declaration", "sql"),
         ("schema", "updated", "t", "-name, +mail", "declaration", "manual"),
         ("owners", "updated", "t", "-ann, +bob", "declaration", "manual"),
-        ("lifecycle", "added", "u", "dropped, renamed from t", "run", None),
         ("lifecycle", "added", "t", "renamed to u", "run", None),
+        ("lifecycle", "added", "u", "dropped, renamed from t", "declaration", None),
     ]
     assert history(worker.graph(), worker.graph().find("move"))["rows"][-1]["cause"]["kind"] == "retirement"
 

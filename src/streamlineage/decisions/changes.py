@@ -14,7 +14,7 @@ from streamlineage.graph.lookup import AmbiguousNameError, UnknownNameError
 from streamlineage.graph.model import Graph
 from streamlineage.records.changes import EXPIRY, READ, WRITE, Aspect, action_of
 from streamlineage.records.decoded import Row, name_of
-from streamlineage.records.times import LATEST, NEVER, format_time
+from streamlineage.records.times import LATEST, NEVER, format_time, now_micros
 
 _ENDS: tuple[NodeType, ...] = ("job", "dataset")
 
@@ -57,9 +57,16 @@ def net(changes: Iterable[Row]) -> list[Row]:
         before, after, is_cut = chain[0]["before"], chain[-1]["after"], chain[0]["is_cut"] or chain[-1]["is_cut"]
         if _lasting(before) != _lasting(after) or (is_cut and before):
             action = action_of(before, after)
-            decisive = next((each for each in chain[::-1] if action_of(each["before"], each["after"]) == action), None)
+            decisive = next((each for each in chain[::-1] if _decides(each, action)), None)
             rows.append((decisive or chain[-1]) | {"before": before, "after": after, "is_cut": is_cut})
     return sorted(rows, key=itemgetter("time", "offset"))
+
+
+def _decides(change: Row, action: str) -> bool:
+    """A drop or a rename is an event of its own, whether or not it was the dataset's first."""
+    if change["kind"] == "lifecycle":
+        return _lasting(change["before"]) != _lasting(change["after"])
+    return action_of(change["before"], change["after"]) == action
 
 
 def _lasting(state: Row | None) -> object:
@@ -134,7 +141,10 @@ def _answer(graph: Graph, rows: list[Row], node: Node | None, since: int, until:
         since=None if since == NEVER else format_time(since),
         until=None if until == LATEST else format_time(until),
     )
-    return {"subject": subject, "rows": rows, "blind_spots": _doubts(rows) + history_gaps(graph)}
+    spots = _doubts(rows) + history_gaps(graph)
+    if since > now_micros():
+        spots += blind_spot("future", f"The period starts at {format_time(since)[:19]}Z, which is still to come")
+    return {"subject": subject, "rows": rows, "blind_spots": spots}
 
 
 def _doubts(rows: Sequence[Row]) -> list[BlindSpot]:
