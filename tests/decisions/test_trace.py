@@ -193,3 +193,46 @@ def test_another_jobs_rows_may_outlast_a_write_that_does_not_replace_them(second
     expected = [f"{WAREHOUSE}/a ({SCHEDULER}/eu, {SCHEDULER}/us)"] if doubted else None
     assert doubts(traced(events, "b")).get("other_writers") == expected
     assert doubts(traced(events, "a", run_id="eu1", forward=True)).get("other_writers") == expected
+
+
+def paired(run_id, began, **feeds):
+    """A run whose `lineage` facet gives each output's inputs, which are named by one letter each."""
+
+    def entry(name, **more):
+        return {"namespace": WAREHOUSE, "name": name, "type": "DATASET", **more}
+
+    entries = [entry(output, inputs=[entry(name) for name in inputs]) for output, inputs in feeds.items()]
+    inputs = sorted(set("".join(feeds.values())))
+    return ran(run_id, began, began + 1, inputs, list(feeds), job_facets={"lineage": {"entries": entries}})
+
+
+def test_pairs_choose_the_inputs_and_the_outputs_that_are_followed():
+    events = [*paired("bulk1", 0, x="a", y="b", z=""), *ran("mail1", 5, 6, ["x"]), *ran("post1", 5, 6, ["y"])]
+    assert steps(back := traced(events, "x")) == [(0, "x", "bulk1"), (1, "a", None)]
+    assert "unpaired" not in doubts(back)
+    assert steps(traced(events, "b", forward=True)) == [(0, "b", None), (1, "b", "bulk1"), (2, "y", "post1")]
+    assert steps(unfed := traced(events, "z")) == [(0, "z", "bulk1")]
+    assert doubts(unfed)["no_inputs"] == [f"{SCHEDULER}/bulk bulk1"]
+
+
+def test_a_run_is_followed_again_only_for_other_inputs():
+    answer = traced([*paired("bulk1", 0, x="a", y="b", z="b"), *ran("sum1", 5, 6, ["x", "y", "z"], ["all"])], "all")
+    assert [row["name"] for row in answer["rows"]] == ["all", "x", "a", "y", "b", "z"]
+    assert [row["name"] for row in answer["rows"] if row["repeated"]] == ["z"]
+
+
+def test_a_chain_of_statements_in_one_run_is_followed_to_its_ends():
+    events = [*paired("bulk1", 0, t="a", x="t", y="b"), *ran("mail1", 5, 6, ["x"]), *ran("post1", 5, 6, ["y"])]
+    assert [row["name"] for row in traced(events, "x")["rows"]] == ["x", "a", "t"]
+    assert steps(traced(events, "a", forward=True)) == [(0, "a", None), (1, "a", "bulk1"), (2, "x", "mail1")]
+
+
+def test_todays_pairs_are_not_taken_for_an_earlier_runs():
+    answer = traced([*paired("bulk1", 0, x="a", y="b"), *paired("bulk2", 10, x="b", y="a")], "x", run_id="bulk1")
+    assert steps(answer) == [(0, "x", "bulk1"), (1, "a", None), (1, "b", None)]
+    assert doubts(answer)["unpaired"] == [f"{SCHEDULER}/bulk bulk1"]
+
+
+def test_an_input_that_the_job_no_longer_reads_is_still_followed():
+    answer = traced([*paired("bulk1", 0, x="a", y="b"), *ran("bulk2", 10, 11, ["b"])], "x")
+    assert steps(answer) == [(0, "x", "bulk1"), (1, "a", None)]

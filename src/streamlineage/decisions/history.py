@@ -80,6 +80,10 @@ class History:
         self._renames: dict[Name, list[PastRun]] = {}
 
     @property
+    def reader(self) -> Reader:
+        return self._reader
+
+    @property
     def earliest(self) -> str | None:
         """When the oldest retained run began. For a role that sees few runs, this takes a pass over them."""
         return None if (time := self._reader.first_run_time()) is None else format_time(time)

@@ -1,6 +1,7 @@
 """Where did this number come from? The runs behind a dataset at one time, or those that consumed it.
 
-The walk is breadth first, so each run is opened once, at its least depth. The rows then come in the order of a tree.
+The walk is breadth first, so each run is opened once, at its least depth, or once for each of its parts if pairs divide
+it. The rows then come in the order of a tree.
 """
 
 from collections import defaultdict, deque
@@ -20,6 +21,7 @@ from streamlineage.decisions.results import (
     blind_spot,
     blind_spot_at,
 )
+from streamlineage.decisions.run_pairs import Followed, RunPairs
 from streamlineage.durations import parse_duration
 from streamlineage.elements.parts import Node
 from streamlineage.errors import StreamlineageError
@@ -35,7 +37,8 @@ _REPLACING = ("OVERWRITE", "CREATE", "TRUNCATE", "RENAME")
 _BLIND_SPOTS = {
     "no_writer": "No retained run wrote these by then, so they are sources, or their writers are silent or forgotten",
     "no_reader": "No retained run read these from that write, but people and tools that never report may have",
-    "no_inputs": "These runs named no input, so the trace stops there",
+    "no_inputs": "These runs named no input for what they wrote, so the trace stops there",
+    "unpaired": "Which input fed which output is no longer known for these runs, so some steps may be unrelated",
     "no_start": "These runs sent no START, so the time of their reads is a guess",
     "overlap": "These were written again while their reader ran, and it may have seen either write",
     "other_writers": "Several jobs write these in turn, and the rows of one may outlast the next one's write",
@@ -135,6 +138,7 @@ class _Walk:
     def __init__(self, history: History, since: str) -> None:
         self.doubts: defaultdict[str, set[str]] = defaultdict(set)
         self._history = history
+        self._pairs = RunPairs(history.reader, history.identity)
         self._since = since
 
     def open(self, roots: list[_TreeNode], forward: bool, depth: int | None) -> None:
@@ -143,19 +147,30 @@ class _Walk:
             step = pending.popleft()
             if step.relation == "attempted" and step is not roots[0]:
                 continue
-            if step.run and step.run.key in opened:
-                step.repeated = True
-                continue
+            uses, may_be_unrelated = self._followed(step, forward)
             if step.run:
-                opened.add(step.run.key)
+                part = step.run.key, frozenset(self._history.identity(use.dataset) for use in uses)
+                if part in opened:
+                    step.repeated = True
+                    continue
+                opened.add(part)
             if step.depth == depth:
-                if step.run and (step.run.outputs if forward else step.run.inputs):
+                if step.run and uses:
                     self.doubts["depth"].add(_label(step.run))
                 continue
-            step.children = list(self._consumers(step) if forward else self._sources(step))
+            if step.run and may_be_unrelated:
+                self.doubts["unpaired"].add(_label(step.run))
+            step.children = list(self._consumers(step, uses) if forward else self._sources(step, uses))
             for child in step.children:
                 child.depth = step.depth + 1
             pending += step.children
+
+    def _followed(self, step: _TreeNode, forward: bool) -> Followed:
+        if not forward:
+            return self._pairs.inputs_behind(step.run, step.use.dataset) if step.run else Followed(())
+        if step.run and step.relation == "read":
+            return self._pairs.outputs_from(step.run, step.use.dataset)
+        return Followed((step.use,))
 
     def writers(self, use: Use, writer: PastRun | None, time: str, matched_by: MatchedBy) -> list[_TreeNode]:
         """The write, and then the runs that failed to replace it."""
@@ -170,25 +185,25 @@ class _Walk:
             *(_TreeNode(Use(use.dataset), run, time, "attempted") for run in failures[:_MOST_FAILURES]),
         ]
 
-    def _sources(self, step: _TreeNode) -> Iterator[_TreeNode]:
+    def _sources(self, step: _TreeNode, inputs: tuple[Use, ...]) -> Iterator[_TreeNode]:
         if not (run := step.run):
             return
-        if not run.inputs:
+        if not inputs:
             self.doubts["no_inputs"].add(_label(run))
         time = run.began
         if run.streaming:
             time = step.time if run.state == "RUNNING" else min(step.time, run.ended)
-        for use in run.inputs:
+        for use in inputs:
             writer, matched_by = self._history.source_of(run, use, time)
             if writer and matched_by == "time":
                 self._doubt_the_time(run, use)
             yield from (found for found in self.writers(use, writer, time, matched_by) if found.run is not run)
 
-    def _consumers(self, step: _TreeNode) -> Iterator[_TreeNode]:
+    def _consumers(self, step: _TreeNode, outputs: tuple[Use, ...]) -> Iterator[_TreeNode]:
         history, run = self._history, step.run
         if step.relation == "attempted" or (run and not run.available):
             return
-        for output in run.outputs if run and step.relation == "read" else [step.use]:
+        for output in outputs:
             found = [
                 _TreeNode(use, reader, reader.began, "read", matched_by)
                 for reader, use, matched_by in history.consumers(run, output.dataset)
