@@ -4,11 +4,14 @@ import logging
 import time
 from contextlib import closing
 
+import pytest
 from click.testing import CliRunner
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewTopic
 
 from streamlineage.cli.main import streamlineage
+from streamlineage.errors import KafkaUnavailableError
+from streamlineage.harvest.kafka import survey
 from streamlineage.kafka.follow import Follower
 from streamlineage.kafka.publish import Publisher
 from tests.harvest.kafka.services import answering
@@ -74,3 +77,20 @@ def test_rounds_follow_the_cluster_and_keep_its_secrets(cluster, monkeypatch):
         routes["/connectors"] = 401
         harvest(status=1)
         assert reads() == {"billing": True, "live": False, "load": True}
+
+
+def test_a_crash_of_the_client_costs_a_try_and_not_the_harvest(cluster, monkeypatch, tmp_path):
+    topic = group = f"of-{cluster.prefix}"
+    cluster.admin.create_topics([NewTopic(topic, 1, 1)])[topic].result()
+    with closing(cluster.reader(group_id=group)) as consumer:
+        cluster.ask("commit", lambda: consumer.commit(offsets=[TopicPartition(topic, 0, 0)], asynchronous=False))
+    crash, tried = "import os; os.kill(os.getpid(), 9)", repr(str(tmp_path / "tried"))
+
+    once = f"import os\nif not os.path.exists({tried}): os.mkdir({tried}); {crash}\n{survey._DESCRIBER}"
+    monkeypatch.setattr(survey, "_DESCRIBER", once)
+    assert [each.offsets for each in survey.survey(cluster, group.__eq__, 0).groups] == [{topic: {0: 0}}]
+    assert (tmp_path / "tried").exists()
+
+    monkeypatch.setattr(survey, "_DESCRIBER", crash)
+    with pytest.raises(KafkaUnavailableError, match="crashed 3 times"):
+        survey.survey(cluster, group.__eq__, 0)

@@ -1,5 +1,9 @@
 """Asks Kafka for its topics and consumer groups. It reads no record, so Describe is the only right that it needs."""
 
+import os
+import pickle
+import subprocess
+import sys
 from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from contextlib import suppress
@@ -10,10 +14,13 @@ from typing import Any, NamedTuple
 from confluent_kafka import ConsumerGroupState, ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
+from streamlineage.errors import KafkaUnavailableError, StreamlineageError
 from streamlineage.kafka.cluster import REQUEST_SECONDS, Cluster
 from streamlineage.kafka.offsets import KafkaPartition
 
 _GROUPS_AT_ONCE = 100
+_TRIES = 3
+_DESCRIBER = f"from {__name__} import _describe_for_parent; _describe_for_parent()"
 
 
 @dataclass
@@ -40,10 +47,7 @@ def survey(cluster: Cluster, is_wanted: Callable[[str], bool], idle_since: int) 
     """Returns the topics and the wanted groups. It raises if a part is missing, which would look like a removal."""
     cluster.partition_counts()
     ids = sorted(filter(is_wanted, cluster.ask("list the consumer groups", partial(_group_ids, cluster))))
-    groups: list[ConsumerGroup] = []
-    for start in range(0, len(ids), _GROUPS_AT_ONCE):
-        some = ids[start : start + _GROUPS_AT_ONCE]
-        groups += cluster.ask("describe the consumer groups", partial(_describe, cluster, some))
+    groups = _describe_apart(cluster, ids) if ids else []
     found = cluster.ask("list the topics", lambda: cluster.admin.list_topics(timeout=REQUEST_SECONDS))
     topics = set(found.topics)
     _find_abandoned(cluster, [group for group in groups if not group.has_members], topics, idle_since // 1000)
@@ -56,6 +60,45 @@ def _group_ids(cluster: Cluster) -> set[str]:
     for error in listing.errors or ():
         raise KafkaException(error)
     return {group.group_id for group in listing.valid}
+
+
+def _describe_apart(cluster: Cluster, ids: list[str]) -> list[ConsumerGroup]:
+    """Describes the groups in a process of its own, as librdkafka 2.12 can crash when their coordinator moves.
+
+    A consumer's `committed` is safe, but takes a client for each group, and must name every partition of the cluster.
+    """
+    command = [sys.executable, "-P", "-c", _DESCRIBER]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    # The settings may hold passwords, so they go through the pipe.
+    task = pickle.dumps((cluster.brokers, cluster.prefix, dict(cluster.settings), ids))
+    for _ in range(_TRIES):
+        # In a process group of its own, it does not get the harvest's Ctrl-C.
+        done = subprocess.run(
+            command, input=task, stdout=subprocess.PIPE, env=environment, process_group=0, check=False
+        )
+        if done.returncode == 0:
+            answer: list[ConsumerGroup] | StreamlineageError = pickle.loads(done.stdout)
+            if isinstance(answer, StreamlineageError):
+                raise answer
+            return answer
+    raise KafkaUnavailableError(
+        f"could not describe the consumer groups at {cluster.brokers}: the Kafka client crashed {_TRIES} times "
+        f"(status {done.returncode}), as it may while brokers restart; try again"
+    )
+
+
+def _describe_for_parent() -> None:
+    brokers, prefix, settings, ids = pickle.load(sys.stdin.buffer)
+    cluster, groups = Cluster(brokers, prefix, settings), list[ConsumerGroup]()
+    try:
+        cluster.partition_counts()
+        for start in range(0, len(ids), _GROUPS_AT_ONCE):
+            some = ids[start : start + _GROUPS_AT_ONCE]
+            groups += cluster.ask("describe the consumer groups", partial(_describe, cluster, some))
+    except StreamlineageError as failure:
+        pickle.dump(failure, sys.stdout.buffer)
+    else:
+        pickle.dump(groups, sys.stdout.buffer)
 
 
 def _describe(cluster: Cluster, ids: list[str]) -> list[ConsumerGroup]:
