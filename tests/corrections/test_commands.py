@@ -97,7 +97,9 @@ def test_a_forgotten_dataset_takes_its_edges_and_columns_and_a_later_event_bring
         ]
     )
     before = live.graph.graph()
-    assert "erases nothing" in live.run("forget", "db://wh/oops").stderr
+    said = live.run("forget", "db://wh/oops").stderr
+    assert "erases nothing from history" in said
+    assert ".changes (history)" in said
     live.run("void", "moved", "--run", "new")
     assert live.edges() == {"load a", "load b"}
     assert b"oops" not in orjson.dumps([list(live.graph.records(topic).values()) for topic in ("datasets", "columns")])

@@ -166,7 +166,7 @@ def void(
 def forget(correction: Correction, given: str, namespace: str | None) -> None:
     """Remove a dataset that should never have been there, with its edges and columns.
 
-    A later event that names it brings it back. Nothing is erased from the input, from runs' records or from backups.
+    A later event that names it brings it back. Nothing is erased from history, the input, runs' records or backups.
     """
     author, records = correction.author, correction.records
     if author.undo:
@@ -186,7 +186,12 @@ def forget(correction: Correction, given: str, namespace: str | None) -> None:
     if correction.publish(events, "forget", what, asks=False):
         note(f"published for {what}; the graph changes once a worker has processed it")
     if not author.undo:
-        note("this erases nothing from the input topic, runs' records, backups or what subscribers have read")
+        topic = correction.settings.cluster.topic
+        note("this erases nothing from history, the input topic, runs' records, backups or what subscribers have read")
+        note(
+            f"{topic('changes')} (history), {topic('events')} and {topic('runs')} keep the name until their records "
+            "expire; docs/operate/correcting.md says how to be rid of it sooner"
+        )
 
 
 def _as_typed(given: str, namespace: str | None, forgotten: set[Name], author: Corrector) -> set[Name]:
