@@ -149,6 +149,16 @@ class TestSiblings:
 
         assert graph.observed("write") == {"b": "r2", "c": "r3"}
 
+    def test_a_failed_sibling_does_not_keep_its_edge_from_an_earlier_parent(self):
+        graph = fold(
+            complete("r1", 1, outputs=["a"], parent="p1"),
+            complete("r2", 2, outputs=["b"], parent="p1"),
+            complete("r3", 3, outputs=["a"], parent="p2"),
+            fail("r4", 4, outputs=["b"], parent="p2"),
+        )
+
+        assert graph.observed("write") == {"a": "r3"}
+
     def test_each_side_has_its_own_siblings(self):
         graph = fold(
             complete("r1", 1, inputs=["a"], outputs=["x"], parent="p1"),

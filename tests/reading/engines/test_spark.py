@@ -82,6 +82,13 @@ def test_the_error_is_kept_without_the_query(message, error):
     assert graph.records("edges") == {}
 
 
+@pytest.mark.parametrize(("rows", "outcome"), [({"rows": 0}, "succeeded"), ({}, "failed")])
+def test_an_empty_adaptive_write_is_in_doubt_only_without_statistics_and_says_so(rows, outcome):
+    [run] = runs(fold(query("COMPLETE", "r", 1, "etl.adaptive_spark_plan.b", ["a"], [dataset("b") | rows])))
+    assert run["outcome"] == outcome
+    assert ("or had no rows" in (run["outcome_reason"] or "")) == (outcome == "failed")
+
+
 def test_a_stage_that_a_new_plan_cancels_is_no_failure():
     sides, message = ("etl.write.b", ["a"], ["b"]), "Job 3 cancelled Adaptive query execution has replanned the query"
     graph = fold(query("FAIL", "r", 1, *sides, **thrown(message)), query("COMPLETE", "r", 2, *sides))
