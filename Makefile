@@ -11,7 +11,7 @@ COMPOSE ?= docker compose
 BIOME := @biomejs/biome@2.6.12
 
 .DEFAULT_GOAL := help
-.PHONY: help demo quick test e2e e2e-dbt e2e-spark e2e-airflow e2e-debezium e2e-kafka e2e-flink e2e-keycloak test-airflow bench chaos fuzz lint reference schemas vendor screenshot check-deploy
+.PHONY: help demo quick test test-long bytecode e2e e2e-dbt e2e-spark e2e-airflow e2e-debezium e2e-kafka e2e-flink e2e-keycloak test-airflow bench chaos fuzz lint reference schemas vendor screenshot check-deploy
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-14s%s\n", $$1, $$2 }' Makefile
@@ -19,11 +19,18 @@ help: ## List these targets
 demo: $(VENV)/.installed ## Run the processor on sample events, with a local Kafka
 	$(BIN)/streamlineage demo
 
-quick: $(VENV)/.installed-dev ## Run the tests that need no Kafka, browser or other server, in about a minute
+quick: bytecode ## Run the tests that need no Kafka, browser or other server, in about a minute
 	$(BIN)/pytest -n 2 --dist worksteal --quick
 
-test: $(VENV)/.installed-dev ## Run the tests, on real Kafka
-	$(BIN)/pytest -n 3 --dist worksteal
+test: bytecode ## Run the tests, on real Kafka
+	$(BIN)/pytest -n 3 --dist worksteal -m 'not long'
+
+test-long: bytecode ## Run the long fault and outage tests, and the costliest property tests at full size
+	FULL_SIZE=1 $(BIN)/pytest -n 3 --dist worksteal -m 'long or sized'
+
+# Where PYTHONDONTWRITEBYTECODE is set, each of the hundreds of processes that tests start would compile the source again.
+bytecode: $(VENV)/.installed-dev
+	@$(BIN)/python -m compileall -q src
 
 e2e: $(ENGINES:%=e2e-%) ## Run real engines, which it installs, and check their graph; ENGINES=dbt runs one
 

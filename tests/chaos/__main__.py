@@ -25,7 +25,7 @@ def _names(context, parameter, text):
 @click.option("--seed", default=1, show_default=True, help="Decides the events, the order, the victims and the delays.")
 @click.option("--faults", metavar="A,B", callback=_names, help=f"Only these, in this order: {', '.join(FAULTS)}.")
 @click.option("--load", type=click.Choice(LOADS), help="Only at 50 events a second, or only under a backlog.")
-@click.option("--short", is_flag=True, help="A few faults, with short timeouts, as in `make test`.")
+@click.option("--short", is_flag=True, help="A few faults, with short timeouts, as in `make test-long`.")
 def main(seed, faults, load, short):
     """Publish a stream to real workers and brokers, inject faults, and compare the topics with a replay."""
     directory, began = Path(tempfile.mkdtemp(prefix="streamlineage-chaos-")), time.monotonic()

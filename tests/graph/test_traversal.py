@@ -11,6 +11,7 @@ from streamlineage.settings import Settings
 from tests.graph.building import depths, dropped, graph_from, graph_of, names, ran, records_of, renamed
 from tests.graph.naive import Naive
 from tests.support.events import WAREHOUSE, dataset, described, encode, input_field, job_event, transformation
+from tests.support.sizes import sized
 
 COPIES = [ran("copy", time, [name], [f"{name} copy"], parent="dag") for time, name in enumerate("abc")]
 
@@ -58,19 +59,22 @@ def test_results_keep_their_order_as_a_node_gains_and_loses_edges():
         graph.apply(topic, key, None)
 
 
+@pytest.mark.sized
 @pytest.mark.slow
-def test_a_chain_100_000_deep():
+def test_a_chain_far_deeper_than_the_stack():
+    depth = sized(10_000, full=100_000)
+    last = f"d{depth // 2}"
     graph, record = Graph(), {"observed": None, "declared": [{"method": "sql", "event_time": "2026-01-05T10:00:00Z"}]}
-    for number in range(50_000):
+    for number in range(depth // 2):
         job = "job", "n", f"j{number}"
         graph.apply("edges", encode_key("dataset", "n", f"d{number}", *job), record)
         graph.apply("edges", encode_key(*job, "dataset", "n", f"d{number + 1}"), record)
-    results = graph.upstream("d50000")
-    assert (results[-1].name, results[-1].depth) == ("d0", 100_000)
-    assert len(graph.path("d0", "d50000")) == 100_000
-    lines = list(render.tree((graph.find("d50000"), None), results))
-    assert len(lines) == 100_001
-    assert lines[-1].endswith("depth 100000)")
+    results = graph.upstream(last)
+    assert (results[-1].name, results[-1].depth) == ("d0", depth)
+    assert len(graph.path("d0", last)) == depth
+    lines = list(render.tree((graph.find(last), None), results))
+    assert len(lines) == depth + 1
+    assert lines[-1].endswith(f"depth {depth})")
     assert len(lines[-1]) < 250
 
 

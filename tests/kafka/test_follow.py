@@ -148,6 +148,7 @@ def test_an_unreachable_kafka_is_named():
 
 
 @pytest.mark.server
+@pytest.mark.long
 def test_an_outage_is_an_error_before_catching_up_and_only_a_pause_after(tmp_path, monkeypatch):
     monkeypatch.setattr(follow, "OPEN_TRANSACTION_SECONDS", 0.5)
     monkeypatch.setattr(follow, "SILENCE_SECONDS", 1)

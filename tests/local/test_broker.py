@@ -70,6 +70,7 @@ def test_a_bad_setting_points_at_the_log_that_names_it(tmp_path):
     assert "num.io.threads" in broker.log_path.read_text()
 
 
+@pytest.mark.long
 def test_a_death_is_reported_and_a_restart_keeps_the_data(tmp_path):
     with LocalBroker(tmp_path) as broker:
         write_note(broker.address, b"kept")

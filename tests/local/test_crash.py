@@ -15,6 +15,7 @@ _EARLY_SWEEP = {
 }
 
 
+@pytest.mark.long
 def test_a_transaction_that_was_open_at_a_crash_is_ended(tmp_path):
     """Kafka with KAFKA-20734 leaves it open for ever, so this holds KAFKA_VERSION to a release without that fault."""
     with LocalBroker(tmp_path, properties=_EARLY_SWEEP) as broker:

@@ -104,6 +104,7 @@ def test_two_spellings_are_joined_under_a_stream_with_the_input_gone_and_no_need
     assert "so the graph's own are used" in late.log
 
 
+@pytest.mark.long
 def test_an_interrupted_switch_leaves_the_old_graph_and_running_it_again_finishes(lineage, monkeypatch):
     events = [*EVENTS, complete("r1", job="other", inputs=[dataset("b", OTHER_HOST)])]
     worker = lineage.worker(*ONE_PARTITION, *LEAVES_SOON).ready()
@@ -177,7 +178,7 @@ def test_a_rebuild_keeps_the_graphs_format_unless_it_is_given_another(lineage):
     assert formats() == {"json"}
 
 
-@pytest.mark.parametrize("expires", [False, True])
+@pytest.mark.parametrize("expires", [False, pytest.param(True, marks=pytest.mark.long)])
 @pytest.mark.parametrize("taken_back", ["void", "forget", "deny", "retire"])
 def test_what_was_taken_back_stays_so_when_the_rule_that_gave_its_name_changes(lineage, taken_back, expires):
     def rules(prefix):

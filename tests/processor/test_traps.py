@@ -46,6 +46,7 @@ def forget_group(lineage):
     lineage.cluster.admin.delete_consumer_groups([lineage.cluster.group])[lineage.cluster.group].result()
 
 
+@pytest.mark.long
 def test_a_restore_waits_for_an_open_transaction_that_hides_committed_state(lineage):
     worker = lineage.worker(*ONE_PARTITION).ready()
     lineage.process(RUNS[:1])
@@ -59,6 +60,7 @@ def test_a_restore_waits_for_an_open_transaction_that_hides_committed_state(line
     assert lineage.graph() == replayed(RUNS[:3])
 
 
+@pytest.mark.long
 def test_a_transaction_that_stays_open_is_named_in_the_log(lineage):
     prepare_layout(lineage.settings)
     with open_transaction(lineage, changelog(lineage)):
@@ -68,6 +70,7 @@ def test_a_transaction_that_stays_open_is_named_in_the_log(lineage):
     worker.ready()
 
 
+@pytest.mark.long
 def test_lost_group_offsets_and_an_empty_directory_do_not_cost_the_state(lineage):
     worker = lineage.worker(*ONE_PARTITION, *LEAVES_SOON, program=THROUGH_KAFKA).ready()
     lineage.process(RUNS[:2])
@@ -90,6 +93,7 @@ def test_lost_group_offsets_and_an_empty_directory_do_not_cost_the_state(lineage
     assert not input_losses(read_meta(lineage.cluster))
 
 
+@pytest.mark.long
 def test_a_rewound_internal_topic_brings_no_old_edge_back(lineage):
     cluster = lineage.cluster
     worker = lineage.worker(*ONE_PARTITION, *LEAVES_SOON, program=THROUGH_KAFKA).ready()
@@ -123,6 +127,7 @@ def test_input_deleted_under_a_stalled_worker_is_loud_and_the_graph_is_kept(line
     assert json.loads(lineage.command("status", "--format", "json").stdout)["input_records_lost"] == 2
 
 
+@pytest.mark.long
 def test_an_outage_that_outlasts_both_the_groups_offsets_and_the_input_is_loud(lineage):
     worker = lineage.worker(*ONE_PARTITION, *LEAVES_SOON).ready()
     lineage.process(RUNS[:1])
@@ -138,6 +143,7 @@ def test_an_outage_that_outlasts_both_the_groups_offsets_and_the_input_is_loud(l
     assert [loss["records"] for loss in input_losses(read_meta(lineage.cluster))] == [2]
 
 
+@pytest.mark.long
 def test_a_directory_that_missed_compacted_tombstones_is_dropped(lineage):
     worker = lineage.worker(*ONE_PARTITION).ready()
     lineage.process([complete("kept"), complete("deleted")])

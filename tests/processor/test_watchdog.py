@@ -2,6 +2,8 @@ import signal
 import sys
 import time
 
+import pytest
+
 from streamlineage.processor.watchdog import Watchdog
 from tests.processor.state import ONE_PARTITION
 from tests.support.events import complete
@@ -39,6 +41,7 @@ def spring(lineage, events):
     wait_for((lineage.directory / "sprung").exists, "the worker to reach the trap")
 
 
+@pytest.mark.long
 def test_a_worker_frozen_in_a_batch_rejoins_and_works_again(lineage):
     program = trapped("os.kill(os.getpid(), signal.SIGSTOP)")
     worker = lineage.worker(*ONE_PARTITION, *SHORT_TIMEOUTS, program=program).ready()

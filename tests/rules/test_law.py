@@ -17,6 +17,7 @@ from tests.rules.histories import histories
 from tests.support.bounds import TIMELINE_EARLIEST, TIMELINE_NEWEST, shrunk_bounds
 from tests.support.events import encode
 from tests.support.records import without_observed_time
+from tests.support.sizes import sized
 
 KEEP_MINUTES = st.sampled_from([0, 0, 1, 3])
 seeded = settings(derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow])
@@ -62,22 +63,25 @@ def check_the_law(history, keep_minutes, **bounds):
     assert {topic: without_observed_time(replay.records(topic)) for topic in topics} == topics
 
 
-@settings(seeded, max_examples=300)
+@settings(seeded, max_examples=sized(60, full=300))
 @given(histories(), KEEP_MINUTES)
+@pytest.mark.sized
 def test_after_each_event_the_topics_hold_what_the_set_so_far_gives(history, keep_minutes):
     check_the_law(history, keep_minutes)
 
 
-@settings(seeded, max_examples=100)
+@settings(seeded, max_examples=sized(20, full=100))
 @given(histories(), KEEP_MINUTES)
+@pytest.mark.sized
 @pytest.mark.slow
 def test_the_law_holds_past_every_bound(history, keep_minutes):
     with shrunk_bounds():
         check_the_law(history, keep_minutes, timeline=(TIMELINE_EARLIEST, TIMELINE_NEWEST))
 
 
-@settings(seeded, max_examples=150)
+@settings(seeded, max_examples=sized(50, full=150))
 @given(histories(), KEEP_MINUTES, st.integers(2, 40))
+@pytest.mark.sized
 @pytest.mark.slow
 def test_the_law_holds_for_any_batch_size(history, keep_minutes, size):
     stages, now = Stages(Settings(keep_edges_for=f"{keep_minutes}m")), now_micros()

@@ -11,6 +11,7 @@ from tests.rules.test_law import check_the_law
 from tests.rules.test_retention import Forgetful
 from tests.support import events
 from tests.support.records import read_key, without_observed_time
+from tests.support.sizes import sized
 
 
 def routine(chance):
@@ -55,7 +56,8 @@ def reruns(monkeypatch):
     return taken
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(sized(1, full=4)))
+@pytest.mark.sized
 @pytest.mark.slow
 def test_the_law_holds_among_reruns(seed, reruns):
     chance = Random(seed)

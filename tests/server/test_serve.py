@@ -142,6 +142,7 @@ def test_runs_and_lost_input_leave_the_window(lineage):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_without_kafka_it_is_healthy_but_not_ready_and_stops_with_0(tmp_path):
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))

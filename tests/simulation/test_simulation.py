@@ -12,9 +12,10 @@ from streamlineage.processor.loop import BatchLoop
 from streamlineage.processor.stages import Stages
 from tests.simulation.world import World
 from tests.support.bounds import shrunk_bounds
+from tests.support.sizes import sized
 
 SEED = int(os.environ.get("SIMULATION_SEED", "1"))
-FAULTS = int(os.environ.get("SIMULATION_FAULTS", "1000"))
+FAULTS = int(os.environ.get("SIMULATION_FAULTS", sized(300, full=1000)))
 
 
 def simulate(seed, least_faults):
@@ -28,8 +29,9 @@ def simulate(seed, least_faults):
     return faults
 
 
+@pytest.mark.sized
 @pytest.mark.slow
-def test_after_a_thousand_faults_every_topic_equals_a_plain_fold():
+def test_after_many_faults_every_topic_equals_a_plain_fold():
     print(f"SIMULATION_SEED={SEED}")
     faults = simulate(SEED, FAULTS)
     print(dict(faults))
