@@ -15,6 +15,7 @@ from streamlineage.kafka.tokens import callback_source
 from streamlineage.local.broker import LocalBroker, free_port
 from tests.notify.receiver import LocalWebhook
 from tests.notify.test_on_kafka import Notifier, configure
+from tests.processor.state import LEAVES_SOON
 from tests.support.events import complete, encode
 from tests.support.installation import Installation
 from tests.support.jvm import compiled
@@ -146,7 +147,7 @@ def test_every_client_logs_in_and_renews_its_token(logged_in):
 @pytest.mark.server
 def test_msk_s_tokens_serve_a_worker_a_rebuild_the_emitter_and_a_user_s_faust_app(logged_in):
     lineage = logged_in("msk")
-    worker = lineage.worker("--partitions", "1", "--log-level", "debug").ready()
+    worker = lineage.worker("--partitions", "1", *LEAVES_SOON, "--log-level", "debug").ready()
     Path(lineage.directory, "app.py").write_text(USERS_PROGRAM)
     command = [sys.executable, "app.py", "worker", "--without-web"]
     done = subprocess.run(command, cwd=lineage.directory, env=lineage.environment, capture_output=True, timeout=90)

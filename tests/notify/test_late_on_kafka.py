@@ -20,7 +20,7 @@ def test_a_late_table_is_told_once_and_an_outage_of_ours_blames_and_clears_nothi
         return json.loads(lineage.command(*arguments, "--format", "json", status=status).stdout)
 
     lineage.environment |= {"STREAMLINEAGE_LATE_EVERY": "0.3s", "STREAMLINEAGE_SETTLE": "0"}
-    worker = lineage.worker().ready()
+    worker = lineage.worker("-X", "session.timeout.ms=6000").ready()
     (tmp_path / "manual.yaml").write_text(f"datasets:\n  {WAREHOUSE}/b:\n    expect_every: 2h\n")
     lineage.command("harvest", "manual", "manual.yaml")
     load, build = {"job": "load", "outputs": ["a"]}, {"job": "build", "inputs": ["a"], "outputs": ["b"]}

@@ -15,7 +15,7 @@ from streamlineage.kafka.offsets import end_offsets
 from streamlineage.kafka.publish import Publisher
 from streamlineage.kafka.topics import describe_topics
 from streamlineage.settings import Settings
-from tests.processor.state import ONE_PARTITION
+from tests.processor.state import LEAVES_SOON, ONE_PARTITION
 from tests.support.events import complete
 from tests.support.installation import payloads, replayed
 from tests.support.waiting import wait_for
@@ -52,7 +52,7 @@ def test_every_command_covers_the_input_topics_and_none_alters_them(lineage):
     before = describe_topics(cluster, [spark])
     sent = send(lineage, spark, [run("one")], partition=2)
     send(lineage, spark, [b"not json"], partition=2)
-    worker = lineage.worker(*ONE_PARTITION, "--input-topic", spark).ready()
+    worker = lineage.worker(*ONE_PARTITION, *LEAVES_SOON, "--input-topic", spark).ready()
     lineage.process([run("own")])
     sent.append(run("own"))
     assert lineage.graph() == replayed(sent)
@@ -76,7 +76,7 @@ def test_every_command_covers_the_input_topics_and_none_alters_them(lineage):
     assert lineage.graph() == replayed(sent)
     assert measure_backlog(cluster).total == 0
 
-    worker = lineage.worker().ready()
+    worker = lineage.worker(*LEAVES_SOON).ready()
     cluster.admin.delete_topics([flink])[flink].result()
     wait_for(lambda: flink not in cluster.partition_counts(), "the topic to go")
     status = json.loads(lineage.command("status", "--format", "json").stdout)
