@@ -87,6 +87,7 @@ def test_a_removal_arrives_past_dead_receivers_and_an_aborted_one_never_does(lin
     assert "Traceback" not in lineage.logs()
 
 
+@pytest.mark.long
 def test_nothing_is_missed_across_kills_and_a_second_notifier_sends_the_same(lineage, writer):
     for name in "queued", "pending", "unseen":
         writer.put(name)

@@ -5,6 +5,8 @@ import os
 from contextlib import suppress
 from importlib.metadata import version
 
+import pytest
+
 from tests.support.events import complete, start
 from tests.support.waiting import wait_for
 
@@ -36,6 +38,7 @@ def test_healthz_fails_while_the_loop_is_stuck(lineage, cluster):
     assert worker.ready().metric("last_poll_timestamp_seconds") > last_poll
 
 
+@pytest.mark.long
 def test_readyz_fails_while_state_is_restored(lineage):
     # Small batches, fetched one at a time and each after a wait, make a restore that is slow on any machine.
     first = lineage.worker(*ONE_PARTITION, "-X", "batch.num.messages=4", "-X", "session.timeout.ms=3000").ready()

@@ -107,6 +107,7 @@ def test_withheld_events_are_reported_exactly_and_lag_grows_with_the_worker_dead
     assert serve.stop() == 0
 
 
+@pytest.mark.long
 def test_a_restart_resumes_and_a_recreated_topic_is_read_again(lineage):
     topic = lineage.cluster.topic("runs")
     ensure_topics(lineage.settings)
