@@ -30,6 +30,8 @@ from streamlineage.records.times import now_micros
 
 _FIRST_BATCH_RECORDS = 100
 _MOST_BATCH_RECORDS = 5000
+_MOST_HELD = 10_000
+"""Records that wait for a commit. A new job's first run gives ten times as many as its next, and they take memory."""
 _SWEEP_SECONDS = 1.0
 
 
@@ -102,7 +104,7 @@ class BatchLoop:
             self._swept_at = ended
             self._sweep()
         longer = pace.commit_seconds_when_behind if is_behind else 0
-        if ended - self._work_began >= max(pace.commit_seconds, longer):
+        if ended - self._work_began >= max(pace.commit_seconds, longer) or len(self._work.records) > _MOST_HELD:
             self.commit()
 
     def start_over(self) -> None:

@@ -46,7 +46,7 @@ _decoder = Decoder(_ColumnLineageFacet)
 class ColumnReader:
     def __init__(self, names: Names) -> None:
         self._names = names
-        self.as_sent = Memo(self._layer, most_bytes=32_000_000)
+        self.as_sent = Memo(self._layer)
 
     def layer(self, raw: Raw, event: Observation, budget: Budget) -> bytes:
         """Returns an output's layer, with shortened dataset names completed. `event` must have its datasets by now."""

@@ -190,7 +190,7 @@ def _datasets(layer: bytes) -> frozenset[Name]:
     return frozenset(source[:2] for sources in read_layer(layer).values() for source in sources)
 
 
-_cached_datasets = lru_cache(maxsize=10_000)(_datasets)
+_cached_datasets = lru_cache(maxsize=4096)(_datasets)
 
 
 def _unlisted(event: Observation, layer: bytes) -> list[Name]:

@@ -226,8 +226,8 @@ class QuixBackend(Application):
             },
             state_dir=state_dir,
             rocksdb_options=RocksDBOptions(
-                block_cache_size=32 * _MIB,
-                write_buffer_size=8 * _MIB,
+                block_cache_size=16 * _MIB,
+                write_buffer_size=4 * _MIB,
                 max_write_buffer_number=2,
                 max_total_wal_size=16 * _MIB,
                 target_file_size_base=16 * _MIB,
