@@ -244,6 +244,8 @@ class Lineage(Part):
     """With `column`, the steps that were followed. Otherwise, with `columns=true`, all among the nodes."""
     followed: list[Followed]
     """With `column`."""
+    masking: Masking | None
+    """With `column`: how that column itself holds the value, by the upstream steps that were followed."""
     warning: str | None
     """Says so if `column` is none of the dataset's known columns, and was followed all the same."""
     member_count: int

@@ -153,7 +153,7 @@ def _drawn(
         steps.pop()
     if hidden:
         steps = list(islice(bridged_steps(steps, hidden), MOST_STEPS))
-    more = {"column_edges": _column_edges(steps), "followed": _followed(walks, hidden), "truncated_by": cuts}
+    more = _followed(walks, hidden) | {"column_edges": _column_edges(steps), "truncated_by": cuts}
     return reply | more | {"truncated": bool(cuts), "warning": warning, "member_count": len(jobs)}
 
 
@@ -290,13 +290,14 @@ def _column_edges(steps: Iterable[ColumnStep]) -> list[Row]:
     ]
 
 
-def _followed(walks: list[ColumnWalk], hidden: set[Node]) -> list[Row]:
+def _followed(walks: list[ColumnWalk], hidden: set[Node]) -> Row:
     fields = "column", "depth", "transformation", "masked", "may_be_affected", "confidence"
     maskings = Maskings(walks)
-    return [
+    followed = [
         {"node": node_id(each.node), "side": _SIDES[walk.downstream], "masking": maskings.of(each, walk.downstream)}
         | {name: getattr(each, name) for name in fields}
         for walk in walks
         for each in walk.results
         if each.type == "dataset" and each.node not in hidden
     ]
+    return {"followed": followed, "masking": maskings.start if walks else None}

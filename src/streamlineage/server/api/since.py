@@ -29,7 +29,7 @@ def drawn_at(present: Graph, time: int, draw: Callable[[Graph], Row], with_added
     except UnknownNameError:
         if now is _NOTHING or not with_added:
             raise
-        then = now | _NOTHING | {"column_edges": [], "followed": []}
+        then = now | _NOTHING | {"column_edges": [], "followed": [], "masking": None}
     _mark_missing(then, present, now, "removed")
     if with_added:
         _mark_missing(now, past, then, "added")

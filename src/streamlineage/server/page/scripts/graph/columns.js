@@ -50,6 +50,8 @@ export function withColumns(scene, walks, { column, unfolded }) {
       const rows = rowsOf(node, steps, {
         followed: column && (followed.get(node.id) ?? []),
         asked,
+        // Nothing is said of a column that may not exist.
+        masking: !walks[0].reply.warning && walks[0].reply.masking,
         all: unfolded.includes(node.id),
       });
       const via = scene.edges.filter((edge) => edge.target === node.id && passed.has(edge.source));
@@ -61,7 +63,7 @@ export function withColumns(scene, walks, { column, unfolded }) {
 }
 
 /** The columns that have steps are the last to be left out. While one is followed, the others are left out. */
-function rowsOf(node, steps, { followed, asked, all }) {
+function rowsOf(node, steps, { followed, asked, masking, all }) {
   const linked = new Set(
     steps
       .flatMap((step) => [step.source === node.id && step.source_column, step.target === node.id && step.target_column])
@@ -77,6 +79,7 @@ function rowsOf(node, steps, { followed, asked, all }) {
   const names = [...new Set([...types.keys(), ...linked])];
   const first = followed ? [...linked] : [...linked, ...names.filter((name) => !linked.has(name))];
   const few = new Set(first.slice(0, first.length === MOST_ROWS + 1 ? undefined : MOST_ROWS));
+  const fates = new Map((followed || []).toReversed().map((each) => [each.column, each]));
   const rows = names
     .filter((name) => all || few.has(name) || name === chosen)
     .map((name) => ({
@@ -84,7 +87,7 @@ function rowsOf(node, steps, { followed, asked, all }) {
       type: types.get(name),
       chosen: name === chosen,
       aside: Boolean(followed) && !linked.has(name),
-      fate: followed ? followed.find((each) => each.column === name) : null,
+      fate: name === chosen ? masking && { masking } : fates.get(name),
     }));
   const spare = names.filter((name) => !few.has(name) && name !== chosen).length;
   return { rows, spare, unfolded: all, doubted: Boolean(followed) && followed.some((each) => each.column === null) };
