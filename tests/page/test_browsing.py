@@ -94,6 +94,9 @@ def test_a_column_is_followed_with_masks_indirect_steps_and_gaps_told_apart(comp
 def test_a_dataset_shows_its_stewardship_checks_former_names_and_impact(company, user):
     user.open(company.url, "graph", name="marts.revenue")
     expect(user.panel).to_contain_text("Stewardteam:data")
+    expect(user.page.get_by_role("list", name="Legend").get_by_role("listitem")).to_have_text(
+        ["Observed", "Declared only", "Failed", "Failed check", "Late", "Certified"]
+    )
     expect(user.panel).to_contain_text("How to get access" + REVENUE.governance["access"])
     user.node("staging.orders").click()
     expect(user.panel).to_contain_text("unique on idfailed")

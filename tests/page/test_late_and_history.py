@@ -31,12 +31,27 @@ def test_late_lists_root_causes_and_marks_their_datasets_everywhere(company, use
         expect(user.node(row["name"]).get_by_title(MARKS[row["status"]])).to_be_attached()
     expect(user.node("rates.csv").locator(".mark")).to_have_count(0)
 
+    user.open(company.url, "graph", name="marts.revenue")
+    user.link("See the root cause").click()
+    expect(user.page.locator(".cause h2 a")).to_have_text([causes[0]["job"]["name"]])
+    expect(user.page.locator(".cause")).to_contain_text(causes[0]["error"])
+    expect(user.table("Late").locator(".asset-name")).to_have_text([row["name"] for row in causes[0]["datasets"]])
+    user.open(company.url, "late", cause="mended")
+    user.sees("This cause holds nothing up")
+
 
 def test_history_leads_to_the_graph_before_a_change_with_the_time_in_the_address(company, user):
     net = company.rows("diff", "--since", "2d")
     user.open(company.url, "history", since="2d")
     expect(user.table("Changes").locator("tbody tr")).to_have_count(len(net))
     assert [row["detail"] for row in user.saved_rows("changes", "detail")] == [row["detail"] for row in net]
+    expect(user.link("2d")).to_have_attribute("aria-current", "true")
+
+    user.open(company.url, "graph", name="staging.orders", tab="history")
+    of_dataset = [row["time"] for row in company.rows("history", "staging.orders")[::-1]]
+    expect(user.panel.get_by_role("list", name="Changes").get_by_role("listitem")).to_have_count(len(of_dataset[:25]))
+    assert [row["time"] for row in user.saved_rows("changes", "time")] == of_dataset
+    assert of_dataset
 
     gone = next(row for row in net if (row["kind"], row["action"]) == ("read", "removed"))
     job = gone["job"]["name"]

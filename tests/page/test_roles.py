@@ -22,7 +22,11 @@ def test_a_role_is_not_told_of_hidden_tables_and_without_keys_nobody_sees_anythi
     (settings := lineage.directory / "access.toml").write_text(ROLES + KEYS)
     recorded = (DATA / "engines/dbt-structured-logs.jsonl").read_bytes().splitlines()
     events = [*recorded, fail("r", job="report", error="stg_customers is locked, unlike stg_orders")]
-    url = Deployment(lineage, events, "--config", settings).url
+    deployment = Deployment(lineage, events, "--config", settings)
+    url = deployment.url
+    assert any(row["type"] == "job" and "stg_customers" in row["name"] for row in deployment.rows("search"))
+    checks = [check["name"] for check in deployment.rows("show", "shop.main.stg_orders")[0]["checks"]]
+    assert any("stg_customers" in check for check in checks)
     user.expects_failed_requests = True
     user.open(url)
     user.sign_in("slk_engine")
@@ -32,7 +36,7 @@ def test_a_role_is_not_told_of_hidden_tables_and_without_keys_nobody_sees_anythi
     expect(user.link("shop.main.shop.stg_orders")).to_be_visible()
     assert "stg_customers" not in user.download("catalog").read_text()
     user.open(url, "graph", name="shop.main.stg_orders")
-    expect(user.panel).to_contain_text("[hidden]")
+    expect(user.panel.locator("section").filter(has_text="Checks")).to_contain_text("[hidden]")
     assert "stg_customers" not in user.page.content()
     user.open(url, "graph", name="report", tab="runs", run="r")
     expect(user.panel.locator(".error")).to_have_text("[hidden] is locked, unlike stg_orders")

@@ -30,7 +30,7 @@ def test_a_followed_column_says_where_it_is_clear_masked_or_unknown(served, user
     assert {row["masked"] for row in reached} == {True, False, None}
     for row in reached:
         holds(row["name"], {True: "masked", False: "clear", None: "masking unknown"}[row["masked"]])
-    for target, look in ("dumped", "Not masked"), ("unsure", "Masking unknown"), ("hashed", "Masked"):
+    for target, look in ("dumped", "Not masked here"), ("unsure", "Masking unknown"), ("hashed", "Masked here"):
         expect(user.step("crm", "email", f"{target}, column email")).to_have_accessible_name(re.compile(f"^{look} "))
 
     # The command says whether the way masks, and the page draws what each end holds.
@@ -39,7 +39,21 @@ def test_a_followed_column_says_where_it_is_clear_masked_or_unknown(served, user
     user.open(served.url, "graph", name="shared", column="email")
     holds("crm", "clear")
     holds("hashed", "masked")
+    holds("shared", "masked")
     holds("resold", "masked")
+
+    # Where the picture ends and the way goes on, a step beyond it may have masked.
+    user.open(served.url, "graph", name="resold", column="email", steps=1)
+    holds("shared", "masking unknown")
+    holds("resold", "masking unknown")
+
+    # A doubt about a step lies on all that follows it, whichever column is followed.
+    for start in "unsure", "passed_on":
+        user.open(served.url, "graph", name=start, column="email")
+        expect(user.graph.locator(".start .label")).to_have_text(start)
+        holds("crm", "clear")
+        holds("unsure", "masking unknown")
+        holds("passed_on", "masking unknown")
 
 
 def test_one_input_of_a_mapped_task_leads_to_its_own_output(served, user):
@@ -70,6 +84,7 @@ def test_impact_keeps_the_commands_remarks_and_never_shows_another_columns_answe
         expect(affected).to_have_count(0)
     rows = company.rows("impact", "raw.orders", "--column", "status")
     expect(affected.locator(".asset-name")).to_have_text([row["name"] for row in rows][:25])
+    assert [row["name"] for row in user.saved_rows("impact", "name")] == [row["name"] for row in rows]
     printed = company.printed("impact", "raw.orders", "--column", "status").partition("Blind spots")[0]
     for remark in "(indirect)", "may be affected":
         assert affected.inner_text().lower().count(remark) == printed.count(remark) > 0
@@ -92,9 +107,24 @@ def test_a_failed_instance_and_a_failed_write_are_marked_and_can_be_listed(serve
     user.link("out_us").click()
     expect(user.node("out_us").get_by_title("Last load failed")).to_be_visible()
     user.link("See the run of nightly.copy").click()
-    expect(user.node("nightly.copy", "job").get_by_title("A recent run failed")).to_be_visible()
+    expect(user.node("nightly.copy", "job").get_by_title("One of the last runs failed")).to_be_visible()
     expect(user.panel).to_contain_text("StateFailedRunus-1")
     expect(user.node("out_eu").locator(".mark")).to_have_count(0)
+    user.link("All runs").click()
+    user.link("Failed").click()
+    expect(user.panel.get_by_role("list", name="Runs").get_by_role("link")).to_contain_text(["us-1"])
+    expect(user.panel.get_by_role("list", name="Runs").get_by_role("link")).to_have_count(1)
+
+    spark = next(run["job"]["name"] for run in failed if run["state"] == "COMPLETE")
+    user.open(served.url, "graph", name=spark)
+    expect(user.node(spark, "job").get_by_title("Last run failed")).to_be_visible()
+
+
+def test_an_empty_answer_shows_what_it_could_not_judge(served, user):
+    assert "too little history" in served.printed("late")
+    user.open(served.url, "late")
+    user.sees("Nothing is known to be late")
+    expect(user.page.get_by_text("too little history")).to_be_visible()
 
 
 def test_a_table_that_its_job_no_longer_writes_has_the_time_of_its_last_write(served, user):
@@ -198,6 +228,8 @@ def test_a_trace_starts_from_a_dataset_or_a_run(company, user):
     user.link("Trace the runs behind it").click()
     shows("marts.revenue")
     user.sees("rates.csv has no rows")
+    saved = [row["name"] for row in user.saved_rows("trace", "name")]
+    assert saved == user.page.locator(".asset-name").all_inner_texts()
     user.open(company.url, "graph", name="ingest.rates", tab="runs", run="ingest-rates-2")
     user.link("Trace raw.rates").click()
     user.link("What consumed it").click()
@@ -214,6 +246,7 @@ def test_copies_are_listed_with_their_masking(company, user):
     expect(user.table("Copies").locator(".asset-name")).to_have_text([row["name"] for row in rows])
     masking = [words[row["masked"]] if row["sources"] else "" for row in rows]
     expect(user.table("Copies").locator("td:nth-child(4)")).to_have_text(masking)
+    assert [row["name"] for row in user.saved_rows("copies", "name")] == [row["name"] for row in rows]
     user.page.get_by_label("Tag").fill("nothing")
     user.sees("No column has that tag")
 

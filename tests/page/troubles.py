@@ -19,6 +19,7 @@ def events():
         _step("resell", "shared", "email", "resold", COPIED),
         _step("dump", "crm", "email", "dumped", COPIED),
         _step("vague", "crm", "email", "unsure", how("DIRECT")),
+        _step("pass_on", "unsure", "email", "passed_on", COPIED),
         complete("r", job="fill", inputs=["spring"], outputs=[dataset("hub", columns=both)]),
         *(_step(f"reader_{n}", "hub", "common" if n else "rare", f"mart_{n}", COPIED) for n in range(53)),
         *_mapped_task(),

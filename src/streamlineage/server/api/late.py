@@ -17,6 +17,7 @@ from streamlineage.server.watching.late import LateWatch
 _MOST_NAMES = 500
 
 At = Annotated[str | None, Query(description=f"What was late then: {MOMENT}.")]
+CauseId = Annotated[str | None, Query(description="Only what belongs to this root cause.")]
 
 
 class PagedRootCause(CauseFields):
@@ -51,10 +52,10 @@ def late_router(watch: LateWatch) -> APIRouter:
         return watch.answer(access.grants, time)
 
     @router.get("/late", response_model=LateCauses)
-    def late(access: Access, wanted: Wanted, at: At = None) -> Row:
+    def late(access: Access, wanted: Wanted, cause_id: CauseId = None, at: At = None) -> Row:
         """The root causes of what is overdue, failed to load or was built from old data. The widest comes first."""
         answer, most = answer_for(access, at), wanted.names
-        page = wanted.of(answer["rows"])
+        page = wanted.of([cause for cause in answer["rows"] if cause_id in (None, cause["id"])])
         page["items"] = [
             {**cause, "datasets": cause["datasets"][:most], "more_datasets": max(0, len(cause["datasets"]) - most)}
             for cause in page["items"]
@@ -69,7 +70,7 @@ def late_router(watch: LateWatch) -> APIRouter:
             tuple[str, ...],
             Query(max_length=_MOST_NAMES, description="Only these, as replies spell them: bare, or NAMESPACE/NAME."),
         ] = (),
-        cause_id: Annotated[str | None, Query(description="Only those under this root cause.")] = None,
+        cause_id: CauseId = None,
         status: Annotated[tuple[LateStatus, ...], Query(description="Only these.")] = (),
         at: At = None,
     ) -> Row:

@@ -1,4 +1,4 @@
-// How edges are told apart, and the legend that says so. No two differ by colour alone.
+// How edges are told apart. No two differ by colour alone.
 import drawings from "../../vendor/lucide.js";
 import { h, html } from "../core/ui.js";
 
@@ -26,12 +26,12 @@ export const LOOKS = {
   added: { label: "Added since", tone: "good", icon: "plus", meaning: "This edge did not exist then, and does now." },
   removed: { label: "Removed since", tone: "bad", icon: "minus", meaning: "This edge existed then, and does not now." },
   direct: {
-    label: "Not masked",
+    label: "Not masked here",
     tone: "info",
     meaning: "The value flows on, and the job reports that it does not mask it.",
   },
   masked: {
-    label: "Masked",
+    label: "Masked here",
     tone: "masked",
     icon: "eye-off",
     meaning: "The job masks the value, as by hashing it.",
@@ -88,26 +88,4 @@ export function Token({ look, at: [x, y] }) {
       </g>
     `
   );
-}
-
-export function Legend({ edges, columns, past }) {
-  const usual = columns
-    ? ["direct", "masked", "unreported", "indirect", "gap"]
-    : ["observed", "declared", ...(past ? ["added", "removed"] : ["inferred", "stale", "conflicting"])];
-  const looks = new Set([...usual, ...edges.map((edge) => edge.look).filter((look) => look in LOOKS)]);
-  return html`
-    <ul class="legend" aria-label="Legend">
-      ${[...looks].map(
-        (look) => html`
-          <li title=${LOOKS[look].meaning}>
-            <svg class="edge look-${look}" width="32" height="18" aria-hidden="true">
-              <path class="line" d="M1,9H31" />
-              <${Token} look=${look} at=${[16, 9]} />
-            </svg>
-            ${LOOKS[look].label}
-          </li>
-        `,
-      )}
-    </ul>
-  `;
 }

@@ -52,7 +52,7 @@ function describe(node) {
   );
 }
 
-const marksOn = (node) => [
+export const marksOn = (node) => [
   ...marksOf(node),
   ...(node.change_since ? [["tone", "icon", "label"].map((each) => LOOKS[node.change_since][each])] : []),
   ...(node.apart ? [["", "ban", "Unrelated: it only shares a job with the focus"]] : []),
@@ -62,7 +62,7 @@ const marksOn = (node) => [
 const Marks = ({ node }) => html`
   <span class="marks">
     ${marksOn(node).map(
-      ([tone, icon, text]) => html`<span class="mark ${tone}" title=${text}><${Icon} name=${icon} /></span>`,
+      ([tone, icon, text]) => html`<span class="mark ${tone} ${icon}" title=${text}><${Icon} name=${icon} /></span>`,
     )}
   </span>
 `;

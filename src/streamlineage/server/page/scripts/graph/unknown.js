@@ -17,7 +17,7 @@ export function Unknown({ asked: { start, column }, error: { status, candidates,
   const close = candidates.length ? " These come close:" : "";
   const [title, text] =
     status === 404
-      ? [`“${start.name}” was not found`, `No event has named it${unless}. Once one does, it appears here.${close}`]
+      ? [`“${start.name}” was not found`, `No dataset or job has that name${unless}. Once one does, it appears.${close}`]
       : [`Which ${start.name}?`, "Several datasets or jobs have this name."];
   const choices = candidates.map((node) => html`<li><${Asset} node=${node} /></li>`);
   return html`<${State} icon="circle-question-mark" title=${title}>

@@ -12,7 +12,7 @@ import { BlindSpots, Choice, IconButton, Notice, useTitle } from "../parts/widge
 import { linkSelecting, readAddress, STEPS } from "./address.js";
 import { Canvas } from "./canvas.js";
 import { withColumns } from "./columns.js";
-import { Legend } from "./looks.js";
+import { Legend } from "./legend.js";
 import { buildScene } from "./scene.js";
 import { Unknown } from "./unknown.js";
 import { DIRECTIONS, loadWalks } from "./walks.js";
@@ -52,7 +52,7 @@ export function GraphView({ params, me }) {
         ${data.column && html`<${Stops} scene=${scene} column=${data.column} />`}
       <//>
       <footer class="graph-foot">
-        <${Legend} edges=${scene.edges} columns=${data.columns} past=${Boolean(data.at)} />
+        <${Legend} scene=${scene} />
         <${Extent} scene=${scene} data=${data} me=${me} />
       </footer>
       ${

@@ -16,7 +16,7 @@ export const Changes = ({ asset: { type, namespace, name } }) => html`
     ${(reply) => html`
       ${!reply.items.length && html`<p class="muted">No change is on record.</p>`}
       <ol class="list" aria-label="Changes">${reply.items.map((change) => html`<${Change} change=${change} />`)}</ol>
-      <${BlindSpots} of=${reply.blind_spots} />
+      <${BlindSpots} of=${reply.blind_spots} open=${!reply.items.length} />
     `}
   <//>
 `;

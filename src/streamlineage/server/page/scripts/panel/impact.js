@@ -38,7 +38,7 @@ export function Impact({ asset, params, column: followed }) {
                 : "would reach nothing that is known."
             }
           </p>
-          <${BlindSpots} of=${reply.blind_spots} />
+          <${BlindSpots} of=${reply.blind_spots} open=${!reply.items.length} />
         </div>
         <ul class="list affected" aria-label="Affected">
           ${reply.items.map((row) => html`<${Affected} row=${row} />`)}

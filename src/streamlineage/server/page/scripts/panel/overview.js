@@ -103,11 +103,12 @@ export function Overview({ asset, me }) {
   `;
 }
 
-function Lateness({ status, because_of: input }) {
+function Lateness({ status, because_of: input, cause_id: cause }) {
   const [tone, icon, text] = LATE[status];
   return html`
     <${Notice} tone=${tone} icon=${icon}>
-      <strong>${text}</strong>${input && `, because of ${input.name}`}. <a href=${linkTo("late")}>See the root cause</a>
+      <strong>${text}</strong>${input && `, because of ${input.name}`}.${" "}
+      <a href=${linkTo("late", { cause })}>See the root cause</a>
     <//>
   `;
 }

@@ -18,7 +18,7 @@ export function Why({ change: { cause, is_undone: undone } }) {
     cause.run_id && cause.job
       ? html`<a href=${linkToRun(cause.job, cause.run_id)}>${cause.run_id}</a>`
       : (cause.method ?? cause.rebuild);
-  const code = cause.code_version && ` · code ${cause.code_version}`;
+  const code = cause.code_version && ` ·\u00a0code\u00a0${cause.code_version}`;
   return html`${words(kind)} ${which}${code}${undone && cause.kind !== "outcome" && " · undone"}`;
 }
 

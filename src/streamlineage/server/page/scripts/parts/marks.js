@@ -9,8 +9,8 @@ export const hasFailed = ({ failure }) => Boolean(failure) && failure.state !== 
 
 /** Of a job, the run that failed may be one instance of a mapped task, and not the last to end. */
 export function failureText(node) {
-  const which =
-    node.type === "dataset" ? "Last load" : node.latest_run_outcome === "failed" ? "Last run" : "A recent run";
+  const run = node.latest_run_outcome === "failed" ? "Last run" : "One of the last runs";
+  const which = node.type === "dataset" ? "Last load" : run;
   return `${which} ${hasFailed(node) ? "failed" : "aborted"}`;
 }
 

@@ -1,5 +1,5 @@
 // Small parts that every view uses.
-import { ago, count, exactly, words } from "../core/format.js";
+import { ago, count, exactly, number, words } from "../core/format.js";
 import { go, linkToNode, linkWith, route } from "../core/route.js";
 import { html, useLayoutEffect, useState } from "../core/ui.js";
 import { Icon, Kind } from "./icon.js";
@@ -128,17 +128,18 @@ export function RunState({ run: { state, outcome } }) {
   return html`<${Badge} tone=${tone} icon=${icon}>${text}<//>`;
 }
 
-export const BlindSpots = ({ of }) =>
+/** It is `open` beside an empty answer, which must not pass for an all-clear. */
+export const BlindSpots = ({ of, open }) =>
   of.length > 0 &&
   html`
-    <details class="blind-spots">
+    <details class="blind-spots" open=${open}>
       <summary>${count(of.length, "reason")} why this may not be all</summary>
       ${of.map(
         (spot) => html`
           <p>${spot.message}${spot.names.length ? ":" : "."}</p>
           <ul class="muted">
             ${spot.names.map((name) => html`<li>${name}</li>`)}
-            ${spot.more_names > 0 && html`<li>and ${spot.more_names} more</li>`}
+            ${spot.more_names > 0 && html`<li>and ${number(spot.more_names)} more</li>`}
           </ul>
         `,
       )}

@@ -60,7 +60,7 @@ export const Copies = ({ params }) => html`
     >
       ${(reply) => html`
         <${Table} label="Copies" columns=${COLUMNS} rows=${reply.items} none="No column has that tag." />
-        <${BlindSpots} of=${reply.blind_spots} />
+        <${BlindSpots} of=${reply.blind_spots} open=${!reply.items.length} />
       `}
     <//>
   <//>

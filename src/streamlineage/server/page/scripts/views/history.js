@@ -23,7 +23,10 @@ const COLUMNS = {
 
 export function History({ params }) {
   const [since, until] = [params.get("since") ?? "1d", params.get("until")];
-  const periods = Object.entries(PERIODS).map(([each, label]) => [
+  // A link may give any period, and the view must say which it shows.
+  const isTime = /^\d{4}-/.test(since);
+  const offered = isTime ? PERIODS : { ...PERIODS, [since]: PERIODS[since] ?? since };
+  const periods = Object.entries(offered).map(([each, label]) => [
     label,
     linkWith({ since: each, until: null, page: null }),
     each === since,
@@ -32,7 +35,7 @@ export function History({ params }) {
     <${Sheet} title="History" note="The net changes, oldest first. A name leads to the graph just before its change.">
       <div class="filters">
         <${Choice} label="Period" of=${periods} />
-        <${TimeField} label="Since" parameter="since" value=${since in PERIODS ? null : since} />
+        <${TimeField} label="Since" parameter="since" value=${isTime ? since : null} />
         <${TimeField} label="Until" parameter="until" value=${until} />
       </div>
       <${Listing}
@@ -44,7 +47,7 @@ export function History({ params }) {
       >
         ${(reply) => html`
           <${Table} label="Changes" columns=${COLUMNS} rows=${reply.items} none="Nothing is known to have changed." />
-          <${BlindSpots} of=${reply.blind_spots} />
+          <${BlindSpots} of=${reply.blind_spots} open=${!reply.items.length} />
         `}
       <//>
     <//>

@@ -1,12 +1,13 @@
 // What is late, under its root causes.
 import { count, number } from "../core/format.js";
+import { useApi } from "../core/loading.js";
 import { linkTo, linkToNode, linkToRun } from "../core/route.js";
 import { html } from "../core/ui.js";
 import { Kind } from "../parts/icon.js";
 import { LATE } from "../parts/lateness.js";
 import { Owners } from "../parts/marks.js";
 import { Listing } from "../parts/pager.js";
-import { State } from "../parts/states.js";
+import { Loaded, State } from "../parts/states.js";
 import { TimeField } from "../parts/time-field.js";
 import { Ago, Asset, Badge, BlindSpots, ErrorText, firstLine, Sheet, Table } from "../parts/widgets.js";
 
@@ -51,46 +52,45 @@ export function Late({ params }) {
         <${TimeField} label="As it was at" parameter="at" value=${at} />
         ${cause && html`<a class="pushed" href=${linkTo("late", { at })}>All causes</a>`}
       </div>
-      ${
-        cause
-          ? html`
-              <${Listing}
-                key="one"
-                name="late"
-                path="late/datasets"
-                query=${{ at, cause_id: cause }}
-                limit=${50}
-                refresh=${REFRESH}
-              >
-                ${(reply) => html`
-                  <${Judged} reply=${reply}><${Table} label="Late" columns=${COLUMNS} rows=${reply.items} /><//>
-                `}
-              <//>
-            `
-          : html`
-              <${Listing}
-                key="all"
-                name="late"
-                path="late"
-                query=${{ at }}
-                limit=${10}
-                refresh=${REFRESH}
-                saving=${{ query: { at, names: 100_000 }, rows: datasetsOf }}
-              >
-                ${(reply) => html`
-                  <${Judged} reply=${reply}>
-                    ${reply.items.map((each) => html`<${Cause} key=${each.id} cause=${each} at=${at} />`)}
-                  <//>
-                `}
-              <//>
-            `
-      }
+      ${cause ? html`<${OneCause} at=${at} id=${cause} />` : html`<${AllCauses} at=${at} />`}
     <//>
   `;
 }
 
+const AllCauses = ({ at }) => html`
+  <${Listing}
+    name="late"
+    path="late"
+    query=${{ at }}
+    limit=${10}
+    refresh=${REFRESH}
+    saving=${{ query: { at, names: 100_000 }, rows: datasetsOf }}
+  >
+    ${(reply) => html`
+      <${Judged} reply=${reply} none="Nothing is known to be late">
+        ${reply.items.map(
+          (cause) => html`<${Cause} key=${cause.id} cause=${cause}><${Nearest} cause=${cause} at=${at} /><//>`,
+        )}
+      <//>
+    `}
+  <//>
+`;
+
+const OneCause = ({ at, id }) => html`
+  <${Loaded} from=${useApi("late", { at, cause_id: id }, REFRESH)}>
+    ${(reply) => html`
+      <${Judged} reply=${reply} none="This cause holds nothing up. Others may">
+        ${reply.items.map((cause) => html`<${Cause} cause=${cause} />`)}
+        <${Listing} name="late" path="late/datasets" query=${{ at, cause_id: id }} limit=${50} refresh=${REFRESH}>
+          ${({ items }) => html`<${Table} label="Late" columns=${COLUMNS} rows=${items} />`}
+        <//>
+      <//>
+    `}
+  <//>
+`;
+
 /** No rows may also mean that nothing was judged. */
-function Judged({ reply: { items, subject, blind_spots: spots }, children }) {
+function Judged({ reply: { items, subject, blind_spots: spots }, none, children }) {
   if (!subject.at) {
     return html`
       <${State} icon="circle-question-mark" level="h2" title="Lateness cannot be judged just now">
@@ -99,14 +99,15 @@ function Judged({ reply: { items, subject, blind_spots: spots }, children }) {
     `;
   }
   return html`
-    ${items.length ? children : html`<${State} icon="circle-check" level="h2" title="Nothing is known to be late" />`}
-    <${BlindSpots} of=${spots} />
+    ${items.length ? children : html`<${State} icon="circle-check" level="h2" title=${none} />`}
+    <${BlindSpots} of=${spots} open=${!items.length} />
   `;
 }
 
-function Cause({ cause, at }) {
+const totalOf = (cause) => cause.datasets.length + cause.more_datasets;
+
+function Cause({ cause, children }) {
   const { job, run_id: run, error, owners, repaired_at: repaired } = cause;
-  const total = cause.datasets.length + cause.more_datasets;
   const failed = cause.kind === "failed";
   return html`
     <section class="card cause ${failed ? "grave" : ""}" aria-label=${job.name}>
@@ -119,18 +120,22 @@ function Cause({ cause, at }) {
           </h2>
           <small>
             ${job.namespace} · ${owners.length ? html`owned by <${Owners} names=${owners} />` : "no owner"}
-            ${" "}· holds up ${count(total, "dataset")}
+            ${" "}· holds up ${count(totalOf(cause), "dataset")}
             ${repaired && html` · made up for <${Ago} time=${repaired} />`}
           </small>
         </div>
         ${run && html`<a class="button" href=${linkToRun(job, run)}>See the run</a>`}
       </header>
       ${error && (failed ? html`<${ErrorText} text=${error} />` : html`<p class="muted">${error}</p>`)}
-      <${Table} label="Held up by ${job.name}" columns=${COLUMNS} rows=${cause.datasets.slice(0, MOST_LISTED)} />
-      ${
-        total > MOST_LISTED &&
-        html`<p><a href=${linkTo("late", { at, cause: cause.id })}>List all ${number(total)}</a></p>`
-      }
+      ${children}
     </section>
   `;
 }
+
+const Nearest = ({ cause, at }) => html`
+  <${Table} label="Held up by ${cause.job.name}" columns=${COLUMNS} rows=${cause.datasets.slice(0, MOST_LISTED)} />
+  ${
+    totalOf(cause) > MOST_LISTED &&
+    html`<p><a href=${linkTo("late", { at, cause: cause.id })}>List all ${number(totalOf(cause))}</a></p>`
+  }
+`;
