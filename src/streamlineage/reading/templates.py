@@ -13,7 +13,7 @@ from streamlineage.records.decoded import Name
 from streamlineage.rules.events.observation import Observation
 from streamlineage.rules.storage.entries import encode
 
-_MOST_BYTES = 16_000_000
+_MOST_BYTES = 12_000_000
 _ENTRY_BYTES = 200
 _ADMITTED_WHEN_FULL = 8
 """Once it is full, one new template in this many replaces the oldest. Jobs come round in turn, so if every one did,

@@ -43,7 +43,7 @@ from streamlineage.settings import Settings
 
 _MIB = 1024 * 1024
 _POLL_SECONDS = 0.05
-_BATCH_BYTES = 8 * _MIB
+_BATCH_BYTES = 6 * _MIB
 _HEADERS = {None: None} | {change: [("change", change.encode())] for change in ("added", "updated", "removed")}
 
 _CLIENT_DEFAULTS = {
@@ -57,7 +57,7 @@ _CONSUMER_DEFAULTS = {
     "heartbeat.interval.ms": 1000,
     "fetch.wait.max.ms": 50,
     "fetch.queue.backoff.ms": 10,
-    "queued.max.messages.kbytes": 16 * 1024,
+    "queued.max.messages.kbytes": 8 * 1024,
     # A fetch is unpacked whole, and large events compress a thousandfold.
     "max.partition.fetch.bytes": 64 * 1024,
 }
@@ -227,7 +227,7 @@ class QuixBackend(Application):
             state_dir=state_dir,
             rocksdb_options=RocksDBOptions(
                 block_cache_size=16 * _MIB,
-                write_buffer_size=4 * _MIB,
+                write_buffer_size=3 * _MIB,
                 max_write_buffer_number=2,
                 max_total_wal_size=16 * _MIB,
                 target_file_size_base=16 * _MIB,
