@@ -30,7 +30,7 @@ from streamlineage.records.times import now_micros
 
 _FIRST_BATCH_RECORDS = 100
 _MOST_BATCH_RECORDS = 5000
-_MOST_HELD = 10_000
+_MOST_HELD = 5000
 """Records that wait for a commit. A new job's first run gives ten times as many as its next, and they take memory."""
 _SWEEP_SECONDS = 1.0
 

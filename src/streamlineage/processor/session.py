@@ -1,5 +1,6 @@
 """A session: one period of processing, from joining the group until a stop or a failure."""
 
+import ctypes
 import logging
 import time
 from collections.abc import Callable
@@ -164,6 +165,7 @@ class Session:
 
     def _upkeep(self, topic_partitions: list[KafkaPartition]) -> None:
         self._upkeep_at = time.monotonic()
+        _release_freed_memory()
         for topic_partition in topic_partitions:
             if changelog := self._handover.changelogs.get(topic_partition[0]):
                 # RocksDB goes on writing to deleted files, and would fail only at its next flush.
@@ -182,6 +184,12 @@ def _pace(settings: Settings, transaction_seconds: float) -> Pace:
     """Returns time limits under which the work between two commits can be sent within one transaction's time."""
     most_seconds = min(_BATCH_SECONDS, transaction_seconds / 10)
     return Pace(most_seconds, settings.commit_interval.total_seconds(), most_seconds)
+
+
+def _release_freed_memory() -> None:
+    """glibc keeps what a backlog has freed, about a fifth of the worker's memory, until it is asked to give it back."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _warn_if_failed(answer: Future[Any]) -> None:
