@@ -95,11 +95,12 @@ def _count_edges(lineage):
 def _publish(lineage, stop):
     with Publisher(lineage.cluster) as publisher:
         began = time.monotonic()
-        # Topics that were kept have had an earlier run's events, and repeats would change nothing.
-        for number, payload in enumerate(events(RATE * 3600, seed=time.time_ns())):
+        # Topics that were kept have had an earlier run's events, so these are of new jobs.
+        namespace = b'"scheduler%d"' % time.time_ns()
+        for number, payload in enumerate(events(RATE * 3600)):
             if stop.wait(max(0, began + number / RATE - time.monotonic())):
                 break
-            publisher.send_event(payload, "the benchmark")
+            publisher.send_event(payload.replace(b'"scheduler"', namespace), "the benchmark")
         return number, time.monotonic() - began
 
 
