@@ -31,4 +31,6 @@ def spark_environment(destination, directory):
         "PYSPARK_PYTHON": f"{venv}/bin/python",
         "SPARK_CONF_DIR": str(directory),
         "SPARK_LOCAL_IP": "127.0.0.1",
+        # Ivy looks in ~/.m2 first, and gives up on a jar of which Maven has left only the POM there.
+        "SPARK_SUBMIT_OPTS": f"-Duser.home={directory}",
     }
