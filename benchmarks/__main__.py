@@ -17,13 +17,14 @@ from benchmarks.push import push
 from benchmarks.rig import Rig
 from benchmarks.serve import serve
 from benchmarks.shapes import large_events, shapes
-from benchmarks.throughput import scale, throughput
+from benchmarks.throughput import scale, throughput, two_workers
 from streamlineage.local.broker import LocalBroker
 
 PARTS = {
     part.__name__: part
     for part in (
         throughput,
+        two_workers,
         latency,
         recovery,
         rebuild,

@@ -33,28 +33,34 @@ SHARED = Case("shared", events, 1.3, keyed=False, workers=2)
 
 def throughput(rig):
     """Four streams, each against the floor and against the last release."""
-    one = measure(rig, BACKLOG)
-    with rig.installation() as lineage:
-        two = EVENTS / process(lineage, events(EVENTS), EVENTS, workers=2).cpu_seconds / one
-        compare(lineage, _expected(events))
-    report("two workers against one on the backlog, per CPU second", f"{two:.2f}", "at least 0.85", two >= 0.85)
-    for case in LIVE, REAL, SHARED:
+    for case in BACKLOG, LIVE, REAL, SHARED:
         measure(rig, case)
 
 
-def measure(rig, case):
-    """Reports one case, and returns its events per CPU second with the host to itself."""
-    payloads = list(case.stream(EVENTS))
-    time = partial(process, payloads=payloads, total=EVENTS, keyed=case.keyed, workers=case.workers)
-    # Side by side, so that whatever else slows the host slows both.
+def two_workers(rig):
+    """Two workers against one, on the backlog."""
+    one, two = _side_by_side(rig, BACKLOG, list(events(EVENTS)), {}, {"workers": 2})
+    report("events per CPU second, side by side: one worker, and two", f"{one:,.0f}  {two:,.0f}")
+    report("two against one", f"{two / one:.2f}", "at least 0.85", two / one >= 0.85)
+
+
+def _side_by_side(rig, case, payloads, baseline, candidate):
+    """Times two kinds of run at once, so that whatever else slows the host slows both. Gives events per CPU second."""
     with rig.installation() as former, rig.installation() as lineage, ThreadPoolExecutor() as pool:
-        together = partial(time, together=Barrier(2))
-        timed = pool.submit(together, former, program=rig.release), pool.submit(together, lineage)
-        released, beside = (EVENTS / each.result().cpu_seconds for each in timed)
+        options = {"keyed": case.keyed, "workers": case.workers, "together": Barrier(2)}
+        time = partial(process, payloads=payloads, total=EVENTS, **options)
+        timed = pool.submit(time, former, **baseline), pool.submit(time, lineage, **candidate)
+        rates = [EVENTS / each.result().cpu_seconds for each in timed]
         compare(lineage, _expected(case.stream))
+    return rates
+
+
+def measure(rig, case):
+    payloads = list(case.stream(EVENTS))
+    released, beside = _side_by_side(rig, case, payloads, {"program": rig.release}, {})
     # The floor runs alone, and busy cores slow each other.
     with rig.installation() as lineage:
-        rate = EVENTS / time(lineage).cpu_seconds
+        rate = EVENTS / process(lineage, payloads, EVENTS, case.keyed, case.workers).cpu_seconds
         floor = statistics.median(floor_rate(lineage, EVENTS) for _ in range(3))
         compare(lineage, _expected(case.stream))
         stored = sum(file.stat().st_size for file in lineage.directory.rglob("*") if file.suffix in (".sst", ".log"))
@@ -66,7 +72,6 @@ def measure(rig, case):
     gain = beside / released
     report(f"  this code against {RELEASE}", f"{gain:.2f}", f"at least {case.target}", gain >= case.target)
     report("  state on disk per run, write-ahead log included", f"{stored / runs:,.0f} B")
-    return rate
 
 
 @cache
