@@ -13,7 +13,7 @@ from streamlineage.readmodel.reader import Reader
 from streamlineage.records.decoded import Name
 
 
-class Followed(NamedTuple):
+class FollowedUses(NamedTuple):
     """The inputs or the outputs of a run by which a trace goes on."""
 
     uses: tuple[Use, ...]
@@ -27,22 +27,22 @@ class RunPairs:
         self._read = cache(lambda job, name: reader.edge(Node("dataset", *name), Node("job", *job)))
         self._write = cache(lambda job, name: reader.edge(Node("job", *job), Node("dataset", *name)))
 
-    def inputs_behind(self, run: PastRun, output: Name) -> Followed:
+    def inputs_behind(self, run: PastRun, output: Name) -> FollowedUses:
         return self._follow(output, run.outputs, run.inputs, lambda write, read: self._feeds(run, read, write))
 
-    def outputs_from(self, run: PastRun, source: Name) -> Followed:
+    def outputs_from(self, run: PastRun, source: Name) -> FollowedUses:
         return self._follow(source, run.inputs, run.outputs, lambda read, write: self._feeds(run, read, write))
 
     def _follow(
         self, start: Name, near: Iterable[Use], far: tuple[Use, ...], is_paired: Callable[[Name, Name], bool | None]
-    ) -> Followed:
+    ) -> FollowedUses:
         """Also goes on through a dataset that is on both sides, as one statement may write what the next one reads."""
         spellings: dict[Name, list[Name]] = {}
         for use in near:
             spellings.setdefault(self._identity(use.dataset), []).append(use.dataset)
         pending = spellings.pop(self._identity(start), [])
         if not pending:
-            return Followed(far)
+            return FollowedUses(far)
         left, is_doubtful = {use.dataset for use in far}, False
         for name in pending:
             for other in sorted(left):
@@ -50,7 +50,7 @@ class RunPairs:
                     left.remove(other)
                     is_doubtful |= verdict is None
                     pending += spellings.pop(self._identity(other), [])
-        return Followed(tuple(use for use in far if use.dataset not in left), is_doubtful)
+        return FollowedUses(tuple(use for use in far if use.dataset not in left), is_doubtful)
 
     def _feeds(self, run: PastRun, source: Name, output: Name) -> bool | None:
         """Returns None where there is reason for doubt, and nothing to settle it."""

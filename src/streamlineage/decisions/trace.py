@@ -21,7 +21,7 @@ from streamlineage.decisions.results import (
     blind_spot,
     blind_spot_at,
 )
-from streamlineage.decisions.run_pairs import Followed, RunPairs
+from streamlineage.decisions.run_pairs import FollowedUses, RunPairs
 from streamlineage.durations import parse_duration
 from streamlineage.elements.parts import Node
 from streamlineage.errors import StreamlineageError
@@ -165,12 +165,12 @@ class _Walk:
                 child.depth = step.depth + 1
             pending += step.children
 
-    def _followed(self, step: _TreeNode, forward: bool) -> Followed:
+    def _followed(self, step: _TreeNode, forward: bool) -> FollowedUses:
         if not forward:
-            return self._pairs.inputs_behind(step.run, step.use.dataset) if step.run else Followed(())
+            return self._pairs.inputs_behind(step.run, step.use.dataset) if step.run else FollowedUses(())
         if step.run and step.relation == "read":
             return self._pairs.outputs_from(step.run, step.use.dataset)
-        return Followed((step.use,))
+        return FollowedUses((step.use,))
 
     def writers(self, use: Use, writer: PastRun | None, time: str, matched_by: MatchedBy) -> list[_TreeNode]:
         """The write, and then the runs that failed to replace it."""
