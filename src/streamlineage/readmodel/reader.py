@@ -69,11 +69,10 @@ _OWNERS = {
 """By topic: the column with the node that a record belongs to, and what `redact` requires of that node."""
 _ENDS = {True: ("source", "target"), False: ("target", "source")}
 """By whether it is downstream: the near end of an edge, and the far one."""
-_IS_ALIASED = "+type = 'dataset' AND EXISTS (SELECT 1 FROM aliases WHERE node = nodes.id)"
+_IS_ALIASED = "+nodes.type = 'dataset' AND EXISTS (SELECT 1 FROM aliases WHERE node = nodes.id)"
 _AMONG = "IN (SELECT value FROM json_each(?))"
-_NODES = """
-SELECT json_group_array(json_array(nodes.id, nodes.type, namespace, name,
-    nodes.type = 'dataset' AND EXISTS (SELECT 1 FROM aliases WHERE node = nodes.id)))
+_NODES = f"""
+SELECT json_group_array(json_array(nodes.id, nodes.type, namespace, name, {_IS_ALIASED}))
 FROM json_each(?) CROSS JOIN nodes ON nodes.id = value
 """
 _IS_USED = """
@@ -853,16 +852,14 @@ class Reader:
     def _read_summaries(self, writes: list[tuple[Node, Node]]) -> list[ColumnSummary]:
         """Each write is a job and an output. Only for unrestricted grants."""
         ids = [(self._id(job), self._id(output)) for job, output in writes]
-        rows = self._db.rows(
-            "SELECT job, output, summary FROM column_summaries WHERE "
-            + ("job = ? AND output = ?" if len(ids) == 1 else f"job {_AMONG}"),
-            *ids[0] if len(ids) == 1 else [_as_json(job for job, _ in ids)],
-        )
+        query = "SELECT job, output, summary FROM column_summaries WHERE job"
+        if len(ids) == 1:
+            rows = self._db.rows(f"{query} = ? AND output = ?", *ids[0])
+        else:
+            rows = self._db.rows(f"{query} {_AMONG}", _as_json(job for job, _ in ids))
         stored = {(job, output): self._database.decoded(decode_summary, summary) for job, output, summary in rows}
-        names, links = (
-            self._with_ids(set().union(*map(itemgetter(0), stored.values()))),
-            partial(self._database.decoded, decode_links),
-        )
+        names = self._with_ids(set().union(*map(itemgetter(0), stored.values())))
+        links = partial(self._database.decoded, decode_links)
         summaries = []
         for write, key in zip(writes, ids, strict=True):
             inputs, sources, uses = stored.get(key) or ([], {}, {})
@@ -925,10 +922,7 @@ class Reader:
         return cached
 
     def _loaded(self, value: bytes | str) -> Any:
-        try:
-            return orjson.loads(value)
-        except orjson.JSONDecodeError as failure:
-            raise self._database.error_for(failure) from None
+        return self._database.decoded(orjson.loads, value)
 
 
 def first_jobs_among(names: Iterable[Name], after: Node | None, most: int) -> list[Node]:

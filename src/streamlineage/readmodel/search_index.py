@@ -69,10 +69,7 @@ def index_some(database: Database) -> bool:
         members = _tied_together(db, id) if is_tied else [(id, *node)] if node[1] is not None else []
         documents |= dict.fromkeys([id, *(member[0] for member in members)])
         if members:
-            try:
-                documents[first := members[0][0]] = _document(members)
-            except (LookupError, TypeError, ValueError) as failure:
-                raise database.error_for(failure) from None
+            documents[first := members[0][0]] = database.decoded(_document, members)
             places = ((None if each == first else first, now, each) for each, now, *_ in members)
             moved += [(wanted, each) for wanted, now, each in places if wanted != now]
     db.run_many("UPDATE nodes SET document = ? WHERE id = ?", moved)
